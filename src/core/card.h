@@ -1,0 +1,45 @@
+/* The hardware: what every session in the process shares about a device. */
+#ifndef CG_CARD_H
+#define CG_CARD_H
+
+#include <stdatomic.h>
+
+#include "core/error.h"
+#include "driver/driver.h"
+
+typedef struct {
+  int threads; /* in a block */
+  int block[3], grid[3];
+  int shared, shared_opt_in; /* bytes for a block */
+  int warp, multiprocessors;
+  int capability[2];
+  int watchdog;
+  size_t memory;
+} cg_Limits;
+
+typedef struct {
+  const cg_Driver *cu;
+  CUdevice handle;
+  char id[16]; /* such as "gpu:0" */
+  const char *kind;
+  char name[128];
+  cg_Limits limits;
+  bool has_pools;
+  atomic_bool lost; /* by a sticky fault, which 'fault' then describes */
+  cg_Error fault;
+} cg_Card;
+
+typedef struct {
+  cg_Card *list;
+  int count;
+  bool broken;      /* a driver is installed, but does not work */
+  cg_Error problem; /* why there is no GPU */
+} cg_Cards;
+
+/* Starts the driver on the first call from any thread. */
+const cg_Cards *cg_cards(void);
+
+/* Keeps the first fault for good. */
+void cg_card_lose(cg_Card *card, const cg_Error *fault);
+
+#endif

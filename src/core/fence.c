@@ -1,0 +1,77 @@
+#include "core/fence.h"
+
+#include <string.h>
+
+typedef unsigned char Fences[2][CG_FENCE];
+
+unsigned char cg_poison(cg_Dtype dtype) {
+  return cg_dtypes[dtype].kind == CG_FLOAT ? 0xFF : 0xCD;
+}
+
+/* An overrun reads the fences of its inputs too. They differ between arrays,
+ * or a copy would go unseen, and hold floats of like size, or a sum would. */
+static void make_pattern(const cg_Storage *s, Fences out) {
+  uint64_t state = s->address;
+  for (int side = 0; side < 2; side++)
+    for (size_t i = 0; i < CG_FENCE; i++) {
+      state = state * 6364136223846793005U + 1442695040888963407U;
+      out[side][i] = i % 2 ? 0x40 : (unsigned char)(state >> 56);
+    }
+}
+
+static CUdeviceptr fence_address(const cg_Storage *s, int side) {
+  return side ? s->address + s->bytes : s->address - CG_FENCE;
+}
+
+static CUresult write_fences(const cg_Storage *s) {
+  cg_Device *device = s->device;
+  CUresult code = CU_SUCCESS;
+  Fences pattern;
+  make_pattern(s, pattern);
+  for (int side = 0; !code && side < 2; side++)
+    code = device->cu->MemcpyHtoDAsync(fence_address(s, side), pattern[side],
+                                       CG_FENCE, device->stream.handle);
+  CUresult waited = cg_wait(&device->stream);
+  return code ? code : waited;
+}
+
+bool cg_fence_set(const cg_Array *a, cg_Error *err) {
+  cg_Device *device = a->storage->device;
+  unsigned char poison[8];
+  memset(poison, cg_poison(a->dtype), sizeof poison);
+  return cg_fill(a, poison, err) && cg_enter(device, err) &&
+         cg_finish(device, write_fences(a->storage), "fence an array", err);
+}
+
+static cg_Text find_damage(const cg_Array *a, Fences found) {
+  size_t size = cg_dtypes[a->dtype].size, count = a->storage->bytes / size;
+  Fences pattern;
+  make_pattern(a->storage, pattern);
+  for (size_t i = 0; i < CG_FENCE; i++) {
+    if (found[1][i] != pattern[1][i])
+      return cg_text("past the end, at element %zu of %zu",
+                     count + i / size + 1, count);
+    if (found[0][CG_FENCE - 1 - i] != pattern[0][CG_FENCE - 1 - i])
+      return cg_text("before the start, at element %lld of %zu",
+                     -(long long)(i / size), count);
+  }
+  return (cg_Text){""};
+}
+
+bool cg_fence_check(const cg_Array *a, cg_Text *damage, cg_Error *err) {
+  const cg_Storage *s = a->storage;
+  cg_Device *device = s->device;
+  CUresult code = CU_SUCCESS;
+  Fences found;
+  damage->text[0] = 0;
+  if (!s->fence) return true;
+  if (!cg_enter(device, err)) return false;
+  for (int side = 0; !code && side < 2; side++)
+    code = device->cu->MemcpyDtoHAsync(found[side], fence_address(s, side),
+                                       CG_FENCE, device->stream.handle);
+  CUresult waited = cg_wait(&device->stream);
+  if (!code) code = waited;
+  if (!code) *damage = find_damage(a, found);
+  if (damage->text[0]) code = write_fences(s);
+  return cg_finish(device, code, "check an array's fences", err);
+}

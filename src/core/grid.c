@@ -1,0 +1,107 @@
+#include "core/grid.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { WARP = 32 };
+
+/* The same on every supported GPU. */
+static const cg_Limits common_limits = {.threads = 1024,
+                                        .block = {1024, 1024, 64},
+                                        .grid = {INT32_MAX, 65535, 65535}};
+
+const cg_Freedom cg_any_kernel = {&common_limits, CG_BEST_THREADS, 1024, 7,
+                                  false};
+
+cg_Text cg_triple_text(const int64_t triple[3]) {
+  return cg_shape_text(&(cg_Shape){3, {triple[0], triple[1], triple[2]}});
+}
+
+/* The elements that lie along each CUDA axis. */
+static bool spread(const cg_Request *request, bool flatten, cg_Plan *plan,
+                   int64_t extent[3], cg_Error *err) {
+  const cg_Shape *shape = &request->shape;
+  extent[0] = extent[1] = extent[2] = 1;
+  for (int i = 0; i < shape->rank; i++) {
+    int axis = request->has_axes ? request->axis[i]
+               : flatten         ? 0
+                                 : shape->rank - 1 - i;
+    if (axis > 2)
+      return cg_fail(err,
+                     "shape %s has %d axes and a grid has 3; give a shape with "
+                     "some of them merged",
+                     cg_shape_text(shape).text, shape->rank);
+    plan->axis[i] = (unsigned char)axis;
+    extent[axis] *= shape->extent[i];
+  }
+  return true;
+}
+
+/* Starts from one thread and doubles the block along the axis that needs it
+ * most: to fit the grid's limits, then to fill a warp along x, then wherever
+ * few threads are left idle, x first as that is how memory runs. */
+static void choose_block(const int64_t extent[3], const cg_Freedom *freedom,
+                         int64_t block[3]) {
+  const cg_Limits *limits = freedom->limits;
+  int64_t threads = 1, most[3];
+  for (int a = 0; a < 3; a++) {
+    int64_t cap = limits->block[a] / 2;
+    most[a] = !(freedom->axes >> a & 1) ? 0
+              : extent[a] - 1 < cap     ? extent[a] - 1
+                                        : cap; /* the most that may double */
+    for (block[a] = 1; block[a] * limits->grid[a] < extent[a] &&
+                       block[a] <= most[a] && 2 * threads <= freedom->max_threads;
+         threads *= 2)
+      block[a] *= 2;
+  }
+  for (int pass = 0; pass < 2; pass++)
+    for (int a = 0; a < 3; a++)
+      for (; 2 * threads <= freedom->threads && block[a] <= most[a];
+           threads *= 2) {
+        int64_t idle = -extent[a] & (2 * block[a] - 1);
+        bool frugal = idle <= extent[a] / 64 || (a == 0 && block[a] < WARP);
+        if (pass == 0 && !frugal) break;
+        block[a] *= 2;
+      }
+}
+
+static bool check_block(const int64_t block[3], const cg_Limits *limits,
+                        cg_Error *err) {
+  for (int a = 0; a < 3; a++)
+    if (block[a] > limits->block[a])
+      return cg_fail(
+          err, "block %s has %" PRId64 " threads along %c; the limit is %d",
+          cg_triple_text(block).text, block[a], "xyz"[a], limits->block[a]);
+  int64_t threads = block[0] * block[1] * block[2];
+  return threads <= limits->threads ||
+         cg_fail(err, "block %s has %" PRId64 " threads; the limit is %d",
+                 cg_triple_text(block).text, threads, limits->threads);
+}
+
+static bool check_grid(const cg_Plan *plan, const cg_Limits *limits,
+                       cg_Error *err) {
+  for (int a = 0; a < 3; a++)
+    if (plan->grid[a] > limits->grid[a] && !cg_plan_is_empty(plan))
+      return cg_fail(err,
+                     "grid %s has %" PRId64 " blocks along %c; the limit is "
+                     "%d. Use a block larger than %s along %c%s",
+                     cg_triple_text(plan->grid).text, plan->grid[a], "xyz"[a],
+                     limits->grid[a], cg_triple_text(plan->block).text,
+                     "xyz"[a], a ? ", or run that axis along x" : "");
+  return true;
+}
+
+bool cg_plan(const cg_Request *request, const cg_Freedom *freedom,
+             cg_Plan *plan, cg_Error *err) {
+  memcpy(plan->grid, request->grid, sizeof plan->grid);
+  memcpy(plan->block, request->block, sizeof plan->block);
+  if (!check_block(plan->block, freedom->limits, err)) return false;
+  if (request->has_shape) {
+    int64_t extent[3];
+    if (!spread(request, freedom->flatten, plan, extent, err)) return false;
+    if (!request->block[0]) choose_block(extent, freedom, plan->block);
+    for (int a = 0; a < 3; a++)
+      plan->grid[a] = (extent[a] + plan->block[a] - 1) / plan->block[a];
+  }
+  return check_grid(plan, freedom->limits, err);
+}

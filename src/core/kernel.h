@@ -1,0 +1,54 @@
+/* Kernels, and launches that have been checked against them. */
+#ifndef CG_KERNEL_H
+#define CG_KERNEL_H
+
+#include "core/grid.h"
+#include "core/module.h"
+#include "core/param.h"
+
+/* A kernel as compiled for one device. */
+typedef struct {
+  CUfunction function;
+  int max_threads, best_threads, registers, static_shared;
+} cg_Code;
+
+typedef struct {
+  cg_Module *module; /* holds a reference */
+  cg_Entry entry;
+  ptx_Traits traits; /* if entry.ptx */
+  int nparams;
+  cg_Param *params;
+  bool confirmed; /* the list is the code's own, not only the user's word */
+  char *values;   /* the arguments of the next launch, at params[i].offset */
+  size_t size;    /* of 'values' */
+  void **slots;   /* the address of each */
+  cg_Code code[]; /* by device */
+} cg_Kernel;
+
+/* 'signature' may be NULL. */
+cg_Kernel *cg_kernel_open(cg_Module *module, cg_Device *device,
+                          const char *name, const char *signature,
+                          cg_Error *err);
+
+/* Makes no driver call, so a finalizer may use it. */
+void cg_kernel_close(cg_Kernel *kernel);
+
+const cg_Code *cg_kernel_on(cg_Kernel *kernel, cg_Device *device,
+                            cg_Error *err);
+
+typedef struct {
+  cg_Request request;
+  cg_Device *device; /* that the rest was prepared for */
+  CUfunction function;
+  cg_Plan plan;
+} cg_Launch;
+
+/* Plans launch->request, and refuses all that the kernel cannot run. */
+bool cg_launch_prepare(cg_Launch *launch, cg_Kernel *kernel, cg_Device *device,
+                       cg_Error *err);
+
+/* Queues a prepared launch with the arguments in kernel->values. */
+bool cg_launch(const cg_Launch *launch, const cg_Kernel *kernel,
+               cg_Stream *stream, cg_Error *err);
+
+#endif

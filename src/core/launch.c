@@ -1,0 +1,159 @@
+/* The driver answers every bad launch with "invalid value", and runs a
+ * senseless one. So each is checked here first, once, when it is planned. */
+#include <inttypes.h>
+
+#include "core/kernel.h"
+
+enum { X = 1, ALL_AXES = 7 };
+
+/* Why the block may change the kernel's result; NULL if it cannot. */
+static const char *block_matters(const cg_Kernel *k) {
+  const ptx_Traits *t = &k->traits;
+  if (!k->entry.ptx) return "a cubin or fatbin does not show how it is used";
+  if (t->shared) return "it uses shared memory";
+  if (t->collective) return "it has a barrier or a warp operation";
+  if (t->tid != t->ctaid || t->ntid != t->ctaid)
+    return "it does not read %tid, %ctaid and %ntid on each axis that it uses";
+  return NULL;
+}
+
+static int64_t product(const unsigned n[3]) {
+  return (int64_t)n[0] * n[1] * n[2];
+}
+
+/* Settles the block where the request leaves it out and there is no choice. */
+static bool default_block(const cg_Kernel *k, cg_Request *request,
+                          cg_Error *err) {
+  const ptx_Function *f = k->entry.ptx;
+  const char *reason = request->has_shape ? block_matters(k) : NULL;
+  bool fixed = f && f->reqntid[0];
+  for (int a = 0; fixed && a < 3; a++) request->block[a] = f->reqntid[a];
+  if (!reason && (fixed || request->has_shape)) return true;
+  cg_set_error(err, "'%s' needs a block%s%s; ", k->entry.name,
+               reason ? ", since " : "", reason ? reason : "");
+  if (fixed)
+    cg_append(err, "give {block = {%u, %u, %u}}, its .reqntid", f->reqntid[0],
+              f->reqntid[1], f->reqntid[2]);
+  else
+    cg_append(err, "give the one it was written for, as in {block = {16, 16}}");
+  return false;
+}
+
+static bool check_threads(const cg_Kernel *k, const cg_Code *code,
+                          const int64_t block[3], cg_Error *err) {
+  const ptx_Function *f = k->entry.ptx;
+  int64_t threads = block[0] * block[1] * block[2];
+  for (int a = 0; f && f->reqntid[0] && a < 3; a++)
+    if (block[a] != f->reqntid[a])
+      return cg_fail(err, "'%s' requires block %ux%ux%u (.reqntid), got %s",
+                     k->entry.name, f->reqntid[0], f->reqntid[1], f->reqntid[2],
+                     cg_triple_text(block).text);
+  bool declared = f && f->maxntid[0] && threads > product(f->maxntid);
+  if (!declared && threads <= code->max_threads) return true;
+  return cg_fail(
+      err, "block %s has %" PRId64 " threads, but '%s' allows %" PRId64 " (%s)",
+      cg_triple_text(block).text, threads, k->entry.name,
+      declared ? product(f->maxntid) : code->max_threads,
+      declared ? ".maxntid"
+               : cg_text("it has %d registers a thread", code->registers).text);
+}
+
+/* Blocks or threads that cannot tell themselves apart repeat the same work. */
+static bool check_axes(const cg_Kernel *k, const cg_Launch *l, cg_Error *err) {
+  const ptx_Traits *t = &k->traits;
+  const cg_Plan *plan = &l->plan;
+  /* Workers that draw their tasks from a counter need no index. */
+  if (!l->request.has_shape && !t->ctaid && t->atomics) return true;
+  for (int a = 0; a < 3; a++) {
+    char axis = "xyz"[a];
+    if (plan->grid[a] > 1 && !(t->ctaid >> a & 1))
+      return cg_fail(err,
+                     "grid %s has %" PRId64 " blocks along %c, but '%s' never "
+                     "reads %%ctaid.%c, so they would all do the same work",
+                     cg_triple_text(plan->grid).text, plan->grid[a], axis,
+                     k->entry.name, axis);
+    if (l->request.has_shape && a > 0 && plan->block[a] > 1 &&
+        !(t->tid >> a & 1))
+      return cg_fail(err,
+                     "block %s has %" PRId64 " threads along %c, but '%s' never "
+                     "reads %%tid.%c, so they would all do the same work",
+                     cg_triple_text(plan->block).text, plan->block[a], axis,
+                     k->entry.name, axis);
+  }
+  return true;
+}
+
+/* The limit is only ever raised, as other launchers share the function. */
+static bool opt_in(cg_Device *device, CUfunction f, int bytes, cg_Error *err) {
+  int limit = 0;
+  if (!cg_enter(device, err)) return false;
+  CUresult code =
+      device->cu->FuncGetAttribute(&limit, CU_FUNC_MAX_DYNAMIC_SHARED, f);
+  if (!code && limit < bytes)
+    code = device->cu->FuncSetAttribute(f, CU_FUNC_MAX_DYNAMIC_SHARED, bytes);
+  return cg_finish(device, code, "opt in to more shared memory", err);
+}
+
+static bool check_shared(const cg_Kernel *k, const cg_Code *code,
+                         const cg_Request *request, cg_Device *device,
+                         cg_Error *err) {
+  const cg_Limits *limits = &device->card->limits;
+  int64_t total = code->static_shared + request->shared;
+  if (k->traits.dynamic_shared && !request->has_shared)
+    return cg_fail(err, "'%s' uses dynamic shared memory; give {shared = bytes}",
+                   k->entry.name);
+  if (total > limits->shared_opt_in)
+    return cg_fail(err,
+                   "'%s' would have %" PRId64 " bytes of shared memory (%d "
+                   "static and %" PRId64 " dynamic); %s allows %d",
+                   k->entry.name, total, code->static_shared, request->shared,
+                   device->card->id, limits->shared_opt_in);
+  return total <= limits->shared ||
+         opt_in(device, code->function, (int)request->shared, err);
+}
+
+bool cg_launch_prepare(cg_Launch *l, cg_Kernel *k, cg_Device *device,
+                       cg_Error *err) {
+  const cg_Code *code = cg_kernel_on(k, device, err);
+  const ptx_Traits *t = &k->traits;
+  bool readable = k->entry.ptx != NULL;
+  l->device = NULL;
+  if (!code) return false;
+  cg_Freedom freedom = {&device->card->limits, code->best_threads,
+                        code->max_threads, readable ? t->ctaid : ALL_AXES,
+                        readable && (t->ctaid | t->tid) <= X};
+  if (!l->request.block[0] && !default_block(k, &l->request, err)) return false;
+  if (!cg_plan(&l->request, &freedom, &l->plan, err) ||
+      !check_threads(k, code, l->plan.block, err) ||
+      (readable && !cg_plan_is_empty(&l->plan) && !check_axes(k, l, err)) ||
+      !check_shared(k, code, &l->request, device, err))
+    return false;
+  l->function = code->function;
+  l->device = device;
+  return true;
+}
+
+bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
+               cg_Error *err) {
+  const int64_t *grid = l->plan.grid, *block = l->plan.block;
+  cg_Device *device = stream->device;
+  CUresult code = CU_SUCCESS;
+  /* Given addresses, the driver reads as many as the code has parameters, so a
+   * list that only the user vouches for goes as one buffer with a size. */
+  size_t size = k->size;
+  void *buffer[] = {CU_LAUNCH_BUFFER, k->values, CU_LAUNCH_BUFFER_SIZE, &size,
+                    NULL};
+  if (!cg_enter(device, err)) return false;
+  if (!cg_plan_is_empty(&l->plan)) {
+    code = device->cu->LaunchKernel(
+        l->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2],
+        (unsigned)block[0], (unsigned)block[1], (unsigned)block[2],
+        (unsigned)l->request.shared, stream->handle,
+        k->confirmed ? k->slots : NULL, k->confirmed ? NULL : buffer);
+    if (!code)
+      stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = k->entry.name;
+  }
+  cg_leave(device);
+  return !code ||
+         cg_check(device, code, cg_text("launch '%s'", k->entry.name).text, err);
+}

@@ -1,0 +1,164 @@
+#include "core/memory.h"
+
+#include <stdlib.h>
+
+static void link_into(cg_Storage **list, cg_Storage *s) {
+  s->next = *list;
+  s->link = list;
+  if (s->next) s->next->link = &s->next;
+  *list = s;
+}
+
+static void unlink_storage(cg_Storage *s) {
+  *s->link = s->next;
+  if (s->next) s->next->link = s->link;
+}
+
+static bool holds_memory(const cg_Storage *s) {
+  return s->address && !s->freed && !s->lender;
+}
+
+/* A failure here is either sticky, and met again by the next call, or means
+ * that the driver has shut down. */
+static void give_back(const cg_Storage *s) {
+  cg_Device *device = s->device;
+  if (device->heap.pool)
+    device->cu->MemFreeAsync(s->address - s->fence, device->stream.handle);
+  else if (cg_wait(&device->stream) == CU_SUCCESS)
+    device->cu->MemFree(s->address - s->fence);
+}
+
+static void destroy_all(cg_Storage **list, bool entered) {
+  while (*list) {
+    cg_Storage *s = *list;
+    *list = s->next;
+    if (entered && holds_memory(s)) give_back(s);
+    free(s);
+  }
+}
+
+/* Enters a device at a point where its garbage can safely go. */
+static bool enter_and_sweep(cg_Device *device, cg_Error *err) {
+  if (!cg_enter(device, err)) return false;
+  destroy_all(&device->heap.garbage, true);
+  return true;
+}
+
+static cg_Storage *adopt(cg_Storage *s, cg_Device *device, CUdeviceptr address,
+                         size_t bytes) {
+  s->device = device;
+  s->address = address;
+  s->bytes = bytes;
+  s->refs = 1;
+  link_into(&device->heap.live, s);
+  if (holds_memory(s)) device->heap.used += bytes;
+  return s;
+}
+
+static bool reserve(cg_Device *device, size_t bytes, CUdeviceptr *base,
+                    cg_Error *err) {
+  CUresult code = CU_SUCCESS;
+  if (!enter_and_sweep(device, err)) return false;
+  if (bytes > device->card->limits.memory)
+    code = CU_OUT_OF_MEMORY;
+  else if (bytes > 0 && device->heap.pool)
+    code = device->cu->MemAllocFromPoolAsync(base, bytes, device->heap.pool,
+                                             device->stream.handle);
+  else if (bytes > 0)
+    code = device->cu->MemAlloc(base, bytes);
+  return cg_finish(device, code, "allocate", err);
+}
+
+cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
+                        cg_Error *err) {
+  CUdeviceptr base = 0;
+  cg_Storage *s = cg_new(1, sizeof *s, err);
+  if (!s || !reserve(device, bytes + 2 * fence, &base, err)) {
+    free(s);
+    return NULL;
+  }
+  s->fence = fence;
+  return adopt(s, device, base + fence, bytes);
+}
+
+cg_Storage *cg_borrow(cg_Device *device, CUdeviceptr address, size_t bytes,
+                      unsigned *lender, cg_Error *err) {
+  cg_Storage *s = cg_new(1, sizeof *s, err);
+  if (!s) return NULL;
+  s->lender = lender;
+  ++*lender;
+  return adopt(s, device, address, bytes);
+}
+
+void cg_storage_release(cg_Storage *s) {
+  if (--s->refs > 0) return;
+  unlink_storage(s);
+  if (s->lender) --*s->lender;
+  if (holds_memory(s)) {
+    s->device->heap.used -= s->bytes;
+    link_into(&s->device->heap.garbage, s);
+  } else {
+    free(s);
+  }
+}
+
+void cg_storage_free(cg_Storage *s) {
+  cg_Error ignored;
+  if (holds_memory(s)) {
+    s->device->heap.used -= s->bytes;
+    if (cg_enter(s->device, &ignored)) {
+      give_back(s);
+      cg_leave(s->device);
+    }
+  }
+  s->freed = true;
+}
+
+bool cg_wants_collection(const cg_Device *device, size_t bytes) {
+  size_t used = device->heap.used + bytes;
+  return used > device->heap.threshold &&
+         used > device->card->limits.memory / 32;
+}
+
+/* A collection costs in proportion to the host heap, so the bytes allowed
+ * before the next one grow with that, and with what survived. They stay under
+ * half of what the device has left. */
+void cg_note_collection(cg_Device *device, size_t bytes, size_t host_heap) {
+  size_t total = device->card->limits.memory;
+  size_t used = device->heap.used + bytes;
+  size_t slack = used + total / 32 + 256 * host_heap;
+  size_t room = used < total ? (total - used) / 2 : 0;
+  device->heap.threshold = used + (slack < room ? slack : room);
+}
+
+bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
+  uint64_t reserved = 0;
+  if (!enter_and_sweep(device, err)) return false;
+  CUresult code = device->cu->MemGetInfo(&usage->free, &usage->total);
+  if (!code && device->heap.pool)
+    code = device->cu->MemPoolGetAttribute(device->heap.pool, CU_POOL_RESERVED,
+                                           &reserved);
+  usage->used = device->heap.used;
+  usage->cached = reserved > usage->used ? reserved - usage->used : 0;
+  return cg_finish(device, code, "query memory", err);
+}
+
+bool cg_trim(cg_Device *device, cg_Error *err) {
+  if (!enter_and_sweep(device, err)) return false;
+  CUresult code = cg_wait(&device->stream);
+  if (!code && device->heap.pool)
+    code = device->cu->MemPoolTrimTo(device->heap.pool, 0);
+  device->heap.threshold = 0;
+  return cg_finish(device, code, "trim memory", err);
+}
+
+void cg_heap_close(cg_Device *device) {
+  cg_Error ignored;
+  bool entered = device->context && cg_enter(device, &ignored);
+  destroy_all(&device->heap.garbage, entered);
+  destroy_all(&device->heap.live, entered);
+  if (entered) {
+    cg_wait(&device->stream); /* a pool outlives frees that are pending */
+    cg_leave(device);
+  }
+}

@@ -1,0 +1,55 @@
+/* Modules: code that is kept on the host, and loaded on each device that comes
+ * to need it. */
+#ifndef CG_MODULE_H
+#define CG_MODULE_H
+
+#include "core/array.h"
+#include "core/session.h"
+#include "ptx/ptx.h"
+
+typedef struct {
+  char *symbol;            /* as the driver knows it */
+  char *name;              /* as its author wrote it */
+  const ptx_Function *ptx; /* NULL in a binary */
+} cg_Entry;
+
+struct cg_Module {
+  cg_Module *next;
+  cg_Session *session;
+  unsigned refs; /* at 0 it waits for cg_modules_sweep */
+  char *name;
+  ptx_Module *ptx; /* either this */
+  char *binary;    /* or this */
+  cg_Entry *entries;
+  int nentries;
+  bool listed; /* if not, 'entries' has only those that were asked for */
+  CUmodule handles[]; /* by device */
+};
+
+/* Loads on the current device, and gives one reference. 'name' is for
+ * messages. */
+cg_Module *cg_module_load(cg_Session *session, const char *name,
+                          const char *data, size_t size, cg_Error *err);
+
+CUmodule cg_module_on(cg_Module *module, cg_Device *device, cg_Error *err);
+
+/* Finds a kernel by its symbol, or by a C++ name that only one has. */
+bool cg_module_entry(cg_Module *module, cg_Device *device, const char *name,
+                     cg_Entry *entry, cg_Error *err);
+
+/* Makes 'out' an array over a variable. CG_UNTYPED means its declared type. */
+bool cg_module_global(cg_Module *module, cg_Device *device, const char *name,
+                      cg_Dtype dtype, cg_Array *out, cg_Error *err);
+
+/* A collector cannot see what modules hold either. */
+bool cg_modules_want_collection(const cg_Session *session);
+
+/* Unloads the modules that nothing refers to, or all. Both may wait. */
+void cg_modules_sweep(cg_Session *session);
+void cg_modules_close(cg_Session *session);
+
+/* Adds a kernel to 'entries'. */
+bool cg_module_add(cg_Module *module, const char *symbol,
+                   const ptx_Function *ptx, cg_Error *err);
+
+#endif

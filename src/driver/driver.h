@@ -1,0 +1,173 @@
+/* The part of the CUDA driver API that cudagrid uses, as a table of functions.
+ * Everything above this header reaches a device through that table alone, and
+ * no CUDA toolkit is needed to build it. */
+#ifndef CG_DRIVER_H
+#define CG_DRIVER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef int CUresult;
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUmemPoolHandle_st *CUmemoryPool;
+
+enum {
+  CU_SUCCESS = 0,
+  CU_INVALID_VALUE = 1,
+  CU_OUT_OF_MEMORY = 2,
+  CU_DEINITIALIZED = 4,
+  CU_STUB_LIBRARY = 34,
+  CU_NO_DEVICE = 100,
+  CU_NO_BINARY_FOR_GPU = 209,
+  CU_INVALID_PTX = 218,
+  CU_UNSUPPORTED_PTX_VERSION = 222,
+  CU_NOT_FOUND = 500,
+  CU_ILLEGAL_ADDRESS = 700,
+  CU_SYSTEM_DRIVER_MISMATCH = 803,
+  CU_COMPAT_NOT_SUPPORTED = 804
+};
+
+enum {
+  CU_DEVICE_MAX_THREADS = 1,
+  CU_DEVICE_MAX_BLOCK_X = 2, /* then y and z */
+  CU_DEVICE_MAX_GRID_X = 5,  /* likewise */
+  CU_DEVICE_MAX_SHARED = 8,
+  CU_DEVICE_WARP_SIZE = 10,
+  CU_DEVICE_MULTIPROCESSORS = 16,
+  CU_DEVICE_WATCHDOG = 17,
+  CU_DEVICE_CAPABILITY_MAJOR = 75,
+  CU_DEVICE_CAPABILITY_MINOR = 76,
+  CU_DEVICE_MAX_SHARED_OPT_IN = 97,
+  CU_DEVICE_HAS_POOLS = 115
+};
+
+enum {
+  CU_FUNC_MAX_THREADS = 0,
+  CU_FUNC_STATIC_SHARED = 1,
+  CU_FUNC_REGISTERS = 4,
+  CU_FUNC_MAX_DYNAMIC_SHARED = 8
+};
+
+enum { CU_JIT_ERROR_LOG = 5, CU_JIT_ERROR_LOG_SIZE = 6 };
+enum { CU_POOL_RELEASE_THRESHOLD = 4, CU_POOL_RESERVED = 5 };
+enum { CU_STREAM_NON_BLOCKING = 1, CU_EVENT_NO_TIMING = 2 };
+enum { CU_MEMORY_HOST = 1, CU_MEMORY_DEVICE = 2 };
+enum { CU_ALLOCATION_PINNED = 1, CU_LOCATION_DEVICE = 1 };
+
+/* Keys in the 'extra' list of cuLaunchKernel. */
+#define CU_LAUNCH_BUFFER ((void *)1)
+#define CU_LAUNCH_BUFFER_SIZE ((void *)2)
+
+/* CUmemPoolProps */
+typedef struct {
+  int allocation_type, handle_types, location_type, location_id;
+  void *security;
+  unsigned char reserved[64];
+} CUpoolProps;
+
+/* CUDA_MEMCPY2D */
+typedef struct {
+  size_t x, y;
+  int memory;
+  void *host;
+  CUdeviceptr device;
+  void *array;
+  size_t pitch;
+} CUcopySide;
+
+typedef struct {
+  CUcopySide from, to;
+  size_t width, height;
+} CUcopy2D;
+
+/* F(name, suffix of the exported symbol, parameters). A suffix selects an ABI,
+ * so it is spelled out: the plain name is the oldest one, and the newest may
+ * take other arguments. */
+/* clang-format off */
+#define CG_DRIVER_REQUIRED(F)                                                  \
+  F(Init, "", (unsigned))                                                      \
+  F(DriverGetVersion, "", (int *))                                             \
+  F(DeviceGetCount, "", (int *))                                               \
+  F(DeviceGet, "", (CUdevice *, int))                                          \
+  F(DeviceGetName, "", (char *, int, CUdevice))                                \
+  F(DeviceGetAttribute, "", (int *, int, CUdevice))                            \
+  F(DeviceTotalMem, "_v2", (size_t *, CUdevice))                               \
+  F(DevicePrimaryCtxRetain, "", (CUcontext *, CUdevice))                       \
+  F(DevicePrimaryCtxRelease, "_v2", (CUdevice))                                \
+  F(CtxPushCurrent, "_v2", (CUcontext))                                        \
+  F(CtxPopCurrent, "_v2", (CUcontext *))                                       \
+  F(StreamCreate, "", (CUstream *, unsigned))                                  \
+  F(StreamDestroy, "_v2", (CUstream))                                          \
+  F(StreamSynchronize, "", (CUstream))                                         \
+  F(EventCreate, "", (CUevent *, unsigned))                                    \
+  F(EventDestroy, "_v2", (CUevent))                                            \
+  F(EventRecord, "", (CUevent, CUstream))                                      \
+  F(EventSynchronize, "", (CUevent))                                           \
+  F(EventElapsedTime, "", (float *, CUevent, CUevent))                         \
+  F(MemGetInfo, "_v2", (size_t *, size_t *))                                   \
+  F(MemAlloc, "_v2", (CUdeviceptr *, size_t))                                  \
+  F(MemFree, "_v2", (CUdeviceptr))                                             \
+  F(MemAllocHost, "_v2", (void **, size_t))                                    \
+  F(MemFreeHost, "", (void *))                                                 \
+  F(MemcpyHtoDAsync, "_v2", (CUdeviceptr, const void *, size_t, CUstream))     \
+  F(MemcpyDtoHAsync, "_v2", (void *, CUdeviceptr, size_t, CUstream))           \
+  F(MemcpyDtoDAsync, "_v2", (CUdeviceptr, CUdeviceptr, size_t, CUstream))      \
+  F(Memcpy2DAsync, "_v2", (const CUcopy2D *, CUstream))                        \
+  F(MemsetD8Async, "", (CUdeviceptr, unsigned char, size_t, CUstream))         \
+  F(MemsetD16Async, "", (CUdeviceptr, unsigned short, size_t, CUstream))       \
+  F(MemsetD32Async, "", (CUdeviceptr, unsigned, size_t, CUstream))             \
+  F(ModuleLoadDataEx, "", (CUmodule *, const void *, unsigned, int *, void **))\
+  F(ModuleUnload, "", (CUmodule))                                              \
+  F(ModuleGetFunction, "", (CUfunction *, CUmodule, const char *))             \
+  F(ModuleGetGlobal, "_v2", (CUdeviceptr *, size_t *, CUmodule, const char *)) \
+  F(FuncGetAttribute, "", (int *, int, CUfunction))                            \
+  F(FuncSetAttribute, "", (CUfunction, int, int))                              \
+  F(OccupancyMaxActiveBlocksPerMultiprocessor, "",                             \
+    (int *, CUfunction, int, size_t))                                          \
+  F(LaunchKernel, "", (CUfunction, unsigned, unsigned, unsigned, unsigned,     \
+    unsigned, unsigned, unsigned, CUstream, void **, void **))
+
+/* Optional features: a driver has all of a group's functions or none. */
+#define CG_DRIVER_POOLS(F)                                                     \
+  F(MemPoolCreate, "", (CUmemoryPool *, const CUpoolProps *))                  \
+  F(MemPoolDestroy, "", (CUmemoryPool))                                        \
+  F(MemPoolSetAttribute, "", (CUmemoryPool, int, void *))                      \
+  F(MemPoolGetAttribute, "", (CUmemoryPool, int, void *))                      \
+  F(MemPoolTrimTo, "", (CUmemoryPool, size_t))                                 \
+  F(MemAllocFromPoolAsync, "", (CUdeviceptr *, size_t, CUmemoryPool, CUstream))\
+  F(MemFreeAsync, "", (CUdeviceptr, CUstream))
+
+#define CG_DRIVER_REFLECTION(F)                                                \
+  F(ModuleGetFunctionCount, "", (unsigned *, CUmodule))                        \
+  F(ModuleEnumerateFunctions, "", (CUfunction *, unsigned, CUmodule))          \
+  F(FuncGetName, "", (const char **, CUfunction))                              \
+  F(FuncGetParamInfo, "", (CUfunction, size_t, size_t *, size_t *))
+
+typedef struct {
+#define F(name, suffix, params) CUresult (*name) params; /* NOLINT */
+  CG_DRIVER_REQUIRED(F)
+  CG_DRIVER_POOLS(F)
+  CG_DRIVER_REFLECTION(F)
+#undef F
+  bool has_pools, has_reflection;
+  int version; /* 11040 for CUDA 11.4 */
+} cg_Driver;
+/* clang-format on */
+
+/* What a result code means. The driver is not asked, as a stub cannot say. */
+typedef struct {
+  CUresult code;
+  bool sticky; /* the process cannot use the device again */
+  const char *name, *meaning;
+} cg_Result;
+
+const cg_Result *cg_result(CUresult code);
+
+#endif

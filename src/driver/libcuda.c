@@ -1,0 +1,141 @@
+#include "driver/libcuda.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_VERSION = 11040 }; /* R470 */
+
+#define LIBRARY "libcuda.so.1"
+#define WSL_LIBRARY "/usr/lib/wsl/lib/" LIBRARY
+
+typedef struct {
+  const char *name;
+  size_t offset;
+} Symbol;
+
+#define F(name, suffix, params) {"cu" #name suffix, offsetof(cg_Driver, name)},
+static const Symbol required[] = {CG_DRIVER_REQUIRED(F){0}};
+static const Symbol pools[] = {CG_DRIVER_POOLS(F){0}};
+static const Symbol reflection[] = {CG_DRIVER_REFLECTION(F){0}};
+#undef F
+
+static cg_Libcuda cuda;
+static bool forked;
+
+__attribute__((format(printf, 2, 3))) static void
+give_up(cg_LibcudaStatus status, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  vsnprintf(cuda.problem, sizeof cuda.problem, format, args);
+  va_end(args);
+  cuda.status = status;
+}
+
+/* Returns the first name that the library lacks. */
+static const char *bind_all(void *library, const Symbol *symbol) {
+  const char *missing = NULL;
+  for (; symbol->name; symbol++) {
+    void *address = dlsym(library, symbol->name);
+    memcpy((char *)&cuda.driver + symbol->offset, &address, sizeof address);
+    if (!address && !missing) missing = symbol->name;
+  }
+  return missing;
+}
+
+static void *open_library(void) {
+  const char *chosen = getenv("CUDAGRID_DRIVER");
+  void *library;
+  if (chosen && *chosen) {
+    if (!(library = dlopen(chosen, RTLD_NOW)))
+      give_up(CG_LIBCUDA_BROKEN, "cannot load CUDAGRID_DRIVER: %s", dlerror());
+    return library;
+  }
+  /* WSL's copy comes first: a Linux driver installed beside it cannot work. */
+  if ((library = dlopen(WSL_LIBRARY, RTLD_NOW))) return library;
+  if ((library = dlopen(LIBRARY, RTLD_NOW))) return library;
+  const char *why = dlerror();
+  if (strstr(why, LIBRARY ": ") && strstr(why, "No such file"))
+    give_up(CG_LIBCUDA_ABSENT,
+            "no NVIDIA driver: " LIBRARY " is not on the library path; install "
+            "the driver (R470 or later), or set CUDAGRID_DRIVER to its path");
+  else
+    give_up(CG_LIBCUDA_BROKEN, "cannot load the NVIDIA driver: %s", why);
+  return NULL;
+}
+
+static void explain(CUresult code) {
+  const cg_Result *result = cg_result(code);
+  if (code == CU_STUB_LIBRARY)
+    give_up(CG_LIBCUDA_ABSENT,
+            "%s is the CUDA toolkit's stub, not a driver; take its folder off "
+            "the library path, or set CUDAGRID_DRIVER to the real " LIBRARY,
+            cuda.path);
+  else if (code == CU_NO_DEVICE)
+    give_up(CG_LIBCUDA_ABSENT,
+            "the NVIDIA driver %s sees no GPU; check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES",
+            cuda.path);
+  else if (code == CU_SYSTEM_DRIVER_MISMATCH || code == CU_COMPAT_NOT_SUPPORTED)
+    give_up(CG_LIBCUDA_BROKEN,
+            "version mismatch between %s and the NVIDIA kernel module "
+            "(CUDA_ERROR_%s, %d); reboot after a driver upgrade, or remove the "
+            "stray library",
+            cuda.path, result->name, code);
+  else
+    give_up(CG_LIBCUDA_BROKEN,
+            "the NVIDIA driver %s does not start: %s (CUDA_ERROR_%s, %d)",
+            cuda.path, result->meaning, result->name, code);
+}
+
+static void note_fork(void) {
+  forked = true;
+}
+
+static void load(void) {
+  cg_Driver *cu = &cuda.driver;
+  void *library = open_library();
+  if (!library) return;
+  const char *missing = bind_all(library, required);
+  cu->has_pools = !bind_all(library, pools);
+  cu->has_reflection = !bind_all(library, reflection);
+  Dl_info file;
+  if (!cu->Init || !cu->DriverGetVersion ||
+      !dladdr(dlsym(library, "cuInit"), &file)) {
+    give_up(CG_LIBCUDA_BROKEN, "the library has no %s: it is no NVIDIA driver",
+            missing);
+    return;
+  }
+  snprintf(cuda.path, sizeof cuda.path, "%s", file.dli_fname);
+  CUresult code = cu->DriverGetVersion(&cu->version);
+  if (!code && (cu->version < OLDEST_VERSION || missing)) {
+    give_up(CG_LIBCUDA_BROKEN,
+            "the NVIDIA driver %s is too old: it offers CUDA %d.%d%s%s, and "
+            "cudagrid needs 11.4 (R470) or later",
+            cuda.path, cu->version / 1000, cu->version % 1000 / 10,
+            missing ? " without " : "", missing ? missing : "");
+    return;
+  }
+  int count = 0;
+  if (!code) code = cu->Init(0);
+  if (!code) code = cu->DeviceGetCount(&count);
+  if (code || count == 0) {
+    explain(code ? code : CU_NO_DEVICE);
+    return;
+  }
+  cuda.count = count;
+  pthread_atfork(NULL, NULL, note_fork);
+}
+
+const cg_Libcuda *cg_libcuda(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load);
+  return &cuda;
+}
+
+bool cg_forked(void) {
+  return forked;
+}

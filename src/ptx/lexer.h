@@ -1,0 +1,35 @@
+/* Tokens, and the memory and failure handling that the parser shares. */
+#ifndef CG_PTX_LEXER_H
+#define CG_PTX_LEXER_H
+
+#include <setjmp.h>
+
+#include "ptx/ptx.h"
+
+/* Punctuation stands for itself. */
+enum { TK_END = 256, TK_WORD, TK_DIRECTIVE, TK_NUMBER, TK_STRING };
+
+typedef struct {
+  int token;
+  const char *start; /* the token's text */
+  size_t length;
+  int line;
+  int previous_line; /* where a missing ';' belongs */
+  char *cursor;
+  ptx_Module *module;
+  ptx_Error *error;
+  jmp_buf failure;
+} ptx_Lexer;
+
+/* Puts the text into the module and reads the first token. */
+void ptx_start(ptx_Lexer *lx, const char *data, size_t size);
+void ptx_next(ptx_Lexer *lx);
+
+_Noreturn void ptx_fail(ptx_Lexer *lx, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Zeroed memory that lasts as long as the module. */
+void *ptx_new(ptx_Lexer *lx, size_t size);
+ptx_Name *ptx_intern(ptx_Lexer *lx, const char *text, size_t length);
+
+#endif

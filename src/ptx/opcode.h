@@ -1,0 +1,17 @@
+/* Reading dotted words such as "ld.global.v4.f32". */
+#ifndef CG_PTX_OPCODE_H
+#define CG_PTX_OPCODE_H
+
+#include "ptx/ptx.h"
+
+/* 'words' is a list such as "ld st atom". */
+bool ptx_is(const char *opcode, const char *words);  /* the first part */
+bool ptx_has(const char *opcode, const char *words); /* any later part */
+
+/* The type that a word such as "f32" names; size 0 if it names none. */
+ptx_Type ptx_type(const char *word, size_t length);
+
+/* The last type in an opcode, which is that of its sources. */
+ptx_Type ptx_source_type(const char *opcode);
+
+#endif

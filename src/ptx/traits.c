@@ -1,0 +1,100 @@
+/* What a kernel depends on, gathered over everything that it may call. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ptx/opcode.h"
+
+typedef struct {
+  const ptx_Module *module;
+  ptx_Traits *traits;
+  const ptx_Function **queue; /* a queue, as call chains may be very deep */
+  bool *queued;
+  unsigned count;
+  bool queued_all;
+} Search;
+
+static void reach(Search *s, const ptx_Function *f) {
+  if (s->queued[f->id]) return;
+  s->queued[f->id] = true;
+  s->queue[s->count++] = f;
+}
+
+/* A call through a pointer or an alias may land in any function. */
+static void reach_all(Search *s) {
+  if (s->queued_all) return;
+  s->queued_all = true;
+  for (const ptx_Function *f = s->module->functions; f; f = f->next)
+    if (!f->is_entry) reach(s, f);
+}
+
+/* "%tid.y" reads one axis, and "%tid" all three. */
+static unsigned axes_of(const char *name) {
+  const char *dot = strchr(name, '.');
+  return dot && dot[1] >= 'x' && dot[1] <= 'z' ? 1U << (dot[1] - 'x') : 7;
+}
+
+static void note_register(ptx_Traits *t, const char *name) {
+  if (ptx_is(name, "%tid")) t->tid |= axes_of(name);
+  if (ptx_is(name, "%ntid")) t->ntid |= axes_of(name);
+  if (ptx_is(name, "%ctaid %clusterid %cluster_ctaid"))
+    t->ctaid |= axes_of(name);
+  if (ptx_is(name, "%laneid %warpid %lanemask_eq %lanemask_le %lanemask_lt "
+                   "%lanemask_ge %lanemask_gt %clusterid %cluster_ctaid "
+                   "%cluster_ctarank"))
+    t->collective = true;
+}
+
+static void note_variable(ptx_Traits *t, const ptx_Variable *v) {
+  if (v->space != PTX_SHARED) return;
+  t->shared = true;
+  t->dynamic_shared |= v->is_extern;
+}
+
+static void note_operands(Search *s, const ptx_Operand *op) {
+  for (; op; op = op->next) {
+    note_operands(s, op->items);
+    if (!op->name) continue;
+    if (op->name->text[0] == '%') note_register(s->traits, op->name->text);
+    if (op->name->variable) note_variable(s->traits, op->name->variable);
+    if (op->name->function) reach(s, op->name->function);
+  }
+}
+
+static bool calls_the_unknown(const ptx_Instruction *in) {
+  const ptx_Operand *callee = in->operands;
+  if (callee && callee->kind == PTX_LIST) callee = callee->next;
+  return callee && callee->name && !callee->name->function &&
+         !ptx_is(callee->name->text, "vprintf __assertfail malloc free");
+}
+
+static void note_instruction(Search *s, const ptx_Instruction *in) {
+  const char *opcode = in->opcode->text;
+  ptx_Traits *t = s->traits;
+  t->shared |= ptx_has(opcode, "shared");
+  t->atomics |= ptx_is(opcode, "atom red");
+  t->collective |= ptx_is(opcode, "bar barrier mbarrier shfl vote match redux "
+                                  "activemask elect mma wmma wgmma ldmatrix "
+                                  "stmatrix movmatrix tcgen05");
+  if (ptx_is(opcode, "call") && calls_the_unknown(in)) reach_all(s);
+  note_operands(s, in->operands);
+}
+
+bool ptx_traits(const ptx_Module *module, const ptx_Function *kernel,
+                ptx_Traits *traits) {
+  Search s = {.module = module,
+              .traits = traits,
+              .queue = calloc(module->nfunctions, sizeof(ptx_Function *)),
+              .queued = calloc(module->nfunctions, sizeof(bool))};
+  bool ok = s.queue && s.queued;
+  *traits = (ptx_Traits){0};
+  if (ok) reach(&s, kernel);
+  for (unsigned i = 0; i < s.count; i++) {
+    for (const ptx_Variable *v = s.queue[i]->shared; v; v = v->next)
+      note_variable(traits, v);
+    for (const ptx_Instruction *in = s.queue[i]->body; in; in = in->next)
+      note_instruction(&s, in);
+  }
+  free(s.queue);
+  free(s.queued);
+  return ok;
+}
