@@ -1,0 +1,64 @@
+-- Measuring and reporting, for each of the benchmarks.
+local measure = { now = require("baseline").now, missed = 0 }
+
+measure.peer = (os.getenv("PYTHON") or "python3") .. " bench/peer.py "
+
+---Runs the contestants in turn, so that drift hits them alike, and gives the
+---median of what each returns. The first round is a warm-up.
+---@param rounds integer
+---@param contestants table<any, fun(): number?>
+---@return table<any, number>
+function measure.in_turn(rounds, contestants)
+  local samples, medians = {}, {}
+  for round = 0, rounds do
+    for name, contestant in pairs(contestants) do
+      samples[name] = samples[name] or {}
+      samples[name][round] = contestant()
+    end
+  end
+  for name, list in pairs(samples) do
+    table.sort(list)
+    medians[name] = list[math.ceil(#list / 2)]
+  end
+  return medians
+end
+
+---CuPy's figures by name; none where it is not installed.
+---@param arguments string
+---@return table<string, number>
+function measure.cupy(arguments)
+  local pipe = assert(io.popen(measure.peer .. arguments .. " 2>/dev/null"))
+  local figures = {}
+  for name, value in pipe:read("*a"):gmatch("(%S+) (%S+)\n") do
+    figures[name] = tonumber(value)
+  end
+  pipe:close()
+  return figures
+end
+
+local ROW = "%-40s %10s %10s %10s  %s"
+
+function measure.heading()
+  print(ROW:format("", "cudagrid", "C", "CuPy", "target"))
+end
+
+---Every figure is a cost, and `ours` may be at most `limit` times `against`.
+---@param row { name: string, scale: number, ours: number, c?: number, cupy?: number, against?: number, limit?: number, of?: string }
+function measure.report(row)
+  local function cell(x)
+    return x and ("%.2f"):format(x * row.scale) or "-"
+  end
+  local verdict = row.limit and "not compared" or ""
+  if row.against then
+    local met = row.ours <= row.limit * row.against
+    if not met then measure.missed = measure.missed + 1 end
+    verdict = ("%s: %s%s"):format(
+      met and "met" or "MISSED",
+      row.against > 0 and ("%.3fx of "):format(row.ours / row.against) or "",
+      row.of .. (row.against > 0 and (", at most %.2fx"):format(row.limit) or "")
+    )
+  end
+  print(ROW:format(row.name, cell(row.ours), cell(row.c), cell(row.cupy), verdict))
+end
+
+return measure

@@ -1,0 +1,98 @@
+---@meta cudagrid.core
+-- What src/bind gives the Lua half. Users cannot reach this table.
+
+---@class cudagrid.Shape
+---@field [integer] integer
+
+---@class cudagrid.Device
+---@field id string
+---@field name string
+
+---@class cudagrid.Array
+---@field shape cudagrid.Shape
+---@field dtype string
+---@field size integer
+---@field rank integer
+---@field device cudagrid.Device
+---@field [integer] cudagrid.Array|number|boolean
+---@operator len: integer
+
+---@class cudagrid.Param
+---@field kind "pointer"|"integer"|"float"|"word"|"bits"|"struct"
+---@field size integer
+---@field name? string
+---@field dtype? string
+---@field const? boolean
+
+---@class cudagrid.Kernel
+---@field name string
+---@field params cudagrid.Param[]
+
+---@class cudagrid.Event
+---@field since fun(self: cudagrid.Event, earlier: cudagrid.Event): number
+
+---@class cudagrid.Driver
+---@field path? string
+---@field cuda? string
+---@field problem? string
+
+---@class cudagrid.Class: table
+---@field members table<string, function>
+
+---@class cudagrid.core
+---@field public public table What `require "cudagrid"` returns.
+---@field version string
+---@field array cudagrid.Class
+---@field kernel cudagrid.Class
+---@field shape table The metatable that C gives to shapes.
+---@field plan table The metatable that C gives to plans.
+local core = {}
+
+---Raises at the nearest line of the user's code.
+---@param message string
+function core.raise(message) end
+
+---@param value any
+---@return string
+function core.describe(value) end
+
+---Raises unless `options` is nil, or a table with only these keys.
+---@param options any
+---@param keys string
+function core.options(options, keys) end
+
+---Raises unless all the arguments are nil.
+---@param ... any
+function core.nothing_more(...) end
+
+---@param value any
+---@param what string
+---@param min integer
+---@param max integer
+---@return integer
+function core.integer(value, what, min, max) end
+
+---@param array cudagrid.Array
+---@return boolean
+function core.is_live(array) end
+
+---@param array cudagrid.Array
+---@param ... integer
+---@return string
+function core.element_text(array, ...) end
+
+---@return cudagrid.Event
+function core.record() end
+
+---@return cudagrid.Driver
+function core.driver() end
+
+---@param got any
+---@param want any
+---@param rtol? number
+---@param atol? number
+---@param equal_nan? boolean
+---@return cudagrid.Report
+function core.compare(got, want, rtol, atol, equal_nan) end
+
+return core

@@ -1,0 +1,124 @@
+-- How objects print.
+local core = require "cudagrid.core"
+
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+local MOST_SHOWN = 400 -- elements, each of which is read from the device
+local GAP = 0 -- stands for the indices that are left out
+
+local display = {}
+
+---A whole number in full, which `tostring` is not on every Lua.
+---@param n number
+---@return string
+function display.count(n)
+  return ("%.0f"):format(n)
+end
+
+---@param list integer[]
+---@param separator string
+---@return string
+function display.join(list, separator)
+  local parts = {}
+  for i, n in ipairs(list) do
+    parts[i] = display.count(n)
+  end
+  return table.concat(parts, separator)
+end
+
+---@param shape integer[]
+---@return string
+function display.shape(shape)
+  return #shape == 0 and "scalar" or display.join(shape, "x")
+end
+
+---The indices to show along each axis: all of a small array, else the edges,
+---and fewer of those along the outer axes when there are many.
+---@param array cudagrid.Array
+---@return integer[][]
+local function choose_indices(array)
+  local shape, chosen, room = array.shape, {}, MOST_SHOWN
+  for axis = #shape, 1, -1 do
+    local extent, indices = shape[axis], {}
+    local whole = array.size <= MOST_SHOWN and (axis < #shape or extent <= 16)
+    local most = whole and extent or math.max(1, math.min(6, room))
+    local tail = extent > most and math.floor(most / 2) or 0
+    for i = 1, math.min(extent, most - tail) do
+      indices[i] = i
+    end
+    if extent > most then indices[#indices + 1] = GAP end
+    for i = extent - tail + 1, extent do
+      indices[#indices + 1] = i
+    end
+    chosen[axis] = indices
+    room = math.floor(room / math.min(extent, most))
+  end
+  return chosen
+end
+
+---The values as nested braces, with an "@" where each goes, and their texts.
+---@param array cudagrid.Array
+---@return string template, string[] cells
+local function lay_out(array)
+  local chosen, index, cells = choose_indices(array), {}, {}
+  local function part(axis)
+    if axis > #chosen then
+      cells[#cells + 1] = core.element_text(array, unpack(index))
+      return "@"
+    end
+    local items = {}
+    for n, i in ipairs(chosen[axis]) do
+      index[axis] = i
+      items[n] = i == GAP and "..." or part(axis + 1)
+    end
+    local space = axis == #chosen and " "
+      or ("\n"):rep(math.min(2, #chosen - axis)) .. (" "):rep(axis)
+    return "{" .. table.concat(items, "," .. space) .. "}"
+  end
+  return part(1), cells
+end
+
+---@param array cudagrid.Array
+---@return string
+function display.array(array)
+  if not core.is_live(array) then return "freed array" end
+  local head = ("%s %s on %s"):format(
+    array.dtype,
+    tostring(array.shape),
+    array.device.id
+  )
+  if array.size == 0 then return head .. "\n{}" end
+  local template, cells = lay_out(array)
+  local width, n = 0, 0
+  for _, cell in ipairs(cells) do
+    width = math.max(width, #cell)
+  end
+  local body = template:gsub("@", function()
+    n = n + 1
+    return (" "):rep(width - #cells[n]) .. cells[n]
+  end)
+  return head .. "\n" .. body
+end
+
+---@param param cudagrid.Param
+---@return string
+local function param_text(param)
+  if param.kind == "pointer" then
+    return (param.const and "const " or "") .. (param.dtype or "void") .. "*"
+  elseif param.kind == "struct" then
+    return ("struct(%d)"):format(param.size)
+  end
+  return param.dtype or ("%s%d"):format(param.kind, 8 * param.size)
+end
+
+---@param kernel cudagrid.Kernel
+---@return string
+function display.kernel(kernel)
+  local params = {}
+  for i, param in ipairs(kernel.params) do
+    params[i] = param_text(param)
+  end
+  return ("kernel %s(%s)"):format(kernel.name, table.concat(params, ", "))
+end
+
+return display

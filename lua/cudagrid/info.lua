@@ -1,0 +1,42 @@
+local core = require "cudagrid.core"
+
+---@class cudagrid.Info
+---@field version string
+---@field lua string
+---@field driver cudagrid.Driver
+---@field devices cudagrid.Device[]
+---@field checking boolean
+
+local Info = {}
+
+---@param info cudagrid.Info
+---@return string
+function Info.__tostring(info)
+  local driver = info.driver
+  local lines = { ("cudagrid %s on %s"):format(info.version, info.lua) }
+  if driver.cuda then
+    lines[2] = ("driver: CUDA %s, %s"):format(driver.cuda, driver.path)
+  end
+  lines[#lines + 1] = driver.problem
+  for _, device in ipairs(info.devices) do
+    lines[#lines + 1] = tostring(device)
+  end
+  if info.checking then lines[#lines + 1] = "checking mode is on" end
+  return table.concat(lines, "\n")
+end
+
+---Works whatever state the driver is in, as that is when it is needed.
+---@return cudagrid.Info
+local function info(...)
+  core.nothing_more(...)
+  local driver, luajit = core.driver(), rawget(_G, "jit")
+  return setmetatable({
+    version = core.version,
+    lua = luajit and luajit.version or _VERSION,
+    driver = driver,
+    devices = driver.problem and {} or core.public.devices(),
+    checking = core.public.checking(),
+  }, Info)
+end
+
+return info

@@ -1,0 +1,42 @@
+-- Joins the Lua half to what the binding has defined.
+local core = require "cudagrid.core"
+local display = require "cudagrid.display"
+local verify = require "cudagrid.verify"
+
+local cg = core.public
+cg.compare = verify.compare
+cg.verify = verify.verify
+cg.info = require "cudagrid.info"
+cg.time = require "cudagrid.time"
+
+core.plan = require "cudagrid.plan"
+core.array.__tostring = display.array
+core.kernel.__tostring = display.kernel
+
+core.shape = { __tostring = display.shape }
+
+---@param a cudagrid.Shape
+---@param b cudagrid.Shape
+---@return boolean
+function core.shape.__eq(a, b)
+  for i = 1, math.max(#a, #b) do
+    if a[i] ~= b[i] then return false end
+  end
+  return true
+end
+
+---Iterates as `ipairs` would, giving each index and row.
+---@param array cudagrid.Array
+---@return fun(): integer?, (cudagrid.Array|number|boolean)?
+function core.array.members.rows(array, ...)
+  core.is_live(array) -- raises for anything but an array
+  core.nothing_more(...)
+  local i, count = 0, #array
+  return function()
+    if i == count then return nil end
+    i = i + 1
+    return i, array[i]
+  end
+end
+
+return cg

@@ -1,0 +1,122 @@
+-- cg.compare and cg.verify.
+local core = require "cudagrid.core"
+local display = require "cudagrid.display"
+
+---@class cudagrid.Mismatch
+---@field index integer[]
+---@field got string
+---@field want string
+
+---@class cudagrid.Report
+---@field shape cudagrid.Shape
+---@field wanted_shape? cudagrid.Shape Only if it differs.
+---@field size integer
+---@field count integer
+---@field rtol number
+---@field atol number
+---@field first? cudagrid.Mismatch
+---@field worst? cudagrid.Mismatch
+---@field box? { first: integer[], last: integer[] }
+---@field transposed? boolean
+---@field unwritten? "zeros"|"poison"
+
+---@class cudagrid.Tolerance
+---@field rtol? number
+---@field atol? number
+---@field equal_nan? boolean
+
+local UNWRITTEN = {
+  zeros = "all of them are 0, so they may be unwritten",
+  poison = "they hold the poison of checking mode, so they are unwritten",
+}
+
+---@param index integer[]
+---@return string
+local function place(index)
+  return "[" .. display.join(index, ", ") .. "]"
+end
+
+---@param label string
+---@param m cudagrid.Mismatch
+---@return string
+local function mismatch(label, m)
+  return ("%s at %s: got %s, want %s"):format(label, place(m.index), m.got, m.want)
+end
+
+---@param report cudagrid.Report
+---@return string
+local function headline(report)
+  if report.wanted_shape then
+    local shapes = "shapes differ: got %s, want %s"
+    return shapes:format(tostring(report.shape), tostring(report.wanted_shape))
+  end
+  local exact = report.rtol == 0 and report.atol == 0
+  return ("%s of %s elements differ (%s)"):format(
+    display.count(report.count),
+    display.count(report.size),
+    exact and "exact" or ("rtol %.3g, atol %.3g"):format(report.rtol, report.atol)
+  )
+end
+
+local Report = {}
+
+---@param report cudagrid.Report
+---@return string
+function Report.__tostring(report)
+  local lines = { headline(report) }
+  if report.first then lines[2] = mismatch("first", report.first) end
+  if report.first and report.count > 1 then
+    lines[3] = mismatch("worst", report.worst)
+    lines[4] = ("all lie within %s to %s"):format(
+      place(report.box.first),
+      place(report.box.last)
+    )
+  end
+  lines[#lines + 1] = UNWRITTEN[report.unwritten]
+  if report.transposed then
+    lines[#lines + 1] = "the result is transposed: are rows and columns swapped?"
+  end
+  return table.concat(lines, "\n  ")
+end
+
+---@param options cudagrid.Tolerance
+---@param key "rtol"|"atol"
+---@return number?
+local function tolerance(options, key)
+  local x = options[key]
+  if x ~= nil and not (type(x) == "number" and x >= 0 and x < math.huge) then
+    local message = "%s must be a finite number of 0 or more, got %s"
+    core.raise(message:format(key, core.describe(x)))
+  end
+  return x
+end
+
+local verify = {}
+
+---@param got cudagrid.Array|table|number|boolean
+---@param want cudagrid.Array|table|number|boolean|function
+---@param options? cudagrid.Tolerance
+---@return boolean ok, cudagrid.Report report
+function verify.compare(got, want, options, ...)
+  core.nothing_more(...)
+  core.options(options, "rtol atol equal_nan")
+  options = options or {}
+  local rtol, atol = tolerance(options, "rtol"), tolerance(options, "atol")
+  local equal_nan = options.equal_nan
+  if equal_nan ~= nil and type(equal_nan) ~= "boolean" then
+    core.raise("equal_nan must be true or false, got " .. core.describe(equal_nan))
+  end
+  local report = core.compare(got, want, rtol, atol, equal_nan)
+  local ok = report.count == 0 and not report.wanted_shape
+  return ok, setmetatable(report, Report)
+end
+
+---Takes what `compare` takes.
+---@return true
+function verify.verify(...)
+  local ok, report = verify.compare(...)
+  if not ok then core.raise("verification failed: " .. tostring(report)) end
+  return true
+end
+
+return verify

@@ -1,0 +1,264 @@
+/* A stand-in for libcuda with two small devices. Its memory is the host's, and
+ * it runs no kernel, though launching one named "fault" loses the device. It
+ * insists on a current context, and reports on stderr what is left at exit.
+ *
+ * FAKE_INIT is the code that cuInit gives, and FAKE_VERSION the CUDA version.
+ * FAKE_FAIL=n fails the nth call that acquires something or does work.
+ * With BARE defined it has only the functions that cudagrid requires. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver/driver.h"
+
+enum { MEMORY = 256 << 20, HEADER = 256, INVALID_CONTEXT = 201, UNKNOWN = 999 };
+
+struct CUctx_st {
+  size_t used;
+  atomic_bool lost;
+};
+
+static struct CUctx_st contexts[2];
+static _Thread_local CUcontext stack[4];
+static _Thread_local int depth;
+static atomic_int held, calls;
+static char handle, faulting;
+
+static int setting(const char *name, int fallback) {
+  const char *text = getenv(name);
+  return text ? (int)strtol(text, NULL, 10) : fallback;
+}
+
+static CUresult status(void) {
+  if (depth == 0) return INVALID_CONTEXT;
+  return stack[depth - 1]->lost ? CU_ILLEGAL_ADDRESS : CU_SUCCESS;
+}
+
+static CUresult attempt(void) {
+  return ++calls == setting("FAKE_FAIL", 0) ? UNKNOWN : status();
+}
+
+static CUresult acquire(void *out) {
+  void *address = &handle;
+  CUresult code = attempt();
+  if (code) return code;
+  memcpy(out, &address, sizeof address);
+  held++;
+  return CU_SUCCESS;
+}
+
+static CUresult release(void) {
+  held--;
+  return status();
+}
+
+static char *host(CUdeviceptr address) {
+  return (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+__attribute__((destructor)) static void report(void) {
+  if (depth > 0) fputs("fake_cuda: a context is still current\n", stderr);
+  if (held != 0 && !contexts[0].lost && !contexts[1].lost)
+    fprintf(stderr, "fake_cuda: %d resources leaked\n", held);
+}
+
+/* The signatures are the driver's, whatever a stand-in needs of them. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+CUresult cuInit(unsigned flags) {
+  return setting("FAKE_INIT", 0);
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  *version = setting("FAKE_VERSION", 12040);
+  return CU_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  *count = 2;
+  return CU_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  *device = ordinal;
+  return CU_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+  snprintf(name, (size_t)size, "Fake GPU");
+  return CU_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
+  static const int values[128] = {
+      [1] = 1024,  [2] = 1024,  [3] = 1024,   [4] = 64,  [5] = INT32_MAX,
+      [6] = 65535, [7] = 65535, [8] = 49152,  [10] = 32, [16] = 4,
+      [75] = 9,    [115] = 1,   [97] = 232448};
+  *value = values[attribute];
+  return CU_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
+  *bytes = MEMORY;
+  return CU_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = &contexts[device];
+  held++;
+  return CU_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  held--;
+  return CU_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  if (depth == 4) abort();
+  stack[depth++] = context;
+  return CU_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context) {
+  if (depth == 0) abort();
+  *context = stack[--depth];
+  return CU_SUCCESS;
+}
+
+CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
+  if (status()) return status();
+  *available = MEMORY - stack[depth - 1]->used;
+  *total = MEMORY;
+  return attempt();
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
+  void *block;
+  CUresult code = bytes ? attempt() : CU_INVALID_VALUE;
+  if (code) return code;
+  if (bytes > MEMORY - stack[depth - 1]->used ||
+      posix_memalign(&block, HEADER, HEADER + bytes))
+    return CU_OUT_OF_MEMORY;
+  memcpy(block, &bytes, sizeof bytes);
+  stack[depth - 1]->used += bytes;
+  held++;
+  *address = (uintptr_t)block + HEADER;
+  return CU_SUCCESS;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  size_t bytes;
+  if (status()) return status();
+  memcpy(&bytes, host(address - HEADER), sizeof bytes);
+  stack[depth - 1]->used -= bytes;
+  free(host(address - HEADER));
+  return release();
+}
+
+CUresult cuMemAllocHost_v2(void **block, size_t bytes) {
+  CUresult code = acquire(block);
+  if (!code) *block = malloc(bytes);
+  return code;
+}
+
+CUresult cuMemFreeHost(void *block) {
+  free(block);
+  return release();
+}
+
+static CUresult copy(void *to, const void *from, size_t bytes) {
+  CUresult code = attempt();
+  if (!code) memcpy(to, from, bytes);
+  return code;
+}
+
+static CUresult set(CUdeviceptr to, unsigned value, size_t size, size_t count) {
+  CUresult code = to % size ? CU_INVALID_VALUE : attempt();
+  for (size_t i = 0; !code && i < count; i++)
+    memcpy(host(to + i * size), &value, size);
+  return code;
+}
+
+static char *row(const CUcopySide *side, size_t y) {
+  char *start = side->memory == CU_MEMORY_HOST ? side->host : host(side->device);
+  return start + y * side->pitch;
+}
+
+CUresult cuMemcpy2DAsync_v2(const CUcopy2D *c, CUstream s) {
+  if (c->from.pitch < c->width || c->to.pitch < c->width)
+    return CU_INVALID_VALUE;
+  CUresult code = attempt();
+  for (size_t y = 0; !code && y < c->height; y++)
+    memcpy(row(&c->to, y), row(&c->from, y), c->width);
+  return code;
+}
+
+CUresult cuModuleGetFunction(CUfunction *f, CUmodule m, const char *name) {
+  *f = (CUfunction)(strcmp(name, "fault") == 0 ? &faulting : &handle);
+  return strcmp(name, "absent") == 0 ? CU_NOT_FOUND : attempt();
+}
+
+CUresult cuFuncGetAttribute(int *value, int attribute, CUfunction f) {
+  *value = attribute == CU_FUNC_MAX_THREADS ? 1024 : 0;
+  return attempt();
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction f,
+                                                     int threads, size_t n) {
+  *blocks = 2048 / threads;
+  return attempt();
+}
+
+CUresult cuEventElapsedTime(float *ms, CUevent from, CUevent to) {
+  *ms = 1;
+  return attempt();
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz,
+                        unsigned bx, unsigned by, unsigned bz, unsigned shared,
+                        CUstream s, void **params, void **extra) {
+  CUresult code = gx && gy && gz && bx * by * bz <= 1024 ? attempt() : 1;
+  if (!code && f == (CUfunction)&faulting) stack[depth - 1]->lost = true;
+  return code;
+}
+
+/* clang-format off */
+#define DEFINE(name, params, result) CUresult name params { return result; }
+DEFINE(cuStreamCreate, (CUstream *s, unsigned flags), acquire(s))
+DEFINE(cuStreamDestroy_v2, (CUstream s), release())
+DEFINE(cuStreamSynchronize, (CUstream s), status())
+DEFINE(cuEventCreate, (CUevent *e, unsigned flags), acquire(e))
+DEFINE(cuEventDestroy_v2, (CUevent e), release())
+DEFINE(cuEventRecord, (CUevent e, CUstream s), attempt())
+DEFINE(cuEventSynchronize, (CUevent e), status())
+DEFINE(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t n,
+       CUstream s), copy(host(to), from, n))
+DEFINE(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t n, CUstream s),
+       copy(to, host(from), n))
+DEFINE(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t n,
+       CUstream s), copy(host(to), host(from), n))
+DEFINE(cuMemsetD8Async, (CUdeviceptr to, unsigned char x, size_t n, CUstream s),
+       set(to, x, 1, n))
+DEFINE(cuMemsetD16Async, (CUdeviceptr to, unsigned short x, size_t n,
+       CUstream s), set(to, x, 2, n))
+DEFINE(cuMemsetD32Async, (CUdeviceptr to, unsigned x, size_t n, CUstream s),
+       set(to, x, 4, n))
+DEFINE(cuModuleLoadDataEx, (CUmodule *m, const void *image, unsigned n,
+       int *options, void **values), acquire(m))
+DEFINE(cuModuleUnload, (CUmodule m), release())
+DEFINE(cuModuleGetGlobal_v2, (CUdeviceptr *address, size_t *bytes, CUmodule m,
+       const char *name), CU_NOT_FOUND)
+DEFINE(cuFuncSetAttribute, (CUfunction f, int attribute, int value), attempt())
+#ifndef BARE
+DEFINE(cuMemPoolCreate, (CUmemoryPool *p, const CUpoolProps *props), acquire(p))
+DEFINE(cuMemPoolDestroy, (CUmemoryPool p), release())
+DEFINE(cuMemPoolSetAttribute, (CUmemoryPool p, int key, void *value), attempt())
+DEFINE(cuMemPoolGetAttribute, (CUmemoryPool p, int key, void *value), attempt())
+DEFINE(cuMemPoolTrimTo, (CUmemoryPool p, size_t keep), attempt())
+DEFINE(cuMemAllocFromPoolAsync, (CUdeviceptr *address, size_t bytes,
+       CUmemoryPool p, CUstream s), cuMemAlloc_v2(address, bytes))
+DEFINE(cuMemFreeAsync, (CUdeviceptr address, CUstream s), cuMemFree_v2(address))
+#endif
+/* clang-format on */

@@ -1,0 +1,70 @@
+/* What only a host application can do to cudagrid: open more states, starve
+ * them of memory, and fork. */
+#include <lauxlib.h>
+#include <lualib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct {
+  lua_Alloc allocate;
+  void *context;
+  lua_Integer left; /* allocations before they all fail; negative for never */
+} Budget;
+
+static void *allocate(void *context, void *old, size_t old_size, size_t size) {
+  Budget *b = context;
+  if (size > 0 && (!old || size > old_size) && b->left >= 0) {
+    if (b->left == 0) return NULL;
+    b->left--;
+  }
+  return b->allocate(b->context, old, old_size, size);
+}
+
+/* run(code [, allocations]) runs code in a new state, calls the function that
+ * it returns on that budget and then on none, and closes the state. It returns
+ * whether the first call succeeded. */
+static int run(lua_State *L) {
+  const char *code = luaL_checkstring(L, 1);
+  lua_Integer allocations = luaL_optinteger(L, 2, -1);
+  lua_State *other = luaL_newstate();
+  Budget budget = {.left = allocations};
+  budget.allocate = lua_getallocf(other, &budget.context);
+  luaL_openlibs(other);
+  int failed = luaL_dostring(other, code), starved = 0;
+  if (!failed) {
+    lua_pushvalue(other, -1);
+    lua_setallocf(other, allocate, &budget);
+    starved = lua_pcall(other, 0, 0, 0);
+    lua_setallocf(other, budget.allocate, budget.context);
+    lua_settop(other, 1);
+    failed = lua_pcall(other, 0, 0, 0);
+  }
+  if (failed)
+    lua_pushstring(L, lua_tostring(other, -1));
+  else
+    lua_pushboolean(L, !starved);
+  lua_close(other);
+  return failed ? lua_error(L) : 1;
+}
+
+/* Returns nothing in the child, and its status in the parent once it ends. */
+static int fork_and_wait(lua_State *L) {
+  int status = -1;
+  fflush(NULL);
+  pid_t child = fork();
+  if (child == 0) return 0;
+  waitpid(child, &status, 0);
+  lua_pushinteger(L, status);
+  return 1;
+}
+
+int luaopen_host(lua_State *L) {
+  lua_newtable(L);
+  lua_pushcfunction(L, run);
+  lua_setfield(L, -2, "run");
+  lua_pushcfunction(L, fork_and_wait);
+  lua_setfield(L, -2, "fork");
+  return 1;
+}

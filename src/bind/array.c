@@ -1,0 +1,258 @@
+/* The array object: its fields, its elements and its lifetime. */
+#include "bind/bind.h"
+
+static void check_live(lua_State *L, const cg_Array *a) {
+  if (!cg_is_live(a)) cgl_raise(L, "the array was freed");
+}
+
+cg_Array *cgl_array(lua_State *L, cgl_State *S) {
+  cg_Array *a = cgl_self(L, S, CGL_ARRAY);
+  check_live(L, a);
+  return a;
+}
+
+static cg_Array *self(lua_State *L) {
+  return cgl_array(L, cgl_begin(L, 1));
+}
+
+void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
+                   const cg_Layout *layout) {
+  cg_Array *view = cgl_new(L, S, CGL_ARRAY, sizeof *view);
+  check_live(L, a);
+  *view = cg_view(a, layout);
+  view->storage->refs++;
+}
+
+static int get_shape(lua_State *L) {
+  cgl_push_shape(L, cgl_state(L), &self(L)->layout.shape);
+  return 1;
+}
+
+static int get_strides(lua_State *L) {
+  const cg_Layout *layout = &self(L)->layout;
+  cgl_push_list(L, layout->stride, layout->shape.rank);
+  return 1;
+}
+
+static int get_dtype(lua_State *L) {
+  lua_pushstring(L, cg_dtypes[self(L)->dtype].name);
+  return 1;
+}
+
+static int get_size(lua_State *L) {
+  cgl_push_integer(L, cg_shape_size(&self(L)->layout.shape));
+  return 1;
+}
+
+static int get_rank(lua_State *L) {
+  lua_pushinteger(L, self(L)->layout.shape.rank);
+  return 1;
+}
+
+static int get_device(lua_State *L) {
+  cgl_push_device(L, cgl_state(L), self(L)->storage->device);
+  return 1;
+}
+
+static int64_t count_rows(lua_State *L, const cg_Array *a) {
+  if (a->layout.shape.rank == 0)
+    cgl_raise(L, "an array of rank 0 has no rows; read it with get()");
+  return a->layout.shape.extent[0];
+}
+
+static int length(lua_State *L) {
+  cgl_push_integer(L, count_rows(L, cgl_array(L, cgl_begin(L, 2))));
+  return 1;
+}
+
+/* The part of an array that the 'count' indices from argument 2 on select. */
+static cg_Array part(lua_State *L, const cg_Array *a, int count) {
+  static const char *const names[CG_MAX_RANK] = {
+      "index 1", "index 2", "index 3", "index 4",
+      "index 5", "index 6", "index 7", "index 8"};
+  cg_Layout layout = a->layout;
+  for (int i = 0; i < count; i++) {
+    const char *what = count > 1 ? names[i] : "the index";
+    cg_select(&layout, 0,
+              cgl_integer(L, 2 + i, what, 1, layout.shape.extent[0]) - 1);
+  }
+  return cg_view(a, &layout);
+}
+
+static cg_Array element(lua_State *L, const cg_Array *a, int count) {
+  if (count != a->layout.shape.rank)
+    cgl_raise(L, "an array of shape %s takes %d indices, got %d",
+              cg_shape_text(&a->layout.shape).text, a->layout.shape.rank, count);
+  return part(L, a, count);
+}
+
+static cg_Value read_element(lua_State *L, cgl_State *S, const cg_Array *one) {
+  char bytes[8];
+  cgl_try(L, S, cg_read(one, bytes, &S->err));
+  return cg_decode(one->dtype, bytes);
+}
+
+static void fill_with(lua_State *L, cgl_State *S, const cg_Array *a, int index) {
+  char bytes[8];
+  cgl_encode(L, index, a->dtype, bytes, "the value");
+  cgl_try(L, S, cg_fill(a, bytes, &S->err));
+}
+
+/* Copies an array, a table or a value into the part of 'a' that 'layout' is. */
+static void assign(lua_State *L, cgl_State *S, const cg_Array *a,
+                   const cg_Layout *layout, int index) {
+  const cg_Array *from = cgl_test(L, S, index, CGL_ARRAY);
+  cg_Shape shape = cgl_nested_shape(L, index, &layout->shape);
+  void *data = shape.rank ? cgl_gather(L, index, &shape, a->dtype) : NULL;
+  cg_Array to = cg_view(a, layout); /* after all that may run a finalizer */
+  if (from)
+    cgl_try(L, S, cg_copy(&to, from, &S->err));
+  else if (data)
+    cgl_try(L, S, cg_write(&to, data, &shape, &S->err));
+  else
+    fill_with(L, S, &to, index);
+}
+
+static int get(lua_State *L) {
+  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
+  cgl_push_value(L, read_element(L, S, &one));
+  return 1;
+}
+
+static int set(lua_State *L) {
+  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  const cg_Array *a = cgl_array(L, S);
+  if (lua_gettop(L) < 2) cgl_raise(L, "set takes the indices, then a value");
+  cg_Array one = element(L, a, lua_gettop(L) - 2);
+  fill_with(L, S, &one, lua_gettop(L));
+  return 0;
+}
+
+static cg_Array row(lua_State *L, const cg_Array *a) {
+  count_rows(L, a);
+  return part(L, a, 1);
+}
+
+static int index_array(lua_State *L) {
+  if (lua_type(L, 2) == LUA_TSTRING) return cgl_index(L);
+  cgl_State *S = cgl_begin(L, 2);
+  const cg_Array *a = cgl_array(L, S);
+  cg_Array r = row(L, a);
+  if (r.layout.shape.rank > 0)
+    cgl_push_view(L, S, a, &r.layout);
+  else
+    cgl_push_value(L, read_element(L, S, &r));
+  return 1;
+}
+
+static int assign_row(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  const cg_Array *a = cgl_array(L, S);
+  if (lua_type(L, 2) == LUA_TSTRING)
+    cgl_raise(L, "cannot assign to a field of cudagrid.array");
+  cg_Array r = row(L, a);
+  assign(L, S, a, &r.layout, 3);
+  return 0;
+}
+
+static int fill(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  fill_with(L, S, cgl_array(L, S), 2);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int copy_from(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  const cg_Array *a = cgl_array(L, S);
+  lua_settop(L, 2);
+  assign(L, S, a, &a->layout, 2);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int copy_to(lua_State *L, cgl_State *S, cg_Device *device) {
+  const cg_Array *a = cgl_array(L, S);
+  cg_Array *copy = cgl_push_array(L, S, device, &a->layout.shape, a->dtype);
+  cgl_try(L, S, cg_copy(copy, a, &S->err));
+  return 1;
+}
+
+static int copy(lua_State *L) {
+  return copy_to(L, cgl_state(L), self(L)->storage->device);
+}
+
+static int to(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cgl_array(L, S);
+  return copy_to(L, S, cgl_device(L, S, 2));
+}
+
+static int totable(lua_State *L) {
+  cgl_push_nested(L, cgl_state(L), self(L));
+  return 1;
+}
+
+static int bytes(lua_State *L) {
+  cgl_push_bytes(L, cgl_state(L), self(L));
+  return 1;
+}
+
+static int release(lua_State *L, bool free_now) {
+  cgl_State *S = cgl_state(L);
+  cg_Array *a = cgl_self(L, S, CGL_ARRAY);
+  if (a->storage && !S->closed) {
+    if (free_now && a->owner) cg_storage_free(a->storage);
+    cg_storage_release(a->storage);
+  }
+  a->storage = NULL;
+  return 0;
+}
+
+static int free_array(lua_State *L) {
+  return release(L, true);
+}
+
+static int collect(lua_State *L) {
+  return release(L, false);
+}
+
+static int refuse_order(lua_State *L) {
+  cgl_raise(L, "arrays have no order; compare their elements, as cg.compare "
+               "does");
+}
+
+/* For printing, which must not need an element to fit a Lua number. */
+static int element_text(lua_State *L) {
+  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
+  lua_pushstring(L, cg_value_text(read_element(L, S, &one), one.dtype, 6).text);
+  return 1;
+}
+
+static int is_live(lua_State *L) {
+  lua_pushboolean(L, cg_is_live(cgl_self(L, cgl_begin(L, 1), CGL_ARRAY)));
+  return 1;
+}
+
+void cgl_open_array(lua_State *L) {
+  static const luaL_Reg metamethods[] = {
+      {"__index", index_array}, {"__newindex", assign_row},
+      {"__len", length},        {"__lt", refuse_order},
+      {"__le", refuse_order},   {"__gc", collect},
+      {"__close", free_array},  {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"get", get},         {"set", set},     {"fill", fill},
+      {"copy", copy},       {"to", to},       {"copy_from", copy_from},
+      {"totable", totable}, {"bytes", bytes}, {"free", free_array},
+      {NULL, NULL}};
+  static const luaL_Reg fields[] = {
+      {"shape", get_shape}, {"strides", get_strides}, {"dtype", get_dtype},
+      {"size", get_size},   {"rank", get_rank},       {"device", get_device},
+      {NULL, NULL}};
+  static const luaL_Reg private[] = {
+      {"element_text", element_text}, {"is_live", is_live}, {NULL, NULL}};
+  cgl_define(L, CGL_ARRAY, &(cgl_Class){"array", metamethods, methods, fields});
+  cgl_export(L, CGL_PRIVATE, private);
+}

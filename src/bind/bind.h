@@ -1,0 +1,141 @@
+/* What the files of the Lua binding share.
+ *
+ * Any Lua allocation may raise, and may run finalizers. So a userdata exists,
+ * zeroed and with its metatable, before the resource that it will own. Every
+ * function has the cgl_State as its first upvalue. */
+#ifndef CG_BIND_H
+#define CG_BIND_H
+
+#include "bind/compat.h"
+#include "core/array.h"
+#include "core/session.h"
+
+typedef enum {
+  CGL_ARRAY,
+  CGL_DEVICE,
+  CGL_STREAM,
+  CGL_EVENT,
+  CGL_MODULE,
+  CGL_KERNEL,
+  CGL_LAUNCHER,
+  CGL_ARGUMENT,
+  CGL_NTYPES
+} cgl_Type;
+
+typedef struct {
+  cg_Session session;
+  bool closed; /* other finalizers may still run after the state's own */
+  const void *metatable[CGL_NTYPES];
+  int metatable_ref[CGL_NTYPES];
+  int private_ref; /* the table that the Lua half knows as cudagrid.core */
+  cg_Error err;
+} cgl_State;
+
+/* object.c */
+
+typedef struct {
+  const char *name;
+  const luaL_Reg *metamethods, *methods, *fields;
+} cgl_Class;
+
+/* The state, for a function that takes up to 'max' arguments. */
+cgl_State *cgl_begin(lua_State *L, int max);
+
+/* The state, even if closed. */
+static inline cgl_State *cgl_state(lua_State *L) {
+  return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+/* Blames the nearest line of the user's code. */
+CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
+
+/* Raises the state's error unless 'ok'. */
+#define cgl_try(L, S, ok) ((ok) ? (void)0 : cgl_raise(L, "%s", (S)->err.text))
+
+void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size);
+void *cgl_test(lua_State *L, cgl_State *S, int index, cgl_Type type);
+void *cgl_self(lua_State *L, cgl_State *S, cgl_Type type);
+void cgl_push_private(lua_State *L, cgl_State *S, const char *key);
+
+/* Looks argument 2 up among the methods and fields of argument 1. */
+int cgl_index(lua_State *L);
+
+/* These run within luaopen_cudagrid, whose stack holds the following. */
+enum { CGL_STATE = 1, CGL_PUBLIC, CGL_PRIVATE };
+void cgl_export(lua_State *L, int table, const luaL_Reg *functions);
+void cgl_define(lua_State *L, cgl_Type type, const cgl_Class *class);
+
+/* convert.c; 'what' names a value in an error */
+
+cg_Text cgl_describe(lua_State *L, int index);
+bool cgl_to_value(lua_State *L, int index, cg_Value *value);
+void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
+                const char *what);
+int64_t cgl_integer(lua_State *L, int index, const char *what, int64_t min,
+                    int64_t max);
+const char *cgl_name(lua_State *L, int index, const char *what);
+cg_Dtype cgl_dtype(lua_State *L, int index, cg_Dtype fallback);
+cg_Shape cgl_shape(lua_State *L, int index);
+
+/* A number, or a list of at most 'room'. Returns the count. */
+int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
+                 int64_t *out, int room);
+
+/* Checks for nil or a table with only such keys, as in "block axes". */
+bool cgl_options(lua_State *L, int index, const char *keys);
+
+/* Pushes an option's value, unless it is nil. */
+bool cgl_option(lua_State *L, int index, const char *key);
+
+void cgl_push_integer(lua_State *L, int64_t n);
+void cgl_push_value(lua_State *L, cg_Value value);
+void cgl_push_list(lua_State *L, const int64_t *list, int count);
+void cgl_push_shape(lua_State *L, cgl_State *S, const cg_Shape *shape);
+void cgl_set_integer(lua_State *L, const char *key, int64_t n);
+void cgl_set_string(lua_State *L, const char *key, const char *text);
+void cgl_set_boolean(lua_State *L, const char *key, bool value);
+
+/* data.c; CG_UNTYPED elements are cg_Values */
+
+/* Pushes a userdata, for the collector to free. */
+void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype);
+
+/* 'like', if any, supplies the axes that an empty table cannot show. */
+cg_Shape cgl_nested_shape(lua_State *L, int index, const cg_Shape *like);
+
+/* From nested tables, a single value or a function of the indices. */
+void *cgl_gather(lua_State *L, int index, const cg_Shape *shape,
+                 cg_Dtype dtype);
+
+void cgl_push_nested(lua_State *L, cgl_State *S, const cg_Array *a);
+void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a);
+
+/* device.c */
+
+cg_Stream *cgl_stream(lua_State *L, cgl_State *S);
+cg_Device *cgl_device(lua_State *L, cgl_State *S, int index);
+void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
+
+/* array.c, view.c and construct.c */
+
+cg_Array *cgl_array(lua_State *L, cgl_State *S);
+void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
+                   const cg_Layout *layout);
+cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
+                         const cg_Shape *shape, cg_Dtype dtype);
+
+/* Each file's opener. */
+void cgl_open_array(lua_State *L);
+void cgl_open_view(lua_State *L);
+void cgl_open_construct(lua_State *L);
+void cgl_open_device(lua_State *L);
+void cgl_open_event(lua_State *L);
+void cgl_open_module(lua_State *L);
+void cgl_open_kernel(lua_State *L);
+void cgl_open_argument(lua_State *L);
+void cgl_open_compare(lua_State *L);
+
+/* Adds methods to a class that is already defined. */
+void cgl_extend(lua_State *L, const char *name, const luaL_Reg *methods);
+
+#endif

@@ -1,0 +1,217 @@
+/* Small values between Lua and C, by the same rules on every Lua version. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "bind/argument.h"
+
+static cg_Text describe_userdata(lua_State *L, int index) {
+  cgl_State *S = cgl_state(L);
+  const cg_Array *a = cgl_test(L, S, index, CGL_ARRAY);
+  const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
+  if (argument) return cgl_argument_text(argument);
+  if (a && (S->closed || !cg_is_live(a))) return cg_text("a freed array");
+  if (a)
+    return cg_text("an array of %s, shape %s", cg_dtypes[a->dtype].name,
+                   cg_shape_text(&a->layout.shape).text);
+  if (!luaL_getmetafield(L, index, "__name")) return cg_text("a userdata");
+  cg_Text text =
+      cg_text("a %s", lua_isstring(L, -1) ? lua_tostring(L, -1) : "userdata");
+  lua_pop(L, 1);
+  return text;
+}
+
+cg_Text cgl_describe(lua_State *L, int index) {
+  cg_Value value;
+  size_t length;
+  if (cgl_to_value(L, index, &value)) return cg_value_text(value, CG_F64, 17);
+  if (lua_isnoneornil(L, index)) return cg_text("nil");
+  if (lua_isuserdata(L, index)) return describe_userdata(L, index);
+  if (!lua_isstring(L, index)) return cg_text("a %s", luaL_typename(L, index));
+  const char *text = lua_tolstring(L, index, &length);
+  bool quotable = length <= 60;
+  for (size_t i = 0; quotable && i < length; i++)
+    quotable = text[i] >= ' ' && text[i] <= '~';
+  return quotable ? cg_text("'%s'", text)
+                  : cg_text("a string of %zu bytes", length);
+}
+
+bool cgl_to_value(lua_State *L, int index, cg_Value *value) {
+  int type = lua_type(L, index);
+  if (type == LUA_TBOOLEAN)
+    *value = (cg_Value){CG_LOGICAL, .i = lua_toboolean(L, index)};
+  else if (type != LUA_TNUMBER)
+    return false;
+  else if (lua_isinteger(L, index))
+    *value = (cg_Value){CG_SIGNED, .i = lua_tointeger(L, index)};
+  else
+    *value = (cg_Value){CG_FLOAT, .f = lua_tonumber(L, index)};
+  return true;
+}
+
+void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
+                const char *what) {
+  cg_Value value;
+  if (!cgl_to_value(L, index, &value) || !cg_encode(dtype, value, out))
+    cgl_raise(L, "%s must be %s, got %s", what, cg_dtype_text(dtype).text,
+              cgl_describe(L, index).text);
+}
+
+int64_t cgl_integer(lua_State *L, int index, const char *what, int64_t min,
+                    int64_t max) {
+  cg_Value value;
+  int64_t n = 0;
+  bool whole = cgl_to_value(L, index, &value) && cg_encode(CG_I64, value, &n);
+  if (whole && n >= min && n <= max) return n;
+  if (min > max)
+    cgl_raise(L, "%s is %s, but there are no elements to choose from", what,
+              cgl_describe(L, index).text);
+  cgl_raise(L, "%s must be a whole number from %s to %s, got %s", what,
+            min == -CG_MAX_SIZE ? "-2^53" : cg_text("%" PRId64, min).text,
+            max == CG_MAX_SIZE ? "2^53" : cg_text("%" PRId64, max).text,
+            cgl_describe(L, index).text);
+}
+
+const char *cgl_name(lua_State *L, int index, const char *what) {
+  size_t length;
+  if (lua_type(L, index) != LUA_TSTRING)
+    cgl_raise(L, "%s must be a string, got %s", what,
+              cgl_describe(L, index).text);
+  const char *text = lua_tolstring(L, index, &length);
+  if (strlen(text) != length) cgl_raise(L, "%s holds a zero byte", what);
+  return text;
+}
+
+static bool is_listed(lua_State *L, int index, const char *list) {
+  size_t length;
+  if (lua_type(L, index) != LUA_TSTRING) return false;
+  const char *key = lua_tolstring(L, index, &length);
+  for (size_t n; *list; list += n + (list[n] == ' '))
+    if ((n = strcspn(list, " ")) == length && memcmp(list, key, n) == 0)
+      return true;
+  return false;
+}
+
+bool cgl_options(lua_State *L, int index, const char *keys) {
+  if (lua_isnoneornil(L, index)) return false;
+  if (!lua_istable(L, index))
+    cgl_raise(L, "options must be a table with any of the keys %s; got %s", keys,
+              cgl_describe(L, index).text);
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+    if (!is_listed(L, -2, keys))
+      cgl_raise(L, "unknown option %s; the options are: %s",
+                cgl_describe(L, lua_gettop(L) - 1).text, *keys ? keys : "none");
+  return true;
+}
+
+bool cgl_option(lua_State *L, int index, const char *key) {
+  lua_getfield(L, index, key);
+  if (!lua_isnil(L, -1)) return true;
+  lua_pop(L, 1);
+  return false;
+}
+
+cg_Dtype cgl_dtype(lua_State *L, int index, cg_Dtype fallback) {
+  size_t length = 0;
+  if (lua_isnoneornil(L, index)) return fallback;
+  if (!lua_istable(L, index))
+    lua_pushvalue(L, index);
+  else if (!cgl_options(L, index, "dtype") || !cgl_option(L, index, "dtype"))
+    return fallback;
+  bool is_number = lua_type(L, -1) == LUA_TNUMBER;
+  const char *name = is_number ? NULL : lua_tolstring(L, -1, &length);
+  cg_Dtype dtype = name ? cg_dtype_named(name, length) : CG_UNTYPED;
+  if (dtype == CG_UNTYPED)
+    cgl_raise(L, "a dtype must be one of " CG_DTYPE_NAMES ", got %s%s",
+              cgl_describe(L, -1).text,
+              is_number ? "; a shape is one list, as in {2, 3}" : "");
+  lua_pop(L, 1);
+  return dtype;
+}
+
+int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
+                 int64_t *out, int room) {
+  if (lua_type(L, index) == LUA_TNUMBER) {
+    out[0] = cgl_integer(L, index, what, min, CG_MAX_SIZE);
+    return 1;
+  }
+  if (!lua_istable(L, index))
+    cgl_raise(L, "%s must be a number or a list of numbers, got %s", what,
+              cgl_describe(L, index).text);
+  int count = 0, last = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1), count++) {
+    lua_Number key = lua_type(L, -2) == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
+    if (!(key >= 1 && key <= room && key == (int)key))
+      cgl_raise(L, "%s must be a list of at most %d numbers, but has the key %s",
+                what, room, cgl_describe(L, lua_gettop(L) - 1).text);
+    if (key > last) last = (int)key;
+    cg_Value value;
+    int64_t *n = &out[(int)key - 1];
+    if (!cgl_to_value(L, -1, &value) || !cg_encode(CG_I64, value, n) ||
+        *n < min || *n > CG_MAX_SIZE) /* only a failure pays for the words */
+      cgl_integer(L, -1, cg_text("item %d of %s", (int)key, what).text, min,
+                  CG_MAX_SIZE);
+  }
+  if (count != last) cgl_raise(L, "%s has a nil among its numbers", what);
+  return count;
+}
+
+cg_Shape cgl_shape(lua_State *L, int index) {
+  cgl_State *S = cgl_state(L);
+  cg_Shape shape = {0};
+  shape.rank =
+      cgl_integers(L, index, "the shape", 0, shape.extent, CG_MAX_RANK);
+  cgl_try(L, S, cg_shape_check(&shape, &S->err));
+  return shape;
+}
+
+void cgl_push_integer(lua_State *L, int64_t n) {
+  if (CGL_HAS_INTEGERS)
+    lua_pushinteger(L, (lua_Integer)n);
+  else
+    lua_pushnumber(L, (lua_Number)n);
+}
+
+void cgl_push_value(lua_State *L, cg_Value v) {
+  if (v.kind == CG_LOGICAL) {
+    lua_pushboolean(L, v.i != 0);
+  } else if (v.kind == CG_FLOAT) {
+    lua_pushnumber(L, v.f);
+  } else if (CGL_HAS_INTEGERS && (v.kind == CG_SIGNED || v.i >= 0)) {
+    cgl_push_integer(L, v.i);
+  } else {
+    long double exact = v.kind == CG_SIGNED ? (long double)v.i : v.u;
+    if ((lua_Number)exact != exact)
+      cgl_raise(L, "no number of this Lua is exactly %s; read it with bytes()",
+                cg_value_text(v, CG_F64, 0).text);
+    lua_pushnumber(L, (lua_Number)exact);
+  }
+}
+
+void cgl_push_list(lua_State *L, const int64_t *list, int count) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    cgl_push_integer(L, list[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+void cgl_push_shape(lua_State *L, cgl_State *S, const cg_Shape *shape) {
+  cgl_push_list(L, shape->extent, shape->rank);
+  cgl_push_private(L, S, "shape");
+  lua_setmetatable(L, -2);
+}
+
+void cgl_set_integer(lua_State *L, const char *key, int64_t n) {
+  cgl_push_integer(L, n);
+  lua_setfield(L, -2, key);
+}
+
+void cgl_set_string(lua_State *L, const char *key, const char *text) {
+  lua_pushstring(L, text);
+  lua_setfield(L, -2, key);
+}
+
+void cgl_set_boolean(lua_State *L, const char *key, bool value) {
+  lua_pushboolean(L, value);
+  lua_setfield(L, -2, key);
+}

@@ -1,0 +1,230 @@
+/* Devices and streams. Their userdata point into the session, and are made once
+ * each, so that '==' works. */
+#include "bind/bind.h"
+#include "core/module.h"
+#include "driver/libcuda.h"
+
+static void push_handle(lua_State *L, cgl_State *S, cgl_Type type,
+                        void *object) {
+  cgl_push_private(L, S, "handles");
+  lua_pushlightuserdata(L, object);
+  lua_rawget(L, -2);
+  if (lua_isnil(L, -1)) {
+    lua_pop(L, 1);
+    *(void **)cgl_new(L, S, type, sizeof object) = object;
+    lua_pushlightuserdata(L, object);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -4);
+  }
+  lua_remove(L, -2);
+}
+
+void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device) {
+  push_handle(L, S, CGL_DEVICE, device);
+}
+
+cg_Stream *cgl_stream(lua_State *L, cgl_State *S) {
+  cg_Stream *stream = cg_current(&S->session, &S->err);
+  cgl_try(L, S, stream);
+  return stream;
+}
+
+cg_Device *cgl_device(lua_State *L, cgl_State *S, int index) {
+  cg_Device **handle = cgl_test(L, S, index, CGL_DEVICE);
+  if (handle) return *handle;
+  if (lua_type(L, index) != LUA_TSTRING)
+    cgl_raise(L, "a device or its name is wanted, got %s",
+              cgl_describe(L, index).text);
+  cg_Device *device =
+      cg_find_device(&S->session, cgl_name(L, index, "the name"), &S->err);
+  cgl_try(L, S, device);
+  return device;
+}
+
+static cg_Device *self(lua_State *L) {
+  return *(cg_Device **)cgl_self(L, cgl_begin(L, 1), CGL_DEVICE);
+}
+
+static int get_name(lua_State *L) {
+  lua_pushstring(L, self(L)->card->name);
+  return 1;
+}
+
+static int get_kind(lua_State *L) {
+  lua_pushstring(L, self(L)->card->kind);
+  return 1;
+}
+
+static int get_id(lua_State *L) {
+  lua_pushstring(L, self(L)->card->id);
+  return 1;
+}
+
+static void set_list(lua_State *L, const char *key, const int *list, int count) {
+  int64_t wide[3] = {0};
+  for (int i = 0; i < count; i++) wide[i] = list[i];
+  cgl_push_list(L, wide, count);
+  lua_setfield(L, -2, key);
+}
+
+static int get_limits(lua_State *L) {
+  const cg_Limits *limits = &self(L)->card->limits;
+  lua_newtable(L);
+  set_list(L, "block", limits->block, 3);
+  set_list(L, "grid", limits->grid, 3);
+  set_list(L, "capability", limits->capability, 2);
+  cgl_set_integer(L, "threads", limits->threads);
+  cgl_set_integer(L, "shared", limits->shared_opt_in);
+  cgl_set_integer(L, "warp", limits->warp);
+  cgl_set_integer(L, "multiprocessors", limits->multiprocessors);
+  cgl_set_integer(L, "memory", (int64_t)limits->memory);
+  cgl_set_boolean(L, "watchdog", limits->watchdog);
+  return 1;
+}
+
+static int memory(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Usage usage;
+  cgl_try(L, S, cg_usage(self(L), &usage, &S->err));
+  lua_newtable(L);
+  cgl_set_integer(L, "used", (int64_t)usage.used);
+  cgl_set_integer(L, "cached", (int64_t)usage.cached);
+  cgl_set_integer(L, "free", (int64_t)usage.free);
+  cgl_set_integer(L, "total", (int64_t)usage.total);
+  return 1;
+}
+
+static int trim(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Device *device = self(L);
+  lua_gc(L, LUA_GCCOLLECT, 0);
+  cg_modules_sweep(&S->session);
+  cgl_try(L, S, cg_trim(device, &S->err));
+  return 0;
+}
+
+static int device_text(lua_State *L) {
+  const cg_Card *card = self(L)->card;
+  lua_pushfstring(L, "%s (%s, sm_%d%d, %s)", card->id, card->name,
+                  card->limits.capability[0], card->limits.capability[1],
+                  cg_bytes_text(card->limits.memory).text);
+  return 1;
+}
+
+static cg_Stream *self_stream(lua_State *L) {
+  return *(cg_Stream **)cgl_self(L, cgl_begin(L, 1), CGL_STREAM);
+}
+
+static int get_device(lua_State *L) {
+  cgl_push_device(L, cgl_state(L), self_stream(L)->device);
+  return 1;
+}
+
+static int sync_stream(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cgl_try(L, S, cg_sync(self_stream(L), &S->err));
+  return 0;
+}
+
+static int stream_text(lua_State *L) {
+  lua_pushfstring(L, "stream on %s", self_stream(L)->device->card->id);
+  return 1;
+}
+
+static int devices(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 0);
+  cgl_try(L, S, cg_session_devices(&S->session, &S->err));
+  lua_newtable(L);
+  for (int i = 0; i < S->session.ndevices; i++) {
+    cgl_push_device(L, S, &S->session.devices[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+static int find_device(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  const char *name =
+      lua_isnoneornil(L, 1) ? NULL : cgl_name(L, 1, "a device's name");
+  cg_Device *device = name ? cg_find_device(&S->session, name, &S->err)
+                           : cgl_stream(L, S)->device;
+  if (device) {
+    cgl_push_device(L, S, device);
+    return 1;
+  }
+  cgl_try(L, S, cg_is_device_name(name));
+  lua_pushnil(L);
+  lua_pushstring(L, S->err.text);
+  return 2;
+}
+
+static int use(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  cg_Stream **handle = cgl_test(L, S, 1, CGL_STREAM);
+  cg_Stream *stream = handle ? *handle : &cgl_device(L, S, 1)->stream;
+  cg_Stream *previous = cg_current(&S->session, &S->err);
+  push_handle(L, S, CGL_STREAM, previous ? previous : stream);
+  S->session.current = stream;
+  return 1;
+}
+
+static int sync_current(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 0);
+  cgl_try(L, S, cg_sync(cgl_stream(L, S), &S->err));
+  return 0;
+}
+
+static int checking(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  bool previous = S->session.checking;
+  if (lua_isboolean(L, 1))
+    S->session.checking = lua_toboolean(L, 1);
+  else if (!lua_isnoneornil(L, 1))
+    cgl_raise(L, "cg.checking takes true or false, got %s",
+              cgl_describe(L, 1).text);
+  lua_pushboolean(L, previous);
+  return 1;
+}
+
+static int driver(lua_State *L) {
+  const cg_Libcuda *cuda = cg_libcuda();
+  int version = cuda->driver.version;
+  lua_newtable(L);
+  if (cuda->path[0]) cgl_set_string(L, "path", cuda->path);
+  if (version)
+    cgl_set_string(L, "cuda",
+                   cg_text("%d.%d", version / 1000, version % 1000 / 10).text);
+  if (cg_cards()->count == 0)
+    cgl_set_string(L, "problem", cg_cards()->problem.text);
+  return 1;
+}
+
+void cgl_open_device(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__tostring", device_text},
+                                         {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"memory", memory}, {"trim", trim}, {NULL, NULL}};
+  static const luaL_Reg fields[] = {{"name", get_name},
+                                    {"kind", get_kind},
+                                    {"id", get_id},
+                                    {"limits", get_limits},
+                                    {NULL, NULL}};
+  static const luaL_Reg stream_metamethods[] = {{"__tostring", stream_text},
+                                                {NULL, NULL}};
+  static const luaL_Reg stream_methods[] = {{"sync", sync_stream},
+                                            {NULL, NULL}};
+  static const luaL_Reg stream_fields[] = {{"device", get_device},
+                                           {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"devices", devices},   {"device", find_device}, {"use", use},
+      {"sync", sync_current}, {"checking", checking},  {NULL, NULL}};
+  cgl_define(L, CGL_DEVICE,
+             &(cgl_Class){"device", metamethods, methods, fields});
+  cgl_define(L, CGL_STREAM,
+             &(cgl_Class){"stream", stream_metamethods, stream_methods,
+                          stream_fields});
+  cgl_export(L, CGL_PUBLIC, functions);
+  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"driver", driver}, {NULL, NULL}});
+  lua_newtable(L);
+  lua_setfield(L, CGL_PRIVATE, "handles");
+}

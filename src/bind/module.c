@@ -1,0 +1,116 @@
+/* The module object. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "bind/kernel.h"
+#include "core/image.h"
+
+static cg_Module **push_module(lua_State *L, cgl_State *S) {
+  /* Other extra arguments pass, such as the count that gsub returns. */
+  if (lua_istable(L, 2)) cgl_options(L, 2, "");
+  if (cg_modules_want_collection(&S->session)) {
+    S->session.module_load = 0;
+    lua_gc(L, LUA_GCCOLLECT, 0);
+  }
+  return cgl_new(L, S, CGL_MODULE, sizeof(cg_Module *));
+}
+
+static int load_file(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  const char *path = cgl_name(L, 1, "the path");
+  if (strchr(path, '\n'))
+    cgl_raise(L, "cg.load takes a path; for text, use cg.load_string");
+  cg_Module **module = push_module(L, S);
+  size_t size;
+  char *data = cg_read_file(path, &size, &S->err);
+  if (data) *module = cg_module_load(&S->session, path, data, size, &S->err);
+  free(data);
+  cgl_try(L, S, *module);
+  return 1;
+}
+
+static int load_string(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  size_t size;
+  if (lua_type(L, 1) != LUA_TSTRING)
+    cgl_raise(L, "cg.load_string takes a string, got %s",
+              cgl_describe(L, 1).text);
+  const char *data = lua_tolstring(L, 1, &size);
+  cg_Module **module = push_module(L, S);
+  *module = cg_module_load(&S->session, "[string]", data, size, &S->err);
+  cgl_try(L, S, *module);
+  return 1;
+}
+
+static cg_Module *self(lua_State *L, cgl_State *S) {
+  cg_Module **module = cgl_self(L, S, CGL_MODULE);
+  if (!*module) cgl_raise(L, "the module was collected");
+  return *module;
+}
+
+static int kernels(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  if (!self(L, S)->listed)
+    cgl_raise(L, "listing a cubin or fatbin needs driver R550 or later");
+  lua_newtable(L);
+  for (int i = 0; i < self(L, S)->nentries; i++) {
+    lua_pushstring(L, self(L, S)->entries[i].symbol);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+static int kernel(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  self(L, S);
+  const char *name = cgl_name(L, 2, "a kernel's name");
+  const char *signature =
+      lua_isnoneornil(L, 3) ? NULL : cgl_name(L, 3, "a signature");
+  cg_Kernel **k = cgl_push_kernel(L, S);
+  *k = cg_kernel_open(self(L, S), cgl_stream(L, S)->device, name, signature,
+                      &S->err);
+  cgl_try(L, S, *k);
+  return 1;
+}
+
+static int global(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  self(L, S);
+  const char *name = cgl_name(L, 2, "a global's name");
+  cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
+  cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
+  cg_Device *device = cgl_stream(L, S)->device;
+  cgl_try(L, S, cg_module_global(self(L, S), device, name, dtype, a, &S->err));
+  return 1;
+}
+
+static int text(lua_State *L) {
+  const cg_Module *m = self(L, cgl_begin(L, 1));
+  if (m->listed)
+    lua_pushfstring(L, "module %s (%d kernel%s)", m->name, m->nentries,
+                    m->nentries == 1 ? "" : "s");
+  else
+    lua_pushfstring(L, "module %s", m->name);
+  return 1;
+}
+
+static int collect(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Module **module = cgl_self(L, S, CGL_MODULE);
+  if (*module && !S->closed) (*module)->refs--;
+  *module = NULL;
+  return 0;
+}
+
+void cgl_open_module(lua_State *L) {
+  static const luaL_Reg metamethods[] = {
+      {"__tostring", text}, {"__gc", collect}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"kernels", kernels},
+                                     {"kernel", kernel},
+                                     {"global", global},
+                                     {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"load", load_file}, {"load_string", load_string}, {NULL, NULL}};
+  cgl_define(L, CGL_MODULE, &(cgl_Class){"module", metamethods, methods, NULL});
+  cgl_export(L, CGL_PUBLIC, functions);
+}

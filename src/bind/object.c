@@ -1,0 +1,143 @@
+/* Classes of userdata, and errors. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bind/bind.h"
+
+#define OWN_CHUNKS "=cudagrid."
+
+static void push_position(lua_State *L) {
+  lua_Debug frame;
+  int level = 1;
+  while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) &&
+         (frame.currentline < 0 ||
+          strncmp(frame.source, OWN_CHUNKS, strlen(OWN_CHUNKS)) == 0))
+    level++;
+  luaL_where(L, level);
+}
+
+void cgl_raise(lua_State *L, const char *format, ...) {
+  cg_Error message;
+  va_list args;
+  va_start(args, format);
+  vsnprintf(message.text, sizeof message.text, format, args);
+  va_end(args);
+  push_position(L);
+  lua_pushstring(L, message.text);
+  lua_concat(L, 2);
+  lua_error(L);
+  abort(); /* not reached */
+}
+
+cgl_State *cgl_begin(lua_State *L, int max) {
+  cgl_State *S = cgl_state(L);
+  if (S->closed) cgl_raise(L, "cudagrid is closed");
+  for (int i = max; i < lua_gettop(L); i++)
+    if (!lua_isnil(L, i + 1))
+      cgl_raise(L, "too many arguments: %s is not expected",
+                cgl_describe(L, i + 1).text);
+  return S;
+}
+
+void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size) {
+  void *object = memset(lua_newuserdata(L, size), 0, size);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, S->metatable_ref[type]);
+  lua_setmetatable(L, -2);
+  return object;
+}
+
+/* Compares addresses, where luaL_testudata would look a name up each time. */
+void *cgl_test(lua_State *L, cgl_State *S, int index, cgl_Type type) {
+  void *object = lua_touserdata(L, index);
+  if (!object || !lua_getmetatable(L, index)) return NULL;
+  bool same = lua_topointer(L, -1) == S->metatable[type];
+  lua_pop(L, 1);
+  return same ? object : NULL;
+}
+
+void *cgl_self(lua_State *L, cgl_State *S, cgl_Type type) {
+  void *object = cgl_test(L, S, 1, type);
+  if (object) return object;
+  cg_Text given = cgl_describe(L, 1);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, S->metatable_ref[type]);
+  lua_getfield(L, -1, "__name");
+  cgl_raise(L, "a method of %s was called on %s; write ':' before it, not '.'",
+            lua_tostring(L, -1), given.text);
+}
+
+void cgl_push_private(lua_State *L, cgl_State *S, const char *key) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, S->private_ref);
+  lua_getfield(L, -1, key);
+  lua_remove(L, -2);
+}
+
+static const char *class_name(lua_State *L) {
+  return luaL_getmetafield(L, 1, "__name") ? lua_tostring(L, -1) : "object";
+}
+
+/* Upvalue 2 maps a name to a method, or to the luaL_Reg of a field's getter. */
+int cgl_index(lua_State *L) {
+  lua_pushvalue(L, 2);
+  lua_rawget(L, lua_upvalueindex(2));
+  int type = lua_type(L, -1);
+  if (type == LUA_TFUNCTION) return 1;
+  if (type == LUA_TNIL)
+    cgl_raise(L, "%s has no field or method %s", class_name(L),
+              cgl_describe(L, 2).text);
+  const luaL_Reg *field = lua_touserdata(L, -1);
+  lua_settop(L, 1);
+  return field->func(L);
+}
+
+static int refuse_assignment(lua_State *L) {
+  cgl_raise(L, "cannot assign to a field of %s", class_name(L));
+}
+
+void cgl_export(lua_State *L, int table, const luaL_Reg *functions) {
+  for (; functions && functions->name; functions++) {
+    lua_pushvalue(L, CGL_STATE);
+    lua_pushcclosure(L, functions->func, 1);
+    lua_setfield(L, table, functions->name);
+  }
+}
+
+void cgl_extend(lua_State *L, const char *name, const luaL_Reg *methods) {
+  lua_getfield(L, CGL_PRIVATE, name);
+  lua_getfield(L, -1, "members");
+  cgl_export(L, lua_gettop(L), methods);
+  lua_pop(L, 2);
+}
+
+/* The Lua half finds the metatable as core[name], and its methods in there. */
+void cgl_define(lua_State *L, cgl_Type type, const cgl_Class *class) {
+  cgl_State *S = lua_touserdata(L, CGL_STATE);
+  lua_newtable(L);
+  int metatable = lua_gettop(L), members = metatable + 1;
+  lua_pushfstring(L, "cudagrid.%s", class->name);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, metatable, "__name");
+  lua_setfield(L, metatable, "__metatable");
+  lua_newtable(L);
+  cgl_export(L, members, class->methods);
+  for (const luaL_Reg *f = class->fields; f && f->name; f++) {
+    lua_pushlightuserdata(L, (void *)f);
+    lua_setfield(L, members, f->name);
+  }
+  const luaL_Reg defaults[] = {
+      {"__index", cgl_index}, {"__newindex", refuse_assignment}, {NULL, NULL}};
+  const luaL_Reg *lists[] = {defaults, class->metamethods};
+  for (int i = 0; i < 2; i++)
+    for (const luaL_Reg *m = lists[i]; m->name; m++) {
+      lua_pushvalue(L, CGL_STATE);
+      lua_pushvalue(L, members);
+      lua_pushcclosure(L, m->func, 2);
+      lua_setfield(L, metatable, m->name);
+    }
+  lua_setfield(L, metatable, "members");
+  lua_pushvalue(L, metatable);
+  lua_setfield(L, CGL_PRIVATE, class->name);
+  S->metatable[type] = lua_topointer(L, metatable);
+  S->metatable_ref[type] = luaL_ref(L, LUA_REGISTRYINDEX);
+}

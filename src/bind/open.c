@@ -1,0 +1,124 @@
+/* Opening and closing the library in one Lua state. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bind/bind.h"
+#include "bind/sources.h"
+#include "cudagrid.h"
+
+#define REGISTRY_KEY "cudagrid"
+
+/* The registry holds the state, so only lua_close gets here. */
+static int close_state(lua_State *L) {
+  cgl_State *S = lua_touserdata(L, 1);
+  if (!S->closed && !cg_session_close(&S->session, &S->err))
+    fprintf(stderr, "cudagrid: %s\n", S->err.text);
+  S->closed = true;
+  return 0;
+}
+
+static void push_state(lua_State *L) {
+  const char *check = getenv("CUDAGRID_CHECK");
+  cgl_State *S = memset(lua_newuserdata(L, sizeof *S), 0, sizeof *S);
+  S->session.checking = check && *check && strcmp(check, "0") != 0;
+  lua_newtable(L);
+  lua_pushcfunction(L, close_state);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+}
+
+/* The Lua half's own 'require', which keeps its modules out of package.loaded.
+ * Upvalue 2 holds those that are loaded. */
+static int import(lua_State *L) {
+  const char *name = luaL_checkstring(L, 1);
+  lua_getfield(L, lua_upvalueindex(2), name);
+  if (!lua_isnil(L, -1)) return 1;
+  const cgl_Source *s = cgl_sources;
+  while (s->name && strcmp(s->name, name) != 0) s++;
+  if (!s->name) cgl_raise(L, "there is no module '%s'", name);
+  if (luaL_loadbuffer(L, (const char *)s->text, s->size,
+                      lua_pushfstring(L, "=%s", name)))
+    return lua_error(L);
+  lua_getfield(L, lua_upvalueindex(2), "require");
+  lua_call(L, 1, 1);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, lua_upvalueindex(2), name);
+  return 1;
+}
+
+static void run_lua_half(lua_State *L) {
+  lua_newtable(L);
+  lua_pushvalue(L, CGL_PRIVATE);
+  lua_setfield(L, -2, "cudagrid.core");
+  lua_pushvalue(L, CGL_STATE);
+  lua_pushvalue(L, -2);
+  lua_pushcclosure(L, import, 2);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -3, "require");
+  lua_pushstring(L, "cudagrid.init");
+  lua_call(L, 1, 0);
+}
+
+/* The binding's checks and errors, lent to the Lua half. */
+
+static int raise_error(lua_State *L) {
+  cgl_raise(L, "%s", luaL_checkstring(L, 1));
+}
+
+static int describe(lua_State *L) {
+  lua_pushstring(L, cgl_describe(L, 1).text);
+  return 1;
+}
+
+static int options(lua_State *L) {
+  cgl_options(L, 1, luaL_checkstring(L, 2));
+  return 0;
+}
+
+static int integer(lua_State *L) {
+  cgl_push_integer(L, cgl_integer(L, 1, luaL_checkstring(L, 2),
+                                  (int64_t)luaL_checknumber(L, 3),
+                                  (int64_t)luaL_checknumber(L, 4)));
+  return 1;
+}
+
+static int nothing_more(lua_State *L) {
+  cgl_begin(L, 0);
+  return 0;
+}
+
+__attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
+  static const luaL_Reg helpers[] = {
+      {"raise", raise_error}, {"describe", describe},
+      {"options", options},   {"nothing_more", nothing_more},
+      {"integer", integer},   {NULL, NULL}};
+  lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+  if (lua_istable(L, -1)) return 1;
+  lua_settop(L, 0);
+  push_state(L);
+  lua_newtable(L);
+  lua_newtable(L);
+  cgl_State *S = lua_touserdata(L, CGL_STATE);
+  lua_pushvalue(L, CGL_PRIVATE);
+  S->private_ref = luaL_ref(L, LUA_REGISTRYINDEX);
+  lua_pushvalue(L, CGL_PUBLIC);
+  lua_setfield(L, CGL_PRIVATE, "public");
+  lua_pushstring(L, CUDAGRID_VERSION);
+  lua_setfield(L, CGL_PRIVATE, "version");
+  cgl_export(L, CGL_PRIVATE, helpers);
+  cgl_open_device(L);
+  cgl_open_event(L);
+  cgl_open_array(L);
+  cgl_open_view(L);
+  cgl_open_construct(L);
+  cgl_open_module(L);
+  cgl_open_kernel(L);
+  cgl_open_argument(L);
+  cgl_open_compare(L);
+  run_lua_half(L);
+  lua_settop(L, CGL_PUBLIC);
+  lua_pushvalue(L, CGL_PUBLIC);
+  lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+  return 1;
+}

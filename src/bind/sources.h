@@ -1,0 +1,15 @@
+/* The Lua half, which embed.lua turns into C when the library is built. */
+#ifndef CG_SOURCES_H
+#define CG_SOURCES_H
+
+#include <stddef.h>
+
+typedef struct {
+  const char *name; /* NULL ends the list */
+  const unsigned char *text;
+  size_t size;
+} cgl_Source;
+
+extern const cgl_Source cgl_sources[];
+
+#endif
