@@ -25,8 +25,8 @@ void set_up(Job *job) {
   check(cu->DevicePrimaryCtxRetain(&job->context, 0));
   check(cu->CtxPushCurrent(job->context));
   check(cu->StreamCreate(&job->stream, CU_STREAM_NON_BLOCKING));
-  check(
-      cu->ModuleGetFunction(&job->add, load(cu, "ptx/vector.ptx"), "add_vector"));
+  check(cu->ModuleGetFunction(&job->add, load(cu, "ptx/vector.ptx"),
+                              "add_vector"));
   check(cu->MemAlloc(&job->a, N * sizeof(float)));
   check(cu->MemAlloc(&job->b, N * sizeof(float)));
   check(cu->MemAlloc(&job->c, N * sizeof(float)));

@@ -55,10 +55,13 @@ function measure.report(row)
     verdict = ("%s: %s%s"):format(
       met and "met" or "MISSED",
       row.against > 0 and ("%.3fx of "):format(row.ours / row.against) or "",
-      row.of .. (row.against > 0 and (", at most %.2fx"):format(row.limit) or "")
+      row.of
+        .. (row.against > 0 and (", at most %.2fx"):format(row.limit) or "")
     )
   end
-  print(ROW:format(row.name, cell(row.ours), cell(row.c), cell(row.cupy), verdict))
+  print(
+    ROW:format(row.name, cell(row.ours), cell(row.c), cell(row.cupy), verdict)
+  )
 end
 
 return measure

@@ -78,7 +78,14 @@ local function launches()
   local bytes = 1024 * (collectgarbage("count") - before) / BATCH
   collectgarbage("restart")
   local name = "  Lua bytes allocated, kept launcher"
-  report { name = name, scale = 1, ours = bytes, against = 0, limit = 1, of = "none" }
+  report {
+    name = name,
+    scale = 1,
+    ours = bytes,
+    against = 0,
+    limit = 1,
+    of = "none",
+  }
 end
 
 ---Times the block that `over` picks against every one of 32 to 1024 threads
@@ -97,18 +104,28 @@ local function blocks(kernel, shape)
   local contestants = { chosen = timer(kernel:over(c)) }
   for _, threads in ipairs { 32, 64, 128, 192, 256, 384, 512, 1024 } do
     for _, y in ipairs(#shape == 1 and { 1 } or { 1, 2, 4, 8, 16, 32 }) do
-      local fits, launch = pcall(kernel.over, kernel, c, { block = { threads / y, y } })
-      if fits then contestants[("%gx%d"):format(threads / y, y)] = timer(launch) end
+      local fits, launch =
+        pcall(kernel.over, kernel, c, { block = { threads / y, y } })
+      if fits then
+        contestants[("%gx%d"):format(threads / y, y)] = timer(launch)
+      end
     end
   end
   local t, best = measure.in_turn(1, contestants), "chosen"
   for block, seconds in pairs(t) do
-    if block ~= "chosen" and (best == "chosen" or seconds < t[best]) then best = block end
+    if block ~= "chosen" and (best == "chosen" or seconds < t[best]) then
+      best = block
+    end
   end
   cg.verify(c:reshape(-1):slice { -1000, -1 }, 3.75)
   local block = kernel:over(c).plan.block
   report {
-    name = ("%s %s in %dx%d, us"):format(kernel.name, tostring(c.shape), block[1], block[2]),
+    name = ("%s %s in %dx%d, us"):format(
+      kernel.name,
+      tostring(c.shape),
+      block[1],
+      block[2]
+    ),
     scale = 1e6,
     ours = t.chosen,
     against = t[best],

@@ -31,12 +31,14 @@ local function run(job)
   launch()
   cg.verify(job.result, job.want)
   local seconds = cg.time(launch)
-  print(("%-10s  verified  %7.1f us  %7.1f %s"):format(
-    job.name,
-    seconds * 1e6,
-    (job.flops or job.bytes) / seconds / 1e9,
-    job.flops and "GFLOP/s" or "GB/s"
-  ))
+  print(
+    ("%-10s  verified  %7.1f us  %7.1f %s"):format(
+      job.name,
+      seconds * 1e6,
+      (job.flops or job.bytes) / seconds / 1e9,
+      job.flops and "GFLOP/s" or "GB/s"
+    )
+  )
   print("  " .. tostring(job.launch.plan))
 end
 

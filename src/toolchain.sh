@@ -111,7 +111,9 @@ lua (Arch, conda-forge), or set LUA to an interpreter and LUA_INCDIR to its head
     esac
     if [ -n "${3:-}" ]; then
       echo "export LD_PRELOAD=$(quote "$(${CC:-cc} -print-file-name=libasan.so)")"
-      echo 'export ASAN_OPTIONS=protect_shadow_gap=0:allocator_may_return_null=1'
+      # CUDA maps memory into ASan's gap, and ASan misreads the thread-local
+      # storage of libraries that are loaded late.
+      echo 'export ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0'
     fi
     echo "exec $(quote "$interpreter") \"\$@\""
   } >"$2/lua"

@@ -53,7 +53,8 @@ end
 function Plan:locate(...)
   local place, block, thread = spread(self, (element(self, ...))), {}, {}
   for a = 1, 3 do
-    block[a], thread[a] = floor(place[a] / self.block[a]), place[a] % self.block[a]
+    block[a], thread[a] =
+      floor(place[a] / self.block[a]), place[a] % self.block[a]
   end
   return block, thread
 end

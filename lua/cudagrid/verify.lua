@@ -40,7 +40,12 @@ end
 ---@param m cudagrid.Mismatch
 ---@return string
 local function mismatch(label, m)
-  return ("%s at %s: got %s, want %s"):format(label, place(m.index), m.got, m.want)
+  return ("%s at %s: got %s, want %s"):format(
+    label,
+    place(m.index),
+    m.got,
+    m.want
+  )
 end
 
 ---@param report cudagrid.Report
@@ -54,7 +59,8 @@ local function headline(report)
   return ("%s of %s elements differ (%s)"):format(
     display.count(report.count),
     display.count(report.size),
-    exact and "exact" or ("rtol %.3g, atol %.3g"):format(report.rtol, report.atol)
+    exact and "exact"
+      or ("rtol %.3g, atol %.3g"):format(report.rtol, report.atol)
   )
 end
 
@@ -74,7 +80,8 @@ function Report.__tostring(report)
   end
   lines[#lines + 1] = UNWRITTEN[report.unwritten]
   if report.transposed then
-    lines[#lines + 1] = "the result is transposed: are rows and columns swapped?"
+    lines[#lines + 1] =
+      "the result is transposed: are rows and columns swapped?"
   end
   return table.concat(lines, "\n  ")
 end
@@ -104,7 +111,9 @@ function verify.compare(got, want, options, ...)
   local rtol, atol = tolerance(options, "rtol"), tolerance(options, "atol")
   local equal_nan = options.equal_nan
   if equal_nan ~= nil and type(equal_nan) ~= "boolean" then
-    core.raise("equal_nan must be true or false, got " .. core.describe(equal_nan))
+    core.raise(
+      "equal_nan must be true or false, got " .. core.describe(equal_nan)
+    )
   end
   local report = core.compare(got, want, rtol, atol, equal_nan)
   local ok = report.count == 0 and not report.wanted_shape

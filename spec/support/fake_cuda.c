@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "driver/driver.h"
 
@@ -24,6 +25,7 @@ static _Thread_local CUcontext stack[4];
 static _Thread_local int depth;
 static atomic_int held, calls;
 static char handle, faulting;
+static pid_t owner;
 
 static int setting(const char *name, int fallback) {
   const char *text = getenv(name);
@@ -31,6 +33,7 @@ static int setting(const char *name, int fallback) {
 }
 
 static CUresult status(void) {
+  if (getpid() != owner) abort();
   if (depth == 0) return INVALID_CONTEXT;
   return stack[depth - 1]->lost ? CU_ILLEGAL_ADDRESS : CU_SUCCESS;
 }
@@ -58,6 +61,7 @@ static char *host(CUdeviceptr address) {
 }
 
 __attribute__((destructor)) static void report(void) {
+  if (getpid() != owner) return;
   if (depth > 0) fputs("fake_cuda: a context is still current\n", stderr);
   if (held != 0 && !contexts[0].lost && !contexts[1].lost)
     fprintf(stderr, "fake_cuda: %d resources leaked\n", held);
@@ -67,6 +71,7 @@ __attribute__((destructor)) static void report(void) {
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 CUresult cuInit(unsigned flags) {
+  owner = getpid();
   return setting("FAKE_INIT", 0);
 }
 
@@ -182,7 +187,8 @@ static CUresult set(CUdeviceptr to, unsigned value, size_t size, size_t count) {
 }
 
 static char *row(const CUcopySide *side, size_t y) {
-  char *start = side->memory == CU_MEMORY_HOST ? side->host : host(side->device);
+  char *start =
+      side->memory == CU_MEMORY_HOST ? side->host : host(side->device);
   return start + y * side->pitch;
 }
 

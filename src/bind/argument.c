@@ -33,9 +33,8 @@ static bool parse_integer(const char *text, cg_Value *value) {
   int base = digits[0] == '0' && (digits[1] | 32) == 'x' ? 16 : 10;
   char *end = NULL;
   errno = 0;
-  *value = negative
-               ? (cg_Value){CG_SIGNED, .i = strtoll(text, &end, base)}
-               : (cg_Value){CG_UNSIGNED, .u = strtoull(text, &end, base)};
+  *value = negative ? (cg_Value){CG_SIGNED, .i = strtoll(text, &end, base)}
+                    : (cg_Value){CG_UNSIGNED, .u = strtoull(text, &end, base)};
   return *digits >= '0' && *digits <= '9' && !errno && !*end;
 }
 

@@ -82,7 +82,8 @@ static cg_Array part(lua_State *L, const cg_Array *a, int count) {
 static cg_Array element(lua_State *L, const cg_Array *a, int count) {
   if (count != a->layout.shape.rank)
     cgl_raise(L, "an array of shape %s takes %d indices, got %d",
-              cg_shape_text(&a->layout.shape).text, a->layout.shape.rank, count);
+              cg_shape_text(&a->layout.shape).text, a->layout.shape.rank,
+              count);
   return part(L, a, count);
 }
 
@@ -92,7 +93,8 @@ static cg_Value read_element(lua_State *L, cgl_State *S, const cg_Array *one) {
   return cg_decode(one->dtype, bytes);
 }
 
-static void fill_with(lua_State *L, cgl_State *S, const cg_Array *a, int index) {
+static void fill_with(lua_State *L, cgl_State *S, const cg_Array *a,
+                      int index) {
   char bytes[8];
   cgl_encode(L, index, a->dtype, bytes, "the value");
   cgl_try(L, S, cg_fill(a, bytes, &S->err));

@@ -49,8 +49,8 @@ static void set_index(lua_State *L, const char *key, const int64_t *index,
 
 static void set_value(lua_State *L, const char *key, cg_Value v,
                       cg_Dtype dtype) {
-  cgl_set_string(L, key,
-                 cg_value_text(v, dtype == CG_UNTYPED ? CG_F64 : dtype, 17).text);
+  cgl_set_string(
+      L, key, cg_value_text(v, dtype == CG_UNTYPED ? CG_F64 : dtype, 17).text);
 }
 
 static void set_mismatch(lua_State *L, const char *key, const cg_Mismatch *m,

@@ -8,7 +8,8 @@
 static void collect(lua_State *L, cg_Device *device, size_t bytes) {
   lua_gc(L, LUA_GCCOLLECT, 0);
   int kilobytes = lua_gc(L, LUA_GCCOUNT, 0); /* negative in a finalizer */
-  cg_note_collection(device, bytes, kilobytes > 0 ? (size_t)kilobytes << 10 : 0);
+  cg_note_collection(device, bytes,
+                     kilobytes > 0 ? (size_t)kilobytes << 10 : 0);
 }
 
 static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
@@ -138,14 +139,16 @@ static int from_bytes(lua_State *L) {
   cg_Dtype dtype = cgl_dtype(L, 3, CG_F32);
   size_t length, size = cg_dtypes[dtype].size;
   if (lua_type(L, 1) != LUA_TSTRING)
-    cgl_raise(L, "cg.from_bytes takes a string, got %s", cgl_describe(L, 1).text);
+    cgl_raise(L, "cg.from_bytes takes a string, got %s",
+              cgl_describe(L, 1).text);
   const char *data = lua_tolstring(L, 1, &length);
   cg_Shape shape = {1, {(int64_t)(length / size)}};
   if (!lua_isnoneornil(L, 2)) shape = cgl_shape(L, 2);
   size_t wanted = (size_t)cg_shape_size(&shape) * size;
   if (wanted != length)
     cgl_raise(L, "shape %s of %s takes %zu bytes, but the string has %zu",
-              cg_shape_text(&shape).text, cg_dtypes[dtype].name, wanted, length);
+              cg_shape_text(&shape).text, cg_dtypes[dtype].name, wanted,
+              length);
   cgl_try(L, S, cg_write(push_array(L, &shape, dtype), data, &shape, &S->err));
   return 1;
 }
@@ -186,7 +189,8 @@ static int range(lua_State *L) {
   cgl_begin(L, 4);
   long double first = finite_number(L, 1, "the first value");
   long double last = finite_number(L, 2, "the last value");
-  long double step = lua_isnoneornil(L, 3) ? 1 : finite_number(L, 3, "the step");
+  long double step =
+      lua_isnoneornil(L, 3) ? 1 : finite_number(L, 3, "the step");
   if (step == 0) cgl_raise(L, "the step cannot be 0");
   bool whole =
       first == floorl(first) && last == floorl(last) && step == floorl(step);
@@ -212,12 +216,16 @@ static int linspace(lua_State *L) {
 }
 
 void cgl_open_construct(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"empty", empty},       {"zeros", zeros},
-      {"ones", ones},         {"full", full},
-      {"identity", identity}, {"array", array},
-      {"range", range},       {"from_function", from_function},
-      {"linspace", linspace}, {"from_bytes", from_bytes},
-      {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"empty", empty},
+                                       {"zeros", zeros},
+                                       {"ones", ones},
+                                       {"full", full},
+                                       {"identity", identity},
+                                       {"array", array},
+                                       {"range", range},
+                                       {"from_function", from_function},
+                                       {"linspace", linspace},
+                                       {"from_bytes", from_bytes},
+                                       {NULL, NULL}};
   cgl_export(L, CGL_PUBLIC, functions);
 }

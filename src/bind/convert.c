@@ -94,8 +94,8 @@ static bool is_listed(lua_State *L, int index, const char *list) {
 bool cgl_options(lua_State *L, int index, const char *keys) {
   if (lua_isnoneornil(L, index)) return false;
   if (!lua_istable(L, index))
-    cgl_raise(L, "options must be a table with any of the keys %s; got %s", keys,
-              cgl_describe(L, index).text);
+    cgl_raise(L, "options must be a table with any of the keys %s; got %s",
+              keys, cgl_describe(L, index).text);
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
     if (!is_listed(L, -2, keys))
       cgl_raise(L, "unknown option %s; the options are: %s",
@@ -141,7 +141,8 @@ int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1), count++) {
     lua_Number key = lua_type(L, -2) == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
     if (!(key >= 1 && key <= room && key == (int)key))
-      cgl_raise(L, "%s must be a list of at most %d numbers, but has the key %s",
+      cgl_raise(L,
+                "%s must be a list of at most %d numbers, but has the key %s",
                 what, room, cgl_describe(L, lua_gettop(L) - 1).text);
     if (key > last) last = (int)key;
     cg_Value value;

@@ -60,7 +60,8 @@ static int get_id(lua_State *L) {
   return 1;
 }
 
-static void set_list(lua_State *L, const char *key, const int *list, int count) {
+static void set_list(lua_State *L, const char *key, const int *list,
+                     int count) {
   int64_t wide[3] = {0};
   for (int i = 0; i < count; i++) wide[i] = list[i];
   cgl_push_list(L, wide, count);

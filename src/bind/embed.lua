@@ -9,14 +9,18 @@ local function bytes_of(path)
   local file = assert(io.open(path, "rb"))
   local text = PROLOGUE .. file:read("*a")
   file:close()
-  return (text:gsub(".", function(c)
-    return c:byte() .. (c == "\n" and ",\n" or ",")
-  end))
+  return (
+    text:gsub(".", function(c)
+      return c:byte() .. (c == "\n" and ",\n" or ",")
+    end)
+  )
 end
 
 print('#include "bind/sources.h"')
 for i, path in ipairs(arg) do
-  print(("static const unsigned char s%d[] = {\n%s};"):format(i, bytes_of(path)))
+  print(
+    ("static const unsigned char s%d[] = {\n%s};"):format(i, bytes_of(path))
+  )
 end
 print("const cgl_Source cgl_sources[] = {")
 for i, path in ipairs(arg) do

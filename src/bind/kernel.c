@@ -56,7 +56,8 @@ static int get_params(lua_State *L) {
   return 1;
 }
 
-static int push_launcher(lua_State *L, cgl_State *S, const cg_Request *request) {
+static int push_launcher(lua_State *L, cgl_State *S,
+                         const cg_Request *request) {
   Launcher *l = cgl_new(L, S, CGL_LAUNCHER, sizeof *l);
   l->kernel = lua_touserdata(L, 1);
   l->launch.request = *request;

@@ -80,7 +80,8 @@ void cgl_push_plan(lua_State *L, cgl_State *S, const cg_Request *request,
             request->has_shape ? threads - cg_shape_size(&request->shape) : 0);
   if (request->has_shape) {
     char axes[CG_MAX_RANK + 1] = "";
-    for (int i = 0; i < request->shape.rank; i++) axes[i] = "xyz"[plan->axis[i]];
+    for (int i = 0; i < request->shape.rank; i++)
+      axes[i] = "xyz"[plan->axis[i]];
     cgl_set_string(L, "axes", axes);
     cgl_push_shape(L, S, &request->shape);
     lua_setfield(L, -2, "shape");

@@ -49,8 +49,9 @@ static void choose_block(const int64_t extent[3], const cg_Freedom *freedom,
     most[a] = !(freedom->axes >> a & 1) ? 0
               : extent[a] - 1 < cap     ? extent[a] - 1
                                         : cap; /* the most that may double */
-    for (block[a] = 1; block[a] * limits->grid[a] < extent[a] &&
-                       block[a] <= most[a] && 2 * threads <= freedom->max_threads;
+    for (block[a] = 1;
+         block[a] * limits->grid[a] < extent[a] && block[a] <= most[a] &&
+         2 * threads <= freedom->max_threads;
          threads *= 2)
       block[a] *= 2;
   }
@@ -71,7 +72,7 @@ static bool check_block(const int64_t block[3], const cg_Limits *limits,
     if (block[a] > limits->block[a])
       return cg_fail(
           err, "block %s has %" PRId64 " threads along %c; the limit is %d",
-          cg_triple_text(block).text, block[a], "xyz"[a], limits->block[a]);
+          cg_triple_text(block).text, block[a], "xyz"[a], limits -> block[a]);
   int64_t threads = block[0] * block[1] * block[2];
   return threads <= limits->threads ||
          cg_fail(err, "block %s has %" PRId64 " threads; the limit is %d",
@@ -86,7 +87,7 @@ static bool check_grid(const cg_Plan *plan, const cg_Limits *limits,
                      "grid %s has %" PRId64 " blocks along %c; the limit is "
                      "%d. Use a block larger than %s along %c%s",
                      cg_triple_text(plan->grid).text, plan->grid[a], "xyz"[a],
-                     limits->grid[a], cg_triple_text(plan->block).text,
+                     limits -> grid[a], cg_triple_text(plan->block).text,
                      "xyz"[a], a ? ", or run that axis along x" : "");
   return true;
 }

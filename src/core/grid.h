@@ -6,7 +6,8 @@
 #include "core/shape.h"
 
 /* The block that streams memory fastest, where the occupancy calculator would
- * choose 1024: smaller blocks start too slowly, and larger ones end unevenly. */
+ * choose 1024: smaller blocks start too slowly, and larger ones end unevenly.
+ */
 enum { CG_BEST_THREADS = 256 };
 
 /* What the user asked for. Zeros stand for what was left out. */

@@ -6,7 +6,8 @@
 
 enum { CG_MAX_IMAGE = 256 << 20 };
 
-/* To be freed with free. It may be longer than CG_MAX_IMAGE, but not by much. */
+/* To be freed with free. It may be longer than CG_MAX_IMAGE, but not by much.
+ */
 char *cg_read_file(const char *path, size_t *size, cg_Error *err);
 
 bool cg_is_binary(const char *data, size_t size);

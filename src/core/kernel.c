@@ -41,6 +41,8 @@ const cg_Code *cg_kernel_on(cg_Kernel *k, cg_Device *device, cg_Error *err) {
   if (!r)
     r = cu->FuncGetAttribute(&c.static_shared, CU_FUNC_STATIC_SHARED,
                              c.function);
+  int64_t bound = cg_kernel_maxntid(k);
+  if (bound > 0 && bound < c.max_threads) c.max_threads = (int)bound;
   if (!r) r = choose_threads(cu, &c);
   if (!cg_finish(device, r, "look up a kernel", err)) return NULL;
   k->code[device->index] = c;
@@ -93,7 +95,8 @@ static bool declare(cg_Kernel *k, const cg_Declared *types, int count,
   const char *name = k->entry.name;
   if (!k->params && !new_params(k, count, err)) return false;
   if (count != k->nparams)
-    return cg_fail(err, "the signature has %d items, but '%s' has %d parameters",
+    return cg_fail(err,
+                   "the signature has %d items, but '%s' has %d parameters",
                    count, name, k->nparams);
   for (int i = 0; i < count; i++) {
     cg_Param trial = k->params[i];

@@ -33,6 +33,12 @@ cg_Kernel *cg_kernel_open(cg_Module *module, cg_Device *device,
 /* Makes no driver call, so a finalizer may use it. */
 void cg_kernel_close(cg_Kernel *kernel);
 
+/* The threads that '.maxntid' allows; 0 without one. */
+static inline int64_t cg_kernel_maxntid(const cg_Kernel *kernel) {
+  const ptx_Function *f = kernel->entry.ptx;
+  return f ? (int64_t)f->maxntid[0] * f->maxntid[1] * f->maxntid[2] : 0;
+}
+
 const cg_Code *cg_kernel_on(cg_Kernel *kernel, cg_Device *device,
                             cg_Error *err);
 

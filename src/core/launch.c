@@ -17,10 +17,6 @@ static const char *block_matters(const cg_Kernel *k) {
   return NULL;
 }
 
-static int64_t product(const unsigned n[3]) {
-  return (int64_t)n[0] * n[1] * n[2];
-}
-
 /* Settles the block where the request leaves it out and there is no choice. */
 static bool default_block(const cg_Kernel *k, cg_Request *request,
                           cg_Error *err) {
@@ -48,14 +44,13 @@ static bool check_threads(const cg_Kernel *k, const cg_Code *code,
       return cg_fail(err, "'%s' requires block %ux%ux%u (.reqntid), got %s",
                      k->entry.name, f->reqntid[0], f->reqntid[1], f->reqntid[2],
                      cg_triple_text(block).text);
-  bool declared = f && f->maxntid[0] && threads > product(f->maxntid);
-  if (!declared && threads <= code->max_threads) return true;
+  if (threads <= code->max_threads) return true;
   return cg_fail(
-      err, "block %s has %" PRId64 " threads, but '%s' allows %" PRId64 " (%s)",
-      cg_triple_text(block).text, threads, k->entry.name,
-      declared ? product(f->maxntid) : code->max_threads,
-      declared ? ".maxntid"
-               : cg_text("it has %d registers a thread", code->registers).text);
+      err, "block %s has %" PRId64 " threads, but '%s' allows %d (%s)",
+      cg_triple_text(block).text, threads, k->entry.name, code->max_threads,
+      cg_kernel_maxntid(k) == code->max_threads
+          ? ".maxntid"
+          : cg_text("it has %d registers a thread", code->registers).text);
 }
 
 /* Blocks or threads that cannot tell themselves apart repeat the same work. */
@@ -75,7 +70,8 @@ static bool check_axes(const cg_Kernel *k, const cg_Launch *l, cg_Error *err) {
     if (l->request.has_shape && a > 0 && plan->block[a] > 1 &&
         !(t->tid >> a & 1))
       return cg_fail(err,
-                     "block %s has %" PRId64 " threads along %c, but '%s' never "
+                     "block %s has %" PRId64
+                     " threads along %c, but '%s' never "
                      "reads %%tid.%c, so they would all do the same work",
                      cg_triple_text(plan->block).text, plan->block[a], axis,
                      k->entry.name, axis);
@@ -100,7 +96,8 @@ static bool check_shared(const cg_Kernel *k, const cg_Code *code,
   const cg_Limits *limits = &device->card->limits;
   int64_t total = code->static_shared + request->shared;
   if (k->traits.dynamic_shared && !request->has_shared)
-    return cg_fail(err, "'%s' uses dynamic shared memory; give {shared = bytes}",
+    return cg_fail(err,
+                   "'%s' uses dynamic shared memory; give {shared = bytes}",
                    k->entry.name);
   if (total > limits->shared_opt_in)
     return cg_fail(err,
@@ -154,6 +151,6 @@ bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
       stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = k->entry.name;
   }
   cg_leave(device);
-  return !code ||
-         cg_check(device, code, cg_text("launch '%s'", k->entry.name).text, err);
+  return !code || cg_check(device, code,
+                           cg_text("launch '%s'", k->entry.name).text, err);
 }

@@ -1,4 +1,5 @@
-/* What a C++ symbol says about a kernel: its name, and its parameters' types. */
+/* What a C++ symbol says about a kernel: its name, and its parameters' types.
+ */
 #ifndef CG_MANGLE_H
 #define CG_MANGLE_H
 

@@ -22,7 +22,7 @@ struct cg_Module {
   char *binary;    /* or this */
   cg_Entry *entries;
   int nentries;
-  bool listed; /* if not, 'entries' has only those that were asked for */
+  bool listed;        /* if not, 'entries' has only those that were asked for */
   CUmodule handles[]; /* by device */
 };
 

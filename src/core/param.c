@@ -12,7 +12,8 @@ static ptx_Kind kind_of(ptx_Type type, unsigned how) {
   case PTX_AS_INTEGER: return PTX_UNSIGNED;
   case PTX_AS_FLOAT: return PTX_FLOAT;
   case PTX_AS_BFLOAT: return PTX_BFLOAT;
-  case 0: return type.size == 1 || how & PTX_AS_NUMBER ? PTX_UNSIGNED : PTX_BITS;
+  case 0:
+    return type.size == 1 || how & PTX_AS_NUMBER ? PTX_UNSIGNED : PTX_BITS;
   default: return PTX_BITS;
   }
 }

@@ -183,9 +183,9 @@ static CUresult fill_wide(const cg_Device *device, CUdeviceptr address,
   CUresult code = cu->MemsetD32Async(address, low, 1, stream);
   if (!code) code = cu->MemsetD32Async(address + 4, high, 1, stream);
   for (size_t done = 8; !code && done < bytes; done *= 2)
-    code = cu->MemcpyDtoDAsync(address + done, address,
-                               done < bytes - done ? done : bytes - done,
-                               stream);
+    code =
+        cu->MemcpyDtoDAsync(address + done, address,
+                            done < bytes - done ? done : bytes - done, stream);
   return code;
 }
 

@@ -110,13 +110,13 @@ typedef struct {
 
 /* What a kernel does with one parameter. */
 enum {
-  PTX_AS_POINTER = 1,  /* dereferences it */
-  PTX_AS_BASE = 2,     /* dereferences it plus an offset */
-  PTX_AS_NUMBER = 4,   /* does to it what nobody does to a pointer */
-  PTX_AS_INTEGER = 8,  /* gives it to an instruction of that type... */
-  PTX_AS_FLOAT = 16,   /* ...or this... */
-  PTX_AS_BFLOAT = 32,  /* ...or this */
-  PTX_AS_SIGNED = 64,  /* gives it to one whose result depends on the sign */
+  PTX_AS_POINTER = 1, /* dereferences it */
+  PTX_AS_BASE = 2,    /* dereferences it plus an offset */
+  PTX_AS_NUMBER = 4,  /* does to it what nobody does to a pointer */
+  PTX_AS_INTEGER = 8, /* gives it to an instruction of that type... */
+  PTX_AS_FLOAT = 16,  /* ...or this... */
+  PTX_AS_BFLOAT = 32, /* ...or this */
+  PTX_AS_SIGNED = 64, /* gives it to one whose result depends on the sign */
   PTX_AS_UNSIGNED = 128,
   PTX_AS_BITS = 256 /* looks at its low bits, as an alignment test does */
 };

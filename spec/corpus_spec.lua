@@ -1,0 +1,51 @@
+-- PTX from several compilers, with recorded results: a test for each folder of
+-- CUDAGRID_CORPUS. docs/architecture.md has the format.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+local shell = require "support.shell"
+
+local T = {}
+local root = os.getenv("CUDAGRID_CORPUS")
+
+local function run(folder)
+  local function array(spec, file)
+    return cg.from_bytes(shell.read(folder .. file), spec.count, spec.array)
+  end
+  local case, args = dofile(folder .. "case.lua"), {}
+  local kernel = cg.load(folder .. "kernel.ptx"):kernel(case.entry)
+  for i, spec in ipairs(case.args) do
+    if spec.array then
+      args[i] = array(spec, spec.input)
+    elseif spec.bytes then
+      args[i] = shell.read(folder .. spec.bytes)
+    else
+      local null = spec.value == 0 and kernel.params[i].kind == "pointer"
+      args[i] = null and cg.null or spec.value
+    end
+  end
+  kernel:with { grid = case.grid, block = case.block, shared = case.shared }(
+    support.unpack(args)
+  )
+  support.needs_gpu()
+  for i, spec in ipairs(case.args) do
+    local want = spec.array and array(spec, spec.output or spec.input)
+    if spec.rtol or spec.atol then
+      cg.verify(args[i], want, { rtol = spec.rtol, atol = spec.atol })
+    elseif want then
+      lu.assertTrue(args[i]:bytes() == want:bytes(), "argument " .. i)
+    end
+  end
+end
+
+if root then
+  local list, status = shell.run("ls " .. shell.quote(root) .. "/*/case.lua")
+  assert(status == 0, list)
+  for name in list:gmatch("([^/]+)/case%.lua") do
+    T["test_" .. name] = function()
+      run(root .. "/" .. name .. "/")
+    end
+  end
+end
+
+return T

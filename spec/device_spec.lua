@@ -1,0 +1,102 @@
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+local shell = require "support.shell"
+
+local raises = support.raises
+local T = {}
+
+function T.test_fields()
+  local device = cg.device()
+  lu.assertIs(cg.device(device.id), device)
+  lu.assertIs(cg.devices()[1], cg.device("gpu"))
+  lu.assertEquals(device.kind, "gpu")
+  lu.assertEquals(device.limits.block, { 1024, 1024, 64 })
+  lu.assertEquals(device.limits.grid, { 2 ^ 31 - 1, 65535, 65535 })
+  lu.assertEquals(device.limits.warp, 32)
+  lu.assertStrContains(tostring(device), device.name)
+  lu.assertStrContains(tostring(cg.info()), tostring(device))
+  raises("no field or method 'nmae'", function()
+    return device.nmae
+  end)
+  raises("cannot assign", function()
+    device.name = "mine"
+  end)
+  raises("write ':'", device.memory)
+end
+
+function T.test_probes()
+  for name, why in pairs {
+    ["gpu:99"] = "there is no gpu:99",
+    ["gpu:99999999999999999999999"] = "there is no",
+    cpu = "no CPU device",
+  } do
+    local device, message = cg.device(name)
+    lu.assertNil(device)
+    lu.assertStrContains(message, why)
+  end
+  for _, name in ipairs { "tpu", "gpu:", "gpu:-1", "gpu:0x", "" } do
+    raises("names no device", cg.device, name)
+  end
+  raises("must be a string", cg.device, 0)
+  raises("a device or its name", cg.use, {})
+end
+
+function T.test_use_gives_the_previous_stream()
+  local stream = cg.use(cg.device())
+  lu.assertIs(stream.device, cg.device())
+  lu.assertIs(cg.use(stream), stream)
+  stream:sync()
+end
+
+function T.test_the_default_comes_from_the_environment()
+  local function default(name)
+    return support.child(
+      "print(select(2, pcall(cg.device)))",
+      shell.fake { CUDAGRID_DEVICE = name }
+    )
+  end
+  lu.assertStrContains(default("gpu:1"), "gpu:1 (Fake")
+  lu.assertStrContains(default(""), "gpu:0 (Fake")
+  lu.assertStrContains(default("cuda"), "CUDAGRID_DEVICE is 'cuda'")
+end
+
+function T.test_two_devices()
+  local output = support.child(
+    [[
+    local a = cg.array { 1, 2 }
+    local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)
+    local first = cg.use(cg.device "gpu:1")
+    try(add, a, a, a, 2)
+    local b = a:to(cg.device())
+    add(b, b, b, 2)
+    cg.use(first)
+    add(a, a, a, 2)
+    b[1] = 5
+    assert(a:copy_from(b)[1] == 5 and b:copy().device.id == "gpu:1")
+  ]],
+    shell.fake()
+  )
+  lu.assertStrContains(output, "on another device")
+end
+
+function T.test_time()
+  support.needs_gpu()
+  local a, calls = cg.empty(2 ^ 20), 0
+  local seconds = cg.time(function()
+    calls = calls + 1
+    a:fill(calls)
+  end)
+  lu.assertTrue(seconds > 0 and calls >= 5)
+  lu.assertEquals(a[#a], calls)
+end
+
+function T.test_time_passes_errors_on()
+  raises("takes a function", cg.time, 1)
+  raises("too many arguments", cg.time, print, {})
+  raises("mine", cg.time, function()
+    error("mine")
+  end)
+end
+
+return T

@@ -1,0 +1,112 @@
+-- Finding the driver, and living with what is found.
+local lu = require "luaunit"
+local shell = require "support.shell"
+local support = require "support.common"
+
+local T = {}
+
+local PROBE = [[
+  local device, why = cg.device("gpu")
+  assert(device == nil and tostring(cg.info()):find(why, 1, true))
+  try(cg.zeros, 1)
+  local ok, list = pcall(cg.devices)
+  print(ok and #list .. " devices" or "devices raised")
+  assert(cg.grid(10).threads >= 10)
+]]
+
+local function probe(env, words, devices)
+  local output = support.child(PROBE, shell.fake(env))
+  lu.assertStrContains(output, words)
+  lu.assertStrContains(output, devices)
+end
+
+function T.test_no_driver()
+  local output = support.child(
+    "print(cg.info().driver.path or select(2, cg.device 'gpu'), #cg.devices())",
+    { CUDAGRID_DRIVER = "" }
+  )
+  lu.skipIf(output:find("^/"), "a driver is installed")
+  lu.assertStrMatches(output, "no NVIDIA driver: libcuda.so.1 .*\t0\n")
+end
+
+function T.test_stub()
+  probe(
+    { FAKE_INIT = 34 },
+    "fake_cuda.so is the CUDA toolkit's stub",
+    "0 devices"
+  )
+end
+
+function T.test_no_device()
+  probe({ FAKE_INIT = 100 }, "sees no GPU", "0 devices")
+end
+
+function T.test_version_mismatch()
+  probe({ FAKE_INIT = 803 }, "version mismatch", "devices raised")
+  probe({ FAKE_INIT = 804 }, "COMPAT_NOT_SUPPORTED", "devices raised")
+end
+
+function T.test_broken_driver()
+  probe({ FAKE_INIT = 999 }, "does not start", "devices raised")
+  probe(
+    { FAKE_VERSION = 11020 },
+    "too old: it offers CUDA 11.2",
+    "devices raised"
+  )
+  probe({ CUDAGRID_DRIVER = "/no/such.so" }, "/no/such.so", "devices raised")
+  probe({ CUDAGRID_DRIVER = "libm.so.6" }, "no cuInit", "devices raised")
+end
+
+function T.test_a_driver_without_the_optional_functions()
+  local output = support.child(
+    [[
+    for _ = 1, 40 do cg.empty(2 ^ 24) end
+    local a = cg.array { 1, 2, 3 }
+    cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)(a, a, a, 3)
+    cg.device():trim()
+    local memory = cg.device():memory()
+    assert(a[3] == 3 and memory.used == 12 and memory.cached == 0)
+  ]],
+    shell.fake { CUDAGRID_DRIVER = shell.build .. "/fake_r470.so" }
+  )
+  lu.assertEquals(output, "")
+end
+
+function T.test_require_leaves_no_trace()
+  local code = [[
+    local function count(t) local n = 0; for _ in pairs(t) do n = n + 1 end; return n end
+    local globals, modules = count(_G), count(package.loaded)
+    require("cudagrid").grid { 3, 4 }
+    local maps = io.open("/proc/self/maps"):read("*a")
+    print(count(_G) - globals, count(package.loaded) - modules, maps:find("_cuda.so"))
+  ]]
+  local command = shell.lua(shell.fake()) .. " -e " .. shell.quote(code)
+  lu.assertEquals(shell.run(command), "0\t1\tnil\n")
+end
+
+function T.test_each_driver_call_may_fail()
+  local job = [[
+    local function job()
+      local add = cg.load("ptx/vector.ptx"):kernel("add_vector")
+      local a = cg.array { 1, 2, 3, 4 }
+      add:over(a)(a, a:copy(), cg.ones(4), 4)
+      assert(a:slice { 1, -1, 2 }:totable()[2] == 3)
+      cg.device():memory()
+    end
+    local ok, why = pcall(job)
+    print(why or "done")
+    if not ok then job() end
+  ]]
+  local n, output = 0
+  repeat
+    n = n + 1
+    output = support.child(job, shell.fake { FAKE_FAIL = n })
+    lu.assertTrue(
+      output == "done\n" or output:find("UNKNOWN, 999") ~= nil,
+      output
+    )
+  until output == "done\n"
+  lu.assertTrue(n > 15)
+end
+
+return T

@@ -1,0 +1,113 @@
+-- Kernels that do wrong: checking mode, and the loss of a device.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+
+local raises = support.raises
+local T = {}
+local was_checking
+
+function T.setUp()
+  was_checking = cg.checking(true)
+end
+
+function T.tearDown()
+  cg.checking(was_checking)
+end
+
+function T.test_the_switch()
+  lu.assertTrue(cg.checking())
+  raises("true or false", cg.checking, 1)
+  for value, want in pairs {
+    ["1"] = "true\n",
+    ["0"] = "false\n",
+    [""] = "false\n",
+  } do
+    lu.assertEquals(
+      support.child("print(cg.checking())", { CUDAGRID_CHECK = value }),
+      want
+    )
+  end
+end
+
+function T.test_new_arrays_are_poisoned()
+  lu.assertNaN(cg.empty(3, "f16")[3])
+  lu.assertEquals(cg.empty(2, "u8"):totable(), { 0xCD, 0xCD })
+  local a = cg.empty { 4, 4 }
+  a:slice({ 1, 3 }):fill(1)
+  raises("poison of checking mode", cg.verify, a, 1)
+end
+
+function T.test_stray_writes_are_reported()
+  support.needs_gpu()
+  local a, c = cg.ones(10), cg.zeros(10)
+  local module = cg.load("ptx/vector.ptx")
+  local add = module:kernel("add_vector"):over(c, { block = 64 })
+  raises(
+    "'add_vector' wrote outside argument #3: past the end, at element 11 of 10",
+    add,
+    a,
+    a,
+    c,
+    64
+  )
+  add(a, a, c, 10)
+  cg.verify(c, 2)
+  local axpy = module:kernel("axpy"):over(c, { block = 64 })
+  raises("argument #3", axpy, 0.001, a, c:pointer(), 11)
+  local back = support.kernel(
+    ".param .align 8 .b8 s[8]",
+    "ld.param.u64 %d1, [s]; st.u32 [%d1+-8], 0;"
+  )
+  raises(
+    "before the start, at element -1 of 10",
+    support.once(back),
+    cg.struct { c }
+  )
+end
+
+local FAULT = ([[
+  local module = cg.load_string(%q)
+  local good, fault = module:kernel("good"):over(1), module:kernel("fault"):over(1)
+  local a = cg.ones(1)
+]]):format(
+  support.header
+    .. support.entry("good", "", "")
+    .. support.entry(
+      "fault",
+      ".param .u64 p",
+      "ld.param.u64 %d1, [p]; st.global.u32 [%d1], 1;"
+    )
+)
+
+function T.test_every_later_call_cites_the_first_fault()
+  local output = support.child(FAULT .. [[
+    good() fault(cg.null)
+    try(cg.sync) try(cg.zeros, 1) try(a.totable, a) try(good) try(cg.load, "ptx/vector.ptx")
+    try(require("host").run, "return require('cudagrid').sync")
+    a:free()
+  ]], { CUDAGRID_CHECK = 0 })
+  local cited =
+    "illegal memory access[^\n]*in flight: good, fault%. The process must restart"
+  lu.assertEquals(select(2, output:gsub(cited, "")), 6, output)
+end
+
+function T.test_checking_mode_blames_the_launch()
+  local line = select(2, FAULT:gsub("\n", "")) + 2
+  local output = support.child(
+    FAULT .. "try(function() good()\nfault(cg.null) end)",
+    { CUDAGRID_CHECK = 1 }
+  )
+  lu.assertStrMatches(
+    output,
+    ".*:" .. line .. ": gpu:%d+ was lost.*in flight: fault%..*"
+  )
+end
+
+function T.test_a_fault_that_nothing_waited_for_is_reported_at_exit()
+  local output =
+    support.child(FAULT .. "fault(cg.null)", { CUDAGRID_CHECK = 0 })
+  lu.assertStrMatches(output, "cudagrid: gpu:%d+ was lost.*")
+end
+
+return T

@@ -1,0 +1,125 @@
+-- Living in someone else's process.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+local shell = require "support.shell"
+
+local T = {}
+
+-- Makes an object whose finalizer is f, on any Lua.
+local FINALIZED = [[
+  local function finalized(f)
+    if not newproxy then return setmetatable({}, { __gc = f }) end
+    local proxy = newproxy(true)
+    getmetatable(proxy).__gc = f
+    return proxy
+  end
+]]
+
+local JOB = [=[
+  local code = [[return function()
+    local cg = require "cudagrid"
+    local add = cg.load("ptx/vector.ptx"):kernel("add_vector")
+    local a = cg.array { 1, 2, 3 }
+    add:over(a)(cg.zeros(3):pointer(), a, a:copy(), 3)
+    cg.verify(a:slice { 1, 3, 2 }, { 1, 3 })
+    Kept = { a, add, a:bytes(), cg.struct { a }, tostring(a) }
+  end]]
+]=]
+
+function T.test_exit_is_silent()
+  local code =
+    "A, M = cg.ones(9), cg.load 'ptx/vector.ptx'; cg.time(function() end)"
+  lu.assertEquals(support.child(code), "")
+end
+
+function T.test_closing_a_state_gives_everything_back()
+  local code = JOB
+    .. [[
+    local function free() return cg.device():memory().free end
+    assert(require("host").run(code))
+    local before = free()
+    for _ = 1, 30 do assert(require("host").run(code)) end
+    assert(before - free() < 2 ^ 23, "leaked")
+  ]]
+  lu.assertEquals(support.child(code), "")
+end
+
+function T.test_each_lua_allocation_may_fail()
+  local code = JOB
+    .. [[
+    local budget = 0
+    code = "require 'cudagrid' " .. code
+    while not require("host").run(code, budget) do budget = budget + 1 end
+    assert(budget > 20)
+  ]]
+  lu.assertEquals(support.child(code, shell.fake()), "")
+end
+
+function T.test_a_forked_child_is_told()
+  local output = support.child([[
+    local a = cg.ones(4)
+    local status = require("host").fork()
+    if not status then return try(a.totable, a) end
+    print(status, a[4] == 1)
+  ]])
+  lu.assertStrMatches(output, ".*forked after CUDA had started.*\n0\ttrue\n")
+end
+
+function T.test_finalizers_that_outlive_the_library()
+  local code = FINALIZED
+    .. [[
+    local a, launch
+    Last = finalized(function() print(pcall(a.bytes, a)) print(pcall(launch)) end)
+    a = require("cudagrid").ones(1)
+    launch = require("cudagrid").load("ptx/vector.ptx"):kernel("axpy"):over(1)
+  ]]
+  local output, status = shell.run(shell.lua() .. " -e " .. shell.quote(code))
+  lu.assertEquals(
+    output,
+    ("false\t(command line):8: cudagrid is closed\n"):rep(2)
+  )
+  lu.assertEquals(status, 0)
+end
+
+function T.test_a_finalizer_frees_an_array_in_use()
+  local code = FINALIZED
+    .. [[
+    collectgarbage("setpause", 0)
+    local freed = 0
+    for i = 1, 3000 do
+      local a = cg.ones { 8, 40 }
+      finalized(function() a:free() end)
+      local ok, why = pcall(function()
+        for _ = 1, i % 7 do a[1] = a:transpose():copy():reshape { 8, 40 }:totable()[2] end
+      end)
+      assert(ok or why:find("freed"), why)
+      freed = freed + (ok and 0 or 1)
+    end
+    assert(freed > 0)
+  ]]
+  if _VERSION == "Lua 5.5" then
+    code = code:gsub('"setpause"', '"param", "pause"')
+  end
+  lu.assertEquals(support.child(code, shell.fake()), "")
+end
+
+function T.test_coroutines_share_objects()
+  local a = coroutine.wrap(function()
+    return cg.array { 1, 2 }
+  end)()
+  collectgarbage()
+  lu.assertEquals(
+    coroutine.wrap(function()
+      return a:copy()[2]
+    end)(),
+    2
+  )
+end
+
+function T.test_requiring_again_gives_the_same_module()
+  package.loaded.cudagrid = nil
+  lu.assertIs(require "cudagrid", cg)
+end
+
+return T

@@ -1,0 +1,223 @@
+-- Planning a launch for a kernel, and running it.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+local shell = require "support.shell"
+
+local raises, kernel = support.raises, support.kernel
+local T = {}
+
+-- Code that reads the thread's index along some axes.
+local function reads(axes)
+  return (
+    axes:gsub(
+      ".",
+      "mov.u32 %%r1, %%tid.%0; mov.u32 %%r2, %%ctaid.%0; mov.u32 %%r3, %%ntid.%0;"
+    )
+  )
+end
+
+local function over(k, ...)
+  return k:over(...).plan
+end
+
+function T.test_a_kernel_that_reads_only_x_is_flattened()
+  local k = kernel("", reads("x"))
+  local plan = over(k, { 2, 3, 4, 50 }, { block = 64 })
+  lu.assertEquals({ plan.grid, plan.idle }, { { 19, 1, 1 }, 16 })
+  lu.assertEquals({ plan:locate(1, 1, 2, 20) }, { { 1, 0, 0 }, { 5, 0, 0 } })
+  lu.assertStrContains(tostring(plan), "flattened")
+  raises("never reads %tid.y", over, k, { 64, 64 }, { block = { 16, 16 } })
+  raises(
+    "64 blocks along y, but 'k' never reads %ctaid.y",
+    over,
+    k,
+    { 64, 64 },
+    { axes = "yx" }
+  )
+  raises("never reads %ctaid.z", k.with, k, { grid = { 1, 1, 2 }, block = 1 })
+  raises("never reads %ctaid.z", over, kernel("", reads("xy")), { 2, 2, 2 })
+end
+
+function T.test_callees_count()
+  local function caller(call)
+    local ptx = support.header
+      .. ".func inner() { .reg .b32 %r<4>; "
+      .. reads("y")
+      .. " ret; }"
+      .. ".func outer() { call inner; ret; }"
+      .. ".global .u64 pointers[1] = { outer };"
+      .. support.entry("k", "", reads("x") .. call)
+    return cg.load_string(ptx):kernel("k")
+  end
+  local indirect =
+    "ld.global.u64 %d1, [pointers]; t: .callprototype _ (); call %d1, t;"
+  lu.assertEquals(over(caller(""), { 4, 4 }).axes, "xx")
+  lu.assertEquals(over(caller("call outer;"), { 4, 4 }).axes, "yx")
+  lu.assertEquals(over(caller(indirect), { 4, 4 }).axes, "yx")
+end
+
+function T.test_a_block_is_only_chosen_where_it_cannot_matter()
+  for body, reason in pairs {
+    ["mov.u32 %r1, %ctaid.x; mov.u32 %r2, %tid.x;"] = "does not read %tid, %ctaid and %ntid",
+    [reads("x") .. "mov.u32 %r1, %tid.y;"] = "does not read",
+    [reads("x") .. "bar.sync 0;"] = "barrier",
+    [reads("x") .. "shfl.sync.idx.b32 %r1, %r2, 0, 31, -1;"] = "warp operation",
+    [reads("x") .. "mov.u32 %r1, %laneid;"] = "warp operation",
+    [reads("x") .. ".shared .u32 s; st.u32 [s], 1;"] = "shared memory",
+  } do
+    local k = kernel("", body)
+    raises(reason, over, k, 100)
+    lu.assertEquals(over(k, 100, { block = 32 }).grid, { 4, 1, 1 })
+  end
+end
+
+function T.test_reqntid_and_maxntid()
+  local fixed = kernel("", reads("xy"), ".reqntid 16, 4")
+  lu.assertEquals(over(fixed, { 9, 9 }).block, { 16, 4, 1 })
+  lu.assertEquals(fixed:with({ grid = 2 }).plan.threads, 128)
+  raises(
+    "requires block 16x4x1 (.reqntid), got 4x16x1",
+    over,
+    fixed,
+    { 9, 9 },
+    { block = { 4, 16 } }
+  )
+  local bounded = kernel("", reads("x"), ".maxntid 48, 2")
+  raises("97 threads, but 'k' allows 96", over, bounded, 1000, { block = 97 })
+  lu.assertEquals(over(bounded, 1000).block[1] <= 96, true)
+end
+
+function T.test_with()
+  local k = kernel("", reads("xyz"))
+  local plan =
+    k:with({ grid = { 2, 3, 4 }, block = { 5, 6, 7 }, shared = 8 }).plan
+  lu.assertEquals({ plan.threads, plan.idle, plan.shared }, { 5040, 0, 8 })
+  raises("no elements", plan.locate, plan, 1)
+  raises("needs {grid", k.with, k, { block = 1 })
+  raises("needs {grid", k.with, k)
+  raises("needs a block", k.with, k, { grid = 1 })
+  raises("got 0", k.with, k, { grid = 0, block = 1 })
+  raises("65536 blocks along y", k.with, k, { grid = { 1, 65536 }, block = 1 })
+  raises(
+    "unknown option 'axes'",
+    k.with,
+    k,
+    { grid = 1, block = 1, axes = "x" }
+  )
+  raises("shared must be", k.with, k, { grid = 1, block = 1, shared = -1 })
+end
+
+function T.test_workers_that_share_a_counter_need_no_index()
+  support.needs_gpu()
+  local count = cg.zeros(1, "u32")
+  local k =
+    kernel(".param .u64 p", "ld.param.u64 %d1, [p]; red.add.u32 [%d1], 1;")
+  k:with { grid = { 2, 3 }, block = 5 }(count)
+  lu.assertEquals(count[1], 30)
+end
+
+local function sharing()
+  return cg.load_string(
+    support.header
+      .. ".extern .shared .align 4 .b8 pool[];"
+      .. support.entry(
+        "k",
+        ".param .u64 out, .param .u32 at",
+        [[
+      .shared .u32 fixed[4];
+      ld.param.u64 %d1, [out]; ld.param.u32 %r1, [at];
+      mov.u32 %r2, pool; add.u32 %r2, %r2, %r1;
+      st.volatile.shared.u32 [fixed], %r1; ld.volatile.shared.u32 %r3, [fixed];
+      st.volatile.shared.u32 [%r2], %r3; ld.volatile.shared.u32 %r4, [%r2];
+      st.global.u32 [%d1], %r4;]]
+      )
+  ):kernel("k")
+end
+
+function T.test_shared_memory_limits()
+  local k, most = sharing(), cg.device().limits.shared
+  raises("give {shared = bytes}", support.once, k)
+  raises(
+    "allows " .. most,
+    k.with,
+    k,
+    { grid = 1, block = 1, shared = most + 1 }
+  )
+end
+
+function T.test_shared_memory_is_opted_in()
+  support.needs_gpu()
+  local k, out, launchers = sharing(), cg.zeros(1, "u32"), {}
+  local sizes = { 49152, cg.device().limits.shared - 16, 49156 }
+  for i, bytes in ipairs(sizes) do
+    launchers[i] = k:with { grid = 1, block = 1, shared = bytes }
+  end
+  for i, bytes in ipairs(sizes) do
+    launchers[i](out, bytes - 4)
+    lu.assertEquals(out[1], bytes - 4)
+  end
+end
+
+function T.test_a_kernel_with_many_registers()
+  support.needs_gpu()
+  local loads, stores = {}, {}
+  for i = 1, 150 do
+    loads[i] = ("ld.volatile.global.u32 %%v%d, [%%d1];"):format(i)
+    stores[i] = ("st.volatile.global.u32 [%%d1], %%v%d;"):format(i)
+  end
+  local k = kernel(
+    ".param .u64 p",
+    ".reg .b32 %v<151>; ld.param.u64 %d1, [p];"
+      .. reads("xy")
+      .. table.concat(loads)
+      .. table.concat(stores)
+  )
+  local message = raises(
+    "1024 threads, but 'k' allows",
+    over,
+    k,
+    { 64, 64 },
+    { block = { 32, 32 } }
+  )
+  lu.assertTrue(tonumber(message:match("(%d+) registers")) > 150)
+  k:over { 64, 64 }(cg.zeros(1))
+  cg.sync()
+end
+
+function T.test_an_empty_shape_launches_nothing()
+  local none = cg.zeros { 0, 1e6 }
+  kernel(".param .u64 p", reads("xy") .. "trap;"):over(none)(none)
+  cg.sync()
+  raises("takes 0 arguments", kernel("", reads("x")):over(0), 1)
+end
+
+function T.test_printing_as_the_last_statement()
+  support.needs_gpu()
+  local ptx = support.header
+    .. [[
+    .extern .func (.param .b32 r) vprintf(.param .b64 format, .param .b64 values);
+    .global .b8 text[4] = {104, 105, 10};
+  ]]
+    .. support.entry(
+      "k",
+      "",
+      [[
+    cvta.global.u64 %d1, text;
+    { .param .b64 a; .param .b64 b; .param .b32 r;
+      st.param.b64 [a], %d1; st.param.b64 [b], 0; call (r), vprintf, (a, b); }]]
+    )
+  lu.assertEquals(
+    support.child(("cg.load_string(%q):kernel('k'):over(1)()"):format(ptx)),
+    "hi\n"
+  )
+end
+
+function T.test_the_readme()
+  support.needs_gpu()
+  local program, output =
+    shell.read("README.md"):match("```lua\n(.-)```.-```text\n(.-)```")
+  lu.assertEquals(support.child(program), output)
+end
+
+return T

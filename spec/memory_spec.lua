@@ -1,0 +1,115 @@
+-- The life of device memory.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+
+local raises = support.raises
+local T = {}
+
+local function used()
+  collectgarbage()
+  collectgarbage()
+  return cg.device():memory().used
+end
+
+function T.test_views_keep_memory_alive()
+  local before = used()
+  local row = cg.ones({ 100, 10 })[7]
+  lu.assertEquals(used() - before, 4000)
+  lu.assertEquals(row[10], 1)
+  row:free()
+  lu.assertEquals(used(), before)
+end
+
+function T.test_free()
+  local before = used()
+  local a = cg.ones { 4, 4 }
+  local row, other = a[1], a[2]
+  other:free()
+  raises("was freed", other.totable, other)
+  lu.assertEquals(row[1], 1)
+  a:free()
+  a:free()
+  lu.assertEquals(used(), before)
+  for _, array in ipairs { a, row } do
+    lu.assertEquals(tostring(array), "freed array")
+    for _, method in ipairs { "bytes", "copy", "transpose", "pointer", "rows" } do
+      raises("was freed", array[method], array)
+    end
+    raises("was freed", function()
+      return array[1]
+    end)
+    raises("was freed", cg.verify, array, 1)
+    raises("was freed", cg.grid, array)
+  end
+  row:free()
+end
+
+function T.test_close()
+  local scope = (loadstring or load)("local a <close> = ...; return a[1]")
+  lu.skipIf(not scope, "needs Lua 5.4")
+  local a = cg.ones(1)
+  lu.assertEquals(scope(a), 1)
+  raises("was freed", a.bytes, a)
+end
+
+function T.test_ten_times_the_card_without_collectgarbage()
+  local total = cg.device():memory().total
+  for _, parts in ipairs { 200, 2.5 } do
+    local size, last = math.floor(total / parts)
+    for i = 1, 10 * parts do
+      last = cg.empty(size, "u8")
+      last[size] = i % 256
+    end
+    lu.assertEquals(last[size], 10 * parts % 256)
+    last:free()
+  end
+  cg.device():trim()
+end
+
+function T.test_out_of_memory()
+  local total = cg.device():memory().total
+  raises("out of memory", cg.empty, 2 ^ 53, "f64")
+  local held = cg.empty(math.floor(0.6 * total), "u8")
+  held[1] = 3
+  raises("in live arrays", cg.empty, held.size, "u8")
+  lu.assertEquals(held[1], 3)
+  held:free()
+  cg.device():trim()
+end
+
+function T.test_trim()
+  support.needs_gpu()
+  cg.empty(2 ^ 28):free()
+  cg.sync()
+  local before = cg.device():memory()
+  cg.device():trim()
+  local after = cg.device():memory()
+  lu.assertTrue(before.cached >= 2 ^ 30 and after.cached < 2 ^ 29)
+  lu.assertTrue(after.free > before.free and after.total == before.total)
+end
+
+function T.test_more_than_2_to_the_31_elements()
+  support.needs_gpu()
+  local n = 2 ^ 31 + 1001
+  lu.skipIf(cg.device():memory().free < 11 * n, "needs 24 GB")
+  local x = cg.full(n, 1.5)
+  x[n], x[2 ^ 31 + 1] = 4, 5
+  local y = x:copy()
+  cg.load("ptx/vector.ptx"):kernel("axpy"):over(y)(2, x, y, n)
+  lu.assertEquals(
+    { #y, y[1], y[2 ^ 31], y[2 ^ 31 + 1], y[n] },
+    { n, 4.5, 4.5, 15, 12 }
+  )
+  cg.verify(y:slice { 2, -1, 2 ^ 20 }, 4.5)
+  lu.assertEquals(y:slice({ 1, -1, 2 ^ 31 }):totable(), { 4.5, 15 })
+  lu.assertStrContains(tostring(y), "4.5,  12}")
+  x:free()
+  y:free()
+  local bytes = cg.full(2 ^ 32 + 5, 9, "u8")
+  lu.assertEquals(bytes:slice({ -2, -1 }):bytes(), "\9\9")
+  bytes:free()
+  cg.device():trim()
+end
+
+return T

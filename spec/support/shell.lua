@@ -1,0 +1,62 @@
+-- Child processes and temporary files.
+local shell = { build = nil } -- the runner sets the build folder
+
+function shell.quote(text)
+  return "'" .. text:gsub("'", "'\\''") .. "'"
+end
+
+-- Gives what a command printed on both streams, and its exit status.
+function shell.run(command)
+  local script = "unset LD_PRELOAD; (" .. command .. ") 2>&1; echo :$?"
+  local pipe = assert(io.popen(script))
+  local output, status = pipe:read("*a"):match("^(.*):(%d+)\n$")
+  pipe:close()
+  return output, tonumber(status)
+end
+
+function shell.read(path)
+  local file = assert(io.open(path, "rb"))
+  local data = file:read("*a")
+  file:close()
+  return data
+end
+
+-- Calls f with the path of a file that holds the data.
+function shell.with_file(data, f)
+  local path = os.tmpname()
+  local file = assert(io.open(path, "wb"))
+  assert(file:write(data))
+  assert(file:close())
+  local ok, a, b = pcall(f, path)
+  os.remove(path)
+  if not ok then error(a, 0) end
+  return a, b
+end
+
+-- An environment that puts cudagrid on the stand-in driver.
+function shell.fake(env)
+  env = env or {}
+  env.CUDAGRID_DRIVER = env.CUDAGRID_DRIVER or shell.build .. "/fake_cuda.so"
+  env.CUDAGRID_DEVICE = env.CUDAGRID_DEVICE or "gpu"
+  return env
+end
+
+function shell.lua(env)
+  local words = { "env" }
+  for name, value in pairs(env or {}) do
+    words[#words + 1] = shell.quote(name .. "=" .. value)
+  end
+  return table.concat(words, " ") .. " " .. shell.quote(shell.build .. "/lua")
+end
+
+-- Runs code in a new process, where `cg` is the module and `try(f, ...)` prints
+-- the error of a call that must fail.
+function shell.child(code, env)
+  local prelude = "local cg = require 'cudagrid'; local function try(...) "
+    .. "local ok, why = pcall(...); assert(not ok, 'no error'); print(why) end; "
+  return shell.with_file(prelude .. code, function(path)
+    return shell.run(shell.lua(env) .. " " .. path)
+  end)
+end
+
+return shell

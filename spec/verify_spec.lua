@@ -1,0 +1,108 @@
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+
+local raises = support.raises
+local T = {}
+
+local function report(...)
+  local ok, result = cg.compare(...)
+  lu.assertFalse(ok)
+  return result
+end
+
+function T.test_kinds_of_want()
+  local a = cg.array { { 1, 2 }, { 3, 4 } }
+  lu.assertTrue(cg.verify(a, cg.array({ { 1, 2 }, { 3, 4 } }, "u8")))
+  lu.assertTrue(cg.verify(a:transpose(), { { 1, 3 }, { 2, 4 } }))
+  lu.assertTrue(cg.verify(a, function(i, j)
+    return 2 * i + j - 2
+  end))
+  lu.assertTrue(cg.verify(cg.ones(3, "bool"), true))
+  lu.assertTrue(cg.verify(cg.zeros { 0, 2 }, {}))
+  lu.assertTrue(cg.verify(0.1 + 0.2, 0.3))
+  lu.assertEquals(report(a, 4).count, 3)
+  raises("shapes differ: got 2x2, want 2", cg.verify, a, { 1, 2 })
+  raises("shapes differ: got 0, want 1", cg.verify, cg.zeros(0), { 1 })
+  raises("'want' must be", cg.verify, a)
+  raises("'got' must be", cg.verify, print, 1)
+  raises(
+    "item at [1][1] must be a number, got nil",
+    cg.verify,
+    a,
+    function() end
+  )
+end
+
+function T.test_the_report()
+  local a = cg.full({ 5, 6 }, 2)
+  a[2][5], a[3][2], a[4][3] = 2.5, -7, 3
+  local r = report(a, 2)
+  lu.assertEquals({ r.count, r.size, r.worst.index }, { 3, 30, { 3, 2 } })
+  lu.assertEquals(r.box, { first = { 2, 2 }, last = { 4, 5 } })
+  lu.assertEquals(
+    tostring(r),
+    [=[
+3 of 30 elements differ (rtol 1e-05, atol 4e-06)
+  first at [2, 5]: got 2.5, want 2
+  worst at [3, 2]: got -7, want 2
+  all lie within [2, 2] to [4, 5]]=]
+  )
+end
+
+function T.test_hints()
+  local want = { { 1, 2, 3 }, { 4, 5, 6 } }
+  local turned = cg.array(want):transpose()
+  raises("is transposed", cg.verify, turned, want)
+  raises("is transposed", cg.verify, turned:copy():reshape { 2, 3 }, want)
+  raises(
+    "may be unwritten",
+    cg.verify,
+    cg.array { { 1, 2, 0 }, { 4, 5, 0 } },
+    want
+  )
+  local r = report(cg.array { { 1, 2, 0 }, { 4, 5, 7 } }, want)
+  lu.assertTrue(not r.transposed and not r.unwritten)
+end
+
+function T.test_integers_are_exact()
+  local function u64(low)
+    return cg.from_bytes(low .. ("\255"):rep(7), 1, "u64")
+  end
+  lu.assertEquals(
+    report(u64("\254"), u64("\255")).first.got,
+    "18446744073709551614"
+  )
+  report(u64("\255"), cg.full(1, -1, "i64"))
+  report(cg.full(1, 1e9, "i32"), 1e9 + 1)
+  report(cg.full(1, 2, "i32"), 2.0000001)
+  lu.assertTrue(cg.verify(cg.full(1, 2, "i32"), 3, { atol = 1 }))
+end
+
+function T.test_tolerances()
+  local got = cg.array { 400.0002, 1e-4 }
+  lu.assertTrue(cg.verify(got, { 400, 0 }))
+  lu.assertEquals(report(got, { 400, 0 }, { rtol = 1e-7 }).count, 2)
+  lu.assertEquals(report(cg.array({ 400.0002, 0 }, "f64"), { 400, 0 }).count, 1)
+  lu.assertTrue(cg.verify(cg.array({ 1.001 }, "f64"), cg.ones(1, "f16")))
+  lu.assertTrue(cg.verify(cg.array { 0.1 }, 0.1, { rtol = 0 }))
+  raises("rtol must be", cg.verify, got, 1, { rtol = -1 })
+  raises("atol must be", cg.verify, got, 1, { atol = "1" })
+  raises("equal_nan must be", cg.verify, got, 1, { equal_nan = 1 })
+  raises("unknown option 'tol'", cg.verify, got, 1, { tol = 1 })
+end
+
+function T.test_nan_and_infinity()
+  local nan, inf = 0 / 0, 1 / 0
+  lu.assertEquals(report(cg.array { nan, 1, nan }, { 1, nan, nan }).count, 3)
+  lu.assertEquals(
+    report(cg.array { nan, 1, nan }, { 1, nan, nan }, { equal_nan = true }).count,
+    2
+  )
+  lu.assertEquals(
+    report(cg.array { inf, -inf, 1, 5 }, { inf, inf, inf, 1 }).count,
+    3
+  )
+end
+
+return T
