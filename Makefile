@@ -20,7 +20,7 @@ CFLAGS ?= -O2
 SANITIZERS := -g -fsanitize=address,undefined,float-cast-overflow \
   -fno-sanitize-recover=all
 LANGUAGE = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wpedantic -Isrc $(LUA_CFLAGS)
-COMPILE = $(CC) $(LANGUAGE) -fPIC -pthread $(CFLAGS) \
+COMPILE = $(CC) $(LANGUAGE) -fPIC -fno-plt -pthread $(CFLAGS) \
   $(if $(SANITIZE),$(SANITIZERS))
 LIBS := -ldl -lm
 

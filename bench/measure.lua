@@ -49,7 +49,9 @@ function measure.report(row)
     return x and ("%.2f"):format(x * row.scale) or "-"
   end
   local verdict = row.limit and "not compared" or ""
-  if row.against then
+  if row.against and not row.limit then
+    verdict = ("%.3fx of %s"):format(row.ours / row.against, row.of)
+  elseif row.against then
     local met = row.ours <= row.limit * row.against
     if not met then measure.missed = measure.missed + 1 end
     verdict = ("%s: %s%s"):format(

@@ -47,6 +47,11 @@ local function launches()
       add:over(c)(a, b, c, 1000)
     end
   end
+  local function unplanned()
+    for n = 1, BATCH do
+      add:over(1024 - n % 200)(a, b, c, 1000)
+    end
+  end
   local function timed(batch)
     return function()
       local start = now()
@@ -59,6 +64,7 @@ local function launches()
   local t = measure.in_turn(401, {
     kept = timed(kept),
     planned = timed(planned),
+    unplanned = timed(unplanned),
     c = function()
       return baseline.launches(BATCH) / BATCH
     end,
@@ -68,6 +74,7 @@ local function launches()
   for _, row in ipairs {
     { name = "launch, kept launcher, us", ours = t.kept, limit = 1.1 },
     { name = "launch, over() each time, us", ours = t.planned, limit = 1.2 },
+    { name = "launch, over() a new shape, us", ours = t.unplanned },
   } do
     row.scale, row.c, row.cupy, row.against, row.of = 1e6, t.c, cupy, t.c, "C"
     report(row)
@@ -184,7 +191,7 @@ blocks(add_vector, { 100000007 })
 blocks(add_matrix, { 8192, 8192 })
 blocks(add_matrix, { 10007, 7777 })
 blocks(add_matrix, { 100003, 777 })
-for _, mebibytes in ipairs { 64, 1024 } do
+for _, mebibytes in ipairs { 16, 64, 1024 } do
   transfers(mebibytes)
 end
 os.exit(measure.missed == 0 and 0 or 1)

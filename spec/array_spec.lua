@@ -256,8 +256,8 @@ function T.test_indexing()
   a[2] = a[3]
   a[3] = 9
   local rows = {}
-  for i, row in a:rows() do
-    rows[i] = row:totable()
+  for row in a:rows() do
+    rows[#rows + 1] = row:totable()
   end
   lu.assertEquals(rows, { { 0, 5 }, { 7, 8 }, { 9, 9 } })
   for _, i in ipairs { 0, 4, -1, 1.5, true } do

@@ -39,6 +39,32 @@ function T.test_a_kernel_that_reads_only_x_is_flattened()
   raises("never reads %ctaid.z", over, kernel("", reads("xy")), { 2, 2, 2 })
 end
 
+function T.test_recent_plans_are_not_confused()
+  local k = kernel("", reads("xy"))
+  for _ = 1, 2 do
+    for n = 1, 20 do
+      lu.assertEquals(over(k, { 2, n }, { block = 1 }).grid, { n, 2, 1 })
+      lu.assertEquals(
+        over(k, { 2, n }, { block = 1, axes = "xy" }).grid,
+        { 2, n, 1 }
+      )
+      lu.assertEquals(
+        over(k, { 2, n }, { block = 1, axes = "yx" }).grid,
+        { n, 2, 1 }
+      )
+      lu.assertEquals(over(k, { 2, n }, { block = { 1, 2 } }).grid, { n, 1, 1 })
+      lu.assertEquals(
+        over(k, { 2, n }, { block = { 1, 2 }, shared = n }).shared,
+        n
+      )
+      lu.assertEquals(
+        k:with({ grid = { 1, n }, block = 1 }).plan.grid,
+        { 1, n, 1 }
+      )
+    end
+  end
+end
+
 function T.test_callees_count()
   local function caller(call)
     local ptx = support.header

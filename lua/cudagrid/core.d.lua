@@ -36,7 +36,8 @@
 ---@field cuda? string
 ---@field problem? string
 
----@class cudagrid.Class: table
+---@class cudagrid.Class A metatable.
+---@field __tostring? function
 ---@field members table<string, function>
 
 ---@class cudagrid.core

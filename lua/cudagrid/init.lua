@@ -25,9 +25,9 @@ function core.shape.__eq(a, b)
   return true
 end
 
----Iterates as `ipairs` would, giving each index and row.
+---Iterates over a[1], a[2] and so on, which `ipairs` cannot.
 ---@param array cudagrid.Array
----@return fun(): integer?, (cudagrid.Array|number|boolean)?
+---@return fun(): cudagrid.Array|number|boolean|nil
 function core.array.members.rows(array, ...)
   core.is_live(array) -- raises for anything but an array
   core.nothing_more(...)
@@ -35,7 +35,7 @@ function core.array.members.rows(array, ...)
   return function()
     if i == count then return nil end
     i = i + 1
-    return i, array[i]
+    return array[i]
   end
 end
 

@@ -11,6 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include "driver/driver.h"
 
 enum { MEMORY = 256 << 20, HEADER = 256, INVALID_CONTEXT = 201, UNKNOWN = 999 };
@@ -146,6 +150,9 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
   if (bytes > MEMORY - stack[depth - 1]->used ||
       posix_memalign(&block, HEADER, HEADER + bytes))
     return CU_OUT_OF_MEMORY;
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_ignore_object(block); /* 'held' counts it; a lost device keeps it */
+#endif
   memcpy(block, &bytes, sizeof bytes);
   stack[depth - 1]->used += bytes;
   held++;

@@ -77,7 +77,7 @@ static int pointer(lua_State *L) {
 /* Replaces the member on top of the stack with an argument object. */
 static const cgl_Argument *to_member(lua_State *L, cgl_State *S, int position) {
   int top = lua_gettop(L);
-  const cg_Array *array = cgl_test(L, S, top, CGL_ARRAY);
+  const cg_Array *array = cgl_to_array(L, S, top);
   if (array && !array->dense)
     cgl_raise(L,
               "member %d is a view with gaps or reordered axes; pass its "

@@ -103,7 +103,7 @@ static void fill_with(lua_State *L, cgl_State *S, const cg_Array *a,
 /* Copies an array, a table or a value into the part of 'a' that 'layout' is. */
 static void assign(lua_State *L, cgl_State *S, const cg_Array *a,
                    const cg_Layout *layout, int index) {
-  const cg_Array *from = cgl_test(L, S, index, CGL_ARRAY);
+  const cg_Array *from = cgl_to_array(L, S, index);
   cg_Shape shape = cgl_nested_shape(L, index, &layout->shape);
   void *data = shape.rank ? cgl_gather(L, index, &shape, a->dtype) : NULL;
   cg_Array to = cg_view(a, layout); /* after all that may run a finalizer */
@@ -116,14 +116,14 @@ static void assign(lua_State *L, cgl_State *S, const cg_Array *a,
 }
 
 static int get(lua_State *L) {
-  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  cgl_State *S = cgl_live_state(L);
   cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
   cgl_push_value(L, read_element(L, S, &one));
   return 1;
 }
 
 static int set(lua_State *L) {
-  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  cgl_State *S = cgl_live_state(L);
   const cg_Array *a = cgl_array(L, S);
   if (lua_gettop(L) < 2) cgl_raise(L, "set takes the indices, then a value");
   cg_Array one = element(L, a, lua_gettop(L) - 2);
@@ -209,6 +209,7 @@ static int release(lua_State *L, bool free_now) {
     cg_storage_release(a->storage);
   }
   a->storage = NULL;
+  *cgl_known(S, a) = NULL;
   return 0;
 }
 
@@ -227,7 +228,7 @@ static int refuse_order(lua_State *L) {
 
 /* For printing, which must not need an element to fit a Lua number. */
 static int element_text(lua_State *L) {
-  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  cgl_State *S = cgl_live_state(L);
   cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
   lua_pushstring(L, cg_value_text(read_element(L, S, &one), one.dtype, 6).text);
   return 1;

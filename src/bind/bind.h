@@ -22,12 +22,15 @@ typedef enum {
   CGL_NTYPES
 } cgl_Type;
 
+enum { CGL_KNOWN = 61 };
+
 typedef struct {
   cg_Session session;
   bool closed; /* other finalizers may still run after the state's own */
   const void *metatable[CGL_NTYPES];
   int metatable_ref[CGL_NTYPES];
   int private_ref; /* the table that the Lua half knows as cudagrid.core */
+  cg_Array *known[CGL_KNOWN]; /* see cgl_to_array */
   cg_Error err;
 } cgl_State;
 
@@ -38,9 +41,6 @@ typedef struct {
   const luaL_Reg *metamethods, *methods, *fields;
 } cgl_Class;
 
-/* The state, for a function that takes up to 'max' arguments. */
-cgl_State *cgl_begin(lua_State *L, int max);
-
 /* The state, even if closed. */
 static inline cgl_State *cgl_state(lua_State *L) {
   return lua_touserdata(L, lua_upvalueindex(1));
@@ -48,6 +48,15 @@ static inline cgl_State *cgl_state(lua_State *L) {
 
 /* Blames the nearest line of the user's code. */
 CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
+
+static inline cgl_State *cgl_live_state(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  if (S->closed) cgl_raise(L, "cudagrid is closed");
+  return S;
+}
+
+/* The live state, for a function that takes up to 'max' arguments. */
+cgl_State *cgl_begin(lua_State *L, int max);
 
 /* Raises the state's error unless 'ok'. */
 #define cgl_try(L, S, ok) ((ok) ? (void)0 : cgl_raise(L, "%s", (S)->err.text))
@@ -118,6 +127,22 @@ void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 
 /* array.c, view.c and construct.c */
 
+static inline cg_Array **cgl_known(cgl_State *S, const void *object) {
+  return &S->known[(uint32_t)(uintptr_t)object % CGL_KNOWN];
+}
+
+/* The array at 'index', or NULL. One seen lately is known by its address, which
+ * saves a launch three calls of Lua's API for each argument. An array forgets
+ * its address when released, before Lua can reuse it. */
+static inline cg_Array *cgl_to_array(lua_State *L, cgl_State *S, int index) {
+  cg_Array *a = lua_touserdata(L, index), **known = cgl_known(S, a);
+  if (!a || *known == a) return a;
+  a = cgl_test(L, S, index, CGL_ARRAY);
+  if (a && a->storage) *known = a;
+  return a;
+}
+
+/* Argument 1, which must be a live array. */
 cg_Array *cgl_array(lua_State *L, cgl_State *S);
 void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
                    const cg_Layout *layout);

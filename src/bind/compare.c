@@ -8,7 +8,7 @@ enum { GOT = 1, WANT, RTOL, ATOL, EQUAL_NAN };
 /* Brings one side to the host. 'like' is the shape that a function takes. */
 static cg_Samples fetch(lua_State *L, cgl_State *S, int index,
                         const cg_Shape *like) {
-  const cg_Array *a = cgl_test(L, S, index, CGL_ARRAY);
+  const cg_Array *a = cgl_to_array(L, S, index);
   if (a) {
     void *data = cgl_scratch(L, &a->layout.shape, a->dtype);
     cgl_try(L, S, cg_read(a, data, &S->err));

@@ -6,7 +6,7 @@
 
 static cg_Text describe_userdata(lua_State *L, int index) {
   cgl_State *S = cgl_state(L);
-  const cg_Array *a = cgl_test(L, S, index, CGL_ARRAY);
+  const cg_Array *a = cgl_to_array(L, S, index);
   const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
   if (argument) return cgl_argument_text(argument);
   if (a && (S->closed || !cg_is_live(a))) return cg_text("a freed array");
@@ -36,15 +36,14 @@ cg_Text cgl_describe(lua_State *L, int index) {
 }
 
 bool cgl_to_value(lua_State *L, int index, cg_Value *value) {
-  int type = lua_type(L, index);
-  if (type == LUA_TBOOLEAN)
-    *value = (cg_Value){CG_LOGICAL, .i = lua_toboolean(L, index)};
-  else if (type != LUA_TNUMBER)
-    return false;
-  else if (lua_isinteger(L, index))
+  if (lua_isinteger(L, index))
     *value = (cg_Value){CG_SIGNED, .i = lua_tointeger(L, index)};
-  else
+  else if (lua_type(L, index) == LUA_TNUMBER)
     *value = (cg_Value){CG_FLOAT, .f = lua_tonumber(L, index)};
+  else if (lua_isboolean(L, index))
+    *value = (cg_Value){CG_LOGICAL, .i = lua_toboolean(L, index)};
+  else
+    return false;
   return true;
 }
 

@@ -1,9 +1,10 @@
 /* Kernel and launcher objects. A launcher has no finalizer, which makes one
  * cheap: it keeps its kernel alive through a table that both have as their user
- * value. */
+ * value. That table also holds the kernel's recent launchers, which never
+ * change, so that planning the same launch again only finds the last one. */
 #include "bind/kernel.h"
 
-#include <limits.h>
+enum { RECENT = 7 };
 
 typedef struct {
   cg_Kernel **kernel;
@@ -12,9 +13,9 @@ typedef struct {
 
 cg_Kernel **cgl_push_kernel(lua_State *L, cgl_State *S) {
   cg_Kernel **kernel = cgl_new(L, S, CGL_KERNEL, sizeof(cg_Kernel *));
-  lua_createtable(L, 1, 0);
+  lua_createtable(L, RECENT + 1, 0);
   lua_pushvalue(L, -2);
-  lua_rawseti(L, -2, 1);
+  lua_rawseti(L, -2, RECENT + 1);
   lua_setuservalue(L, -2);
   return kernel;
 }
@@ -56,33 +57,42 @@ static int get_params(lua_State *L) {
   return 1;
 }
 
-static int push_launcher(lua_State *L, cgl_State *S,
+static int push_launcher(lua_State *L, cgl_State *S, cg_Kernel **kernel,
                          const cg_Request *request) {
-  Launcher *l = cgl_new(L, S, CGL_LAUNCHER, sizeof *l);
-  l->kernel = lua_touserdata(L, 1);
-  l->launch.request = *request;
+  cg_Device *device = cgl_stream(L, S)->device;
+  int slot = 1 + (int)(cg_request_hash(request) % RECENT);
   lua_getuservalue(L, 1);
+  lua_rawgeti(L, -1, slot);
+  Launcher *l = lua_touserdata(L, -1);
+  if (l && l->launch.device == device &&
+      cg_request_equal(&l->launch.request, request))
+    return 1;
+  l = cgl_new(L, S, CGL_LAUNCHER, sizeof *l);
+  l->kernel = kernel;
+  l->launch.request = *request;
+  lua_pushvalue(L, -3);
   lua_setuservalue(L, -2);
   cgl_try(L, S,
-          cg_launch_prepare(&l->launch, live(L, l->kernel),
-                            cgl_stream(L, S)->device, &S->err));
+          cg_launch_prepare(&l->launch, live(L, kernel), device, &S->err));
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, -4, slot);
   return 1;
 }
 
 static int over(lua_State *L) {
   cgl_State *S = cgl_begin(L, 3);
   cg_Request request = {0};
-  cgl_self(L, S, CGL_KERNEL);
+  cg_Kernel **kernel = cgl_self(L, S, CGL_KERNEL);
   cgl_request_over(L, S, 2, "block axes shared", &request);
-  return push_launcher(L, S, &request);
+  return push_launcher(L, S, kernel, &request);
 }
 
 static int with(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   cg_Request request = {0};
-  cgl_self(L, S, CGL_KERNEL);
+  cg_Kernel **kernel = cgl_self(L, S, CGL_KERNEL);
   cgl_request_with(L, 2, &request);
-  return push_launcher(L, S, &request);
+  return push_launcher(L, S, kernel, &request);
 }
 
 static int refuse_call(lua_State *L) {
@@ -100,8 +110,8 @@ static int collect(lua_State *L) {
 }
 
 static int launch(lua_State *L) {
-  cgl_State *S = cgl_begin(L, INT_MAX);
-  Launcher *l = cgl_self(L, S, CGL_LAUNCHER);
+  cgl_State *S = cgl_live_state(L);
+  Launcher *l = lua_touserdata(L, 1); /* scripts cannot reach the metatable */
   cg_Kernel *k = live(L, l->kernel);
   cg_Stream *stream = S->session.current; /* set since the launcher was made */
   if (l->launch.device != stream->device)

@@ -32,9 +32,8 @@ void cgl_raise(lua_State *L, const char *format, ...) {
 }
 
 cgl_State *cgl_begin(lua_State *L, int max) {
-  cgl_State *S = cgl_state(L);
-  if (S->closed) cgl_raise(L, "cudagrid is closed");
-  for (int i = max; i < lua_gettop(L); i++)
+  cgl_State *S = cgl_live_state(L);
+  for (int i = max, top = lua_gettop(L); i < top; i++)
     if (!lua_isnil(L, i + 1))
       cgl_raise(L, "too many arguments: %s is not expected",
                 cgl_describe(L, i + 1).text);

@@ -92,7 +92,7 @@ static const char *pack_argument(const cg_Param *p, const cgl_Argument *a,
 static const char *pack_one(lua_State *L, cgl_State *S, int index,
                             const cg_Param *p, const cg_Device *device,
                             void *slot) {
-  const cg_Array *array = cgl_test(L, S, index, CGL_ARRAY);
+  const cg_Array *array = cgl_to_array(L, S, index);
   if (array) return pack_array(p, array, device, slot);
   cg_Value value;
   if (cgl_to_value(L, index, &value)) return pack_number(p, value, slot);
@@ -133,7 +133,7 @@ void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *k) {
   cg_Text first = {""}, damage;
   int position = 0;
   for (int i = 1; i <= k->nparams; i++) {
-    const cg_Array *array = cgl_test(L, S, i + 1, CGL_ARRAY);
+    const cg_Array *array = cgl_to_array(L, S, i + 1);
     const cgl_Argument *argument = cgl_test(L, S, i + 1, CGL_ARGUMENT);
     size_t count = argument ? argument->narrays : array != NULL;
     for (size_t n = 0; n < count; n++) {

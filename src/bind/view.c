@@ -44,7 +44,7 @@ static void narrow(lua_State *L, int index, cg_Layout *layout, int axis) {
 }
 
 static int slice(lua_State *L) {
-  cgl_State *S = cgl_begin(L, lua_gettop(L));
+  cgl_State *S = cgl_live_state(L);
   const cg_Array *a = cgl_array(L, S);
   cg_Layout layout = a->layout;
   int given = lua_gettop(L) - 1;
@@ -80,7 +80,7 @@ static int transpose(lua_State *L) {
 }
 
 static int permute(lua_State *L) {
-  const cg_Array *a = cgl_array(L, cgl_begin(L, lua_gettop(L)));
+  const cg_Array *a = cgl_array(L, cgl_live_state(L));
   int order[CG_MAX_RANK] = {0}, rank = a->layout.shape.rank;
   bool seen[CG_MAX_RANK] = {0};
   if (lua_gettop(L) - 1 != rank)

@@ -76,8 +76,8 @@ bool cg_enter(cg_Device *device, cg_Error *err) {
     return false;
   }
   if (!device->context && !open_device(device, err)) return false;
-  return cg_check(device, device->cu->CtxPushCurrent(device->context),
-                  "enter the device's context", err);
+  CUresult code = device->cu->CtxPushCurrent(device->context);
+  return !code || cg_check(device, code, "enter the device's context", err);
 }
 
 void cg_leave(cg_Device *device) {

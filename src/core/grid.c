@@ -17,6 +17,21 @@ cg_Text cg_triple_text(const int64_t triple[3]) {
   return cg_shape_text(&(cg_Shape){3, {triple[0], triple[1], triple[2]}});
 }
 
+uint64_t cg_request_hash(const cg_Request *r) {
+  uint64_t hash = (uint64_t)(r->grid[0] + r->block[0]);
+  for (int i = 0; i < r->shape.rank; i++)
+    hash = 31 * hash + (uint64_t)r->shape.extent[i];
+  return hash;
+}
+
+bool cg_request_equal(const cg_Request *a, const cg_Request *b) {
+  return a->has_axes == b->has_axes && a->has_shared == b->has_shared &&
+         a->shared == b->shared && cg_shape_equal(&a->shape, &b->shape) &&
+         memcmp(a->axis, b->axis, sizeof a->axis) == 0 &&
+         memcmp(a->grid, b->grid, sizeof a->grid) == 0 &&
+         memcmp(a->block, b->block, sizeof a->block) == 0;
+}
+
 /* The elements that lie along each CUDA axis. */
 static bool spread(const cg_Request *request, bool flatten, cg_Plan *plan,
                    int64_t extent[3], cg_Error *err) {

@@ -19,6 +19,9 @@ typedef struct {
   int64_t grid[3], block[3], shared;
 } cg_Request;
 
+uint64_t cg_request_hash(const cg_Request *request);
+bool cg_request_equal(const cg_Request *a, const cg_Request *b);
+
 /* What a kernel allows. */
 typedef struct {
   const cg_Limits *limits;

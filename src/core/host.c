@@ -48,31 +48,31 @@ void cg_parallel(void (*work)(void *job, int i), void *job, int count) {
 
 typedef struct {
   char *start;
-  size_t pages; /* huge ones */
-  size_t workers;
-} Pages;
+  size_t bytes, share;
+} Block;
 
 static void touch(void *job, int worker) {
-  const Pages *p = job;
-  size_t first = p->pages * (size_t)worker / p->workers * HUGE_PAGE;
-  size_t end = p->pages * (size_t)(worker + 1) / p->workers * HUGE_PAGE;
-  for (size_t at = first; at < end; at += PAGE) p->start[at] = 0;
+  const Block *b = job;
+  size_t at = b->share * (size_t)worker;
+  for (size_t end = at + b->share; at < end && at < b->bytes; at += PAGE)
+    b->start[at] = 0;
 }
 
 void cg_prefault(void *block, size_t bytes) {
   if (bytes < CG_LARGE) return;
-  size_t skip = (0 - (uintptr_t)block) % HUGE_PAGE;
-  Pages p = {(char *)block + skip, (bytes - skip) / HUGE_PAGE,
-             (size_t)cg_workers()};
-  madvise(p.start, p.pages * HUGE_PAGE, MADV_HUGEPAGE);
-  cg_parallel(touch, &p, (int)p.workers);
+  int workers = cg_workers();
+  size_t skip = (0 - (uintptr_t)block) % PAGE;
+  madvise((char *)block + skip, (bytes - skip) / PAGE * PAGE, MADV_HUGEPAGE);
+  cg_parallel(touch, &(Block){block, bytes, bytes / (size_t)workers + 1},
+              workers);
 }
 
 void *cg_host_buffer(size_t bytes, cg_Error *err) {
-  void *block = malloc(bytes ? bytes : 1);
-  if (block)
-    cg_prefault(block, bytes);
-  else
+  bool large = bytes >= CG_LARGE;
+  size_t whole = (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+  void *block = large ? aligned_alloc(HUGE_PAGE, whole) : malloc(bytes + 1);
+  if (block && large) madvise(block, whole, MADV_HUGEPAGE);
+  if (!block)
     cg_set_error(err, "out of host memory: cannot allocate %s",
                  cg_bytes_text(bytes).text);
   return block;

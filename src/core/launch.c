@@ -119,8 +119,9 @@ bool cg_launch_prepare(cg_Launch *l, cg_Kernel *k, cg_Device *device,
   cg_Freedom freedom = {&device->card->limits, code->best_threads,
                         code->max_threads, readable ? t->ctaid : ALL_AXES,
                         readable && (t->ctaid | t->tid) <= X};
-  if (!l->request.block[0] && !default_block(k, &l->request, err)) return false;
-  if (!cg_plan(&l->request, &freedom, &l->plan, err) ||
+  cg_Request request = l->request;
+  if (!request.block[0] && !default_block(k, &request, err)) return false;
+  if (!cg_plan(&request, &freedom, &l->plan, err) ||
       !check_threads(k, code, l->plan.block, err) ||
       (readable && !cg_plan_is_empty(&l->plan) && !check_axes(k, l, err)) ||
       !check_shared(k, code, &l->request, device, err))

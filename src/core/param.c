@@ -66,7 +66,10 @@ bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
   size_t size = kind == CG_PARAM_POINTER  ? 8
                 : kind == CG_PARAM_STRUCT ? type->size
                                           : cg_dtypes[type->dtype].size;
-  if (size == 0) return p->size > 0; /* a class, an enum or a char */
+  if (size == 0) { /* a class, an enum or a char, of which PTX says more */
+    if (!p->name) p->kind = CG_PARAM_STRUCT;
+    return p->size > 0;
+  }
   if (p->size > 0 && (size != p->size || !may_be(p, kind, by_compiler)))
     return false;
   /* An integer that the code dereferences still needs an array. */

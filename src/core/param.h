@@ -33,7 +33,7 @@ cg_Param cg_param_from_ptx(const ptx_Variable *variable, ptx_Use use);
 bool cg_param_declare(cg_Param *param, const cg_Declared *type,
                       bool by_compiler);
 
-/* Such as "a pointer to f32". */
+/* Such as "an array of f32". */
 cg_Text cg_param_text(const cg_Param *param);
 
 /* Reads a list such as "const f32*, i32, struct(40)"; free the result. */
