@@ -80,7 +80,7 @@ $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 	$(COMPILE) -DBARE -shared $< -o $@
 
 $(BUILD)/host.so: spec/support/host.c
-	$(COMPILE) -shared $< -o $@
+	$(COMPILE) -shared $< $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so)
 	@$(RUN) spec/run.lua $(BUILD) $(if $(T),-p '$(T)')

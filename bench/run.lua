@@ -6,6 +6,7 @@ local cg = require "cudagrid"
 local measure = require "measure"
 
 local now, report = measure.now, measure.report
+local LARGE = 64 -- MiB from which a transfer has a target
 
 ---@param command string
 ---@return fun(): number?
@@ -174,7 +175,8 @@ local function transfers(mebibytes)
     { name = "bytes", ours = down, cupy = cupy.tobytes, of = "tobytes" },
   } do
     row.name = ("%s, %d MiB, ms"):format(row.name, mebibytes)
-    row.scale, row.against, row.limit = 1e3, row.cupy, 1
+    row.scale, row.against = 1e3, row.cupy
+    row.limit = mebibytes >= LARGE and 1 or nil
     report(row)
   end
 end

@@ -72,6 +72,14 @@ function T.test_a_driver_without_the_optional_functions()
   lu.assertEquals(output, "")
 end
 
+function T.test_a_launch_that_needs_a_context_gets_one()
+  local ptx = support.header .. support.entry("fault", "", "")
+  local code = "cg.load_string(%q):kernel('fault'):over(1)() try(cg.sync)"
+  local output =
+    support.child(code:format(ptx), shell.fake { FAKE_VERSION = 13000 })
+  lu.assertStrContains(output, "in flight: fault.")
+end
+
 function T.test_require_leaves_no_trace()
   local code = [[
     local function count(t) local n = 0; for _ in pairs(t) do n = n + 1 end; return n end

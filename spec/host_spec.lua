@@ -56,6 +56,23 @@ function T.test_each_lua_allocation_may_fail()
   lu.assertEquals(support.child(code, shell.fake()), "")
 end
 
+function T.test_the_hosts_context_stays_current()
+  support.needs_gpu()
+  local code = JOB
+    .. [[
+    local current = require("host").current_context
+    local path, job = cg.info().driver.path, assert((loadstring or load)(code))()
+    job()
+    assert(current(path) == nil)
+    local own = assert(current(path, "create"))
+    job()
+    assert(not pcall(cg.load_string, ".version 99.0 .target sm_60"))
+    collectgarbage()
+    assert(current(path) == own)
+  ]]
+  lu.assertEquals(support.child(code), "")
+end
+
 function T.test_a_forked_child_is_told()
   local output = support.child([[
     local a = cg.ones(4)

@@ -1,5 +1,6 @@
 /* What only a host application can do to cudagrid: open more states, starve
- * them of memory, and fork. */
+ * them of memory, fork, and have a context of its own. */
+#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
@@ -60,11 +61,28 @@ static int fork_and_wait(lua_State *L) {
   return 1;
 }
 
+/* current_context(driver [, create]) gives the thread's context, or nil. */
+static int current_context(lua_State *L) {
+  void *driver = dlopen(luaL_checkstring(L, 1), RTLD_NOW), *context = NULL;
+  int (*create)(void **, unsigned, int), (*get)(void **);
+  *(void **)&create = dlsym(driver, "cuCtxCreate_v2");
+  *(void **)&get = dlsym(driver, "cuCtxGetCurrent");
+  if ((lua_toboolean(L, 2) && create(&context, 0, 0)) || get(&context))
+    return luaL_error(L, "the driver failed");
+  if (context)
+    lua_pushlightuserdata(L, context);
+  else
+    lua_pushnil(L);
+  return 1;
+}
+
 int luaopen_host(lua_State *L) {
   lua_newtable(L);
   lua_pushcfunction(L, run);
   lua_setfield(L, -2, "run");
   lua_pushcfunction(L, fork_and_wait);
   lua_setfield(L, -2, "fork");
+  lua_pushcfunction(L, current_context);
+  lua_setfield(L, -2, "current_context");
   return 1;
 }

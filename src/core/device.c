@@ -67,14 +67,17 @@ static bool open_device(cg_Device *device, cg_Error *err) {
   return cg_check(device, code, "open the device", err);
 }
 
-bool cg_enter(cg_Device *device, cg_Error *err) {
+bool cg_usable(const cg_Device *device, cg_Error *err) {
   if (cg_forked())
     return cg_fail(err, "this process was forked after CUDA had started, and "
                         "cannot use it; fork before the first use of a device");
-  if (device->card->lost) {
-    *err = device->card->fault;
-    return false;
-  }
+  if (!device->card->lost) return true;
+  *err = device->card->fault;
+  return false;
+}
+
+bool cg_enter(cg_Device *device, cg_Error *err) {
+  if (!cg_usable(device, err)) return false;
   if (!device->context && !open_device(device, err)) return false;
   CUresult code = device->cu->CtxPushCurrent(device->context);
   return !code || cg_check(device, code, "enter the device's context", err);

@@ -36,9 +36,11 @@ struct cg_Device {
   struct cg_Staging *staging;
 };
 
-/* Every driver call stands between these two, which leave the thread's own
- * context as it was. Nothing may raise a Lua error in between. Entering fails
- * on a lost device and in a forked child. */
+/* False for a lost device, and in a forked child. */
+bool cg_usable(const cg_Device *device, cg_Error *err);
+
+/* Driver calls stand between these two, which leave the thread's own context as
+ * it was. Nothing may raise a Lua error in between. */
 bool cg_enter(cg_Device *device, cg_Error *err);
 void cg_leave(cg_Device *device);
 

@@ -131,26 +131,35 @@ bool cg_launch_prepare(cg_Launch *l, cg_Kernel *k, cg_Device *device,
   return true;
 }
 
-bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
-               cg_Error *err) {
+static CUresult enqueue(const cg_Launch *l, const cg_Kernel *k,
+                        cg_Stream *stream) {
   const int64_t *grid = l->plan.grid, *block = l->plan.block;
-  cg_Device *device = stream->device;
-  CUresult code = CU_SUCCESS;
   /* Given addresses, the driver reads as many as the code has parameters, so a
    * list that only the user vouches for goes as one buffer with a size. */
   size_t size = k->size;
   void *buffer[] = {CU_LAUNCH_BUFFER, k->values, CU_LAUNCH_BUFFER_SIZE, &size,
                     NULL};
+  CUresult code = stream->device->cu->LaunchKernel(
+      l->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2],
+      (unsigned)block[0], (unsigned)block[1], (unsigned)block[2],
+      (unsigned)l->request.shared, stream->handle,
+      k->confirmed ? k->slots : NULL, k->confirmed ? NULL : buffer);
+  if (!code)
+    stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = k->entry.name;
+  return code;
+}
+
+/* Entering the context is a quarter of all that cudagrid adds to a launch, so
+ * it is skipped where the driver allows. A refused launch has no effect, and is
+ * tried again from inside. */
+bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
+               cg_Error *err) {
+  cg_Device *device = stream->device;
+  if (!cg_usable(device, err)) return false;
+  if (cg_plan_is_empty(&l->plan)) return true;
+  if (device->cu->launches_unbound && !enqueue(l, k, stream)) return true;
   if (!cg_enter(device, err)) return false;
-  if (!cg_plan_is_empty(&l->plan)) {
-    code = device->cu->LaunchKernel(
-        l->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2],
-        (unsigned)block[0], (unsigned)block[1], (unsigned)block[2],
-        (unsigned)l->request.shared, stream->handle,
-        k->confirmed ? k->slots : NULL, k->confirmed ? NULL : buffer);
-    if (!code)
-      stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = k->entry.name;
-  }
+  CUresult code = enqueue(l, k, stream);
   cg_leave(device);
   return !code || cg_check(device, code,
                            cg_text("launch '%s'", k->entry.name).text, err);

@@ -157,6 +157,7 @@ typedef struct {
   CG_DRIVER_REFLECTION(F)
 #undef F
   bool has_pools, has_reflection;
+  bool launches_unbound; /* a launch takes its context from its stream */
   int version; /* 11040 for CUDA 11.4 */
 } cg_Driver;
 /* clang-format on */

@@ -127,6 +127,7 @@ static void load(void) {
     return;
   }
   cuda.count = count;
+  cu->launches_unbound = cu->version >= 13000; /* seen to work on R580 */
   pthread_atfork(NULL, NULL, note_fork);
 }
 
