@@ -24,6 +24,14 @@ function T.test_what_the_code_shows()
     { "u64", "mul.lo.u64 %d2, %d1, 4;", "integer" },
     { "u64", "cvt.u64.u32 %d2, %r1; setp.lt.u64 %p1, %d2, %d1;", "integer" },
     { "u64", "cvt.rn.f32.u64 %r1, %d1;", "integer" },
+    {
+      "u64",
+      "selp.b64 %d2, %d3, 0, %p1; add.u64 %d2, %d2, %d1;" .. DEREFERENCE,
+      "word",
+    },
+    { "u64", "mov.u64 %d3, 0; add.u64 %d2, %d3, %d1;" .. DEREFERENCE, "word" },
+    { "u64", "selp.b64 %d2, 0, %d1, %p1;" .. DEREFERENCE, "pointer" },
+    { "u64", "add.u64 %d2, %d1, 255; div.u64 %d2, %d2, 256;", "word" },
     { "u64", "", "word" },
     { "u64", "setp.eq.u64 %p1, %d1, 0;", "word" },
     {
@@ -121,6 +129,21 @@ function T.test_wide_accesses_need_aligned_views()
   cg.sync()
 end
 
+function T.test_pointers_behind_a_choice_or_an_asynchronous_copy()
+  local load = "ld.param.u64 %d1, [a]; ld.param.u64 %d2, [b];"
+  local whole, part = cg.zeros(8), cg.zeros(8):slice { 2, 8 }
+  for _, body in ipairs {
+    "selp.b64 %d3, %d1, %d2, %p1; ld.global.v2.b64 {%d4, %d5}, [%d3];",
+    "cp.async.ca.shared.global [%r1], [%d2], 16;",
+  } do
+    local ptx = support.header:gsub("sm_60", "sm_80")
+      .. support.entry("k", ".param .u64 a, .param .u64 b", load .. body)
+    local launch = once(cg.load_string(ptx):kernel("k"))
+    raises("expected an array, got 5", launch, whole, 5)
+    raises("not aligned", launch, whole, part)
+  end
+end
+
 function T.test_signatures()
   local a = cg.ones(4)
   local axpy = vector("axpy", "f32, const f32*, f32*, u64"):over(a)
@@ -137,6 +160,10 @@ function T.test_signatures()
   raises("expected u64", axpy, 1, a, a, cg.i64(-1))
   raises("expected f32", axpy, 1e39, a, a, 4)
   raises("got cg.i32(1)", axpy, cg.i32(1), a, a, 4)
+  lu.assertEquals(
+    vector("axpy", "f32, f32*, f32*, void*").params[4].kind,
+    "pointer"
+  )
   for words, signature in pairs {
     ["has 3 items, but 'axpy' has 4"] = "f32, f32*, f32*",
     ["item 1 of the signature does not fit"] = "i32, f32*, f32*, u64",
@@ -158,10 +185,18 @@ function T.test_integer_ranges()
   either(2 ^ 32 - 1)
   raises("expected a 32-bit integer, got 4294967296", either, 2 ^ 32)
   raises("32-bit", either, -2 ^ 31 - 1)
-  local signed =
-    once(kernel(".param .u32 n", load .. "setp.lt.s32 %p1, %r2, %r1;"))
-  raises("expected a signed 32-bit integer", signed, 2 ^ 31)
-  signed(cg.u32(2 ^ 31))
+  for _, body in ipairs {
+    load .. "setp.lt.s32 %p1, %r2, %r1;",
+    load .. "setp.lt.s32 %p1, %r2, %r1; rem.u32 %r3, %r2, %r1;",
+    "ld.param.s32 %d1, [n];",
+  } do
+    local signed = once(kernel(".param .u32 n", body))
+    raises("expected a signed 32-bit integer", signed, 2 ^ 31)
+    signed(cg.u32(2 ^ 31))
+  end
+  once(kernel(".param .u8 c", "ld.param.u8 %h1, [c]; cvt.s16.s8 %h2, %h1;"))(
+    200
+  )
   raises("integer or a float", once(kernel(".param .b32 x", "")), 1)
 end
 

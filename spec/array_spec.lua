@@ -14,6 +14,7 @@ function T.test_fields()
   lu.assertEquals(tostring(a.shape), "2x3x4")
   lu.assertIs(a.device, cg.device())
   lu.assertTrue(a.shape == a:copy().shape and a.shape ~= a[1].shape)
+  lu.assertFalse(a.shape == { 2, 3, 4 })
   lu.assertTrue(a == a and a ~= a:slice())
   lu.assertEquals(cg.empty(5).dtype, "f32")
   raises("no order", function()
@@ -174,7 +175,7 @@ function T.test_bad_tables()
     ["got a table"] = { 1, { 2 } },
     ["the key 0"] = { [0] = 1, 2 },
     ["the key 9"] = { 1, [9] = 2 },
-    ["the key 'x'"] = { x = 1 },
+    ["the key 'dtype'"] = { 1, dtype = "i32" },
     ["deeper than the limit"] = cycle,
     ["takes nested tables"] = "12",
   } do

@@ -36,6 +36,13 @@ function T.test_a_kernel_that_reads_only_x_is_flattened()
     { axes = "yx" }
   )
   raises("never reads %ctaid.z", k.with, k, { grid = { 1, 1, 2 }, block = 1 })
+  raises(
+    "never reads %tid.x",
+    over,
+    kernel("", "mov.u32 %r1, %ctaid.x;"),
+    1000,
+    { block = 256 }
+  )
   raises("never reads %ctaid.z", over, kernel("", reads("xy")), { 2, 2, 2 })
 end
 

@@ -151,6 +151,7 @@ function T.test_cpp_names()
         "u64 a, u64 b, u64 c, u64 d, u8 e"
       )
       .. cpp("_Z5wrongPfi", "u64 a, f32 b")
+      .. cpp("_ZN2ns5scaleEv", "")
       .. cpp("_Z4packIJifEEvDpT_", "u32 a, f32 b")
   )
   for name, text in pairs {
@@ -159,11 +160,19 @@ function T.test_cpp_names()
     ["ns::sum<double, -1>"] = "ns::sum<double, -1>(const f64*, f64*, u64)",
     pick = "pick(f16*, f16*, void*, void*, bool)",
     _Z5wrongPfi = "wrong(word64, f32)",
-    pack = "pack(integer32, f32)",
+    ["pack<int,float>"] = "pack<int, float>(integer32, f32)",
   } do
     lu.assertEquals(tostring(module:kernel(name)), "kernel " .. text)
   end
   raises("'sum' names 2 kernels", module.kernel, module, "sum")
+  raises(
+    "takes an array of f32 there",
+    module.kernel,
+    module,
+    "scale",
+    "f64*, f32*, f32, i32"
+  )
+  lu.assertNil(module:kernel("scale", "void*, f32*, f32, i32").params[1].dtype)
   raises("no kernel 'um'", module.kernel, module, "um")
 end
 
@@ -185,6 +194,7 @@ function T.test_globals()
   steps[3] = 10
   support.once(module:kernel("k"))()
   raises("has 12 bytes", module.global, module, "ns::steps", "f64")
+  raises("give its dtype", module.global, module, "steps")
   steps:free()
   module = nil -- luacheck: ignore (the array must keep it loaded)
   cg.device():trim()

@@ -76,12 +76,17 @@ function T.test_integers_are_exact()
   report(u64("\255"), cg.full(1, -1, "i64"))
   report(cg.full(1, 1e9, "i32"), 1e9 + 1)
   report(cg.full(1, 2, "i32"), 2.0000001)
+  report({ 1e15, 1 }, cg.array({ 1e15, 50 }, "i64"))
+  report(1e15 + 1, 1e15 + 900)
   lu.assertTrue(cg.verify(cg.full(1, 2, "i32"), 3, { atol = 1 }))
 end
 
 function T.test_tolerances()
   local got = cg.array { 400.0002, 1e-4 }
   lu.assertTrue(cg.verify(got, { 400, 0 }))
+  lu.assertTrue(cg.verify(got, { 400, 0 }, { rtol = 1e-2 }))
+  lu.assertTrue(cg.verify(got, { 400.003, 0 }, { atol = 1e-3 }))
+  lu.assertEquals(report(got, { 400, 0 }, { atol = 1e-5 }).count, 2)
   lu.assertEquals(report(got, { 400, 0 }, { rtol = 1e-7 }).count, 2)
   lu.assertEquals(report(cg.array({ 400.0002, 0 }, "f64"), { 400, 0 }).count, 1)
   lu.assertTrue(cg.verify(cg.array({ 1.001 }, "f64"), cg.ones(1, "f16")))
@@ -90,6 +95,20 @@ function T.test_tolerances()
   raises("atol must be", cg.verify, got, 1, { atol = "1" })
   raises("equal_nan must be", cg.verify, got, 1, { equal_nan = 1 })
   raises("unknown option 'tol'", cg.verify, got, 1, { tol = 1 })
+end
+
+function T.test_large_arrays()
+  local n = 2 ^ 21 + 1
+  local function same(i)
+    return i
+  end
+  local a = cg.from_function(n, same, "f64")
+  lu.assertTrue(cg.verify(a, same))
+  raises("item at [9]", cg.verify, a, function(i)
+    return i < 9 and i or nil
+  end)
+  a[n] = 0
+  lu.assertEquals(report(a, cg.range(1, n)).first.index, { n })
 end
 
 function T.test_nan_and_infinity()

@@ -19,10 +19,8 @@ core.shape = { __tostring = display.shape }
 ---@param b cudagrid.Shape
 ---@return boolean
 function core.shape.__eq(a, b)
-  for i = 1, math.max(#a, #b) do
-    if a[i] ~= b[i] then return false end
-  end
-  return true
+  -- Lua 5.1 would not even ask if only one of them were a shape.
+  return getmetatable(a) == getmetatable(b) and tostring(a) == tostring(b)
 end
 
 ---Iterates over a[1], a[2] and so on, which `ipairs` cannot.

@@ -113,6 +113,7 @@ static void assign(lua_State *L, cgl_State *S, const cg_Array *a,
     cgl_try(L, S, cg_write(&to, data, &shape, &S->err));
   else
     fill_with(L, S, &to, index);
+  cgl_free_scratch(L);
 }
 
 static int get(lua_State *L) {

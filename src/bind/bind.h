@@ -19,6 +19,7 @@ typedef enum {
   CGL_KERNEL,
   CGL_LAUNCHER,
   CGL_ARGUMENT,
+  CGL_SCRATCH,
   CGL_NTYPES
 } cgl_Type;
 
@@ -106,8 +107,10 @@ void cgl_set_boolean(lua_State *L, const char *key, bool value);
 
 /* data.c; CG_UNTYPED elements are cg_Values */
 
-/* Pushes a userdata, for the collector to free. */
+/* Pushes a userdata, so that an error leaks nothing. The second frees at once
+ * all the scratch on the running function's stack. */
 void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype);
+void cgl_free_scratch(lua_State *L);
 
 /* 'like', if any, supplies the axes that an empty table cannot show. */
 cg_Shape cgl_nested_shape(lua_State *L, int index, const cg_Shape *like);
@@ -150,6 +153,7 @@ cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype);
 
 /* Each file's opener. */
+void cgl_open_data(lua_State *L);
 void cgl_open_array(lua_State *L);
 void cgl_open_view(lua_State *L);
 void cgl_open_construct(lua_State *L);

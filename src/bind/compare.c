@@ -76,17 +76,27 @@ static void set_findings(lua_State *L, const cg_Comparison *c,
     cgl_set_string(L, "unwritten", c->poisoned ? "poison" : "zeros");
 }
 
+/* A tolerance that is tighter than its default would be undone by the other's
+ * default, so that one becomes 0. */
+static cg_Tolerance choose_tolerance(lua_State *L, const cg_Samples *got,
+                                     const cg_Samples *want) {
+  cg_Tolerance usual = cg_default_tolerance(got, want);
+  double rtol = luaL_optnumber(L, RTOL, usual.rtol);
+  double atol = luaL_optnumber(L, ATOL, usual.atol);
+  if (lua_isnil(L, ATOL) && rtol < usual.rtol) atol = 0;
+  if (lua_isnil(L, RTOL) && !lua_isnil(L, ATOL) &&
+      (atol < usual.atol || atol == 0))
+    rtol = 0;
+  return (cg_Tolerance){rtol, atol, lua_toboolean(L, EQUAL_NAN)};
+}
+
 static int compare(lua_State *L) {
   cgl_State *S = cgl_begin(L, EQUAL_NAN);
   lua_settop(L, EQUAL_NAN);
   cg_Samples got = fetch(L, S, GOT, NULL);
   const cg_Shape *shape = &got.layout.shape;
   cg_Samples want = fetch(L, S, WANT, shape);
-  cg_Tolerance tolerance = {.rtol = lua_tonumber(L, RTOL),
-                            .atol = lua_tonumber(L, ATOL)};
-  if (lua_isnil(L, RTOL) && lua_isnil(L, ATOL))
-    tolerance = cg_default_tolerance(&got, &want);
-  tolerance.equal_nan = lua_toboolean(L, EQUAL_NAN);
+  cg_Tolerance tolerance = choose_tolerance(L, &got, &want);
   if (want.layout.shape.rank == 0) cg_broadcast(&want.layout, shape);
 
   lua_newtable(L);
@@ -97,16 +107,19 @@ static int compare(lua_State *L) {
   lua_setfield(L, -2, "rtol");
   lua_pushnumber(L, tolerance.atol);
   lua_setfield(L, -2, "atol");
-  if (cg_shape_equal(shape, &want.layout.shape)) {
+  bool same = cg_shape_equal(shape, &want.layout.shape);
+  if (same) {
     cg_Comparison c = cg_compare(&got, &want, &tolerance);
     set_findings(L, &c, &got, &want);
-    if (c.count == 0) return 1;
+    same = c.count == 0;
   } else {
     cgl_set_integer(L, "count", cg_shape_size(shape));
     cgl_push_shape(L, S, &want.layout.shape);
     lua_setfield(L, -2, "wanted_shape");
   }
-  cgl_set_boolean(L, "transposed", is_transposed(got, want, &tolerance));
+  if (!same)
+    cgl_set_boolean(L, "transposed", is_transposed(got, want, &tolerance));
+  cgl_free_scratch(L);
   return 1;
 }
 

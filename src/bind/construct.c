@@ -60,6 +60,7 @@ static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
 static int finish(lua_State *L, const cg_Array *a, const void *data) {
   cgl_State *S = cgl_state(L);
   cgl_try(L, S, cg_write(a, data, &a->layout.shape, &S->err));
+  cgl_free_scratch(L);
   lua_pop(L, 1);
   return 1;
 }

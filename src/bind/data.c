@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bind/bind.h"
 #include "core/host.h"
@@ -10,11 +11,38 @@ static size_t element_size(cg_Dtype dtype) {
   return dtype == CG_UNTYPED ? sizeof(cg_Value) : cg_dtypes[dtype].size;
 }
 
+static void free_block(void **block) {
+  if (!block) return;
+  free(*block);
+  *block = NULL;
+}
+
+/* Large scratch is not Lua's, as LuaJIT has no userdata past 2 GiB. Errors
+ * leave it to a collector that cannot see its size, hence the collection. */
 void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype) {
+  cgl_State *S = cgl_state(L);
   size_t bytes = (size_t)cg_shape_size(shape) * element_size(dtype);
-  void *block = lua_newuserdata(L, bytes);
-  cg_prefault(block, bytes);
-  return block;
+  if (bytes < CG_LARGE) return lua_newuserdata(L, bytes);
+  lua_gc(L, LUA_GCCOLLECT, 0);
+  void **block = cgl_new(L, S, CGL_SCRATCH, sizeof *block);
+  cgl_try(L, S, *block = cg_host_buffer(bytes, &S->err));
+  return *block;
+}
+
+void cgl_free_scratch(lua_State *L) {
+  for (int i = lua_gettop(L); i > 0; i--)
+    free_block(cgl_test(L, cgl_state(L), i, CGL_SCRATCH));
+}
+
+static int collect_scratch(lua_State *L) {
+  free_block(lua_touserdata(L, 1));
+  return 0;
+}
+
+void cgl_open_data(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__gc", collect_scratch},
+                                         {NULL, NULL}};
+  cgl_define(L, CGL_SCRATCH, &(cgl_Class){"scratch", metamethods, NULL, NULL});
 }
 
 static void check_table_size(lua_State *L, int64_t length) {
@@ -69,8 +97,8 @@ static void store(lua_State *L, Gatherer *g) {
   lua_pop(L, 1);
 }
 
-/* An item at 0 or after a hole would be dropped without a word. Named ones,
- * such as the 'n' of table.pack, are no elements. */
+/* An item at 0, after a hole or with a name would be dropped without a word.
+ * Only the 'n' of table.pack is harmless. */
 static void check_row(lua_State *L, const Gatherer *g, int axis) {
   int64_t length = g->shape->extent[axis];
   if (!lua_istable(L, -1) || (int64_t)lua_rawlen(L, -1) != length)
@@ -80,8 +108,9 @@ static void check_row(lua_State *L, const Gatherer *g, int axis) {
                   ? cg_text("one of %zu", (size_t)lua_rawlen(L, -1)).text
                   : cgl_describe(L, -1).text);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-    if (lua_type(L, -2) != LUA_TNUMBER && length > 0) continue;
-    lua_Number key = lua_tonumber(L, -2);
+    int type = lua_type(L, -2);
+    if (type == LUA_TSTRING && strcmp(lua_tostring(L, -2), "n") == 0) continue;
+    lua_Number key = type == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
     if (!(key >= 1 && key <= (lua_Number)length && key == (int)key))
       cgl_raise(L, "%s must be a list from 1 without holes, but has the key %s",
                 place(g, axis).text, cgl_describe(L, lua_gettop(L) - 1).text);
@@ -143,6 +172,7 @@ void cgl_push_nested(lua_State *L, cgl_State *S, const cg_Array *a) {
   void *data = cgl_scratch(L, &a->layout.shape, a->dtype);
   cgl_try(L, S, cg_read(a, data, &S->err));
   push_part(L, a, 0, data);
+  cgl_free_scratch(L);
 }
 
 /* Most of the time that Lua takes to make a large string goes to page faults in

@@ -109,6 +109,7 @@ __attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
   cgl_export(L, CGL_PRIVATE, helpers);
   cgl_open_device(L);
   cgl_open_event(L);
+  cgl_open_data(L);
   cgl_open_array(L);
   cgl_open_view(L);
   cgl_open_construct(L);

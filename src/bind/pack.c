@@ -46,7 +46,7 @@ static const char *pack_number(const cg_Param *p, cg_Value v, void *slot) {
     return "; the PTX does not show whether it is an integer or a float, so "
            "write cg.i32(x), cg.f32(x) or the like, or give a signature";
   if (p->kind == CG_PARAM_POINTER) return "; a null pointer is cg.null";
-  if (p->kind == CG_PARAM_STRUCT) return "; build it with cg.struct";
+  if (p->kind == CG_PARAM_STRUCT) return "; use cg.struct or a typed scalar";
   if (p->dtype != CG_UNTYPED)
     return cg_encode(p->dtype, v, slot) ? NULL : no_advice;
   if (v.kind == CG_LOGICAL)
@@ -54,8 +54,8 @@ static const char *pack_number(const cg_Param *p, cg_Value v, void *slot) {
   cg_Dtype as_signed = CG_I8 + 2 * __builtin_ctzll(p->size);
   if (cg_encode(as_signed, v, slot)) return NULL;
   if (!cg_encode(as_signed + 1, v, slot)) return no_advice;
-  return p->used_signed ? "; if it is unsigned after all, write cg.u32(x) or "
-                          "the like, or give a signature"
+  return p->used_signed ? "; if it is unsigned after all, pass a typed scalar "
+                          "or give a signature"
                         : NULL;
 }
 

@@ -32,12 +32,8 @@ static long double widen(cg_Value v) {
 }
 
 static double largest_finite(const cg_Samples *s) {
-  const cg_Shape *shape = &s->layout.shape;
-  int64_t last[CG_MAX_RANK];
   double largest = 0;
-  if (cg_shape_size(shape) == 0) return 0;
-  for (int i = 0; i < shape->rank; i++) last[i] = shape->extent[i] - 1;
-  for (int64_t i = cg_offset_of(&s->layout, last); i >= 0; i--) {
+  for (int64_t i = cg_shape_size(&s->layout.shape); i-- > 0;) {
     cg_Value v = sample(s, i);
     double x = fabs(v.kind == CG_FLOAT ? v.f : (double)widen(v));
     if (x > largest && isfinite(x)) largest = x;
@@ -45,9 +41,21 @@ static double largest_finite(const cg_Samples *s) {
   return largest;
 }
 
+/* Lua numbers count as integers if all are whole and exact, on any Lua. */
+static bool holds_integers(const cg_Samples *s) {
+  if (s->dtype != CG_UNTYPED) return cg_dtypes[s->dtype].kind != CG_FLOAT;
+  for (int64_t i = cg_shape_size(&s->layout.shape); i-- > 0;) {
+    cg_Value v = sample(s, i);
+    if (v.kind == CG_FLOAT && !(fabs(v.f) <= 0x1p53 && v.f == floor(v.f)))
+      return false;
+  }
+  return true;
+}
+
 cg_Tolerance cg_default_tolerance(const cg_Samples *got,
                                   const cg_Samples *want) {
-  if (defaults[got->dtype].rtol == 0) return (cg_Tolerance){0};
+  if (holds_integers(got) && (got->dtype != CG_UNTYPED || holds_integers(want)))
+    return (cg_Tolerance){0};
   cg_Dtype coarser = defaults[want->dtype].rtol > defaults[got->dtype].rtol
                          ? want->dtype
                          : got->dtype;

@@ -30,7 +30,7 @@ typedef struct {
   int64_t low[CG_MAX_RANK], high[CG_MAX_RANK]; /* the box around them */
 } cg_Comparison;
 
-/* Exact if 'got' holds no floats. */
+/* For dense samples. Exact for integers. */
 cg_Tolerance cg_default_tolerance(const cg_Samples *got,
                                   const cg_Samples *want);
 

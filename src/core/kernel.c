@@ -117,21 +117,25 @@ static bool declare(cg_Kernel *k, const cg_Declared *types, int count,
 }
 
 static bool apply_types(cg_Kernel *k, const char *signature, cg_Error *err) {
-  if (signature) {
-    int count;
-    cg_Declared *types = cg_read_signature(signature, &count, err);
-    bool ok = types && declare(k, types, count, false, err);
-    free(types);
-    return ok;
-  }
   cg_Demangled cpp;
   bool typed = cg_demangle(k->entry.symbol, &cpp) && cpp.nparams >= 0 &&
                declare(k, cpp.params, cpp.nparams, true, err);
-  return typed || k->entry.ptx ||
-         cg_fail(err,
-                 "a cubin or fatbin does not show the types that '%s' takes; "
-                 "give a signature, as in module:kernel(name, \"f32*, i32\")",
-                 k->entry.name);
+  if (!signature)
+    return typed || k->entry.ptx ||
+           cg_fail(err,
+                   "a cubin or fatbin does not show the types that '%s' takes; "
+                   "give a signature, as in module:kernel(name, \"f32*, i32\")",
+                   k->entry.name);
+  if (!typed && !k->confirmed) { /* the name's count means nothing either */
+    free(k->params);
+    k->params = NULL;
+    k->nparams = 0;
+  }
+  int count;
+  cg_Declared *types = cg_read_signature(signature, &count, err);
+  typed = types && declare(k, types, count, false, err);
+  free(types);
+  return typed;
 }
 
 /* Natural alignment is the driver's own layout, but for structs. */

@@ -67,7 +67,9 @@ static bool check_axes(const cg_Kernel *k, const cg_Launch *l, cg_Error *err) {
                      "reads %%ctaid.%c, so they would all do the same work",
                      cg_triple_text(plan->grid).text, plan->grid[a], axis,
                      k->entry.name, axis);
-    if (l->request.has_shape && a > 0 && plan->block[a] > 1 &&
+    /* Along x, %laneid can tell threads apart as well. */
+    bool needs_tid = a > 0 || (t->ctaid & X && !t->collective);
+    if (l->request.has_shape && needs_tid && plan->block[a] > 1 &&
         !(t->tid >> a & 1))
       return cg_fail(err,
                      "block %s has %" PRId64

@@ -36,16 +36,25 @@ static bool discover(cg_Module *m, cg_Device *device, const char *symbol,
   return false;
 }
 
+enum { BY_PART = 1, BY_NAME, BY_SYMBOL };
+
+static int closeness(const cg_Entry *e, const char *name) {
+  if (strcmp(e->symbol, name) == 0) return BY_SYMBOL;
+  if (strcmp(e->name, name) == 0) return BY_NAME;
+  return cg_name_matches(e->name, name) ? BY_PART : 0;
+}
+
 bool cg_module_entry(cg_Module *m, cg_Device *device, const char *name,
                      cg_Entry *entry, cg_Error *err) {
-  int matches = 0;
+  int matches = 0, best = 1;
   for (int i = 0; i < m->nentries; i++) {
-    bool exact = strcmp(m->entries[i].symbol, name) == 0;
-    if (!exact && !cg_name_matches(m->entries[i].name, name)) continue;
+    int rank = closeness(&m->entries[i], name);
+    if (rank < best) continue;
+    matches = rank == best ? matches + 1 : 1;
+    best = rank;
     *entry = m->entries[i];
-    if (exact) return true;
-    matches++;
   }
+  if (best == BY_SYMBOL) return true;
   if (!m->listed) {
     if (!discover(m, device, name, err)) return false;
     *entry = m->entries[m->nentries - 1];
@@ -91,7 +100,7 @@ static cg_Dtype declared_dtype(const ptx_Variable *v) {
   static const cg_Kind kinds[] = {[PTX_UNSIGNED] = CG_UNSIGNED,
                                   [PTX_SIGNED] = CG_SIGNED,
                                   [PTX_FLOAT] = CG_FLOAT};
-  if (!v || v->type.kind == PTX_BITS) return CG_F32;
+  if (!v || v->type.kind == PTX_BITS) return CG_UNTYPED;
   if (v->type.kind == PTX_BFLOAT) return CG_BF16;
   return cg_dtype_of(kinds[v->type.kind], v->type.size);
 }
@@ -110,6 +119,11 @@ bool cg_module_global(cg_Module *m, cg_Device *device, const char *name,
     return code == CU_NOT_FOUND &&
            cg_fail(err, "%.1000s has no global '%.200s'", m->name, name);
   if (dtype == CG_UNTYPED) dtype = declared_dtype(v);
+  if (dtype == CG_UNTYPED)
+    return cg_fail(err,
+                   "global '%.200s' is declared as %zu plain bytes; give its "
+                   "dtype, as in module:global(name, \"f32\")",
+                   name, bytes);
   size_t size = cg_dtypes[dtype].size;
   if (bytes % size != 0 || address % size != 0)
     return cg_fail(err, "global '%.200s' has %zu bytes, which %s as %s", name,

@@ -103,8 +103,17 @@ static bool component(Reader *r, Type *t) {
   return true;
 }
 
-/* type | 'L' type ['n'] digits 'E' */
+/* type | 'L' type ['n'] digits 'E' | 'J' {argument} 'E' */
 static bool argument(Reader *r, Type *t) {
+  if (accept(r, 'J')) {
+    *t = (Type){.is.dtype = CG_UNTYPED};
+    for (Type one; !accept(r, 'E');) {
+      if (*r->at == 'J' || !argument(r, &one)) return false;
+      if (t->text[0]) append(t->text, sizeof t->text, ", ", 2);
+      append(t->text, sizeof t->text, one.text, strlen(one.text));
+    }
+    return true;
+  }
   bool literal = accept(r, 'L');
   if (!type(r, t)) return false;
   if (!literal) return true;

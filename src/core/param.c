@@ -38,9 +38,7 @@ cg_Param cg_param_from_ptx(const ptx_Variable *v, ptx_Use use) {
     /* Compilers declare every integer unsigned, so only '.s' says anything. */
     bool number = !wide || use.how & PTX_AS_NUMBER || kind == PTX_SIGNED;
     p.kind = number ? CG_PARAM_INTEGER : CG_PARAM_WORD;
-    p.used_signed =
-        kind == PTX_SIGNED ||
-        (use.how & (PTX_AS_SIGNED | PTX_AS_UNSIGNED)) == PTX_AS_SIGNED;
+    p.used_signed = kind == PTX_SIGNED || use.how & PTX_AS_SIGNED;
     p.guessed = v->type.kind == PTX_BITS && !(use.how & PTX_AS_NUMBER);
   }
   return p;
@@ -53,12 +51,19 @@ static cg_ParamKind declared_kind(const cg_Declared *type) {
                                                  : CG_PARAM_INTEGER;
 }
 
-static bool may_be(const cg_Param *p, cg_ParamKind kind, bool by_compiler) {
-  if (p->kind == kind || p->kind == CG_PARAM_BITS || p->guessed) return true;
+static bool may_be(const cg_Param *p, const cg_Declared *type,
+                   bool by_compiler) {
+  cg_ParamKind kind = declared_kind(type);
+  if (p->guessed || p->kind == CG_PARAM_BITS) return true;
   if (p->kind == CG_PARAM_STRUCT) return true; /* as a __half is */
+  if (p->kind == kind)
+    return p->dtype == type->dtype || p->dtype == CG_UNTYPED ||
+           type->dtype == CG_UNTYPED;
   bool whole = p->kind != CG_PARAM_FLOAT &&
                (kind == CG_PARAM_POINTER || kind == CG_PARAM_INTEGER);
-  return whole && (p->kind == CG_PARAM_WORD || by_compiler);
+  /* 'void*' is the way to pass an array whose address is only computed with. */
+  return whole &&
+         (p->kind == CG_PARAM_WORD || by_compiler || type->dtype == CG_UNTYPED);
 }
 
 bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
@@ -70,13 +75,14 @@ bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
     if (!p->name) p->kind = CG_PARAM_STRUCT;
     return p->size > 0;
   }
-  if (p->size > 0 && (size != p->size || !may_be(p, kind, by_compiler)))
+  if (p->size > 0 && (size != p->size || !may_be(p, type, by_compiler)))
     return false;
   /* An integer that the code dereferences still needs an array. */
   if (p->kind == CG_PARAM_POINTER && p->size > 0 && !p->guessed &&
       kind == CG_PARAM_INTEGER)
     return true;
   p->kind = kind;
+  p->guessed = false;
   p->size = size;
   p->dtype = type->dtype;
   p->is_const = type->is_pointer && type->is_const;

@@ -117,8 +117,7 @@ enum {
   PTX_AS_FLOAT = 16,  /* ...or this... */
   PTX_AS_BFLOAT = 32, /* ...or this */
   PTX_AS_SIGNED = 64, /* gives it to one whose result depends on the sign */
-  PTX_AS_UNSIGNED = 128,
-  PTX_AS_BITS = 256 /* looks at its low bits, as an alignment test does */
+  PTX_AS_BITS = 128   /* looks at its low bits, as an alignment test does */
 };
 
 typedef struct {

@@ -13,6 +13,7 @@ enum { ALL_ZEROS = 63 };
 /* What a register is known to hold. */
 typedef struct {
   ptx_Use *param; /* this parameter, perhaps plus an offset */
+  ptx_Use *other; /* or this one, after a 'selp' */
   unsigned size;  /* of that parameter */
   bool exact;     /* no offset */
   bool number;    /* certainly no pointer */
@@ -57,6 +58,7 @@ static Value sum(Value a, Value b) {
 
 static void note(Value v, unsigned how) {
   if (v.param) v.param->how |= how;
+  if (v.other) v.other->how |= how;
 }
 
 static void note_type(Value v, ptx_Type type, bool sign_matters) {
@@ -66,33 +68,50 @@ static void note_type(Value v, ptx_Type type, bool sign_matters) {
                                 [PTX_BFLOAT] = PTX_AS_BFLOAT};
   if (!v.exact || v.size != type.size) return;
   note(v, as[type.kind]);
-  if (sign_matters && type.kind == PTX_SIGNED) note(v, PTX_AS_SIGNED);
-  if (sign_matters && type.kind == PTX_UNSIGNED) note(v, PTX_AS_UNSIGNED);
+  /* Compilers extend the sign of narrow unsigned values to test their top bit.
+   */
+  if (sign_matters && type.kind == PTX_SIGNED && type.size >= 4)
+    note(v, PTX_AS_SIGNED);
 }
 
 static void note_pointer(Value v) {
   note(v, v.exact ? PTX_AS_POINTER : PTX_AS_BASE);
 }
 
-static void note_access(const Scan *s, const char *opcode,
-                        const ptx_Operand *address) {
-  if (!ptx_is(opcode, "ld ldu st atom red") || !address->items ||
-      ptx_has(opcode, "param shared local const"))
-    return;
+static void note_access(const Scan *s, const ptx_Operand *address,
+                        uint64_t width) {
+  if (!address || address->kind != PTX_ADDRESS || !address->items) return;
   Value v = value_of(s, address->items);
   if (!v.param || v.number) return;
   note_pointer(v);
-  unsigned lanes = ptx_has(opcode, "v4") ? 4 : ptx_has(opcode, "v2") ? 2 : 1;
-  unsigned width = ptx_source_type(opcode).size * lanes;
   /* An aligned offset leaves the alignment to the parameter. */
-  if (min(v.zeros, low_zeros(address->items->value)) >= low_zeros(width) &&
-      width > v.param->align)
-    v.param->align = width;
+  unsigned zeros = low_zeros(width);
+  if (zeros > 4 || zeros > min(v.zeros, low_zeros(address->items->value)))
+    return;
+  if (v.param->align < 1U << zeros) v.param->align = 1U << zeros;
+  if (v.other && v.other->align < 1U << zeros) v.other->align = 1U << zeros;
+}
+
+static void note_accesses(const Scan *s, const char *opcode,
+                          const ptx_Operand *first) {
+  const ptx_Operand *second = first->next;
+  if (ptx_is(opcode, "cp") && ptx_has(opcode, "ca cg")) {
+    if (second && second->next) note_access(s, second, second->next->value);
+  } else if (ptx_is(opcode, "ld ldu st atom red") &&
+             !ptx_has(opcode, "param shared local const")) {
+    unsigned lanes = ptx_has(opcode, "v4") ? 4 : ptx_has(opcode, "v2") ? 2 : 1;
+    note_access(s, first->kind == PTX_ADDRESS ? first : second,
+                ptx_source_type(opcode).size * lanes);
+  }
 }
 
 /* Compilers test the top bit of unsigned values too by comparing with 0. */
 static bool tests_top_bit(const ptx_Operand *op) {
   return op && op->kind == PTX_INTEGER && op->value + 1 <= 1;
+}
+
+static bool is_zero(const ptx_Operand *op) {
+  return op && op->kind == PTX_INTEGER && op->value == 0;
 }
 
 /* Pointers are compared too, but unsigned, and only with other pointers. */
@@ -107,7 +126,7 @@ static Value load(const Scan *s, const char *opcode, const ptx_Operand *from) {
   if (ptx_has(opcode, "param") && place && place->kind == PTX_NAME &&
       place->value == 0) {
     Value v = s->params[place->name->id];
-    note_type(v, type, type.kind == PTX_SIGNED && type.size < 4);
+    note_type(v, type, true);
     if (v.param && v.size == type.size) return v;
     note(v, PTX_AS_BITS);
   }
@@ -131,7 +150,14 @@ static Value evaluate(const Scan *s, const char *opcode,
   if (orders) note_comparison(a, b, type);
 
   if (ptx_is(opcode, "ld")) return load(s, opcode, first);
+  if (ptx_is(opcode, "mov selp") && type.size == 8 &&
+      (is_zero(first) || is_zero(second)))
+    return a.param ? a : b.param ? b : (Value){0}; /* 0 may be a null pointer */
   if (ptx_is(opcode, "mov") && (a.param || a.number)) return a;
+  if (ptx_is(opcode, "selp") && a.exact && b.exact && !b.other) {
+    a.other = b.param;
+    return a;
+  }
   if (ptx_is(opcode, "cvta") && ptx_has(opcode, "global")) {
     note_pointer(a);
     return a;
@@ -139,6 +165,11 @@ static Value evaluate(const Scan *s, const char *opcode,
   if (type.kind >= PTX_FLOAT) return number(0);
   if (ptx_is(opcode, "add") || (ptx_is(opcode, "sub") && b.number))
     return sum(a, b);
+  if (ptx_is(opcode, "div") && type.kind == PTX_UNSIGNED) {
+    note(a, PTX_AS_BITS); /* as in rounding an address */
+    note(b, PTX_AS_NUMBER);
+    return a.number ? number(0) : (Value){0};
+  }
   if (ptx_is(opcode, "mul mad div shl")) {
     note(a, PTX_AS_NUMBER);
     note(b, PTX_AS_NUMBER);
@@ -163,8 +194,7 @@ static Value evaluate(const Scan *s, const char *opcode,
 static void step(Scan *s, const ptx_Instruction *in) {
   const ptx_Operand *target = in->operands;
   if (!target) return;
-  for (const ptx_Operand *op = target; op; op = op->next)
-    if (op->kind == PTX_ADDRESS) note_access(s, in->opcode->text, op);
+  note_accesses(s, in->opcode->text, target);
   Value result = evaluate(s, in->opcode->text, target->next);
   if (target->kind == PTX_NAME) s->registers[target->name->id] = result;
   if (target->kind != PTX_LIST) return;
@@ -183,7 +213,7 @@ bool ptx_uses(const ptx_Module *module, const ptx_Function *kernel,
     *use = (ptx_Use){p->pointee_align ? PTX_AS_POINTER : 0, p->pointee_align};
     if (!p->is_array)
       s.params[p->name->id] =
-          (Value){use, p->type.size, true, p->type.size < 8, ALL_ZEROS};
+          (Value){use, NULL, p->type.size, true, p->type.size < 8, ALL_ZEROS};
   }
   for (const ptx_Instruction *in = kernel->body; in; in = in->next)
     step(&s, in);
