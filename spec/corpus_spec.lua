@@ -31,7 +31,7 @@ local function run(folder)
   for i, spec in ipairs(case.args) do
     local want = spec.array and array(spec, spec.output or spec.input)
     if spec.rtol or spec.atol then
-      cg.verify(args[i], want, { rtol = spec.rtol, atol = spec.atol })
+      cg.verify(args[i], want, { rtol = spec.rtol or 0, atol = spec.atol or 0 })
     elseif want then
       lu.assertTrue(args[i]:bytes() == want:bytes(), "argument " .. i)
     end

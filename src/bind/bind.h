@@ -128,7 +128,7 @@ cg_Stream *cgl_stream(lua_State *L, cgl_State *S);
 cg_Device *cgl_device(lua_State *L, cgl_State *S, int index);
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 
-/* array.c, view.c and construct.c */
+/* array.c and allocate.c */
 
 static inline cg_Array **cgl_known(cgl_State *S, const void *object) {
   return &S->known[(uint32_t)(uintptr_t)object % CGL_KNOWN];

@@ -38,8 +38,7 @@ static void align_to_memory(cg_Layout *device, cg_Layout *host) {
   cg_permute(host, order);
 }
 
-/* The same elements in the fewest axes, of which the last is contiguous. As
- * that one may have to be added, a layout cannot hold the result. */
+/* The same elements as contiguous runs, placed along the fewest axes. */
 typedef struct {
   cg_Layout rows;
   int64_t run;
