@@ -272,6 +272,7 @@ function T.test_a_kept_launcher_allocates_nothing()
     end
     return collectgarbage("count") - before
   end
+  if jit then jit.off(garbage) end -- its traces would count
   collectgarbage("stop")
   local least = math.min(garbage(), garbage())
   collectgarbage("restart")
