@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_STRUCT = 32764, MAX_ALIGN = 4096 };
+#include "core/param.h"
+
+enum { MAX_ALIGN = 4096 };
 
 cg_Text cgl_argument_text(const cgl_Argument *a) {
   if (a->form == CGL_STRUCT) return cg_text("a struct of %zu bytes", a->size);
@@ -57,7 +59,7 @@ static int scalar(lua_State *L) {
 static void push_pointer(lua_State *L, cgl_State *S, int index) {
   const cg_Array *array = lua_touserdata(L, index);
   cgl_Argument *a = push_argument(L, S, CGL_POINTER, sizeof(CUdeviceptr), 1);
-  if (!cg_is_live(array)) cgl_raise(L, "the array was freed");
+  cgl_check_live(L, array);
   CUdeviceptr address = cg_array_address(array);
   memcpy(a->bytes, &address, sizeof address);
   a->arrays[a->narrays++] = array;
@@ -133,8 +135,9 @@ static int make_struct(lua_State *L) {
     size = round_up(size, member->align) + member->size;
     narrays += member->narrays;
     if (member->align > align) align = member->align;
-    if (size > MAX_STRUCT)
-      cgl_raise(L, "a struct is past the limit of %d bytes", MAX_STRUCT);
+    if (size > CG_MAX_PARAM_BYTES)
+      cgl_raise(L, "a struct is past the limit of %d bytes",
+                CG_MAX_PARAM_BYTES);
   }
   cgl_Argument *a =
       push_argument(L, S, CGL_STRUCT, round_up(size, align), narrays);

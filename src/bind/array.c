@@ -1,13 +1,13 @@
 /* The array object: its fields, its elements and its lifetime. */
 #include "bind/bind.h"
 
-static void check_live(lua_State *L, const cg_Array *a) {
+void cgl_check_live(lua_State *L, const cg_Array *a) {
   if (!cg_is_live(a)) cgl_raise(L, "the array was freed");
 }
 
 cg_Array *cgl_array(lua_State *L, cgl_State *S) {
   cg_Array *a = cgl_self(L, S, CGL_ARRAY);
-  check_live(L, a);
+  cgl_check_live(L, a);
   return a;
 }
 
@@ -18,7 +18,7 @@ static cg_Array *self(lua_State *L) {
 void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
                    const cg_Layout *layout) {
   cg_Array *view = cgl_new(L, S, CGL_ARRAY, sizeof *view);
-  check_live(L, a);
+  cgl_check_live(L, a);
   *view = cg_view(a, layout);
   view->storage->refs++;
 }

@@ -145,6 +145,8 @@ static inline cg_Array *cgl_to_array(lua_State *L, cgl_State *S, int index) {
   return a;
 }
 
+void cgl_check_live(lua_State *L, const cg_Array *a);
+
 /* Argument 1, which must be a live array. */
 cg_Array *cgl_array(lua_State *L, cgl_State *S);
 void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,

@@ -28,11 +28,9 @@ static cg_Samples fetch(lua_State *L, cgl_State *S, int index,
 /* Whether 'got', read straight through, is 'want' with its axes reversed. */
 static bool is_transposed(cg_Samples got, cg_Samples want,
                           const cg_Tolerance *tolerance) {
-  int order[CG_MAX_RANK] = {0}, rank = want.layout.shape.rank;
   bool same = cg_shape_equal(&got.layout.shape, &want.layout.shape);
-  for (int i = 0; i < rank; i++) order[i] = rank - 1 - i;
-  cg_permute(&want.layout, order);
-  if (rank < 2 ||
+  cg_transpose(&want.layout);
+  if (want.layout.shape.rank < 2 ||
       !(same || cg_shape_equal(&got.layout.shape, &want.layout.shape)))
     return false;
   got.layout = cg_dense(&want.layout.shape);
@@ -80,7 +78,9 @@ static void set_findings(lua_State *L, const cg_Comparison *c,
  * default, so that one becomes 0. */
 static cg_Tolerance choose_tolerance(lua_State *L, const cg_Samples *got,
                                      const cg_Samples *want) {
-  cg_Tolerance usual = cg_default_tolerance(got, want);
+  cg_Tolerance usual = {0}; /* finding it takes a pass over the data */
+  if (lua_isnil(L, RTOL) || lua_isnil(L, ATOL))
+    usual = cg_default_tolerance(got, want);
   double rtol = luaL_optnumber(L, RTOL, usual.rtol);
   double atol = luaL_optnumber(L, ATOL, usual.atol);
   if (lua_isnil(L, ATOL) && rtol < usual.rtol) atol = 0;

@@ -116,7 +116,7 @@ static long double finite_number(lua_State *L, int index, const char *what) {
       (v.kind == CG_FLOAT && !isfinite(v.f)))
     cgl_raise(L, "%s must be a finite number, got %s", what,
               cgl_describe(L, index).text);
-  return v.kind == CG_FLOAT ? (long double)v.f : (long double)v.i;
+  return cg_widen(v);
 }
 
 static cg_Value narrowed(long double x) {

@@ -55,12 +55,17 @@ void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
               cgl_describe(L, index).text);
 }
 
+static bool to_integer(lua_State *L, int index, int64_t min, int64_t max,
+                       int64_t *n) {
+  cg_Value value;
+  return cgl_to_value(L, index, &value) && cg_encode(CG_I64, value, n) &&
+         *n >= min && *n <= max;
+}
+
 int64_t cgl_integer(lua_State *L, int index, const char *what, int64_t min,
                     int64_t max) {
-  cg_Value value;
-  int64_t n = 0;
-  bool whole = cgl_to_value(L, index, &value) && cg_encode(CG_I64, value, &n);
-  if (whole && n >= min && n <= max) return n;
+  int64_t n;
+  if (to_integer(L, index, min, max, &n)) return n;
   if (min > max)
     cgl_raise(L, "%s is %s, but there are no elements to choose from", what,
               cgl_describe(L, index).text);
@@ -144,10 +149,8 @@ int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
                 "%s must be a list of at most %d numbers, but has the key %s",
                 what, room, cgl_describe(L, lua_gettop(L) - 1).text);
     if (key > last) last = (int)key;
-    cg_Value value;
-    int64_t *n = &out[(int)key - 1];
-    if (!cgl_to_value(L, -1, &value) || !cg_encode(CG_I64, value, n) ||
-        *n < min || *n > CG_MAX_SIZE) /* only a failure pays for the words */
+    /* Only a failure pays for the words. */
+    if (!to_integer(L, -1, min, CG_MAX_SIZE, &out[(int)key - 1]))
       cgl_integer(L, -1, cg_text("item %d of %s", (int)key, what).text, min,
                   CG_MAX_SIZE);
   }
@@ -179,7 +182,7 @@ void cgl_push_value(lua_State *L, cg_Value v) {
   } else if (CGL_HAS_INTEGERS && (v.kind == CG_SIGNED || v.i >= 0)) {
     cgl_push_integer(L, v.i);
   } else {
-    long double exact = v.kind == CG_SIGNED ? (long double)v.i : v.u;
+    long double exact = cg_widen(v);
     if ((lua_Number)exact != exact)
       cgl_raise(L, "no number of this Lua is exactly %s; read it with bytes()",
                 cg_value_text(v, CG_F64, 0).text);

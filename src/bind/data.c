@@ -203,7 +203,8 @@ static int push_string(lua_State *L) {
   return 1;
 }
 
-/* The buffer is not left to the collector, which might keep gigabytes. */
+/* The pcall that restores the allocator also guards the buffer, which spares
+ * this path the collection that large scratch costs. */
 void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a) {
   String s = {.L = L, .size = cg_array_bytes(a)};
   s.allocate = lua_getallocf(L, &s.context);

@@ -39,7 +39,7 @@ static void read_block_and_shared(lua_State *L, int options,
 void cgl_request_over(lua_State *L, cgl_State *S, int index, const char *keys,
                       cg_Request *request) {
   const cg_Array *a = cgl_to_array(L, S, index);
-  if (a && !cg_is_live(a)) cgl_raise(L, "the array was freed");
+  if (a) cgl_check_live(L, a);
   request->has_shape = true;
   request->shape = a ? a->layout.shape : cgl_shape(L, index);
   if (!cgl_options(L, index + 1, keys)) return;

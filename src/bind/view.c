@@ -65,22 +65,18 @@ static int slice(lua_State *L) {
   return 1;
 }
 
-static int push_permuted(lua_State *L, const cg_Array *a, const int *order) {
+static int transpose(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  const cg_Array *a = cgl_array(L, S);
   cg_Layout layout = a->layout;
-  cg_permute(&layout, order);
-  cgl_push_view(L, cgl_state(L), a, &layout);
+  cg_transpose(&layout);
+  cgl_push_view(L, S, a, &layout);
   return 1;
 }
 
-static int transpose(lua_State *L) {
-  const cg_Array *a = cgl_array(L, cgl_begin(L, 1));
-  int order[CG_MAX_RANK] = {0}, rank = a->layout.shape.rank;
-  for (int i = 0; i < rank; i++) order[i] = rank - 1 - i;
-  return push_permuted(L, a, order);
-}
-
 static int permute(lua_State *L) {
-  const cg_Array *a = cgl_array(L, cgl_live_state(L));
+  cgl_State *S = cgl_live_state(L);
+  const cg_Array *a = cgl_array(L, S);
   int order[CG_MAX_RANK] = {0}, rank = a->layout.shape.rank;
   bool seen[CG_MAX_RANK] = {0};
   if (lua_gettop(L) - 1 != rank)
@@ -91,7 +87,10 @@ static int permute(lua_State *L) {
     if (seen[order[i]]) cgl_raise(L, "axis %d is given twice", order[i] + 1);
     seen[order[i]] = true;
   }
-  return push_permuted(L, a, order);
+  cg_Layout layout = a->layout;
+  cg_permute(&layout, order);
+  cgl_push_view(L, S, a, &layout);
+  return 1;
 }
 
 /* One extent of -1 stands for whatever is left over. */

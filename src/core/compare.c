@@ -1,11 +1,8 @@
 #include "core/compare.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "core/fence.h"
-
-_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any element");
 
 /* 'rtol' allows for a value's own rounding, and 'scale', times the largest
  * value, for the cancellation in a sum of a few thousand terms. */
@@ -26,16 +23,11 @@ static cg_Value sample(const cg_Samples *s, int64_t offset) {
   return cg_decode(s->dtype, element(s, offset));
 }
 
-static long double widen(cg_Value v) {
-  if (v.kind == CG_FLOAT) return v.f;
-  return v.kind == CG_UNSIGNED ? (long double)v.u : (long double)v.i;
-}
-
 static double largest_finite(const cg_Samples *s) {
   double largest = 0;
   for (int64_t i = cg_shape_size(&s->layout.shape); i-- > 0;) {
     cg_Value v = sample(s, i);
-    double x = fabs(v.kind == CG_FLOAT ? v.f : (double)widen(v));
+    double x = fabs(v.kind == CG_FLOAT ? v.f : (double)cg_widen(v));
     if (x > largest && isfinite(x)) largest = x;
   }
   return largest;
@@ -79,9 +71,9 @@ static double excess(cg_Value got, cg_Value want, const cg_Tolerance *t) {
         fabs(got.f - want.f) <= t->atol + t->rtol * fabs(want.f))
       return 0;
   }
-  long double error = fabsl(widen(got) - widen(want));
+  long double error = fabsl(cg_widen(got) - cg_widen(want));
   if (!isfinite(error)) return INFINITY;
-  return error <= t->atol + t->rtol * fabsl(widen(want)) ? 0 : (double)error;
+  return error <= t->atol + t->rtol * fabsl(cg_widen(want)) ? 0 : (double)error;
 }
 
 static bool is_poison(const cg_Samples *s, int64_t offset) {
@@ -99,7 +91,7 @@ static void note(cg_Comparison *c, const cg_Mismatch *m, int rank) {
     if (first || m->index[i] < c->low[i]) c->low[i] = m->index[i];
     if (first || m->index[i] > c->high[i]) c->high[i] = m->index[i];
   }
-  c->zeros += widen(m->got) == 0;
+  c->zeros += cg_widen(m->got) == 0;
 }
 
 cg_Comparison cg_compare(const cg_Samples *got, const cg_Samples *want,

@@ -2,6 +2,8 @@
 #ifndef CG_DTYPE_H
 #define CG_DTYPE_H
 
+#include <float.h>
+
 #include "core/error.h"
 
 typedef enum {
@@ -45,6 +47,13 @@ typedef struct {
     double f;
   };
 } cg_Value;
+
+_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any element");
+
+static inline long double cg_widen(cg_Value v) {
+  if (v.kind == CG_FLOAT) return v.f;
+  return v.kind == CG_UNSIGNED ? (long double)v.u : (long double)v.i;
+}
 
 /* Floats are rounded to nearest. Refuses, leaving 'out' alone, a fraction for
  * an integer, a boolean for a number, and anything out of range. */

@@ -5,6 +5,8 @@
 
 enum { WARP = 32 };
 
+static const char letters[] = "xyz";
+
 /* The same on every supported GPU. */
 static const cg_Limits common_limits = {.threads = 1024,
                                         .block = {1024, 1024, 64},
@@ -87,7 +89,7 @@ static bool check_block(const int64_t block[3], const cg_Limits *limits,
     if (block[a] > limits->block[a])
       return cg_fail(
           err, "block %s has %" PRId64 " threads along %c; the limit is %d",
-          cg_triple_text(block).text, block[a], "xyz"[a], limits -> block[a]);
+          cg_triple_text(block).text, block[a], letters[a], limits->block[a]);
   int64_t threads = block[0] * block[1] * block[2];
   return threads <= limits->threads ||
          cg_fail(err, "block %s has %" PRId64 " threads; the limit is %d",
@@ -101,9 +103,9 @@ static bool check_grid(const cg_Plan *plan, const cg_Limits *limits,
       return cg_fail(err,
                      "grid %s has %" PRId64 " blocks along %c; the limit is "
                      "%d. Use a block larger than %s along %c%s",
-                     cg_triple_text(plan->grid).text, plan->grid[a], "xyz"[a],
-                     limits -> grid[a], cg_triple_text(plan->block).text,
-                     "xyz"[a], a ? ", or run that axis along x" : "");
+                     cg_triple_text(plan->grid).text, plan->grid[a], letters[a],
+                     limits->grid[a], cg_triple_text(plan->block).text,
+                     letters[a], a ? ", or run that axis along x" : "");
   return true;
 }
 

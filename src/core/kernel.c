@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PARAM_BYTES = 4096, MAX_PARAM_BYTES_SM70 = 32764 };
+enum { OLD_PARAM_BYTES = 4096 }; /* the limit before PTX 8.1 and sm_70 */
 
 /* Another size only where it keeps clearly more threads resident. */
 static CUresult choose_threads(const cg_Driver *cu, cg_Code *code) {
@@ -142,8 +142,8 @@ static bool apply_types(cg_Kernel *k, const char *signature, cg_Error *err) {
 static bool lay_out(cg_Kernel *k, cg_Error *err) {
   const ptx_Module *ptx = k->module->ptx;
   size_t limit = !ptx || (ptx->version >= 81 && ptx->target >= 70)
-                     ? MAX_PARAM_BYTES_SM70
-                     : MAX_PARAM_BYTES;
+                     ? CG_MAX_PARAM_BYTES
+                     : OLD_PARAM_BYTES;
   for (cg_Param *p = k->params; p < k->params + k->nparams; p++) {
     size_t align = p->kind == CG_PARAM_STRUCT ? 1 : p->size;
     p->offset = (k->size + align - 1) / align * align;

@@ -59,9 +59,7 @@ static bool reserve(cg_Device *device, size_t bytes, CUdeviceptr *base,
                     cg_Error *err) {
   CUresult code = CU_SUCCESS;
   if (!enter_and_sweep(device, err)) return false;
-  if (bytes > device->card->limits.memory)
-    code = CU_OUT_OF_MEMORY;
-  else if (bytes > 0 && device->heap.pool)
+  if (bytes > 0 && device->heap.pool)
     code = device->cu->MemAllocFromPoolAsync(base, bytes, device->heap.pool,
                                              device->stream.handle);
   else if (bytes > 0)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { AS_ADDRESS = PTX_AS_POINTER | PTX_AS_BASE, MAX_STRUCT = 32764 };
+enum { AS_ADDRESS = PTX_AS_POINTER | PTX_AS_BASE };
 
 /* An untyped parameter is what its uses agree on. */
 static ptx_Kind kind_of(ptx_Type type, unsigned how) {
@@ -122,7 +122,8 @@ static bool read_type(const char **text, cg_Declared *type) {
     if (!accept(text, "(")) return false;
     type->size = strtoul(*text, &end, 10);
     *text = end;
-    return type->size > 0 && type->size <= MAX_STRUCT && accept(text, ")");
+    return type->size > 0 && type->size <= CG_MAX_PARAM_BYTES &&
+           accept(text, ")");
   }
   if (accept(text, "void")) return type->is_pointer = accept(text, "*");
   size_t length = strcspn(*text, " \t\r\n*,");

@@ -5,6 +5,9 @@
 #include "core/mangle.h"
 #include "ptx/ptx.h"
 
+/* For all of a kernel's parameters, and so for any one struct. */
+enum { CG_MAX_PARAM_BYTES = 32764 };
+
 typedef enum {
   CG_PARAM_POINTER,
   CG_PARAM_INTEGER,

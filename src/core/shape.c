@@ -80,6 +80,12 @@ void cg_permute(cg_Layout *l, const int *order) {
   }
 }
 
+void cg_transpose(cg_Layout *l) {
+  int order[CG_MAX_RANK] = {0};
+  for (int i = 0; i < l->shape.rank; i++) order[i] = l->shape.rank - 1 - i;
+  cg_permute(l, order);
+}
+
 /* From the innermost axis out, each new axis takes its elements from a run of
  * evenly spaced ones. A run may grow by an old axis that continues it. */
 bool cg_reshape(cg_Layout *l, const cg_Shape *shape) {

@@ -35,6 +35,7 @@ void cg_narrow(cg_Layout *l, int axis, int64_t first, int64_t count,
                int64_t step);
 void cg_select(cg_Layout *l, int axis, int64_t index);
 void cg_permute(cg_Layout *l, const int *order);
+void cg_transpose(cg_Layout *l);
 
 /* False, with no change, if strides cannot express the new shape. */
 bool cg_reshape(cg_Layout *l, const cg_Shape *shape);
