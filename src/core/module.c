@@ -8,13 +8,10 @@
 
 enum { MODULE_OVERHEAD = 1 << 20, COLLECTION_LOAD = 64 << 20 };
 
-static void quote_line(const char *text, long line, cg_Error *err) {
-  for (long i = 1; text && i < line; i++)
-    if ((text = strchr(text, '\n'))) text++;
-  if (!text || line < 1) return;
-  text += strspn(text, " \t");
-  size_t length = strcspn(text, "\n");
-  cg_append(err, "\n%5ld | %.*s", line, length > 120 ? 120 : (int)length, text);
+static void quote_line(const ptx_Module *ptx, long line, cg_Error *err) {
+  int length;
+  const char *text = ptx_line(ptx, line, &length);
+  if (length > 0) cg_append(err, "\n%5ld | %.*s", line, length, text);
 }
 
 /* PTX versions follow CUDA's, but for a step that CUDA 12.6 left out. */
@@ -48,7 +45,7 @@ static void explain(const cg_Module *m, const cg_Device *device, CUresult code,
   else if (code == CU_NO_BINARY_FOR_GPU)
     cg_append(err, ": %s is sm_%d; compile for that, or to PTX",
               device->card->name, sm);
-  if (line > 0) quote_line(m->ptx->text, line, err);
+  if (line > 0) quote_line(m->ptx, line, err);
   if (*log) cg_append(err, "\n%s", log);
 }
 

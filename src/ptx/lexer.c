@@ -96,6 +96,14 @@ static char *scan_word(char *p) {
   }
 }
 
+/* A decimal's exponent takes its sign along, but "0x1e-3" is a difference. */
+static char *scan_number(char *p) {
+  p += strspn(p, "0123456789.");
+  if ((*p | 32) == 'e' && (p[1] == '+' || p[1] == '-')) p += 2;
+  while (is_word(*p) || *p == '.') p++;
+  return p;
+}
+
 void ptx_next(ptx_Lexer *lx) {
   lx->previous_line = lx->line;
   char *p = skip_space(lx, lx->cursor);
@@ -104,7 +112,7 @@ void ptx_next(ptx_Lexer *lx) {
     lx->token = TK_END;
   } else if (is_digit(*p) || (*p == '.' && is_digit(p[1]))) {
     lx->token = TK_NUMBER;
-    while (is_word(*p) || *p == '.') p++;
+    p = scan_number(p);
   } else if (is_word(*p) || (*p == '%' && is_word(p[1]))) {
     lx->token = TK_WORD;
     p = scan_word(p);
@@ -122,4 +130,17 @@ void ptx_next(ptx_Lexer *lx) {
   }
   lx->length = (size_t)(p - lx->start);
   lx->cursor = p;
+}
+
+const char *ptx_line(const ptx_Module *module, long line, int *length) {
+  enum { LONGEST = 120 };
+  const char *text = module->text;
+  for (; line > 1 && *text; line--) {
+    text += strcspn(text, "\n");
+    text += *text == '\n';
+  }
+  text += strspn(text, " \t");
+  size_t n = strcspn(text, "\n");
+  *length = n > LONGEST ? LONGEST : (int)n;
+  return text;
 }

@@ -11,7 +11,7 @@ enum { TK_END = 256, TK_WORD, TK_DIRECTIVE, TK_NUMBER, TK_STRING };
 
 typedef struct {
   int token;
-  const char *start; /* the token's text */
+  char *start; /* the token's text */
   size_t length;
   int line;
   int previous_line; /* where a missing ';' belongs */
@@ -28,7 +28,7 @@ void ptx_next(ptx_Lexer *lx);
 _Noreturn void ptx_fail(ptx_Lexer *lx, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Zeroed memory that lasts as long as the module. */
+/* ptx_allocate, or a failure. */
 void *ptx_new(ptx_Lexer *lx, size_t size);
 ptx_Name *ptx_intern(ptx_Lexer *lx, const char *text, size_t length);
 

@@ -1,5 +1,5 @@
 /* The PTX reader: text to a model of a module, and what that model shows
- * about a kernel. It checks structure only; instructions are the JIT's to
+ * about a kernel. It checks structure only; instructions are for a device to
  * judge. */
 #ifndef CG_PTX_H
 #define CG_PTX_H
@@ -16,7 +16,8 @@ typedef struct ptx_Name {
   struct ptx_Name *chain;
   ptx_Function *function; /* what it names at module scope, if anything */
   ptx_Variable *variable;
-  unsigned id; /* below ptx_Module.nnames */
+  struct ptx_Name *alias; /* from '.alias' */
+  unsigned id;            /* below ptx_Module.nnames */
   char text[];
 } ptx_Name;
 
@@ -33,25 +34,26 @@ typedef struct {
   unsigned size; /* in bytes; 0 for no type */
 } ptx_Type;
 
-typedef enum { PTX_OTHER_SPACE, PTX_GLOBAL, PTX_CONST, PTX_SHARED } ptx_Space;
-
-struct ptx_Variable {
-  ptx_Variable *next;
-  ptx_Name *name;
-  ptx_Space space;
-  ptx_Type type;
-  uint64_t size; /* in bytes; 0 where the text leaves it open */
-  unsigned align;
-  unsigned pointee_align; /* nonzero for a '.ptr' parameter */
-  bool is_array, is_extern;
-};
+typedef enum {
+  PTX_OTHER_SPACE,
+  PTX_GLOBAL,
+  PTX_CONST,
+  PTX_SHARED,
+  PTX_LOCAL,
+  PTX_PARAM,
+  PTX_REG,
+  PTX_LABEL
+} ptx_Space;
 
 typedef enum {
   PTX_NAME,    /* 'name', plus 'value' */
+  PTX_ELEMENT, /* 'name'['value'] */
   PTX_INTEGER, /* 'value' */
+  PTX_SINGLE,  /* 'value' has the bits of a float... */
+  PTX_DOUBLE,  /* ...or of a double */
   PTX_ADDRESS, /* ['items'] */
   PTX_LIST,    /* {'items'}, ('items') or a|b */
-  PTX_CONSTANT /* a float, or an expression that is not evaluated */
+  PTX_UNREAD   /* something else, which a JIT may yet know */
 } ptx_OperandKind;
 
 typedef struct ptx_Operand {
@@ -59,32 +61,77 @@ typedef struct ptx_Operand {
   ptx_Name *name;
   uint64_t value;
   ptx_OperandKind kind;
+  char mark; /* a name's '!' or '-'; a list's '{', '(' or '|' */
 } ptx_Operand;
+
+/* Whatever has a name and a scope, so registers and labels too. */
+struct ptx_Variable {
+  ptx_Variable *next;
+  ptx_Name *name;
+  ptx_Space space;
+  ptx_Type type;
+  uint64_t size; /* in bytes; 0 where the text leaves it open */
+  uint64_t unit; /* the size if an open extent were 1 */
+  unsigned align;
+  unsigned pointee_align; /* nonzero for a '.ptr' parameter */
+  unsigned lanes;         /* 4 for '.v4' */
+  unsigned count;         /* 9 for %r<9> */
+  unsigned position;      /* of the instruction that a label marks */
+  int line;
+  bool is_array, is_extern, is_range, is_predicate;
+  char *initialiser;    /* in the module's text; see ptx_initial */
+  ptx_Operand *targets; /* of a '.branchtargets' label */
+};
+
+/* A pair of braces in a function. */
+typedef struct ptx_Scope {
+  struct ptx_Scope *next, *parent;
+  ptx_Variable *variables;
+  size_t depth; /* 1 for the body itself */
+} ptx_Scope;
+
+/* From '.loc': a place in the source, then where it was inlined, if it was. */
+typedef struct {
+  uint64_t file[2], line[2];
+} ptx_Origin;
+
+typedef struct ptx_File {
+  struct ptx_File *next;
+  uint64_t number;
+  const char *name; /* in the module's text, up to a '"' */
+} ptx_File;
 
 typedef struct ptx_Instruction {
   struct ptx_Instruction *next;
   ptx_Name *opcode; /* with its modifiers, as in "ld.global.f32" */
-  ptx_Operand *operands;
+  ptx_Operand *guard, *operands;
+  const ptx_Scope *scope;
+  const ptx_Origin *origin; /* or NULL */
+  int line;
 } ptx_Instruction;
 
 struct ptx_Function {
   ptx_Function *next;
   ptx_Name *name;
-  ptx_Variable *params;
-  ptx_Variable *shared; /* shared variables declared in the body */
+  ptx_Variable *params, *results;
+  ptx_Scope *scopes;
   ptx_Instruction *body;
-  int nparams;
+  unsigned length; /* of the body */
+  int nparams, nresults;
+  int line, last_line;
   unsigned id;                     /* below ptx_Module.nfunctions */
   unsigned reqntid[3], maxntid[3]; /* zeros when absent */
-  bool is_entry;
+  bool is_entry, has_clusters;
 };
 
 typedef struct {
-  char *text;  /* plain ASCII with Unix line ends, fit for the JIT */
-  int version; /* 70 for 7.0 */
-  int target;  /* 60 for sm_60 */
+  char *text;      /* plain ASCII with Unix line ends, fit for the JIT */
+  int version;     /* 70 for 7.0 */
+  int target;      /* 60 for sm_60 */
+  bool one_target; /* as for sm_90a, which no later GPU runs */
   ptx_Function *functions;
   ptx_Variable *variables;
+  ptx_File *files;
   unsigned nfunctions, nnames;
   struct ptx_Block *blocks; /* the memory of all the above */
   ptx_Name **buckets;
@@ -98,6 +145,29 @@ typedef struct {
 
 ptx_Module *ptx_read(const char *data, size_t size, ptx_Error *error);
 void ptx_free(ptx_Module *module);
+
+/* Zeroed memory that lasts as long as the module, or NULL. */
+void *ptx_allocate(ptx_Module *module, size_t size);
+
+/* The text of a line, without its indentation; 'length' is 0 past the end. */
+const char *ptx_line(const ptx_Module *module, long line, int *length);
+
+/* NULL if the text never has this name. */
+ptx_Name *ptx_find(const ptx_Module *module, const char *text, size_t length);
+
+/* One element of an initialiser: a number, or the address of a name. */
+typedef struct {
+  uint64_t index;
+  ptx_Operand value;
+  bool generic;  /* as in generic(name) */
+  uint64_t mask; /* as in 0xFF00(name); otherwise 0 */
+} ptx_Element;
+
+/* Initialisers are large and a GPU's host has no use for them, so they are only
+ * read here. 'take' gets each element, and returns NULL or its complaint. */
+typedef const char *ptx_Take(void *context, const ptx_Element *element);
+bool ptx_initial(ptx_Module *module, const ptx_Variable *variable,
+                 ptx_Take *take, void *context, ptx_Error *error);
 
 /* What a kernel and its callees depend on. Masks have 1 for x, 2 for y and 4
  * for z. */

@@ -13,19 +13,25 @@ typedef struct ptx_Block {
   alignas(8) char bytes[];
 } ptx_Block;
 
-void *ptx_new(ptx_Lexer *lx, size_t size) {
-  ptx_Block *block = lx->module->blocks;
+void *ptx_allocate(ptx_Module *module, size_t size) {
+  ptx_Block *block = module->blocks;
   size = (size + 7) & ~(size_t)7;
   if (!block || block->size - block->used < size) {
     size_t room = size > BLOCK_SIZE ? size : BLOCK_SIZE;
     block = calloc(1, sizeof *block + room);
-    if (!block) ptx_fail(lx, "out of host memory");
+    if (!block) return NULL;
     block->size = room;
-    block->next = lx->module->blocks;
-    lx->module->blocks = block;
+    block->next = module->blocks;
+    module->blocks = block;
   }
   block->used += size;
   return block->bytes + block->used - size;
+}
+
+void *ptx_new(ptx_Lexer *lx, size_t size) {
+  void *memory = ptx_allocate(lx->module, size);
+  if (!memory) ptx_fail(lx, "out of host memory");
+  return memory;
 }
 
 void ptx_free(ptx_Module *module) {
@@ -38,7 +44,8 @@ void ptx_free(ptx_Module *module) {
   free(module);
 }
 
-static ptx_Name **bucket(ptx_Module *module, const char *text, size_t length) {
+static ptx_Name **bucket(const ptx_Module *module, const char *text,
+                         size_t length) {
   uint32_t hash = 2166136261U; /* FNV-1a */
   while (length--) hash = (hash ^ (unsigned char)*text++) * 16777619U;
   return &module->buckets[(hash ^ hash >> 16) & (module->nbuckets - 1)];
@@ -64,13 +71,18 @@ static void grow(ptx_Lexer *lx) {
     }
 }
 
+ptx_Name *ptx_find(const ptx_Module *module, const char *text, size_t length) {
+  ptx_Name *name = module->nbuckets ? *bucket(module, text, length) : NULL;
+  while (name && (strncmp(name->text, text, length) != 0 || name->text[length]))
+    name = name->chain;
+  return name;
+}
+
 ptx_Name *ptx_intern(ptx_Lexer *lx, const char *text, size_t length) {
   ptx_Module *module = lx->module;
+  ptx_Name *name = ptx_find(module, text, length);
+  if (name) return name;
   if (module->nnames == module->nbuckets) grow(lx);
-  ptx_Name *name = *bucket(module, text, length);
-  for (; name; name = name->chain)
-    if (strncmp(name->text, text, length) == 0 && !name->text[length])
-      return name;
   name = ptx_new(lx, sizeof *name + length + 1);
   memcpy(name->text, text, length);
   name->id = module->nnames++;

@@ -89,8 +89,9 @@ bool ptx_traits(const ptx_Module *module, const ptx_Function *kernel,
   *traits = (ptx_Traits){0};
   if (ok) reach(&s, kernel);
   for (unsigned i = 0; i < s.count; i++) {
-    for (const ptx_Variable *v = s.queue[i]->shared; v; v = v->next)
-      note_variable(traits, v);
+    for (const ptx_Scope *in = s.queue[i]->scopes; in; in = in->next)
+      for (const ptx_Variable *v = in->variables; v; v = v->next)
+        note_variable(traits, v);
     for (const ptx_Instruction *in = s.queue[i]->body; in; in = in->next)
       note_instruction(&s, in);
   }

@@ -1,0 +1,65 @@
+/* The initial values of a variable. */
+#include "ptx/syntax.h"
+
+typedef struct {
+  ptx_Lexer lx;
+  ptx_Take *take;
+  void *context;
+  uint64_t next; /* the index of the next element */
+} Reading;
+
+/* (name | 'generic' '(' name ')') offset | expression ['(' value ')'] */
+static void value(ptx_Lexer *lx, ptx_Element *e) {
+  if (ptx_expression(lx, &e->value)) {
+    if (e->mask || !e->value.value || !ptx_accept(lx, '(')) return;
+    *e = (ptx_Element){.index = e->index, .mask = e->value.value};
+    value(lx, e);
+    ptx_expect(lx, ')');
+    return;
+  }
+  if (lx->token != TK_WORD) ptx_expected(lx, "a constant or an address");
+  e->value.name = ptx_name(lx);
+  if (strcmp(e->value.name->text, "generic") == 0 && ptx_accept(lx, '(')) {
+    e->generic = true;
+    e->value.name = ptx_name(lx);
+    ptx_expect(lx, ')');
+  }
+  if (!ptx_offset(lx, &e->value.value)) ptx_expected(lx, "an integer");
+}
+
+/* '{' [values {',' values}] '}' | value
+ * A short list leaves no gap: ptxas packs what follows right behind it. */
+static void values(Reading *r, int depth) {
+  ptx_Lexer *lx = &r->lx;
+  ptx_check_nesting(lx, depth);
+  if (ptx_accept(lx, '{')) {
+    if (ptx_accept(lx, '}')) return;
+    do values(r, depth + 1);
+    while (ptx_accept(lx, ','));
+    ptx_expect(lx, '}');
+    return;
+  }
+  ptx_Element e = {.index = r->next++};
+  value(lx, &e);
+  const char *complaint = r->take(r->context, &e);
+  if (complaint) ptx_fail(lx, "%s", complaint);
+}
+
+static bool try_values(Reading *r) {
+  if (setjmp(r->lx.failure)) return false;
+  ptx_next(&r->lx);
+  values(r, 0);
+  if (r->lx.token != ',') ptx_expect(&r->lx, ';');
+  return true;
+}
+
+bool ptx_initial(ptx_Module *module, const ptx_Variable *v, ptx_Take *take,
+                 void *context, ptx_Error *error) {
+  Reading r = {.lx = {.line = v->line,
+                      .cursor = v->initialiser,
+                      .module = module,
+                      .error = error},
+               .take = take,
+               .context = context};
+  return !v->initialiser || try_values(&r);
+}
