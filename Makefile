@@ -1,6 +1,7 @@
 # make         builds build/<lua>/cudagrid.so, and build/<lua>/lua to run with it
-# make demo    runs the main job on the GPU
+# make demo    runs the main job, on the GPU if there is one
 # make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan, UBSan
+# make fuzz    feeds PTX to the CPU device for SECONDS=1200; it needs clang
 # make bench   times cudagrid beside C and CuPy
 # make lint    checks format, warnings and types; make format mends the first
 # make install PREFIX=/usr/local
@@ -24,13 +25,13 @@ COMPILE = $(CC) $(LANGUAGE) -fPIC -fno-plt -pthread $(CFLAGS) \
   $(if $(SANITIZE),$(SANITIZERS))
 LIBS := -ldl -lm
 
-SOURCES := $(wildcard src/*/*.c)
+SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 LUA_SOURCES := $(filter-out %.d.lua,$(shell find lua -name '*.lua' | sort))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench -name '*.[ch]' | sort)
 LUA_FOLDERS := lua src spec examples bench
 
-.PHONY: all demo test bench lint format install clean
+.PHONY: all demo test fuzz bench lint format install clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/cudagrid.so
@@ -80,10 +81,25 @@ $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 	$(COMPILE) -DBARE -shared $< -o $@
 
 $(BUILD)/host.so: spec/support/host.c
-	$(COMPILE) -shared $< $(LIBS) -o $@
+	$(COMPILE) -shared $< $(LIBS) -lrt -o $@
 
-test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so)
+$(BUILD)/rules: spec/support/rules.c $(BUILD)/libcudagrid.a
+	$(COMPILE) $^ $(LIBS) -o $@
+
+test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so rules)
 	@$(RUN) spec/run.lua $(BUILD) $(if $(T),-p '$(T)')
+
+FUZZED := spec/support/fuzz.c $(filter src/ptx/% src/cpu/%,$(SOURCES))
+SECONDS ?= 1200
+
+$(BUILD)/fuzz: $(FUZZED) $(filter %.h,$(C_FILES))
+	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED) $(LIBS) -o $@
+
+fuzz: all $(BUILD)/fuzz
+	mkdir -p $(BUILD)/inputs && cp ptx/*.ptx $(BUILD)/inputs
+	$(RUN) spec/isa/seeds.lua $(BUILD)/inputs
+	$(BUILD)/fuzz -max_total_time=$(SECONDS) -max_len=16384 -timeout=10 \
+	  -rss_limit_mb=8192 -close_fd_mask=1 -artifact_prefix=$(BUILD)/ $(BUILD)/inputs
 
 BASELINE := bench/baseline.c src/driver/libcuda.c src/driver/result.c
 

@@ -238,7 +238,6 @@ local function received(declaration, size, value)
 end
 
 function T.test_values_arrive()
-  support.needs_gpu()
   for _, case in ipairs {
     { ".f32 x", 2, "\0\0\0\64" },
     { ".f64 x", -2, "\0\0\0\0\0\0\0\192" },

@@ -30,7 +30,7 @@ end
 
 for _, format in ipairs { "ptx", "cubin", "fatbin" } do
   T["test_" .. format] = function()
-    support.needs_gpu()
+    if format ~= "ptx" then support.needs_gpu() end
     local module = shell.with_file(build(format), cg.load)
     lu.assertEquals(#module:kernels(), 2)
     local a = cg.zeros(100)
@@ -50,10 +50,24 @@ for _, format in ipairs { "ptx", "cubin", "fatbin" } do
 end
 
 function T.test_a_binary_needs_types_and_a_block()
-  local module = cg.load_string(build("cubin"))
-  raises("give a signature", module.kernel, module, "fill")
-  local fill = module:kernel("fill", "f32*, f32, i32")
-  raises("needs a block", fill.over, fill, 10)
+  local output = shell.with_file(build("cubin"), function(path)
+    return support.child(
+      ([[
+      local module = cg.load(%q)
+      try(module.kernel, module, "fill")
+      local fill = module:kernel("fill", "f32*, f32, i32")
+      try(fill.over, fill, 10)
+    ]]):format(path),
+      not support.on_gpu() and shell.fake() or nil
+    )
+  end)
+  lu.assertStrMatches(output, ".*give a signature.*\n.*needs a block.*")
+end
+
+function T.test_the_cpu_device_takes_no_binary()
+  for _, format in ipairs { "cubin", "fatbin" } do
+    support.using("cpu", raises, "runs PTX only", cg.load_string, build(format))
+  end
 end
 
 function T.test_a_driver_that_cannot_list_a_binary()

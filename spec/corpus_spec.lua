@@ -5,7 +5,7 @@ local lu = require "luaunit"
 local support = require "support.common"
 local shell = require "support.shell"
 
-local T = {}
+local T = support.suite(nil, false)
 local root = os.getenv("CUDAGRID_CORPUS")
 
 local function run(folder)
@@ -27,7 +27,6 @@ local function run(folder)
   kernel:with { grid = case.grid, block = case.block, shared = case.shared }(
     support.unpack(args)
   )
-  support.needs_gpu()
   for i, spec in ipairs(case.args) do
     local want = spec.array and array(spec, spec.output or spec.input)
     if spec.rtol or spec.atol then
@@ -43,7 +42,10 @@ if root then
   assert(status == 0, list)
   for name in list:gmatch("([^/]+)/case%.lua") do
     T["test_" .. name] = function()
-      run(root .. "/" .. name .. "/")
+      local folder = root .. "/" .. name .. "/"
+      run(folder)
+      cg.checking(true) -- which must raise no false alarm
+      support.using("cpu", run, folder)
     end
   end
 end

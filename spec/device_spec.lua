@@ -9,8 +9,10 @@ local T = {}
 function T.test_fields()
   local device = cg.device()
   lu.assertIs(cg.device(device.id), device)
-  lu.assertIs(cg.devices()[1], cg.device("gpu"))
-  lu.assertEquals(device.kind, "gpu")
+  local list = cg.devices()
+  lu.assertIs(list[1], cg.device("gpu") or cg.device("cpu"))
+  lu.assertIs(list[#list], cg.device("cpu"))
+  lu.assertEquals(device.kind, device.id:sub(1, 3))
   lu.assertEquals(device.limits.block, { 1024, 1024, 64 })
   lu.assertEquals(device.limits.grid, { 2 ^ 31 - 1, 65535, 65535 })
   lu.assertEquals(device.limits.warp, 32)
@@ -26,14 +28,11 @@ function T.test_fields()
 end
 
 function T.test_probes()
-  for name, why in pairs {
-    ["gpu:99"] = "there is no gpu:99",
-    ["gpu:99999999999999999999999"] = "there is no",
-    cpu = "no CPU device",
-  } do
-    local device, message = cg.device(name)
-    lu.assertNil(device)
-    lu.assertStrContains(message, why)
+  for _, name in ipairs { "gpu:2", "gpu:99999999999999999999999" } do
+    lu.assertEquals(
+      support.child(("print(cg.device %q)"):format(name), shell.fake()),
+      "nil\tthere is no " .. name .. "; the last GPU is gpu:1\n"
+    )
   end
   for _, name in ipairs { "tpu", "gpu:", "gpu:-1", "gpu:0x", "" } do
     raises("names no device", cg.device, name)
@@ -58,6 +57,7 @@ function T.test_the_default_comes_from_the_environment()
   end
   lu.assertStrContains(default("gpu:1"), "gpu:1 (Fake")
   lu.assertStrContains(default(""), "gpu:0 (Fake")
+  lu.assertStrMatches(default("cpu"), "cpu %(.*")
   lu.assertStrContains(default("cuda"), "CUDAGRID_DEVICE is 'cuda'")
 end
 
@@ -80,8 +80,27 @@ function T.test_two_devices()
   lu.assertStrContains(output, "on another device")
 end
 
+function T.test_one_module_on_the_cpu_and_then_a_gpu()
+  local output = support.child(
+    [[
+    local a = cg.array { 1, 2 }
+    local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)
+    add(a, a, a, 2)
+    assert(not io.open("/proc/self/maps"):read("*a"):find("_cuda.so"))
+    local cpu = cg.use "gpu:1"
+    local b = a:to "gpu:1"
+    add(b, b, b, 2)
+    try(cg.device().time_limit, cg.device(), 1)
+    cg.use(cpu)
+    add(a, a, a, 2)
+    assert(a[2] == 8 and b[2] == 4 and #cg.devices() == 3)
+  ]],
+    shell.fake { CUDAGRID_DEVICE = "cpu" }
+  )
+  lu.assertStrContains(output, "gpu:1 cannot stop a kernel")
+end
+
 function T.test_time()
-  support.needs_gpu()
   local a, calls = cg.empty(2 ^ 20), 0
   local seconds = cg.time(function()
     calls = calls + 1

@@ -11,7 +11,8 @@ local PROBE = [[
   try(cg.zeros, 1)
   local ok, list = pcall(cg.devices)
   print(ok and #list .. " devices" or "devices raised")
-  assert(cg.grid(10).threads >= 10)
+  cg.use "cpu"
+  assert(cg.ones(1)[1] == 1 and cg.grid(10).threads >= 10)
 ]]
 
 local function probe(env, words, devices)
@@ -26,19 +27,54 @@ function T.test_no_driver()
     { CUDAGRID_DRIVER = "" }
   )
   lu.skipIf(output:find("^/"), "a driver is installed")
-  lu.assertStrMatches(output, "no NVIDIA driver: libcuda.so.1 .*\t0\n")
+  lu.assertStrMatches(output, "no NVIDIA driver: libcuda.so.1 .*\t1\n")
 end
 
 function T.test_stub()
   probe(
     { FAKE_INIT = 34 },
     "fake_cuda.so is the CUDA toolkit's stub",
-    "0 devices"
+    "1 devices"
   )
 end
 
 function T.test_no_device()
-  probe({ FAKE_INIT = 100 }, "sees no GPU", "0 devices")
+  probe({ FAKE_INIT = 100 }, "sees no GPU", "1 devices")
+end
+
+function T.test_the_cpu_device_stands_in_only_for_a_missing_gpu()
+  local function default(code, init)
+    return support.child(
+      code,
+      shell.fake { FAKE_INIT = init, CUDAGRID_DEVICE = "" }
+    )
+  end
+  local twice =
+    "io.write(cg.ones(1).device.id); require('host').run('return require[[cudagrid]].sync')"
+  for _, init in ipairs { 34, 100 } do
+    lu.assertStrMatches(
+      default(twice, init),
+      "cudagrid: using the CPU device %([^\n]*%)\ncpu"
+    )
+  end
+  lu.assertEquals(default("cg.use 'cpu'; cg.sync()", 100), "")
+  lu.assertStrContains(default("try(cg.ones, 1)", 803), "version mismatch")
+end
+
+local function keeps_the_rules(kind)
+  local output, status =
+    shell.run(shell.quote(shell.build .. "/rules") .. " " .. kind)
+  lu.assertEquals(status, 0, output)
+  lu.assertStrMatches(output, "(%d%d%d) of %1 hold\n")
+end
+
+function T.test_the_cpu_device_keeps_the_drivers_rules()
+  keeps_the_rules("cpu")
+end
+
+function T.test_the_driver_has_those_rules()
+  support.needs_gpu()
+  keeps_the_rules("gpu")
 end
 
 function T.test_version_mismatch()

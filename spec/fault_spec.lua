@@ -1,19 +1,11 @@
--- Kernels that do wrong: checking mode, and the loss of a device.
+-- Kernels that do wrong on a GPU: checking mode, and the loss of the device.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local shell = require "support.shell"
 local support = require "support.common"
 
 local raises = support.raises
-local T = {}
-local was_checking
-
-function T.setUp()
-  was_checking = cg.checking(true)
-end
-
-function T.tearDown()
-  cg.checking(was_checking)
-end
+local T = support.suite(nil, true)
 
 function T.test_the_switch()
   lu.assertTrue(cg.checking())
@@ -80,15 +72,21 @@ local FAULT = ([[
     )
 )
 
+-- Only a GPU can be lost; the stand-in driver serves where there is none.
+local function checked(setting)
+  local env = { CUDAGRID_CHECK = setting }
+  return support.on_gpu() and env or shell.fake(env)
+end
+
 function T.test_every_later_call_cites_the_first_fault()
   local output = support.child(FAULT .. [[
     good() fault(cg.null)
     try(cg.sync) try(cg.zeros, 1) try(a.totable, a) try(good) try(cg.load, "ptx/vector.ptx")
     try(require("host").run, "return require('cudagrid').sync")
     a:free()
-  ]], { CUDAGRID_CHECK = 0 })
+  ]], checked(0))
   local cited =
-    "illegal memory access[^\n]*in flight: good, fault%. The process must restart"
+    "illegal memory access[^\n]*in flight: good, fault%. The process must restart[^\n]*DEVICE=cpu"
   lu.assertEquals(select(2, output:gsub(cited, "")), 6, output)
 end
 
@@ -96,7 +94,7 @@ function T.test_checking_mode_blames_the_launch()
   local line = select(2, FAULT:gsub("\n", "")) + 2
   local output = support.child(
     FAULT .. "try(function() good()\nfault(cg.null) end)",
-    { CUDAGRID_CHECK = 1 }
+    checked(1)
   )
   lu.assertStrMatches(
     output,
@@ -105,8 +103,7 @@ function T.test_checking_mode_blames_the_launch()
 end
 
 function T.test_a_fault_that_nothing_waited_for_is_reported_at_exit()
-  local output =
-    support.child(FAULT .. "fault(cg.null)", { CUDAGRID_CHECK = 0 })
+  local output = support.child(FAULT .. "fault(cg.null)", checked(0))
   lu.assertStrMatches(output, "cudagrid: gpu:%d+ was lost.*")
 end
 

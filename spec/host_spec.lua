@@ -54,6 +54,7 @@ function T.test_each_lua_allocation_may_fail()
     assert(budget > 20)
   ]]
   lu.assertEquals(support.child(code, shell.fake()), "")
+  lu.assertEquals(support.child(code, { CUDAGRID_DEVICE = "cpu" }), "")
 end
 
 function T.test_the_hosts_context_stays_current()
@@ -118,7 +119,7 @@ function T.test_a_finalizer_frees_an_array_in_use()
   if _VERSION == "Lua 5.5" then
     code = code:gsub('"setpause"', '"param", "pause"')
   end
-  lu.assertEquals(support.child(code, shell.fake()), "")
+  lu.assertEquals(support.child(code, { CUDAGRID_DEVICE = "cpu" }), "")
 end
 
 function T.test_coroutines_share_objects()

@@ -3,18 +3,9 @@ local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"
 
-local T = {}
+local T = support.suite(nil, true)
 local TILE = { block = { 16, 16 } }
-local vector, matrix, was_checking
-
-function T.setUp()
-  was_checking = cg.checking(true)
-  vector, matrix = cg.load("ptx/vector.ptx"), cg.load("ptx/matrix.ptx")
-end
-
-function T.tearDown()
-  cg.checking(was_checking)
-end
+local vector, matrix = cg.load("ptx/vector.ptx"), cg.load("ptx/matrix.ptx")
 
 -- Small whole numbers, so that every result is exact.
 local function f(i, j)
@@ -26,7 +17,6 @@ local function exactly(got, want)
 end
 
 function T.test_vectors()
-  support.needs_gpu()
   for _, n in ipairs { 0, 1, 255, 256, 257, 5003 } do
     local x, y = cg.from_function(n + 1, f):slice { 2, n + 1 }, cg.empty(n)
     vector:kernel("add_vector"):over(y)(x, x, y, n)
@@ -44,7 +34,6 @@ function T.test_vectors()
 end
 
 function T.test_matrices()
-  support.needs_gpu()
   for _, size in ipairs {
     { 1, 1, 1 },
     { 2, 64, 3 },
@@ -75,7 +64,6 @@ function T.test_matrices()
 end
 
 function T.test_default_tolerance_passes_a_long_f32_sum()
-  support.needs_gpu()
   local random, k = support.generator(3), 4096
   local function noise()
     return random(2 ^ 20) / 2 ^ 19 - 1

@@ -142,7 +142,6 @@ function T.test_with()
 end
 
 function T.test_workers_that_share_a_counter_need_no_index()
-  support.needs_gpu()
   local count = cg.zeros(1, "u32")
   local k =
     kernel(".param .u64 p", "ld.param.u64 %d1, [p]; red.add.u32 [%d1], 1;")
@@ -180,7 +179,6 @@ function T.test_shared_memory_limits()
 end
 
 function T.test_shared_memory_is_opted_in()
-  support.needs_gpu()
   local k, out, launchers = sharing(), cg.zeros(1, "u32"), {}
   local sizes = { 49152, cg.device().limits.shared - 16, 49156 }
   for i, bytes in ipairs(sizes) do
@@ -226,7 +224,6 @@ function T.test_an_empty_shape_launches_nothing()
 end
 
 function T.test_printing_as_the_last_statement()
-  support.needs_gpu()
   local ptx = support.header
     .. [[
     .extern .func (.param .b32 r) vprintf(.param .b64 format, .param .b64 values);
@@ -247,10 +244,12 @@ function T.test_printing_as_the_last_statement()
 end
 
 function T.test_the_readme()
-  support.needs_gpu()
   local program, output =
     shell.read("README.md"):match("```lua\n(.-)```.-```text\n(.-)```")
-  lu.assertEquals(support.child(program), output)
+  lu.assertEquals(
+    support.child(program),
+    (output:gsub("gpu:0", cg.device().id))
+  )
 end
 
 return T

@@ -96,17 +96,22 @@ end
 function T.test_damaged_text_never_crashes()
   local output = support.child(
     [[
+    cg.device():time_limit(0.01)
+    local a = cg.ones { 16, 16 }
     local text, loaded = io.open("ptx/matrix.ptx"):read("*a"):gsub("//.-\n", ""), 0
     math.randomseed(1)
     for _ = 1, 2000 do
       local at, from = math.random(#text), math.random(#text)
       local damaged = text:sub(1, at) .. text:sub(from, from + math.random(9))
         .. text:sub(at + math.random(20))
-      loaded = loaded + (pcall(function() cg.load_string(damaged):kernel("matmul") end) and 1 or 0)
+      loaded = loaded + (pcall(function()
+        cg.load_string(damaged):kernel("matmul"):over(a, { block = { 16, 16 } })(a, a, a, 16, 16, 16)
+        cg.sync()
+      end) and 1 or 0)
     end
     assert(loaded > 0 and loaded < 2000)
   ]],
-    shell.fake()
+    { CUDAGRID_DEVICE = "cpu" }
   )
   lu.assertEquals(output, "")
 end
@@ -177,7 +182,6 @@ function T.test_cpp_names()
 end
 
 function T.test_globals()
-  support.needs_gpu()
   local module = cg.load_string(header .. [[
     .global .u32 count = 5;
     .const .align 4 .b8 _ZN2ns5stepsE[12] = {1, 0, 0, 0, 2};

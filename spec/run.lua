@@ -1,22 +1,11 @@
--- Runs every spec: run.lua BUILD_FOLDER [LuaUnit's options]. With no GPU it
--- starts again on the stand-in driver, and tests that run kernels are skipped.
+-- Runs every spec: run.lua BUILD_FOLDER [LuaUnit's options]. They run on the
+-- default device, so with no GPU on the CPU device.
 local build = assert(table.remove(arg, 1), "usage: run.lua BUILD_FOLDER")
 package.path = "spec/?.lua;" .. build .. "/?.lua;" .. package.path
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"
-shell.build = build
-
-if #cg.devices() == 0 and not os.getenv("CUDAGRID_DEVICE") then
-  print("no GPU: using the stand-in driver")
-  io.stdout:flush()
-  local words = { shell.lua(shell.fake()), "spec/run.lua", shell.quote(build) }
-  for _, word in ipairs(arg) do
-    words[#words + 1] = shell.quote(word)
-  end
-  local status = os.execute(table.concat(words, " "))
-  os.exit((status == true or status == 0) and 0 or 1)
-end
+shell.build, shell.device = build, cg.device().id
 
 print(cg.info())
 local suites = {}

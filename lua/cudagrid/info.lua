@@ -34,7 +34,8 @@ local function info(...)
     version = core.version,
     lua = luajit and luajit.version or _VERSION,
     driver = driver,
-    devices = driver.problem and {} or core.public.devices(),
+    devices = driver.problem and { (core.public.device("cpu")) }
+      or core.public.devices(),
     checking = core.public.checking(),
   }, Info)
 end

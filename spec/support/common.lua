@@ -7,6 +7,7 @@ local support = {
   unpack = table.unpack or unpack,
   has_integers = math.type ~= nil,
   header = ".version 7.0\n.target sm_60\n.address_size 64\n",
+  generator = require "support.generator",
   dtypes = {},
   sizes = { bool = 1 },
 }
@@ -19,8 +20,37 @@ do
     or math.floor(dtype:match("%d+") / 8)
 end
 
+function support.on_gpu()
+  return cg.device().kind == "gpu"
+end
+
+-- For tests of real hardware.
 function support.needs_gpu()
-  lu.skipIf(cg.device().name == "Fake GPU", "needs a GPU")
+  lu.skipIf(not support.on_gpu(), "needs a GPU")
+end
+
+-- Calls f with another device current.
+function support.using(device, f, ...)
+  local previous = cg.use(device)
+  local ok, result = pcall(f, ...)
+  cg.use(previous)
+  if not ok then error(result, 0) end
+  return result
+end
+
+-- Makes a suite run on a device, if one is named, with checking mode on or off.
+function support.suite(device, checking)
+  local stream, was_checking
+  return {
+    setUp = function()
+      stream, was_checking =
+        cg.use(device or cg.device()), cg.checking(checking)
+    end,
+    tearDown = function()
+      cg.use(stream)
+      cg.checking(was_checking)
+    end,
+  }
 end
 
 -- The call must raise with these words, blame the spec, and do no harm.
@@ -60,14 +90,6 @@ end
 
 function support.once(kernel)
   return kernel:with { grid = 1, block = 1 }
-end
-
--- The same numbers from 1 to n on every Lua.
-function support.generator(seed)
-  return function(n)
-    seed = seed * 16807 % 2147483647
-    return math.floor(seed / 64) % n + 1
-  end
 end
 
 -- Builds CUDA C for this device, as "ptx", "cubin" or "fatbin".

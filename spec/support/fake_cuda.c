@@ -1,6 +1,8 @@
-/* A stand-in for libcuda with two small devices. Its memory is the host's, and
- * it runs no kernel, though launching one named "fault" loses the device. It
- * insists on a current context, and reports on stderr what is left at exit.
+/* A stand-in for libcuda, for what the CPU device cannot play: a driver that is
+ * broken, old or failing, a second GPU, and the loss of one. Its memory is the
+ * host's, and it runs no kernel, though launching one named "fault" loses the
+ * device. It insists on a current context, and reports on stderr what is left
+ * at exit.
  *
  * FAKE_INIT is the code that cuInit gives, and FAKE_VERSION the CUDA version.
  * FAKE_FAIL=n fails the nth call that acquires something or does work.
@@ -17,7 +19,7 @@
 
 #include "driver/driver.h"
 
-enum { MEMORY = 256 << 20, HEADER = 256, INVALID_CONTEXT = 201, UNKNOWN = 999 };
+enum { MEMORY = 256 << 20, HEADER = 256, UNKNOWN = 999 };
 
 struct CUctx_st {
   size_t used;
@@ -38,7 +40,7 @@ static int setting(const char *name, int fallback) {
 
 static CUresult status(void) {
   if (getpid() != owner) abort();
-  if (depth == 0) return INVALID_CONTEXT;
+  if (depth == 0) return CU_INVALID_CONTEXT;
   return stack[depth - 1]->lost ? CU_ILLEGAL_ADDRESS : CU_SUCCESS;
 }
 

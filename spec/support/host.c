@@ -1,11 +1,15 @@
 /* What only a host application can do to cudagrid: open more states, starve
- * them of memory, fork, and have a context of its own. */
+ * them of memory, fork, take signals, and have a context and a rounding mode of
+ * its own. */
 #include <dlfcn.h>
+#include <fenv.h>
 #include <lauxlib.h>
 #include <lualib.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef struct {
@@ -76,8 +80,31 @@ static int current_context(lua_State *L) {
   return 1;
 }
 
+/* Ctrl-C, once the process has computed for a tenth of a second more. */
+static int interrupt_soon(lua_State *L) {
+  struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGINT};
+  struct itimerspec when = {.it_value.tv_nsec = 100000000};
+  timer_t timer;
+  if (timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer) ||
+      timer_settime(timer, 0, &when, NULL))
+    return luaL_error(L, "no timer");
+  return 0;
+}
+
+/* round_upward(on) gives the previous setting. */
+static int round_upward(lua_State *L) {
+  int mode = lua_toboolean(L, 1) ? FE_UPWARD : FE_TONEAREST;
+  lua_pushboolean(L, fegetround() == FE_UPWARD);
+  fesetround(mode);
+  return 1;
+}
+
 int luaopen_host(lua_State *L) {
   lua_newtable(L);
+  lua_pushcfunction(L, interrupt_soon);
+  lua_setfield(L, -2, "interrupt_soon");
+  lua_pushcfunction(L, round_upward);
+  lua_setfield(L, -2, "round_upward");
   lua_pushcfunction(L, run);
   lua_setfield(L, -2, "run");
   lua_pushcfunction(L, fork_and_wait);

@@ -1,5 +1,5 @@
 -- Child processes and temporary files.
-local shell = { build = nil } -- the runner sets the build folder
+local shell = { build = nil, device = nil } -- the runner sets these
 
 function shell.quote(text)
   return "'" .. text:gsub("'", "'\\''") .. "'"
@@ -42,7 +42,7 @@ function shell.fake(env)
 end
 
 function shell.lua(env)
-  local words = { "env" }
+  local words = { "env", shell.device and "CUDAGRID_DEVICE=" .. shell.device }
   for name, value in pairs(env or {}) do
     words[#words + 1] = shell.quote(name .. "=" .. value)
   end

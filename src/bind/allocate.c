@@ -24,8 +24,7 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
 
 /* Tries as it is, then after a collection, then with an empty pool too. */
 static cg_Storage *allocate(lua_State *L, cgl_State *S, cg_Device *device,
-                            size_t bytes) {
-  size_t fence = S->session.checking ? CG_FENCE : 0;
+                            size_t bytes, size_t fence) {
   if (bytes > device->card->limits.memory) out_of_memory(L, S, device, bytes);
   for (int attempt = 0; attempt < 3; attempt++) {
     if (attempt > 0 || cg_wants_collection(device, bytes))
@@ -42,7 +41,9 @@ cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype) {
   cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
   *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
-  a->storage = allocate(L, S, device, cg_array_bytes(a));
-  if (a->storage->fence) cgl_try(L, S, cg_fence_set(a, &S->err));
+  bool checking = S->session.checking; /* which a finalizer may change */
+  a->storage = allocate(L, S, device, cg_array_bytes(a),
+                        checking ? cg_fence_size(device) : 0);
+  if (checking) cgl_try(L, S, cg_fence_set(a, &S->err));
   return a;
 }

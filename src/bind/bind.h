@@ -60,7 +60,8 @@ static inline cgl_State *cgl_live_state(lua_State *L) {
 cgl_State *cgl_begin(lua_State *L, int max);
 
 /* Raises the state's error unless 'ok'. */
-#define cgl_try(L, S, ok) ((ok) ? (void)0 : cgl_raise(L, "%s", (S)->err.text))
+#define cgl_try(L, S, ok) ((ok) ? (void)0 : cgl_fail(L, S))
+_Noreturn void cgl_fail(lua_State *L, cgl_State *S);
 
 void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size);
 void *cgl_test(lua_State *L, cgl_State *S, int index, cgl_Type type);

@@ -104,6 +104,23 @@ static int trim(lua_State *L) {
   return 0;
 }
 
+static int time_limit(lua_State *L) {
+  cg_Device *device = *(cg_Device **)cgl_self(L, cgl_begin(L, 2), CGL_DEVICE);
+  double previous = device->time_limit;
+  if (!lua_isnoneornil(L, 2)) {
+    if (lua_type(L, 2) != LUA_TNUMBER || !(lua_tonumber(L, 2) >= 0))
+      cgl_raise(L, "a time limit is seconds, or 0 for none; got %s",
+                cgl_describe(L, 2).text);
+    if (!device->cu->has_diagnosis)
+      cgl_raise(L,
+                "%s cannot stop a kernel; only the CPU device has a time limit",
+                device->card->id);
+    device->time_limit = lua_tonumber(L, 2);
+  }
+  lua_pushnumber(L, previous);
+  return 1;
+}
+
 static int device_text(lua_State *L) {
   const cg_Card *card = self(L)->card;
   lua_pushfstring(L, "%s (%s, sm_%d%d, %s)", card->id, card->name,
@@ -136,9 +153,9 @@ static int devices(lua_State *L) {
   cgl_State *S = cgl_begin(L, 0);
   cgl_try(L, S, cg_session_devices(&S->session, &S->err));
   lua_newtable(L);
-  for (int i = 0; i < S->session.ndevices; i++) {
-    cgl_push_device(L, S, &S->session.devices[i]);
-    lua_rawseti(L, -2, i + 1);
+  for (int i = 1, count = S->session.ndevices; i <= count; i++) {
+    cgl_push_device(L, S, &S->session.devices[i % count]); /* the CPU last */
+    lua_rawseti(L, -2, i);
   }
   return 1;
 }
@@ -163,7 +180,10 @@ static int use(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   cg_Stream **handle = cgl_test(L, S, 1, CGL_STREAM);
   cg_Stream *stream = handle ? *handle : &cgl_device(L, S, 1)->stream;
-  cg_Stream *previous = cg_current(&S->session, &S->err);
+  cg_Stream *previous = S->session.current;
+  cg_Device *initial =
+      previous ? NULL : cg_default_device(&S->session, &S->err);
+  if (initial) previous = &initial->stream;
   push_handle(L, S, CGL_STREAM, previous ? previous : stream);
   S->session.current = stream;
   return 1;
@@ -203,8 +223,10 @@ static int driver(lua_State *L) {
 void cgl_open_device(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__tostring", device_text},
                                          {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"memory", memory}, {"trim", trim}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"memory", memory},
+                                     {"trim", trim},
+                                     {"time_limit", time_limit},
+                                     {NULL, NULL}};
   static const luaL_Reg fields[] = {{"name", get_name},
                                     {"kind", get_kind},
                                     {"id", get_id},

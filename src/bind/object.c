@@ -31,6 +31,16 @@ void cgl_raise(lua_State *L, const char *format, ...) {
   abort(); /* not reached */
 }
 
+/* On Ctrl-C, lua.c sets a hook that raises "interrupted!" at the next step. If
+ * a kernel was stopped, its error is that one, and says more. */
+void cgl_fail(lua_State *L, cgl_State *S) {
+  enum { STOPPING = LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT };
+  if (S->err.code == CU_INTERRUPTED && lua_gethookcount(L) == 1 &&
+      (lua_gethookmask(L) & STOPPING) == STOPPING)
+    lua_sethook(L, NULL, 0, 0);
+  cgl_raise(L, "%s", S->err.text);
+}
+
 cgl_State *cgl_begin(lua_State *L, int max) {
   cgl_State *S = cgl_live_state(L);
   for (int i = max, top = lua_gettop(L); i < top; i++)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "cpu/cpu.h"
 #include "driver/libcuda.h"
 
 static cg_Cards cards;
@@ -35,16 +36,21 @@ static CUresult read_limits(cg_Card *card) {
   return code;
 }
 
-static bool describe(cg_Card *card, const cg_Driver *cu, int ordinal) {
+static bool describe(cg_Card *card, const cg_Driver *cu, int ordinal,
+                     cg_Error *err) {
   card->cu = cu;
-  card->kind = "gpu";
-  snprintf(card->id, sizeof card->id, "gpu:%d", ordinal);
   CUresult code = cu->DeviceGet(&card->handle, ordinal);
   if (!code)
     code = cu->DeviceGetName(card->name, sizeof card->name, card->handle);
   if (!code) code = read_limits(card);
-  return !code || cg_fail(&cards.problem, "cannot query %s: %s (%d)", card->id,
+  return !code || cg_fail(err, "cannot query %s: %s (%d)", card->id,
                           cg_result(code)->meaning, code);
+}
+
+bool cg_cpu_card(cg_Card *card, cg_Error *err) {
+  card->kind = "cpu";
+  snprintf(card->id, sizeof card->id, "cpu");
+  return describe(card, cpu_driver(), 0, err);
 }
 
 static void find_cards(void) {
@@ -54,8 +60,12 @@ static void find_cards(void) {
   if (cuda->status != CG_LIBCUDA_READY) return;
   cards.list = cg_new((size_t)cuda->count, sizeof(cg_Card), &cards.problem);
   if (!cards.list) return;
-  for (int i = 0; i < cuda->count; i++)
-    if (!describe(&cards.list[i], &cuda->driver, i)) return;
+  for (int i = 0; i < cuda->count; i++) {
+    cg_Card *card = &cards.list[i];
+    card->kind = "gpu";
+    snprintf(card->id, sizeof card->id, "gpu:%d", i);
+    if (!describe(card, &cuda->driver, i, &cards.problem)) return;
+  }
   cards.count = cuda->count;
   cards.broken = false;
 }

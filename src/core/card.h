@@ -1,4 +1,4 @@
-/* The hardware: what every session in the process shares about a device. */
+/* The hardware. Every session in the process shares the card of a GPU. */
 #ifndef CG_CARD_H
 #define CG_CARD_H
 
@@ -36,8 +36,11 @@ typedef struct {
   cg_Error problem; /* why there is no GPU */
 } cg_Cards;
 
-/* Starts the driver on the first call from any thread. */
+/* The GPUs. Starts the driver on the first call from any thread. */
 const cg_Cards *cg_cards(void);
+
+/* Makes a zeroed card a CPU device, which nothing else shares. */
+bool cg_cpu_card(cg_Card *card, cg_Error *err);
 
 /* Keeps the first fault for good. */
 void cg_card_lose(cg_Card *card, const cg_Error *fault);

@@ -13,16 +13,27 @@ static void name_in_flight(const cg_Stream *stream, cg_Error *err) {
               stream->in_flight[i % CG_IN_FLIGHT]);
 }
 
+static bool take_report(cg_Device *device, CUresult code, cg_Error *err) {
+  const cg_Driver *cu = device->cu;
+  return cu->has_diagnosis && device->stream.handle &&
+         cu->TakeReport(device->stream.handle, code, err->text,
+                        sizeof err->text) == CU_SUCCESS;
+}
+
 bool cg_check(cg_Device *device, CUresult code, const char *action,
               cg_Error *err) {
   if (code == CU_SUCCESS) return true;
   const cg_Result *result = cg_result(code);
-  if (result->sticky) {
+  if (take_report(device, code, err)) {
+    err->code = code;
+  } else if (result->sticky) {
     cg_set_error(err, "%s was lost to %s (CUDA_ERROR_%s, %d)", device->card->id,
                  result->meaning, result->name, code);
     name_in_flight(&device->stream, err);
-    cg_append(err, ". The process must restart to use it again; rerun with "
-                   "CUDAGRID_CHECK=1 to stop at the launch that faults");
+    cg_append(err,
+              ". The process must restart to use it again; rerun with "
+              "CUDAGRID_DEVICE=cpu to learn what the kernel did wrong, or with "
+              "CUDAGRID_CHECK=1 to stop at the launch that faults");
     err->code = code;
     cg_card_lose(device->card, err);
     *err = device->card->fault;
@@ -55,6 +66,7 @@ static CUresult create_pool(cg_Device *device) {
 static bool open_device(cg_Device *device, cg_Error *err) {
   const cg_Driver *cu = device->cu;
   CUcontext context = NULL;
+  cg_watch_forks();
   CUresult code = cu->DevicePrimaryCtxRetain(&context, device->card->handle);
   if (!code) device->context = context;
   if (!code) code = cu->CtxPushCurrent(context);
@@ -97,6 +109,15 @@ CUresult cg_wait(cg_Stream *stream) {
 bool cg_sync(cg_Stream *stream, cg_Error *err) {
   return cg_enter(stream->device, err) &&
          cg_finish(stream->device, cg_wait(stream), "wait for the device", err);
+}
+
+void cg_settle(cg_Stream *stream) {
+  cg_Device *device = stream->device;
+  cg_Error ignored;
+  if (!cg_enter(device, &ignored)) return;
+  CUresult code = cg_wait(stream);
+  cg_finish(device, device->cu->has_diagnosis ? CU_SUCCESS : code, "",
+            &ignored);
 }
 
 void cg_device_close(cg_Device *device) {

@@ -34,6 +34,7 @@ struct cg_Device {
   cg_Stream stream;
   cg_Heap heap;
   struct cg_Staging *staging;
+  double time_limit; /* for a launch, in seconds, with diagnosis; 0 for none */
 };
 
 /* False for a lost device, and in a forked child. */
@@ -44,7 +45,8 @@ bool cg_usable(const cg_Device *device, cg_Error *err);
 bool cg_enter(cg_Device *device, cg_Error *err);
 void cg_leave(cg_Device *device);
 
-/* Words a failure as "cannot <action>: ...", and latches a sticky one. */
+/* Words a failure as the device does, or else as "cannot <action>: ...", and
+ * latches a sticky one. */
 bool cg_check(cg_Device *device, CUresult code, const char *action,
               cg_Error *err);
 
@@ -55,6 +57,9 @@ bool cg_finish(cg_Device *device, CUresult code, const char *action,
 /* Waits for a stream: within an entered device, and from outside. */
 CUresult cg_wait(cg_Stream *stream);
 bool cg_sync(cg_Stream *stream, cg_Error *err);
+
+/* Waits where no error can be raised. A fault is kept for the next call. */
+void cg_settle(cg_Stream *stream);
 
 /* Gives up the stream, the pool and the context. */
 void cg_device_close(cg_Device *device);

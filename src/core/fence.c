@@ -39,8 +39,12 @@ bool cg_fence_set(const cg_Array *a, cg_Error *err) {
   cg_Device *device = a->storage->device;
   unsigned char poison[8];
   memset(poison, cg_poison(a->dtype), sizeof poison);
-  return cg_fill(a, poison, err) && cg_enter(device, err) &&
-         cg_finish(device, write_fences(a->storage), "fence an array", err);
+  if (!cg_fill(a, poison, err) || !cg_enter(device, err)) return false;
+  CUresult code = a->storage->fence
+                      ? write_fences(a->storage)
+                      : device->cu->MemUnsetAsync(a->storage->address,
+                                                  device->stream.handle);
+  return cg_finish(device, code, "fence an array", err);
 }
 
 static cg_Text find_damage(const cg_Array *a, Fences found) {

@@ -11,7 +11,14 @@ enum { CG_FENCE = 4096 };
 /* The byte that fills a new array: NaN in every float, and a rare integer. */
 unsigned char cg_poison(cg_Dtype dtype);
 
-/* Poisons a new array that was allocated with CG_FENCE, and sets its fences. */
+/* The guard bytes that checking mode needs; none where every access is checked.
+ */
+static inline size_t cg_fence_size(const cg_Device *device) {
+  return device->cu->has_diagnosis ? 0 : CG_FENCE;
+}
+
+/* Poisons a new array that was allocated with that, and sets its fences or has
+ * the device watch for reads of the poison. */
 bool cg_fence_set(const cg_Array *a, cg_Error *err);
 
 /* Waits. 'damage' is empty, or says where the first stray write went; the

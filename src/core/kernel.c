@@ -35,6 +35,7 @@ const cg_Code *cg_kernel_on(cg_Kernel *k, cg_Device *device, cg_Error *err) {
   cg_Code c = {0};
   if (!module || !cg_enter(device, err)) return NULL;
   CUresult r = cu->ModuleGetFunction(&c.function, module, k->entry.symbol);
+  if (!r && cu->has_diagnosis) r = cu->FuncSetLabel(c.function, k->entry.name);
   if (!r)
     r = cu->FuncGetAttribute(&c.max_threads, CU_FUNC_MAX_THREADS, c.function);
   if (!r) r = cu->FuncGetAttribute(&c.registers, CU_FUNC_REGISTERS, c.function);
@@ -168,8 +169,7 @@ static bool find_params(cg_Kernel *k, cg_Device *device, cg_Error *err) {
 cg_Kernel *cg_kernel_open(cg_Module *module, cg_Device *device,
                           const char *name, const char *signature,
                           cg_Error *err) {
-  size_t ndevices = (size_t)module->session->ndevices;
-  cg_Kernel *k = cg_new(1, sizeof *k + ndevices * sizeof(cg_Code), err);
+  cg_Kernel *k = cg_new(1, sizeof *k, err);
   if (!k) return NULL;
   k->module = module;
   module->refs++;

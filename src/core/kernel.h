@@ -22,7 +22,7 @@ typedef struct {
   char *values;   /* the arguments of the next launch, at params[i].offset */
   size_t size;    /* of 'values' */
   void **slots;   /* the address of each */
-  cg_Code code[]; /* by device */
+  cg_Code code[CG_MAX_DEVICES];
 } cg_Kernel;
 
 /* 'signature' may be NULL. */

@@ -161,6 +161,9 @@ bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
   if (cg_plan_is_empty(&l->plan)) return true;
   if (device->cu->launches_unbound && !enqueue(l, k, stream)) return true;
   if (!cg_enter(device, err)) return false;
+  if (device->cu->has_diagnosis)
+    device->cu->StreamSetChecks(stream->handle, k->module->session->checking,
+                                device->time_limit);
   CUresult code = enqueue(l, k, stream);
   cg_leave(device);
   return !code || cg_check(device, code,

@@ -32,7 +32,9 @@ static void explain(const cg_Module *m, const cg_Device *device, CUresult code,
   if (line > 0) cg_append(err, ":%ld", line);
   cg_append(err, ": %s (CUDA_ERROR_%s, %d)", result->meaning, result->name,
             code);
-  if (code == CU_UNSUPPORTED_PTX_VERSION && m->ptx)
+  if (device->cu->has_diagnosis)
+    cg_append(err, " on %s", device->card->id); /* its log says the rest */
+  else if (code == CU_UNSUPPORTED_PTX_VERSION && m->ptx)
     cg_append(err,
               ": it has .version %d.%d, and this driver (CUDA %d.%d) takes up "
               "to %d.%d; update the driver, or compile with an older toolkit "
@@ -58,6 +60,8 @@ CUmodule cg_module_on(cg_Module *m, cg_Device *device, cg_Error *err) {
   if (!cg_enter(device, err)) return NULL;
   CUresult code = device->cu->ModuleLoadDataEx(
       &handle, m->ptx ? m->ptx->text : m->binary, 2, options, values);
+  if (!code && device->cu->has_diagnosis)
+    code = device->cu->ModuleSetLabel(handle, m->name);
   if (cg_finish(device, code, "load a module", err))
     return m->handles[device->index] = handle;
   if (!cg_result(code)->sticky) explain(m, device, code, log, err);
@@ -133,8 +137,7 @@ cg_Module *cg_module_load(cg_Session *session, const char *name,
   cg_Stream *stream = cg_current(session, err);
   if (!stream) return NULL;
   cg_modules_sweep(session);
-  cg_Module *m =
-      cg_new(1, sizeof *m + (size_t)session->ndevices * sizeof(CUmodule), err);
+  cg_Module *m = cg_new(1, sizeof *m, err);
   if (!m) return NULL;
   m->session = session;
   m->next = session->modules;
@@ -154,9 +157,10 @@ bool cg_modules_want_collection(const cg_Session *session) {
 static void destroy(cg_Module *m) {
   for (int i = 0; i < m->session->ndevices; i++) {
     cg_Device *device = &m->session->devices[i];
-    cg_Error ignored; /* a fault is latched for the next call */
+    cg_Error ignored;
     if (!m->handles[i]) continue;
-    if (cg_sync(&device->stream, &ignored) && cg_enter(device, &ignored)) {
+    cg_settle(&device->stream);
+    if (cg_enter(device, &ignored)) {
       device->cu->ModuleUnload(m->handles[i]);
       cg_leave(device);
     }

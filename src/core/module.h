@@ -22,8 +22,8 @@ struct cg_Module {
   char *binary;    /* or this */
   cg_Entry *entries;
   int nentries;
-  bool listed;        /* if not, 'entries' has only those that were asked for */
-  CUmodule handles[]; /* by device */
+  bool listed; /* if not, 'entries' has only those that were asked for */
+  CUmodule handles[CG_MAX_DEVICES];
 };
 
 /* Loads on the current device, and gives one reference. 'name' is for

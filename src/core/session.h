@@ -7,8 +7,11 @@
 
 typedef struct cg_Module cg_Module;
 
+enum { CG_MAX_DEVICES = 1 + 64 };
+
 typedef struct {
-  cg_Device *devices; /* one for each card */
+  cg_Card cpu;
+  cg_Device *devices; /* the CPU device, then the GPUs once they are wanted */
   int ndevices;
   cg_Stream *current; /* NULL until first needed */
   cg_Module *modules;
@@ -16,14 +19,17 @@ typedef struct {
   bool checking;
 } cg_Session;
 
-/* Fills in 'devices'. Having none is no failure, but a broken driver is. */
+/* Fills in 'devices'. Having no GPU is no failure, but a broken driver is. */
 bool cg_session_devices(cg_Session *session, cg_Error *err);
 
-/* By a name such as "gpu" or "gpu:1". */
+/* By a name such as "gpu", "gpu:1" or "cpu". The last needs no driver. */
 bool cg_is_device_name(const char *name);
 cg_Device *cg_find_device(cg_Session *session, const char *name, cg_Error *err);
 
-/* The current stream: at first, that of the default device. */
+cg_Device *cg_default_device(cg_Session *session, cg_Error *err);
+
+/* The current stream: at first, that of the default device. A fall back to the
+ * CPU device is announced, once in a process. */
 cg_Stream *cg_current(cg_Session *session, cg_Error *err);
 
 /* Waits for the devices and frees everything, referred to or not. Returns

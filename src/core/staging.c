@@ -88,7 +88,8 @@ static bool prepare(cg_Device *device) {
 CUresult cg_move_bytes(cg_Stream *stream, cg_Direction direction,
                        CUdeviceptr address, char *host, size_t bytes) {
   Job job = {stream, direction, address, host, bytes, 0, CU_SUCCESS};
-  if (bytes < CG_LARGE || !prepare(stream->device))
+  if (bytes < CG_LARGE || stream->device->cu->in_host_memory ||
+      !prepare(stream->device))
     return enqueue(&job, 0, host, bytes);
   CUresult code = cg_wait(stream); /* or every worker would spin on it */
   if (code) return code;

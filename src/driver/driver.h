@@ -17,6 +17,8 @@ typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphExec_st *CUgraphExec;
 
 enum {
   CU_SUCCESS = 0,
@@ -24,12 +26,37 @@ enum {
   CU_OUT_OF_MEMORY = 2,
   CU_STUB_LIBRARY = 34,
   CU_NO_DEVICE = 100,
+  CU_INVALID_DEVICE = 101,
+  CU_INVALID_CONTEXT = 201,
   CU_NO_BINARY_FOR_GPU = 209,
+  CU_INVALID_PTX = 218,
   CU_UNSUPPORTED_PTX_VERSION = 222,
+  CU_INVALID_HANDLE = 400,
+  CU_ILLEGAL_STATE = 401,
   CU_NOT_FOUND = 500,
+  CU_NOT_READY = 600,
   CU_ILLEGAL_ADDRESS = 700,
+  CU_LAUNCH_OUT_OF_RESOURCES = 701,
+  CU_LAUNCH_TIMEOUT = 702,
+  CU_ASSERT = 710,
+  CU_STACK_ERROR = 714,
+  CU_ILLEGAL_INSTRUCTION = 715,
+  CU_MISALIGNED_ADDRESS = 716,
+  CU_INVALID_ADDRESS_SPACE = 717,
+  CU_INVALID_PC = 718,
+  CU_LAUNCH_FAILED = 719,
+  CU_NOT_SUPPORTED = 801,
   CU_SYSTEM_DRIVER_MISMATCH = 803,
-  CU_COMPAT_NOT_SUPPORTED = 804
+  CU_COMPAT_NOT_SUPPORTED = 804,
+  CU_CAPTURE_UNSUPPORTED = 900,
+  CU_CAPTURE_INVALIDATED = 901,
+  CU_CAPTURE_MERGE = 902,
+  CU_CAPTURE_UNMATCHED = 903,
+  CU_CAPTURE_UNJOINED = 904,
+  CU_CAPTURE_ISOLATION = 905,
+  CU_CAPTURED_EVENT = 907,
+  CU_CAPTURE_WRONG_THREAD = 908,
+  CU_INTERRUPTED = 1000 /* by Ctrl-C; not one of NVIDIA's */
 };
 
 enum {
@@ -55,6 +82,7 @@ enum {
 enum { CU_JIT_ERROR_LOG = 5, CU_JIT_ERROR_LOG_SIZE = 6 };
 enum { CU_POOL_RELEASE_THRESHOLD = 4, CU_POOL_RESERVED = 5 };
 enum { CU_STREAM_NON_BLOCKING = 1, CU_EVENT_NO_TIMING = 2 };
+enum { CU_CAPTURE_GLOBAL, CU_CAPTURE_THREAD_LOCAL, CU_CAPTURE_RELAXED };
 enum { CU_MEMORY_HOST = 1, CU_MEMORY_DEVICE = 2 };
 enum { CU_ALLOCATION_PINNED = 1, CU_LOCATION_DEVICE = 1 };
 
@@ -147,13 +175,41 @@ typedef struct {
   F(FuncGetName, "", (const char **, CUfunction))                              \
   F(FuncGetParamInfo, "", (CUfunction, size_t, size_t *, size_t *))
 
+#define CG_DRIVER_GRAPHS(F)                                                    \
+  F(EventQuery, "", (CUevent))                                                 \
+  F(StreamWaitEvent, "", (CUstream, CUevent, unsigned))                        \
+  F(StreamBeginCapture, "_v2", (CUstream, int))                                \
+  F(StreamEndCapture, "", (CUstream, CUgraph *))                               \
+  F(StreamIsCapturing, "", (CUstream, int *))                                  \
+  F(ThreadExchangeStreamCaptureMode, "", (int *))                              \
+  F(GraphInstantiateWithFlags, "",                                             \
+    (CUgraphExec *, CUgraph, unsigned long long))                              \
+  F(GraphLaunch, "", (CUgraphExec, CUstream))                                  \
+  F(GraphDestroy, "", (CUgraph))                                               \
+  F(GraphExecDestroy, "", (CUgraphExec))
+
+/* What NVIDIA's driver lacks. A device with these checks every access itself,
+ * and outlives a fault: waits fail only until TakeReport has given the words
+ * for their code. That also explains a refused look-up. Labels are names for those
+ * words. The checks are for later launches: checking mode, and a limit in
+ * seconds or 0. Reading an allocation after MemUnsetAsync is then a fault. */
+#define CG_DRIVER_DIAGNOSIS(F)                                                 \
+  F(TakeReport, "", (CUstream, CUresult, char *, size_t))                      \
+  F(ModuleSetLabel, "", (CUmodule, const char *))                              \
+  F(FuncSetLabel, "", (CUfunction, const char *))                              \
+  F(StreamSetChecks, "", (CUstream, bool, double))                             \
+  F(MemUnsetAsync, "", (CUdeviceptr, CUstream))
+
 typedef struct {
 #define F(name, suffix, params) CUresult (*name) params; /* NOLINT */
   CG_DRIVER_REQUIRED(F)
   CG_DRIVER_POOLS(F)
   CG_DRIVER_REFLECTION(F)
+  CG_DRIVER_GRAPHS(F)
+  CG_DRIVER_DIAGNOSIS(F)
 #undef F
-  bool has_pools, has_reflection;
+  bool has_pools, has_reflection, has_graphs, has_diagnosis;
+  bool in_host_memory;   /* so there is no bus to keep busy */
   bool launches_unbound; /* a launch takes its context from its stream */
   int version; /* 11040 for CUDA 11.4 */
 } cg_Driver;

@@ -21,6 +21,7 @@ typedef struct {
 static const Symbol required[] = {CG_DRIVER_REQUIRED(F){0}};
 static const Symbol pools[] = {CG_DRIVER_POOLS(F){0}};
 static const Symbol reflection[] = {CG_DRIVER_REFLECTION(F){0}};
+static const Symbol graphs[] = {CG_DRIVER_GRAPHS(F){0}};
 #undef F
 
 static cg_Libcuda cuda;
@@ -95,6 +96,15 @@ static void note_fork(void) {
   forked = true;
 }
 
+static void register_fork_handler(void) {
+  pthread_atfork(NULL, NULL, note_fork);
+}
+
+void cg_watch_forks(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, register_fork_handler);
+}
+
 static void load(void) {
   cg_Driver *cu = &cuda.driver;
   void *library = open_library();
@@ -102,6 +112,7 @@ static void load(void) {
   const char *missing = bind_all(library, required);
   cu->has_pools = !bind_all(library, pools);
   cu->has_reflection = !bind_all(library, reflection);
+  cu->has_graphs = !bind_all(library, graphs);
   Dl_info file;
   if (!cu->Init || !cu->DriverGetVersion ||
       !dladdr(dlsym(library, "cuInit"), &file)) {
@@ -128,7 +139,7 @@ static void load(void) {
   }
   cuda.count = count;
   cu->launches_unbound = cu->version >= 13000; /* seen to work on R580 */
-  pthread_atfork(NULL, NULL, note_fork);
+  cg_watch_forks();
 }
 
 const cg_Libcuda *cg_libcuda(void) {

@@ -21,7 +21,9 @@ typedef struct {
 /* Loads the driver on the first call from any thread. It is never unloaded. */
 const cg_Libcuda *cg_libcuda(void);
 
-/* True in a child that was forked after that, where it must not be called. */
+/* The second is true in a child that was forked after the first was called, as
+ * it is when the driver starts. No driver may be called there. */
+void cg_watch_forks(void);
 bool cg_forked(void);
 
 #endif

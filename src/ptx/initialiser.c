@@ -17,13 +17,15 @@ static void value(ptx_Lexer *lx, ptx_Element *e) {
     ptx_expect(lx, ')');
     return;
   }
-  if (lx->token != TK_WORD) ptx_expected(lx, "a constant or an address");
-  e->value.name = ptx_name(lx);
-  if (strcmp(e->value.name->text, "generic") == 0 && ptx_accept(lx, '(')) {
-    e->generic = true;
-    e->value.name = ptx_name(lx);
-    ptx_expect(lx, ')');
-  }
+  e->generic =
+      ptx_at(lx, "generic") && lx->cursor[strspn(lx->cursor, " \t\n")] == '(';
+  if (e->generic) ptx_next(lx), ptx_next(lx);
+  /* The module is whole by now, and must get no new name. */
+  if (lx->token == TK_WORD)
+    e->value.name = ptx_find(lx->module, lx->start, lx->length);
+  if (!e->value.name) ptx_expected(lx, "a constant or a declared name");
+  ptx_next(lx);
+  if (e->generic) ptx_expect(lx, ')');
   if (!ptx_offset(lx, &e->value.value)) ptx_expected(lx, "an integer");
 }
 

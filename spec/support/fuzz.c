@@ -1,0 +1,56 @@
+/* libFuzzer's way in: any text is read, analysed and decoded, and its first
+ * kernels are run for a moment. `make fuzz` builds and starts it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/run/machine.h"
+
+enum { KERNELS = 2, BUFFER = 4096, SMALL_NUMBER = 40 };
+
+static void analyse(const ptx_Module *module, const ptx_Function *f) {
+  ptx_Use *uses = calloc((size_t)f->nparams + 1, sizeof *uses);
+  ptx_Traits traits;
+  if (!uses || !ptx_uses(module, f, uses) || !ptx_traits(module, f, &traits)) abort();
+  free(uses);
+}
+
+/* 64-bit parameters point to a buffer, and the rest are small numbers. */
+static void run(const cpu_Kernel *kernel, cpu_Heap *heap, bool checking) {
+  const cpu_Function *f = kernel->function;
+  cpu_Request request = {kernel, {2, 1, 1}, {24, 2, 1}, 1024, checking, 0.002};
+  cpu_Region *buffer = cpu_allocate(heap, BUFFER, CPU_ALLOCATION);
+  uint8_t *arguments = calloc(f->argument_bytes + 1, 1);
+  cpu_Report report;
+  if (!buffer || !arguments) abort();
+  uint64_t address = cpu_global_address(buffer->window);
+  for (size_t i = 0; i < BUFFER; i++) buffer->bytes[i] = (uint8_t)(i % 8 ? i * i >> 7 : i / 8);
+  for (int i = 0; i < f->ptx->nparams; i++) {
+    uint8_t *argument = arguments + cpu_argument_offset(f, i);
+    *argument = SMALL_NUMBER;
+    if (f->formals[i].index == 8) memcpy(argument, &address, sizeof address);
+  }
+  cpu_launch(&request, arguments, heap, cpu_interrupts(), &report);
+  free(arguments);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  ptx_Error error;
+  ptx_Module *module = ptx_read((const char *)data, size, &error);
+  if (!module) return 0;
+  cpu_Heap heap = {0};
+  cpu_Program program;
+  cpu_Report report;
+  bool loaded = cpu_program_load(&program, module->text, &heap, &report);
+  int count = 0;
+  for (const ptx_Function *f = module->functions; f; f = f->next) {
+    if (!f->is_entry || ++count > KERNELS) continue;
+    analyse(module, f);
+    const cpu_Kernel *kernel =
+        loaded ? cpu_kernel_link(&program, &program.functions[f->id], &report) : NULL;
+    if (kernel) run(kernel, &heap, size % 2);
+  }
+  cpu_program_close(&program, &heap);
+  cpu_heap_close(&heap);
+  ptx_free(module);
+  return 0;
+}

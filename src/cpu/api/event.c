@@ -1,0 +1,121 @@
+/* Events: marks in a stream's queue. */
+#include <stdlib.h>
+
+#include "cpu/api/context.h"
+#include "cpu/run/machine.h"
+
+/* One recording of an event, which waits go on with if it is recorded again. */
+typedef struct {
+  unsigned refs;
+  bool done, polled;
+  double time;
+  CUstream stream; /* which may be gone once this is done */
+} Mark;
+
+struct CUevent_st {
+  Mark *mark;      /* NULL until it is recorded */
+  cpu_Point point; /* or where it was recorded in a capture */
+  unsigned flags;
+};
+
+typedef struct {
+  cpu_Work work;
+  Mark *mark;
+} Marking;
+
+static void drop(Mark *mark) {
+  if (mark && --mark->refs == 0) free(mark);
+}
+
+static void reach(cpu_Work *work, CUstream stream) {
+  Mark *mark = ((Marking *)work)->mark;
+  (void)stream;
+  mark->done = true;
+  mark->time = cpu_now();
+  drop(mark);
+}
+
+static void await(cpu_Work *work, CUstream stream) {
+  Mark *mark = ((Marking *)work)->mark;
+  (void)stream;
+  if (!mark->done) cpu_drain(mark->stream, &mark->done);
+  drop(mark);
+}
+
+static CUresult enqueue(CUstream stream, Mark *mark,
+                        void (*run)(cpu_Work *, CUstream)) {
+  Marking marking = {{NULL, sizeof marking, run}, mark};
+  CUresult code = cpu_enqueue(stream, &marking.work);
+  if (!code) mark->refs++;
+  return code;
+}
+
+CUresult cpu_EventCreate(CUevent *event, unsigned flags) {
+  if (!cpu_context()) return CU_INVALID_CONTEXT;
+  if (!(*event = calloc(1, sizeof **event))) return CU_OUT_OF_MEMORY;
+  (*event)->flags = flags;
+  return CU_SUCCESS;
+}
+
+CUresult cpu_EventDestroy(CUevent event) {
+  if (!event) return CU_INVALID_HANDLE;
+  drop(event->mark);
+  free(event);
+  return CU_SUCCESS;
+}
+
+CUresult cpu_EventRecord(CUevent event, CUstream stream) {
+  CUresult code = cpu_check_stream(stream);
+  if (code) return code;
+  drop(event->mark);
+  event->mark = NULL;
+  event->point = cpu_capture_point(stream);
+  if (stream->capture) return CU_SUCCESS;
+  if (!(event->mark = malloc(sizeof(Mark)))) return CU_OUT_OF_MEMORY;
+  *event->mark = (Mark){.refs = 1, .stream = stream};
+  code = enqueue(stream, event->mark, reach);
+  event->mark->done = code != CU_SUCCESS;
+  return code;
+}
+
+CUresult cpu_StreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  CUresult code = flags ? CU_NOT_SUPPORTED : cpu_check_stream(stream);
+  if (code) return code;
+  if (event->point.capture) return cpu_capture_join(stream, &event->point);
+  if (!event->mark) return CU_SUCCESS;
+  if (stream->capture) return cpu_spoil(stream->capture, CU_CAPTURE_ISOLATION);
+  return enqueue(stream, event->mark, await);
+}
+
+CUresult cpu_EventSynchronize(CUevent event) {
+  CUcontext context = cpu_context();
+  if (!context) return CU_INVALID_CONTEXT;
+  if (event->point.capture) {
+    struct cpu_Capture *capture = cpu_capture_of(context, &event->point);
+    return capture ? cpu_spoil(capture, CU_CAPTURED_EVENT) : CU_INVALID_VALUE;
+  }
+  CUresult code = cpu_check_unsafe();
+  Mark *mark = event->mark;
+  if (code || !mark) return code;
+  if (!mark->done) cpu_drain(mark->stream, &mark->done);
+  for (CUstream s = context->streams; s; s = s->next)
+    if (s == mark->stream) return cpu_stream_status(s);
+  return CU_SUCCESS;
+}
+
+/* Nothing runs unless it is waited for, so asking again counts as waiting. */
+CUresult cpu_EventQuery(CUevent event) {
+  Mark *mark = event->mark;
+  if (!mark || mark->done || mark->polled) return cpu_EventSynchronize(event);
+  mark->polled = true;
+  return CU_NOT_READY;
+}
+
+CUresult cpu_EventElapsedTime(float *ms, CUevent from, CUevent to) {
+  if (!from->mark || !to->mark ||
+      (from->flags | to->flags) & CU_EVENT_NO_TIMING)
+    return CU_INVALID_HANDLE;
+  if (!from->mark->done || !to->mark->done) return CU_NOT_READY;
+  *ms = (float)(1e3 * (to->mark->time - from->mark->time));
+  return CU_SUCCESS;
+}

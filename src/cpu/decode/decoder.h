@@ -1,0 +1,101 @@
+/* What the decoder's files share. A failure jumps back to cpu_program_load. */
+#ifndef CPU_DECODER_H
+#define CPU_DECODER_H
+
+#include <setjmp.h>
+
+#include "cpu/program.h"
+
+/* What a name means within some scope. */
+typedef struct cpu_Symbol {
+  struct cpu_Symbol *hidden;   /* what the name means outside */
+  struct cpu_Symbol *previous; /* declared before this */
+  const ptx_Variable *variable;
+  size_t depth;
+  cpu_Space space;
+  cpu_Operand place; /* its first register, its address, or a CPU_SLOT */
+  const cpu_Piece *shared;
+  cpu_Operand *targets; /* of a list of labels, once it is used */
+  uint32_t ntargets;
+} cpu_Symbol;
+
+typedef struct {
+  cpu_Symbol *plain, *range; /* for r, and for r<9> */
+  cpu_Opcode *opcode;
+} cpu_Meaning;
+
+typedef struct {
+  cpu_Program *program;
+  cpu_Heap *heap;
+  cpu_Meaning *meanings; /* by name */
+  cpu_Symbol *latest;
+  const ptx_Scope *scope;
+  uint32_t shared_windows, const_bytes;
+
+  cpu_Function *function;
+  uint32_t slot_top, slot_tops[CPU_MAX_SCOPES + 1];
+
+  cpu_Op *op;
+  int line;
+  cpu_Report *report;
+  jmp_buf failure;
+} cpu_Decoder;
+
+/* program.c */
+
+__attribute__((format(printf, 2, 3))) _Noreturn void
+cpu_reject(cpu_Decoder *d, const char *format, ...);
+void *cpu_new(cpu_Decoder *d, size_t count, size_t size);
+
+/* scope.c */
+
+cpu_Symbol *cpu_declare(cpu_Decoder *d, const ptx_Variable *v, size_t depth);
+
+/* Leaves and enters scopes until that one is current; NULL leaves them all. */
+void cpu_move_to(cpu_Decoder *d, const ptx_Scope *scope);
+void cpu_drop_symbols(cpu_Decoder *d, size_t depth);
+
+/* The meaning of the first 'length' characters of a name, or NULL. 'member' is
+ * 3 for %r3 of %r<9>. */
+cpu_Symbol *cpu_look_up(cpu_Decoder *d, const char *text, size_t length,
+                        uint32_t *member);
+
+/* The function that a name or its alias defines, or NULL. */
+cpu_Function *cpu_function_named(cpu_Decoder *d, const ptx_Name *name);
+
+/* storage.c */
+
+/* Gives a symbol its registers or its memory. */
+void cpu_place(cpu_Decoder *d, cpu_Symbol *symbol);
+void cpu_place_argument(cpu_Decoder *d, cpu_Symbol *symbol);
+uint32_t cpu_place_local(cpu_Decoder *d, const char *name, uint64_t size);
+
+/* Once all that the initialiser may name is declared. */
+void cpu_initialise(cpu_Decoder *d, const cpu_Symbol *symbol);
+
+/* value.c */
+
+typedef struct {
+  cpu_Type type;
+  bool written, may_be_wider, any_width;
+} cpu_Want;
+
+cpu_Operand cpu_decode_value(cpu_Decoder *d, const ptx_Operand *from,
+                             cpu_Want want, uint32_t part);
+cpu_Operand cpu_decode_address(cpu_Decoder *d, const ptx_Operand *from,
+                               cpu_Space space);
+cpu_Operand cpu_decode_selection(cpu_Decoder *d, const ptx_Operand *from,
+                                 bool written);
+uint64_t cpu_literal(cpu_Decoder *d, const ptx_Operand *from, cpu_Type type);
+uint64_t cpu_code_address(const cpu_Decoder *d, const cpu_Function *f);
+
+/* operands.c */
+
+void cpu_decode_operands(cpu_Decoder *d, const ptx_Instruction *in);
+void cpu_note_use(cpu_Decoder *d, cpu_Use use);
+
+/* order.c */
+
+void cpu_order(cpu_Decoder *d, cpu_Op *ops, uint32_t count);
+
+#endif

@@ -1,0 +1,141 @@
+#include "cpu/heap.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Past all host addresses, so that one given by mistake is in no region. */
+enum { FIRST_WINDOW = 1 << (47 - CPU_WINDOW_BITS) };
+
+enum { MAPPED = 4 << 20, QUARANTINE = 1 << 14, MAX_WINDOWS = 1 << 26 };
+
+static uint64_t total;
+static atomic_uint_fast64_t taken;
+
+static uint64_t container_limit(void) {
+  char text[32] = "";
+  FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
+  if (file && !fgets(text, sizeof text, file)) text[0] = 0;
+  if (file) fclose(file);
+  return strtoull(text, NULL, 10);
+}
+
+/* Half, since the host holds copies of what it uploads and reads back. */
+static void measure(void) {
+  uint64_t limit = container_limit();
+  total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+  if (limit > 0 && limit < total) total = limit;
+  total = total / 2 < CPU_MAX_REGION ? total / 2 : CPU_MAX_REGION;
+}
+
+uint64_t cpu_total_memory(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, measure);
+  return total;
+}
+
+uint64_t cpu_free_memory(void) {
+  uint64_t used = taken;
+  return used < cpu_total_memory() ? cpu_total_memory() - used : 0;
+}
+
+/* Large blocks are mapped, so that only the pages in use cost anything. */
+static void *zeroed(uint64_t size) {
+  if (size < MAPPED) return calloc(size ? size : 1, 1);
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return NULL;
+  madvise(memory, size, MADV_HUGEPAGE);
+  return memory;
+}
+
+static void discard(void *memory, uint64_t size) {
+  if (size < MAPPED)
+    free(memory);
+  else if (memory)
+    munmap(memory, size);
+}
+
+void *cpu_take(uint64_t size) {
+  void *memory = size <= cpu_free_memory() ? zeroed(size) : NULL;
+  if (memory) taken += size;
+  return memory;
+}
+
+void cpu_give(void *memory, uint64_t size) {
+  if (memory) taken -= size;
+  discard(memory, size);
+}
+
+static cpu_Region *new_window(cpu_Heap *heap) {
+  if (heap->count == heap->capacity) {
+    uint32_t capacity = heap->capacity ? 2 * heap->capacity : FIRST_WINDOW + 64;
+    if (capacity > MAX_WINDOWS) return NULL;
+    cpu_Region **larger =
+        realloc(heap->windows, capacity * sizeof(cpu_Region *));
+    if (!larger) return NULL;
+    heap->windows = larger;
+    heap->capacity = capacity;
+    while (heap->count < FIRST_WINDOW) larger[heap->count++] = NULL;
+  }
+  cpu_Region *r = calloc(1, sizeof *r);
+  if (!r) return NULL;
+  r->window = heap->count++;
+  return heap->windows[r->window] = r;
+}
+
+static cpu_Region *old_window(cpu_Heap *heap) {
+  cpu_Region *r = heap->oldest;
+  heap->oldest = r->next;
+  heap->nfreed--;
+  return r;
+}
+
+cpu_Region *cpu_allocate(cpu_Heap *heap, uint64_t size, cpu_RegionKind kind) {
+  uint8_t *bytes = cpu_take(size);
+  if (!bytes) return NULL;
+  cpu_Region *r =
+      heap->nfreed > QUARANTINE ? old_window(heap) : new_window(heap);
+  if (!r) {
+    cpu_give(bytes, size);
+    return NULL;
+  }
+  *r = (cpu_Region){
+      .bytes = bytes, .size = size, .kind = kind, .window = r->window};
+  heap->allocated += size;
+  return r;
+}
+
+void cpu_release(cpu_Heap *heap, cpu_Region *r) {
+  heap->allocated -= r->size;
+  cpu_give(r->bytes, r->size);
+  discard(r->written, r->size);
+  *r = (cpu_Region){.size = r->size, .kind = r->kind, .window = r->window};
+  *(heap->nfreed++ ? &heap->newest->next : &heap->oldest) = r;
+  heap->newest = r;
+}
+
+void cpu_heap_close(cpu_Heap *heap) {
+  for (uint32_t i = FIRST_WINDOW; i < heap->count; i++)
+    if (heap->windows[i]->bytes) cpu_release(heap, heap->windows[i]);
+  for (uint32_t i = FIRST_WINDOW; i < heap->count; i++) free(heap->windows[i]);
+  free(heap->windows);
+  *heap = (cpu_Heap){0};
+}
+
+bool cpu_forget(cpu_Region *r) {
+  discard(r->written, r->size);
+  r->written = zeroed(r->size);
+  return r->written != NULL;
+}
+
+cpu_Region *cpu_region_from(const cpu_Heap *heap, uint64_t address,
+                            cpu_RegionKind kind) {
+  cpu_Region *r = cpu_region_at(heap, address);
+  bool found = r && r->bytes && r->kind == kind &&
+               address == cpu_global_address(r->window);
+  return found ? r : NULL;
+}

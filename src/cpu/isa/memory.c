@@ -1,0 +1,153 @@
+/* Loads, stores and copies. */
+#include <string.h>
+
+#include "cpu/isa/isa.h"
+#include "cpu/run/race.h"
+
+enum { WIDEST = 64 };
+
+static cpu_Access access_of(cpu_Warp *w, const cpu_Opcode *code, uint32_t how) {
+  uint32_t unit = code->type[0].bits * code->type[0].count / 8;
+  return (cpu_Access){.warp = w,
+                      .space = code->space,
+                      .how = how | (code->flags & CPU_STRONG ? CPU_SYNCS : 0),
+                      .width = unit * code->vector,
+                      .unit = unit};
+}
+
+/* The bytes of one register's worth; a b128 fills two. */
+static size_t part_size(cpu_Type t) {
+  return t.bits == 64 ? 8 : t.bits * t.count / 8;
+}
+
+/* Inlined for each size, which makes every memcpy one move. */
+__attribute__((always_inline)) static inline void
+load_lanes(cpu_Access *x, const uint64_t *address, size_t size, uint32_t count,
+           cpu_Lanes *restrict values) {
+  CPU_EACH(lane, x->warp->mask) {
+    const uint8_t *from = cpu_touch(x, lane, address[lane], NULL);
+    for (uint32_t k = 0; k < count; k++) {
+      uint64_t value = 0;
+      memcpy(&value, from + k * size, size);
+      values[k][lane] = value;
+    }
+  }
+}
+
+__attribute__((always_inline)) static inline void
+store_lanes(cpu_Access *x, const uint64_t *address, size_t size, uint32_t count,
+            const uint64_t *const *values) {
+  CPU_EACH(lane, x->warp->mask) {
+    uint8_t data[WIDEST];
+    for (uint32_t k = 0; k < count; k++)
+      memcpy(data + k * size, &values[k][lane], size);
+    memcpy(cpu_touch(x, lane, address[lane], data), data, count * size);
+  }
+}
+
+static void load(cpu_Warp *w, const cpu_Op *op) {
+  cpu_Type t = op->code->type[0];
+  cpu_Access x = access_of(w, op->code, CPU_READS);
+  cpu_Lanes scratch, values[8];
+  const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch);
+  uint64_t first = address[cpu_first(w->mask)];
+  if (x.how & CPU_SYNCS) cpu_race_acquire(w);
+  if (op->nout == 1 && x.width == 4)
+    load_lanes(&x, address, 4, 1, values);
+  else if (op->nout == 1 && x.width == 8)
+    load_lanes(&x, address, 8, 1, values);
+  else if (x.unit == 4)
+    load_lanes(&x, address, 4, op->nout, values);
+  else
+    load_lanes(&x, address, part_size(t), op->nout, values);
+  for (uint32_t k = 0; k < op->nout; k++) {
+    if (t.kind == CPU_SIGNED && op->args[k].bits > t.bits)
+      CPU_EACH(lane, w->mask) values[k][lane] = cpu_extend(t, values[k][lane]);
+    cpu_write(w, &op->args[k], values[k]);
+  }
+  if (x.how & CPU_SYNCS) cpu_poll(w, first);
+}
+
+static void store(cpu_Warp *w, const cpu_Op *op) {
+  cpu_Type t = op->code->type[0];
+  cpu_Access x = access_of(w, op->code, CPU_WRITES);
+  cpu_Lanes scratch[9];
+  const uint64_t *address = cpu_addresses(w, op->args, scratch[8]), *values[8];
+  uint32_t count = x.width / part_size(t);
+  for (uint32_t k = 0; k < count; k++)
+    values[k] = cpu_read(w, &op->args[1 + k], scratch[k]);
+  if (op->code->flags & CPU_RELEASE) cpu_race_release(w);
+  if (count == 1 && x.width == 4)
+    store_lanes(&x, address, 4, 1, values);
+  else if (count == 1 && x.width == 8)
+    store_lanes(&x, address, 8, 1, values);
+  else
+    store_lanes(&x, address, part_size(t), count, values);
+}
+
+/* Done at once, so there is nothing to wait for. Past the source's size, or
+ * wholly if a predicate says to ignore the source, it fills with zeros. */
+static void copy_async(cpu_Warp *w, const cpu_Op *op) {
+  cpu_Lanes scratch[3];
+  const uint64_t *to = cpu_addresses(w, &op->args[0], scratch[0]);
+  const uint64_t *from = cpu_addresses(w, &op->args[1], scratch[1]);
+  uint64_t size = op->args[2].value;
+  const cpu_Operand *limit =
+      &op->args[op->nargs > 3 && op->args[3].bits < 64 ? 3 : 2];
+  const uint64_t *wanted = cpu_read(w, limit, scratch[2]);
+  if (size != 4 && size != 8 && size != 16)
+    cpu_fault(w, cpu_first(w->mask), CU_ILLEGAL_INSTRUCTION,
+              "can copy only 4, 8 or 16 bytes");
+  cpu_Access target = {.warp = w,
+                       .space = CPU_SHARED,
+                       .how = CPU_WRITES,
+                       .width = size,
+                       .unit = size};
+  CPU_EACH(lane, w->mask) {
+    uint64_t count = limit->bits == 1 ? !wanted[lane] * size : wanted[lane];
+    uint32_t step = count == size ? size : 1;
+    cpu_Access source = {.warp = w,
+                         .space = CPU_GLOBAL,
+                         .how = CPU_READS,
+                         .width = step,
+                         .unit = step};
+    uint8_t data[16] = {0};
+    for (uint64_t i = 0; i < count && i < size; i += step)
+      memcpy(data + i, cpu_touch(&source, lane, from[lane] + i, NULL), step);
+    memcpy(cpu_touch(&target, lane, to[lane], data), data, size);
+  }
+}
+
+static void fence(cpu_Warp *w, const cpu_Op *op) {
+  (void)op;
+  cpu_race_release(w);
+}
+
+void cpu_run_nothing(cpu_Warp *w, const cpu_Op *op) {
+  (void)w, (void)op;
+}
+
+CPU_MAP(policy, 0)
+
+#define DATA " ?v2|v4|v8 b8|u8|s8|" BITS "|b128|" INTEGERS "|f32|f64"
+#define SPACE " ?global|shared|local|const|param"
+#define ORDER " ?weak|volatile|" SEMANTICS " ?mmio ?" SCOPE
+#define HINTS " ?L1 ?L2 ?L2 ?L2"
+
+const cpu_Form cpu_memory_forms[] = {
+    {"ld|ldu" SPACE ORDER " ?nc ?ca|cg|cs|lu|cv" HINTS DATA, "Va?l",
+     .run = load},
+    {"st" SPACE ORDER " ?wb|cg|cs|wt" HINTS DATA, "av?l", .run = store},
+    {"cp async ca|cg shared global" HINTS, "agu?zl", .run = copy_async},
+    {"cp async commit_group|wait_group|wait_all", "?u", .run = cpu_run_nothing},
+    {"membar cta|gl|sys", "", .run = fence},
+    {"fence ?sc|acq_rel|acquire|release ?mbarrier_init ?sync_restrict " SCOPE,
+     "", .run = fence},
+    {"fence|membar proxy alias|async ?global|shared", "",
+     .run = cpu_run_nothing},
+    {"prefetch|prefetchu" SPACE HINTS, "a", .run = cpu_run_nothing},
+    {"applypriority|discard ?global L2", "au", .run = cpu_run_nothing},
+    {"createpolicy fractional" HINTS " b64", "T?u", .map = policy},
+    {"createpolicy range ?global" HINTS " b64", "Tauu", .map = policy},
+    {"createpolicy cvt L2 b64", "Tt", .map = policy},
+    {0}};

@@ -1,0 +1,140 @@
+/* Instructions as the files of isa/ define them, and as the decoder reads them.
+ */
+#ifndef CPU_OPCODE_H
+#define CPU_OPCODE_H
+
+#include "cpu/heap.h"
+
+enum { CPU_LANES = 32 };
+
+/* A register of a warp. Values are zero-extended, and predicates are 0 or 1. */
+typedef uint64_t cpu_Lanes[CPU_LANES];
+
+typedef enum {
+  CPU_NO_TYPE,
+  CPU_PREDICATE,
+  CPU_BITS,
+  CPU_UNSIGNED,
+  CPU_SIGNED,
+  CPU_FLOAT
+} cpu_Kind;
+
+typedef struct {
+  uint8_t kind;
+  uint8_t bits, count;        /* 16 and 2 for f16x2; 64 and 2 for b128 */
+  uint8_t exponent, fraction; /* the bits of a float's fields */
+} cpu_Type;
+
+typedef enum { CPU_NEAREST, CPU_TO_ZERO, CPU_DOWN, CPU_UP } cpu_Rounding;
+
+/* A comparison is the set of outcomes for which it holds. */
+enum { CPU_LESS = 1, CPU_EQUAL = 2, CPU_GREATER = 4, CPU_UNORDERED = 8 };
+
+/* The modifiers that a single form's function tells apart. */
+enum {
+  CPU_FTZ = 1 << 0,
+  CPU_SAT = 1 << 1,
+  CPU_RELU = 1 << 2,
+  CPU_FINITE = 1 << 3,
+  CPU_WHOLE = 1 << 4, /* rounds to an integer */
+  CPU_NAN = 1 << 5,
+  CPU_XORSIGN = 1 << 6,
+  CPU_ABS = 1 << 7,
+  CPU_HI = 1 << 8,
+  CPU_CC = 1 << 9,
+  CPU_CLAMP = 1 << 10,
+  CPU_SHIFTAMT = 1 << 11,
+  CPU_PLUS_ONE = 1 << 12,
+  CPU_SHR7 = 1 << 13,
+  CPU_SHR15 = 1 << 14,
+  CPU_STRONG = 1 << 15, /* an access that may meet other threads' */
+  CPU_RELEASE = 1 << 16,
+  CPU_PARITY = 1 << 17,
+  CPU_EXPECT = 1 << 18
+};
+
+/* What an atomic, a reduction or a comparison does with a further value. */
+typedef enum {
+  CPU_NO_OPERATION,
+  CPU_AND,
+  CPU_OR,
+  CPU_XOR,
+  CPU_ADD,
+  CPU_MIN,
+  CPU_MAX,
+  CPU_INC,
+  CPU_DEC,
+  CPU_EXCH,
+  CPU_CAS,
+  CPU_POPC
+} cpu_Operation;
+
+typedef struct cpu_Form cpu_Form;
+typedef struct cpu_Op cpu_Op;
+typedef struct cpu_Warp cpu_Warp;
+
+/* What a spelling such as "cvt.rn.ftz.f32.f64" means. */
+typedef struct {
+  const cpu_Form *form;
+  cpu_Type type[3];
+  uint32_t flags;
+  uint8_t rounding, compare, operation, space;
+  uint8_t vector; /* 1, 2, 4 or 8 */
+} cpu_Opcode;
+
+typedef struct {
+  const cpu_Opcode *code;
+  const cpu_Op *op;
+  uint32_t mask; /* the lanes that count */
+  int count;     /* of sources */
+  const uint64_t *source[4];
+} cpu_Inputs;
+
+/* Most instructions only map sources to a result. The rest get the warp. */
+typedef void cpu_Map(const cpu_Inputs *in, uint64_t *restrict out);
+typedef void cpu_Run(cpu_Warp *w, const cpu_Op *op);
+
+/* 'pattern' is a name and groups of modifiers, such as "add ?ftz rn|rz f32": an
+ * opcode has one word of each group, in any order but for its types, and may
+ * leave out a group that has a '?'.
+ *
+ * 'operands' has a letter for each, a capital for one that is written. Those
+ * after a '?' may be left out, and so may one after '|', as in "d|p".
+ *   t s r  the first, second or third type    u l p  32 bits, 64, a predicate
+ *   x y    t or s, in a register that may be wider        w  twice t's width
+ *   v      x, or a vector of such             m  t, or a list of its parts
+ *   e      u, with a selection of its bytes   n  u or l    z  u, l or p
+ *   a      an address, in the opcode's space  g  a global address
+ *   j      a label     k  a list of them      c  all that a call takes */
+struct cpu_Form {
+  const char *pattern, *operands;
+  cpu_Map *map;
+  cpu_Run *run; /* if NULL, cpu_run_map */
+};
+
+/* False unless some form fits. 'known' says if any has the opcode's name. */
+bool cpu_read_opcode(const char *text, cpu_Opcode *code, bool *known);
+
+/* The kind of instruction, such as "tensor-core", if it is one that is left
+ * out on purpose; otherwise NULL. */
+const char *cpu_left_out(const char *text);
+
+/* The special register of that name, from 1; or 0. */
+uint32_t cpu_special_named(const char *name);
+
+/* The function of the device's runtime, such as vprintf, of that name. */
+typedef struct {
+  const char *name;
+  int nparams, nresults;
+  uint64_t (*call)(cpu_Warp *w, uint32_t lane, const uint64_t *args);
+} cpu_Builtin;
+
+enum { CPU_BUILTIN_PARAMS = 5 };
+
+const cpu_Builtin *cpu_builtin_named(const char *name);
+
+static inline uint64_t cpu_ones(unsigned bits) {
+  return bits >= 64 ? UINT64_MAX : (1ULL << bits) - 1;
+}
+
+#endif

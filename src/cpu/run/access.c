@@ -1,0 +1,100 @@
+#include "cpu/run/access.h"
+
+#include <string.h>
+
+#include "cpu/run/race.h"
+
+static cpu_Region *local_region(cpu_Warp *w, uint32_t window) {
+  cpu_Frame *frame = w->frame;
+  if (window == CPU_PARAM_WINDOW) return &w->launch->arguments;
+  while (frame->first_window > window) frame = frame->caller;
+  window -= frame->first_window;
+  return window < frame->function->nwindows ? &frame->windows[window] : NULL;
+}
+
+static cpu_Region *small_region(cpu_Warp *w, cpu_Space space, uint32_t window) {
+  const cpu_Launch *l = w->launch;
+  if (space == CPU_LOCAL) return local_region(w, window);
+  if (space == CPU_CONST)
+    return window > 0 && window < l->program->nconstants
+               ? l->program->constants[window]
+               : NULL;
+  bool exists = window < l->request.kernel->shared_windows &&
+                w->block->shared[window].bytes;
+  return exists ? &w->block->shared[window] : NULL;
+}
+
+/* As on a GPU, only the low 32 bits count in a small space. */
+static void find_region(cpu_Access *x, uint64_t address) {
+  uint64_t window = address >> CPU_WINDOW_BITS;
+  cpu_Space space = x->space;
+  if (space == CPU_GENERIC) {
+    bool small = window > 0 && window < CPU_GLOBAL &&
+                 address - cpu_generic_base(window) <= UINT32_MAX;
+    space = small ? (cpu_Space)window : CPU_GLOBAL;
+  }
+  if (space == CPU_GLOBAL) {
+    x->region = cpu_region_at(x->warp->launch->heap, address);
+    x->start = cpu_global_address(window);
+  } else {
+    x->region =
+        small_region(x->warp, space, (uint32_t)address >> CPU_SMALL_BITS);
+    x->start = cpu_small_address(address >> CPU_SMALL_BITS);
+  }
+}
+
+static void enter_region(cpu_Access *x, uint32_t lane, uint64_t address) {
+  find_region(x, address);
+  const cpu_Region *r = x->region;
+  uint64_t offset = address - x->start;
+  if (!r) cpu_bad_access(x, lane, address, 0, CPU_NOWHERE);
+  bool read_only = r->kind == CPU_CONSTANTS || r->kind == CPU_ARGUMENTS;
+  x->limit = r->size >= x->width ? r->size - x->width + 1 : 0;
+  if (!r->bytes) cpu_bad_access(x, lane, address, (int64_t)offset, CPU_FREED);
+  if (offset >= x->limit)
+    cpu_bad_access(x, lane, address, (int64_t)offset, CPU_OUTSIDE);
+  if (offset & (x->width - 1))
+    cpu_bad_access(x, lane, address, (int64_t)offset, CPU_MISALIGNED);
+  if (read_only && x->how & CPU_WRITES)
+    cpu_bad_access(x, lane, address, (int64_t)offset, CPU_READ_ONLY);
+  x->bytes = r->bytes;
+  x->stride = r->stride;
+  x->watched = r->written || (x->warp->launch->races && !read_only);
+}
+
+/* A load is only blamed if none of it was written, as structs have padding. */
+static void watch(cpu_Access *x, uint32_t lane, uint64_t offset,
+                  const void *data) {
+  const cpu_Region *r = x->region;
+  bool checking = x->warp->launch->races;
+  if (checking && r->kind != CPU_PRIVATE) cpu_race_check(x, lane, offset, data);
+  if (!r->written) return;
+  uint8_t *written = r->written + lane * r->stride + offset;
+  if (checking && x->how & CPU_READS && !memchr(written, 1, x->width))
+    cpu_bad_access(x, lane, x->start + offset, (int64_t)offset, CPU_UNSET);
+  if (x->how & CPU_WRITES) memset(written, 1, x->width);
+}
+
+uint8_t *cpu_seek(cpu_Access *x, uint32_t lane, uint64_t address,
+                  const void *data) {
+  if (address - x->start >= x->limit || address & (x->width - 1))
+    enter_region(x, lane, address);
+  if (x->watched) watch(x, lane, address - x->start, data);
+  return x->bytes + lane * x->stride + (address - x->start);
+}
+
+const uint64_t *cpu_addresses(const cpu_Warp *w, const cpu_Operand *o,
+                              uint64_t *restrict scratch) {
+  if (o->kind != CPU_REGISTER || !o->value) return cpu_read(w, o, scratch);
+  const uint64_t *base = w->registers[o->index], offset = o->value;
+  for (int i = 0; i < CPU_LANES; i++) scratch[i] = base[i] + offset;
+  return scratch;
+}
+
+void cpu_poll(cpu_Warp *w, uint64_t address) {
+  size_t count = sizeof w->polled / sizeof *w->polled;
+  uint64_t *last = &w->polled[w->op->rank % count];
+  if (*last == address && w->budget > 0) w->budget -= CPU_POLL_COST;
+  w->launch->polled |= w->budget <= 0;
+  *last = address;
+}

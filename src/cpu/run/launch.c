@@ -1,0 +1,175 @@
+/* A grid, block by block. A block runs to its end before the next one starts,
+ * unless it seems to wait for another: then more are let in, as a GPU would
+ * have had them resident. */
+#include <fenv.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cpu/run/race.h"
+
+enum { MAX_RESIDENT = 1024, UNSET_SHARED = 0xCD };
+
+typedef struct cpu_Owned {
+  struct cpu_Owned *next;
+  uint64_t size;
+  alignas(16) uint8_t bytes[];
+} cpu_Owned;
+
+void *cpu_own(cpu_Launch *l, uint64_t size) {
+  cpu_Owned *owned = cpu_take(sizeof *owned + size);
+  if (!owned) {
+    l->report->code = CU_LAUNCH_OUT_OF_RESOURCES;
+    cpu_say(l->report, "'%s' needs more memory than is free, for its %s",
+            l->request.kernel->label,
+            l->request.checking ? "race check" : "registers and stacks");
+    longjmp(l->failure, 1);
+  }
+  *owned = (cpu_Owned){l->owned, sizeof *owned + size};
+  l->owned = owned;
+  return owned->bytes;
+}
+
+static void add_shared(cpu_Launch *l, cpu_Block *b) {
+  const cpu_Kernel *k = l->request.kernel;
+  b->shared = cpu_own(l, k->shared_windows * sizeof *b->shared);
+  for (uint32_t i = CPU_DYNAMIC_WINDOW; i < k->shared_windows; i++) {
+    size_t size =
+        i == CPU_DYNAMIC_WINDOW ? l->request.dynamic_shared : k->shared[i].size;
+    if (i != CPU_DYNAMIC_WINDOW && !k->shared[i].name) continue;
+    b->shared[i] =
+        (cpu_Region){.bytes = memset(cpu_own(l, size), UNSET_SHARED, size),
+                     .written = l->request.checking ? cpu_own(l, size) : NULL,
+                     .size = size,
+                     .kind = CPU_BLOCKWIDE,
+                     .name = k->shared[i].name};
+  }
+}
+
+static cpu_Block *new_block(cpu_Launch *l) {
+  const uint32_t *extent = l->request.block;
+  cpu_Block *b = cpu_own(l, sizeof *b + l->nwarps * sizeof(cpu_Warp));
+  add_shared(l, b);
+  if (l->races) cpu_race_add_block(l, b);
+  for (uint32_t t = 0; t < l->nthreads; t++) {
+    cpu_Warp *w = &b->warps[t / CPU_LANES];
+    w->index = t / CPU_LANES;
+    w->block = b;
+    w->launch = l;
+    w->tid[0][t % CPU_LANES] = t % extent[0];
+    w->tid[1][t % CPU_LANES] = t / extent[0] % extent[1];
+    w->tid[2][t % CPU_LANES] = t / extent[0] / extent[1];
+  }
+  return b;
+}
+
+static cpu_Block *start_block(cpu_Launch *l, uint64_t serial) {
+  const uint32_t *grid = l->request.grid;
+  cpu_Block *b = l->spare_blocks ? l->spare_blocks : new_block(l);
+  l->spare_blocks = b->next;
+  b->next = NULL;
+  b->serial = serial;
+  b->ctaid[0] = serial % grid[0];
+  b->ctaid[1] = serial / grid[0] % grid[1];
+  b->ctaid[2] = serial / grid[0] / grid[1];
+  b->alive = cpu_ones(l->nwarps);
+  memset(b->barriers, 0, sizeof b->barriers);
+  for (uint32_t i = 0; i < l->nwarps; i++) {
+    uint32_t left = l->nthreads - i * CPU_LANES;
+    b->warps[i].alive = cpu_ones(left < CPU_LANES ? left : CPU_LANES);
+    b->warps[i].frame = NULL;
+  }
+  for (uint32_t i = 0; l->races && i < l->request.kernel->shared_windows; i++)
+    if (b->shared[i].written)
+      memset(b->shared[i].written, 0, b->shared[i].size);
+  return b;
+}
+
+static void check_watchdog(cpu_Warp *w) {
+  const cpu_Launch *l = w->launch;
+  double limit = l->request.time_limit;
+  uint32_t lane = w->mask ? cpu_first(w->mask) : 0;
+  if (cpu_interrupts() != l->interrupts)
+    cpu_fault(w, lane, CU_INTERRUPTED, "was interrupted");
+  if (limit > 0 && cpu_now() - l->started > limit)
+    cpu_fault(w, lane, CU_LAUNCH_TIMEOUT, "ran past the time limit of %g s",
+              limit);
+}
+
+/* Gives each warp a turn. */
+static void run_block(cpu_Block *b) {
+  bool ran = false;
+  CPU_EACH(i, b->alive) {
+    cpu_Warp *w = &b->warps[i];
+    if (w->alive == w->waiting) continue;
+    cpu_run_warp(w);
+    check_watchdog(w);
+    ran = true;
+  }
+  if (!ran) cpu_deadlock(b);
+}
+
+static void run_grid(cpu_Launch *l) {
+  const uint32_t *grid = l->request.grid;
+  uint64_t total = (uint64_t)grid[0] * grid[1] * grid[2], started = 0;
+  uint32_t count = 0;
+  cpu_Block *resident = NULL;
+  while (resident || started < total) {
+    bool stalled = l->polled && !l->progressed;
+    uint32_t room = count == 0 ? 1 : stalled ? count : 0;
+    cpu_Block **link = &resident;
+    l->polled = l->progressed = false;
+    while (*link || (room > 0 && started < total && count < MAX_RESIDENT)) {
+      if (!*link) *link = start_block(l, started++), count++, room--;
+      cpu_Block *b = *link;
+      run_block(b);
+      if (b->alive) {
+        link = &b->next;
+      } else {
+        *link = b->next;
+        b->next = l->spare_blocks;
+        l->spare_blocks = b;
+        count--;
+      }
+    }
+  }
+}
+
+static void try_grid(cpu_Launch *l) {
+  if (setjmp(l->failure)) return;
+  l->spare_frames =
+      cpu_own(l, l->program->ptx->nfunctions * sizeof(cpu_Frame *));
+  if (l->request.checking) cpu_race_begin(l);
+  run_grid(l);
+}
+
+void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
+                unsigned interrupts, cpu_Report *report) {
+  uint32_t threads = request->block[0] * request->block[1] * request->block[2];
+  cpu_Launch l = {
+      .request = *request,
+      .program = request->kernel->program,
+      .heap = heap,
+      .arguments = {.bytes = arguments,
+                    .size = request->kernel->function->argument_bytes,
+                    .kind = CPU_ARGUMENTS},
+      .nthreads = threads,
+      .nwarps = (threads + CPU_LANES - 1) / CPU_LANES,
+      .started = cpu_now(),
+      .interrupts = interrupts,
+      .report = report};
+  fenv_t host; /* which may flush subnormals, round otherwise or trap */
+  report->code = CU_SUCCESS;
+  report->text[0] = 0;
+  fegetenv(&host);
+  fesetenv(FE_DFL_ENV);
+  try_grid(&l);
+  fesetenv(&host);
+  if (l.printed) fflush(stdout);
+  if (l.races) cpu_race_end(&l);
+  while (l.owned) {
+    cpu_Owned *owned = l.owned;
+    l.owned = owned->next;
+    cpu_give(owned, owned->size);
+  }
+}
