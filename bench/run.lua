@@ -181,19 +181,26 @@ local function transfers(mebibytes)
   end
 end
 
+---@param start table
+local function gpu(start)
+  report(start)
+  launches()
+  local add_vector = cg.load("ptx/vector.ptx"):kernel("add_vector")
+  local add_matrix = cg.load("ptx/matrix.ptx"):kernel("add_matrix")
+  blocks(add_vector, { 100000007 })
+  blocks(add_matrix, { 8192, 8192 })
+  blocks(add_matrix, { 10007, 7777 })
+  blocks(add_matrix, { 100003, 777 })
+  for _, mebibytes in ipairs { 16, 64, 1024 } do
+    transfers(mebibytes)
+  end
+end
+
 local start = start_up()
 print(cg.info())
-cg.sync() -- raises if there is no GPU
+local on_gpu = cg.device().kind == "gpu"
 measure.heading()
-report(start)
-launches()
-local add_vector = cg.load("ptx/vector.ptx"):kernel("add_vector")
-local add_matrix = cg.load("ptx/matrix.ptx"):kernel("add_matrix")
-blocks(add_vector, { 100000007 })
-blocks(add_matrix, { 8192, 8192 })
-blocks(add_matrix, { 10007, 7777 })
-blocks(add_matrix, { 100003, 777 })
-for _, mebibytes in ipairs { 16, 64, 1024 } do
-  transfers(mebibytes)
-end
+if on_gpu then gpu(start) end
+require "cpu"()
+if not on_gpu then print("The other rows need a GPU.") end
 os.exit(measure.missed == 0 and 0 or 1)

@@ -32,7 +32,7 @@ local function run(job)
   cg.verify(job.result, job.want)
   local seconds = cg.time(launch)
   print(
-    ("%-10s  verified  %7.1f us  %7.1f %s"):format(
+    ("%-10s  verified  %8.1f us  %8.2f %s"):format(
       job.name,
       seconds * 1e6,
       (job.flops or job.bytes) / seconds / 1e9,
@@ -44,7 +44,8 @@ end
 
 print(cg.device())
 
-local n = 4000037
+local large = cg.device().kind == "gpu" -- enough to keep one busy
+local n = large and 4000037 or 100003
 local x, y, z = cg.from_function(n, f), cg.from_function(n, g), cg.empty(n)
 
 run {
@@ -88,7 +89,7 @@ run {
   bytes = 4 * n,
 }
 
-local rows, columns = 2003, 1777
+local rows, columns = large and 2003 or 53, 1777
 local a = cg.from_function({ rows, columns }, f)
 local b = cg.from_function({ rows, columns }, g)
 local c, t = cg.empty(a.shape), cg.empty { columns, rows }
@@ -115,7 +116,7 @@ run {
   bytes = 2 * 4 * a.size,
 }
 
-local m, k, p = 403, 211, 389
+local m, k, p = large and 403 or 37, 211, 389
 local left, right = cg.from_function({ m, k }, f), cg.from_function({ k, p }, g)
 local product, u, v = cg.empty { m, p }, left:totable(), right:totable()
 

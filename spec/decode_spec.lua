@@ -66,7 +66,7 @@ end
 function T.test_what_is_left_out_costs_only_the_kernels_that_reach_it()
   for text, kind in pairs {
     ["mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%d1, %d2}, {%d3}, {%d4}, {%d1, %d2}"] = "tensor-core",
-    ["ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [%d1]"] = "tensor-core",
+    ["wmma.load.c.sync.aligned.row.m8n8k4.f64 {%d1, %d2}, [%d3]"] = "tensor-core",
     ["wgmma.fence.sync.aligned"] = "tensor-core",
     ["tex.1d.v4.u32.s32 {%r1, %r2, %r3, %r4}, [%d1, {%r5}]"] = "texture",
     ["suld.b.1d.b32.trap {%r1}, [%d1, {%r5}]"] = "texture",

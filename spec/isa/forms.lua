@@ -221,6 +221,10 @@ local families = {
     redux.sync.(and|or|xor).b32 >b32, <b32, -1
     mov.u32 >u32, %(laneid|lanemask_eq|lanemask_le|lanemask_lt|lanemask_ge|lanemask_gt)
     { .reg .b32 m; .reg .pred q; mov.pred q, <pred; vote.sync.ballot.b32 m, q, -1; @!q not.b32 m, m; redux.sync.add.u32 >u32, <u32, m; match.any.sync.b32 >b32, <lane, m; }
+    st.shared.v2.b64 [s], {<b64, <b64}; bar.warp.sync -1; ldmatrix.sync.aligned.m8n8.x1(|.trans).shared.b16 {>b32}, [s]
+    st.shared.v2.b64 [s], {<b64, <b64}; bar.warp.sync -1; ldmatrix.sync.aligned.m8n8.x4(|.trans).shared.b16 {>b32, >b32, >b32, >b32}, [s]
+    st.shared.v2.b64 [s], {0, 0}; stmatrix.sync.aligned.m8n8.x2(|.trans).shared.b16 [s], {<b32, <b32}; bar.warp.sync -1; ld.shared.v2.b64 {>b64, >b64}, [s]
+    movmatrix.sync.aligned.m8n8.trans.b16 >b32, <b32
     elect.sync >b32|>pred, -1
     bar.red.popc.u32 >u32, 0, (|!)<pred
     barrier.red.(and|or).pred >pred, 1, 64, (|!)<rare

@@ -4,7 +4,8 @@ local program = require "isa.program"
 
 for _, family in ipairs(require "isa.forms") do
   for i, form in ipairs(family) do
-    local file = assert(io.open(("%s/%s%d.ptx"):format(arg[1], family.name, i), "w"))
+    local file =
+      assert(io.open(("%s/%s%d.ptx"):format(arg[1], family.name, i), "w"))
     file:write(program.module { program.new(form.texts[#form.texts]) })
     file:close()
   end

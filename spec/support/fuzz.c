@@ -10,7 +10,8 @@ enum { KERNELS = 2, BUFFER = 4096, SMALL_NUMBER = 40 };
 static void analyse(const ptx_Module *module, const ptx_Function *f) {
   ptx_Use *uses = calloc((size_t)f->nparams + 1, sizeof *uses);
   ptx_Traits traits;
-  if (!uses || !ptx_uses(module, f, uses) || !ptx_traits(module, f, &traits)) abort();
+  if (!uses || !ptx_uses(module, f, uses) || !ptx_traits(module, f, &traits))
+    abort();
   free(uses);
 }
 
@@ -23,7 +24,8 @@ static void run(const cpu_Kernel *kernel, cpu_Heap *heap, bool checking) {
   cpu_Report report;
   if (!buffer || !arguments) abort();
   uint64_t address = cpu_global_address(buffer->window);
-  for (size_t i = 0; i < BUFFER; i++) buffer->bytes[i] = (uint8_t)(i % 8 ? i * i >> 7 : i / 8);
+  for (size_t i = 0; i < BUFFER; i++)
+    buffer->bytes[i] = (uint8_t)(i % 8 ? i * i >> 7 : i / 8);
   for (int i = 0; i < f->ptx->nparams; i++) {
     uint8_t *argument = arguments + cpu_argument_offset(f, i);
     *argument = SMALL_NUMBER;
@@ -46,7 +48,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!f->is_entry || ++count > KERNELS) continue;
     analyse(module, f);
     const cpu_Kernel *kernel =
-        loaded ? cpu_kernel_link(&program, &program.functions[f->id], &report) : NULL;
+        loaded ? cpu_kernel_link(&program, &program.functions[f->id], &report)
+               : NULL;
     if (kernel) run(kernel, &heap, size % 2);
   }
   cpu_program_close(&program, &heap);

@@ -50,7 +50,8 @@ enum {
   CPU_STRONG = 1 << 15, /* an access that may meet other threads' */
   CPU_RELEASE = 1 << 16,
   CPU_PARITY = 1 << 17,
-  CPU_EXPECT = 1 << 18
+  CPU_EXPECT = 1 << 18,
+  CPU_TRANSPOSED = 1 << 19
 };
 
 /* What an atomic, a reduction or a comparison does with a further value. */
@@ -104,6 +105,7 @@ typedef void cpu_Run(cpu_Warp *w, const cpu_Op *op);
  *   x y    t or s, in a register that may be wider        w  twice t's width
  *   v      x, or a vector of such             m  t, or a list of its parts
  *   e      u, with a selection of its bytes   n  u or l    z  u, l or p
+ *   q      a vector of u
  *   a      an address, in the opcode's space  g  a global address
  *   j      a label     k  a list of them      c  all that a call takes */
 struct cpu_Form {

@@ -11,7 +11,7 @@ static const cpu_Form *const families[] = {
     cpu_move_forms,     cpu_memory_forms,  cpu_integer_forms, cpu_bit_forms,
     cpu_float_forms,    cpu_compare_forms, cpu_convert_forms, cpu_flow_forms,
     cpu_call_forms,     cpu_atomic_forms,  cpu_barrier_forms, cpu_warp_forms,
-    cpu_mbarrier_forms, cpu_video_forms};
+    cpu_mbarrier_forms, cpu_matrix_forms,  cpu_video_forms};
 
 /* clang-format off */
 static const struct {
@@ -54,7 +54,7 @@ static const struct {
   {"acquire", {.flags = CPU_STRONG}},    {"cv", {.flags = CPU_STRONG}},
   {"release", {.flags = CPU_STRONG | CPU_RELEASE}},
   {"acq_rel", {.flags = CPU_STRONG | CPU_RELEASE}},
-  {"expect_tx", {.flags = CPU_EXPECT}},
+  {"expect_tx", {.flags = CPU_EXPECT}},  {"trans", {.flags = CPU_TRANSPOSED}},
 
   {"rz", {.rounding = CPU_TO_ZERO}},
   {"rm", {.rounding = CPU_DOWN}},        {"rp", {.rounding = CPU_UP}},
@@ -85,12 +85,13 @@ static const struct {
   {"local", {.space = CPU_LOCAL}},       {"param", {.space = CPU_LOCAL}},
   {"const", {.space = CPU_CONST}},
   {"v2", {.vector = 2}}, {"v4", {.vector = 4}}, {"v8", {.vector = 8}},
+  {"x2", {.vector = 2}}, {"x4", {.vector = 4}},
 };
 
 static const struct {
   const char *kind, *names, *words;
 } left_out[] = {
-  {"tensor-core", "mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix", ""},
+  {"tensor-core", "mma wmma wgmma tcgen05", ""},
   {"texture", "tex tld4 txq istypep suld sust sured suq", ""},
   {"bulk-copy", "tensormap", "bulk tensormap"},
   {"multi-GPU", "multimem", ""},

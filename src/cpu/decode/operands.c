@@ -112,6 +112,7 @@ static void operand(cpu_Decoder *d, const ptx_Operand *from, char letter,
   case 'x': want.may_be_wider = true; break;
   case 'y': want.type = code->type[1], want.may_be_wider = true; break;
   case 'v': count = code->vector, want.may_be_wider = true; break;
+  case 'q': count = code->vector, want.type = word; break;
   case 'm': parts(d, from, want, args); return;
   case 'k': branch_table(d, from, args); return;
   case 'j': *next = label(d, from)->place, count = 0; break;

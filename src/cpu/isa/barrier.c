@@ -66,10 +66,8 @@ static void meet(cpu_Warp *w, const cpu_Op *op) {
               id, expected, CPU_BARRIERS, CPU_LANES);
   cpu_Barrier *b = &w->block->barriers[id];
   b->expected = expected;
-  if (op->nout)
-    CPU_EACH(lane, w->mask)
-    b->voters++,
-        b->votes += in.source[in.count - 1][lane] != 0;
+  if (op->nout) CPU_EACH(lane, w->mask)
+  b->voters++, b->votes += in.source[in.count - 1][lane] != 0;
   w->block->barriers_used |= 1U << id;
   w->at_barrier[id] |= w->mask;
   cpu_wait(w);

@@ -2,9 +2,11 @@
 #include "cpu/isa/isa.h"
 #include "cpu/isa/number.h"
 
-static bool integers_hold(unsigned compare, cpu_Type t, uint64_t a,
-                          uint64_t b) {
-  return compare >> (!cpu_below(t, a, b) + cpu_below(t, b, a)) & 1;
+static inline uint64_t integers_hold(uint64_t compare, cpu_Type t, uint64_t a,
+                                     uint64_t b) {
+  uint64_t less = cpu_below(t, a, b), greater = cpu_below(t, b, a);
+  return (less & compare / CPU_LESS) | (greater & compare / CPU_GREATER) |
+         ((less ^ greater ^ 1) & compare / CPU_EQUAL);
 }
 
 static bool floats_hold(unsigned compare, double x, double y) {
@@ -49,9 +51,8 @@ static void setp(cpu_Warp *w, const cpu_Op *op) {
     CPU_EACH(lane, w->mask)
     second[lane] = joined(code, second[lane], in.source[2][lane]);
   }
-  if (code->operation)
-    CPU_EACH(lane, w->mask)
-    first[lane] = joined(code, first[lane], in.source[2][lane]);
+  if (code->operation) CPU_EACH(lane, w->mask)
+  first[lane] = joined(code, first[lane], in.source[2][lane]);
   cpu_write(w, op->args, first);
   if (op->nout == 2) cpu_write(w, op->args + 1, second);
 }

@@ -62,8 +62,8 @@ CPU_MAP(add, a + b)
 CPU_MAP(sub, a - b)
 CPU_MAP(add_sat, sum(code, a, b))
 CPU_MAP(sub_sat, cpu_clamp(t, cpu_signed(t, a) - cpu_signed(t, b)))
-CPU_MAP(mul_narrow, (uint64_t)(uint32_t)a *(uint32_t)b)
-CPU_MAP(mad_narrow, (uint64_t)(uint32_t)a *(uint32_t)b + c)
+CPU_MAP(mul_lo, a *b)
+CPU_MAP(mad_lo, a *b + c)
 CPU_MAP(mul, product(t, a, b))
 CPU_MAP(mad, product(t, a, b) + c)
 CPU_MAP(mul_hi, high_product(t, a, b))
@@ -126,10 +126,8 @@ const cpu_Form cpu_integer_forms[] = {
     {"sub " INTEGERS, "Ttt", .map = sub},
     {"add sat s32", "Ttt", .map = add_sat},
     {"sub sat s32", "Ttt", .map = sub_sat},
-    {"mul lo " NARROW, "Ttt", .map = mul_narrow},
-    {"mad lo " NARROW, "Tttt", .map = mad_narrow},
-    {"mul lo u64|s64", "Ttt", .map = mul},
-    {"mad lo u64|s64", "Tttt", .map = mad},
+    {"mul lo " INTEGERS, "Ttt", .map = mul_lo},
+    {"mad lo " INTEGERS, "Tttt", .map = mad_lo},
     {"mul wide " NARROW, "Wtt", .map = mul},
     {"mad wide " NARROW, "Wttw", .map = mad},
     {"mul hi " INTEGERS, "Ttt", .map = mul_hi},

@@ -10,7 +10,7 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
     cpu_float_forms[], cpu_compare_forms[], cpu_convert_forms[],
     cpu_move_forms[], cpu_memory_forms[], cpu_atomic_forms[], cpu_flow_forms[],
     cpu_call_forms[], cpu_barrier_forms[], cpu_mbarrier_forms[],
-    cpu_warp_forms[];
+    cpu_warp_forms[], cpu_matrix_forms[];
 
 /* Groups for patterns. */
 #define BITS "b16|b32|b64"
@@ -54,9 +54,11 @@ static inline int64_t cpu_signed(cpu_Type t, uint64_t a) {
   return (int64_t)cpu_extend(t, a);
 }
 
-static inline bool cpu_below(cpu_Type t, uint64_t a, uint64_t b) {
+/* By the borrow of a - b, since plain vector units cannot compare 64 bits. */
+static inline uint64_t cpu_below(cpu_Type t, uint64_t a, uint64_t b) {
   uint64_t sign = (uint64_t)(t.kind == CPU_SIGNED) << (t.bits - 1);
-  return (a ^ sign) < (b ^ sign);
+  a ^= sign, b ^= sign;
+  return ((~a & b) | (~(a ^ b) & (a - b))) >> 63;
 }
 
 /* The nearest value of an integer type of under 64 bits. */

@@ -24,8 +24,9 @@ static size_t part_size(cpu_Type t) {
 __attribute__((always_inline)) static inline void
 load_lanes(cpu_Access *x, const uint64_t *address, size_t size, uint32_t count,
            cpu_Lanes *restrict values) {
+  cpu_Span span = x->span;
   CPU_EACH(lane, x->warp->mask) {
-    const uint8_t *from = cpu_touch(x, lane, address[lane], NULL);
+    const uint8_t *from = cpu_touch_in(&span, x, lane, address[lane], NULL);
     for (uint32_t k = 0; k < count; k++) {
       uint64_t value = 0;
       memcpy(&value, from + k * size, size);
@@ -37,11 +38,13 @@ load_lanes(cpu_Access *x, const uint64_t *address, size_t size, uint32_t count,
 __attribute__((always_inline)) static inline void
 store_lanes(cpu_Access *x, const uint64_t *address, size_t size, uint32_t count,
             const uint64_t *const *values) {
+  cpu_Span span = x->span;
   CPU_EACH(lane, x->warp->mask) {
     uint8_t data[WIDEST];
     for (uint32_t k = 0; k < count; k++)
       memcpy(data + k * size, &values[k][lane], size);
-    memcpy(cpu_touch(x, lane, address[lane], data), data, count * size);
+    memcpy(cpu_touch_in(&span, x, lane, address[lane], data), data,
+           count * size);
   }
 }
 
@@ -66,6 +69,24 @@ static void load(cpu_Warp *w, const cpu_Op *op) {
     cpu_write(w, &op->args[k], values[k]);
   }
   if (x.how & CPU_SYNCS) cpu_poll(w, first);
+}
+
+/* Every thread starts by loading the same arguments. */
+static void load_param(cpu_Warp *w, const cpu_Op *op) {
+  cpu_Type t = op->code->type[0];
+  const cpu_Operand *address = &op->args[1];
+  cpu_Access x = access_of(w, op->code, CPU_READS);
+  cpu_Lanes values;
+  uint64_t value = 0;
+  if (address->kind != CPU_CONSTANT ||
+      address->value >> CPU_SMALL_BITS != CPU_PARAM_WINDOW) {
+    load(w, op);
+    return;
+  }
+  memcpy(&value, cpu_touch(&x, cpu_first(w->mask), address->value, NULL),
+         x.width);
+  for (int i = 0; i < CPU_LANES; i++) values[i] = cpu_extend(t, value);
+  cpu_write(w, op->args, values);
 }
 
 static void store(cpu_Warp *w, const cpu_Op *op) {
@@ -135,6 +156,7 @@ CPU_MAP(policy, 0)
 #define HINTS " ?L1 ?L2 ?L2 ?L2"
 
 const cpu_Form cpu_memory_forms[] = {
+    {"ld param " BITS "|" INTEGERS "|f32|f64", "Va", .run = load_param},
     {"ld|ldu" SPACE ORDER " ?nc ?ca|cg|cs|lu|cv" HINTS DATA, "Va?l",
      .run = load},
     {"st" SPACE ORDER " ?wb|cg|cs|wt" HINTS DATA, "av?l", .run = store},

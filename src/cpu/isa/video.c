@@ -47,7 +47,9 @@ static uint64_t merge(uint64_t into, unsigned bits, unsigned n,
  * lets a sum wrap. */
 static int64_t saturated(cpu_Type t, int64_t result, bool is_shift) {
   uint64_t most = cpu_clamp(t, INT64_MAX);
-  if (is_shift) return (int64_t)cpu_clamp(sized(t, 32), (int64_t)((uint64_t)result << 30) >> 30);
+  if (is_shift)
+    return (int64_t)cpu_clamp(sized(t, 32),
+                              (int64_t)((uint64_t)result << 30) >> 30);
   if (t.bits < 32)
     return (int64_t)((uint64_t)result > most ? most : (uint64_t)result);
   if (t.kind == CPU_UNSIGNED) return result < 0 ? 0 : result;

@@ -35,31 +35,12 @@ static void find_region(cpu_Access *x, uint64_t address) {
   }
   if (space == CPU_GLOBAL) {
     x->region = cpu_region_at(x->warp->launch->heap, address);
-    x->start = cpu_global_address(window);
+    x->span.start = cpu_global_address(window);
   } else {
     x->region =
         small_region(x->warp, space, (uint32_t)address >> CPU_SMALL_BITS);
-    x->start = cpu_small_address(address >> CPU_SMALL_BITS);
+    x->span.start = cpu_small_address(address >> CPU_SMALL_BITS);
   }
-}
-
-static void enter_region(cpu_Access *x, uint32_t lane, uint64_t address) {
-  find_region(x, address);
-  const cpu_Region *r = x->region;
-  uint64_t offset = address - x->start;
-  if (!r) cpu_bad_access(x, lane, address, 0, CPU_NOWHERE);
-  bool read_only = r->kind == CPU_CONSTANTS || r->kind == CPU_ARGUMENTS;
-  x->limit = r->size >= x->width ? r->size - x->width + 1 : 0;
-  if (!r->bytes) cpu_bad_access(x, lane, address, (int64_t)offset, CPU_FREED);
-  if (offset >= x->limit)
-    cpu_bad_access(x, lane, address, (int64_t)offset, CPU_OUTSIDE);
-  if (offset & (x->width - 1))
-    cpu_bad_access(x, lane, address, (int64_t)offset, CPU_MISALIGNED);
-  if (read_only && x->how & CPU_WRITES)
-    cpu_bad_access(x, lane, address, (int64_t)offset, CPU_READ_ONLY);
-  x->bytes = r->bytes;
-  x->stride = r->stride;
-  x->watched = r->written || (x->warp->launch->races && !read_only);
 }
 
 /* A load is only blamed if none of it was written, as structs have padding. */
@@ -71,16 +52,28 @@ static void watch(cpu_Access *x, uint32_t lane, uint64_t offset,
   if (!r->written) return;
   uint8_t *written = r->written + lane * r->stride + offset;
   if (checking && x->how & CPU_READS && !memchr(written, 1, x->width))
-    cpu_bad_access(x, lane, x->start + offset, (int64_t)offset, CPU_UNSET);
+    cpu_bad_access(x, lane, x->span.start + offset, CPU_UNSET);
   if (x->how & CPU_WRITES) memset(written, 1, x->width);
 }
 
-uint8_t *cpu_seek(cpu_Access *x, uint32_t lane, uint64_t address,
-                  const void *data) {
-  if (address - x->start >= x->limit || address & (x->width - 1))
-    enter_region(x, lane, address);
-  if (x->watched) watch(x, lane, address - x->start, data);
-  return x->bytes + lane * x->stride + (address - x->start);
+uint8_t *cpu_touch(cpu_Access *x, uint32_t lane, uint64_t address,
+                   const void *data) {
+  find_region(x, address);
+  const cpu_Region *r = x->region;
+  uint64_t offset = address - x->span.start;
+  if (!r) cpu_bad_access(x, lane, address, CPU_NOWHERE);
+  bool read_only = r->kind == CPU_CONSTANTS || r->kind == CPU_ARGUMENTS;
+  uint64_t limit = r->size >= x->width ? r->size - x->width + 1 : 0;
+  if (!r->bytes) cpu_bad_access(x, lane, address, CPU_FREED);
+  if (offset >= limit) cpu_bad_access(x, lane, address, CPU_OUTSIDE);
+  if (offset & (x->width - 1)) cpu_bad_access(x, lane, address, CPU_MISALIGNED);
+  if (read_only && x->how & CPU_WRITES)
+    cpu_bad_access(x, lane, address, CPU_READ_ONLY);
+  bool watched = r->written || (x->warp->launch->races && !read_only);
+  x->span = (cpu_Span){x->span.start, watched ? 0 : limit, r->bytes, r->stride,
+                       x->width - 1};
+  if (watched) watch(x, lane, offset, data);
+  return r->bytes + lane * r->stride + offset;
 }
 
 const uint64_t *cpu_addresses(const cpu_Warp *w, const cpu_Operand *o,

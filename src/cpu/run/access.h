@@ -12,6 +12,14 @@ enum {
   CPU_RETRIES = 8 /* an atomic that code guards with a plain read */
 };
 
+/* Where accesses need no more than to be aligned. */
+typedef struct {
+  uint64_t start, limit; /* one fits if it begins below start + limit */
+  uint8_t *bytes;
+  size_t stride;
+  uint64_t misaligned; /* the address bits that must be 0 */
+} cpu_Span;
+
 typedef struct {
   cpu_Warp *warp;
   cpu_Space space;
@@ -19,23 +27,24 @@ typedef struct {
   uint32_t width, unit; /* in bytes: of the whole, and of an element */
 
   cpu_Region *region;
-  uint8_t *bytes;
-  uint64_t start, limit; /* an access fits if it begins below start + limit */
-  size_t stride;
-  bool watched;
+  cpu_Span span; /* that region's; of limit 0 if it is watched */
 } cpu_Access;
 
-/* Where a lane's access lies, whatever the last region; it may be watched. */
-uint8_t *cpu_seek(cpu_Access *x, uint32_t lane, uint64_t address,
-                  const void *data);
+/* Where a lane's access lies, after every check. 'data' is what a store is
+ * about to write, and otherwise NULL. */
+uint8_t *cpu_touch(cpu_Access *x, uint32_t lane, uint64_t address,
+                   const void *data);
 
-/* 'data' is what a plain store is about to write, and otherwise NULL. */
-static inline uint8_t *cpu_touch(cpu_Access *x, uint32_t lane, uint64_t address,
-                                 const void *data) {
-  uint64_t offset = address - x->start;
-  if (offset < x->limit && !(offset & (x->width - 1)) && !x->watched)
-    return x->bytes + lane * x->stride + offset;
-  return cpu_seek(x, lane, address, data);
+/* The same for a loop, with a copy of the span that can stay in registers. */
+static inline uint8_t *cpu_touch_in(cpu_Span *span, cpu_Access *x,
+                                    uint32_t lane, uint64_t address,
+                                    const void *data) {
+  uint64_t offset = address - span->start;
+  if (__builtin_expect(offset < span->limit && !(offset & span->misaligned), 1))
+    return span->bytes + lane * span->stride + offset;
+  uint8_t *bytes = cpu_touch(x, lane, address, data);
+  *span = x->span;
+  return bytes;
 }
 
 /* The addresses that an operand gives, in 'scratch' or its register. */
@@ -57,8 +66,7 @@ typedef enum {
 } cpu_Trouble;
 
 _Noreturn void cpu_bad_access(const cpu_Access *x, uint32_t lane,
-                              uint64_t address, int64_t offset,
-                              cpu_Trouble trouble);
+                              uint64_t address, cpu_Trouble trouble);
 void cpu_say_element(const cpu_Access *x, uint64_t offset);
 
 #endif

@@ -117,7 +117,8 @@ static void say_nowhere(const cpu_Access *x, uint64_t address) {
 }
 
 void cpu_bad_access(const cpu_Access *x, uint32_t lane, uint64_t address,
-                    int64_t offset, cpu_Trouble trouble) {
+                    cpu_Trouble trouble) {
+  int64_t offset = (int64_t)(address - x->span.start);
   const cpu_Launch *l = x->warp->launch;
   static const char *const before[] = {
       [CPU_NOWHERE] = "",         [CPU_FREED] = "freed memory: ",

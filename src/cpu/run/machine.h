@@ -16,6 +16,9 @@ enum { CPU_WARPS = CPU_MAX_THREADS / CPU_LANES, CPU_BARRIERS = 16 };
  * far more, so that a spinning lane soon gives way. */
 enum { CPU_TURN = 1 << 18, CPU_POLL_COST = CPU_TURN / 8 };
 
+/* For a loop over all lanes, whose body is less than its upkeep. */
+#define CPU_UNROLL _Pragma("GCC unroll 4")
+
 /* Each lane of a mask, lowest first. */
 #define CPU_EACH(lane, mask)                                                   \
   for (uint32_t lane##_left = (mask), lane; /* NOLINT: a name */               \

@@ -14,7 +14,7 @@ const uint64_t *cpu_read_other(const cpu_Warp *w, const cpu_Operand *o,
   }
   if (o->kind == CPU_IN_FRAME)
     value += (uint64_t)w->frame->first_window << CPU_SMALL_BITS;
-  for (int i = 0; i < CPU_LANES; i++) scratch[i] = value;
+  CPU_UNROLL for (int i = 0; i < CPU_LANES; i++) scratch[i] = value;
   return scratch;
 }
 
@@ -22,7 +22,7 @@ void cpu_write(cpu_Warp *w, const cpu_Operand *o,
                const uint64_t *restrict values) {
   uint64_t *restrict to = w->registers[o->index], keep = cpu_ones(o->bits);
   if (w->mask == CPU_ALL)
-    for (int i = 0; i < CPU_LANES; i++) to[i] = values[i] & keep;
+    CPU_UNROLL for (int i = 0; i < CPU_LANES; i++) to[i] = values[i] & keep;
   else
     CPU_EACH(lane, w->mask) to[lane] = values[lane] & keep;
 }

@@ -208,8 +208,8 @@ void cpu_race_check(cpu_Access *x, uint32_t lane, uint64_t offset,
   Cell *cell = &page->cells[offset % PAGE >> page->shift];
   for (size_t at = 0; at < x->width; at += size, cell++) {
     /* Threads that store one value agree, whichever is last. */
-    bool agrees =
-        data && !memcmp((const char *)data + at, x->bytes + offset + at, size);
+    bool agrees = data && !memcmp((const char *)data + at,
+                                  x->region->bytes + offset + at, size);
     if (!agrees) check(x, lane, offset, cell->write, new);
     check(x, lane, offset, cell->others[0], new);
     check(x, lane, offset, cell->others[1], new);
