@@ -60,7 +60,8 @@ local function loading(bytes)
     )
     size = size + #lines[i]
   end
-  local text = (".version 7.0\n.target sm_60\n.address_size 64\n.entry k() {\n.reg .pred p; .reg .b32 r<%d>;\n%s}"):format(
+  local text = ([[.version 7.0 .target sm_60 .address_size 64
+    .entry k() { .reg .pred p; .reg .b32 r<%d>; %s }]]):format(
     #lines + 1,
     table.concat(lines)
   )

@@ -32,28 +32,67 @@ function T.test_each_kind_of_bad_access()
   local before =
     [[.global .u32 far[2]; .const .u32 fixed[2]; .extern .shared .b8 pool[];
     .func (.reg .b64 a) escape() { .local .u32 own; cvta.local.u64 a, own; }]]
-  for body, words in pairs {
-    ["ld.u32 %v, [%p + -8];"] = "read outside argument #2: before the start, at element -1 of 16 (by 8 bytes",
-    ["ld.u32 %v, [%p + 0x7FFFFFFC];"] = "argument #2: past the end, at element 536870912 of 16",
-    ["st.v4.u32 [%p + 56], {1, 2, 3, 4};"] = "at element 17 of 16 (by 8 bytes, with 16 at offset 56 of 64)",
-    ["red.add.u32 [%p + 64], 1;"] = "wrote outside argument #2",
-    ["ld.u64 %d1, [%p + 4];"] = "argument #2 at a misaligned address: offset 4 is no multiple of the 8 bytes",
-    ["ld.global.u32 %v, [far + 8];"] = "outside global 'far'",
-    ["ld.const.u32 %v, [fixed + 8];"] = "outside constant 'fixed'",
-    [".shared .u32 a[2], b[2]; st.shared.u32 [a + 8], 1; st.shared.u32 [b], 1;"] = "outside shared variable 'a'",
-    ["st.shared.u8 [pool + 24], 1;"] = "outside dynamic shared memory: past the end, at element 25 of 24",
-    [".local .u32 a[2]; st.local.u32 [a + -4], 1;"] = "outside local variable 'a': before the start",
-    ["ld.param.u64 %d1, [p + 8];"] = "outside its parameters",
-    ["st.u32 [fixed], 1;"] = "wrote to constant 'fixed', which cannot be written",
-    ["ld.u32 %v, [16];"] = "at address 0x10, through a null pointer",
-    ["st.global.u32 [0x7FFF12345678], 1;"] = "global address 0x7fff12345678, where there is no memory",
-    ["ld.shared.u32 %v, [0];"] = "shared address 0x0, where there is no memory",
-    ["cvta.shared.u64 %d1, pool; ld.global.u8 %v, [%d1];"] = "which is a shared one",
-    ["call (%d1), escape; ld.u32 %v, [%d1];"] = "where there is no memory",
-    [".local .u32 a; atom.add.u32 %v, [a], 1;"] = "an atomic on local memory",
-    ["cp.async.cg.shared.global [pool], [%p + 64], 16;"] = "read outside argument #2",
+  for _, case in ipairs {
+    {
+      "ld.u32 %v, [%p + -8];",
+      "read outside argument #2: before the start, at element -1 of 16 (by 8 bytes",
+    },
+    {
+      "ld.u32 %v, [%p + 0x7FFFFFFC];",
+      "argument #2: past the end, at element 536870912 of 16",
+    },
+    {
+      "st.v4.u32 [%p + 56], {1, 2, 3, 4};",
+      "at element 17 of 16 (by 8 bytes, with 16 at offset 56 of 64)",
+    },
+    { "red.add.u32 [%p + 64], 1;", "wrote outside argument #2" },
+    {
+      "ld.u64 %d1, [%p + 4];",
+      "argument #2 at a misaligned address: offset 4 is no multiple of the 8 bytes",
+    },
+    { "ld.global.u32 %v, [far + 8];", "outside global 'far'" },
+    { "ld.const.u32 %v, [fixed + 8];", "outside constant 'fixed'" },
+    {
+      ".shared .u32 a[2], b[2]; st.shared.u32 [a + 8], 1; st.shared.u32 [b], 1;",
+      "outside shared variable 'a'",
+    },
+    {
+      "st.shared.u8 [pool + 24], 1;",
+      "outside dynamic shared memory: past the end, at element 25 of 24",
+    },
+    {
+      ".local .u32 a[2]; st.local.u32 [a + -4], 1;",
+      "outside local variable 'a': before the start",
+    },
+    { "ld.param.u64 %d1, [p + 8];", "outside its parameters" },
+    {
+      "st.u32 [fixed], 1;",
+      "wrote to constant 'fixed', which cannot be written",
+    },
+    { "ld.u32 %v, [16];", "at address 0x10, through a null pointer" },
+    {
+      "st.global.u32 [0x7FFF12345678], 1;",
+      "global address 0x7fff12345678, where there is no memory",
+    },
+    {
+      "ld.shared.u32 %v, [0];",
+      "shared address 0x0, where there is no memory",
+    },
+    {
+      "cvta.shared.u64 %d1, pool; ld.global.u8 %v, [%d1];",
+      "which is a shared one",
+    },
+    { "call (%d1), escape; ld.u32 %v, [%d1];", "where there is no memory" },
+    {
+      "cp.async.cg.shared.global [pool + 16], [%p], 16;",
+      "outside dynamic shared memory",
+    },
+    {
+      "cp.async.cg.shared.global [pool], [%p + 64], 16;",
+      "read outside argument #2",
+    },
   } do
-    lane.raises(words, body, { before = before, shared = 24 })
+    lane.raises(case[2], case[1], { before = before, shared = 24 })
   end
 end
 
@@ -77,7 +116,7 @@ end
 
 function T.test_a_kernels_own_heap()
   local options = {
-    before = ".extern .func (.param .b64 a) malloc(.param .b64 n); .extern .func free(.param .b64 a);",
+    before = lane.heap,
   }
   local take, free = "call (%d1), malloc, (12);", "call free, (%d1);"
   lane.raises(
@@ -138,24 +177,42 @@ function T.test_assert()
     "failed the assertion 'i<3' (a.cu:9, in f)",
     "setp.ge.u32 %q1, %t, 3; @%q1 call __assertfail, (what, file, 9, where, 1);",
     {
-      before = [[.global .b8 what[] = {105, 60, 51, 0}, file[] = {97, 46, 99, 117, 0}, where[] = {102, 0};
-      .extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);]],
+      before = [[.global .b8 what[] = {105, 60, 51, 0}, file[] = {97, 46, 99, 117, 0};
+      .global .b8 where[] = {102, 0};
+      .extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c,
+        .param .b64 d, .param .b64 e);]],
     }
   )
 end
 
 function T.test_bad_control_flow()
   local before = ".func again() { call again; } .func one(.reg .b32 x) { }"
-  for body, words in pairs {
-    ["call again;"] = "overflowed its stack, 1025 calls deep",
-    ["list: .branchtargets a, a; brx.idx %t, list; a:"] = "target 2 of a list of 2",
-    ["type: .callprototype _ (); call %p, type;"] = "where there is no function",
-    ["type: .callprototype _ (); mov.u64 %d1, one; call %d1, type;"] = "'one' through a pointer of another type",
-    ["alloca.u64 %d1, 20000;"] = "limit of 16384 bytes of alloca",
-    ["bar.sync 16;"] = "asked for barrier 16",
-    ["shfl.sync.idx.b32 %v, %t, 0, 31, 0xFFFF;"] = "lane 16 in a warp operation whose mask, 0x0000ffff",
+  for _, case in ipairs {
+    { "call again;", "overflowed its stack, 1025 calls deep" },
+    {
+      "list: .branchtargets a, a; brx.idx %t, list; a:",
+      "target 2 of a list of 2",
+    },
+    {
+      "type: .callprototype _ (); call %p, type;",
+      "where there is no function",
+    },
+    {
+      "type: .callprototype _ (); mov.u64 %d1, one; call %d1, type;",
+      "'one' through a pointer of another type",
+    },
+    { "alloca.u64 %d1, 20000;", "limit of 16384 bytes of alloca" },
+    {
+      "setp.lt.u32 %q1, %t, 8; @%q1 movmatrix.sync.aligned.m8n8.trans.b16 %v, %t;",
+      "whole warp",
+    },
+    { "bar.sync 16;", "asked for barrier 16" },
+    {
+      "shfl.sync.idx.b32 %v, %t, 0, 31, 0xFFFF;",
+      "lane 16 in a warp operation whose mask, 0x0000ffff",
+    },
   } do
-    lane.raises(words, body, { before = before })
+    lane.raises(case[2], case[1], { before = before })
   end
 end
 
@@ -165,7 +222,8 @@ function T.test_barriers_that_cannot_complete()
   end
   lu.assertStrMatches(
     stuck("setp.lt.u32 %q1, %t, 32; @%q1 bar.sync 1;\n@!%q1 bar.sync 2;"),
-    ".*32 wait on barrier 1 at %[string%]:9, .*64 wait on barrier 2 at %[string%]:10, .* thread %(32, 0, 0%).*"
+    ".*32 wait on barrier 1 at %[string%]:9, "
+      .. ".*64 wait on barrier 2 at %[string%]:10, .* thread %(32, 0, 0%).*"
   )
   lu.assertStrMatches(
     stuck("setp.ge.u32 %q1, %t, 64; @%q1 exit; bar.sync 0, 96;"),
@@ -217,6 +275,8 @@ function T.test_the_time_limit()
   for _, body in ipairs {
     "top: bra top;",
     "top: bar.sync 0; bra top;",
+    "top: bar.warp.sync -1; bra top;",
+    "mov.pred %p1, 1; bra test; top: add.u32 %r1, %r1, 1; test: @%p1 bra top;",
     "call twice, (99);",
   } do
     lu.assertStrMatches(

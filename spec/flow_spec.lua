@@ -45,7 +45,8 @@ function T.test_scopes()
   gives(
     111,
     [[mov.u32 %r1, 100;
-    { .reg .b32 %r<2>; mov.u32 %r1, 1; mov.u32 %r2, 10; bra on; mov.u32 %r1, 5; on: add.u32 %v, %v, %r1; }
+    { .reg .b32 %r<2>; mov.u32 %r1, 1; mov.u32 %r2, 10;
+      bra on; mov.u32 %r1, 5; on: add.u32 %v, %v, %r1; }
     { bra on; trap; on: add.u32 %v, %v, %r2; }
     add.u32 %v, %v, %r1;]]
   )
@@ -71,10 +72,22 @@ function T.test_initial_values()
   )
 end
 
+function T.test_elements_by_index()
+  gives(
+    function(i)
+      return 20 + 10 * (i % 2) + 7 + 3
+    end,
+    [[.local .u32 own[4]; and.b32 %r1, %t, 1; st.local.u32 own[%r1], 7;
+    mov.u64 %d1, own[%r1]; ld.local.u32 %r2, [%d1]; ld.const.u32 %v, steps[%r1 + 1];
+    add.u32 %v, %v, %r2 + 3;]],
+    { before = ".const .u32 steps[] = {10, 20, 30};" }
+  )
+end
+
 function T.test_generic_addresses()
   gives(
     function(i)
-      return ({ 11, 122, 233, 44 })[i % 4 + 1]
+      return ({ 311, 122, 233, 444 })[i % 4 + 1]
     end,
     [[.shared .u32 near; .local .u32 own;
     st.shared.u32 [near], 22; st.local.u32 [own], 33; bar.sync 0;
@@ -84,7 +97,9 @@ function T.test_generic_addresses()
     setp.eq.u32 %q1, %r1, 3; @%q1 cvta.const.u64 %d1, fixed;
     ld.u32 %v, [%d1];
     isspacep.shared %q1, %d1; @%q1 add.u32 %v, %v, 100;
-    isspacep.local %q1, %d1; @%q1 add.u32 %v, %v, 200;]],
+    isspacep.local %q1, %d1; @%q1 add.u32 %v, %v, 200;
+    isspacep.global %q1, %d1; @%q1 add.u32 %v, %v, 300;
+    isspacep.const %q1, %d1; @%q1 add.u32 %v, %v, 400;]],
     { before = ".global .u32 far = 11; .const .u32 fixed = 44;" }
   )
 end
@@ -177,7 +192,8 @@ function T.test_alloca()
       return 2 * i + 1
     end,
     [[alloca.u64 %d1, 4; st.local.u32 [%d1], %i; stacksave.u64 %d3;
-    alloca.u64 %d2, 32, 16; st.local.v2.u32 [%d2 + 24], {1, %i}; ld.local.v2.u32 {%r1, %r2}, [%d2 + 24];
+    alloca.u64 %d2, 32, 16; st.local.v2.u32 [%d2 + 24], {1, %i};
+    ld.local.v2.u32 {%r1, %r2}, [%d2 + 24];
     stackrestore.u64 %d3; ld.local.u32 %v, [%d1]; add.u32 %v, %v, %r1; add.u32 %v, %v, %r2;]]
   )
 end
@@ -274,6 +290,34 @@ function T.test_a_lock_and_a_barrier_across_blocks()
   )
 end
 
+function T.test_every_kind_of_spin_gives_way()
+  local wait = "setp.ge.u32 %q1, %i, 32; @%q1 bra set;"
+  local set = "exit; set: atom.exch.b32 %r1, [%p], 1;"
+  for _, spin in ipairs {
+    "top: ld.volatile.u32 %r1, [%p]; setp.eq.u32 %q1, %r1, 0; vote.sync.any.pred %q1, %q1, -1;",
+    "top: call (%r1), peek, (%p); setp.eq.u32 %q1, %r1, 0;",
+    "bra test; top: nanosleep.u32 9; test: ld.volatile.u32 %r1, [%p]; setp.eq.u32 %q1, %r1, 0;",
+    "top: ld.volatile.u32 %r1, [%p]; setp.eq.u32 %q1, %r1, 0; bar.red.or.pred %q1, 1, 32, %q1;",
+    "top: atom.add.u32 %r1, [%p + 4], 1; atom.or.b32 %r1, [%p], 0; setp.eq.u32 %q1, %r1, 0;",
+  } do
+    for blocks = 1, 2 do
+      gives(0, wait .. spin .. "@%q1 bra top;" .. set, {
+        before = ".func (.reg .b32 x) peek(.reg .b64 p) { ld.volatile.u32 x, [p]; }",
+        grid = blocks,
+        block = 64 / blocks,
+      })
+    end
+  end
+end
+
+function T.test_the_shared_memory_that_cooperative_groups_use()
+  gives(
+    5,
+    [[mov.u32 %r1, %reserved_smem_offset_1; st.shared.u32 [%r1], 5; bar.sync 0;
+    ld.shared.u32 %v, [%r1];]]
+  )
+end
+
 function T.test_idioms_that_are_no_races()
   gives(0, "st.u32 [%p], 1;", { grid = 3 })
   gives(
@@ -300,7 +344,7 @@ function T.test_malloc()
     { .param .b64 n, a; st.param.b64 [n], 1 << 30; call (a), malloc, (n); ld.param.b32 %r1, [a]; }
     add.u32 %v, %v, %r1;]],
     {
-      before = ".extern .func (.param .b64 a) malloc(.param .b64 n); .extern .func free(.param .b64 a);",
+      before = lane.heap,
     }
   )
 end
@@ -316,14 +360,16 @@ function T.test_printf()
     bytes("abc")
   ) .. ".extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 v);"
   local body = [[.local .align 8 .b8 list[72];
-    st.local.v2.u32 [list], {-1, 42}; st.local.u32 [list + 8], 255; st.local.u64 [list + 16], 1 << 40;
+    st.local.v2.u32 [list], {-1, 42}; st.local.u32 [list + 8], 255;
+    st.local.u64 [list + 16], 1 << 40;
     st.local.v2.u32 [list + 24], {-2, 65}; cvta.const.u64 %d1, word; st.local.u64 [list + 32], %d1;
     st.local.f64 [list + 40], 3.14159; st.local.f64 [list + 48], 1e-7;
     st.local.v2.u32 [list + 56], {3, 7}; st.local.u64 [list + 64], 4096;
     cvta.global.u64 %d1, format; cvta.local.u64 %d2, list;
-    { .param .b64 f, v; .param .b32 r; st.param.b64 [f], %d1; st.param.b64 [v], %d2; call (r), vprintf, (f, v); }]]
-  local code =
-    "package.path = 'spec/?.lua;' .. %q; require('support.lane').run(%q, { before = %q, block = 2 })"
+    { .param .b64 f, v; .param .b32 r; st.param.b64 [f], %d1; st.param.b64 [v], %d2;
+      call (r), vprintf, (f, v); }]]
+  local code = "package.path = 'spec/?.lua;' .. %q; "
+    .. "require('support.lane').run(%q, { before = %q, block = 2 })"
   lu.assertEquals(
     support.child(code:format(package.path, body, before)),
     ("-1|   42|ff  |+1099511627776|-2|A|ab|   3.142|1e-07|  7|0x1000|100%\n"):rep(

@@ -74,7 +74,8 @@ function T.test_a_flag_needs_a_fence()
     return "setp.eq.u32 %q1, %i, 1; @%q1 bra wait; st.u32 [%p], 5;"
       .. fence
       .. [[st.volatile.u32 [%p + 4], 1; exit;
-      wait: ld.volatile.u32 %r1, [%p + 4]; setp.eq.u32 %q1, %r1, 0; @%q1 bra wait; ld.u32 %v, [%p];]]
+      wait: ld.volatile.u32 %r1, [%p + 4]; setp.eq.u32 %q1, %r1, 0; @%q1 bra wait;
+      ld.u32 %v, [%p];]]
   end
   local two = { grid = 2, block = 1 }
   lane.raises("a race on argument #2", handed(""), two)
@@ -132,6 +133,63 @@ function T.test_padding_may_be_copied()
   local body =
     ".local .align 8 .b8 x[8]; st.local.u8 [x], 7; ld.local.u64 %d1, [x]; cvt.u32.u8 %v, %d1;"
   lu.assertEquals(lane.run(body)[1], 7)
+end
+
+function T.test_loads_that_a_compiler_makes_in_case()
+  local first = ".shared .u32 s; setp.eq.u32 %q1, %t, 0;"
+  local hoisted = "ld.shared.u32 %r5, [s];"
+  for _, use in ipairs {
+    "selp.u32 %v, %r5, 0, %q1;",
+    "setp.eq.u32 %q2, %r5, 1; and.pred %q3, %q2, %q1; @%q3 mov.u32 %v, 1;",
+  } do
+    lu.assertEquals(
+      lane.run(first .. "@%q1 st.shared.u32 [s], 1;" .. hoisted .. use)[1],
+      1
+    )
+    lu.assertEquals(
+      lane.run(first .. "mov.pred %q1, 0;" .. hoisted .. use)[1],
+      0
+    )
+  end
+  lane.raises(
+    "nothing wrote",
+    first .. hoisted .. "setp.eq.u32 %q2, %r5, 1; selp.u32 %v, 1, 2, %q2;"
+  )
+end
+
+function T.test_a_bit_field_may_be_set_in_unset_memory()
+  local p, set =
+    cg.empty(2, "u8"),
+    "ld.u8 %h1, [%p]; and.b16 %h1, %h1, 0xF0; or.b16 %h1, %h1, 3;"
+  lane.raises(
+    "nothing wrote",
+    set .. "st.u8 [%p + 1], %h1;",
+    { p = p, block = 1 }
+  )
+  lane.run(set .. "st.u8 [%p], %h1;", { p = p, block = 1 })
+  lu.assertEquals(p[1], 0xC3)
+end
+
+function T.test_an_asynchronous_copy_needs_its_wait()
+  local copies = [[.shared .align 4 .u32 s[2];
+    cp.async.ca.shared.global [s], [%p], 4; cp.async.commit_group;
+    cp.async.ca.shared.global [s + 4], [%p], 4; cp.async.commit_group; cp.async.wait_group 1;]]
+  lu.assertEquals(
+    lane.run(copies .. "ld.shared.u32 %v, [s];", { block = 1 }),
+    { 0 }
+  )
+  lane.raises(
+    "nothing wrote",
+    copies .. "ld.shared.u32 %v, [s + 4];",
+    { block = 1 }
+  )
+end
+
+function T.test_a_warp_at_two_barriers()
+  lane.raises(
+    "part of a warp waits at line 9",
+    "setp.lt.u32 %q1, %t, 7; @%q1 bar.sync 0;\n@!%q1 bar.sync 0;"
+  )
 end
 
 function T.test_none_of_this_is_looked_for_otherwise()

@@ -5,7 +5,8 @@
 -- address of a thread's own cell of global memory, [s] of shared and [l] of
 -- local memory. A NaN in an >f64 matches any other, as its payload depends on
 -- how the JIT orders the operands. After a ~ comes the error that an
--- approximation may have: relative, then absolute.
+-- approximation may have: relative, then absolute. A line goes on in those
+-- that are indented further.
 local macros = {
   INT = "(u16|u32|u64|s16|s32|s64)",
   ANYINT = "(u8|u16|u32|u64|s8|s16|s32|s64)",
@@ -41,7 +42,8 @@ local families = {
     (add|sub).cc.(u32|s32|u64|s64) >$2, <$2, <$2; $1c.cc.$2 >$2, <$2, <$2; $1c.$2 >$2, 0, 0
     add.cc.(u32|u64) >$1, <$1, <$1; subc.$1 >$1, <$1, <$1
     sub.cc.(u32|u64) >$1, <$1, <$1; addc.$1 >$1, <$1, <$1
-    mad.(lo|hi).cc.(u32|s32|u64|s64) >$2, <$2, <$2, <$2; madc.(lo|hi).cc.$2 >$2, <$2, <$2, <$2; addc.$2 >$2, 0, 0
+    mad.(lo|hi).cc.(u32|s32|u64|s64) >$2, <$2, <$2, <$2;
+      madc.(lo|hi).cc.$2 >$2, <$2, <$2, <$2; addc.$2 >$2, 0, 0
   ]],
   bits = [[
     (and|or|xor).(pred|b16|b32|b64) >$2, <$2, <$2
@@ -196,19 +198,24 @@ local families = {
     st.shared.b64 [s], 0; st.shared.v2.(b8|u16|s32) [s], {<b32, <b32}; ld.shared.b64 >b64, [s]
   ]],
   atomic = [[
-    st.global.(b32|b64) [], <$1; atom.global.(and|or|xor|exch).$1 >$1, [], <$1; ld.global.$1 >$1, []
+    st.global.(b32|b64) [], <$1; atom.global.(and|or|xor|exch).$1 >$1, [], <$1;
+      ld.global.$1 >$1, []
     st.(b16|b32|b64) [], <$1; atom.cas.$1 >$1, [], <$1, <$1; ld.$1 >$1, []
     st.(u32|s32|u64) [], <$1; atom.(add|min|max).$1 >$1, [], <$1; ld.$1 >$1, []
-    st.shared.(u32|s32|u64|s64) [s], <$1; red.shared.(min|max).$1 [s], <$1; ld.shared.$1 >$1, [s]
+    st.shared.(u32|s32|u64|s64) [s], <$1; red.shared.(min|max).$1 [s], <$1;
+      ld.shared.$1 >$1, [s]
     st.u32 [], <count; atom.(inc|dec).u32 >u32, [], <count; ld.u32 >u32, []
     st.global.(f32|f64) [], <$1; atom.global.add.$1 >$1, [], <$1; ld.global.$1 >$1, []
     st.shared.(f32|f64) [s], <$1; atom.shared.add.$1 >$1, [s], <$1; ld.shared.$1 >$1, [s]
     st.b16 [], <(f16|bf16); red.add.noftz.$1 [], <$1; ld.b16 >$1, []
     st.b32 [], <(f16x2|bf16x2); atom.add.noftz.$1 >$1, [], <$1; ld.b32 >$1, []
     st.shared.b32 [s], <(f16x2|bf16x2); red.shared.add.noftz.$1 [s], <$1; ld.shared.b32 >$1, [s]
-    st.v2.f32 [], {<f32, <f32}; red.global.add.v2.f32 [], {<f32, <f32}; ld.v2.f32 {>f32, >f32}, []
-    st.v2.b16 [], {<(f16|bf16), <$1}; red.global.(add|min|max).noftz.v2.$1 [], {<$1, <$1}; ld.b32 >b32, []
-    { .reg .b128 q, r; st.v2.b64 [], {<b64, 1}; mov.b128 q, {<b64, 1}; atom.cas.b128 r, [], q, q; atom.exch.b128 r, [], q; mov.b128 {>b64, >b64}, r; }
+    st.v2.f32 [], {<f32, <f32}; red.global.add.v2.f32 [], {<f32, <f32};
+      ld.v2.f32 {>f32, >f32}, []
+    st.v2.b16 [], {<(f16|bf16), <$1};
+      red.global.(add|min|max).noftz.v2.$1 [], {<$1, <$1}; ld.b32 >b32, []
+    { .reg .b128 q, r; st.v2.b64 [], {<b64, 1}; mov.b128 q, {<b64, 1};
+      atom.cas.b128 r, [], q, q; atom.exch.b128 r, [], q; mov.b128 {>b64, >b64}, r; }
   ]],
   warp = [[
     shfl.sync.(up|down|bfly|idx).b32 >b32|>pred, <b32, <count, <b32, -1
@@ -220,10 +227,15 @@ local families = {
     redux.sync.(add|min|max).WORD >u32, <u32, -1
     redux.sync.(and|or|xor).b32 >b32, <b32, -1
     mov.u32 >u32, %(laneid|lanemask_eq|lanemask_le|lanemask_lt|lanemask_ge|lanemask_gt)
-    { .reg .b32 m; .reg .pred q; mov.pred q, <pred; vote.sync.ballot.b32 m, q, -1; @!q not.b32 m, m; redux.sync.add.u32 >u32, <u32, m; match.any.sync.b32 >b32, <lane, m; }
-    st.shared.v2.b64 [s], {<b64, <b64}; bar.warp.sync -1; ldmatrix.sync.aligned.m8n8.x1(|.trans).shared.b16 {>b32}, [s]
-    st.shared.v2.b64 [s], {<b64, <b64}; bar.warp.sync -1; ldmatrix.sync.aligned.m8n8.x4(|.trans).shared.b16 {>b32, >b32, >b32, >b32}, [s]
-    st.shared.v2.b64 [s], {0, 0}; stmatrix.sync.aligned.m8n8.x2(|.trans).shared.b16 [s], {<b32, <b32}; bar.warp.sync -1; ld.shared.v2.b64 {>b64, >b64}, [s]
+    { .reg .b32 m; .reg .pred q; mov.pred q, <pred; vote.sync.ballot.b32 m, q, -1;
+      @!q not.b32 m, m; redux.sync.add.u32 >u32, <u32, m; match.any.sync.b32 >b32, <lane, m; }
+    st.shared.v2.b64 [s], {<b64, <b64}; bar.warp.sync -1;
+      ldmatrix.sync.aligned.m8n8.x1(|.trans).shared.b16 {>b32}, [s]
+    st.shared.v2.b64 [s], {<b64, <b64}; bar.warp.sync -1;
+      ldmatrix.sync.aligned.m8n8.x4(|.trans).shared.b16 {>b32, >b32, >b32, >b32}, [s]
+    st.shared.v2.b64 [s], {0, 0};
+      stmatrix.sync.aligned.m8n8.x2(|.trans).shared.b16 [s], {<b32, <b32};
+      bar.warp.sync -1; ld.shared.v2.b64 {>b64, >b64}, [s]
     movmatrix.sync.aligned.m8n8.trans.b16 >b32, <b32
     elect.sync >b32|>pred, -1
     bar.red.popc.u32 >u32, 0, (|!)<pred
@@ -256,7 +268,7 @@ end
 local all = {}
 for name, lines in pairs(families) do
   local list = { name = name }
-  for line in lines:gmatch("%S[^\n]*") do
+  for line in lines:gsub("\n      ", " "):gmatch("%S[^\n]*") do
     local pattern, relative, absolute = line:match("^(.-) ~ (%S+) (%S+)$")
     list[#list + 1] = {
       line = line,

@@ -70,6 +70,18 @@ typedef enum {
   CPU_POPC
 } cpu_Operation;
 
+/* What an instruction does with its sources; see decode/need.c. */
+typedef enum {
+  CPU_ACTS,
+  CPU_LOADS,
+  CPU_STORES,
+  CPU_PASSES,  /* stores a call's parameter */
+  CPU_SELECTS, /* takes one of the first two */
+  CPU_DECIDES, /* may find its answer in either one alone */
+  CPU_CARRIES, /* moves their bits about */
+  CPU_COMPUTES
+} cpu_Role;
+
 typedef struct cpu_Form cpu_Form;
 typedef struct cpu_Op cpu_Op;
 typedef struct cpu_Warp cpu_Warp;
@@ -79,7 +91,7 @@ typedef struct {
   const cpu_Form *form;
   cpu_Type type[3];
   uint32_t flags;
-  uint8_t rounding, compare, operation, space;
+  uint8_t rounding, compare, operation, space, role;
   uint8_t vector; /* 1, 2, 4 or 8 */
 } cpu_Opcode;
 

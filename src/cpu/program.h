@@ -37,12 +37,22 @@ typedef struct {
   uint64_t value;
   uint32_t index;
   uint8_t kind, bits;
+  uint8_t scale; /* of register 'index', to add to a constant or an address */
   bool negated;
 } cpu_Operand;
 
 /* The 'value' of a video operand has a nibble for each part that it selects,
  * and then, from these bits, their count, their width and a minus sign. */
 enum { CPU_PART_COUNT = 16, CPU_PART_BITS = 24, CPU_PART_MINUS = 32 };
+
+/* What becomes of a value, from the least to the most. */
+typedef enum {
+  CPU_UNUSED,
+  CPU_MAYBE_USED, /* only if a condition turns out so */
+  CPU_PATCHED,    /* stored again where it was loaded */
+  CPU_COPIED,
+  CPU_USED
+} cpu_Need;
 
 struct cpu_Op {
   cpu_Run *run;
@@ -56,6 +66,7 @@ struct cpu_Op {
   cpu_Operand guard;
   uint32_t nargs, nout; /* of them, those that are written come first */
   uint32_t rank;        /* parted lanes run in this order */
+  uint8_t need;         /* of what a load gives */
   bool joins;           /* lanes may meet here */
 };
 
@@ -92,8 +103,10 @@ typedef struct cpu_Use {
   const cpu_Piece *shared;
 } cpu_Use;
 
-/* All '.extern .shared' arrays are one, sized by the launch. */
-enum { CPU_DYNAMIC_WINDOW = 1 };
+/* All '.extern .shared' arrays are one, sized by the launch. The next window
+ * has the shared memory that a driver sets aside, and cooperative groups use.
+ */
+enum { CPU_DYNAMIC_WINDOW = 1, CPU_RESERVED_WINDOW, CPU_FIRST_SHARED };
 
 typedef struct {
   ptx_Module *ptx; /* owns all that follows but the regions */

@@ -8,14 +8,19 @@ static bool at_end(const ptx_Lexer *lx) {
                             : lx->token != TK_NUMBER;
 }
 
-/* offset | '[' expression ']' */
+/* offset | '[' (name offset | expression) ']' */
 static bool after_name(ptx_Lexer *lx, ptx_Operand *op) {
   if (!ptx_accept(lx, '[')) return ptx_offset(lx, &op->value);
-  bool constant =
-      ptx_expression(lx, op) && op->kind == PTX_INTEGER && lx->token == ']';
+  bool understood = ptx_expression(lx, op) && op->kind == PTX_INTEGER;
+  if (!understood && lx->token == TK_WORD) {
+    op->items = ptx_new(lx, sizeof *op);
+    op->items->name = ptx_name(lx);
+    understood = ptx_offset(lx, &op->value);
+  }
   op->kind = PTX_ELEMENT;
+  understood &= lx->token == ']';
   ptx_skip_list(lx, ']');
-  return constant;
+  return understood;
 }
 
 /* '[' list ']' | '{' list '}' | '(' list ')' | expression
@@ -30,6 +35,7 @@ static ptx_Operand *operand(ptx_Lexer *lx, bool in_call, int depth) {
     op->kind = first == '[' ? PTX_ADDRESS : PTX_LIST;
     op->mark = (char)first;
     op->items = list(lx, first == '(' ? ')' : first + 2, false, depth + 1);
+    ptx_keyword(lx, ".unified");
   } else if (first != TK_WORD && at_end(lx)) {
     ptx_expected(lx, "an operand");
   } else if ((first == TK_WORD && !ptx_at(lx, "WARP_SZ")) ||

@@ -47,7 +47,7 @@ typedef enum {
 
 typedef enum {
   PTX_NAME,    /* 'name', plus 'value' */
-  PTX_ELEMENT, /* 'name'['value'] */
+  PTX_ELEMENT, /* 'name'['value'], or 'name'['items' + 'value'] */
   PTX_INTEGER, /* 'value' */
   PTX_SINGLE,  /* 'value' has the bits of a float... */
   PTX_DOUBLE,  /* ...or of a double */

@@ -71,7 +71,7 @@ CUresult cpu_ModuleGetFunction(CUfunction *function, CUmodule module,
                                const char *symbol) {
   const cpu_Program *p = &module->program;
   const ptx_Name *name = ptx_find(p->ptx, symbol, strlen(symbol));
-  cpu_Report report;
+  cpu_Report report = {0};
   if (!cpu_context()) return CU_INVALID_CONTEXT;
   if (!name || !name->function || !name->function->is_entry)
     return CU_NOT_FOUND;

@@ -45,6 +45,7 @@ typedef struct {
 
 __attribute__((format(printf, 2, 3))) _Noreturn void
 cpu_reject(cpu_Decoder *d, const char *format, ...);
+_Noreturn void cpu_out_of_memory(cpu_Decoder *d);
 void *cpu_new(cpu_Decoder *d, size_t count, size_t size);
 
 /* scope.c */
@@ -93,6 +94,11 @@ uint64_t cpu_code_address(const cpu_Decoder *d, const cpu_Function *f);
 
 void cpu_decode_operands(cpu_Decoder *d, const ptx_Instruction *in);
 void cpu_note_use(cpu_Decoder *d, cpu_Use use);
+
+/* need.c */
+
+cpu_Role cpu_role_of(const char *text, const cpu_Opcode *code);
+void cpu_find_needs(cpu_Decoder *d, cpu_Function *f);
 
 /* order.c */
 

@@ -60,7 +60,10 @@ static cpu_Kernel *gather(Search *s, const cpu_Function *f,
     follow(s, s->queue[i]);
   }
   for (uint32_t i = 0; i < CPU_SMALL_WINDOWS; i++)
-    if (s->shared[i]) bytes += s->shared[i]->size, windows = i + 1;
+    if (s->shared[i]) {
+      bytes += i < CPU_FIRST_SHARED ? 0 : s->shared[i]->size;
+      windows = i + 1;
+    }
   if (bytes > limit) {
     report->code = CU_INVALID_PTX;
     cpu_say(report,

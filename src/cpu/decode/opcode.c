@@ -11,7 +11,7 @@ static const cpu_Form *const families[] = {
     cpu_move_forms,     cpu_memory_forms,  cpu_integer_forms, cpu_bit_forms,
     cpu_float_forms,    cpu_compare_forms, cpu_convert_forms, cpu_flow_forms,
     cpu_call_forms,     cpu_atomic_forms,  cpu_barrier_forms, cpu_warp_forms,
-    cpu_mbarrier_forms, cpu_matrix_forms,  cpu_video_forms};
+    cpu_mbarrier_forms, cpu_matrix_forms,  cpu_async_forms,   cpu_video_forms};
 
 /* clang-format off */
 static const struct {
@@ -91,7 +91,7 @@ static const struct {
 static const struct {
   const char *kind, *names, *words;
 } left_out[] = {
-  {"tensor-core", "mma wmma wgmma tcgen05", ""},
+  {"tensor-core", "mma wmma wgmma tcgen05", "oob"},
   {"texture", "tex tld4 txq istypep suld sust sured suq", ""},
   {"bulk-copy", "tensormap", "bulk tensormap"},
   {"multi-GPU", "multimem", ""},

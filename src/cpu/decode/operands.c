@@ -60,7 +60,7 @@ static void branch_table(cpu_Decoder *d, const ptx_Operand *from, Args *args) {
 /* A b128 goes as its two halves, and a vector register as its elements. */
 static void elements(cpu_Decoder *d, const ptx_Operand *from, cpu_Want want,
                      uint32_t count, Args *args) {
-  uint32_t halves = want.type.bits == 64 ? want.type.count : 1;
+  uint32_t halves = want.type.bits == 64 && want.type.count == 2 ? 2 : 1;
   bool listed = from->kind == PTX_LIST && from->mark == '{';
   if (halves > 1) want.type.count = 1;
   if (count * halves > 8 ||

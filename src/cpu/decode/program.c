@@ -18,11 +18,15 @@ void cpu_reject(cpu_Decoder *d, const char *format, ...) {
   longjmp(d->failure, 1);
 }
 
-void *cpu_new(cpu_Decoder *d, size_t count, size_t size) {
-  void *memory = ptx_allocate(d->program->ptx, count * size);
-  if (memory) return memory;
+void cpu_out_of_memory(cpu_Decoder *d) {
   d->report->code = CU_OUT_OF_MEMORY;
   cpu_reject(d, "out of host memory");
+}
+
+void *cpu_new(cpu_Decoder *d, size_t count, size_t size) {
+  void *memory = ptx_allocate(d->program->ptx, count * size);
+  if (!memory) cpu_out_of_memory(d);
+  return memory;
 }
 
 /* An instruction that is valid, or may be on a later GPU, costs only the
@@ -32,9 +36,10 @@ static const cpu_Opcode *opcode(cpu_Decoder *d, const ptx_Name *name) {
   bool known = false;
   if (*code) return *code;
   *code = cpu_new(d, 1, sizeof **code);
-  if (cpu_left_out(name->text) || cpu_read_opcode(name->text, *code, &known) ||
-      d->program->ptx->target > KNOWN_TARGET)
-    return *code;
+  if (cpu_left_out(name->text)) return *code;
+  if (cpu_read_opcode(name->text, *code, &known))
+    (*code)->role = cpu_role_of(name->text, *code);
+  if ((*code)->form || d->program->ptx->target > KNOWN_TARGET) return *code;
   cpu_reject(d,
              known ? "'%.100s' has modifiers or types that do not go together"
                    : "'%.100s' is no instruction",
@@ -101,6 +106,7 @@ static void function(cpu_Decoder *d, cpu_Function *f) {
   cpu_move_to(d, NULL);
   cpu_drop_symbols(d, 0);
   cpu_order(d, f->ops, f->ptx->length + 1);
+  cpu_find_needs(d, f);
   /* No kernel sees another's shared variables, so they can share windows. */
   if (f->ptx->is_entry) d->shared_windows = shared_windows;
 }
@@ -157,7 +163,7 @@ bool cpu_program_load(cpu_Program *program, const char *text, cpu_Heap *heap,
   if (program->ptx)
     return try_module(&(cpu_Decoder){.program = program,
                                      .heap = heap,
-                                     .shared_windows = CPU_DYNAMIC_WINDOW + 1,
+                                     .shared_windows = CPU_FIRST_SHARED,
                                      .line = 1,
                                      .report = report});
   *report = (cpu_Report){.code = CU_INVALID_PTX, .line = error.line};

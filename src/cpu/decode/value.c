@@ -41,9 +41,17 @@ static cpu_Operand address_of(cpu_Decoder *d, const cpu_Symbol *s,
   if (o.kind == CPU_SLOT)
     o = (cpu_Operand){.kind = CPU_IN_FRAME,
                       .value = cpu_small_address(0) + o.value};
-  o.value +=
-      from->value *
-      (from->kind == PTX_ELEMENT ? (uint64_t)v->type.size * v->lanes : 1);
+  uint32_t step = from->kind == PTX_ELEMENT ? v->type.size * v->lanes : 1;
+  o.value += from->value * step;
+  o.bits = 64;
+  if (from->kind != PTX_ELEMENT || !from->items) return o;
+  cpu_Operand index = cpu_decode_value(
+      d, from->items, (cpu_Want){{CPU_BITS, 64, 1, 0, 0}, .any_width = true},
+      0);
+  if (index.kind != CPU_REGISTER)
+    cpu_reject(d, "an index is a register or a constant");
+  o.index = index.index;
+  o.scale = step;
   return o;
 }
 
@@ -86,6 +94,8 @@ static cpu_Operand constant(uint64_t value, cpu_Want want) {
 
 static cpu_Operand undeclared(cpu_Decoder *d, const ptx_Operand *from,
                               cpu_Want want) {
+  static const cpu_Piece reserved = {NULL, "reserved", CPU_RESERVED_WINDOW, 0,
+                                     1024};
   const char *text = from->name->text;
   cpu_Function *f = cpu_function_named(d, from->name);
   cpu_Operand o = constant(0, want);
@@ -95,6 +105,13 @@ static cpu_Operand undeclared(cpu_Decoder *d, const ptx_Operand *from,
   } else if (!want.written && f) {
     f->is_pointed_to = true;
     o = constant(cpu_code_address(d, f), want);
+  } else if (!want.written &&
+             strncmp(text, "%reserved_smem_offset_", 22) == 0) {
+    bool is_end =
+        strcmp(text + 22, "end") == 0 || strcmp(text + 22, "cap") == 0;
+    cpu_note_use(d, (cpu_Use){.shared = &reserved});
+    o = constant(cpu_small_address(reserved.window) + is_end * reserved.size,
+                 want);
   } else if (!want.written && (o.index = cpu_special_named(text))) {
     o.kind = CPU_SPECIAL;
   } else {
@@ -123,13 +140,17 @@ cpu_Operand cpu_decode_value(cpu_Decoder *d, const ptx_Operand *from,
     if (want.written || want.type.bits < 32)
       cpu_reject(d, "'%.100s' is no register", text);
     cpu_Operand o = address_of(d, s, from);
-    return o.kind == CPU_CONSTANT ? constant(o.value, want) : o;
+    o.bits = want.type.bits;
+    o.value &= cpu_ones(o.bits);
+    return o;
   }
-  if (from->value || from->kind == PTX_ELEMENT)
+  if (from->kind == PTX_ELEMENT ||
+      (from->value && (want.written || want.type.kind == CPU_PREDICATE)))
     cpu_reject(d, "register '%.100s' cannot have an offset here", text);
   cpu_Operand o = register_of(d, s, member, text + strcspn(text, "."), part);
   check_width(d, from, o.bits, want);
   o.negated = from->mark;
+  if (from->value) o.kind = CPU_CONSTANT, o.value = from->value, o.scale = 1;
   return o;
 }
 

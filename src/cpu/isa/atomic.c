@@ -51,33 +51,34 @@ static void atomic(cpu_Warp *w, const cpu_Op *op) {
                   .how = how_of(code->operation),
                   .width = size * count,
                   .unit = unit};
-  cpu_Lanes scratch[9], old[8];
-  const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch[8]),
-                 *b[8];
-  for (uint32_t k = 0; k < (swaps ? 2 * count : count); k++)
-    b[k] = cpu_read(w, &op->args[op->nout + 1 + k], scratch[k]);
+  cpu_Lanes scratch[17], old[8];
+  const cpu_Operand *sources = &op->args[op->nout + 1];
+  const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch[16]);
+  const uint64_t *expected[8], *b[8];
+  for (uint32_t k = 0; k < count; k++) {
+    expected[k] = cpu_read(w, &sources[k], scratch[k]);
+    b[k] =
+        swaps ? cpu_read(w, &sources[count + k], scratch[8 + k]) : expected[k];
+  }
   if (code->flags & CPU_RELEASE) cpu_race_release(w);
   cpu_race_acquire(w);
   CPU_EACH(lane, w->mask) {
     uint8_t *at = cpu_touch(&x, lane, address[lane], NULL);
     bool applies = true;
-    if (x.region->kind == CPU_PRIVATE)
-      cpu_fault(w, lane, CU_INVALID_ADDRESS_SPACE,
-                "used an atomic on local memory");
+
     for (uint32_t k = 0; k < count; k++) {
       old[k][lane] = 0;
       memcpy(&old[k][lane], at + k * size, size);
-      applies &= !swaps || old[k][lane] == b[k][lane];
+      applies &= !swaps || old[k][lane] == expected[k][lane];
     }
     for (uint32_t k = 0; applies && k < count; k++) {
-      uint64_t value =
-          updated(&x, code, old[k][lane], b[swaps ? count + k : k][lane]);
+      uint64_t value = updated(&x, code, old[k][lane], b[k][lane]);
       changed |= memcmp(at + k * size, &value, size) != 0;
       memcpy(at + k * size, &value, size);
     }
   }
-  w->launch->progressed |= changed;
-  if (!changed) cpu_poll(w, address[cpu_first(w->mask)]);
+  w->launch->listened |= op->nout > 0;
+  if (op->nout && !changed) cpu_poll(w, address[cpu_first(w->mask)]);
   for (uint32_t k = 0; k < op->nout; k++) cpu_write(w, &op->args[k], old[k]);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cpu/isa/isa.h"
 #include "cpu/run/race.h"
+#include "ptx/opcode.h"
 
 static uint64_t outcome(const cpu_Barrier *b, cpu_Operation operation) {
   if (operation == CPU_AND) return b->votes == b->voters;
@@ -20,8 +21,10 @@ static void try_to_complete(cpu_Block *block, uint32_t id) {
   if (b->expected ? b->count < b->expected : block->alive & ~b->arrived) return;
   CPU_EACH(i, b->waiting) {
     cpu_Warp *w = &block->warps[i];
-    if (b->voters) CPU_EACH(lane, w->at_barrier[id])
-    cpu_deliver(w, lane, 0, outcome(b, w->places[lane][-1].code->operation));
+    if (b->voters)
+      CPU_EACH(lane, w->at_barrier[id])
+        cpu_deliver(w, lane, 0,
+                    outcome(b, w->places[lane][-1].code->operation));
     cpu_race_pass(w, id);
     let_go(w, id);
   }
@@ -30,10 +33,28 @@ static void try_to_complete(cpu_Block *block, uint32_t id) {
 
 static cpu_Run arrive;
 
+/* All but a plain 'barrier' promise that a warp's lanes come to the same one.
+ */
+static void check_aligned(cpu_Warp *w) {
+  const cpu_Op *op = w->places[cpu_first(w->alive)] - 1;
+  const char *text = op->source->opcode->text;
+  CPU_EACH(lane, w->alive) {
+    if (w->places[lane] - 1 == op ||
+        (ptx_is(text, "barrier") && !ptx_has(text, "aligned")))
+      continue;
+    w->op = w->places[lane] - 1;
+    cpu_fault(w, lane, CU_LAUNCH_FAILED,
+              "has a barrier that may never complete on a GPU: part of a warp "
+              "waits at line %d, and the rest",
+              op->source->line);
+  }
+}
+
 static void settle(cpu_Warp *w, uint32_t id) {
   cpu_Barrier *b = &w->block->barriers[id];
   uint32_t bit = 1U << w->index;
   if (w->alive && w->at_barrier[id] == w->alive && !(b->waiting & bit)) {
+    if (w->launch->races) check_aligned(w);
     b->count += CPU_LANES;
     b->arrived |= bit;
     cpu_race_arrive(w, id);
@@ -66,8 +87,9 @@ static void meet(cpu_Warp *w, const cpu_Op *op) {
               id, expected, CPU_BARRIERS, CPU_LANES);
   cpu_Barrier *b = &w->block->barriers[id];
   b->expected = expected;
-  if (op->nout) CPU_EACH(lane, w->mask)
-  b->voters++, b->votes += in.source[in.count - 1][lane] != 0;
+  if (op->nout)
+    CPU_EACH(lane, w->mask)
+      b->voters++, b->votes += in.source[in.count - 1][lane] != 0;
   w->block->barriers_used |= 1U << id;
   w->at_barrier[id] |= w->mask;
   cpu_wait(w);

@@ -120,8 +120,8 @@ static void lop3_test(cpu_Warp *w, const cpu_Op *op) {
   lop3(&in, out);
   const uint64_t *q = cpu_read(w, &op->args[first.nargs], last);
   CPU_EACH(lane, w->mask)
-  test[lane] = cpu_combine(op->code->operation, op->code->type[0],
-                           (uint32_t)out[lane] != 0, q[lane]);
+    test[lane] = cpu_combine(op->code->operation, op->code->type[0],
+                             (uint32_t)out[lane] != 0, q[lane]);
   cpu_write(w, op->args, out);
   if (op->nout == 2) cpu_write(w, op->args + 1, test);
 }

@@ -34,9 +34,9 @@ static void pass(cpu_Warp *w, uint32_t lanes, const cpu_Operand *from,
   const uint64_t *values =
       from->kind == CPU_SLOT ? NULL : cpu_read(w, from, scratch);
   CPU_EACH(lane, lanes)
-  put(frame, to, lane,
-      values ? (const void *)&values[lane] : place_of(w->frame, from, lane),
-      size_of(from));
+    put(frame, to, lane,
+        values ? (const void *)&values[lane] : place_of(w->frame, from, lane),
+        size_of(from));
 }
 
 static void call_builtin(cpu_Warp *w, const cpu_Op *op) {
@@ -52,6 +52,7 @@ static void call_builtin(cpu_Warp *w, const cpu_Op *op) {
         args[k - op->nout] = cpu_read(w, o, scratch)[lane];
     }
     uint64_t result = op->builtin->call(w, lane, args);
+    cpu_check_watchdog(w); /* as it may have been slow */
     if (op->nout) put(w->frame, op->args, lane, &result, sizeof result);
   }
 }
@@ -90,7 +91,7 @@ static void call(cpu_Warp *w, const cpu_Op *op) {
     const cpu_Function *f = function_at(w, first, address[first]);
     lanes = 0;
     CPU_EACH(lane, left)
-    lanes |= (uint32_t)(address[lane] == address[first]) << lane;
+      lanes |= (uint32_t)(address[lane] == address[first]) << lane;
     cpu_Frame *frame = cpu_enter_frame(w, f, w->frame, lanes);
     for (uint32_t k = op->nout; k < op->nargs; k++)
       pass(w, lanes, &op->args[k], frame, &f->formals[k]);

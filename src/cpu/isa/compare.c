@@ -49,10 +49,11 @@ static void setp(cpu_Warp *w, const cpu_Op *op) {
     else
       CPU_EACH(lane, w->mask) second[lane] = !first[lane];
     CPU_EACH(lane, w->mask)
-    second[lane] = joined(code, second[lane], in.source[2][lane]);
+      second[lane] = joined(code, second[lane], in.source[2][lane]);
   }
-  if (code->operation) CPU_EACH(lane, w->mask)
-  first[lane] = joined(code, first[lane], in.source[2][lane]);
+  if (code->operation)
+    CPU_EACH(lane, w->mask)
+      first[lane] = joined(code, first[lane], in.source[2][lane]);
   cpu_write(w, op->args, first);
   if (op->nout == 2) cpu_write(w, op->args + 1, second);
 }

@@ -92,8 +92,8 @@ static uint64_t pair(const cpu_Inputs *in, uint64_t a, uint64_t b) {
 }
 
 static uint64_t packed(cpu_Type t, uint64_t a, uint64_t b, uint64_t c) {
-  uint64_t keep = cpu_ones(t.bits);
-  return c << 2 * t.bits | (cpu_clamp(t, (int32_t)a) & keep) << t.bits |
+  uint64_t keep = cpu_ones(t.bits), base = keep + 1;
+  return (c * base + (cpu_clamp(t, (int32_t)a) & keep)) * base +
          (cpu_clamp(t, (int32_t)b) & keep);
 }
 

@@ -3,10 +3,10 @@
 
 #include "cpu/isa/isa.h"
 
-/* Every loop has a branch to a lower rank, so a turn can end there. */
+/* Every loop has a branch back, so a turn can end there. */
 static void jump(cpu_Warp *w, uint32_t lanes, const cpu_Operand *label) {
   const cpu_Op *place = w->frame->function->ops + label->value;
-  bool gives_way = w->budget <= 0 && place->rank <= w->op->rank;
+  bool gives_way = w->budget <= 0 && place <= w->op;
   if (gives_way) w->tired |= lanes;
   if (lanes == w->path && !gives_way)
     w->next = place;
@@ -42,7 +42,8 @@ static void trap(cpu_Warp *w, const cpu_Op *op) {
 
 static void doze(cpu_Warp *w, const cpu_Op *op) {
   (void)op;
-  if (w->budget > 0) w->budget -= CPU_POLL_COST;
+  w->budget -= CPU_POLL_COST;
+  w->launch->listened = true;
 }
 
 const cpu_Form cpu_flow_forms[] = {

@@ -10,7 +10,7 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
     cpu_float_forms[], cpu_compare_forms[], cpu_convert_forms[],
     cpu_move_forms[], cpu_memory_forms[], cpu_atomic_forms[], cpu_flow_forms[],
     cpu_call_forms[], cpu_barrier_forms[], cpu_mbarrier_forms[],
-    cpu_warp_forms[], cpu_matrix_forms[];
+    cpu_warp_forms[], cpu_matrix_forms[], cpu_async_forms[];
 
 /* Groups for patterns. */
 #define BITS "b16|b32|b64"
@@ -20,6 +20,7 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
 #define HALVES "f16|f16x2|bf16|bf16x2"
 #define ROUNDING "rn|rz|rm|rp"
 #define SCOPE "cta|cluster|gpu|sys"
+#define HINTS " ?L1 ?L2 ?L2 ?L2"
 #define SEMANTICS "relaxed|acquire|release|acq_rel"
 
 /* Defines a cpu_Map from an expression of the sources a, b, c and d, and of
@@ -44,9 +45,14 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
     out[lane] = (expression);                                                  \
   }
 
+/* 0 for an unsigned type. */
+static inline uint64_t cpu_sign_bit(cpu_Type t) {
+  return (uint64_t)(t.kind == CPU_SIGNED) << ((t.bits - 1) & 63);
+}
+
 /* A value of a type as 64 bits: with its sign extended, if it has one. */
 static inline uint64_t cpu_extend(cpu_Type t, uint64_t a) {
-  uint64_t sign = (uint64_t)(t.kind == CPU_SIGNED) << (t.bits - 1);
+  uint64_t sign = cpu_sign_bit(t);
   return (a ^ sign) - sign;
 }
 
@@ -56,8 +62,7 @@ static inline int64_t cpu_signed(cpu_Type t, uint64_t a) {
 
 /* By the borrow of a - b, since plain vector units cannot compare 64 bits. */
 static inline uint64_t cpu_below(cpu_Type t, uint64_t a, uint64_t b) {
-  uint64_t sign = (uint64_t)(t.kind == CPU_SIGNED) << (t.bits - 1);
-  a ^= sign, b ^= sign;
+  a ^= cpu_sign_bit(t), b ^= cpu_sign_bit(t);
   return ((~a & b) | (~(a ^ b) & (a - b))) >> 63;
 }
 

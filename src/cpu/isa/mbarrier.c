@@ -5,8 +5,11 @@
 #include "cpu/isa/isa.h"
 #include "cpu/run/race.h"
 
+enum { COUNTS = (1 << 20) - 1 };
+
 typedef struct {
-  __extension__ uint64_t pending : 20, expected : 20, unused : 23, phase : 1;
+  uint32_t pending;
+  uint32_t expected : 31, phase : 1;
 } Barrier;
 
 /* Changes a barrier by a lane's source, and gives the lane's result. */
@@ -45,7 +48,7 @@ static void on_barriers(cpu_Warp *w, const cpu_Op *op, uint32_t how,
 
 static uint64_t init_step(Barrier *b, uint64_t count, const cpu_Op *op) {
   (void)op;
-  *b = (Barrier){.pending = count, .expected = count};
+  *b = (Barrier){.pending = count & COUNTS, .expected = count & COUNTS};
   return 0;
 }
 
@@ -57,7 +60,8 @@ static uint64_t arrive_step(Barrier *b, uint64_t count, const cpu_Op *op) {
 }
 
 static uint64_t drop_step(Barrier *b, uint64_t count, const cpu_Op *op) {
-  b->expected -= op->code->flags & CPU_EXPECT ? 1 : count;
+  b->expected =
+      (b->expected - (op->code->flags & CPU_EXPECT ? 1 : count)) & COUNTS;
   return arrive_step(b, count, op);
 }
 
@@ -81,7 +85,17 @@ static void test(cpu_Warp *w, const cpu_Op *op) {
   on_barriers(w, op, CPU_READS, test_step);
 }
 
-CPU_MAP(pending_count, a &cpu_ones(20))
+static void copied(cpu_Warp *w, const cpu_Op *op) {
+  (void)op;
+  cpu_land_copies(w, w->mask);
+}
+
+static void arrive_copied(cpu_Warp *w, const cpu_Op *op) {
+  copied(w, op);
+  arrive(w, op);
+}
+
+CPU_MAP(pending_count, a &COUNTS)
 
 #define WHERE " ?" SEMANTICS " ?" SCOPE " ?shared b64"
 
@@ -94,6 +108,6 @@ const cpu_Form cpu_mbarrier_forms[] = {
     {"mbarrier test_wait|try_wait parity" WHERE, "Pau?u", .run = test},
     {"mbarrier test_wait|try_wait" WHERE, "Pat?u", .run = test},
     {"mbarrier pending_count b64", "Ut", .map = pending_count},
-    {"cp async mbarrier arrive noinc" WHERE, "a", .run = arrive},
-    {"cp async mbarrier arrive" WHERE, "a", .run = cpu_run_nothing},
+    {"cp async mbarrier arrive noinc" WHERE, "a", .run = arrive_copied},
+    {"cp async mbarrier arrive" WHERE, "a", .run = copied},
     {0}};

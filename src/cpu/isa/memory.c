@@ -1,4 +1,4 @@
-/* Loads, stores and copies. */
+/* Loads, stores and fences. */
 #include <string.h>
 
 #include "cpu/isa/isa.h"
@@ -54,6 +54,7 @@ static void load(cpu_Warp *w, const cpu_Op *op) {
   cpu_Lanes scratch, values[8];
   const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch);
   uint64_t first = address[cpu_first(w->mask)];
+  x.need = op->need;
   if (x.how & CPU_SYNCS) cpu_race_acquire(w);
   if (op->nout == 1 && x.width == 4)
     load_lanes(&x, address, 4, 1, values);
@@ -78,7 +79,7 @@ static void load_param(cpu_Warp *w, const cpu_Op *op) {
   cpu_Access x = access_of(w, op->code, CPU_READS);
   cpu_Lanes values;
   uint64_t value = 0;
-  if (address->kind != CPU_CONSTANT ||
+  if (address->kind != CPU_CONSTANT || address->scale ||
       address->value >> CPU_SMALL_BITS != CPU_PARAM_WINDOW) {
     load(w, op);
     return;
@@ -106,41 +107,9 @@ static void store(cpu_Warp *w, const cpu_Op *op) {
     store_lanes(&x, address, part_size(t), count, values);
 }
 
-/* Done at once, so there is nothing to wait for. Past the source's size, or
- * wholly if a predicate says to ignore the source, it fills with zeros. */
-static void copy_async(cpu_Warp *w, const cpu_Op *op) {
-  cpu_Lanes scratch[3];
-  const uint64_t *to = cpu_addresses(w, &op->args[0], scratch[0]);
-  const uint64_t *from = cpu_addresses(w, &op->args[1], scratch[1]);
-  uint64_t size = op->args[2].value;
-  const cpu_Operand *limit =
-      &op->args[op->nargs > 3 && op->args[3].bits < 64 ? 3 : 2];
-  const uint64_t *wanted = cpu_read(w, limit, scratch[2]);
-  if (size != 4 && size != 8 && size != 16)
-    cpu_fault(w, cpu_first(w->mask), CU_ILLEGAL_INSTRUCTION,
-              "can copy only 4, 8 or 16 bytes");
-  cpu_Access target = {.warp = w,
-                       .space = CPU_SHARED,
-                       .how = CPU_WRITES,
-                       .width = size,
-                       .unit = size};
-  CPU_EACH(lane, w->mask) {
-    uint64_t count = limit->bits == 1 ? !wanted[lane] * size : wanted[lane];
-    uint32_t step = count == size ? size : 1;
-    cpu_Access source = {.warp = w,
-                         .space = CPU_GLOBAL,
-                         .how = CPU_READS,
-                         .width = step,
-                         .unit = step};
-    uint8_t data[16] = {0};
-    for (uint64_t i = 0; i < count && i < size; i += step)
-      memcpy(data + i, cpu_touch(&source, lane, from[lane] + i, NULL), step);
-    memcpy(cpu_touch(&target, lane, to[lane], data), data, size);
-  }
-}
-
 static void fence(cpu_Warp *w, const cpu_Op *op) {
   (void)op;
+  w->launch->listened = true;
   cpu_race_release(w);
 }
 
@@ -153,20 +122,18 @@ CPU_MAP(policy, 0)
 #define DATA " ?v2|v4|v8 b8|u8|s8|" BITS "|b128|" INTEGERS "|f32|f64"
 #define SPACE " ?global|shared|local|const|param"
 #define ORDER " ?weak|volatile|" SEMANTICS " ?mmio ?" SCOPE
-#define HINTS " ?L1 ?L2 ?L2 ?L2"
 
 const cpu_Form cpu_memory_forms[] = {
     {"ld param " BITS "|" INTEGERS "|f32|f64", "Va", .run = load_param},
     {"ld|ldu" SPACE ORDER " ?nc ?ca|cg|cs|lu|cv" HINTS DATA, "Va?l",
      .run = load},
     {"st" SPACE ORDER " ?wb|cg|cs|wt" HINTS DATA, "av?l", .run = store},
-    {"cp async ca|cg shared global" HINTS, "agu?zl", .run = copy_async},
-    {"cp async commit_group|wait_group|wait_all", "?u", .run = cpu_run_nothing},
     {"membar cta|gl|sys", "", .run = fence},
     {"fence ?sc|acq_rel|acquire|release ?mbarrier_init ?sync_restrict " SCOPE,
      "", .run = fence},
-    {"fence|membar proxy alias|async ?global|shared", "",
-     .run = cpu_run_nothing},
+    {"fence|membar proxy alias|async ?global|shared ?" SEMANTICS
+     " ?sync_restrict ?" SCOPE,
+     "", .run = cpu_run_nothing},
     {"prefetch|prefetchu" SPACE HINTS, "a", .run = cpu_run_nothing},
     {"applypriority|discard ?global L2", "au", .run = cpu_run_nothing},
     {"createpolicy fractional" HINTS " b64", "T?u", .map = policy},

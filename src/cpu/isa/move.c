@@ -30,8 +30,7 @@ static void mov(cpu_Warp *w, const cpu_Op *op) {
 
 static bool is_in(cpu_Space space, uint64_t address) {
   uint64_t window = address >> CPU_WINDOW_BITS;
-  return space == CPU_GLOBAL ? window != CPU_SHARED && window != CPU_LOCAL
-                             : window == space;
+  return space == (window > 0 && window < CPU_GLOBAL ? window : CPU_GLOBAL);
 }
 
 static bool is_argument(uint64_t address) {

@@ -8,7 +8,12 @@
 #include "cpu/isa/number.h"
 #include "cpu/run/access.h"
 
-enum { MAX_TEXT = 4096, MAX_PRINTED = 32, MALLOC_UNIT = 16 };
+enum {
+  MAX_TEXT = 4096,
+  MAX_FORMAT = 1 << 20,
+  MAX_PRINTED = 32,
+  MALLOC_UNIT = 16
+};
 
 typedef struct {
   cpu_Warp *warp;
@@ -96,8 +101,7 @@ static uint64_t print(cpu_Warp *w, uint32_t lane, const uint64_t *args) {
   Printing p = {w, lane, args[0], args[1], 0};
   if (!p.format) return UINT32_MAX;
   w->launch->printed = true;
-  w->budget -= w->budget > 0 ? CPU_TURN / 256 : 0; /* output may be slow */
-  for (char c; (c = next_char(&p));)
+  for (char c; p.format - args[0] < MAX_FORMAT && (c = next_char(&p));)
     if (c != '%' || p.count >= MAX_PRINTED)
       putchar(c);
     else if (!convert(&p))
@@ -146,10 +150,12 @@ static uint64_t release(cpu_Warp *w, uint32_t lane, const uint64_t *args) {
 }
 
 const cpu_Builtin *cpu_builtin_named(const char *name) {
-  static const cpu_Builtin builtins[] = {{"vprintf", 2, 1, print},
-                                         {"__assertfail", 5, 0, assert_failed},
-                                         {"malloc", 1, 1, allocate},
-                                         {"free", 1, 0, release}};
+  static const cpu_Builtin builtins[] = {
+      {"vprintf", 2, 1, print},
+      {"__assertfail", 5, 0, assert_failed},
+      {"malloc", 1, 1, allocate},
+      {"__cuda_syscall_aligned_malloc", 2, 1, allocate},
+      {"free", 1, 0, release}};
   for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++)
     if (strcmp(builtins[i].name, name) == 0) return &builtins[i];
   return NULL;

@@ -34,9 +34,7 @@ static const char *const names[KINDS] = {
     [NTID] = "%ntid",
     [CTAID] = "%ctaid %clusterid",
     [NCTAID] = "%nctaid %nclusterid",
-    [ZERO] = "%smid %cluster_ctaid %cluster_ctarank %is_explicit_cluster "
-             "%current_graph_exec %reserved_smem_offset_begin "
-             "%reserved_smem_offset_end %reserved_smem_offset_cap",
+    [ZERO] = "%smid %cluster_ctaid %cluster_ctarank %is_explicit_cluster",
     [ONE] = "%nsmid %gridid %cluster_nctaid %cluster_nctarank",
     [LANE] = "%laneid",
     [EQ] = "%lanemask_eq",
@@ -55,7 +53,7 @@ uint32_t cpu_special_named(const char *name) {
   const char *dot = strchr(name, '.');
   uint32_t axis = dot ? (uint32_t)strcspn("xyzw", dot + 1) : 0;
   if (axis == AXES || (dot && dot[2])) return 0;
-  if (!strncmp(name, "%envreg", 7) ||
+  if (!strncmp(name, "%envreg", 7) || !strcmp(name, "%current_graph_exec") ||
       (!strncmp(name, "%pm", 3) && name[3] >= '0' && name[3] <= '7'))
     return ZERO * AXES;
   for (Kind kind = TID; kind < KINDS; kind++)

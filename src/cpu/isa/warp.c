@@ -31,9 +31,9 @@ void cpu_settle_gatherings(cpu_Warp *w) {
     const cpu_Form *form = w->places[first][-1].code->form;
     alike = 0;
     CPU_EACH(lane, left)
-    if (w->members[lane] == w->members[first] &&
-        w->places[lane][-1].code->form == form)
-      alike |= 1U << lane;
+      if (w->members[lane] == w->members[first] &&
+          w->places[lane][-1].code->form == form)
+        alike |= 1U << lane;
     if (alike == (w->members[first] & w->alive)) complete(w, alike);
   }
 }
@@ -101,7 +101,7 @@ static uint64_t from_above(const cpu_Inputs *in, int lane, int from,
 static uint32_t matching(const cpu_Inputs *in, uint64_t value) {
   uint32_t lanes = 0;
   CPU_EACH(other, in->mask)
-  lanes |= (uint32_t)(in->source[0][other] == value) << other;
+    lanes |= (uint32_t)(in->source[0][other] == value) << other;
   return lanes;
 }
 
@@ -109,8 +109,8 @@ static uint64_t reduced(const cpu_Inputs *in) {
   const cpu_Opcode *code = in->code;
   uint64_t total = in->source[0][cpu_first(in->mask)];
   CPU_EACH(lane, in->mask & (in->mask - 1))
-  total = (uint32_t)cpu_combine(code->operation, code->type[0], total,
-                                in->source[0][lane]);
+    total = (uint32_t)cpu_combine(code->operation, code->type[0], total,
+                                  in->source[0][lane]);
   return total;
 }
 

@@ -43,17 +43,31 @@ static void find_region(cpu_Access *x, uint64_t address) {
   }
 }
 
-/* A load is only blamed if none of it was written, as structs have padding. */
+/* Structs have padding. So a load is excused if any of it was written, and a
+ * copy from local memory if any near it was. */
+static bool is_unset(const cpu_Access *x, const uint8_t *written,
+                     uint64_t offset) {
+  enum { NEAR = 64 };
+  uint64_t first = offset, end = offset + x->width;
+  if (!(x->how & CPU_READS) || x->need == CPU_PATCHED ||
+      memchr(written + first, 1, end - first))
+    return false;
+  if (x->need != CPU_COPIED || x->region->kind != CPU_PRIVATE) return true;
+  first = first > NEAR ? first - NEAR : 0;
+  end = end + NEAR < x->region->size ? end + NEAR : x->region->size;
+  return x->width > 1 && !memchr(written + first, 1, end - first);
+}
+
 static void watch(cpu_Access *x, uint32_t lane, uint64_t offset,
                   const void *data) {
   const cpu_Region *r = x->region;
-  bool checking = x->warp->launch->races;
+  bool checking = x->warp->launch->races && x->need != CPU_MAYBE_USED;
   if (checking && r->kind != CPU_PRIVATE) cpu_race_check(x, lane, offset, data);
   if (!r->written) return;
-  uint8_t *written = r->written + lane * r->stride + offset;
-  if (checking && x->how & CPU_READS && !memchr(written, 1, x->width))
+  uint8_t *written = r->written + lane * r->stride;
+  if (checking && is_unset(x, written, offset))
     cpu_bad_access(x, lane, x->span.start + offset, CPU_UNSET);
-  if (x->how & CPU_WRITES) memset(written, 1, x->width);
+  if (x->how & CPU_WRITES) memset(written + offset, 1, x->width);
 }
 
 uint8_t *cpu_touch(cpu_Access *x, uint32_t lane, uint64_t address,
@@ -87,7 +101,7 @@ const uint64_t *cpu_addresses(const cpu_Warp *w, const cpu_Operand *o,
 void cpu_poll(cpu_Warp *w, uint64_t address) {
   size_t count = sizeof w->polled / sizeof *w->polled;
   uint64_t *last = &w->polled[w->op->rank % count];
-  if (*last == address && w->budget > 0) w->budget -= CPU_POLL_COST;
-  w->launch->polled |= w->budget <= 0;
+  if (*last == address) w->budget -= CPU_POLL_COST;
+  w->launch->listened = true;
   *last = address;
 }

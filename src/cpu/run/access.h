@@ -24,6 +24,7 @@ typedef struct {
   cpu_Warp *warp;
   cpu_Space space;
   uint32_t how;
+  cpu_Need need;        /* of a load, where the decoder found it */
   uint32_t width, unit; /* in bytes: of the whole, and of an element */
 
   cpu_Region *region;

@@ -163,8 +163,8 @@ static void say_wait(const cpu_Block *b, uint32_t left[CPU_WARPS],
   uint32_t first = cpu_first(left[warp]), count = 0;
   const cpu_Op *place = w->places[first];
   CPU_EACH(i, b->alive)
-  CPU_EACH(lane, left[i])
-  if (b->warps[i].places[lane] == place) left[i] &= ~(1U << lane), count++;
+    CPU_EACH(lane, left[i])
+      if (b->warps[i].places[lane] == place) left[i] &= ~(1U << lane), count++;
   cpu_say(l->report, "\n  %u wait%s", count, count == 1 ? "s" : "");
   if (w->gathering >> first & 1)
     cpu_say(l->report, " for lanes 0x%08x", w->members[first]);
@@ -191,6 +191,6 @@ void cpu_deadlock(cpu_Block *b) {
           "%u have ended",
           l->request.kernel->label, l->nthreads, l->nthreads - alive);
   CPU_EACH(i, b->alive)
-  while (left[i] && shown++ < MAX_WAITS) say_wait(b, left, i);
+    while (left[i] && shown++ < MAX_WAITS) say_wait(b, left, i);
   longjmp(l->failure, 1);
 }

@@ -50,6 +50,7 @@ cpu_Frame *cpu_enter_frame(cpu_Warp *w, const cpu_Function *f,
     memset(frame->registers[CPU_ALLOCA_TOP], 0, sizeof(cpu_Lanes));
   for (uint32_t i = 1; l->races && i < f->nwindows; i++)
     memset(frame->windows[i].written, 0, CPU_LANES * frame->windows[i].size);
+  if (l->races) w->budget -= f->local_bytes / 16;
   CPU_EACH(lane, lanes) w->frames[lane] = frame;
   cpu_send(w, lanes, f->ops);
   return frame;

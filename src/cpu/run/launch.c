@@ -27,6 +27,7 @@ void *cpu_own(cpu_Launch *l, uint64_t size) {
   }
   *owned = (cpu_Owned){l->owned, sizeof *owned + size};
   l->owned = owned;
+  l->taken += size;
   return owned->bytes;
 }
 
@@ -37,12 +38,13 @@ static void add_shared(cpu_Launch *l, cpu_Block *b) {
     size_t size =
         i == CPU_DYNAMIC_WINDOW ? l->request.dynamic_shared : k->shared[i].size;
     if (i != CPU_DYNAMIC_WINDOW && !k->shared[i].name) continue;
-    b->shared[i] =
-        (cpu_Region){.bytes = memset(cpu_own(l, size), UNSET_SHARED, size),
-                     .written = l->request.checking ? cpu_own(l, size) : NULL,
-                     .size = size,
-                     .kind = CPU_BLOCKWIDE,
-                     .name = k->shared[i].name};
+    b->shared[i] = (cpu_Region){
+        .bytes = memset(cpu_own(l, size), UNSET_SHARED, size),
+        .written =
+            l->races && i != CPU_RESERVED_WINDOW ? cpu_own(l, size) : NULL,
+        .size = size,
+        .kind = CPU_BLOCKWIDE,
+        .name = k->shared[i].name};
   }
 }
 
@@ -85,7 +87,7 @@ static cpu_Block *start_block(cpu_Launch *l, uint64_t serial) {
   return b;
 }
 
-static void check_watchdog(cpu_Warp *w) {
+void cpu_check_watchdog(cpu_Warp *w) {
   const cpu_Launch *l = w->launch;
   double limit = l->request.time_limit;
   uint32_t lane = w->mask ? cpu_first(w->mask) : 0;
@@ -103,10 +105,16 @@ static void run_block(cpu_Block *b) {
     cpu_Warp *w = &b->warps[i];
     if (w->alive == w->waiting) continue;
     cpu_run_warp(w);
-    check_watchdog(w);
+    cpu_check_watchdog(w);
     ran = true;
   }
   if (!ran) cpu_deadlock(b);
+}
+
+static bool is_stalled(const cpu_Launch *l, uint32_t blocks) {
+  return l->listened &&
+         l->spent >= (uint64_t)blocks * l->nwarps * CPU_TURN / 4 &&
+         cpu_free_memory() > l->taken;
 }
 
 static void run_grid(cpu_Launch *l) {
@@ -115,10 +123,9 @@ static void run_grid(cpu_Launch *l) {
   uint32_t count = 0;
   cpu_Block *resident = NULL;
   while (resident || started < total) {
-    bool stalled = l->polled && !l->progressed;
-    uint32_t room = count == 0 ? 1 : stalled ? count : 0;
+    uint32_t room = count == 0 ? 1 : is_stalled(l, count) ? count : 0;
     cpu_Block **link = &resident;
-    l->polled = l->progressed = false;
+    if (room > 0) l->spent = 0, l->listened = false;
     while (*link || (room > 0 && started < total && count < MAX_RESIDENT)) {
       if (!*link) *link = start_block(l, started++), count++, room--;
       cpu_Block *b = *link;
@@ -130,6 +137,7 @@ static void run_grid(cpu_Launch *l) {
         b->next = l->spare_blocks;
         l->spare_blocks = b;
         count--;
+        l->spent = 0;
       }
     }
   }

@@ -45,7 +45,7 @@ struct cpu_Warp {
   cpu_Frame *frame;
   const cpu_Op *op, *next;
   uint32_t path, mask; /* its lanes, and those that pass the guard */
-  int32_t budget;
+  int64_t budget;
 
   uint32_t alive, waiting;
   uint32_t tired; /* have had their turn */
@@ -57,7 +57,8 @@ struct cpu_Warp {
   uint32_t members[CPU_LANES];
   cpu_Lanes offers[3];
 
-  uint64_t polled[8]; /* addresses, by instruction */
+  struct cpu_Copies *copies; /* by lane: asynchronous ones, yet to land */
+  uint64_t polled[8];        /* addresses, by instruction */
   uint32_t index;
   cpu_Lanes tid[3];
   cpu_Block *block;
@@ -98,8 +99,12 @@ struct cpu_Launch {
   cpu_Frame **spare_frames; /* by function */
   cpu_Block *spare_blocks;
   struct cpu_Owned *owned;
+  uint64_t taken;          /* bytes in that */
   struct cpu_Races *races; /* when checking */
-  bool polled, progressed; /* in this round of the blocks */
+  /* Since a block last began or ended: the budget spent, and whether a thread
+   * has looked for another's work. */
+  uint64_t spent;
+  bool listened;
   bool printed;
   double started;
   unsigned interrupts; /* that the process had seen by the start */
@@ -115,6 +120,9 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
 
 /* Zeroed memory that lasts as long as the launch. */
 void *cpu_own(cpu_Launch *launch, uint64_t size);
+
+/* Faults after Ctrl-C, or past the time limit. */
+void cpu_check_watchdog(cpu_Warp *w);
 
 /* warp.c */
 
@@ -192,6 +200,8 @@ const uint64_t *cpu_special(const cpu_Warp *w, const cpu_Operand *o,
 /* After lanes have ended, those who waited for them may go on. */
 void cpu_settle_barriers(cpu_Warp *w);
 void cpu_settle_gatherings(cpu_Warp *w);
+
+void cpu_land_copies(cpu_Warp *w, uint32_t lanes);
 
 static inline uint32_t cpu_first(uint32_t mask) {
   return (uint32_t)__builtin_ctz(mask);

@@ -1,5 +1,6 @@
 /* Reading and writing operands, a warp at a time. */
 #include <fenv.h>
+#include <string.h>
 
 #include "cpu/run/machine.h"
 
@@ -15,6 +16,9 @@ const uint64_t *cpu_read_other(const cpu_Warp *w, const cpu_Operand *o,
   if (o->kind == CPU_IN_FRAME)
     value += (uint64_t)w->frame->first_window << CPU_SMALL_BITS;
   CPU_UNROLL for (int i = 0; i < CPU_LANES; i++) scratch[i] = value;
+  for (int i = 0; o->scale && i < CPU_LANES; i++)
+    scratch[i] =
+        (value + o->scale * w->registers[o->index][i]) & cpu_ones(o->bits);
   return scratch;
 }
 
@@ -42,13 +46,15 @@ static void map_halves(const cpu_Inputs *whole, uint64_t *restrict out) {
   for (unsigned half = 0; half < 2; half++) {
     for (int k = 0; k < in.count; k++) {
       CPU_EACH(lane, in.mask)
-      sources[k][lane] = whole->source[k][lane] >> half * bits & cpu_ones(bits);
+        sources[k][lane] =
+            whole->source[k][lane] >> half * bits & cpu_ones(bits);
       in.source[k] = sources[k];
     }
     in.code->form->map(&in, halves[half]);
   }
+  memset(out, 0, sizeof(cpu_Lanes));
   CPU_EACH(lane, in.mask)
-  out[lane] = (halves[0][lane] & cpu_ones(bits)) | halves[1][lane] << bits;
+    out[lane] = (halves[0][lane] & cpu_ones(bits)) | halves[1][lane] << bits;
 }
 
 void cpu_gather(const cpu_Warp *w, const cpu_Op *op, cpu_Inputs *in,

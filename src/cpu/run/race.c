@@ -190,8 +190,9 @@ static Page *page_of(const cpu_Access *x, uint64_t offset) {
   Page *page = &r->shadow->pages[offset >> PAGE_BITS];
   unsigned shift = cpu_first(x->width | 1U << WIDEST_CELL);
   if (page->cells && page->shift <= shift) return page;
-  Page finer = {cpu_own(l, (PAGE >> shift) * sizeof(Cell)), shift};
-  for (unsigned i = 0; page->cells && i < (unsigned)PAGE >> shift; i++)
+  size_t count = (r->size < PAGE ? (r->size + 7) / 8 * 8 : PAGE) >> shift;
+  Page finer = {cpu_own(l, count * sizeof(Cell)), shift};
+  for (size_t i = 0; page->cells && i < count; i++)
     finer.cells[i] = page->cells[i >> (page->shift - shift)];
   *page = finer;
   return page;

@@ -12,13 +12,13 @@ void cpu_wait(cpu_Warp *w) {
 }
 
 void cpu_end_lanes(cpu_Warp *w, uint32_t lanes) {
+  cpu_land_copies(w, lanes);
   for (cpu_Frame *frame = w->frame, *caller; frame; frame = caller) {
     caller = frame->caller;
     cpu_leave_frame(w, frame, lanes);
   }
   w->path &= ~lanes;
   w->alive &= ~lanes;
-  w->launch->progressed = true;
   if (!w->alive) w->block->alive &= ~(1U << w->index);
   cpu_settle_gatherings(w);
   cpu_settle_barriers(w);
@@ -45,7 +45,6 @@ static bool choose_path(cpu_Warp *w) {
   w->next = w->places[best];
   w->frame = w->frames[best];
   w->registers = w->frame->registers;
-  if (w->budget <= 0) w->budget = CPU_TURN;
   return true;
 }
 
@@ -79,7 +78,11 @@ void cpu_run_warp(cpu_Warp *w) {
     const cpu_Function *f = w->launch->request.kernel->function;
     w->frame = cpu_enter_frame(w, f, NULL, w->alive);
   }
-  w->budget = CPU_TURN;
-  w->tired = 0;
-  while (choose_path(w)) run_path(w);
+  for (w->tired = 0; choose_path(w);) {
+    uint32_t tired = w->tired;
+    w->budget = CPU_TURN;
+    do run_path(w);
+    while (w->tired == tired && choose_path(w));
+    w->launch->spent += (uint64_t)(CPU_TURN - w->budget);
+  }
 }
