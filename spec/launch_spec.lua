@@ -243,13 +243,15 @@ function T.test_printing_as_the_last_statement()
   )
 end
 
-function T.test_the_readme()
-  local program, output =
-    shell.read("README.md"):match("```lua\n(.-)```.-```text\n(.-)```")
-  lu.assertEquals(
-    support.child(program),
-    (output:gsub("gpu:0", cg.device().id))
-  )
+function T.test_the_programs_in_the_manual()
+  for _, page in ipairs { "README.md", "docs/cpu.md" } do
+    local program, output =
+      shell.read(page):match("```lua\n(.-)```.-```text\n(.-)```")
+    lu.assertEquals(
+      support.child(program),
+      (output:gsub("gpu:0", cg.device().id))
+    )
+  end
 end
 
 return T
