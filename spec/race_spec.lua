@@ -33,6 +33,7 @@ function T.test_races_in_shared_memory()
   local fill = OWN .. other(32) .. "st.shared.u32 [%r2], %t;"
   for _, body in ipairs {
     OWN .. "st.shared.u32 [s], %t;",
+    fill .. "ld.shared.u32 %v, [%r3];", -- where the first read is of unset memory
     fill .. "bar.sync 0; ld.shared.u32 %v, [%r3]; st.shared.u32 [%r2], 99;",
     fill .. "bar.warp.sync -1; st.shared.u32 [%r3], 99;",
     fill .. "shr.u32 %r4, %t, 5; bar.sync %r4, 32; st.shared.u8 [%r3 + 3], 99;",
@@ -127,6 +128,18 @@ function T.test_unset_shared_and_local_memory()
     )
     lu.assertStrContains(message, "block (1, 0, 0)")
   end
+end
+
+function T.test_an_unset_read_is_blamed_for_what_follows_from_it()
+  local read = ".shared .u32 s; ld.shared.u32 %v, [s];"
+  lane.raises(
+    "nothing wrote",
+    read .. "mad.wide.u32 %p, %v, 4, %p; st.u32 [%p], 1;"
+  )
+  lane.raises(
+    "nothing wrote",
+    read .. "top: setp.ne.u32 %q1, %v, 0; @%q1 bra top;"
+  )
 end
 
 function T.test_padding_may_be_copied()

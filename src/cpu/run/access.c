@@ -65,8 +65,7 @@ static void watch(cpu_Access *x, uint32_t lane, uint64_t offset,
   if (checking && r->kind != CPU_PRIVATE) cpu_race_check(x, lane, offset, data);
   if (!r->written) return;
   uint8_t *written = r->written + lane * r->stride;
-  if (checking && is_unset(x, written, offset))
-    cpu_bad_access(x, lane, x->span.start + offset, CPU_UNSET);
+  if (checking && is_unset(x, written, offset)) cpu_suspect(x, lane, offset);
   if (x->how & CPU_WRITES) memset(written + offset, 1, x->width);
 }
 

@@ -62,12 +62,17 @@ typedef enum {
   CPU_FREED,
   CPU_OUTSIDE,
   CPU_MISALIGNED,
-  CPU_READ_ONLY,
-  CPU_UNSET
+  CPU_READ_ONLY
 } cpu_Trouble;
 
 _Noreturn void cpu_bad_access(const cpu_Access *x, uint32_t lane,
                               uint64_t address, cpu_Trouble trouble);
+
+/* A read of unset memory may only be early, for want of a barrier. So the other
+ * warps get their turn, and it is the launch's fault unless they show a race.
+ */
+void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset);
+
 void cpu_say_element(const cpu_Access *x, uint64_t offset);
 
 #endif

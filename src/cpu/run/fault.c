@@ -22,7 +22,7 @@ void cpu_say_thread(const cpu_Launch *l, const cpu_Op *op, uint64_t block,
   cpu_say_line(l->report, l->program, op->source->line);
 }
 
-void cpu_raise(cpu_Warp *w, uint32_t lane, CUresult code) {
+static void conclude(const cpu_Warp *w, uint32_t lane, CUresult code) {
   cpu_Launch *l = w->launch;
   const cpu_Frame *frame = w->alive >> lane & 1 ? w->frames[lane] : NULL;
   l->report->code = code;
@@ -33,7 +33,11 @@ void cpu_raise(cpu_Warp *w, uint32_t lane, CUresult code) {
     cpu_say_where(l->report, l->program, frame->call->source);
     frame = frame->caller;
   }
-  longjmp(l->failure, 1);
+}
+
+void cpu_raise(cpu_Warp *w, uint32_t lane, CUresult code) {
+  conclude(w, lane, code);
+  longjmp(w->launch->failure, 1);
 }
 
 void cpu_fault(cpu_Warp *w, uint32_t lane, CUresult code, const char *format,
@@ -120,13 +124,13 @@ void cpu_bad_access(const cpu_Access *x, uint32_t lane, uint64_t address,
                     cpu_Trouble trouble) {
   int64_t offset = (int64_t)(address - x->span.start);
   const cpu_Launch *l = x->warp->launch;
-  static const char *const before[] = {
-      [CPU_NOWHERE] = "",         [CPU_FREED] = "freed memory: ",
-      [CPU_OUTSIDE] = "outside ", [CPU_MISALIGNED] = "",
-      [CPU_READ_ONLY] = "to ",    [CPU_UNSET] = "memory that nothing wrote: "};
-  bool wrote = x->how & CPU_WRITES && trouble != CPU_UNSET;
+  static const char *const before[] = {[CPU_NOWHERE] = "",
+                                       [CPU_FREED] = "freed memory: ",
+                                       [CPU_OUTSIDE] = "outside ",
+                                       [CPU_MISALIGNED] = "",
+                                       [CPU_READ_ONLY] = "to "};
   cpu_say(l->report, "'%s' %s %s", l->request.kernel->label,
-          wrote ? "wrote" : "read", before[trouble]);
+          x->how & CPU_WRITES ? "wrote" : "read", before[trouble]);
   if (trouble == CPU_NOWHERE)
     say_nowhere(x, address);
   else
@@ -142,11 +146,22 @@ void cpu_bad_access(const cpu_Access *x, uint32_t lane, uint64_t address,
             " is no multiple of the %u bytes accessed",
             offset, x->width);
   if (trouble == CPU_READ_ONLY) cpu_say(l->report, ", which cannot be written");
-  if (trouble == CPU_UNSET) cpu_say_element(x, (uint64_t)offset);
   cpu_raise(x->warp, lane,
             trouble == CPU_MISALIGNED ? CU_MISALIGNED_ADDRESS
-            : trouble == CPU_UNSET    ? CU_LAUNCH_FAILED
                                       : CU_ILLEGAL_ADDRESS);
+}
+
+void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset) {
+  cpu_Launch *l = x->warp->launch;
+  cpu_Report *report = l->report;
+  if (l->suspicion.code) return;
+  l->report = &l->suspicion;
+  cpu_say(l->report,
+          "'%s' read memory that nothing wrote: ", l->request.kernel->label);
+  cpu_say_region(l, x->region);
+  cpu_say_element(x, offset);
+  conclude(x->warp, lane, CU_LAUNCH_FAILED);
+  l->report = report;
 }
 
 void cpu_say_element(const cpu_Access *x, uint64_t offset) {

@@ -130,6 +130,10 @@ static void run_grid(cpu_Launch *l) {
       if (!*link) *link = start_block(l, started++), count++, room--;
       cpu_Block *b = *link;
       run_block(b);
+      if (l->suspicion.code) {
+        if (b->alive) run_block(b); /* for the warps before the reader's */
+        return;
+      }
       if (b->alive) {
         link = &b->next;
       } else {
@@ -173,6 +177,7 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
   fesetenv(FE_DFL_ENV);
   try_grid(&l);
   fesetenv(&host);
+  if (l.suspicion.code && report->code != CU_INTERRUPTED) *report = l.suspicion;
   if (l.printed) fflush(stdout);
   if (l.races) cpu_race_end(&l);
   while (l.owned) {

@@ -109,6 +109,7 @@ struct cpu_Launch {
   double started;
   unsigned interrupts; /* that the process had seen by the start */
   cpu_Report *report;
+  cpu_Report suspicion; /* see cpu_suspect */
   jmp_buf failure;
 };
 

@@ -150,7 +150,8 @@ static const char *verb(unsigned how) {
 
 static _Noreturn void report(const cpu_Access *x, uint32_t lane,
                              uint64_t offset, Stamp old) {
-  const cpu_Launch *l = x->warp->launch;
+  cpu_Launch *l = x->warp->launch;
+  l->suspicion.code = CU_SUCCESS;
   cpu_say(l->report, "'%s' has a race on ", l->request.kernel->label);
   cpu_say_region(l, x->region);
   cpu_say_element(x, offset);
