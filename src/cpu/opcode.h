@@ -25,6 +25,15 @@ typedef struct {
   uint8_t exponent, fraction; /* the bits of a float's fields */
 } cpu_Type;
 
+static const cpu_Type cpu_word = {CPU_BITS, 32, 1, 0, 0};
+static const cpu_Type cpu_pointer = {CPU_BITS, 64, 1, 0, 0};
+static const cpu_Type cpu_predicate = {CPU_PREDICATE, 1, 1, 0, 0};
+
+/* In bits, with both halves of a packed type. */
+static inline unsigned cpu_width(cpu_Type t) {
+  return (unsigned)t.bits * t.count;
+}
+
 typedef enum { CPU_NEAREST, CPU_TO_ZERO, CPU_DOWN, CPU_UP } cpu_Rounding;
 
 /* A comparison is the set of outcomes for which it holds. */
@@ -146,6 +155,10 @@ typedef struct {
 enum { CPU_BUILTIN_PARAMS = 5 };
 
 const cpu_Builtin *cpu_builtin_named(const char *name);
+
+static inline uint64_t cpu_round_up(uint64_t n, uint64_t unit) {
+  return unit > 1 ? (n + unit - 1) / unit * unit : n;
+}
 
 static inline uint64_t cpu_ones(unsigned bits) {
   return bits >= 64 ? UINT64_MAX : (1ULL << bits) - 1;

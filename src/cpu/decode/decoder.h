@@ -28,6 +28,7 @@ typedef struct {
   cpu_Program *program;
   cpu_Heap *heap;
   cpu_Meaning *meanings; /* by name */
+  cpu_Opcode *ret;       /* for the end of each function */
   cpu_Symbol *latest;
   const ptx_Scope *scope;
   uint32_t shared_windows, const_bytes;

@@ -3,16 +3,12 @@
 
 #include "cpu/decode/decoder.h"
 
-enum { MAX_ARGS = 20 }; /* a v8 atomic has 17 */
+enum { MAX_ARGS = 20 }; /* a v8 atomic has 18 */
 
 typedef struct {
   cpu_Operand items[MAX_ARGS];
   uint32_t count;
 } Args;
-
-static const cpu_Type word = {CPU_BITS, 32, 1, 0, 0};
-static const cpu_Type pointer = {CPU_BITS, 64, 1, 0, 0};
-static const cpu_Type predicate = {CPU_PREDICATE, 1, 1, 0, 0};
 
 void cpu_note_use(cpu_Decoder *d, cpu_Use use) {
   use.next = d->function->uses;
@@ -79,7 +75,7 @@ static void parts(cpu_Decoder *d, const ptx_Operand *from, cpu_Want want,
   uint32_t count = d->op->code->vector;
   if (count == 1 && from->kind == PTX_LIST) {
     count = length(from->items);
-    unsigned bits = count ? want.type.bits * want.type.count / count : 0;
+    unsigned bits = count ? cpu_width(want.type) / count : 0;
     if (count > 4 || count == 3 || bits < 8 || bits > 64)
       cpu_reject(d, "the list does not divide the type");
     if (count > 1) want.type = (cpu_Type){CPU_BITS, bits, 1, 0, 0};
@@ -90,8 +86,9 @@ static void parts(cpu_Decoder *d, const ptx_Operand *from, cpu_Want want,
 /* For an operand that has no type but its own. */
 static cpu_Type any_type(cpu_Decoder *d, const ptx_Operand *from) {
   const cpu_Symbol *reg = named(d, from, PTX_REG);
-  if (reg && reg->variable->is_predicate) return predicate;
-  return from->kind == PTX_INTEGER || from->kind == PTX_SINGLE ? word : pointer;
+  if (reg && reg->variable->is_predicate) return cpu_predicate;
+  return from->kind == PTX_INTEGER || from->kind == PTX_SINGLE ? cpu_word
+                                                               : cpu_pointer;
 }
 
 static void operand(cpu_Decoder *d, const ptx_Operand *from, char letter,
@@ -103,16 +100,16 @@ static void operand(cpu_Decoder *d, const ptx_Operand *from, char letter,
   switch (letter | 32) {
   case 's': want.type = code->type[1]; break;
   case 'r': want.type = code->type[2]; break;
-  case 'u': want.type = word; break;
-  case 'l': want.type = pointer; break;
-  case 'p': want.type = predicate; break;
+  case 'u': want.type = cpu_word; break;
+  case 'l': want.type = cpu_pointer; break;
+  case 'p': want.type = cpu_predicate; break;
   case 'w': want.type.bits *= 2; break;
-  case 'n': want.type = pointer, want.any_width = true; break;
+  case 'n': want.type = cpu_pointer, want.any_width = true; break;
   case 'z': want.type = any_type(d, from), want.any_width = true; break;
   case 'x': want.may_be_wider = true; break;
   case 'y': want.type = code->type[1], want.may_be_wider = true; break;
   case 'v': count = code->vector, want.may_be_wider = true; break;
-  case 'q': count = code->vector, want.type = word; break;
+  case 'q': count = code->vector, want.type = cpu_word; break;
   case 'm': parts(d, from, want, args); return;
   case 'k': branch_table(d, from, args); return;
   case 'j': *next = label(d, from)->place, count = 0; break;
@@ -159,7 +156,8 @@ static void by_letters(cpu_Decoder *d, const ptx_Operand *from,
 static void actuals(cpu_Decoder *d, const ptx_Operand *from, bool written) {
   for (; from; from = from->next) {
     const cpu_Symbol *s = named(d, from, PTX_PARAM);
-    cpu_Want want = {from->kind == PTX_INTEGER ? pointer : any_type(d, from),
+    cpu_Want want = {from->kind == PTX_INTEGER ? cpu_pointer
+                                               : any_type(d, from),
                      .written = written, .any_width = true};
     if (s && s->place.kind != CPU_SLOT)
       cpu_reject(d, "a kernel's own parameter cannot be passed to a call");
@@ -182,7 +180,8 @@ static cpu_Operand callee(cpu_Decoder *d, const ptx_Operand *from) {
   const cpu_Function *f = cpu_function_named(d, from->name);
   if (named(d, from, PTX_REG)) {
     d->function->calls_pointers = true;
-    return cpu_decode_value(d, from, (cpu_Want){pointer, .any_width = true}, 0);
+    return cpu_decode_value(d, from, (cpu_Want){cpu_pointer, .any_width = true},
+                            0);
   }
   if (f && !f->ptx->is_entry) {
     check_counts(d, name, f->ptx->nresults, f->ptx->nparams);

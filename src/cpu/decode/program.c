@@ -59,8 +59,8 @@ static void instruction(cpu_Decoder *d, cpu_Op *op, const ptx_Instruction *in) {
   }
   op->run = form->run ? form->run : cpu_run_map;
   if (in->guard)
-    op->guard = cpu_decode_value(
-        d, in->guard, (cpu_Want){.type = {CPU_PREDICATE, 1, 1, 0, 0}}, 0);
+    op->guard =
+        cpu_decode_value(d, in->guard, (cpu_Want){.type = cpu_predicate}, 0);
   cpu_decode_operands(d, in);
 }
 
@@ -85,11 +85,8 @@ static void formals(cpu_Decoder *d, const ptx_Function *f) {
 /* A body that runs off its end returns. */
 static void final_return(cpu_Decoder *d, cpu_Op *op, const ptx_Function *f) {
   ptx_Instruction *in = cpu_new(d, 1, sizeof *in);
-  cpu_Opcode *code = cpu_new(d, 1, sizeof *code);
-  bool known;
-  cpu_read_opcode("ret", code, &known);
   in->line = f->last_line;
-  *op = (cpu_Op){.run = code->form->run, .code = code, .source = in};
+  *op = (cpu_Op){.run = d->ret->form->run, .code = d->ret, .source = in};
 }
 
 static void function(cpu_Decoder *d, cpu_Function *f) {
@@ -136,6 +133,8 @@ static void module(cpu_Decoder *d) {
                NEWEST_PTX % 10);
   }
   d->meanings = cpu_new(d, ptx->nnames, sizeof *d->meanings);
+  d->ret = cpu_new(d, 1, sizeof *d->ret);
+  cpu_read_opcode("ret", d->ret, &(bool){false});
   lay_out_functions(d);
   /* A variable may be declared before it is defined; the last word counts. */
   for (const ptx_Variable *v = ptx->variables; v; v = v->next)

@@ -6,10 +6,6 @@
 
 enum { OPEN_PARAM_BYTES = 1024 }; /* for the "..." of a variadic function */
 
-static uint64_t round_up(uint64_t n, uint64_t unit) {
-  return unit > 1 ? (n + unit - 1) / unit * unit : n;
-}
-
 static cpu_Operand address(cpu_OperandKind kind, uint64_t value) {
   return (cpu_Operand){.kind = kind, .value = value, .bits = 64};
 }
@@ -43,18 +39,18 @@ static void place_slot(cpu_Decoder *d, cpu_Symbol *s) {
   const ptx_Variable *v = s->variable;
   uint64_t size = v->size ? v->size : OPEN_PARAM_BYTES;
   /* Code may load a narrow parameter as a whole word. */
-  uint64_t offset = round_up(d->slot_top, v->align > 16 ? v->align : 16);
+  uint64_t offset = cpu_round_up(d->slot_top, v->align > 16 ? v->align : 16);
   check_room(d, offset, size, CPU_MAX_SMALL, "bytes of parameters in calls");
   s->space = CPU_LOCAL;
   s->place = (cpu_Operand){.kind = CPU_SLOT, .value = offset, .index = size};
-  d->slot_top = round_up(offset + size, 16);
+  d->slot_top = cpu_round_up(offset + size, 16);
   if (d->function->slot_bytes < d->slot_top)
     d->function->slot_bytes = d->slot_top;
 }
 
 void cpu_place_argument(cpu_Decoder *d, cpu_Symbol *s) {
   const ptx_Variable *v = s->variable;
-  uint64_t offset = round_up(d->function->argument_bytes, v->align);
+  uint64_t offset = cpu_round_up(d->function->argument_bytes, v->align);
   check_room(d, offset, v->size, CPU_MAX_ARGUMENTS, "bytes of parameters");
   d->function->argument_bytes = offset + v->size;
   s->space = CPU_LOCAL;

@@ -9,7 +9,7 @@ uint64_t cpu_code_address(const cpu_Decoder *d, const cpu_Function *f) {
 }
 
 uint64_t cpu_literal(cpu_Decoder *d, const ptx_Operand *from, cpu_Type type) {
-  unsigned bits = type.bits * type.count;
+  unsigned bits = cpu_width(type);
   bool is_float = type.kind == CPU_FLOAT && type.bits >= 32 && type.count == 1;
   if (from->kind == PTX_INTEGER && !is_float)
     return type.kind == CPU_PREDICATE ? from->value != 0
@@ -46,8 +46,7 @@ static cpu_Operand address_of(cpu_Decoder *d, const cpu_Symbol *s,
   o.bits = 64;
   if (from->kind != PTX_ELEMENT || !from->items) return o;
   cpu_Operand index = cpu_decode_value(
-      d, from->items, (cpu_Want){{CPU_BITS, 64, 1, 0, 0}, .any_width = true},
-      0);
+      d, from->items, (cpu_Want){cpu_pointer, .any_width = true}, 0);
   if (index.kind != CPU_REGISTER)
     cpu_reject(d, "an index is a register or a constant");
   o.index = index.index;
@@ -77,7 +76,7 @@ static cpu_Operand register_of(cpu_Decoder *d, const cpu_Symbol *s,
 
 static void check_width(cpu_Decoder *d, const ptx_Operand *from, unsigned bits,
                         cpu_Want want) {
-  unsigned wanted = want.type.bits * want.type.count;
+  unsigned wanted = cpu_width(want.type);
   bool fits = bits == wanted || (want.may_be_wider && bits > wanted) ||
               (want.any_width && bits >= 16);
   if (fits) return;
@@ -87,7 +86,7 @@ static void check_width(cpu_Decoder *d, const ptx_Operand *from, unsigned bits,
 }
 
 static cpu_Operand constant(uint64_t value, cpu_Want want) {
-  unsigned bits = want.type.bits * want.type.count;
+  unsigned bits = cpu_width(want.type);
   return (cpu_Operand){
       .kind = CPU_CONSTANT, .value = value & cpu_ones(bits), .bits = bits};
 }
@@ -170,8 +169,7 @@ cpu_Operand cpu_decode_address(cpu_Decoder *d, const ptx_Operand *from,
   if (!s) cpu_reject(d, "'%.100s' is not declared", text);
   if (s->variable->space == PTX_REG) {
     cpu_Operand o = register_of(d, s, member, text + strcspn(text, "."), 0);
-    check_width(d, from, o.bits,
-                (cpu_Want){{CPU_BITS, 64, 1, 0, 0}, .any_width = true});
+    check_width(d, from, o.bits, (cpu_Want){cpu_pointer, .any_width = true});
     o.value = from->value;
     return o;
   }
@@ -186,7 +184,7 @@ cpu_Operand cpu_decode_address(cpu_Decoder *d, const ptx_Operand *from,
 /* As in -%r1.b0 or %r2.h10. */
 cpu_Operand cpu_decode_selection(cpu_Decoder *d, const ptx_Operand *from,
                                  bool written) {
-  cpu_Want want = {{CPU_BITS, 32, 1, 0, 0}, .written = written};
+  cpu_Want want = {cpu_word, .written = written};
   uint32_t member;
   const cpu_Symbol *s =
       from->kind == PTX_NAME ? symbol_of(d, from, &member) : NULL;

@@ -10,7 +10,7 @@ static uint64_t on_floats(const cpu_Access *x, const cpu_Opcode *code,
   uint32_t flags =
       t.bits == 32 && x->region->kind != CPU_BLOCKWIDE ? CPU_FTZ : 0;
   uint64_t result = 0;
-  for (unsigned at = 0; at < t.bits * t.count; at += t.bits) {
+  for (unsigned at = 0; at < cpu_width(t); at += t.bits) {
     uint64_t p = old >> at & cpu_ones(t.bits), q = b >> at & cpu_ones(t.bits);
     result |= (code->operation == CPU_ADD
                    ? cpu_bits(t, flags, CPU_NEAREST,
@@ -43,14 +43,9 @@ static uint32_t how_of(cpu_Operation operation) {
 
 static void atomic(cpu_Warp *w, const cpu_Op *op) {
   const cpu_Opcode *code = op->code;
-  uint32_t unit = code->type[0].bits * code->type[0].count / 8;
-  uint32_t size = unit < 8 ? unit : 8, count = unit * code->vector / size;
+  cpu_Access x = cpu_access_of(w, code, how_of(code->operation));
+  uint32_t size = x.unit < 8 ? x.unit : 8, count = x.width / size;
   bool swaps = code->operation == CPU_CAS, changed = false;
-  cpu_Access x = {.warp = w,
-                  .space = code->space,
-                  .how = how_of(code->operation),
-                  .width = size * count,
-                  .unit = unit};
   cpu_Lanes scratch[17], old[8];
   const cpu_Operand *sources = &op->args[op->nout + 1];
   const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch[16]);
@@ -65,7 +60,6 @@ static void atomic(cpu_Warp *w, const cpu_Op *op) {
   CPU_EACH(lane, w->mask) {
     uint8_t *at = cpu_touch(&x, lane, address[lane], NULL);
     bool applies = true;
-
     for (uint32_t k = 0; k < count; k++) {
       old[k][lane] = 0;
       memcpy(&old[k][lane], at + k * size, size);

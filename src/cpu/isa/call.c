@@ -122,7 +122,7 @@ static void allocate(cpu_Warp *w, const cpu_Op *op) {
       op->nargs > 2 && op->args[2].value > 8 ? op->args[2].value : 8;
   uint32_t window = w->frame->first_window + w->frame->function->alloca_window;
   CPU_EACH(lane, w->mask) {
-    uint64_t start = (top[lane] + align - 1) / align * align;
+    uint64_t start = cpu_round_up(top[lane], align);
     if (start > CPU_ALLOCA_BYTES || size[lane] > CPU_ALLOCA_BYTES - start)
       cpu_fault(w, lane, CU_STACK_ERROR,
                 "passed the limit of %d bytes of alloca in a call",

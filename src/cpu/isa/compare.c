@@ -61,7 +61,7 @@ static void setp(cpu_Warp *w, const cpu_Op *op) {
 static uint64_t truth_value(const cpu_Opcode *code, uint64_t a, uint64_t b,
                             uint64_t c) {
   cpu_Type t = code->type[0], from = code->type[1];
-  unsigned bits = t.bits * t.count / from.count;
+  unsigned bits = cpu_width(t) / from.count;
   uint64_t yes =
       t.kind == CPU_FLOAT ? cpu_bits(t, 0, CPU_NEAREST, 1) : cpu_ones(bits);
   uint64_t result = 0;

@@ -32,7 +32,7 @@ static uint64_t result(const cpu_Opcode *code, double x) {
 }
 
 static uint64_t integer(cpu_Type t, uint64_t a) {
-  return cpu_extend(t, a & cpu_ones(t.bits));
+  return cpu_part(t, a, 0);
 }
 
 static uint64_t saturated(cpu_Type t, cpu_Type from, uint64_t a) {

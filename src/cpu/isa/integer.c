@@ -45,7 +45,7 @@ static uint64_t extreme(const cpu_Opcode *code, cpu_Operation how, uint64_t a,
 
 static uint64_t part(cpu_Type t, unsigned bits, uint64_t a, unsigned n) {
   t.bits = bits;
-  return cpu_extend(t, a >> n * bits & cpu_ones(bits));
+  return cpu_part(t, a, n);
 }
 
 static uint64_t dot(const cpu_Opcode *code, unsigned count, uint64_t a,

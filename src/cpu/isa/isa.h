@@ -60,6 +60,11 @@ static inline int64_t cpu_signed(cpu_Type t, uint64_t a) {
   return (int64_t)cpu_extend(t, a);
 }
 
+/* The nth value of a type in a wider word, extended likewise. */
+static inline uint64_t cpu_part(cpu_Type t, uint64_t word, unsigned n) {
+  return cpu_extend(t, word >> n * t.bits % 64 & cpu_ones(t.bits));
+}
+
 /* By the borrow of a - b, since plain vector units cannot compare 64 bits. */
 static inline uint64_t cpu_below(cpu_Type t, uint64_t a, uint64_t b) {
   a ^= cpu_sign_bit(t), b ^= cpu_sign_bit(t);

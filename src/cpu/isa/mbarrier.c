@@ -23,11 +23,7 @@ static uint64_t state_of(const Barrier *b) {
 
 static void on_barriers(cpu_Warp *w, const cpu_Op *op, uint32_t how,
                         Step *step) {
-  cpu_Access x = {.warp = w,
-                  .space = op->code->space,
-                  .how = how | CPU_SYNCS,
-                  .width = 8,
-                  .unit = 8};
+  cpu_Access x = cpu_access_of(w, op->code, how | CPU_SYNCS);
   cpu_Lanes scratch[2], out;
   const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch[0]);
   const uint64_t *source =

@@ -6,18 +6,9 @@
 
 enum { WIDEST = 64 };
 
-static cpu_Access access_of(cpu_Warp *w, const cpu_Opcode *code, uint32_t how) {
-  uint32_t unit = code->type[0].bits * code->type[0].count / 8;
-  return (cpu_Access){.warp = w,
-                      .space = code->space,
-                      .how = how | (code->flags & CPU_STRONG ? CPU_SYNCS : 0),
-                      .width = unit * code->vector,
-                      .unit = unit};
-}
-
 /* The bytes of one register's worth; a b128 fills two. */
 static size_t part_size(cpu_Type t) {
-  return t.bits == 64 ? 8 : t.bits * t.count / 8;
+  return t.bits == 64 ? 8 : cpu_width(t) / 8;
 }
 
 /* Inlined for each size, which makes every memcpy one move. */
@@ -50,7 +41,7 @@ store_lanes(cpu_Access *x, const uint64_t *address, size_t size, uint32_t count,
 
 static void load(cpu_Warp *w, const cpu_Op *op) {
   cpu_Type t = op->code->type[0];
-  cpu_Access x = access_of(w, op->code, CPU_READS);
+  cpu_Access x = cpu_access_of(w, op->code, CPU_READS);
   cpu_Lanes scratch, values[8];
   const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch);
   uint64_t first = address[cpu_first(w->mask)];
@@ -76,7 +67,7 @@ static void load(cpu_Warp *w, const cpu_Op *op) {
 static void load_param(cpu_Warp *w, const cpu_Op *op) {
   cpu_Type t = op->code->type[0];
   const cpu_Operand *address = &op->args[1];
-  cpu_Access x = access_of(w, op->code, CPU_READS);
+  cpu_Access x = cpu_access_of(w, op->code, CPU_READS);
   cpu_Lanes values;
   uint64_t value = 0;
   if (address->kind != CPU_CONSTANT || address->scale ||
@@ -92,7 +83,7 @@ static void load_param(cpu_Warp *w, const cpu_Op *op) {
 
 static void store(cpu_Warp *w, const cpu_Op *op) {
   cpu_Type t = op->code->type[0];
-  cpu_Access x = access_of(w, op->code, CPU_WRITES);
+  cpu_Access x = cpu_access_of(w, op->code, CPU_WRITES);
   cpu_Lanes scratch[9];
   const uint64_t *address = cpu_addresses(w, op->args, scratch[8]), *values[8];
   uint32_t count = x.width / part_size(t);

@@ -14,7 +14,7 @@ static void mov(cpu_Warp *w, const cpu_Op *op) {
     return;
   }
   cpu_Type t = op->code->type[0];
-  unsigned total = t.bits * t.count * op->code->vector;
+  unsigned total = cpu_width(t) * op->code->vector;
   unsigned from_bits = total / (op->nargs - op->nout),
            to_bits = total / op->nout;
   cpu_Lanes words[8] = {{0}}, scratch;

@@ -44,7 +44,7 @@ static char next_char(Printing *p) {
 }
 
 static uint64_t next_value(Printing *p, uint32_t size) {
-  p->values = (p->values + size - 1) / size * size + size;
+  p->values = cpu_round_up(p->values, size) + size;
   p->count++;
   return fetch(p->warp, p->lane, p->values - size, size);
 }

@@ -22,7 +22,7 @@ static cpu_Type sized(cpu_Type t, unsigned bits) {
 }
 
 static int64_t part(cpu_Type t, uint64_t word, unsigned n) {
-  return cpu_signed(t, word >> n * t.bits % 64 & cpu_ones(t.bits));
+  return (int64_t)cpu_part(t, word, n);
 }
 
 /* Of source 1 or 2; a comparison names no type for its result. */

@@ -31,6 +31,17 @@ typedef struct {
   cpu_Span span; /* that region's; of limit 0 if it is watched */
 } cpu_Access;
 
+/* An access of the type, vector and space that an opcode names. */
+static inline cpu_Access cpu_access_of(cpu_Warp *w, const cpu_Opcode *code,
+                                       uint32_t how) {
+  uint32_t unit = cpu_width(code->type[0]) / 8;
+  return (cpu_Access){.warp = w,
+                      .space = code->space,
+                      .how = how | (code->flags & CPU_STRONG ? CPU_SYNCS : 0),
+                      .width = unit * code->vector,
+                      .unit = unit};
+}
+
 /* Where a lane's access lies, after every check. 'data' is what a store is
  * about to write, and otherwise NULL. */
 uint8_t *cpu_touch(cpu_Access *x, uint32_t lane, uint64_t address,
