@@ -3,6 +3,7 @@
 # make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan, UBSan
 # make fuzz    feeds PTX to the CPU device for SECONDS=1200; it needs clang
 # make bench   times cudagrid beside C and CuPy
+# make ptx     regenerates ptx/math.ptx; it needs micromamba, and gcc 12 or older
 # make lint    checks format, warnings and types; make format mends the first
 # make install PREFIX=/usr/local
 #
@@ -31,7 +32,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench -name '*.[ch]' | sort)
 LUA_FOLDERS := lua src spec examples bench
 
-.PHONY: all demo test fuzz bench lint format install clean
+.PHONY: all demo test fuzz bench ptx lint format install clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/cudagrid.so
@@ -49,7 +50,7 @@ $(BUILD)/%.o: %.c Makefile $(BUILD)/config.mk
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
 
-$(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES)
+$(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) ptx/math.ptx
 	$(RUN) $^ >$@
 
 $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/sources.h
@@ -111,6 +112,10 @@ $(BUILD)/first_result: bench/first_result.c $(BASELINE) bench/baseline.h
 
 bench: all $(BUILD)/baseline.so $(BUILD)/first_result
 	$(RUN) bench/run.lua $(BUILD)
+
+ptx:
+	sh ptx/generate.sh $(CURDIR)/build/nvcc-12.0 >build/math.ptx
+	cp build/math.ptx ptx/math.ptx
 
 lint:
 	$(COMPILE) -Werror -fsyntax-only $(filter %.c,$(C_FILES))
