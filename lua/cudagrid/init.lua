@@ -8,6 +8,7 @@ cg.compare = verify.compare
 cg.verify = verify.verify
 cg.info = require "cudagrid.info"
 cg.time = require "cudagrid.time"
+cg.kernel = require "cudagrid.kernel"
 
 core.plan = require "cudagrid.plan"
 core.array.__tostring = display.array

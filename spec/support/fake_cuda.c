@@ -177,6 +177,12 @@ CUresult cuMemAllocHost_v2(void **block, size_t bytes) {
   return code;
 }
 
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *block,
+                                      unsigned flags) {
+  *address = (uintptr_t)block;
+  return flags ? CU_INVALID_VALUE : attempt();
+}
+
 CUresult cuMemFreeHost(void *block) {
   free(block);
   return release();

@@ -1,6 +1,7 @@
 #include "bind/argument.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -163,13 +164,34 @@ static int text(lua_State *L) {
   return 1;
 }
 
+/* The dtype and the bytes of a typed scalar; nothing for any other value. */
+static int open_scalar(lua_State *L) {
+  const cgl_Argument *a = cgl_test(L, cgl_state(L), 1, CGL_ARGUMENT);
+  if (!a || a->form != CGL_SCALAR) return 0;
+  lua_pushstring(L, cg_dtypes[a->dtype].name);
+  lua_pushlstring(L, a->bytes, a->size);
+  return 2;
+}
+
+/* What the kernel language's cg.fma gives on the host. */
+static int fused(lua_State *L) {
+  double x[3];
+  cgl_begin(L, 3);
+  for (int i = 0; i < 3; i++) cgl_encode(L, i + 1, CG_F64, &x[i], "an operand");
+  lua_pushnumber(L, fma(x[0], x[1], x[2]));
+  return 1;
+}
+
 void cgl_open_argument(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__tostring", text}, {NULL, NULL}};
   cgl_define(L, CGL_ARGUMENT,
              &(cgl_Class){"argument", metamethods, NULL, NULL});
   cgl_extend(L, "array", (luaL_Reg[]){{"pointer", pointer}, {NULL, NULL}});
-  cgl_export(L, CGL_PUBLIC,
-             (luaL_Reg[]){{"struct", make_struct}, {NULL, NULL}});
+  cgl_export(
+      L, CGL_PUBLIC,
+      (luaL_Reg[]){{"struct", make_struct}, {"fma", fused}, {NULL, NULL}});
+  cgl_export(L, CGL_PRIVATE,
+             (luaL_Reg[]){{"scalar", open_scalar}, {NULL, NULL}});
   for (int dtype = 0; dtype < CG_UNTYPED; dtype++) {
     lua_pushvalue(L, CGL_STATE);
     lua_pushinteger(L, dtype);

@@ -44,6 +44,11 @@ static int get_size(lua_State *L) {
   return 1;
 }
 
+static int get_itemsize(lua_State *L) {
+  lua_pushinteger(L, cg_dtypes[self(L)->dtype].size);
+  return 1;
+}
+
 static int get_rank(lua_State *L) {
   lua_pushinteger(L, self(L)->layout.shape.rank);
   return 1;
@@ -252,9 +257,10 @@ void cgl_open_array(lua_State *L) {
       {"totable", totable}, {"bytes", bytes}, {"free", free_array},
       {NULL, NULL}};
   static const luaL_Reg fields[] = {
-      {"shape", get_shape}, {"strides", get_strides}, {"dtype", get_dtype},
-      {"size", get_size},   {"rank", get_rank},       {"device", get_device},
-      {NULL, NULL}};
+      {"shape", get_shape},       {"strides", get_strides},
+      {"dtype", get_dtype},       {"size", get_size},
+      {"rank", get_rank},         {"device", get_device},
+      {"itemsize", get_itemsize}, {NULL, NULL}};
   static const luaL_Reg private[] = {
       {"element_text", element_text}, {"is_live", is_live}, {NULL, NULL}};
   cgl_define(L, CGL_ARRAY, &(cgl_Class){"array", metamethods, methods, fields});

@@ -18,6 +18,8 @@ typedef enum {
   CGL_MODULE,
   CGL_KERNEL,
   CGL_LAUNCHER,
+  CGL_GENERIC,
+  CGL_GENERIC_LAUNCHER,
   CGL_ARGUMENT,
   CGL_SCRATCH,
   CGL_NTYPES
@@ -164,6 +166,7 @@ void cgl_open_device(lua_State *L);
 void cgl_open_event(lua_State *L);
 void cgl_open_module(lua_State *L);
 void cgl_open_kernel(lua_State *L);
+void cgl_open_generic(lua_State *L);
 void cgl_open_argument(lua_State *L);
 void cgl_open_compare(lua_State *L);
 

@@ -1,4 +1,4 @@
--- Prints the C for the Lua files that are its arguments; see sources.h.
+-- Prints the C for the files that are its arguments; see sources.h.
 
 -- It shares the first line, so that line numbers stay as they are.
 local PROLOGUE = "local require = ...; "
@@ -7,7 +7,7 @@ local PROLOGUE = "local require = ...; "
 ---@return string
 local function bytes_of(path)
   local file = assert(io.open(path, "rb"))
-  local text = PROLOGUE .. file:read("*a")
+  local text = (path:find("%.lua$") and PROLOGUE or "") .. file:read("*a")
   file:close()
   return (
     text:gsub(".", function(c)
@@ -24,7 +24,8 @@ for i, path in ipairs(arg) do
 end
 print("const cgl_Source cgl_sources[] = {")
 for i, path in ipairs(arg) do
-  local name = path:match("^lua/(.*)%.lua$"):gsub("/", ".")
+  local module = path:match("^lua/(.*)%.lua$")
+  local name = module and module:gsub("/", ".") or path
   print(('  {"%s", s%d, sizeof s%d},'):format(name, i, i))
 end
 print("  {NULL, NULL, 0}};")

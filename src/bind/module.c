@@ -5,13 +5,16 @@
 #include "bind/kernel.h"
 #include "core/image.h"
 
+void cgl_collect_modules(lua_State *L, cgl_State *S) {
+  if (!cg_modules_want_collection(&S->session)) return;
+  S->session.module_load = 0;
+  lua_gc(L, LUA_GCCOLLECT, 0);
+}
+
 static cg_Module **push_module(lua_State *L, cgl_State *S) {
   /* Other extra arguments pass, such as the count that gsub returns. */
   if (lua_istable(L, 2)) cgl_options(L, 2, "");
-  if (cg_modules_want_collection(&S->session)) {
-    S->session.module_load = 0;
-    lua_gc(L, LUA_GCCOLLECT, 0);
-  }
+  cgl_collect_modules(L, S);
   return cgl_new(L, S, CGL_MODULE, sizeof(cg_Module *));
 }
 
@@ -66,7 +69,7 @@ static int kernel(lua_State *L) {
   const char *name = cgl_name(L, 2, "a kernel's name");
   const char *signature =
       lua_isnoneornil(L, 3) ? NULL : cgl_name(L, 3, "a signature");
-  cg_Kernel **k = cgl_push_kernel(L, S);
+  cg_Kernel **k = cgl_new_kernel(L, S, CGL_KERNEL, sizeof(cg_Kernel *));
   *k = cg_kernel_open(self(L, S), cgl_stream(L, S)->device, name, signature,
                       &S->err);
   cgl_try(L, S, *k);

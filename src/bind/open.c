@@ -28,15 +28,26 @@ static void push_state(lua_State *L) {
   lua_setmetatable(L, -2);
 }
 
+static const cgl_Source *find_source(const char *name) {
+  const cgl_Source *s = cgl_sources;
+  while (s->name && strcmp(s->name, name) != 0) s++;
+  return s->name ? s : NULL;
+}
+
+static int embedded(lua_State *L) {
+  const cgl_Source *s = find_source(luaL_checkstring(L, 1));
+  if (s) lua_pushlstring(L, (const char *)s->text, s->size);
+  return s != NULL;
+}
+
 /* The Lua half's own 'require', which keeps its modules out of package.loaded.
  * Upvalue 2 holds those that are loaded. */
 static int import(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
   lua_getfield(L, lua_upvalueindex(2), name);
   if (!lua_isnil(L, -1)) return 1;
-  const cgl_Source *s = cgl_sources;
-  while (s->name && strcmp(s->name, name) != 0) s++;
-  if (!s->name) cgl_raise(L, "there is no module '%s'", name);
+  const cgl_Source *s = find_source(name);
+  if (!s) cgl_raise(L, "there is no module '%s'", name);
   if (luaL_loadbuffer(L, (const char *)s->text, s->size,
                       lua_pushfstring(L, "=%s", name)))
     return lua_error(L);
@@ -89,10 +100,13 @@ static int nothing_more(lua_State *L) {
 }
 
 __attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
-  static const luaL_Reg helpers[] = {
-      {"raise", raise_error}, {"describe", describe},
-      {"options", options},   {"nothing_more", nothing_more},
-      {"integer", integer},   {NULL, NULL}};
+  static const luaL_Reg helpers[] = {{"raise", raise_error},
+                                     {"describe", describe},
+                                     {"options", options},
+                                     {"nothing_more", nothing_more},
+                                     {"integer", integer},
+                                     {"embedded", embedded},
+                                     {NULL, NULL}};
   lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
   if (lua_istable(L, -1)) return 1;
   lua_settop(L, 0);
@@ -115,6 +129,7 @@ __attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
   cgl_open_construct(L);
   cgl_open_module(L);
   cgl_open_kernel(L);
+  cgl_open_generic(L);
   cgl_open_argument(L);
   cgl_open_compare(L);
   run_lua_half(L);

@@ -14,13 +14,6 @@ static bool takes_pointer(const cg_Param *p) {
          (p->kind == CG_PARAM_BITS && p->size == sizeof(CUdeviceptr));
 }
 
-static const char *check_array(const cg_Array *a, const cg_Device *device) {
-  if (!cg_is_live(a)) return "; its memory was freed";
-  if (a->storage->device != device)
-    return "; its memory is on another device, so pass array:to(cg.device())";
-  return NULL;
-}
-
 static bool fits_elements(const cg_Param *p, const cg_Array *a) {
   return p->dtype == CG_UNTYPED || p->dtype == a->dtype;
 }
@@ -28,7 +21,7 @@ static bool fits_elements(const cg_Param *p, const cg_Array *a) {
 static const char *pack_array(const cg_Param *p, const cg_Array *a,
                               const cg_Device *device, void *slot) {
   if (!takes_pointer(p) || !fits_elements(p, a)) return no_advice;
-  const char *advice = check_array(a, device);
+  const char *advice = cgl_check_array(a, device);
   if (advice) return advice;
   if (!a->dense)
     return "; this view is not dense, so pass its copy(), or its pointer() if "
@@ -82,7 +75,7 @@ static const char *pack_argument(const cg_Param *p, const cgl_Argument *a,
     fits = takes_pointer(p) && (!a->narrays || fits_elements(p, a->arrays[0]));
   if (!fits) return no_advice;
   for (size_t i = 0; i < a->narrays; i++) {
-    const char *advice = check_array(a->arrays[i], device);
+    const char *advice = cgl_check_array(a->arrays[i], device);
     if (advice) return advice;
   }
   memcpy(slot, a->bytes, a->size);

@@ -3,8 +3,8 @@
 
 #include "bind/kernel.h"
 
-static void read_triple(lua_State *L, int options, const char *key,
-                        int64_t out[3]) {
+void cgl_read_triple(lua_State *L, int options, const char *key,
+                     int64_t out[3]) {
   if (!cgl_option(L, options, key)) return;
   out[1] = out[2] = 1;
   if (cgl_integers(L, lua_gettop(L), key, 1, out, 3) == 0)
@@ -30,7 +30,7 @@ static void read_axes(lua_State *L, cg_Request *request) {
 
 static void read_block_and_shared(lua_State *L, int options,
                                   cg_Request *request) {
-  read_triple(L, options, "block", request->block);
+  cgl_read_triple(L, options, "block", request->block);
   request->has_shared = cgl_option(L, options, "shared");
   if (request->has_shared)
     request->shared = cgl_integer(L, -1, "shared", 0, CG_MAX_SIZE);
@@ -47,9 +47,10 @@ void cgl_request_over(lua_State *L, cgl_State *S, int index, const char *keys,
   if (cgl_option(L, index + 1, "axes")) read_axes(L, request);
 }
 
-void cgl_request_with(lua_State *L, int index, cg_Request *request) {
-  if (cgl_options(L, index, "grid block shared")) {
-    read_triple(L, index, "grid", request->grid);
+void cgl_request_with(lua_State *L, int index, const char *keys,
+                      cg_Request *request) {
+  if (cgl_options(L, index, keys)) {
+    cgl_read_triple(L, index, "grid", request->grid);
     read_block_and_shared(L, index, request);
   }
   if (!request->grid[0])

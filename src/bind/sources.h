@@ -1,4 +1,5 @@
-/* The Lua half, which embed.lua turns into C when the library is built. */
+/* The Lua half by module name, and the PTX that it needs by path. embed.lua
+ * turns them into C when the library is built. */
 #ifndef CG_SOURCES_H
 #define CG_SOURCES_H
 

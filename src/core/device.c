@@ -1,5 +1,6 @@
 #include "core/device.h"
 
+#include "core/failure.h"
 #include "driver/libcuda.h"
 
 static void name_in_flight(const cg_Stream *stream, cg_Error *err) {
@@ -24,7 +25,13 @@ bool cg_check(cg_Device *device, CUresult code, const char *action,
               cg_Error *err) {
   if (code == CU_SUCCESS) return true;
   const cg_Result *result = cg_result(code);
-  if (take_report(device, code, err)) {
+  if (code == CU_CHECK_FAILED) {
+    cg_failure_take(&device->stream, "", err);
+    err->code = code;
+  } else if (take_report(device, code, err)) {
+    /* A thread that stopped is the likely cause of what the device found. */
+    cg_Error found = *err;
+    cg_failure_take(&device->stream, found.text, err);
     err->code = code;
   } else if (result->sticky) {
     cg_set_error(err, "%s was lost to %s (CUDA_ERROR_%s, %d)", device->card->id,
@@ -103,7 +110,8 @@ void cg_leave(cg_Device *device) {
 CUresult cg_wait(cg_Stream *stream) {
   CUresult code = stream->device->cu->StreamSynchronize(stream->handle);
   if (!code) stream->launched = 0;
-  return code;
+  bool failed = stream->failures && cg_failure_collect(stream);
+  return failed && !code ? CU_CHECK_FAILED : code;
 }
 
 bool cg_sync(cg_Stream *stream, cg_Error *err) {
@@ -116,8 +124,8 @@ void cg_settle(cg_Stream *stream) {
   cg_Error ignored;
   if (!cg_enter(device, &ignored)) return;
   CUresult code = cg_wait(stream);
-  cg_finish(device, device->cu->has_diagnosis ? CU_SUCCESS : code, "",
-            &ignored);
+  bool kept = device->cu->has_diagnosis || code == CU_CHECK_FAILED;
+  cg_finish(device, kept ? CU_SUCCESS : code, "", &ignored);
 }
 
 void cg_device_close(cg_Device *device) {

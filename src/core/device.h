@@ -5,6 +5,7 @@
 #include "core/card.h"
 
 typedef struct cg_Device cg_Device;
+typedef struct cg_Module cg_Module;
 typedef struct cg_Storage cg_Storage;
 
 enum { CG_IN_FLIGHT = 8 };
@@ -16,6 +17,7 @@ typedef struct {
    * Their modules are only unloaded after a wait. */
   const char *in_flight[CG_IN_FLIGHT];
   uint64_t launched;
+  struct cg_Failures *failures; /* NULL until a kernel could report one */
 } cg_Stream;
 
 typedef struct {
@@ -34,6 +36,7 @@ struct cg_Device {
   cg_Stream stream;
   cg_Heap heap;
   struct cg_Staging *staging;
+  cg_Module *const *modules; /* its session's */
   double time_limit; /* for a launch, in seconds, with diagnosis; 0 for none */
 };
 

@@ -1,5 +1,7 @@
 #include "core/event.h"
 
+#include "core/failure.h"
+
 bool cg_event_record(cg_Event *event, cg_Stream *stream, cg_Error *err) {
   cg_Device *device = event->device = stream->device;
   if (!cg_enter(device, err)) return false;
@@ -17,6 +19,7 @@ bool cg_event_since(const cg_Event *event, const cg_Event *earlier,
                    earlier->device->card->id, device->card->id);
   if (!cg_enter(device, err)) return false;
   CUresult code = device->cu->EventSynchronize(event->handle);
+  if (cg_failure_pending(&device->stream)) code = cg_wait(&device->stream);
   if (!code)
     code = device->cu->EventElapsedTime(&ms, earlier->handle, event->handle);
   *seconds = ms * 1e-3;

@@ -12,8 +12,10 @@ static const cg_Limits common_limits = {.threads = 1024,
                                         .block = {1024, 1024, 64},
                                         .grid = {INT32_MAX, 65535, 65535}};
 
-const cg_Freedom cg_any_kernel = {&common_limits, CG_BEST_THREADS, 1024, 7,
-                                  false};
+const cg_Freedom cg_any_kernel = {.limits = &common_limits,
+                                  .threads = CG_BEST_THREADS,
+                                  .max_threads = 1024,
+                                  .axes = 7};
 
 cg_Text cg_triple_text(const int64_t triple[3]) {
   return cg_shape_text(&(cg_Shape){3, {triple[0], triple[1], triple[2]}});
@@ -35,14 +37,15 @@ bool cg_request_equal(const cg_Request *a, const cg_Request *b) {
 }
 
 /* The elements that lie along each CUDA axis. */
-static bool spread(const cg_Request *request, bool flatten, cg_Plan *plan,
-                   int64_t extent[3], cg_Error *err) {
+static bool spread(const cg_Request *request, const cg_Freedom *freedom,
+                   cg_Plan *plan, int64_t extent[3], cg_Error *err) {
   const cg_Shape *shape = &request->shape;
   extent[0] = extent[1] = extent[2] = 1;
   for (int i = 0; i < shape->rank; i++) {
-    int axis = request->has_axes ? request->axis[i]
-               : flatten         ? 0
-                                 : shape->rank - 1 - i;
+    int axis = request->has_axes  ? request->axis[i]
+               : freedom->flatten ? 0
+                                  : shape->rank - 1 - i;
+    if (axis > 2 && freedom->any_size) axis = 2;
     if (axis > 2)
       return cg_fail(err,
                      "shape %s has %d axes and a grid has 3; give a shape with "
@@ -67,8 +70,8 @@ static void choose_block(const int64_t extent[3], const cg_Freedom *freedom,
               : extent[a] - 1 < cap     ? extent[a] - 1
                                         : cap; /* the most that may double */
     for (block[a] = 1;
-         block[a] * limits->grid[a] < extent[a] && block[a] <= most[a] &&
-         2 * threads <= freedom->max_threads;
+         !freedom->any_size && block[a] * limits->grid[a] < extent[a] &&
+         block[a] <= most[a] && 2 * threads <= freedom->max_threads;
          threads *= 2)
       block[a] *= 2;
   }
@@ -116,10 +119,10 @@ bool cg_plan(const cg_Request *request, const cg_Freedom *freedom,
   if (!check_block(plan->block, freedom->limits, err)) return false;
   if (request->has_shape) {
     int64_t extent[3];
-    if (!spread(request, freedom->flatten, plan, extent, err)) return false;
+    if (!spread(request, freedom, plan, extent, err)) return false;
     if (!request->block[0]) choose_block(extent, freedom, plan->block);
     for (int a = 0; a < 3; a++)
       plan->grid[a] = (extent[a] + plan->block[a] - 1) / plan->block[a];
   }
-  return check_grid(plan, freedom->limits, err);
+  return freedom->any_size || check_grid(plan, freedom->limits, err);
 }

@@ -28,6 +28,7 @@ typedef struct {
   int threads, max_threads; /* in a block: the best count, and the most */
   unsigned axes;            /* that a chosen block may extend along */
   bool flatten;
+  bool any_size; /* the grid has no limit, and axes past three share z */
 } cg_Freedom;
 
 typedef struct {

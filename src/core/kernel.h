@@ -46,12 +46,18 @@ typedef struct {
   cg_Request request;
   cg_Device *device; /* that the rest was prepared for */
   CUfunction function;
+  unsigned shared; /* dynamic bytes */
   cg_Plan plan;
 } cg_Launch;
 
 /* Plans launch->request, and refuses all that the kernel cannot run. */
 bool cg_launch_prepare(cg_Launch *launch, cg_Kernel *kernel, cg_Device *device,
                        cg_Error *err);
+
+/* Only the checks that depend on the code, for a launch planned by other rules.
+ */
+bool cg_launch_fit(cg_Launch *launch, cg_Kernel *kernel, int64_t shared,
+                   cg_Error *err);
 
 /* Queues a prepared launch with the arguments in kernel->values. */
 bool cg_launch(const cg_Launch *launch, const cg_Kernel *kernel,

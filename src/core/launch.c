@@ -118,9 +118,12 @@ bool cg_launch_prepare(cg_Launch *l, cg_Kernel *k, cg_Device *device,
   bool readable = k->entry.ptx != NULL;
   l->device = NULL;
   if (!code) return false;
-  cg_Freedom freedom = {&device->card->limits, code->best_threads,
-                        code->max_threads, readable ? t->ctaid : ALL_AXES,
-                        readable && (t->ctaid | t->tid) <= X};
+  cg_Freedom freedom = {&device->card->limits,
+                        code->best_threads,
+                        code->max_threads,
+                        readable ? t->ctaid : ALL_AXES,
+                        readable && (t->ctaid | t->tid) <= X,
+                        false};
   cg_Request request = l->request;
   if (!request.block[0] && !default_block(k, &request, err)) return false;
   if (!cg_plan(&request, &freedom, &l->plan, err) ||
@@ -129,7 +132,19 @@ bool cg_launch_prepare(cg_Launch *l, cg_Kernel *k, cg_Device *device,
       !check_shared(k, code, &l->request, device, err))
     return false;
   l->function = code->function;
+  l->shared = (unsigned)request.shared;
   l->device = device;
+  return true;
+}
+
+bool cg_launch_fit(cg_Launch *l, cg_Kernel *k, int64_t shared, cg_Error *err) {
+  const cg_Code *code = cg_kernel_on(k, l->device, err);
+  cg_Request request = {.has_shared = true, .shared = shared};
+  if (!code || !check_threads(k, code, l->plan.block, err) ||
+      !check_shared(k, code, &request, l->device, err))
+    return false;
+  l->shared = (unsigned)shared;
+  l->function = code->function;
   return true;
 }
 
@@ -143,9 +158,9 @@ static CUresult enqueue(const cg_Launch *l, const cg_Kernel *k,
                     NULL};
   CUresult code = stream->device->cu->LaunchKernel(
       l->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2],
-      (unsigned)block[0], (unsigned)block[1], (unsigned)block[2],
-      (unsigned)l->request.shared, stream->handle,
-      k->confirmed ? k->slots : NULL, k->confirmed ? NULL : buffer);
+      (unsigned)block[0], (unsigned)block[1], (unsigned)block[2], l->shared,
+      stream->handle, k->confirmed ? k->slots : NULL,
+      k->confirmed ? NULL : buffer);
   if (!code)
     stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = k->entry.name;
   return code;

@@ -22,9 +22,12 @@ static bool holds_memory(const cg_Storage *s) {
  * that the driver has shut down. */
 static void give_back(const cg_Storage *s) {
   cg_Device *device = s->device;
-  if (device->heap.pool)
+  if (device->heap.pool) {
     device->cu->MemFreeAsync(s->address - s->fence, device->stream.handle);
-  else if (cg_wait(&device->stream) == CU_SUCCESS)
+    return;
+  }
+  CUresult code = cg_wait(&device->stream);
+  if (!code || code == CU_CHECK_FAILED)
     device->cu->MemFree(s->address - s->fence);
 }
 

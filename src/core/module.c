@@ -172,6 +172,7 @@ static void destroy(cg_Module *m) {
   }
   ptx_free(m->ptx);
   free(m->entries);
+  free(m->messages);
   free(m->binary);
   free(m->name);
   free(m);

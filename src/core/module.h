@@ -22,7 +22,9 @@ struct cg_Module {
   char *binary;    /* or this */
   cg_Entry *entries;
   int nentries;
-  bool listed; /* if not, 'entries' has only those that were asked for */
+  bool listed;    /* if not, 'entries' has only those that were asked for */
+  char *messages; /* for its failures, each ended by a zero; see failure.h */
+  size_t messages_size;
   CUmodule handles[CG_MAX_DEVICES];
 };
 

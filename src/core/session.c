@@ -4,14 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/failure.h"
 #include "core/module.h"
 #include "core/staging.h"
 
 static void add_device(cg_Session *session, cg_Card *card) {
   int index = session->ndevices++;
   cg_Device *device = &session->devices[index];
-  *device = (cg_Device){
-      .card = card, .cu = card->cu, .index = index, .stream.device = device};
+  *device = (cg_Device){.card = card,
+                        .cu = card->cu,
+                        .index = index,
+                        .stream.device = device,
+                        .modules = &session->modules};
 }
 
 /* Not strtod, which follows the host's locale. */
@@ -115,6 +119,7 @@ bool cg_session_close(cg_Session *session, cg_Error *err) {
       ok = false;
     cg_heap_close(device);
     cg_staging_close(device);
+    cg_failures_close(&device->stream);
   }
   cg_modules_close(session);
   for (int i = 0; i < session->ndevices; i++)

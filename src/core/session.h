@@ -5,8 +5,6 @@
 
 #include "core/device.h"
 
-typedef struct cg_Module cg_Module;
-
 enum { CG_MAX_DEVICES = 1 + 64 };
 
 typedef struct {

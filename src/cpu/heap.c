@@ -139,3 +139,11 @@ cpu_Region *cpu_region_from(const cpu_Heap *heap, uint64_t address,
                address == cpu_global_address(r->window);
   return found ? r : NULL;
 }
+
+cpu_Region *cpu_pinned(const cpu_Heap *heap, const void *memory) {
+  for (uint32_t i = FIRST_WINDOW; memory && i < heap->count; i++)
+    if (heap->windows[i]->kind == CPU_PINNED &&
+        heap->windows[i]->bytes == memory)
+      return heap->windows[i];
+  return NULL;
+}

@@ -41,6 +41,7 @@ static inline uint64_t cpu_generic_base(cpu_Space space) {
 
 typedef enum {
   CPU_ALLOCATION, /* the host's */
+  CPU_PINNED,     /* the host's, which it reaches in place */
   CPU_MALLOCED,   /* a kernel's */
   CPU_VARIABLE,
   CPU_CONSTANTS,
@@ -93,5 +94,8 @@ static inline cpu_Region *cpu_region_at(const cpu_Heap *heap,
 /* The live region of that kind that starts at an address; or NULL. */
 cpu_Region *cpu_region_from(const cpu_Heap *heap, uint64_t address,
                             cpu_RegionKind kind);
+
+/* The same for a CPU_PINNED one, by its address on the host. */
+cpu_Region *cpu_pinned(const cpu_Heap *heap, const void *memory);
 
 #endif

@@ -55,7 +55,9 @@ enum {
   CU_CAPTURE_ISOLATION = 905,
   CU_CAPTURED_EVENT = 907,
   CU_CAPTURE_WRONG_THREAD = 908,
-  CU_INTERRUPTED = 1000 /* by Ctrl-C; not one of NVIDIA's */
+  /* These are not NVIDIA's. */
+  CU_INTERRUPTED = 1000, /* by Ctrl-C */
+  CU_CHECK_FAILED = 1001 /* in a kernel that stopped itself */
 };
 
 enum {
@@ -140,6 +142,7 @@ typedef struct {
   F(MemFree, "_v2", (CUdeviceptr))                                             \
   F(MemAllocHost, "_v2", (void **, size_t))                                    \
   F(MemFreeHost, "", (void *))                                                 \
+  F(MemHostGetDevicePointer, "_v2", (CUdeviceptr *, void *, unsigned))         \
   F(MemcpyHtoDAsync, "_v2", (CUdeviceptr, const void *, size_t, CUstream))     \
   F(MemcpyDtoHAsync, "_v2", (void *, CUdeviceptr, size_t, CUstream))           \
   F(MemcpyDtoDAsync, "_v2", (CUdeviceptr, CUdeviceptr, size_t, CUstream))      \

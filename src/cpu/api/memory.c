@@ -1,6 +1,4 @@
 /* Allocation. A pool here caches nothing; it only frees in stream order. */
-#include <stdlib.h>
-
 #include "cpu/api/context.h"
 
 typedef struct {
@@ -38,15 +36,27 @@ CUresult cpu_MemFree(CUdeviceptr address) {
 CUresult cpu_MemAllocHost(void **memory, size_t bytes) {
   CUresult code = cpu_check_unsafe();
   if (code) return code;
-  return (*memory = malloc(bytes ? bytes : 1)) ? CU_SUCCESS : CU_OUT_OF_MEMORY;
+  cpu_Region *r = cpu_allocate(&cpu_context()->heap, bytes, CPU_PINNED);
+  if (r) *memory = r->bytes;
+  return r ? CU_SUCCESS : CU_OUT_OF_MEMORY;
+}
+
+CUresult cpu_MemHostGetDevicePointer(CUdeviceptr *address, void *memory,
+                                     unsigned flags) {
+  if (!cpu_context()) return CU_INVALID_CONTEXT;
+  const cpu_Region *r = cpu_pinned(&cpu_context()->heap, memory);
+  if (!r || flags) return CU_INVALID_VALUE;
+  *address = cpu_global_address(r->window);
+  return CU_SUCCESS;
 }
 
 CUresult cpu_MemFreeHost(void *memory) {
   CUresult code = cpu_check_unsafe();
-  if (code) return code;
+  if (code || !memory) return code;
   cpu_drain_all(cpu_context());
-  free(memory);
-  return CU_SUCCESS;
+  cpu_Region *r = cpu_pinned(&cpu_context()->heap, memory);
+  if (r) cpu_release(&cpu_context()->heap, r);
+  return r ? CU_SUCCESS : CU_INVALID_VALUE;
 }
 
 CUresult cpu_MemPoolCreate(CUmemoryPool *pool, const CUpoolProps *props) {

@@ -72,6 +72,7 @@ static bool say_arguments(const cpu_Launch *l, uint64_t window) {
 void cpu_say_region(const cpu_Launch *l, const cpu_Region *r) {
   static const char *const names[][2] = {
       [CPU_ALLOCATION] = {"an array"},
+      [CPU_PINNED] = {"page-locked host memory"},
       [CPU_MALLOCED] = {"memory from malloc"},
       [CPU_VARIABLE] = {"a module's variable", "global"},
       [CPU_CONSTANTS] = {"a module's constant", "constant"},

@@ -1,0 +1,253 @@
+-- Snapshots of the host's values, as syntax:
+--   number   integer, and value or wide     nil true false string   as parsed
+--   scalar   dtype, high, low               builtin  name
+--   helper   func                           table    items, and it is frozen
+local builtins = require "cudagrid.compiler.typer.builtin"
+local errors = require "cudagrid.compiler.errors"
+local number = require "cudagrid.compiler.number"
+local source = require "cudagrid.compiler.source"
+local types = require "cudagrid.compiler.types"
+
+local refuse = errors.refuse
+
+---What the compiler needs of the library.
+---@class cudagrid.Host
+---@field cg table
+---@field embedded fun(name: string): string?
+---@field scalar fun(value: any): string?, string? A typed one's dtype and bytes.
+
+---@class cudagrid.Free
+---@field name string
+---@field value any
+---@field float? boolean
+---@field builtin? string
+
+---@class cudagrid.Captor
+---@field host cudagrid.Host
+---@field env table
+---@field resolve fun(node: cudagrid.Syntax, lookup: cudagrid.Lookup, captor: cudagrid.Captor, before: cudagrid.Syntax[]?): cudagrid.Syntax
+---@field libraries table<string, table>
+---@field names table<any, string> Of the builtins and their libraries.
+---@field helpers table<function, cudagrid.Syntax|false> False while in hand.
+---@field stand_ins table<string, any> The host's value for each builtin.
+---@field size integer Of the table in hand.
+---@field mentioned table<string, boolean>
+local Captor = {}
+Captor.__index = Captor
+
+local MAX_DEPTH = 8 -- of a table, which also ends a cycle
+
+-- Older versions of Lua lack these.
+local LIMITS = {
+  maxinteger = { 0x7FFFFFFF, 0xFFFFFFFF },
+  mininteger = { 0x80000000, 0 },
+}
+
+---@param path string
+---@param libraries table<string, table>
+---@return any
+local function host_value(path, libraries)
+  local library, name = path:match("^(%w+)%.([%w_]+)$")
+  return library and libraries[library][name] or rawget(_G, path)
+end
+
+---@param owner cudagrid.Free
+---@param key string
+---@param at cudagrid.Token
+---@return cudagrid.Free?
+function Captor:field(owner, key, at)
+  local library = owner.builtin or self.names[owner.value]
+  local name = owner.name .. "." .. errors.plain(key)
+  if library == "math" and LIMITS[key] then
+    return { name = name, value = LIMITS[key], builtin = "limit" }
+  elseif library and builtins[library .. "." .. key] then
+    return { name = name, builtin = library .. "." .. key }
+  elseif
+    library and not (library == "math" and type(math[key]) == "number")
+  then
+    local advice = name == "math.random" and "pass an array of random numbers"
+      or "do that on the host"
+    refuse(at, "a kernel has no %s; %s", name, advice)
+  end
+  if type(owner.value) ~= "table" then return nil end
+  return { name = name, value = owner.value[key] }
+end
+
+---@param f function
+---@param name string
+---@param at? cudagrid.Token
+---@return cudagrid.Syntax
+function Captor:helper(f, name, at)
+  if not debug then
+    refuse(at, "reading a function needs Lua's debug library; give a string")
+  elseif debug.getinfo(f, "S").what ~= "Lua" then
+    refuse(at, "'%s' is no Lua function, so a kernel cannot call it", name)
+  elseif self.helpers[f] == false then
+    refuse(at, "'%s' is recursive, which a kernel cannot be; use a loop", name)
+  elseif not self.helpers[f] then
+    self.helpers[f] = false
+    local node, lookup = source.of_function(f, self.env, self.host.embedded)
+    self.helpers[f] = self.resolve(node, lookup, self)
+  end
+  return self.helpers[f] --[[@as cudagrid.Syntax]]
+end
+
+---@param free cudagrid.Free
+---@param at cudagrid.Token
+---@param depth integer
+---@return table
+function Captor:table(free, at, depth)
+  local list, keys, items = free.value, {}, {}
+  local length, count = 0, 0
+  while rawget(list, length + 1) ~= nil do
+    length = length + 1
+    keys[length] = length
+  end
+  local fields = {}
+  for key in next, list do
+    count = count + 1
+    if type(key) == "string" then fields[#fields + 1] = key end
+  end
+  self.size = (depth > 0 and self.size or 0) + count
+  if
+    count > length + #fields
+    or depth >= MAX_DEPTH
+    or self.size > types.MAX_ITEMS
+  then
+    refuse(
+      at,
+      "'%s' is not a small table (up to %d items, in order or named); pass it "
+        .. "as an array",
+      free.name,
+      types.MAX_ITEMS
+    )
+  end
+  table.sort(fields)
+  for i = 1, count do
+    local key = keys[i] or fields[i - length]
+    local item = { name = free.name, value = rawget(list, key) }
+    items[i] = {
+      key = i > length and { op = "string", at = at, value = key } or nil,
+      value = self:snapshot(item, at, depth + 1),
+    }
+  end
+  return { op = "table", items = items, frozen = free.name }
+end
+
+---@param free cudagrid.Free
+---@return table
+local function capture_number(free)
+  local n = free.value
+  local integer = math.type and math.type(n) == "integer"
+    or not math.type
+      and not free.float
+      and n % 1 == 0
+      and math.abs(n) < number.EXACT
+  if not integer then return { op = "number", value = n } end
+  local value, wide = number.from_host(n)
+  return { op = "number", integer = true, value = value, wide = wide }
+end
+
+---@param bytes string
+---@param first integer
+---@return number
+local function word(bytes, first)
+  local a, b, c, d = (bytes .. ("\0"):rep(8)):byte(first, first + 3)
+  return a + b * 2 ^ 8 + c * 2 ^ 16 + d * 2 ^ 24
+end
+
+---@param free cudagrid.Free
+---@param at cudagrid.Token
+---@param depth integer
+---@return table
+function Captor:value(free, at, depth)
+  local value, kind = free.value, type(free.value)
+  local builtin = free.builtin or value == value and self.names[value]
+  if builtin == "limit" then
+    local _, wide = number.from_halves(value[1], value[2])
+    return { op = "number", integer = true, wide = wide }
+  elseif builtin and builtins[builtin] then
+    self.mentioned[builtin] = true
+    return { op = "builtin", name = builtin }
+  elseif builtin then
+    refuse(
+      at,
+      "'%s' is no value in a kernel; name one of its members",
+      free.name
+    )
+  end
+  if kind == "number" then return capture_number(free) end
+  if kind == "string" then return { op = "string", value = value } end
+  if kind == "nil" or kind == "boolean" then return { op = tostring(value) } end
+  if kind == "table" then return self:table(free, at, depth) end
+  if kind == "function" then
+    return { op = "helper", func = self:helper(value, free.name, at) }
+  end
+  local dtype, bytes = self.host.scalar(value)
+  if not bytes then
+    local advice = "pass an array as an argument"
+    refuse(at, "a kernel cannot hold '%s', a %s; " .. advice, free.name, kind)
+  end
+  ---@cast bytes string
+  return {
+    op = "scalar",
+    dtype = dtype,
+    high = word(bytes, 5),
+    low = word(bytes, 1),
+  }
+end
+
+---@param free cudagrid.Free
+---@param at cudagrid.Token
+---@param depth? integer
+---@return cudagrid.Syntax
+function Captor:snapshot(free, at, depth)
+  local node = self:value(free, at, depth or 0)
+  node.at = at
+  return node
+end
+
+---@param f function|string
+---@return cudagrid.Syntax
+function Captor:kernel(f)
+  if type(f) == "function" then return self:helper(f, "the kernel") end
+  local node, before = source.of_string(f --[[@as string]])
+  local standard = source.lookup_in { self.env, self.libraries }
+  return self.resolve(node, function(name)
+    local known, value = standard(name)
+    if known or not builtins[name] then return known, value end
+    return true, self.stand_ins[name]
+  end, self, before)
+end
+
+local capture = {}
+
+---@param host cudagrid.Host
+---@param env table
+---@param resolve function
+---@return cudagrid.Captor
+function capture.new(host, env, resolve)
+  local libraries = { cg = host.cg, math = math, table = table }
+  local names, stand_ins = {}, {}
+  for name, library in pairs(libraries) do
+    names[library] = name
+  end
+  for name in pairs(builtins) do
+    -- A host may have replaced or removed a global such as `print`.
+    stand_ins[name] = host_value(name, libraries) or {}
+    local twin = names[stand_ins[name]]
+    names[stand_ins[name]] = twin and twin < name and twin or name
+  end
+  return setmetatable({
+    host = host,
+    env = env,
+    resolve = resolve,
+    libraries = libraries,
+    names = names,
+    stand_ins = stand_ins,
+    helpers = {},
+    mentioned = {},
+  }, Captor)
+end
+
+return capture

@@ -1,0 +1,170 @@
+-- Scheduled code to a PTX module.
+local layout = require "cudagrid.compiler.layout"
+local number = require "cudagrid.compiler.number"
+local splice = require "cudagrid.compiler.emit.library"
+
+---@class cudagrid.Emitter
+local Emitter = require "cudagrid.compiler.emit.state"
+require "cudagrid.compiler.emit.effect"
+require "cudagrid.compiler.emit.failure"
+require "cudagrid.compiler.emit.value"
+
+local HEADER = ".version 7.0\n.target sm_60\n.address_size 64"
+local MOST_STATIC = 48 * 1024 -- bytes of shared memory
+
+---Declares the shared and local variables. Past the static limit, the shared
+---ones become parts of the launch's dynamic memory.
+---@param memory { space: string, bytes: number, symbol: string }[]
+---@return string[] declarations, number dynamic_bytes
+function Emitter:lay_out(memory)
+  local declarations, offsets, total = {}, {}, 0
+  for _, variable in ipairs(memory) do
+    if variable.space == "shared" then
+      offsets[variable.symbol], total =
+        number.text(total), total + math.ceil(variable.bytes / 16) * 16
+    end
+  end
+  if total > MOST_STATIC then
+    self.symbols = offsets
+    table.insert(self.data, ".extern .shared .align 16 .b8 $shared[];")
+  end
+  for _, v in ipairs(memory) do
+    if not self.symbols[v.symbol] then
+      declarations[#declarations + 1] = (".%s .align 16 .b8 %s[%.0f];"):format(
+        v.space,
+        v.symbol,
+        v.bytes
+      )
+    end
+  end
+  return declarations, total > MOST_STATIC and total or 0
+end
+
+---@param declarations string[]
+function Emitter:declare_registers(declarations)
+  local function declare(format, ...)
+    declarations[#declarations + 1] = format:format(...)
+  end
+  for _, class in ipairs(Emitter.CLASSES) do
+    local count = self.counts[class[1]]
+    if count then
+      declare(".reg .%s %%%s<%d>;", class[2], class[1], count + 1)
+    end
+  end
+  if self.can_fail then declare(".reg .b32 %%message;") end
+  if self.most_shown > 0 then
+    declare(".reg .b64 %%shown<%d>;", self.most_shown)
+  end
+  if self.prints then
+    declare(".local .align 8 .b8 $printed[%d];", 8 * self.prints)
+  end
+  for i, truth in ipairs { "false", "true" } do
+    if self.names[truth] then
+      declare(".reg .pred %%%s;", truth)
+      declare("setp.ne.u32 %%%s, 0, %d;", truth, i - 1)
+    end
+  end
+end
+
+---With a ".loc" for each change of line, which tools and the CPU device cite.
+---@param code cudagrid.Value[]
+---@param body string[]
+function Emitter:collect(code, body)
+  local files, last = {}, {}
+  for _, statement in ipairs(code) do
+    if statement.used then
+      body[#body + 1] = ("$L%d:"):format(statement.id)
+      body[#body + 1] = statement.rolled and '.pragma "nounroll";' or nil
+    end
+    local at = statement.at
+    if
+      self.lines[statement] and (at.line ~= last.line or at.chunk ~= last.chunk)
+    then
+      if not files[at.chunk] then
+        files[#files + 1], files[at.chunk] = at.chunk, #files + 1
+        local name = at.chunk.name:gsub("[^ -~]", "?"):gsub('["\\]', "?")
+        table.insert(self.data, ('.file %d "%s"'):format(#files, name))
+      end
+      body[#body + 1], last =
+        (".loc %d %d 0"):format(files[at.chunk], at.line), at
+    end
+    for _, lines in ipairs { self.before, self.moves, self.lines, self.after } do
+      for _, line in ipairs(lines[statement] or {}) do
+        body[#body + 1] = line
+      end
+    end
+  end
+end
+
+---@param signature cudagrid.Signature
+---@param axes? string
+---@return string
+function Emitter:heading(signature, axes)
+  local params = {}
+  for i = 1, #signature + 1 do
+    local facts = signature[i]
+    local size = not facts and layout.place.extent + 8 * #(axes or "")
+      or facts.form == "array" and 8 + 16 * facts.rank
+      or 16
+    params[i] = ("\n  .param .align 8 .b8 $%s[%d]"):format(
+      facts and i or "place",
+      size
+    )
+  end
+  local name, block = self.definition.name:gsub("[^%w]", "_"), signature.block
+  local registers = self.definition.registers
+  return (".visible .entry lua_%s(%s)%s%s"):format(
+    name,
+    table.concat(params, ","),
+    block and ("\n.reqntid %d, %d, %d"):format(block[1], block[2], block[3])
+      or "",
+    registers and ("\n.maxnreg %d"):format(registers) or ""
+  )
+end
+
+---@param code cudagrid.Value[]
+---@param memory table[]
+---@param signature cudagrid.Signature
+---@param axes? string
+---@param definition cudagrid.Definition
+---@return string ptx, string[] messages, number dynamic_shared
+local function emit(code, memory, signature, axes, definition)
+  local self = setmetatable(
+    { definition = definition, most_shown = 0, can_fail = false },
+    Emitter
+  )
+  for field in
+    ("lines before moves after names queue counts calls data cold messages numbers symbols texts"):gmatch(
+      "%S+"
+    )
+  do
+    self[field] = {}
+  end
+  local body, dynamic = self:lay_out(memory)
+  for _, statement in ipairs(code) do
+    self.can_fail = self.can_fail or statement.op == "checks"
+  end
+  for i, statement in ipairs(code) do
+    if statement.effect then
+      Emitter.effects[statement.op](self, statement, code[i + 1])
+    end
+    self:drain()
+  end
+  if self.can_fail then self:report() end
+  self:declare_registers(body)
+  self:collect(code, body)
+  body[#body + 1] = "ret;"
+  for _, line in ipairs(self.cold) do
+    body[#body + 1] = line
+  end
+  table.insert(self.data, 1, HEADER)
+  local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n"):format(
+    table.concat(self.data, "\n"),
+    self.calls[1] and splice(definition.library(), self.calls) or "",
+    self:heading(signature, axes),
+    (table.concat(body, "\n  "):gsub("\n  %$", "\n$"))
+  )
+  return ptx, self.messages, dynamic
+end
+
+return emit

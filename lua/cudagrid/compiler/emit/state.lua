@@ -1,0 +1,130 @@
+-- Registers, and the demand for them. A value's instructions are only written
+-- once something asks for it, and an integer's at the width that is asked for:
+-- one that fits 32 bits, or of which only those are used, is computed in them.
+local Builder = require "cudagrid.compiler.ir.init"
+local number = require "cudagrid.compiler.number"
+
+---@class cudagrid.Emitter
+---@field lines table<cudagrid.Value, string[]> Each statement's own.
+---@field before table<cudagrid.Value, string[]> A jump's moves to temporaries...
+---@field after table<cudagrid.Value, string[]> ...and a value's other widths.
+---@field names table<string, string>
+---@field queue { value: cudagrid.Value, class: string }[]
+---@field counts table<string, integer> Of the registers in each class.
+---@field calls string[] Into the math library.
+---@field data string[] The module's variables.
+---@field cold string[] The code that only failing threads run.
+---@field messages string[]
+---@field most_shown integer
+---@field symbols table<string, string>
+---@field definition cudagrid.Definition
+---@field can_fail boolean
+local Emitter = {}
+Emitter.__index = Emitter
+
+Emitter.CLASSES = {
+  { "p", "pred" },
+  { "h", "b16" },
+  { "r", "b32" },
+  { "d", "b64" },
+  { "f", "f32" },
+  { "x", "f64" },
+}
+local CLASS = { bool = "p", f32 = "f", f64 = "x", [32] = "r", [64] = "d" }
+
+---@param v cudagrid.Value
+---@return boolean
+function Emitter.is_narrow(v)
+  return Builder.is_i32(v) or Builder.is_u32(v)
+end
+
+---@param v cudagrid.Value
+---@return integer
+function Emitter.width(v)
+  return Emitter.is_narrow(v) and 32 or 64
+end
+
+---@param list table<cudagrid.Value, string[]>
+---@param statement cudagrid.Value
+---@param line string
+function Emitter.add(list, statement, line)
+  list[statement] = list[statement] or {}
+  table.insert(list[statement], line)
+end
+
+---@param statement cudagrid.Value
+---@param format string
+---@param ... any
+function Emitter:write(statement, format, ...)
+  Emitter.add(self.lines, statement, format:format(...))
+end
+
+---@param kind string|integer A value's type, an integer's width, or a class.
+---@return string
+function Emitter:temporary(kind)
+  local class = CLASS[kind] or kind
+  self.counts[class] = (self.counts[class] or 0) + 1
+  return "%" .. class .. self.counts[class]
+end
+
+---@param n number
+---@param width integer
+---@return string
+local function integer_text(n, width)
+  if width == 32 then
+    local _, low = number.halves(n)
+    n = low >= 2 ^ 31 and n < 0 and low - 2 ^ 32 or low
+  end
+  return number.text(n)
+end
+
+---A value's register or literal.
+---@param v cudagrid.Value
+---@param width? integer Of an integer; by default the least that holds it.
+---@return string
+function Emitter:operand(v, width)
+  width = v.type == "int" and (width or Emitter.width(v)) or nil
+  while v.op == "assume" and (width == 32 or not Emitter.is_narrow(v)) do
+    v = v.args[1]
+  end
+  if v.op == "constant" then
+    return width and integer_text(v.value, width)
+      or v.type == "bool" and self:truth(v.value)
+      or number.literal(v.value, v.type)
+  end
+  local key = v.id .. CLASS[width or v.type]
+  if not self.names[key] then
+    self.names[key] = self:temporary(width or v.type)
+    self.queue[#self.queue + 1] =
+      { value = v, width = width, name = self.names[key] }
+  end
+  return self.names[key]
+end
+
+---Predicates have no literals.
+---@param truth boolean
+---@return string
+function Emitter:truth(truth)
+  self.names[tostring(truth)] = "%" .. tostring(truth)
+  return "%" .. tostring(truth)
+end
+
+---A condition, as the guard of an instruction.
+---@param test cudagrid.Value
+---@param negated? boolean
+---@return string
+function Emitter:guard(test, negated)
+  if test.op == "not" then return self:guard(test.args[1], not negated) end
+  return (negated and "@!" or "@") .. self:operand(test)
+end
+
+---The type that an instruction moves a value as.
+---@param v cudagrid.Value
+---@param width? integer
+---@return string
+function Emitter.bits(v, width)
+  if v.type == "int" then return "b" .. (width or Emitter.width(v)) end
+  return v.type == "bool" and "pred" or v.type --[[@as string]]
+end
+
+return Emitter

@@ -1,0 +1,292 @@
+-- The instructions for values that have no effect.
+local Builder = require "cudagrid.compiler.ir.init"
+
+---@class cudagrid.Emitter
+local Emitter = require "cudagrid.compiler.emit.state"
+local is_i32, is_u32, is_narrow =
+  Builder.is_i32, Builder.is_u32, Emitter.is_narrow
+
+---Each writes `v` into the register `to`, which is `width` bits if an integer.
+---@type table<string, fun(self: cudagrid.Emitter, v: cudagrid.Value, to: string, width: integer)>
+local rules = {}
+
+-- The low 32 bits of these depend only on those of their operands.
+local MODULAR = {
+  add = "add.s",
+  sub = "sub.s",
+  mul = "mul.lo.s",
+  ["and"] = "and.b",
+  ["or"] = "or.b",
+  xor = "xor.b",
+  shl = true,
+  select = true,
+  parameter = true,
+  assume = true,
+  wide = true,
+}
+
+local FLOAT = {
+  add = "add.rn.T",
+  sub = "sub.rn.T",
+  mul = "mul.rn.T",
+  div = "div.rn.T",
+  fma = "fma.rn.T",
+  rcp = "rcp.rn.T",
+  sqrt = "sqrt.rn.T",
+  rsqrt = "rsqrt.approx.T",
+  neg = "neg.T",
+  abs = "abs.T",
+  floor = "cvt.rmi.T.T",
+  ceil = "cvt.rpi.T.T",
+  trunc = "cvt.rzi.T.T",
+}
+
+---@param v cudagrid.Value
+---@param opcode string
+---@param to string
+---@param width? integer Of the operands that are integers.
+function Emitter:instruction(v, opcode, to, width)
+  local operands = { to }
+  for i, arg in ipairs(v.args) do
+    operands[1 + i] = self:operand(arg, width)
+  end
+  self:write(v, "%s %s;", opcode, table.concat(operands, ", "))
+end
+
+---The 32-bit type, if any, that holds both.
+---@param a cudagrid.Value
+---@param b cudagrid.Value
+---@return string?
+local function common(a, b)
+  return is_i32(a) and is_i32(b) and "s32"
+    or is_u32(a) and is_u32(b) and "u32"
+    or nil
+end
+
+---The type in which an integer that is not modular is computed.
+---@param v cudagrid.Value
+---@return string
+local function form_of(v)
+  local a, b, op = v.args[1], v.args[2], v.op
+  if op == "shr" then return is_u32(a) and "u32" or "u64" end
+  if op == "sar" then return is_i32(a) and "s32" or "s64" end
+  if op == "min" or op == "max" then return common(a, b) or "s64" end
+  if op == "div" or op == "rem" then
+    local fits = v.detail == "u" and is_u32 or is_i32
+    return v.detail .. (fits(a) and fits(b) and fits(v) and 32 or 64)
+  end
+  return "b" .. Emitter.width(v)
+end
+
+for name in ("min max div rem"):gmatch("%S+") do
+  rules[name] = function(self, v, to, width)
+    self:instruction(v, name .. "." .. form_of(v), to, width)
+  end
+end
+
+function rules:mul(v, to, width)
+  local form = width == 64 and common(v.args[1], v.args[2])
+  self:instruction(
+    v,
+    form and "mul.wide." .. form or "mul.lo.s" .. width,
+    to,
+    form and 32 or width
+  )
+end
+
+function rules:shl(v, to, width)
+  local opcode = v.op == "shl" and "shl.b" .. width or "shr." .. form_of(v)
+  self:write(
+    v,
+    "%s %s, %s, %s;",
+    opcode,
+    to,
+    self:operand(v.args[1], width),
+    self:operand(v.args[2], 32)
+  )
+end
+rules.shr, rules.sar = rules.shl, rules.shl
+
+function rules:select(v, to, width)
+  self:instruction(v, "selp." .. Emitter.bits(v, width), to, width)
+end
+
+function rules:copy(v, to)
+  self:instruction(v, "mov.pred", to)
+end
+
+function rules:parameter(v, to, width)
+  self:write(v, "ld.param.%s %s, [%s];", Emitter.bits(v, width), to, v.detail)
+end
+
+function rules:wide(v, to, width)
+  self:write(
+    v,
+    "mov.b%d %s, 0x%s;",
+    width,
+    to,
+    v.detail:sub(width == 32 and -8 or -16)
+  )
+end
+
+function rules:special(v, to)
+  self:write(v, "mov.u32 %s, %s;", to, v.detail)
+end
+
+function rules:symbol(v, to, width)
+  local offset = self.symbols[v.detail]
+  self:write(v, "mov.u%d %s, %s;", width, to, offset and "$shared" or v.detail)
+  if offset then self:write(v, "add.u32 %s, %s, %s;", to, to, offset) end
+end
+
+function rules:popcount(v, to)
+  local opcode = (v.op == "popcount" and "popc.b" or "clz.b") .. v.detail
+  self:instruction(v, opcode, to, tonumber(v.detail))
+end
+rules.leading_zeros = rules.popcount
+
+function rules:convert(v, to)
+  local from = v.args[1]
+  if from.type == "int" then
+    local form = is_u32(from) and "u32"
+      or is_i32(from) and v.detail == "s" and "s32"
+      or v.detail .. 64
+    return self:instruction(
+      v,
+      ("cvt.rn.%s.%s"):format(v.type, form),
+      to,
+      tonumber(form:sub(2))
+    )
+  end
+  local rounding = v.type == "f64" and "" or v.detail == "z" and ".rz" or ".rn"
+  self:instruction(v, ("cvt%s.%s.%s"):format(rounding, v.type, from.type), to)
+end
+
+function rules:truncate(v, to)
+  self:instruction(v, ("cvt.rzi.%s.%s"):format(v.detail, v.args[1].type), to)
+end
+
+function rules:bitcast(v, to, width)
+  width = width or v.type == "f32" and 32 or 64
+  self:instruction(v, "mov.b" .. width, to, width)
+end
+
+function rules:to_half(v, to)
+  local half = self:temporary("h")
+  self:instruction(v, "cvt.rn.f16." .. v.args[1].type, half)
+  self:write(v, "cvt.u32.u16 %s, %s;", to, half)
+end
+
+function rules:from_half(v, to)
+  local half = self:temporary("h")
+  self:instruction(v, "cvt.u16.u32", half, 32)
+  self:write(v, "cvt.f32.f16 %s, %s;", to, half)
+end
+
+function rules:less(v, to)
+  local a, b = v.args[1], v.args[2]
+  local form = common(a, b) or "s64"
+  if v.op == "below" then -- in 32 bits, a negative number is still above `b`
+    local mixed = a.lo >= -2 ^ 31
+      and a.hi < 2 ^ 32
+      and b.lo >= 0
+      and b.hi <= 2 ^ 31
+    form = (mixed or form ~= "s64") and "u32" or "u64"
+  end
+  local opcode = ("setp.%s.%s"):format(v.op == "equal" and "eq" or "lt", form)
+  self:instruction(v, opcode, to, tonumber(form:sub(2)))
+end
+rules.below, rules.equal = rules.less, rules.less
+
+function rules:lt(v, to)
+  self:instruction(v, ("setp.%s.%s"):format(v.op, v.args[1].type), to)
+end
+rules.le, rules.eq = rules.lt, rules.lt
+
+function rules:phi(v, to, width)
+  local opcode = "mov." .. Emitter.bits(v, width) .. " %s, %s;"
+  for i, arg in ipairs(v.args) do
+    local jump, from = v.jumps[i], self:operand(arg, width)
+    if jump.parallel and from ~= to then -- another move may overwrite it
+      local copy = self:temporary(width or v.type)
+      Emitter.add(self.before, jump, opcode:format(copy, from))
+      from = copy
+    end
+    if from ~= to then
+      Emitter.add(self.moves, jump, opcode:format(to, from))
+    end
+  end
+end
+
+function rules:call(v, to)
+  self.calls[#self.calls + 1] = v.name
+  local args = {}
+  for i, arg in ipairs(v.args) do
+    args[i] = self:operand(arg)
+  end
+  self:call(v, v.name, v.type, args, v.type, to)
+end
+
+function rules:load(v, to)
+  self:write(v, "ld.%s.%s %s, %s;", v.space, v.form, to, self:address(v))
+end
+
+function rules:part(v)
+  local load, names = v.args[1], {}
+  if self.lines[load] then return end
+  for i, part in ipairs(load.parts) do
+    names[i] = self:operand(part)
+  end
+  local list = table.concat(names, ", ")
+  self:write(
+    load,
+    "ld.%s.v%d.%s {%s}, %s;",
+    load.space,
+    #names,
+    load.form,
+    list,
+    self:address(load)
+  )
+end
+
+---Writes the other width of an integer from the one that it is computed in.
+---@param v cudagrid.Value
+---@param to string
+---@param width integer
+---@return boolean
+function Emitter:derive(v, to, width)
+  local own = MODULAR[v.op] and (is_narrow(v) and 32 or width)
+    or tonumber(form_of(v):sub(2))
+  if own == width then return false end
+  local opcode = width == 32 and "cvt.u32.u64"
+    or v.lo >= 0 and "cvt.u64.u32"
+    or "cvt.s64.s32"
+  Emitter.add(
+    self.after,
+    v,
+    ("%s %s, %s;"):format(opcode, to, self:operand(v, own))
+  )
+  return true
+end
+
+---Writes all that has been asked for, and all that this asks for in turn.
+function Emitter:drain()
+  while self.queue[1] do
+    local wanted = table.remove(self.queue)
+    local v, to, width = wanted.value, wanted.name, wanted.width
+    if not (width and self:derive(v, to, width)) and not v.effect then
+      if FLOAT[v.op] and v.type ~= "int" then
+        self:instruction(v, (FLOAT[v.op]:gsub("T", v.type)), to)
+      elseif rules[v.op] then
+        rules[v.op](self, v, to, width)
+      else
+        self:instruction(
+          v,
+          width and MODULAR[v.op] .. width or v.op .. ".pred",
+          to,
+          width
+        )
+      end
+    end
+  end
+end

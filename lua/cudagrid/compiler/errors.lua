@@ -1,0 +1,57 @@
+-- Refusals, and the lines of source that go with them.
+local errors = {}
+
+local WIDTH = 100 -- characters of a long line to show
+
+---@class cudagrid.Refusal
+---@field text string
+local Refusal = {}
+
+---@param refusal cudagrid.Refusal
+---@return string
+function Refusal.__tostring(refusal)
+  return refusal.text
+end
+
+---Control characters would move the caret, and mark values in a failure's text.
+---@param text string
+---@return string
+function errors.plain(text)
+  return (text:gsub("[^ -~\128-\255]", " "))
+end
+
+---@param at cudagrid.Token
+---@return string
+function errors.place(at)
+  return ("%s:%d"):format(errors.plain(at.chunk.name), at.line)
+end
+
+---The token's line, with a caret under the token.
+---@param at cudagrid.Token
+---@return string
+function errors.excerpt(at)
+  local text = at.chunk.text
+  local before = text:sub(math.max(1, at.first - WIDTH / 2), at.first - 1)
+  before = before:reverse():match("^[^\n]*"):reverse():gsub("^[\128-\191]+", "")
+  local after = text:sub(at.first, at.first + WIDTH):match("^[^\n]*")
+  local indent = before:gsub("[\128-\191]", ""):gsub(".", " ")
+  local line = errors.plain(before .. after)
+  return ("\n%5d | %s\n      | %s^"):format(at.line, line, indent)
+end
+
+---@param at cudagrid.Token?
+---@param message string
+---@param ... any
+function errors.refuse(at, message, ...)
+  local text = message:format(...)
+  if at then text = errors.place(at) .. ": " .. text .. errors.excerpt(at) end
+  error(setmetatable({ text = text }, Refusal))
+end
+
+---@param value any
+---@return boolean
+function errors.is_refusal(value)
+  return getmetatable(value) == Refusal
+end
+
+return errors

@@ -1,0 +1,193 @@
+-- Builds straight code with jumps, in which every value is assigned once.
+--
+-- A value is an integer of 64 bits with a known range, an f32, an f64 or a
+-- boolean. Pure ones are shared, and rise out of the loops that do not change
+-- them. A region is a stretch of code that is entered only at its start; what
+-- was computed or learned in one holds in all the regions below it.
+local number = require "cudagrid.compiler.number"
+
+---A statement, which may also be a value.
+---@class cudagrid.Value
+---@field op string
+---@field type? "int"|"f32"|"f64"|"bool"
+---@field args cudagrid.Value[]
+---@field id integer
+---@field at cudagrid.Token
+---@field value? any Of a constant.
+---@field lo number An integer lies from here...
+---@field hi number ...to here; 2^63 stands for the end of the range.
+---@field multiple number A power of two that divides it.
+---@field depth integer Of the loops around it.
+---@field region cudagrid.Region
+---@field pure? boolean
+---@field effect? boolean It is kept even if nothing uses it.
+---@field [string] any
+
+---@class cudagrid.Region
+---@field parent? cudagrid.Region
+---@field level integer
+---@field facts table<any, any>
+
+---@class cudagrid.Builder
+---@field code cudagrid.Value[]
+---@field region cudagrid.Region Nil where nothing can arrive.
+---@field root cudagrid.Region
+---@field loops cudagrid.Loop[]
+---@field shared table<string, cudagrid.Value>
+---@field count integer
+---@field at cudagrid.Token
+---@field variables any[] What each of the caller's holds now, or false.
+---@field merge cudagrid.Merge
+local Builder = { END = 2 ^ 63, MOST_MULTIPLE = 2 ^ 30 }
+Builder.__index = Builder
+
+---@param merge cudagrid.Merge
+---@return cudagrid.Builder
+function Builder.new(merge)
+  local root = { level = 0, facts = {} }
+  return setmetatable({
+    code = {},
+    region = root,
+    root = root,
+    loops = {},
+    shared = {},
+    count = 0,
+    variables = {},
+    merge = merge,
+  }, Builder)
+end
+
+---@param parent cudagrid.Region
+---@return cudagrid.Region
+function Builder.child(parent)
+  return { parent = parent, level = parent.level + 1, facts = {} }
+end
+
+---@param region cudagrid.Region
+---@param level integer
+---@return cudagrid.Region
+function Builder.ancestor(region, level)
+  while region.level > level do
+    region = region.parent
+  end
+  return region
+end
+
+---@param op string
+---@param type? string
+---@param args? cudagrid.Value[]
+---@param lo? number
+---@param hi? number
+---@return cudagrid.Value
+function Builder:make(op, type, args, lo, hi)
+  self.count = self.count + 1
+  return {
+    op = op,
+    type = type,
+    args = args or {},
+    id = self.count,
+    at = self.at,
+    lo = lo or -Builder.END,
+    hi = hi or Builder.END,
+    multiple = 1,
+    depth = #self.loops,
+    region = self.region,
+  }
+end
+
+---A statement that stays where it is put, unless nothing uses it.
+---@param op string
+---@param type? string
+---@param args? cudagrid.Value[]
+---@param lo? number
+---@param hi? number
+---@return cudagrid.Value
+function Builder:pin(op, type, args, lo, hi)
+  local value = self:make(op, type, args, lo, hi)
+  self.code[#self.code + 1] = value
+  return value
+end
+
+---@param op string
+---@param type? string
+---@param args? cudagrid.Value[]
+---@return cudagrid.Value
+function Builder:effect(op, type, args)
+  local value = self:pin(op, type, args)
+  value.effect = true
+  return value
+end
+
+---@param op string
+---@param type string
+---@param args cudagrid.Value[]
+---@param lo? number
+---@param hi? number
+---@param detail? string Whatever else tells it from others.
+---@return cudagrid.Value
+function Builder:pure(op, type, args, lo, hi, detail)
+  if lo and lo == hi and math.abs(lo) < number.EXACT then
+    return self:int(lo)
+  end
+  local key, depth = op .. type .. (detail or ""), 0
+  for _, arg in ipairs(args) do
+    key, depth = key .. " " .. arg.id, math.max(depth, arg.depth)
+  end
+  local old = self.shared[key]
+  if old and Builder.ancestor(self.region, old.region.level) == old.region then
+    return old
+  end
+  local value, loop = self:make(op, type, args, lo, hi), self.loops[depth + 1]
+  value.pure, value.detail, self.shared[key] = true, detail, value
+  if loop then
+    value.depth, value.region = depth, loop.region
+  end
+  table.insert(loop and loop.before.code or self.code, value)
+  return value
+end
+
+---@param type string
+---@param key string
+---@param value any
+---@return cudagrid.Value
+function Builder:constant(type, key, value)
+  local constant = self.shared[key]
+  if not constant then
+    constant = self:make("constant", type)
+    constant.value, constant.depth, constant.region = value, 0, self.root
+    self.shared[key] = constant
+  end
+  return constant
+end
+
+---@param n number Below 2^53.
+---@return cudagrid.Value
+function Builder:int(n)
+  local constant = self:constant("int", number.text(n), n + 0.0)
+  if constant.lo ~= n then
+    constant.lo, constant.hi = constant.value, constant.value
+    while
+      constant.multiple < Builder.MOST_MULTIPLE
+      and n % (2 * constant.multiple) == 0
+    do
+      constant.multiple = 2.0 * constant.multiple
+    end
+  end
+  return constant
+end
+
+---An f32 keeps the number that it was rounded from.
+---@param type string
+---@param x number
+---@return cudagrid.Value
+function Builder:float(type, x)
+  return self:constant(type, type .. ("%.17g"):format(x), x * 1.0)
+end
+
+---@param truth boolean
+---@return cudagrid.Value
+function Builder:bool(truth)
+  return self:constant("bool", tostring(truth), truth)
+end
+
+return Builder

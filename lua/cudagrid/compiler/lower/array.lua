@@ -1,0 +1,242 @@
+-- Arrays: their rows and elements, with checked indices.
+local errors = require "cudagrid.compiler.errors"
+local layout = require "cudagrid.compiler.layout"
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+local rules, HOLE = Lowering.rules, layout.holes.signed
+
+local MOST_IMMEDIATE = 2 ^ 19 -- elements that an instruction can add to an address
+local MOST_SHARED = 2 ^ 20 -- bytes; no device has so many
+
+---@param node cudagrid.Node
+---@return cudagrid.Held
+function Lowering:array_argument(node)
+  local b, position, most = self.b, node.position, self:most()
+  local facts, extents, strides = self.signature[position], {}, {}
+  local rank = facts.rank
+  for axis = 1, rank do
+    extents[axis] = self:parameter(position, 8 * axis, "int", 0, most)
+    strides[axis] =
+      self:parameter(position, 8 * (rank + axis), "int", -most, most)
+  end
+  if facts.unit then strides[rank] = b:int(1) end
+  if self.findings.widths[position] and facts.width > 0 then
+    extents[rank], strides[rank - 1] = b:int(facts.width), b:int(facts.width)
+  end
+  local name = node.name and ("'%s'"):format(node.name)
+    or "argument #" .. position
+  return {
+    kind = "array",
+    dtype = facts.dtype,
+    space = "global",
+    base = self:parameter(position, 0, "int"),
+    offset = b:int(0),
+    extents = extents,
+    strides = strides,
+    whole = { name = name, shape = extents },
+    argument = position,
+  }
+end
+
+---@param space "shared"|"local"
+---@param dtype string
+---@param shape number[]
+---@param name string
+---@param owner? cudagrid.Node Whose copies in a loop all mean the same memory.
+---@return cudagrid.Held
+function Lowering:allocate(space, dtype, shape, name, owner)
+  local b, extents, strides, size = self.b, {}, {}, 1
+  for axis = #shape, 1, -1 do
+    extents[axis], strides[axis], size =
+      b:int(shape[axis]), b:int(size), size * shape[axis]
+  end
+  local bytes, variable = math.max(size, 1) * types.dtypes[dtype].size, nil
+  for _, other in ipairs(owner and self.memory or {}) do
+    if other.owner == owner and other.bytes == bytes then variable = other end
+  end
+  if not variable then
+    local symbol = ("$%s_%d"):format(
+      owner and owner.name or space,
+      #self.memory + 1
+    )
+    variable = {
+      space = space,
+      bytes = bytes,
+      owner = owner,
+      symbol = symbol:gsub("[^%w$]", "_"),
+    }
+    table.insert(self.memory, variable)
+  end
+  local most = space == "shared" and 2 ^ 31 - 1 or nil
+  return {
+    kind = "array",
+    dtype = dtype,
+    space = space,
+    base = b:pure("symbol", "int", {}, most and 0, most, variable.symbol),
+    offset = b:int(0),
+    extents = extents,
+    strides = strides,
+    whole = { name = name, shape = extents },
+  }
+end
+
+function rules:shared(node)
+  local shape, bytes = {}, types.dtypes[node.type.dtype].size
+  for axis, extent in ipairs(node.args) do
+    shape[axis] = self:value(extent).value
+    if not shape[axis] or shape[axis] < 0 then
+      errors.refuse(
+        node.at,
+        "the extents of cg.shared must be constants from 0; cg.block_dim is one "
+          .. "when cg.kernel is given the block"
+      )
+    end
+    bytes = bytes * math.max(shape[axis], 1)
+  end
+  if bytes > MOST_SHARED then
+    errors.refuse(
+      node.at,
+      "no device has %.0f bytes of shared memory for a block",
+      bytes
+    )
+  end
+  local name = node.name and ("'%s'"):format(node.name) or "a shared array"
+  return self:allocate("shared", node.type.dtype, shape, name, node)
+end
+
+---@param index cudagrid.Value
+---@param extent cudagrid.Value
+---@param whole { name: string, shape: cudagrid.Value[] }
+---@param axis integer
+---@param at cudagrid.Token
+function Lowering:check_index(index, extent, whole, axis, at)
+  local b = self.b
+  local place = b:offset(index, -1)
+  if self.definition.unchecked then return end
+  local ok = b:below(place, extent)
+  if ok.value or self:checked_ahead(place, extent) then return end
+  local shown, shape = { index }, {}
+  for i, n in ipairs(whole.shape) do
+    shape[i] = n.value and number.text(n.value) or HOLE
+    shown[#shown + 1] = not n.value and n or nil
+  end
+  local text = ("index %s is out of range for %s%s, whose shape is %s"):format(
+    HOLE,
+    #shape > 1 and ("axis %d of "):format(axis) or "",
+    whole.name,
+    table.concat(shape, "x")
+  )
+  self:check(ok, at, text, shown)
+end
+
+---Short rows are worth a kernel of their own, if it names their elements.
+---@param array cudagrid.Held
+---@param index cudagrid.Value
+function Lowering:consider_width(array, index)
+  local position, widths = array.argument, self.findings.widths
+  local last = #array.extents == 1 and #array.whole.shape > 1
+  if position and last and index.value and not widths[position] then
+    widths[position] = true
+    if self.signature[position].width > 0 then error(Lowering.AGAIN) end
+  end
+end
+
+---A row, with no check.
+---@param array cudagrid.Held
+---@param index cudagrid.Value
+---@return cudagrid.Held
+function Lowering:advance(array, index)
+  local b, row, stride = self.b, {}, array.strides[1]
+  for key, value in pairs(array) do
+    row[key] = value
+  end
+  row.extents, row.strides = {}, {}
+  for axis = 2, #array.extents do
+    row.extents[axis - 1], row.strides[axis - 1] =
+      array.extents[axis], array.strides[axis]
+  end
+  -- Neighbouring rows then share a product.
+  local base, offset = b.split(b:offset(index, -1))
+  row.offset = b:add(array.offset, b:mul(b:int(offset), stride))
+  if base then row.offset = b:add(row.offset, b:mul(base, stride)) end
+  return row
+end
+
+---@param array cudagrid.Held
+---@param index cudagrid.Value
+---@param at cudagrid.Token
+---@return cudagrid.Held
+function Lowering:row(array, index, at)
+  local axis = #array.whole.shape - #array.extents + 1
+  self:consider_width(array, index)
+  self:check_index(index, array.extents[1], array.whole, axis, at)
+  return self:advance(array, index)
+end
+
+---Gives a statement the address of an element, as its first argument.
+---@param statement fun(builder: cudagrid.Builder, op: string, type: string?, args: cudagrid.Value[]): cudagrid.Value
+---@param op string
+---@param place cudagrid.Held
+---@param operands cudagrid.Value[]
+---@param dtype? string If not the array's own.
+---@return cudagrid.Value
+function Lowering:access(statement, op, place, operands, dtype)
+  local b, size = self.b, types.dtypes[place.dtype].size
+  local offset, immediate = b.split(place.offset)
+  if math.abs(immediate) > MOST_IMMEDIATE then
+    offset, immediate = place.offset, 0
+  end
+  if offset and self.signature.small then offset = b:wrap(offset, 32) end
+  local address = offset and b:add(place.base, b:mul(offset, b:int(size)))
+    or place.base
+  table.insert(operands, 1, address)
+  local info = types.dtypes[dtype or place.dtype]
+  local float = info.type.kind == "float"
+  local access = statement(
+    b,
+    op,
+    float and info.size > 2 and info.type.machine or "int",
+    operands
+  )
+  local signed = not info.unsigned and info.type.kind == "integer"
+  access.space, access.immediate = place.space, immediate * size
+  access.form = (access.type ~= "int" and "f" or signed and "s" or "u")
+    .. 8 * info.size
+  if access.type == "int" and info.size < 8 then
+    access.lo = signed and -2 ^ (8 * info.size - 1) or 0
+    access.hi = access.lo + 2 ^ (8 * info.size) - 1
+  end
+  return access
+end
+
+---@param place cudagrid.Held
+---@return cudagrid.Value
+function Lowering:load(place)
+  return self:decode(self:access(self.b.pin, "load", place, {}), place.dtype)
+end
+
+---@param place cudagrid.Held
+---@param raw cudagrid.Value
+function Lowering:store(place, raw)
+  self:access(self.b.effect, "store", place, { raw })
+end
+
+function rules:row(node)
+  return self:row(self:value(node.args[1]), self:value(node.args[2]), node.at)
+end
+
+function rules:load(node)
+  return self:load(self:value(node.args[1]))
+end
+
+function rules:store(node)
+  local place = self:value(node.args[1])
+  self:store(place, self:encode(node.args[2], place.dtype))
+end
+
+function rules:dimension(node)
+  return self:value(node.args[1])[node.list][node.axis]
+end

@@ -1,0 +1,99 @@
+-- Comparisons, which go by the exact values of their operands.
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+
+local FLOAT = { ["<"] = "lt", ["<="] = "le", ["=="] = "eq" }
+
+---@param b cudagrid.Builder
+---@param operator string
+---@param x cudagrid.Value
+---@param y cudagrid.Value
+---@param unsigned? boolean
+---@return cudagrid.Value
+local function of_integers(b, operator, x, y, unsigned)
+  local less = unsigned and b.below or b.less
+  if operator == "==" then return b:equal(x, y) end
+  return operator == "<" and less(b, x, y) or b:invert(less(b, y, x))
+end
+
+---The result, where one operand may be `beyond` all values of the other's type.
+---@param b cudagrid.Builder
+---@param operator string
+---@param result cudagrid.Value
+---@param beyond cudagrid.Value
+---@param holds boolean Whether the left one is then the less.
+---@return cudagrid.Value
+local function unless(b, operator, result, beyond, holds)
+  return b:select(beyond, b:bool(holds and operator ~= "=="), result)
+end
+
+---@param operator string
+---@param x cudagrid.Value
+---@param y cudagrid.Value
+---@return cudagrid.Value
+function Lowering:compare_floats(operator, x, y)
+  if x.type == "f64" and x.value and y.value then
+    return self.b:bool(
+      operator ~= "<" and x.value == y.value
+        or operator ~= "==" and x.value < y.value
+    )
+  end
+  return self.b:test(FLOAT[operator], x, y)
+end
+
+---An integer and an f64. Rounding the integer keeps their order, but for a tie.
+---@param node cudagrid.Node
+---@param side integer Of the integer.
+---@return cudagrid.Value
+function Lowering:compare_mixed(node, side)
+  local b, operator, type = self.b, node.operator, node.args[side].type
+  local floats =
+    { self:as(node.args[1], types.f64), self:as(node.args[2], types.f64) }
+  local rounded = self:compare_floats(operator, floats[1], floats[2])
+  local float = floats[3 - side]
+  if node.args[side].op == "rounded" then return rounded end
+  local integer = self:value(node.args[side])
+  local small = integer.lo > (type == types.u64 and -1 or -number.EXACT)
+    and integer.hi < number.EXACT
+  if small or float.value and math.abs(float.value) < number.EXACT then
+    return rounded
+  end
+  local integers = { integer, integer }
+  integers[3 - side] =
+    self:to_integer(float, type == types.u64 and type or types.int)
+  local tie =
+    of_integers(b, operator, integers[1], integers[2], type == types.u64)
+  local top =
+    b:test("le", b:float("f64", type == types.u64 and 2 ^ 64 or 2 ^ 63), float)
+  tie = unless(b, operator, tie, top, side == 1)
+  return b:select(b:test("eq", floats[1], floats[2]), tie, rounded)
+end
+
+function Lowering.rules:compare(node)
+  local b, operator = self.b, node.operator
+  local left, right = node.args[1].type, node.args[2].type
+  if left.kind ~= right.kind then
+    return self:compare_mixed(node, left.kind == "integer" and 1 or 2)
+  end
+  local x, y = self:value(node.args[1]), self:value(node.args[2])
+  if left.kind == "float" then return self:compare_floats(operator, x, y) end
+  if left.kind == "boolean" then return b:select(x, y, b:invert(y)) end
+  local unsigned = left == types.u64 or right == types.u64
+  local result = of_integers(b, operator, x, y, unsigned)
+  local signed = left == types.u64 and right or left
+  if not unsigned or signed.unsigned or signed.weak then return result end
+  return unless(
+    b,
+    operator,
+    result,
+    b:less(signed == left and x or y, b:int(0)),
+    signed == left
+  )
+end
+
+Lowering.rules["not"] = function(self, node)
+  return self.b:invert(self:value(node.args[1]))
+end

@@ -1,0 +1,197 @@
+-- Conversions: between types, and to and from what memory holds for a dtype.
+local layout = require "cudagrid.compiler.layout"
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+local rules = Lowering.rules
+
+---@param v cudagrid.Value
+---@param machine string
+---@param unsigned? boolean
+---@return cudagrid.Value
+function Lowering:to_float(v, machine, unsigned)
+  local b = self.b
+  if v.type == machine then return v end
+  if v.single then return v.single end -- the binding has converted it
+  if v.value and v.type ~= "f32" and not (unsigned and v.value < 0) then
+    return b:float(machine, v.value)
+  end
+  return b:pure("convert", machine, { v }, nil, nil, unsigned and "u" or "s")
+end
+
+---Truncates, and stops at the ends of the type.
+---@param v cudagrid.Value
+---@param type cudagrid.Type
+---@return cudagrid.Value
+function Lowering:to_integer(v, type)
+  local form = (type.unsigned and "u" or "s") .. type.bits
+  local whole = v.type == "f64"
+    and v.value
+    and v.value % 1 == 0
+    and form == "s64"
+  if whole and math.abs(v.value) < number.EXACT then
+    return self.b:int(v.value)
+  end
+  local lo, hi = Lowering.range_of(type)
+  return self.b:pure("truncate", "int", { v }, lo, hi, form)
+end
+
+---@param v cudagrid.Value
+---@param at cudagrid.Token
+---@param what string
+---@return cudagrid.Value
+function Lowering:whole(v, at, what)
+  local b, integer = self.b, self:to_integer(v, types.int)
+  if integer.value then return integer end
+  local same = b:test("eq", self:to_float(integer, v.type), v)
+  local ok = b:connect("and", same, b:test("lt", v, b:float(v.type, 2 ^ 63)))
+  local text = "%s must be a whole number that fits 64 bits, got %s"
+  self:check(ok, at, text:format(what, layout.holes.float), { v })
+  return integer
+end
+
+---What a node stands for, as a type that holds its own.
+---@param node cudagrid.Node
+---@param type? cudagrid.Type
+---@return any
+function Lowering:as(node, type)
+  if not (type and type.kind == "float" and node.type.machine) then
+    return self:value(node)
+  elseif node.op == "rounded" then
+    local float = self.held[node.args[1]] -- adding zero leaves no negative one
+    return self:to_float(
+      self:float_operation("add", float, self.b:float(float.type, 0)),
+      type.machine
+    )
+  end
+  return self:to_float(self:value(node), type.machine, node.type == types.u64)
+end
+
+---@param v cudagrid.Value
+---@param machine string
+---@return cudagrid.Value
+function Lowering:bitcast(v, machine)
+  if v.type == machine then return v end
+  local lo, hi = Lowering.range_of(v.type == "f32" and types.u32 or types.int)
+  return self.b:pure("bitcast", machine, { v }, lo, hi)
+end
+
+---Rounds to odd at 32 bits first, so that the second rounding is the only one.
+---@param v cudagrid.Value
+---@return cudagrid.Value
+function Lowering:to_bfloat(v)
+  local b, single = self.b, v
+  local zero, one, sixteen = b:int(0), b:int(1), b:int(16)
+  if v.type == "f64" then
+    single = b:pure("convert", "f32", { v }, nil, nil, "z")
+  end
+  local bits = self:bitcast(single, "int")
+  if v.type == "f64" then
+    local exact = b:test("eq", self:to_float(single, "f64"), v)
+    bits = b:bitwise("or", bits, b:select(exact, zero, one))
+  end
+  local odd = b:bitwise("and", b:shift("shr", bits, sixteen), one)
+  local rounded = b:wrap(b:add(b:offset(bits, 0x7FFF), odd), 32, true)
+  return b:select(
+    b:test("eq", v, v),
+    b:shift("shr", rounded, sixteen),
+    b:int(0x7FFF)
+  )
+end
+
+---What memory holds for a value: a float of 32 or 64 bits, or else an integer
+---of which only the low bits count.
+---@param node cudagrid.Node
+---@param dtype string
+---@return cudagrid.Value
+function Lowering:encode(node, dtype)
+  local b = self.b
+  if dtype == "bool" then
+    return b:select(self:value(node), b:int(1), b:int(0))
+  end
+  if dtype ~= "f16" and dtype ~= "bf16" then
+    return self:as(node, types.dtypes[dtype].type)
+  end
+  local v = self:as(node, node.type == types.f32 and types.f32 or types.f64)
+  if dtype == "bf16" then return self:to_bfloat(v) end
+  return b:pure("to_half", "int", { v }, 0, 0xFFFF)
+end
+
+---@param raw cudagrid.Value
+---@param dtype string
+---@return cudagrid.Value
+function Lowering:decode(raw, dtype)
+  local b, info = self.b, types.dtypes[dtype]
+  if dtype == "bool" then
+    return b:invert(b:equal(b:wrap(raw, 8, true), b:int(0)))
+  elseif dtype == "f16" then
+    return b:pure("from_half", "f32", { raw })
+  elseif dtype == "bf16" then
+    return self:bitcast(b:shift("shl", raw, b:int(16)), "f32")
+  elseif info.type.kind == "float" then
+    return self:bitcast(raw, info.type.machine)
+  end
+  return b:wrap(raw, 8 * info.size, info.unsigned)
+end
+
+function rules:convert(node)
+  return self:as(node.args[1], node.type)
+end
+
+function rules:whole(node)
+  return self:whole(self:value(node.args[1]), node.at, node.what)
+end
+
+function rules.rounded() end
+
+function rules:cast(node)
+  local from, dtype, b = node.args[1], node.dtype, self.b
+  if from.type == types.bool and dtype ~= "bool" then
+    local bit = b:select(self:value(from), b:int(1), b:int(0))
+    return node.type.kind == "float" and self:to_float(bit, node.type.machine)
+      or bit
+  elseif node.type.kind == "float" then
+    return self:decode(self:encode(from, dtype), dtype)
+  end
+  local v = self:value(from)
+  if dtype ~= "bool" then
+    return self:decode(
+      v.type == "int" and v or self:to_integer(v, node.type),
+      dtype
+    )
+  end
+  return v.type == "bool" and v
+    or b:invert(
+      v.type == "int" and b:equal(v, b:int(0))
+        or b:test("eq", v, b:float(v.type, 0))
+    )
+end
+
+function rules:bitcast(node)
+  return self:decode(
+    self:bitcast(self:value(node.args[1]), "int"),
+    node.type.name
+  )
+end
+
+---@param digits string
+---@return cudagrid.Value
+function Lowering:wide(digits)
+  local negative = digits:find("^0x[89A-F]")
+  local lo, hi = negative and -2 ^ 63 or 2 ^ 52, negative and -2 ^ 52 or 2 ^ 63
+  return self.b:pure("wide", "int", {}, lo, hi, digits)
+end
+
+function rules:wide(node)
+  return self:wide(node.digits)
+end
+
+function rules:scalar(node)
+  local value, digits = number.from_halves(node.high, node.low)
+  return self:decode(
+    value and self.b:int(value) or self:wide(digits or ""),
+    node.dtype
+  )
+end

@@ -1,0 +1,67 @@
+-- A typed program to straight code with jumps.
+local Builder = require "cudagrid.compiler.ir.init"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+for part in
+  ("array compare convert loop merge operator table thread vector"):gmatch(
+    "%S+"
+  )
+do
+  require("cudagrid.compiler.lower." .. part)
+end
+
+---@class cudagrid.Unit
+---@field code cudagrid.Value[]
+---@field memory { space: string, bytes: number, symbol: string }[]
+---@field findings cudagrid.Findings
+
+---@param self cudagrid.Lowering
+local function run(self)
+  local b = Builder.new(function(variable, held, combine, carried)
+    local slot = self.slots[variable]
+    return self:merge(held, slot and types.find(slot).type, combine, carried)
+  end)
+  local finish = b:label()
+  self.b, b.at = b, self.definition.syntax.at
+  self:locate()
+  if not self.definition.collective then
+    b:jump(finish, b:invert(self.inside))
+  end
+  self:block(self.program.body)
+  b:bind(finish)
+end
+
+---@param program cudagrid.Program
+---@param signature cudagrid.Signature
+---@param definition cudagrid.Definition
+---@return cudagrid.Unit
+local function lower(program, signature, definition)
+  local findings = { spilled = {}, widths = {}, alignments = {} }
+  while true do
+    local lowering = setmetatable({
+      program = program,
+      signature = signature,
+      definition = definition,
+      findings = findings,
+      held = {},
+      labels = {},
+      variables = {},
+      slots = {},
+      memory = {},
+      branches = 0,
+    }, Lowering)
+    local ok, problem = pcall(run, lowering)
+    if ok then
+      return {
+        code = lowering.b.code,
+        memory = lowering.memory,
+        findings = findings,
+      }
+    end
+    if problem ~= Lowering.AGAIN then error(problem, 0) end
+  end
+end
+
+return lower

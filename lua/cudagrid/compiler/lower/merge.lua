@@ -1,0 +1,87 @@
+-- One value for what a variable may hold on different paths. Arrays and tables
+-- that never change are merged part by part.
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+
+local find = types.find
+
+local CARRIED = {
+  kind = "unset",
+  why = "is a table that is both changed in place and replaced in a loop; do only one of those",
+}
+
+---@param list any[]
+---@param key any
+---@param index? integer
+---@return any[]
+local function each(list, key, index)
+  local parts = {}
+  for i, held in ipairs(list) do
+    parts[i] = index and held[key][index] or held[key]
+  end
+  return parts
+end
+
+---@param list any[]
+---@return boolean
+local function all_same(list)
+  for i = 2, #list do
+    if list[i] ~= list[1] then return false end
+  end
+  return true
+end
+
+---@param arrays cudagrid.Held[]
+---@param combine cudagrid.Combine
+---@param carried? boolean
+---@return cudagrid.Held
+function Lowering:merge_arrays(arrays, combine, carried)
+  local function part(key, index, lo, hi)
+    local leaves = each(arrays, key, index)
+    return not carried and all_same(leaves) and leaves[1]
+      or combine(leaves, lo, hi)
+  end
+  local first, most = arrays[1], self:most()
+  local array = { kind = "array", dtype = first.dtype, space = first.space }
+  array.base, array.offset, array.extents, array.strides =
+    part("base"), part("offset"), {}, {}
+  for axis = 1, #first.extents do
+    array.extents[axis] = part("extents", axis, 0, most)
+    array.strides[axis] = part("strides", axis, -most, most)
+  end
+  array.whole = { name = "an array", shape = array.extents }
+  if not carried and all_same(each(arrays, "whole")) then
+    array.whole, array.argument = first.whole, first.argument
+  end
+  return array
+end
+
+---@param held cudagrid.Held[]
+---@param type? cudagrid.Type
+---@param combine cudagrid.Combine
+---@param carried? boolean From one trip of a loop to the next.
+---@return cudagrid.Held
+function Lowering:merge(held, type, combine, carried)
+  if not carried and all_same(held) then return held[1] end
+  for _, one in ipairs(held) do
+    if not one or one.kind == "unset" then return one or Lowering.NIL end
+  end
+  if not held[1].kind then
+    return combine(held, Lowering.range_of(type or types.int))
+  end
+  type = find(type --[[@as cudagrid.Type]])
+  -- Each trip would use the same memory for its new table.
+  if type.mutable and carried then return CARRIED end
+  if held[1].kind == "array" then
+    return self:merge_arrays(held, combine, carried)
+  end
+  if type.mutable then return { kind = "unset", spill = type } end
+  local cells = {}
+  for i = 1, #held[1].cells do
+    local slot = find(Lowering.cell_slot(type, i))
+    cells[i] = self:merge(each(held, "cells", i), slot.type, combine, carried)
+  end
+  return { kind = "table", cells = cells }
+end

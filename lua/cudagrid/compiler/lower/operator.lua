@@ -1,0 +1,262 @@
+-- Lua's operators and math functions, in the machine's terms.
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+local rules = Lowering.rules
+
+---@alias cudagrid.Operation fun(self: cudagrid.Lowering, node: cudagrid.Node, x: cudagrid.Value, y: cudagrid.Value, z: cudagrid.Value): cudagrid.Value
+
+---@type table<string, cudagrid.Operation>, table<string, cudagrid.Operation>
+local integer, float = {}, {}
+
+for operator, name in pairs { ["+"] = "add", ["-"] = "sub", ["*"] = "mul" } do
+  integer[operator] = function(self, _, x, y)
+    return self.b[name](self.b, x, y)
+  end
+  float[operator] = function(self, _, x, y)
+    return self:float_operation(name, x, y)
+  end
+end
+
+for operator, name in pairs { ["&"] = "and", ["|"] = "or", ["~"] = "xor" } do
+  integer[operator] = function(self, _, x, y)
+    return self.b:bitwise(name, x, y)
+  end
+end
+
+function integer:complement(_, x)
+  return self.b:bitwise("xor", x, self.b:int(-1))
+end
+
+function integer:negate(_, x)
+  return self.b:sub(self.b:int(0), x)
+end
+
+function integer:abs(node, x)
+  if node.type.unsigned then return x end
+  local b = self.b
+  local size = b:extreme("max", x, b:sub(b:int(0), x))
+  return b.is_bounded(x) and b:assume(size, 0, size.hi) or size
+end
+
+for _, name in ipairs { "min", "max" } do
+  integer[name] = function(self, node, x, y)
+    if node.type ~= types.u64 then return self.b:extreme(name, x, y) end
+    return self.b:select(
+      name == "min" and self.b:below(y, x) or self.b:below(x, y),
+      y,
+      x
+    )
+  end
+  float[name] = function(self, _, x, y) -- as in Lua, a first NaN stays
+    local b = self.b
+    return b:select(
+      name == "min" and b:test("lt", y, x) or b:test("lt", x, y),
+      y,
+      x
+    )
+  end
+end
+
+-- Shifts are logical, in the type's own width. A negative count goes the other way.
+for operator, ops in pairs {
+  ["<<"] = { "shl", "shr" },
+  [">>"] = { "shr", "shl" },
+} do
+  integer[operator] = function(self, node, x, count)
+    local b, zero = self.b, self.b:int(0)
+    local function shift(op, n)
+      if not b.is_u32(n) then
+        n = b:assume(b:select(b:below(n, b:int(64)), n, b:int(64)), 0, 64)
+      end
+      return b:shift(
+        op,
+        op == "shr" and b:wrap(x, node.type.bits, true) or x,
+        n
+      )
+    end
+    local backwards = node.args[2].type.unsigned and b:bool(false)
+      or b:less(count, zero)
+    if backwards.value == false then return shift(ops[1], count) end
+    return b:select(
+      backwards,
+      shift(ops[2], b:sub(zero, count)),
+      shift(ops[1], count)
+    )
+  end
+end
+
+---Truncating division. Most operands of 64 bits would fit in 32, where it is
+---several times faster.
+---@param op "div"|"rem"
+---@param x cudagrid.Value
+---@param y cudagrid.Value
+---@param unsigned? boolean
+---@return cudagrid.Value
+function Lowering:divide(op, x, y, unsigned)
+  local b = self.b
+  local function wide()
+    return b:divide(op, x, y, unsigned)
+  end
+  if y.value or b.is_u32(x) and b.is_u32(y) or b.is_i32(x) and b.is_i32(y) then
+    return wide()
+  end
+  local high = b:shift("shr", b:bitwise("or", x, y), b:int(32))
+  local result = b:choose(b:equal(high, b:int(0)), function()
+    return b:divide(op, b:wrap(x, 32, true), b:wrap(y, 32, true))
+  end, wide)
+  return x.lo >= 0
+      and y.lo >= 0
+      and b:assume(result, 0, op == "div" and x.hi or y.hi)
+    or result
+end
+
+---@param op "div"|"rem"
+---@param x cudagrid.Value
+---@param y cudagrid.Value
+---@param unsigned? boolean
+---@return cudagrid.Value
+function Lowering:floor_divide(op, x, y, unsigned)
+  local b, zero = self.b, self.b:int(0)
+  local folded = not unsigned
+    and x.value
+    and y.value
+    and number.fold(op == "div" and "//" or "%", x.value, y.value, true)
+  if folded then return b:int(folded) end
+  if unsigned or x.lo >= 0 and y.lo >= 0 then
+    return self:divide(op, x, y, unsigned)
+  end
+  local shifted = y.value and b:by_power(op, x, y.value, "sar")
+  if shifted then return shifted end
+  local quotient = op == "div" and self:divide("div", x, y)
+  local rest = quotient and b:sub(x, b:mul(quotient, y))
+    or self:divide("rem", x, y)
+  local most = math.max(-y.lo, y.hi)
+  rest = b:assume(rest, -most, most)
+  local over = b:select(b:less(y, zero), b:less(zero, rest), b:less(rest, zero))
+  if quotient then return b:select(over, b:offset(quotient, -1), quotient) end
+  return b:assume(
+    b:select(over, b:add(rest, y), rest),
+    math.min(y.lo + 1, 0),
+    math.max(y.hi - 1, 0)
+  )
+end
+
+for operator, op in pairs { ["//"] = "div", ["%"] = "rem", fmod = "rem" } do
+  integer[operator] = function(self, node, x, y)
+    local b, zero = self.b, self.b:int(0)
+    self:check(b:invert(b:equal(y, zero)), node.at, "integer division by zero")
+    if y == zero then return zero end
+    local divide = operator == "fmod" and self.divide or self.floor_divide
+    return divide(self, op, x, y, node.type == types.u64)
+  end
+end
+
+local SYMBOLS = { add = "+", sub = "-", mul = "*", div = "/" }
+
+---@param op string
+---@param x cudagrid.Value
+---@param y? cudagrid.Value
+---@param z? cudagrid.Value
+---@return cudagrid.Value
+function Lowering:float_operation(op, x, y, z)
+  local known = x.type == "f64" and SYMBOLS[op] and x.value and y and y.value
+  local folded = known and number.fold(SYMBOLS[op], x.value, known, false)
+  return folded and self.b:float("f64", folded)
+    or self.b:pure(op, x.type, { x, y, z })
+end
+
+---A call into the math library. It is pinned, so that no branch runs it in vain.
+---@param name string
+---@param x cudagrid.Value
+---@param y? cudagrid.Value
+---@return cudagrid.Value
+function Lowering:call(name, x, y)
+  local call = self.b:pin("call", x.type, { x, y })
+  call.name = name .. "_" .. x.type
+  return call
+end
+
+float["/"] = function(self, _, x, y)
+  for power = 1, y.value and 32 or 0 do
+    if y.value == 2 ^ power then
+      return self:float_operation("mul", x, self.b:float(x.type, 2 ^ -power))
+    end
+  end
+  return x.value == 1 and self:float_operation("rcp", y)
+    or self:float_operation("div", x, y)
+end
+
+float["//"] = function(self, node, x, y)
+  return self:float_operation("floor", float["/"](self, node, x, y, y))
+end
+
+float["%"] = function(self, _, x, y)
+  local b, zero, rest = self.b, self.b:float(x.type, 0), self:call("fmod", x, y)
+  local over = b:select(
+    b:test("lt", y, zero),
+    b:test("lt", zero, rest),
+    b:test("lt", rest, zero)
+  )
+  return b:select(over, self:float_operation("add", rest, y), rest)
+end
+
+float["^"] = function(self, _, x, y)
+  if x.type == "f64" and x.value and y.value then
+    return self.b:float("f64", x.value ^ y.value)
+  end
+  return self:call("pow", x, y)
+end
+
+function float:negate(_, x)
+  return x.value and self.b:float(x.type, -x.value)
+    or self:float_operation("neg", x)
+end
+
+function float:fma(node, ...)
+  local operands = { ... }
+  if node.negated then
+    operands[node.negated] = self:float_operation("neg", operands[node.negated])
+  end
+  return self:float_operation("fma", operands[1], operands[2], operands[3])
+end
+
+function float:fractional(_, x, whole)
+  local b = self.b -- that of an infinity is 0
+  return b:select(
+    b:test("eq", x, whole),
+    b:float(x.type, 0),
+    self:float_operation("sub", x, whole)
+  )
+end
+
+for name in ("abs sqrt rsqrt floor ceil trunc"):gmatch("%S+") do
+  float[name] = function(self, _, x)
+    return self:float_operation(name, x)
+  end
+end
+
+function rules:operation(node)
+  local args, type = node.args, node.type
+  local x = self:value(args[1])
+  local y, z = args[2] and self:value(args[2]), args[3] and self:value(args[3])
+  if type.kind == "integer" then
+    return self.b:wrap(
+      integer[node.operator](self, node, x, y, z),
+      type.bits,
+      type.unsigned
+    )
+  end
+  local operation = float[node.operator]
+  return operation and operation(self, node, x, y, z)
+    or self:call(node.operator, x, y)
+end
+
+function rules:popcount(node)
+  local bits = node.args[1].type.bits --[[@as integer]]
+  local x = self.b:wrap(self:value(node.args[1]), bits, true)
+  return self.b:pure(node.op, "int", { x }, 0, bits, tostring(bits))
+end
+rules.leading_zeros = rules.popcount

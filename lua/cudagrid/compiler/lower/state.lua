@@ -1,0 +1,190 @@
+-- What lowering keeps while it walks a typed program, and its variables.
+local errors = require "cudagrid.compiler.errors"
+local layout = require "cudagrid.compiler.layout"
+local types = require "cudagrid.compiler.types"
+
+local find = types.find
+
+---A node stands for a cudagrid.Value, or for one of these by its `kind`:
+---  array   dtype, space, base, offset, extents, strides, whole, argument
+---  table   cells: values, or the builder's variables if it is mutable
+---  unset   why it cannot be used, or the type of table to `spill` so it can
+---@alias cudagrid.Held table
+
+---What a pass finds out too late for itself, and so starts again with.
+---@class cudagrid.Findings
+---@field spilled table<cudagrid.Type, true> Tables that must be in memory.
+---@field widths table<integer, true> The arguments whose width is relied on...
+---@field alignments table<integer, true> ...and those whose alignment is.
+
+---@class cudagrid.Lowering
+---@field b cudagrid.Builder
+---@field program cudagrid.Program
+---@field signature cudagrid.Signature
+---@field definition cudagrid.Definition
+---@field findings cudagrid.Findings
+---@field held table<cudagrid.Node, cudagrid.Held>
+---@field labels table<cudagrid.Node, cudagrid.Value>
+---@field variables table<cudagrid.Slot, integer>
+---@field slots table<integer, cudagrid.Slot> Of each variable.
+---@field memory table[] The shared and local variables.
+---@field branches integer Around the node in hand.
+---@field fast? cudagrid.FastLoop
+---@field coordinates cudagrid.Value[]
+---@field inside cudagrid.Value
+local Lowering = { AGAIN = {} }
+Lowering.__index = Lowering
+
+---Each gives what its node stands for.
+---@type table<string, fun(self: cudagrid.Lowering, node: cudagrid.Node): any>
+Lowering.rules = {}
+
+local MAX_VALUES = 300000
+local NIL =
+  { kind = "unset", why = "may be nil here; give it a value on every path" }
+Lowering.NIL = NIL
+
+---@param block cudagrid.Node[]
+function Lowering:block(block)
+  local b, rules, held = self.b, Lowering.rules, self.held
+  for _, node in ipairs(block) do
+    if b.region or node.op == "label" then
+      b.at = node.at
+      held[node] = rules[node.op](self, node)
+    end
+  end
+  if b.count > MAX_VALUES then
+    errors.refuse(
+      b.at,
+      "with its loops written out, the kernel passes the limit of %d instructions",
+      MAX_VALUES
+    )
+  end
+end
+
+---@param node cudagrid.Node
+---@return any
+function Lowering:value(node)
+  if node.op == "rounded" then -- only now does it have to fit an integer
+    return self:whole(self.held[node.args[1]], node.at, "a rounded number")
+  elseif node.op ~= "constant" then
+    return self.held[node]
+  end
+  local machine, b = node.type.machine, self.b
+  return machine == "int" and b:int(node.value)
+    or machine == "bool" and b:bool(node.value)
+    or machine and b:float(machine, node.value)
+    or NIL
+end
+
+---@param type cudagrid.Type
+---@return number?, number?
+function Lowering.range_of(type)
+  if type == types.natural then return 0, 2 ^ 31 - 1 end
+  if type == types.i32 or type == types.negative then
+    return -2 ^ 31, 2 ^ 31 - 1
+  end
+  if type == types.u32 or type == types.large then return 0, 2 ^ 32 - 1 end
+end
+
+---The most that an extent or a stride can be.
+---@return number
+function Lowering:most()
+  return self.signature.small and layout.SMALL - 1 or 2 ^ 53
+end
+
+---The thread fails unless `ok`. The text has a hole for each value shown.
+---@param ok cudagrid.Value
+---@param at cudagrid.Token
+---@param text string
+---@param shown? cudagrid.Value[]
+function Lowering:check(ok, at, text, shown)
+  local b = self.b
+  ok = b:decided(ok)
+  if ok.value then return end
+  local check = b:effect("check", nil, { ok })
+  check.at, check.text = at, text
+  for i, value in ipairs(shown or {}) do
+    check.args[1 + i] = value
+  end
+  if ok.op ~= "constant" then b:learn(ok, true) end
+end
+
+---@param held cudagrid.Held?
+---@param slot cudagrid.Slot
+---@param at cudagrid.Token
+---@return cudagrid.Held
+function Lowering:usable(held, slot, at)
+  held = held or NIL
+  if held.spill then self:spill(held.spill, at) end
+  if held.kind == "unset" then
+    errors.refuse(at, "%s %s", slot.name, held.why)
+  end
+  return held
+end
+
+---@param slot cudagrid.Slot
+---@param held cudagrid.Held|false
+---@return integer
+function Lowering:declare(slot, held)
+  local variable = self.b:declare(held)
+  self.slots[variable] = slot
+  return variable
+end
+
+---@param slot cudagrid.Slot
+---@param node cudagrid.Node
+function Lowering:set(slot, node)
+  self.variables[slot] = self.variables[slot] or self:declare(slot, false)
+  self.b:assign(self.variables[slot], self:as(node, find(slot).type))
+end
+
+function Lowering.rules:set(node)
+  self:set(node.slot, node.args[1])
+end
+
+function Lowering.rules:get(node)
+  local variables, variable = self.b.variables, self.variables[node.slot]
+  local held = variable and variables[variable]
+  if held and node.slot.temporary then variables[variable] = false end
+  return self:usable(held, node.slot, node.at)
+end
+
+---@param node cudagrid.Node
+---@return cudagrid.Value
+function Lowering:label(node)
+  self.labels[node] = self.labels[node] or self.b:label()
+  return self.labels[node]
+end
+
+function Lowering.rules:jump(node)
+  for i, slot in ipairs(node.slots or {}) do
+    self:set(slot, node.args[i])
+  end
+  self.b:jump(self:label(node.label))
+end
+
+function Lowering.rules:label(node)
+  self.b:bind(self:label(node))
+  self.labels[node] = nil -- a loop around it may be written out again
+end
+
+Lowering.rules["if"] = function(self, node)
+  local test = self.b:decided(self:value(node.args[1]))
+  local nesting = test.op == "constant" and 0 or 1
+  self.branches = self.branches + nesting
+  self.b:branch(test, function()
+    self:block(node.yes)
+  end, function()
+    self:block(node.no)
+  end)
+  self.branches = self.branches - nesting
+end
+
+function Lowering.rules:assert(node)
+  local ok = self:value(node.args[1])
+  self:check(ok, node.at, errors.plain(node.message))
+  if ok.value == false then self.b.region = nil end
+end
+
+return Lowering

@@ -1,0 +1,208 @@
+-- A thread's arguments and place, and what threads do together.
+local layout = require "cudagrid.compiler.layout"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+local rules = Lowering.rules
+
+local AXES = { x = 1, y = 2, z = 3 }
+local MOST_THREADS, MOST_BLOCKS =
+  { 1024, 1024, 64 }, { 2 ^ 31 - 1, 65535, 65535 }
+
+---@param position integer
+---@param offset integer
+---@param machine string
+---@param lo? number
+---@param hi? number
+---@return cudagrid.Value
+function Lowering:parameter(position, offset, machine, lo, hi)
+  local name = position > #self.signature and "$place" or "$" .. position
+  return self.b:pure("parameter", machine, {}, lo, hi, name .. "+" .. offset)
+end
+
+---@param field string
+---@param index integer
+---@param lo number
+---@return cudagrid.Value
+function Lowering:place(field, index, lo)
+  local offset = layout.place[field] + 8 * (index - 1)
+  return self:parameter(#self.signature + 1, offset, "int", lo, self:most())
+end
+
+function rules:argument(node)
+  local position, facts = node.position, self.signature[node.position]
+  if facts.form == "array" then return self:array_argument(node) end
+  if node.type == types.int then return self:parameter(position, 0, "int") end
+  if node.type ~= types.float then
+    return self:decode(self:parameter(position, 0, "int"), facts.dtype)
+  end
+  local value = self:parameter(position, 0, "f64")
+  value.single = self:parameter(position, 8, "f32")
+  return value
+end
+
+---@param name string
+---@param axis integer
+---@return cudagrid.Value
+function Lowering:register(name, axis)
+  local b, fixed = self.b, self.signature.block and self.signature.block[axis]
+  local function special(register, lo, hi)
+    return b:pure(
+      "special",
+      "int",
+      {},
+      lo,
+      hi + 0.0,
+      register .. ("xyz"):sub(axis, axis)
+    )
+  end
+  if name == "grid_dim" then return self:place("grid", axis, 1) end
+  if name == "block_dim" then
+    return fixed and b:int(fixed) or special("%ntid.", 1, MOST_THREADS[axis])
+  end
+  if name == "thread_idx" then
+    return special("%tid.", 0, (fixed or MOST_THREADS[axis]) - 1)
+  end
+  local index = special("%ctaid.", 0, MOST_BLOCKS[axis] - 1)
+  if self.program.axes then
+    index = b:add(index, self:place("origin", axis, 0))
+  end
+  return b:assume(
+    index,
+    0,
+    math.min(index.hi, math.floor(self:most() / (fixed or 1)))
+  )
+end
+
+---Finds the thread's element. Where axes share z, the last of them runs fastest.
+function Lowering:locate()
+  local b, axes, along = self.b, self.program.axes or "", {}
+  self.coordinates, self.inside = {}, b:bool(true)
+  for i = #axes, 1, -1 do
+    local letter, extent = axes:sub(i, i), self:place("extent", i, 1)
+    local axis = AXES[letter]
+    if not along[axis] then
+      local first = b:mul(
+        self:register("block_idx", axis),
+        self:register("block_dim", axis)
+      )
+      local most = self:most()
+        + (self.signature.small and 0 or MOST_THREADS[axis])
+      along[axis] =
+        b:assume(b:add(first, self:register("thread_idx", axis)), 0, most)
+    end
+    local coordinate = along[axis]
+    if axes:find(letter) < i then
+      along[axis] = self:divide("div", coordinate, extent)
+      coordinate =
+        b:assume(b:sub(coordinate, b:mul(along[axis], extent)), 0, extent.hi)
+    else
+      self.inside = b:connect("and", b:less(coordinate, extent), self.inside)
+    end
+    self.coordinates[i] = coordinate
+  end
+end
+
+function rules:register(node)
+  return self:register(node.register, node.axis)
+end
+
+function rules:index(node)
+  return self.b:offset(self.coordinates[node.axis], 1)
+end
+
+function rules:inside()
+  return self.b:decided(self.inside)
+end
+
+function rules:barrier(node)
+  self.b:effect(node.op)
+end
+rules.fence = rules.barrier
+
+function rules:ballot(node)
+  local mask = self.b:effect("ballot", "int", { self:value(node.args[1]) })
+  mask.lo, mask.hi = 0, 2 ^ 32 - 1
+  return mask
+end
+
+-- A lane that has ended gives anything, so no closer range survives.
+function rules:shuffle(node)
+  local b, v, lane = self.b, self:value(node.args[1]), self:value(node.args[2])
+  local function word(bits)
+    local moved = b:effect("shuffle", "int", { bits, lane })
+    moved.mode, moved.lo, moved.hi = node.mode, 0, 2 ^ 32 - 1
+    return moved
+  end
+  if v.type == "bool" then
+    return self:decode(word(self:encode(node.args[1], "bool")), "bool")
+  end
+  local bits = self:bitcast(v, "int")
+  local moved = word(bits)
+  if b.is_i32(bits) and not node.type.unsigned then
+    moved = b:wrap(moved, 32)
+  elseif not b.is_u32(bits) then
+    moved = b:bitwise(
+      "or",
+      moved,
+      b:shift("shl", word(b:shift("shr", bits, b:int(32))), b:int(32))
+    )
+  end
+  return self:bitcast(moved, v.type)
+end
+
+function rules:atomic(node)
+  local b, place, operation = self.b, self:value(node.args[1]), node.operation
+  local info = types.dtypes[place.dtype]
+  local as_bits = info.type.kind == "float" and operation ~= "add"
+  local function atomic(name, sign)
+    local operands = {}
+    for i = 2, #node.args do
+      local raw = self:encode(node.args[i], place.dtype)
+      operands[i - 1] = as_bits and self:bitcast(raw, "int") or raw
+    end
+    local old = self:access(
+      b.effect,
+      "atomic",
+      place,
+      operands,
+      as_bits and sign .. 8 * info.size or nil
+    )
+    old.operation = name
+    return old
+  end
+  if not as_bits or operation ~= "min" and operation ~= "max" then
+    return self:decode(atomic(operation, "u"), place.dtype)
+  end
+  -- The bits of floats are in their order, which is reversed for negative ones.
+  local bits = self:bitcast(self:encode(node.args[2], place.dtype), "int")
+  return b:choose(b:less(b:wrap(bits, 8 * info.size), b:int(0)), function()
+    return self:decode(
+      atomic(operation == "min" and "max" or "min", "u"),
+      place.dtype
+    )
+  end, function()
+    return self:decode(atomic(operation, "i"), place.dtype)
+  end)
+end
+
+function rules:print(node)
+  local values, formats = {}, {}
+  for i, arg in ipairs(node.args) do
+    local type = arg.type
+    if type.machine then
+      values[#values + 1] =
+        self:as(arg, type.kind == "float" and types.f64 or nil)
+    end
+    formats[i] = type == types.string
+        and arg.value:gsub("%%", "%%%%"):gsub("%z", "\\0")
+      or type == types.none and "nil"
+      or type == types.bool and "%s"
+      or type.kind == "integer" and (type.unsigned and "%llu" or "%lld")
+      or type == types.f32 and "%.7g"
+      or "%.14g"
+  end
+  self.b:effect("print", nil, values).format = table.concat(formats, "\t")
+    .. "\n"
+end

@@ -1,0 +1,105 @@
+-- Several neighbouring elements at once, in pieces as wide as their address is
+-- known to allow. A piece of small elements moves as 32-bit words.
+local layout = require "cudagrid.compiler.layout"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Lowering
+local Lowering = require "cudagrid.compiler.lower.state"
+local rules = Lowering.rules
+
+local WIDEST, WORD = 16, 4
+
+---The bytes that a row's start is a multiple of; 1 if its elements have gaps.
+---@param row cudagrid.Held
+---@return number
+function Lowering:alignment(row)
+  if row.strides[1].value ~= 1 then return 1 end
+  if row.space == "shared" then
+    return math.min(WIDEST, row.offset.multiple * types.dtypes[row.dtype].size)
+  elseif not row.argument then
+    return 1
+  end
+  self.findings.alignments[row.argument] = true
+  return self.signature[row.argument].alignment
+end
+
+---Checks the elements, and gives the place of each piece.
+---@param node cudagrid.Node
+---@param count integer
+---@return cudagrid.Held[] places, integer per_piece, integer per_word
+function Lowering:pieces(node, count)
+  local b, row, index =
+    self.b, self:value(node.args[1]), self:value(node.args[2])
+  self:consider_width(row, index)
+  if not self.definition.unchecked then
+    local rest = b:bitwise("and", b:offset(index, -1), b:int(count - 1))
+    local text =
+      "index %s is not aligned for a vector of %d, which starts at 1, %d, %d and so on"
+    text = text:format(layout.holes.signed, count, count + 1, 2 * count + 1)
+    self:check(b:equal(rest, b:int(0)), node.at, text, { index })
+  end
+  -- With the first aligned, all are in range if the last is.
+  self:check_index(
+    b:offset(index, count - 1),
+    row.extents[1],
+    row.whole,
+    #row.whole.shape,
+    node.at
+  )
+  local size = types.dtypes[row.dtype].size
+  local bytes = math.min(count * size, self:alignment(row))
+  local per_piece = bytes >= math.max(WORD, size) and math.floor(bytes / size)
+    or 1
+  local places = {}
+  for first = 0, count - 1, per_piece do
+    places[#places + 1] = self:advance(row, b:offset(index, first))
+  end
+  return places, per_piece, math.min(per_piece, math.ceil(WORD / size))
+end
+
+function rules:load_vector(node)
+  local places, per_piece, per_word = self:pieces(node, node.count)
+  local b, items = self.b, {}
+  for _, place in ipairs(places) do
+    local load =
+      self:access(b.pin, "load", place, {}, per_word > 1 and "u32" or nil)
+    local words = { load }
+    if per_piece > per_word then
+      for i = 1, math.floor(per_piece / per_word) do
+        words[i] = b:pin("part", load.type, { load }, load.lo, load.hi)
+      end
+      load.parts = words
+    end
+    for _, word in ipairs(words) do
+      for i = 0, per_word - 1 do
+        local raw = i > 0 and b:shift("shr", word, b:int(32 / per_word * i))
+          or word
+        items[#items + 1] = self:decode(raw, place.dtype)
+      end
+    end
+  end
+  return items
+end
+
+function rules:part(node)
+  return self:value(node.args[1])[node.position]
+end
+
+function rules:store_vector(node)
+  local places, per_piece, per_word = self:pieces(node, #node.args - 2)
+  local b, next, bits = self.b, 3, math.floor(32 / per_word)
+  for _, place in ipairs(places) do
+    local words = {}
+    for w = 1, math.floor(per_piece / per_word) do
+      for i = 0, per_word - 1 do
+        local raw = self:encode(node.args[next], place.dtype)
+        if per_word > 1 then
+          raw = b:shift("shl", b:wrap(raw, bits, true), b:int(bits * i))
+        end
+        words[w], next =
+          i > 0 and b:bitwise("or", words[w], raw) or raw, next + 1
+      end
+    end
+    self:access(b.effect, "store", place, words, per_word > 1 and "u32" or nil)
+  end
+end

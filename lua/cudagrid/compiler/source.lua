@@ -1,0 +1,276 @@
+-- Finds a function's syntax in its file, and what its free names stand for.
+--
+-- The file may have changed since it was loaded, and a line may hold several
+-- functions. So each candidate is compiled again, by itself, and must give the
+-- function's own bytecode.
+local errors = require "cudagrid.compiler.errors"
+local lex = require "cudagrid.compiler.lexer"
+local parse = require "cudagrid.compiler.parser"
+
+---@diagnostic disable-next-line: deprecated
+local load_string, environment_of = loadstring or load, getfenv
+
+local source = {}
+
+---@type table<string, { text: string, functions: cudagrid.Syntax[] }>
+local parsed = setmetatable({}, { __mode = "v" })
+
+---@param info debuginfo
+---@param problem string
+local function refuse(info, problem)
+  errors.refuse(
+    nil,
+    "the source of the function at %s:%d %s; give it as a string instead, as "
+      .. "in cg.kernel [[function(a) ... end]]",
+    errors.plain(info.short_src),
+    info.linedefined,
+    problem
+  )
+end
+
+---@param chunkname string
+---@param embedded fun(name: string): string?
+---@return string?
+local function read(chunkname, embedded)
+  local mark, name = chunkname:sub(1, 1), chunkname:sub(2)
+  if mark == "=" then return embedded(name) end
+  if mark ~= "@" then return chunkname end
+  local file = io and io.open(name, "rb")
+  -- To read a pipe or a terminal again could wait for ever.
+  local text = file and file:seek("set") and file:read("*a")
+  if file then file:close() end
+  return text or nil
+end
+
+---@param info debuginfo
+---@param embedded fun(name: string): string?
+---@return cudagrid.Syntax[]
+local function functions_beside(info, embedded)
+  local text = read(info.source, embedded)
+  if not text then refuse(info, "cannot be read") end
+  ---@cast text string
+  local file = parsed[info.source]
+  if not file or file.text ~= text then
+    local ok, problem, functions = pcall(function()
+      return parse(lex(info.source:match("^@(.*)") or info.short_src, text))
+    end)
+    if not ok and not errors.is_refusal(problem) then error(problem, 0) end
+    if not ok then refuse(info, "has changed since it was loaded") end
+    file = { text = text, functions = functions }
+    parsed[info.source] = file
+  end
+  return file.functions
+end
+
+---The text of an expression of literals, operators and known names.
+---@param node cudagrid.Syntax?
+---@param known table<string, string>
+---@return string?
+local function constant_text(node, known)
+  if not node then return nil end
+  if node.op == "name" then return known[node.at.text] end
+  if node.op == "paren" then return constant_text(node.value, known) end
+  if node.op == "string" then
+    return (("%q"):format(node.value):gsub("\n", "n"))
+  end
+  if node.op == "unary" or node.op == "binary" then
+    local left = node.op == "unary" and "" or constant_text(node.left, known)
+    local right = constant_text(node.right or node.value, known)
+    if not (left and right) or #left + #right > 4096 then return nil end
+    return ("(%s %s %s)"):format(left, node.operator, right)
+  end
+  local literal = (" nil true false number "):find(
+    " " .. node.op .. " ",
+    1,
+    true
+  )
+  return literal and node.at.text or nil
+end
+
+---The locals in scope that start as a constant, and those that are <const>.
+---@param node cudagrid.Syntax
+---@return table<string, string> initial, table<string, string> constants
+local function outer_constants(node)
+  local statements, initial, constants = {}, {}, {}
+  local scope = node.locals
+  while scope do
+    statements[#statements + 1], scope = scope.statement, scope.outer
+  end
+  for i = #statements, 1, -1 do
+    local statement, texts = statements[i], {}
+    for k, value in ipairs(statement.values) do
+      texts[k] = constant_text(value, initial)
+    end
+    for k, name in ipairs(statement.names) do
+      initial[name.text] = texts[k]
+      constants[name.text] = statement.attributes[name] == "const" and texts[k]
+        or nil
+    end
+  end
+  return initial, constants
+end
+
+---@param node cudagrid.Syntax
+---@return string
+local function text_of(node)
+  return node.open.chunk.text:sub(node.open.first + 1, node.close.first + 2)
+end
+
+---The function alone, on its own lines, with its upvalues in the given order.
+---@param node cudagrid.Syntax
+---@param info debuginfo
+---@param upvalues string[]
+---@return string? bytecode
+local function recompile(node, info, upvalues)
+  local text, prelude = text_of(node), {}
+  for name, value in pairs((select(2, outer_constants(node)))) do
+    if text:find(name, 1, true) then
+      prelude[#prelude + 1] = ("local %s <const> = %s;"):format(name, value)
+    end
+  end
+  for _, name in ipairs(upvalues) do
+    prelude[#prelude + 1] = ("local %s;"):format(name)
+  end
+  local more = node.params[2] or node.vararg
+  local stub = ("%s%sreturn function(%s%s"):format(
+    table.concat(prelude),
+    ("\n"):rep(info.linedefined - 1),
+    ("\n"):rep(node.open.line - info.linedefined),
+    not node.method and "" or more and "self," or "self"
+  ) .. text
+  local chunk = load_string(stub, info.source)
+  local ok, copy = pcall(chunk or error)
+  return ok and string.dump(copy) or nil
+end
+
+---Bytecode also says where each upvalue is in the enclosing function. Moving
+---them shows which bytes those are; the ones on either side describe them too.
+---@param f function
+---@param node cudagrid.Syntax
+---@param info debuginfo
+---@param upvalues string[]
+---@return boolean
+local function is_source_of(f, node, info, upvalues)
+  local own, copy = string.dump(f), recompile(node, info, upvalues)
+  if not copy or #copy ~= #own then return false end
+  if copy == own then return true end
+  table.insert(upvalues, 1, "_unused_by_any_kernel")
+  local moved = recompile(node, info, upvalues) or copy
+  table.remove(upvalues, 1)
+  for i = 1, #own do
+    local differs = own:byte(i) ~= copy:byte(i)
+    if differs and copy:sub(i - 1, i + 1) == moved:sub(i - 1, i + 1) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param f function
+---@param info debuginfo
+---@param upvalues string[]
+---@param embedded fun(name: string): string?
+---@return cudagrid.Syntax
+local function find_syntax(f, info, upvalues, embedded)
+  local found
+  for _, node in ipairs(functions_beside(info, embedded)) do
+    if
+      node.close.line == info.lastlinedefined
+      and node.at.line <= info.linedefined
+      and node.open.line >= info.linedefined
+      and is_source_of(f, node, info, upvalues)
+    then
+      if found and text_of(found) ~= text_of(node) then
+        refuse(info, "cannot be told from another on its line")
+      end
+      found = found or node
+    end
+  end
+  if not found then refuse(info, "has changed since it was loaded") end
+  return found
+end
+
+---Before Lua 5.3 only its declaration can show that a whole number is a float.
+---@param text string?
+---@param value any
+---@return boolean
+local function spelled_as_float(text, value)
+  if type(value) ~= "number" or not text then return false end
+  local chunk = text:gsub("0[xX]%x+", ""):find("[.eE/^]")
+    and load_string("return " .. text)
+  return chunk and select(2, pcall(chunk)) == value or false
+end
+
+---Gives whether a name is known, its value, and whether that must be a float.
+---@alias cudagrid.Lookup fun(name: string): boolean, any, boolean?
+
+---@param tables table[]
+---@return cudagrid.Lookup
+function source.lookup_in(tables)
+  return function(name)
+    for _, globals in ipairs(tables) do
+      local ok, value = pcall(function() -- a strict environment raises
+        return globals[name]
+      end)
+      if ok and value ~= nil then return true, value end
+    end
+    return false
+  end
+end
+
+---@param f function A Lua function.
+---@param env table Comes before the function's own globals.
+---@param embedded fun(name: string): string?
+---@return cudagrid.Syntax, cudagrid.Lookup
+function source.of_function(f, env, embedded)
+  local info = debug.getinfo(f, "Su")
+  local names, upvalues = {}, {}
+  for i = 1, info.nups do
+    local name, value = debug.getupvalue(f, i)
+    names[i], upvalues[name] = name, { value }
+  end
+  local node = find_syntax(f, info, names, embedded)
+  local initial, constants = outer_constants(node)
+  local globals = upvalues._ENV and upvalues._ENV[1]
+    or environment_of and environment_of(f)
+  local global = source.lookup_in { env, globals or nil }
+  return node,
+    function(name)
+      if upvalues[name] then
+        local value = upvalues[name][1]
+        return true, value, spelled_as_float(initial[name], value)
+      elseif constants[name] then
+        return true, load_string("return " .. constants[name])()
+      end
+      return global(name)
+    end
+end
+
+---The text is a function, perhaps after other statements and "return".
+---@param text string
+---@return cudagrid.Syntax kernel, cudagrid.Syntax[] before
+function source.of_string(text)
+  local tokens = lex("[string]", text)
+  local block = parse(tokens)
+  local last = table.remove(block)
+  local node = last and last.values and #last.values == 1 and last.values[1]
+  if last and last.op == "return" and node and node.op == "name" then
+    local declared = block[#block]
+    if
+      declared
+      and declared.names
+      and declared.names[1].text == node.at.text
+    then
+      node = table.remove(block).values[1]
+    end
+  end
+  if not node or node.op ~= "function" then
+    errors.refuse(
+      last and last.at or tokens[1],
+      "a kernel's source must end with its function, as in function(a) ... end"
+    )
+  end
+  return node, block
+end
+
+return source

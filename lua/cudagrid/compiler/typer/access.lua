@@ -1,0 +1,293 @@
+-- The types of tables and arrays, and of what is read from and written to them.
+local errors = require "cudagrid.compiler.errors"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Typer
+local Typer = require "cudagrid.compiler.typer.state"
+local constant, refuse = Typer.constant, errors.refuse
+
+local CANNOT_GROW = "a table cannot grow, so give it every item at once, or "
+  .. "make it with cg.table(n, 0)"
+
+---Strings and the host's functions can be fields, as long as they never change.
+---@param node cudagrid.Node
+---@return boolean
+local function is_static(node)
+  return node.type == types.string
+    or node.type == types.func and not node.context
+end
+
+---@param syntax cudagrid.Syntax
+---@param items cudagrid.Node[]
+---@param fields? table<string, cudagrid.Node>
+---@param level? integer Tells apart the kinds of table that one call makes.
+---@return cudagrid.Node
+function Typer:table(syntax, items, fields, level)
+  local at, keys, slots, statics, names = syntax.at, {}, {}, {}, {}
+  if #items > types.MAX_ITEMS then
+    refuse(at, "a table has at most %d items; use an array", types.MAX_ITEMS)
+  end
+  for key, value in pairs(fields or {}) do
+    if is_static(value) then
+      statics[key] = value
+      names[#names + 1] = ("%s = %s"):format(
+        key,
+        value.value or value.name or tostring(value.func)
+      )
+    elseif value.type ~= types.none then
+      keys[#keys + 1], names[#names + 1] = key, key
+      slots[key] = { name = ("the field '%s'"):format(errors.plain(key)) }
+    end
+  end
+  table.sort(keys)
+  table.sort(names)
+  if #items > 0 then table.insert(names, 1, #items .. " items") end
+  local name = ("table {%s}"):format(table.concat(names, ", "))
+  local type = types.find(self:memo(syntax, name .. (level or ""), {
+    kind = "table",
+    name = name,
+    length = #items,
+    item = { name = "the items of a table" },
+    keys = keys,
+    fields = slots,
+    statics = statics,
+    frozen = syntax.frozen,
+  }))
+  local args = {}
+  for i = 1, #items + #keys do
+    local key = keys[i - #items]
+    args[i] = items[i] or fields and fields[key]
+    if args[i].type == types.none then
+      refuse(at, "item %d of the table is nil", i)
+    end
+    self:widen(type.fields[key] or type.item, args[i].type, args[i].sources, at)
+  end
+  return self:emit("table", type, at, args)
+end
+
+---@param syntax cudagrid.Syntax
+---@return cudagrid.Node
+function Typer:constructor(syntax)
+  local items, fields = {}, {}
+  for i, item in ipairs(syntax.items) do
+    local key = item.key and self:value(item.key)
+    if key and key.type ~= types.string then
+      refuse(key.at, "a table's keys are names; list its other items in order")
+    elseif key then
+      fields[key.value] = self:value(item.value)
+    else
+      for _, value in
+        ipairs(self:values(item.value, i < #syntax.items and 1 or nil))
+      do
+        items[#items + 1] = value
+      end
+    end
+  end
+  return self:table(syntax, items, fields)
+end
+
+---@param object cudagrid.Node
+---@param at cudagrid.Token
+---@return cudagrid.Node
+function Typer:length(object, at)
+  local type = object.type
+  if type.kind == "table" then
+    return constant(types.int, type.length + 0.0, at)
+  end
+  if type.kind ~= "array" or type.rank == 0 then
+    refuse(at, "%s has no length", types.describe(type))
+  end
+  return self:dimension("extents", object, 1, at)
+end
+
+---@param list "extents"|"strides"
+---@param array cudagrid.Node
+---@param axis integer
+---@param at cudagrid.Token
+---@return cudagrid.Node
+function Typer:dimension(list, array, axis, at)
+  local node = self:emit("dimension", types.int, at, { array })
+  node.list, node.axis = list, axis
+  return node
+end
+
+---@param syntax cudagrid.Syntax
+---@param array cudagrid.Node
+---@param key string
+---@return cudagrid.Node
+function Typer:array_field(syntax, array, key)
+  local at, type = syntax.at, array.type
+  if key == "dtype" then return constant(types.string, type.dtype, at) end
+  if key == "rank" then return constant(types.int, type.rank + 0.0, at) end
+  if key == "itemsize" then
+    return constant(types.int, types.dtypes[type.dtype].size + 0.0, at)
+  elseif key ~= "shape" and key ~= "strides" and key ~= "size" then
+    refuse(
+      at,
+      "an array has no field '%s' in a kernel; it has shape, strides, size, "
+        .. "rank, dtype and itemsize",
+      errors.plain(key)
+    )
+  end
+  local list, size = {}, constant(types.int, 1.0, at)
+  for axis = 1, type.rank do
+    list[axis] =
+      self:dimension(key == "strides" and key or "extents", array, axis, at)
+    if key == "size" then size = self:apply("*", at, { size, list[axis] }) end
+  end
+  return key == "size" and size or self:table(syntax, list)
+end
+
+---The part of an array at one index of its first axis. An element has rank 0.
+---@param array cudagrid.Node
+---@param index cudagrid.Node
+---@param at cudagrid.Token
+---@return cudagrid.Node
+function Typer:row(array, index, at)
+  local type = array.type
+  if type.rank == 0 then
+    refuse(at, "an array of rank 0 has no axis; write a:get() or a:set(v)")
+  end
+  local row = types.array(type.dtype, type.rank - 1, type.space)
+  return self:emit(
+    "row",
+    row,
+    at,
+    { array, self:integer(index, at, "an index") }
+  )
+end
+
+---@param place cudagrid.Node
+---@return cudagrid.Node
+function Typer:load(place)
+  return self:emit(
+    "load",
+    types.dtypes[place.type.dtype].type,
+    place.at,
+    { place }
+  )
+end
+
+---A value that is fit to be stored as this dtype.
+---@param value cudagrid.Node
+---@param dtype string
+---@param at cudagrid.Token
+---@return cudagrid.Node
+function Typer:element(value, dtype, at)
+  local kind, what = types.dtypes[dtype].type.kind, "an element of " .. dtype
+  if kind == "integer" then return self:integer(value, at, what) end
+  if kind == "float" then return Typer.number(value, at, what) end
+  if value.type ~= types.bool then
+    local given = types.describe(value.type)
+    refuse(at, "%s must be a boolean, got %s; write x ~= 0", what, given)
+  end
+  return value
+end
+
+---@param place cudagrid.Node
+---@param value cudagrid.Node
+function Typer:store(place, value)
+  value = self:element(value, place.type.dtype, place.at)
+  self:emit("store", nil, place.at, { place, value })
+end
+
+---@param object cudagrid.Node
+---@param key cudagrid.Node
+---@param at cudagrid.Token
+---@return cudagrid.Slot? slot, cudagrid.Node key
+function Typer:cell(object, key, at)
+  local type = types.find(object.type)
+  if type.kind ~= "table" then
+    local advice = types.is_number(type) and "; is there an index too many?"
+      or ""
+    refuse(at, "%s cannot be indexed%s", types.describe(type), advice)
+  end
+  if key.type == types.string then return type.fields[key.value], key end
+  key = self:integer(key, at, "an index")
+  if
+    type.length == 0
+    or key.value and (key.value < 1 or key.value > type.length)
+  then
+    refuse(
+      at,
+      "the index is outside a table of %d items; %s",
+      type.length,
+      CANNOT_GROW
+    )
+  end
+  if not key.value then self.lookups = self.lookups + 1 end
+  return type.item, key
+end
+
+---@param syntax cudagrid.Syntax
+---@param object cudagrid.Node
+---@param key cudagrid.Node
+---@return cudagrid.Node
+function Typer:index(syntax, object, key)
+  local at = syntax.at
+  if object.type.kind == "array" then
+    if key.type == types.string then
+      return self:array_field(syntax, object, key.value)
+    end
+    local row = self:row(object, key, at)
+    return row.type.rank == 0 and self:load(row) or row
+  end
+  local slot, index = self:cell(object, key, at)
+  if slot then return self:fetch("read", slot, at, { object, index }) end
+  return object.type.statics[key.value] or constant(types.none, nil, at)
+end
+
+---@param list cudagrid.Node
+---@param call cudagrid.Call
+---@return cudagrid.Node[]
+function Typer:items(list, call)
+  if list.type.kind ~= "table" then
+    refuse(
+      call.at,
+      "%s takes a table, got %s",
+      call.name,
+      types.describe(list.type)
+    )
+  end
+  local items = {}
+  for i = 1, list.type.length do
+    items[i] =
+      self:index(call.syntax, list, constant(types.int, i + 0.0, call.at))
+  end
+  return items
+end
+
+---@param at cudagrid.Token
+---@param object cudagrid.Node
+---@param key cudagrid.Node
+---@param value cudagrid.Node
+function Typer:assign_index(at, object, key, value)
+  local type = types.find(object.type)
+  if type.kind == "array" then
+    if type.rank > 1 then
+      refuse(at, "a whole row cannot be assigned; index all %d axes", type.rank)
+    end
+    return self:store(self:row(object, key, at), value)
+  end
+  local slot, index = self:cell(object, key, at)
+  if type.frozen then
+    refuse(
+      at,
+      "'%s' is a copy of the host's table; store into an array",
+      type.frozen
+    )
+  elseif not slot then
+    refuse(
+      at,
+      "there is no field '%s' to set; %s",
+      errors.plain(key.value),
+      CANNOT_GROW
+    )
+  elseif value.type == types.none then
+    refuse(at, "a table cannot shrink, so its items cannot be nil")
+  end
+  ---@cast slot cudagrid.Slot
+  type.mutable = true
+  self:assign(slot, value, at)
+  self:emit("write", nil, at, { object, index, value }).slot = slot
+end

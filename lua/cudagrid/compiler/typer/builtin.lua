@@ -1,0 +1,112 @@
+-- Everything that a kernel can name without defining it, by its name in Lua.
+local errors = require "cudagrid.compiler.errors"
+local types = require "cudagrid.compiler.types"
+
+local Typer = require "cudagrid.compiler.typer.state"
+local constant, refuse = Typer.constant, errors.refuse
+
+---@diagnostic disable-next-line: deprecated
+local unpack = table.unpack or unpack
+
+---@class cudagrid.Call
+---@field name string
+---@field at cudagrid.Token
+---@field syntax cudagrid.Syntax
+---@field count? integer Of the results that are used, unless all are.
+
+---A function types a call and gives its results. A table has a `value` instead.
+---@alias cudagrid.Builtin fun(typer: cudagrid.Typer, call: cudagrid.Call, args: cudagrid.Node[]): cudagrid.Node?, ...
+
+---@type table<string, any>
+local builtins = {}
+
+for _, family in ipairs {
+  require "cudagrid.compiler.typer.math",
+  require "cudagrid.compiler.typer.cuda",
+} do
+  for name, builtin in pairs(family) do
+    builtins[name] = builtin
+  end
+end
+
+local MAX_PRINTED = 32 -- by CUDA's printf
+
+---@type cudagrid.Builtin
+function builtins.print(typer, call, args)
+  if #args > MAX_PRINTED then
+    refuse(call.at, "print takes at most %d values in a kernel", MAX_PRINTED)
+  end
+  for _, arg in ipairs(args) do
+    if
+      arg.type ~= types.string
+      and arg.type ~= types.none
+      and arg.type ~= types.bool
+    then
+      Typer.number(arg, call.at, "a value to print")
+    end
+  end
+  typer:emit("print", nil, call.at, args)
+end
+
+---@param typer cudagrid.Typer
+---@param call cudagrid.Call
+---@param test cudagrid.Node
+---@param message? cudagrid.Node
+local function insist(typer, call, test, message)
+  if message and message.type ~= types.string then
+    refuse(call.at, "the message of %s must be a constant string", call.name)
+  end
+  typer:emit("assert", nil, call.at, { test }).message = message
+      and message.value
+    or "assertion failed!"
+  if test.value == false then typer.reachable = false end
+end
+
+---@type cudagrid.Builtin
+function builtins.assert(typer, call, args)
+  Typer.arity(call, args, 1, 2)
+  insist(typer, call, Typer.truth(args[1]), args[2])
+  return unpack(args)
+end
+
+---@type cudagrid.Builtin
+function builtins.error(typer, call, args)
+  Typer.arity(call, args, 1, 1)
+  insist(typer, call, constant(types.bool, false, call.at), args[1])
+end
+
+---@type cudagrid.Builtin
+function builtins.select(_, call, args)
+  Typer.arity(call, args, 1, math.huge)
+  local n, count = args[1].value, #args - 1
+  if n == "#" then return constant(types.int, count + 0.0, call.at) end
+  if args[1].type.kind ~= "integer" or not n or n == 0 or n < -count then
+    refuse(call.at, "select takes '#' or a constant position; or index {...}")
+  end
+  return unpack(
+    args,
+    math.floor(math.min(n > 0 and n or count + n + 1, #args)) + 1
+  )
+end
+
+---@type cudagrid.Builtin
+function builtins.unpack(typer, call, args)
+  Typer.arity(call, args, 1, 1)
+  return unpack(typer:items(args[1], call))
+end
+builtins["table.unpack"] = builtins.unpack
+
+---@type cudagrid.Builtin
+function builtins.type(_, call, args)
+  Typer.arity(call, args, 1, 1)
+  local type = args[1].type
+  local name = types.is_number(type) and "number" or type.kind
+  return constant(types.string, name == "array" and "userdata" or name, call.at)
+end
+
+---@type cudagrid.Builtin
+function builtins.ipairs(_, call)
+  refuse(call.at, "ipairs can only stand in for i, v in ipairs(t)")
+end
+
+return builtins

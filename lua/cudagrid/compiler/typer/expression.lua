@@ -1,0 +1,354 @@
+-- Expressions, and calls, which are all inlined.
+local builtins = require "cudagrid.compiler.typer.builtin"
+local errors = require "cudagrid.compiler.errors"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Typer
+local Typer = require "cudagrid.compiler.typer.state"
+local constant, refuse = Typer.constant, errors.refuse
+
+---@type table<string, fun(self: cudagrid.Typer, syntax: cudagrid.Syntax): cudagrid.Node>
+local rules = {}
+
+---All of an expression's values, or else exactly `count`.
+---@param syntax cudagrid.Syntax
+---@param count? integer
+---@return cudagrid.Node[]
+function Typer:values(syntax, count)
+  local given, values = self.context.varargs, {}
+  if syntax.op == "call" then
+    given = self:call(syntax, count)
+  elseif syntax.op ~= "..." then
+    given = { rules[syntax.op](self, syntax) }
+  end
+  for i = 1, count or #given do
+    values[i] = given[i] or constant(types.none, nil, syntax.at)
+  end
+  return values
+end
+
+---@param syntax cudagrid.Syntax
+---@return cudagrid.Node
+function Typer:value(syntax)
+  local rule = rules[syntax.op]
+  return rule and rule(self, syntax) or self:values(syntax, 1)[1]
+end
+
+---@param list cudagrid.Syntax[]
+---@param count? integer At least so many, if the last can give them.
+---@return cudagrid.Node[]
+function Typer:list(list, count)
+  local values = {}
+  for i, syntax in ipairs(list) do
+    local wanted = i < #list and 1 or count and math.max(count - #values, 0)
+    for _, value in ipairs(self:values(syntax, wanted)) do
+      values[#values + 1] = value
+    end
+  end
+  return values
+end
+
+---@param decl cudagrid.Declaration
+---@param value cudagrid.Node?
+---@param at cudagrid.Token
+function Typer:bind(decl, value, at)
+  value = value or constant(types.none, nil, at)
+  if value.op == "shared" then value.name = value.name or decl.name end
+  self.context.bindings[decl] = value
+  if decl.reassigned then
+    local slot = self:memo(decl, "slot", { name = ("'%s'"):format(decl.name) })
+    self.context.bindings[decl] = slot
+    self:set(slot, value, at)
+  end
+end
+
+---@param decl cudagrid.Declaration
+---@return any
+function Typer:binding(decl)
+  local context = self.context
+  while not context.bindings[decl] do
+    context = context.outer
+  end
+  return context.bindings[decl]
+end
+
+---@param returns cudagrid.Node[] Jumps, with the values that each gives.
+---@param syntax cudagrid.Syntax
+---@param count? integer
+---@return cudagrid.Node[]
+function Typer:results(returns, syntax, count)
+  local last = returns[#returns]
+  if #returns == 1 and self.block[#self.block] == last then
+    self.block[#self.block], self.reachable = nil, true
+    return last.args
+  end
+  local label = self:emit("label", nil, syntax.at)
+  local slots, values = {}, {}
+  for i = 1, last and math.min(count or math.huge, #last.args) or 0 do
+    slots[i] = self:memo(syntax, i, { name = "the result", temporary = true })
+  end
+  for _, jump in ipairs(returns) do
+    if #jump.args ~= #last.args and count ~= 0 then
+      refuse(
+        jump.at,
+        "this gives %d values, where the function's last exit gives %d; return "
+          .. "as many on every path",
+        #jump.args,
+        #last.args
+      )
+    end
+    jump.label, jump.slots = label, slots
+    for i, slot in ipairs(slots) do
+      self:assign(slot, jump.args[i], jump.at)
+    end
+  end
+  self.reachable = last ~= nil
+  for i, slot in ipairs(slots) do
+    values[i] = self:fetch("get", slot, syntax.at)
+  end
+  return values
+end
+
+---@param syntax cudagrid.Syntax
+---@param callee cudagrid.Node
+---@param args cudagrid.Node[]
+---@param count? integer
+---@return cudagrid.Node[]
+function Typer:inline(syntax, callee, args, count)
+  if self.calls[syntax] then
+    refuse(
+      syntax.at,
+      "this call is recursive, which a kernel's cannot be; use a loop"
+    )
+  end
+  local func, caller = callee.func, self.context
+  local context =
+    Typer.new_context(self:memo(syntax, "memos", {}), callee.context)
+  self.context, self.calls[syntax] = context, true
+  for i, decl in ipairs(func.params) do
+    self:bind(decl, args[i], syntax.at)
+  end
+  for i = #func.params + 1, #args do
+    context.varargs[i - #func.params] = args[i]
+  end
+  self:statements(func.body)
+  if self.reachable then self:leave({}, func.at) end
+  self.context, self.calls[syntax] = caller, nil
+  for _, jump in ipairs(syntax.launch and context.returns or {}) do
+    if jump.args[1] and jump.args[1].type ~= types.none then
+      refuse(jump.at, "a kernel cannot return a value; store it in an array")
+    end
+  end
+  return self:results(context.returns, syntax, count)
+end
+
+---@param memos table
+---@param outer? cudagrid.Context
+---@return cudagrid.Context
+function Typer.new_context(memos, outer)
+  return {
+    memos = memos,
+    outer = outer,
+    bindings = {},
+    labels = {},
+    returns = {},
+    varargs = {},
+  }
+end
+
+---@param syntax cudagrid.Syntax
+---@param count? integer
+---@return cudagrid.Node[]
+function Typer:call(syntax, count)
+  local callee = self:value(syntax.callee)
+  if callee.type ~= types.func then
+    refuse(syntax.at, "%s cannot be called", types.describe(callee.type))
+  end
+  local args = self:list(syntax.args)
+  if callee.func then return self:inline(syntax, callee, args, count) end
+  local call =
+    { name = callee.name, at = syntax.at, syntax = syntax, count = count }
+  return { builtins[callee.name](self, call, args) }
+end
+
+---Runs one of two expressions. With no `test` left open, the other is not typed.
+---@param syntax cudagrid.Syntax
+---@param test cudagrid.Node
+---@param yes fun(): cudagrid.Node
+---@param no fun(): cudagrid.Node
+---@return cudagrid.Node
+function Typer:choose(syntax, test, yes, no)
+  if test.op == "constant" then return (test.value and yes or no)() end
+  local name = "the value of 'and' or 'or', as in c and x or y,"
+  local slot = self:memo(syntax, "choice", { name = name, temporary = true })
+  local function setter(expression)
+    return function()
+      local value = expression()
+      if self.reachable then self:set(slot, value, syntax.at) end
+    end
+  end
+  self:branch(syntax.at, test, setter(yes), setter(no))
+  return self:fetch("get", slot, syntax.at)
+end
+
+---@param node cudagrid.Node
+---@return fun(): cudagrid.Node
+local function just(node)
+  return function()
+    return node
+  end
+end
+
+---An expression of which only the truth matters.
+---@param syntax cudagrid.Syntax
+---@return cudagrid.Node
+function Typer:condition(syntax)
+  local operator = syntax.operator
+  if syntax.op == "paren" then return self:condition(syntax.value) end
+  if operator ~= "and" and operator ~= "or" then
+    return Typer.truth(self:value(syntax))
+  end
+  local function right()
+    return self:condition(syntax.right)
+  end
+  local left = self:condition(syntax.left)
+  local decided = just(constant(types.bool, operator == "or", syntax.at))
+  if operator == "or" then return self:choose(syntax, left, decided, right) end
+  return self:choose(syntax, left, right, decided)
+end
+
+---`left or otherwise`, which is where `c and x` may give something but a boolean.
+---@param syntax cudagrid.Syntax
+---@param left cudagrid.Syntax
+---@param otherwise fun(): cudagrid.Node
+---@return cudagrid.Node
+function Typer:either(syntax, left, otherwise)
+  local value
+  if left.op == "paren" then
+    return self:either(syntax, left.value, otherwise)
+  elseif left.operator == "or" then
+    return self:either(left, left.left, function()
+      return self:either(syntax, left.right, otherwise)
+    end)
+  elseif left.operator == "and" then
+    local test = self:condition(left.left)
+    if test.value == false then return otherwise() end
+    local block, reaches_end, right = self:nested(function()
+      return self:value(left.right)
+    end)
+    local function yes()
+      for _, node in ipairs(block) do
+        self.block[#self.block + 1] = node
+      end
+      self.reachable = reaches_end
+      return right.type == types.none and Typer.truth(right) or right
+    end
+    if
+      Typer.truth(right).value and right.type ~= types.bool or not reaches_end
+    then
+      return self:choose(left, test, yes, otherwise)
+    end
+    value =
+      self:choose(left, test, yes, just(constant(types.bool, false, left.at)))
+  else
+    value = self:value(left)
+  end
+  if value.type ~= types.bool then
+    return value.type == types.none and otherwise() or value
+  end
+  return self:choose(
+    syntax,
+    value,
+    just(constant(types.bool, true, left.at)),
+    otherwise
+  )
+end
+
+function rules:binary(syntax)
+  local function right()
+    return self:value(syntax.right)
+  end
+  if syntax.operator == "or" then
+    return self:either(syntax, syntax.left, right)
+  end
+  local left = self:value(syntax.left)
+  if syntax.operator ~= "and" then return self:binary(syntax, left, right()) end
+  local falsy = left.type == types.none and left
+    or constant(types.bool, false, syntax.at)
+  return self:choose(syntax, Typer.truth(left), right, just(falsy))
+end
+
+function rules:unary(syntax)
+  local operand = syntax.operator == "not" and self:condition(syntax.value)
+    or self:value(syntax.value)
+  return self:unary(syntax.operator, syntax.at, operand)
+end
+
+function rules:paren(syntax)
+  return self:value(syntax.value)
+end
+
+function rules:number(syntax)
+  if syntax.value then
+    return constant(
+      syntax.integer and types.int or types.float,
+      syntax.value,
+      syntax.at
+    )
+  end
+  local node = self:emit("wide", types.int, syntax.at)
+  node.digits = syntax.wide
+  return node
+end
+
+function rules:scalar(syntax)
+  local node = self:emit("scalar", types.dtypes[syntax.dtype].type, syntax.at)
+  node.dtype, node.high, node.low = syntax.dtype, syntax.high, syntax.low
+  return node
+end
+
+function rules.string(_, syntax)
+  return constant(types.string, syntax.value, syntax.at)
+end
+
+rules["nil"] = function(_, syntax)
+  return constant(types.none, nil, syntax.at)
+end
+
+rules["true"] = function(_, syntax)
+  return constant(types.bool, syntax.op == "true", syntax.at)
+end
+rules["false"] = rules["true"]
+
+function rules:variable(syntax)
+  local binding = self:binding(syntax.decl)
+  if not syntax.decl.reassigned then return binding end
+  return self:fetch("get", binding, syntax.at)
+end
+
+function rules:builtin(syntax)
+  local builtin = builtins[syntax.name]
+  if type(builtin) == "table" then return builtin.value(self, syntax) end
+  local node = constant(types.func, nil, syntax.at)
+  node.name = syntax.name
+  return node
+end
+
+function rules.helper(_, syntax)
+  local node = constant(types.func, nil, syntax.at)
+  node.func = syntax.func
+  return node
+end
+
+rules["function"] = function(self, syntax)
+  local node = constant(types.func, nil, syntax.at)
+  node.func, node.context = syntax, self.context
+  return node
+end
+
+function rules:index(syntax)
+  local object = self:value(syntax.object)
+  return self:index(syntax, object, self:value(syntax.key))
+end
+
+rules.table = Typer.constructor

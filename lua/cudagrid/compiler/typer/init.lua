@@ -1,0 +1,108 @@
+-- Resolved syntax to a typed program, for one signature.
+--
+-- A slot's type is the join of all that it is assigned, so the kernel is typed
+-- again until no slot has changed after it was read. Plain arguments are taken
+-- for integers at first, to see which of them reach a place that wants one.
+local errors = require "cudagrid.compiler.errors"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Typer
+local Typer = require "cudagrid.compiler.typer.state"
+require "cudagrid.compiler.typer.access"
+require "cudagrid.compiler.typer.expression"
+require "cudagrid.compiler.typer.operator"
+require "cudagrid.compiler.typer.statement"
+
+---@class cudagrid.Facts What the binding knows of an argument; see generic.h.
+---@field form "array"|"scalar"|"number"
+---@field dtype string
+---@field rank integer
+---@field unit boolean
+---@field alignment integer
+---@field width integer
+
+---@class cudagrid.Signature
+---@field [integer] cudagrid.Facts
+---@field small boolean
+---@field axes? string The CUDA axis of each axis of the launch's shape.
+---@field any_launch? boolean The kernel may choose those.
+---@field block? integer[]
+
+---@class cudagrid.Program
+---@field body cudagrid.Node[]
+---@field axes? string
+---@field integers table<integer, true>
+
+---@param position integer
+---@param kernel cudagrid.Syntax
+---@param integers? table<integer, true>
+---@return cudagrid.Node
+function Typer:argument(position, kernel, integers)
+  local facts, decl = self.signature[position], kernel.params[position]
+  local type = types.dtypes[facts.dtype].type
+  local plain = facts.form == "number" and type ~= types.bool
+  if facts.form == "array" then
+    type = types.array(facts.dtype, facts.rank, "global")
+  elseif plain then
+    type = (not integers or integers[position]) and types.int or types.float
+  end
+  local node = self:emit("argument", type, kernel.at)
+  node.position, node.name = position, decl and decl.name
+  node.sources = plain and not integers and { [position] = true } or nil
+  return node
+end
+
+---@param kernel cudagrid.Syntax
+---@param signature cudagrid.Signature
+---@param integers? table<integer, true>
+---@return cudagrid.Typer
+local function settle(kernel, signature, integers)
+  local memos, call, pass = {}, { at = kernel.at, launch = true }, 0
+  while true do
+    pass = pass + 1
+    local typer = setmetatable({
+      signature = signature,
+      axes = signature.axes,
+      pass = pass,
+      context = Typer.new_context(memos),
+      reachable = true,
+      integers = {},
+      block = {},
+      calls = {},
+      assigned = {},
+      nodes = 0,
+      weight = 0,
+      loops = 0,
+      lookups = 0,
+      meetings = 0,
+    }, Typer)
+    local args = {}
+    for position = 1, #signature do
+      args[position] = typer:argument(position, kernel, integers)
+    end
+    typer:statements(kernel.before)
+    local context, callee = typer.context, typer:value(kernel)
+    if context.returns[1] then
+      errors.refuse(context.returns[1].at, "this returns before the kernel")
+    end
+    typer:inline(call, callee, args, 0)
+    if not typer.unsettled then return typer end
+  end
+end
+
+---@param kernel cudagrid.Syntax
+---@param signature cudagrid.Signature
+---@return cudagrid.Program
+local function type_kernel(kernel, signature)
+  local typer = settle(kernel, signature)
+  local integers, guessed_right = typer.integers, true
+  for position, facts in ipairs(signature) do
+    local plain = facts.form == "number" and facts.dtype ~= "bool"
+    if plain and not integers[position] then guessed_right = false end
+  end
+  if not guessed_right then typer = settle(kernel, signature, integers) end
+  if signature.any_launch then typer:choose_axes() end
+  return { body = typer.block, axes = typer.axes, integers = integers }
+end
+
+return type_kernel

@@ -1,0 +1,241 @@
+-- The builtins that compute: Lua's math library, casts and bit counts.
+local errors = require "cudagrid.compiler.errors"
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+local Typer = require "cudagrid.compiler.typer.state"
+local constant, refuse = Typer.constant, errors.refuse
+
+---@type table<string, cudagrid.Builtin>
+local builtins = {}
+
+---@param call cudagrid.Call
+---@param args cudagrid.Node[]
+---@param fewest integer
+---@param most? number
+---@return cudagrid.Node[]
+local function numbers(call, args, fewest, most)
+  Typer.arity(call, args, fewest, most or fewest)
+  for _, arg in ipairs(args) do
+    Typer.number(arg, call.at, "an argument of " .. call.name)
+  end
+  return args
+end
+
+---@param typer cudagrid.Typer
+---@param name string
+---@param at cudagrid.Token
+---@param args cudagrid.Node[]
+---@return cudagrid.Node
+local function of_floats(typer, name, at, args)
+  -- Older versions of Lua have more of these, but must not give other bits.
+  local on_host = (" sqrt exp log sin cos tan asin acos atan "):find(
+    " " .. name .. " "
+  )
+  if on_host and args[1].value then
+    return constant(types.float, math[name](args[1].value), at)
+  end
+  return typer:apply(name, at, args, true)
+end
+
+---@type cudagrid.Builtin
+local function by_name(typer, call, args)
+  local name = call.name:match("%w+$")
+  return of_floats(
+    typer,
+    name,
+    call.at,
+    numbers(call, args, name == "fma" and 3 or 1)
+  )
+end
+
+builtins["cg.rsqrt"], builtins["cg.fma"] = by_name, by_name
+for name in
+  ("sqrt exp log10 sin cos tan asin acos sinh cosh tanh"):gmatch("%S+")
+do
+  builtins["math." .. name] = by_name
+end
+
+builtins["math.atan"] = function(typer, call, args)
+  numbers(call, args, 1, 2)
+  return of_floats(typer, args[2] and "atan2" or "atan", call.at, args)
+end
+builtins["math.atan2"] = builtins["math.atan"]
+
+builtins["math.log"] = function(typer, call, args)
+  local at, x, base = call.at, numbers(call, args, 1, 2)[1], args[2]
+  if not base then return of_floats(typer, "log", at, args) end
+  if base.value == 2 or base.value == 10 then
+    return of_floats(typer, base.value == 2 and "log2" or "log10", at, { x })
+  end
+  local type = types.join(types.join(types.float, x.type), base.type)
+  local function log(value)
+    return of_floats(
+      typer,
+      "log",
+      at,
+      { value.value and value or typer:convert(value, type) }
+    )
+  end
+  local top = log(x)
+  return typer:arithmetic("/", at, top, log(base))
+end
+
+for name, operator in pairs { ["math.pow"] = "^", ["cg.idiv"] = "//" } do
+  builtins[name] = function(typer, call, args)
+    numbers(call, args, 2)
+    return typer:arithmetic(operator, call.at, args[1], args[2])
+  end
+end
+
+for name, factor in pairs { deg = 180 / math.pi, rad = math.pi / 180 } do
+  builtins["math." .. name] = function(typer, call, args)
+    local x = numbers(call, args, 1)[1]
+    return typer:arithmetic(
+      "*",
+      call.at,
+      x,
+      constant(types.float, factor, call.at)
+    )
+  end
+end
+
+builtins["math.fmod"] = function(typer, call, args)
+  return typer:apply("fmod", call.at, numbers(call, args, 2))
+end
+
+builtins["math.abs"] = function(typer, call, args)
+  local x = numbers(call, args, 1)[1]
+  if x.value then return constant(x.type, math.abs(x.value), call.at) end
+  return typer:apply("abs", call.at, args)
+end
+
+for _, name in ipairs { "min", "max" } do
+  builtins["math." .. name] = function(typer, call, args)
+    local best = numbers(call, args, 1, math.huge)[1]
+    for i = 2, #args do
+      local a, b = best.value, args[i].value
+      if a and b then
+        local wins = name == "min" and b < a or name == "max" and a < b
+        best = constant(
+          types.join(best.type, args[i].type),
+          wins and b or a,
+          call.at
+        )
+      else
+        best = typer:apply(name, call.at, { best, args[i] })
+      end
+    end
+    return best
+  end
+end
+
+for _, name in ipairs { "floor", "ceil" } do
+  builtins["math." .. name] = function(typer, call, args)
+    local x = numbers(call, args, 1)[1]
+    if x.value and math.abs(x.value) < number.EXACT then
+      return constant(types.int, math[name](x.value) + 0.0, call.at)
+    elseif x.type.kind == "integer" then
+      -- Its operand may as well be a float, so no argument is behind it.
+      return typer:emit("convert", x.type, call.at, { x })
+    end
+    local rounded = typer:apply(name, call.at, args)
+    return typer:emit("rounded", types.int, call.at, { rounded })
+  end
+end
+
+builtins["math.modf"] = function(typer, call, args)
+  local at, x = call.at, numbers(call, args, 1)[1]
+  local whole = typer:apply("trunc", at, args, true)
+  return whole, typer:apply("fractional", at, { x, whole }, true)
+end
+
+builtins["math.frexp"] = function(typer, call, args)
+  local exponent =
+    typer:apply("exponent", call.at, numbers(call, args, 1), true)
+  return typer:apply("fraction", call.at, args, true),
+    typer:integer(exponent, call.at, "an exponent")
+end
+
+builtins["math.ldexp"] = function(typer, call, args)
+  local x = numbers(call, args, 2)[1]
+  local type = types.join(types.float, x.type)
+  local exponent = typer:integer(args[2], call.at, "an exponent")
+  return typer:apply(
+    "ldexp",
+    call.at,
+    { x, typer:convert(exponent, type) },
+    true
+  )
+end
+
+builtins["math.tointeger"] = function(typer, call, args)
+  return typer:integer(
+    numbers(call, args, 1)[1],
+    call.at,
+    "the argument of math.tointeger"
+  )
+end
+
+builtins["math.type"] = function(_, call, args)
+  return constant(types.string, numbers(call, args, 1)[1].type.kind, call.at)
+end
+
+builtins["math.ult"] = function(typer, call, args)
+  for i, arg in ipairs(numbers(call, args, 2)) do
+    local integer = typer:integer(arg, call.at, "an argument of math.ult")
+    args[i] = typer:convert(integer, types.u64)
+  end
+  return typer:compare("<", call.at, args[1], args[2])
+end
+
+for _, name in ipairs { "popcount", "leading_zeros" } do
+  builtins["cg." .. name] = function(typer, call, args)
+    local x = numbers(call, args, 1)[1]
+    x = typer:integer(x, call.at, "the argument of " .. call.name)
+    return typer:emit(name, types.int, call.at, { x })
+  end
+end
+
+---@param typer cudagrid.Typer
+---@param call cudagrid.Call
+---@param x cudagrid.Node
+---@param dtype string
+---@return cudagrid.Node
+local function cast(typer, call, x, dtype)
+  if x.type ~= types.bool then Typer.number(x, call.at, "the value to cast") end
+  local node = typer:emit("cast", types.dtypes[dtype].type, call.at, { x })
+  node.dtype = dtype
+  return node
+end
+
+for dtype in pairs(types.dtypes) do
+  builtins["cg." .. dtype] = function(typer, call, args)
+    Typer.arity(call, args, 1, 1)
+    return cast(typer, call, args[1], dtype)
+  end
+end
+
+builtins["cg.cast"] = function(typer, call, args)
+  Typer.arity(call, args, 2, 2)
+  return cast(typer, call, args[1], Typer.dtype(args[2], call))
+end
+
+builtins["cg.bitcast"] = function(typer, call, args)
+  Typer.arity(call, args, 2, 2)
+  local x, dtype =
+    Typer.number(args[1], call.at, "the value"), Typer.dtype(args[2], call)
+  local size = x.type.weak and 8 or types.dtypes[x.type.name].size
+  if types.dtypes[dtype].size ~= size then
+    refuse(
+      call.at,
+      "%s has %d bytes, unlike %s; cast it first",
+      types.describe(x.type),
+      size,
+      dtype
+    )
+  end
+  return typer:emit("bitcast", types[dtype], call.at, { x })
+end
+
+return builtins

@@ -1,0 +1,169 @@
+-- The types of Lua's operators, and their values where those are constant.
+local errors = require "cudagrid.compiler.errors"
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Typer
+local Typer = require "cudagrid.compiler.typer.state"
+local constant, refuse = Typer.constant, errors.refuse
+
+local BITWISE = { ["&"] = true, ["|"] = true, ["~"] = true }
+local SHIFTS = { ["<<"] = true, [">>"] = true }
+
+---Applies an operator or a function to numbers, in their common type.
+---@param operator string
+---@param at cudagrid.Token
+---@param args cudagrid.Node[]
+---@param float? boolean The result is a float, whatever the operands.
+---@return cudagrid.Node
+function Typer:apply(operator, at, args, float)
+  local type, sources = float and types.float or args[1].type, nil
+  for _, arg in ipairs(args) do
+    type, sources =
+      types.join(type, arg.type), Typer.union(sources, arg.sources)
+  end
+  type = types.computed(type)
+  local a, b, integer =
+    args[1].value, args[2] and args[2].value, type.kind == "integer"
+  local folded = a and b and number.fold(operator, a, b, integer)
+  if folded then return constant(type, folded, at) end
+  local operands = {}
+  for i, arg in ipairs(args) do
+    operands[i] = self:convert(arg, type)
+  end
+  local node = self:emit("operation", type, at, operands)
+  node.operator, node.sources = operator, integer and sources or nil
+  return node
+end
+
+---@param operator string
+---@param at cudagrid.Token
+---@param a cudagrid.Node
+---@param b cudagrid.Node
+---@return cudagrid.Node
+function Typer:arithmetic(operator, at, a, b)
+  local what = ("an operand of '%s'"):format(operator)
+  if BITWISE[operator] or SHIFTS[operator] then
+    a, b = self:integer(a, at, what), self:integer(b, at, what)
+  else
+    a, b = Typer.number(a, at, what), Typer.number(b, at, what)
+  end
+  if SHIFTS[operator] and not (a.value and b.value) then
+    local node = self:emit("operation", types.computed(a.type), at, { a, b })
+    node.operator = operator -- the count has no say in the type
+    return node
+  elseif operator == "^" and b.value == 2 then
+    return self:apply("*", at, { a, a }, true)
+  end
+  return self:apply(operator, at, { a, b }, operator == "/" or operator == "^")
+end
+
+---An f32 product that is written as a term is added with one rounding.
+---@param syntax cudagrid.Syntax
+---@param node cudagrid.Node
+---@return boolean
+local function fuses(syntax, node)
+  while syntax.op == "paren" do
+    syntax = syntax.value
+  end
+  return node.at == syntax.at
+    and node.operator == "*"
+    and node.type == types.f32
+end
+
+---@param syntax cudagrid.Syntax
+---@param a cudagrid.Node
+---@param b cudagrid.Node
+---@return cudagrid.Node
+function Typer:sum(syntax, a, b)
+  local node = self:arithmetic(syntax.operator, syntax.at, a, b)
+  if node.type ~= types.f32 then return node end
+  local left = fuses(syntax.left, a)
+  if left or fuses(syntax.right, b) then
+    local product, term = left and a or b, node.args[left and 2 or 1]
+    node.negated = syntax.operator == "-" and (left and 3 or 1) or nil
+    node.operator, node.args = "fma", { product.args[1], product.args[2], term }
+  end
+  return node
+end
+
+---@param operator string
+---@param at cudagrid.Token
+---@param a cudagrid.Node
+---@return cudagrid.Node
+function Typer:unary(operator, at, a)
+  if operator == "not" then
+    a = Typer.truth(a)
+    if a.op == "constant" then return constant(types.bool, not a.value, at) end
+    return self:emit("not", types.bool, at, { a })
+  elseif operator == "#" then
+    return self:length(a, at)
+  elseif operator == "~" then
+    a = self:integer(a, at, "the operand of '~'")
+    if a.value then
+      return self:apply("~", at, { a, constant(types.int, -1, at) })
+    end
+    return self:apply("complement", at, { a })
+  end
+  Typer.number(a, at, "the operand of '-'")
+  if a.value and a.type == types.float then
+    return constant(a.type, -a.value, at)
+  end
+  if a.value then return constant(a.type, 0.0 - a.value, at) end
+  return self:apply("negate", at, { a })
+end
+
+---@param operator "<"|"<="|"=="
+---@param at cudagrid.Token
+---@param a cudagrid.Node
+---@param b cudagrid.Node
+---@return cudagrid.Node
+function Typer:compare(operator, at, a, b)
+  local x, y = a.type, b.type
+  local static = x == types.none
+    or y == types.none
+    or x == types.string and y == x
+  if operator == "==" and static then
+    return constant(types.bool, x == y and a.value == b.value, at)
+  elseif operator ~= "==" or x ~= types.bool or y ~= types.bool then
+    local what = ("an operand of '%s'"):format(at.text)
+    x, y = Typer.number(a, at, what).type, Typer.number(b, at, what).type
+  end
+  if a.value ~= nil and b.value ~= nil then
+    local holds = operator ~= "<" and a.value == b.value
+      or operator ~= "==" and a.value < b.value
+    return constant(types.bool, holds, at)
+  end
+  -- Only f32 takes what it meets; the rest are compared exactly.
+  if x == types.f32 or y == types.f32 then
+    local type = types.join(x, y)
+    a, b = self:convert(a, type), self:convert(b, type)
+  end
+  local node = self:emit("compare", types.bool, at, { a, b })
+  node.operator = operator
+  return node
+end
+
+---@param syntax cudagrid.Syntax
+---@param a cudagrid.Node
+---@param b cudagrid.Node
+---@return cudagrid.Node
+function Typer:binary(syntax, a, b)
+  local operator, at = syntax.operator, syntax.at
+  if operator == "+" or operator == "-" then return self:sum(syntax, a, b) end
+  if operator == "~=" then
+    return self:unary("not", at, self:compare("==", at, a, b))
+  elseif operator == ">" or operator == ">=" then
+    return self:compare(operator == ">" and "<" or "<=", at, b, a)
+  elseif operator == "<" or operator == "<=" or operator == "==" then
+    return self:compare(operator, at, a, b)
+  elseif operator ~= ".." then
+    return self:arithmetic(operator, at, a, b)
+  elseif a.type ~= types.string or b.type ~= types.string then
+    refuse(
+      at,
+      "a kernel can join only constant strings; give print its values one by one"
+    )
+  end
+  return constant(types.string, a.value .. b.value, at)
+end

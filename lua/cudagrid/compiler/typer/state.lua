@@ -1,0 +1,336 @@
+-- One pass of the typer: the program that it is writing, and the slots whose
+-- types it carries from pass to pass.
+local errors = require "cudagrid.compiler.errors"
+local number = require "cudagrid.compiler.number"
+local types = require "cudagrid.compiler.types"
+
+local find, refuse = types.find, errors.refuse
+
+---A typed program is a list of nodes in the order that they run. A node's `args`
+---are earlier nodes, or constants, which are in no list. Helpers are inlined,
+---and a local that is never assigned to again is just its value's node.
+---@class cudagrid.Node
+---@field op string
+---@field at cudagrid.Token
+---@field type cudagrid.Type
+---@field args cudagrid.Node[]
+---@field value? any Of a constant.
+---@field sources? table<integer, true> The plain arguments behind an integer.
+---@field [string] any
+
+---What holds different values in turn: a local, a table's field, a result.
+---@class cudagrid.Slot
+---@field name string
+---@field type? cudagrid.Type
+---@field sources? table<integer, true>
+---@field temporary? boolean It is read once, right after it is set.
+---@field pass? integer The last that read it.
+---@field same? cudagrid.Slot
+
+---One inlined call.
+---@class cudagrid.Context
+---@field memos table<any, table> What outlasts a pass, by syntax and key.
+---@field bindings table<cudagrid.Declaration, cudagrid.Node|cudagrid.Slot>
+---@field labels table<cudagrid.Syntax, cudagrid.Node>
+---@field returns cudagrid.Node[]
+---@field varargs cudagrid.Node[]
+---@field outer? cudagrid.Context In which its function was defined.
+
+---@class cudagrid.Typer
+---@field signature cudagrid.Signature
+---@field axes? string Of cg.index(), once they are known.
+---@field pass integer
+---@field unsettled boolean A slot has changed since this pass read it.
+---@field integers table<integer, true> The plain arguments wanted as integers.
+---@field block cudagrid.Node[]
+---@field reachable boolean
+---@field context cudagrid.Context
+---@field calls table<cudagrid.Syntax, true> Those being inlined.
+---@field assigned cudagrid.Slot[]
+---@field nodes integer These count what has been written, to measure loops by.
+---@field weight number Nodes, as unrolling is likely to leave them.
+---@field loops integer
+---@field lookups integer
+---@field meetings integer
+local Typer = {}
+Typer.__index = Typer
+
+local MAX_NODES = 100000
+
+---@param type cudagrid.Type
+---@param value any
+---@param at cudagrid.Token
+---@return cudagrid.Node
+function Typer.constant(type, value, at)
+  if type.kind == "integer" then type = types.of_literal(value) end
+  return { op = "constant", type = type, value = value, at = at, args = {} }
+end
+
+---@param op string
+---@param type cudagrid.Type?
+---@param at cudagrid.Token
+---@param args? cudagrid.Node[]
+---@return cudagrid.Node
+function Typer:emit(op, type, at, args)
+  local node =
+    { op = op, type = type or types.none, at = at, args = args or {} }
+  self.block[#self.block + 1] = node
+  self.nodes, self.weight = self.nodes + 1, self.weight + 1
+  if self.nodes > MAX_NODES then
+    refuse(
+      at,
+      "with its helpers written out, the kernel passes the limit of %d "
+        .. "operations; call them from loops",
+      MAX_NODES
+    )
+  end
+  return node
+end
+
+---Calls `write` with a new block in hand.
+---@param write fun(): any
+---@return cudagrid.Node[] block, boolean reaches_end, any result
+function Typer:nested(write)
+  local outer, block, reachable = self.block, {}, self.reachable
+  self.block = block
+  local result = write()
+  local reaches_end = self.reachable
+  self.block, self.reachable = outer, reachable
+  return block, reaches_end, result
+end
+
+---A table that is the same in each pass, for this syntax in this call.
+---@param syntax table
+---@param key any
+---@param initial table
+---@return any
+function Typer:memo(syntax, key, initial)
+  local memos = self.context.memos
+  memos[syntax] = memos[syntax] or {}
+  memos[syntax][key] = memos[syntax][key] or initial
+  return memos[syntax][key]
+end
+
+---@param a? table<integer, true>
+---@param b? table<integer, true>
+---@return table<integer, true>? both `a` itself, if that has them all.
+function Typer.union(a, b)
+  if not (a and b) then return a or b end
+  local both, grown = {}, false
+  for position in pairs(a) do
+    both[position] = true
+  end
+  for position in pairs(b) do
+    both[position], grown = true, grown or not a[position]
+  end
+  return grown and both or a
+end
+
+---@param a cudagrid.Slot
+---@param b cudagrid.Slot
+---@param at cudagrid.Token
+function Typer:link(a, b, at)
+  a, b = find(a), find(b)
+  if a == b then return end
+  if b.type then self:widen(a, b.type, b.sources, at) end
+  if a.type then self:widen(b, a.type, a.sources, at) end
+  a.pass, b.same = math.max(a.pass or 0, b.pass or 0), a
+end
+
+---Tables that may stand for one another get one type.
+---@param a cudagrid.Type
+---@param b cudagrid.Type
+---@param at cudagrid.Token
+---@return cudagrid.Type?
+function Typer:unify(a, b, at)
+  a, b = find(a), find(b)
+  if a == b then return a end
+  if a.length ~= b.length or a.name ~= b.name then return nil end
+  a.mutable, a.frozen, b.same = a.mutable or b.mutable, a.frozen or b.frozen, a
+  self:link(a.item, b.item, at)
+  for _, key in ipairs(a.keys) do
+    self:link(a.fields[key], b.fields[key], at)
+  end
+  return a
+end
+
+---@param slot cudagrid.Slot
+---@param type cudagrid.Type
+---@param sources? table<integer, true>
+---@param at cudagrid.Token
+function Typer:widen(slot, type, sources, at)
+  slot = find(slot)
+  local old = slot.type and find(slot.type)
+  local new = not old and type or old == type and old or nil
+  if type.kind == "string" then
+    refuse(
+      at,
+      "%s cannot hold a string, which is no value in a kernel; use a number",
+      slot.name
+    )
+  elseif type.kind == "function" then
+    refuse(
+      at,
+      "%s cannot hold a function; define it once as a local, and call it or "
+        .. "pass it to a helper",
+      slot.name
+    )
+  elseif old and types.is_number(old) and types.is_number(type) then
+    new = types.join(old, type)
+  elseif old and old.kind == "table" and type.kind == "table" then
+    new = self:unify(old, type, at)
+  end
+  if not new then
+    local a, b = types.describe(old), types.describe(type)
+    refuse(
+      at,
+      "%s would be both %s and %s; it must keep to one kind",
+      slot.name,
+      a,
+      b
+    )
+  end
+  sources = Typer.union(slot.sources, sources)
+  if slot.pass == self.pass and (new ~= old or sources ~= slot.sources) then
+    self.unsettled = true
+  end
+  slot.type, slot.sources = new, sources
+end
+
+---@param slot cudagrid.Slot
+---@param value cudagrid.Node
+---@param at cudagrid.Token
+function Typer:assign(slot, value, at)
+  if value.type ~= types.none then
+    self:widen(slot, value.type, value.sources, at)
+  end
+  if not slot.temporary then self.assigned[#self.assigned + 1] = slot end
+end
+
+---@param slot cudagrid.Slot
+---@param value cudagrid.Node
+---@param at cudagrid.Token
+function Typer:set(slot, value, at)
+  self:assign(slot, value, at)
+  self:emit("set", nil, at, { value }).slot = slot
+end
+
+---A node that gives what a slot holds.
+---@param op string
+---@param slot cudagrid.Slot
+---@param at cudagrid.Token
+---@param args? cudagrid.Node[]
+---@return cudagrid.Node
+function Typer:fetch(op, slot, at, args)
+  local root = find(slot)
+  root.pass = self.pass
+  if not root.type then return Typer.constant(types.none, nil, at) end
+  local node = self:emit(op, root.type, at, args)
+  node.slot, node.sources = slot, root.sources
+  return node
+end
+
+---@param node cudagrid.Node
+---@param at cudagrid.Token
+---@param what string
+---@return cudagrid.Node
+function Typer.number(node, at, what)
+  if not types.is_number(node.type) then
+    local advice = node.type.kind == "array" and "; index it on every axis"
+      or node.type == types.bool and "; write c and 1 or 0"
+      or node.type == types.string and "; a string is no value in a kernel"
+      or ""
+    refuse(
+      at,
+      "%s must be a number, got %s%s",
+      what,
+      types.describe(node.type),
+      advice
+    )
+  end
+  return node
+end
+
+---@param call cudagrid.Call
+---@param args cudagrid.Node[]
+---@param fewest integer
+---@param most number
+function Typer.arity(call, args, fewest, most)
+  if #args >= fewest and #args <= most then return end
+  local more = most == fewest and ""
+    or most == fewest + 1 and " or " .. most
+    or " or more"
+  local plural = most == 1 and "" or "s"
+  refuse(
+    call.at,
+    "%s takes %d%s argument%s, got %d",
+    call.name,
+    fewest,
+    more,
+    plural,
+    #args
+  )
+end
+
+---@param node cudagrid.Node? A name or {dtype = name}; f32 if there is none.
+---@param call cudagrid.Call
+---@return string
+function Typer.dtype(node, call)
+  if not node or node.type == types.none then return "f32" end
+  local name = (node.type.statics and node.type.statics.dtype or node).value
+  if not types.dtypes[name] then
+    refuse(
+      call.at,
+      '%s takes a constant dtype, such as "f32" or a.dtype',
+      call.name
+    )
+  end
+  return name
+end
+
+---@param node cudagrid.Node
+---@param type cudagrid.Type
+---@return cudagrid.Node
+function Typer:convert(node, type)
+  if node.type == type then return node end
+  if node.value and type == types.float then
+    return Typer.constant(type, node.value, node.at)
+  end
+  if node.type.weak and type.weak and type.kind == node.type.kind then
+    return node
+  end
+  local converted = self:emit("convert", type, node.at, { node })
+  converted.sources = type.kind == "integer" and node.sources or nil
+  return converted
+end
+
+---As everywhere, 4.0 will do for an integer and 4.5 will not.
+---@param node cudagrid.Node
+---@param at cudagrid.Token
+---@param what string
+---@return cudagrid.Node
+function Typer:integer(node, at, what)
+  if Typer.number(node, at, what).type.kind == "integer" then
+    for position in pairs(node.sources or {}) do
+      self.integers[position] = true
+    end
+    return node
+  elseif node.value and node.value % 1 ~= 0 then
+    refuse(at, "%s must be a whole number, got %.14g", what, node.value)
+  elseif node.value and math.abs(node.value) < number.EXACT then
+    return Typer.constant(types.int, node.value + 0.0, at)
+  end
+  local whole = self:emit("whole", types.int, at, { node })
+  whole.what = what
+  return whole
+end
+
+---Whether a value counts as true, which only a boolean can leave open.
+---@param node cudagrid.Node
+---@return cudagrid.Node
+function Typer.truth(node)
+  if node.type == types.bool then return node end
+  return Typer.constant(types.bool, node.type ~= types.none, node.at)
+end
+
+return Typer

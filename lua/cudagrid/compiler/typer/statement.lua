@@ -1,0 +1,241 @@
+-- Statements. A branch that constants rule out is left out, and so not typed.
+local errors = require "cudagrid.compiler.errors"
+local types = require "cudagrid.compiler.types"
+local unrolling = require "cudagrid.compiler.unrolling"
+
+---@class cudagrid.Typer
+local Typer = require "cudagrid.compiler.typer.state"
+local constant, refuse = Typer.constant, errors.refuse
+
+---@type table<string, fun(self: cudagrid.Typer, syntax: cudagrid.Syntax)>
+local rules = {}
+
+---@param block cudagrid.Syntax[]
+function Typer:statements(block)
+  for _, syntax in ipairs(block) do
+    if self.reachable or syntax.op == "label" then
+      rules[syntax.op](self, syntax)
+    end
+  end
+end
+
+---@param at cudagrid.Token
+---@param test cudagrid.Node
+---@param yes fun()
+---@param no fun()
+function Typer:branch(at, test, yes, no)
+  if test.op == "constant" then return (test.value and yes or no)() end
+  local node, after_yes, after_no = self:emit("if", nil, at, { test })
+  node.yes, after_yes = self:nested(yes)
+  node.no, after_no = self:nested(no)
+  self.reachable = after_yes or after_no
+end
+
+---@param values cudagrid.Node[]
+---@param at cudagrid.Token
+function Typer:leave(values, at)
+  for _, value in ipairs(values) do
+    if value.context then
+      refuse(
+        at,
+        "a closure cannot leave the function that made it; pass what it needs "
+          .. "as arguments to a plain helper"
+      )
+    end
+  end
+  if not self.reachable then return end
+  table.insert(self.context.returns, self:emit("jump", nil, at, values))
+  self.reachable = false
+end
+
+rules["return"] = function(self, syntax)
+  self:leave(self:list(syntax.values), syntax.at)
+end
+
+rules["goto"] = function(self, syntax)
+  local labels, target = self.context.labels, syntax.target
+  labels[target] = labels[target] or { op = "label", at = syntax.at, args = {} }
+  self:emit("jump", nil, syntax.at).label = labels[target]
+  self.reachable = false
+end
+
+function rules:label(syntax)
+  local label = self.context.labels[syntax]
+  if label then
+    self.block[#self.block + 1], self.reachable = label, true
+  end
+end
+
+function rules:call(syntax)
+  self:call(syntax, 0)
+end
+
+rules["do"] = function(self, syntax)
+  self:statements(syntax.body)
+end
+
+rules["local"] = function(self, syntax)
+  local values = self:list(syntax.values, #syntax.decls)
+  for i, decl in ipairs(syntax.decls) do
+    self:bind(decl, values[i], syntax.at)
+  end
+end
+
+function rules:assign(syntax)
+  local objects, keys = {}, {}
+  for i, target in ipairs(syntax.targets) do
+    if target.op == "index" then
+      objects[i] = self:value(target.object)
+      keys[i] = self:value(target.key)
+    end
+  end
+  local values = self:list(syntax.values, #syntax.targets)
+  for i = #syntax.targets, 1, -1 do -- in Lua's own order
+    local target = syntax.targets[i]
+    if objects[i] then
+      self:assign_index(target.at, objects[i], keys[i], values[i])
+    else
+      self:set(self:binding(target.decl), values[i], target.at)
+    end
+  end
+end
+
+rules["if"] = function(self, syntax)
+  self:branch(syntax.at, self:condition(syntax.test), function()
+    self:statements(syntax.yes)
+  end, function()
+    self:statements(syntax.no)
+  end)
+end
+
+---Types a loop's parts, and notes in its node what lowering goes by.
+---@param node cudagrid.Node
+---@param trips? number
+---@param write fun()
+function Typer:measure(node, trips, write)
+  local weight, loops, lookups = self.weight, self.loops, self.lookups
+  local meetings, first = self.meetings, #self.assigned + 1
+  write()
+  node.weight, node.assigned = self.weight - weight, {}
+  node.has_loops, node.has_lookups = self.loops > loops, self.lookups > lookups
+  node.meets = self.meetings > meetings
+  for i = first, #self.assigned do
+    node.assigned[i - first + 1] = self.assigned[i]
+  end
+  local unrolls = unrolling.is_whole(node, trips or unrolling.GUESS)
+  if unrolls then
+    self.weight = weight + node.weight * (trips or unrolling.GUESS)
+  end
+  if not (trips and unrolls) then self.loops = self.loops + 1 end
+end
+
+rules["while"] = function(self, syntax)
+  local node = self:emit("loop", nil, syntax.at)
+  self:measure(node, nil, function()
+    local head, _, test = self:nested(function()
+      return self:condition(syntax.test)
+    end)
+    node.head, node.test, node.tests_first = head, test, true
+    node.body = self:nested(function()
+      if test.value ~= false then self:statements(syntax.body) end
+    end)
+  end)
+  self.reachable = not node.test.value
+  rules.label(self, syntax)
+end
+
+rules["repeat"] = function(self, syntax)
+  local node, reaches_end = self:emit("loop", nil, syntax.at), false
+  self:measure(node, nil, function()
+    node.head = {}
+    node.body, reaches_end, node.test = self:nested(function()
+      self:statements(syntax.body)
+      if not self.reachable then
+        return constant(types.bool, true, syntax.at)
+      end
+      return self:unary("not", syntax.at, self:condition(syntax.test))
+    end)
+  end)
+  self.reachable = reaches_end and not node.test.value
+  rules.label(self, syntax)
+end
+
+---@param syntax cudagrid.Syntax
+---@param type cudagrid.Type
+---@param bounds cudagrid.Node[] First, last and step.
+---@param declare fun(counter: cudagrid.Node)
+function Typer:count(syntax, type, bounds, declare)
+  local node = self:emit("for", nil, syntax.at, bounds)
+  local first, last, step = bounds[1].value, bounds[2].value, bounds[3].value
+  if step == 0 then refuse(bounds[3].at, "the step of 'for' is zero") end
+  node.counter = { op = "counter", type = type, at = syntax.at, args = {} }
+  self:measure(
+    node,
+    type == types.int and unrolling.trips(first, last, step) or nil,
+    function()
+      node.body = self:nested(function()
+        declare(node.counter)
+        self:statements(syntax.body)
+      end)
+    end
+  )
+  rules.label(self, syntax)
+end
+
+rules["for"] = function(self, syntax)
+  local bounds, type = {}, types.float
+  for i, what in ipairs { "start", "limit", "step" } do
+    local given = syntax.values[i]
+    bounds[i] = given and self:value(given)
+      or constant(types.int, 1.0, syntax.at)
+    Typer.number(
+      bounds[i],
+      (given or syntax).at,
+      ("the %s of 'for'"):format(what)
+    )
+    if bounds[i].type.kind == "float" then
+      type = types.join(type, bounds[i].type)
+    end
+  end
+  if bounds[1].type.kind == "integer" and bounds[3].type.kind == "integer" then
+    type = types.int
+  end
+  for i, bound in ipairs(bounds) do
+    if type ~= types.int then
+      bounds[i] = self:convert(bound, type)
+    elseif
+      bound.type.kind == "integer" or bound.value and bound.value % 1 == 0
+    then
+      bounds[i] = self:integer(bound, bound.at, "a bound")
+    end
+  end
+  self:count(syntax, type, bounds, function(counter)
+    self:bind(syntax.decls[1], counter, syntax.at)
+  end)
+end
+
+function rules:ipairs(syntax)
+  local call = syntax.values[1]
+  local callee = call.op == "call" and self:value(call.callee)
+  if
+    not callee
+    or callee.name ~= "ipairs"
+    or #call.args ~= 1
+    or syntax.values[2]
+  then
+    refuse(
+      call.at,
+      "a kernel's only iterator is ipairs(t); or write for i = 1, n"
+    )
+  end
+  local object, one =
+    self:value(call.args[1]), constant(types.int, 1.0, call.at)
+  local length = self:length(object, call.at)
+  if length.value == 0 then return end
+  self:count(syntax, types.int, { one, length, one }, function(counter)
+    local values = { counter, self:index(call, object, counter) }
+    for i, decl in ipairs(syntax.decls) do
+      self:bind(decl, values[i], syntax.at)
+    end
+  end)
+end

@@ -1,0 +1,161 @@
+-- The types of the kernel language, and how they combine.
+--
+-- An element's type is strong: i32, u32, i64, u64, f32 or f64. `int` and
+-- `float` are weak; they are computed in 64 bits, and yield to a strong type. A
+-- literal integer has a narrower weak type, which shows what it fits in.
+
+---@class cudagrid.Type
+---@field kind "integer"|"float"|"boolean"|"nil"|"string"|"function"|"array"|"table"
+---@field name string
+---@field weak? boolean
+---@field bits? integer
+---@field unsigned? boolean
+---@field fits? table<string, boolean> The 32-bit types that hold a literal.
+---@field machine? "int"|"f32"|"f64"|"bool" How it is computed.
+---@field dtype? string Of an array, which also has:
+---@field rank? integer
+---@field space? "global"|"shared"|"local"
+---@field length? integer Of a table, which also has:
+---@field item? cudagrid.Slot
+---@field fields? table<string, cudagrid.Slot>
+---@field keys? string[]
+---@field mutable? boolean
+---@field frozen? string The name of the host's table that it copies.
+---@field same? cudagrid.Type That it was joined with.
+
+local types = { MAX_ITEMS = 1024 }
+
+---@param name string
+---@param type table
+local function define(name, type)
+  type.name = type.name or name
+  type.machine = type.kind == "integer" and "int" or type.machine
+  types[name] = type
+end
+
+---@param fits? table<string, boolean>
+---@return table
+local function weak_integer(fits)
+  return {
+    kind = "integer",
+    name = "integer",
+    weak = true,
+    bits = 64,
+    fits = fits,
+  }
+end
+
+define("natural", weak_integer { i32 = true, u32 = true })
+define("negative", weak_integer { i32 = true })
+define("large", weak_integer { u32 = true })
+define("int", weak_integer())
+define("float", { kind = "float", weak = true, machine = "f64" })
+define("i32", { kind = "integer", bits = 32 })
+define("u32", { kind = "integer", bits = 32, unsigned = true })
+define("i64", { kind = "integer", bits = 64 })
+define("u64", { kind = "integer", bits = 64, unsigned = true })
+define("f32", { kind = "float", machine = "f32" })
+define("f64", { kind = "float", machine = "f64" })
+define("bool", { kind = "boolean", name = "boolean", machine = "bool" })
+define("none", { kind = "nil", name = "nil" })
+define("string", { kind = "string" })
+define("func", { kind = "function", name = "function" })
+
+---Each dtype's bytes, and the type that its elements load as.
+---@type table<string, { size: integer, type: cudagrid.Type, unsigned: boolean }>
+types.dtypes = {}
+for dtype in
+  ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch("%S+")
+do
+  types.dtypes[dtype] = {
+    size = math.floor((dtype:match("%d+") or 8) / 8),
+    type = types[dtype] or dtype:find("f") and types.f32 or types.i32,
+    unsigned = dtype:find("^u") ~= nil,
+  }
+end
+
+---@param n number
+---@return cudagrid.Type
+function types.of_literal(n)
+  if n < -2 ^ 31 or n >= 2 ^ 32 then return types.int end
+  return n < 0 and types.negative or n < 2 ^ 31 and types.natural or types.large
+end
+
+local arrays = {}
+
+---@param dtype string
+---@param rank integer
+---@param space string
+---@return cudagrid.Type
+function types.array(dtype, rank, space)
+  local name = ("%s%s array of rank %d"):format(
+    space == "global" and "" or space .. " ",
+    dtype,
+    rank
+  )
+  arrays[name] = arrays[name]
+    or { kind = "array", name = name, dtype = dtype, rank = rank, space = space }
+  return arrays[name]
+end
+
+---Follows the links that joining leaves between tables, or between slots.
+---@generic T
+---@param x T
+---@return T
+function types.find(x)
+  while x.same do
+    x = x.same
+  end
+  return x
+end
+
+---@param type cudagrid.Type
+---@return boolean
+function types.is_number(type)
+  return type.kind == "integer" or type.kind == "float"
+end
+
+---@param type cudagrid.Type
+---@return string
+function types.describe(type)
+  if type.kind == "nil" then return "nil" end
+  return (type.name:find("^[if]%d") or type.name:find("^i"))
+      and "an " .. type.name
+    or "a " .. type.name
+end
+
+---@param a cudagrid.Type
+---@param b cudagrid.Type
+---@return cudagrid.Type
+local function join_integers(a, b)
+  if a == types.natural or b.fits and b.fits[a.name] then
+    return a == types.natural and b or a
+  end
+  if b == types.natural or a.fits and a.fits[b.name] then
+    return b == types.natural and a or b
+  end
+  if a.weak and b.weak then return types.int end
+  return (a == types.u64 or b == types.u64) and types.u64 or types.i64
+end
+
+---The type that holds numbers of both.
+---@param a cudagrid.Type
+---@param b cudagrid.Type
+---@return cudagrid.Type
+function types.join(a, b)
+  if a == b then return a end
+  if a.kind == "integer" and b.kind == "integer" then
+    return join_integers(a, b)
+  end
+  if a == types.f64 or b == types.f64 then return types.f64 end
+  return a.weak and b.weak and types.float or types.f32
+end
+
+---The type of a result that is computed from one, and so is no literal.
+---@param type cudagrid.Type
+---@return cudagrid.Type
+function types.computed(type)
+  return type.fits and types.int or type
+end
+
+return types

@@ -1,0 +1,79 @@
+-- A long launch as several short ones, each sized by the time of the last.
+local core = require "cudagrid.core"
+
+local DEFAULT_MS = 100
+local AIM = 0.5 -- of the limit, as later blocks may take longer
+local GROWTH = 4 -- at most, from one slice to the next
+local FEWEST = 16 -- slices; blocks that were quick say little about all the rest
+
+---Shows each new percent on one line of stderr.
+---@param name string
+---@return fun(done: number)
+local function meter(name)
+  local shown
+  return function(done)
+    local percent = math.floor(100 * done)
+    if percent == shown then return end
+    io.stderr:write(
+      ("\r%s: %3d%%%s"):format(name, percent, done == 1 and "\n" or "")
+    )
+    shown = percent
+  end
+end
+
+---@param launcher any
+---@param seconds number
+---@param progress? fun(done: number)
+local function run(launcher, seconds, progress, ...)
+  local grid = launcher.plan.grid
+  local total, done = grid[1] * grid[2] * grid[3], 0
+  local wave = core.public.device().limits.multiprocessors
+  local count, most = wave, math.max(wave, math.ceil(total / FEWEST))
+  core.launch_blocks(0, 0, launcher, ...) -- checks and compiles, off the clock
+  repeat
+    count = math.min(count, total - done)
+    local start = core.record()
+    core.launch_blocks(done, count, launcher, ...)
+    local taken = core.record():since(start)
+    done = done + count
+    if progress then progress(done == total and 1 or done / total) end
+    local factor = math.min(GROWTH, AIM * seconds / math.max(taken, 1e-9))
+    -- A slice with fewer blocks than run at once would take just as long.
+    count = math.max(wave, math.min(most, math.floor(count * factor)))
+  until done == total
+end
+
+---@param definition cudagrid.Definition
+---@param options table Those of `over`.
+---@return fun(launcher: any, ...)
+local function slices(definition, options)
+  local ms, progress = options.slice_ms, options.progress
+  if ms == nil then ms = DEFAULT_MS end
+  if type(ms) ~= "number" or ms ~= ms or ms <= 0 then
+    core.raise("slice_ms must be a number above 0, got " .. core.describe(ms))
+  elseif
+    progress ~= nil
+    and type(progress) ~= "boolean"
+    and type(progress) ~= "function"
+  then
+    core.raise(
+      "progress must be true or a function, got " .. core.describe(progress)
+    )
+  elseif not definition.indexed then
+    core.raise(
+      ("'%s' does not use cg.index(), so it cannot run in slices"):format(
+        definition.name
+      )
+    )
+  end
+  return function(launcher, ...)
+    run(
+      launcher,
+      ms / 1000,
+      progress == true and meter(definition.name) or progress or nil,
+      ...
+    )
+  end
+end
+
+return slices

@@ -1,0 +1,90 @@
+-- What the interpreter makes of programs.lua's kernels. It needs integers, so
+-- older Luas run it in lua5.4: reference.lua FIRST LAST prints it as a chunk.
+package.path = "spec/?.lua;" .. package.path
+local generator = require "support.generator"
+local programs = require "compiler.programs"
+
+local ROWS, DATA, SMALL, PLAIN = 40, 23, 9, 2.5
+
+local function hex(format, rows)
+  local parts = {}
+  for i, row in ipairs(rows) do
+    row = type(row) == "table" and row or { row }
+    parts[i] = string.pack(format:rep(#row), table.unpack(row))
+  end
+  return (table.concat(parts):gsub(".", function(c)
+    return ("%02x"):format(c:byte())
+  end))
+end
+
+local function inputs(seed)
+  local random = generator(seed + 5)
+  local edges = { 0, 1, -1, 2 ^ 31, -2 ^ 31, 2 ^ 32, 2 ^ 53, math.maxinteger, math.mininteger }
+  local function integer()
+    local kind = random(4)
+    if kind == 1 then return math.tointeger(edges[random(#edges)]) + random(3) - 2 end
+    if kind == 2 then return random(200) - 100 end
+    return random(1 << 24) * 1099511627791 * (kind == 3 and random(1 << 24) or 1) + random(1 << 24)
+  end
+  local function float()
+    local special = { 0.0, -0.0, 1 / 0, -1 / 0, 0 / 0, 5e-324, integer() + 0.0 }
+    return special[random(20)] or (random(20001) - 10001) / 64
+  end
+  local ints, floats, narrow, data = {}, {}, {}, {}
+  for i = 1, ROWS do
+    ints[i], floats[i] = { integer(), integer(), integer() }, { float(), float(), 1.0 }
+    narrow[i] = (integer() & 0xFFFFFFFF) - 0x80000000
+  end
+  for i = 1, DATA do
+    data[i] = integer()
+  end
+  return ints, floats, narrow, data
+end
+
+-- ipairs must end at an array's end, where any other index is an error.
+local function each(list)
+  return next, table.move(list, 1, #list, 1, {})
+end
+
+local function case(seed)
+  local ints, floats, narrow, data = inputs(seed)
+  local row, out, fout = 0, {}, {}
+  local cg = { i64 = math.tointeger }
+  function cg.index()
+    return row
+  end
+  local f = assert(load("return " .. programs(seed), "=program", "t", { cg = cg, math = math, ipairs = each }))()
+  local checked = setmetatable(table.move(data, 1, DATA, 1, {}), {
+    __index = function()
+      error("out of range")
+    end,
+  })
+  local ok, problem = true, nil
+  while ok and row < ROWS do
+    row = row + 1
+    out[row], fout[row] = {}, {}
+    ok, problem = pcall(f, ints, floats, narrow, checked, out, fout, SMALL, PLAIN)
+  end
+  assert(ok or problem:find("out of range") or problem:find("by zero") or problem:find("n//0"), problem)
+  return {
+    small = SMALL,
+    plain = PLAIN,
+    ints = hex("<i8", ints),
+    floats = hex("<d", floats),
+    narrow = hex("<i4", narrow),
+    data = hex("<i8", data),
+    out = ok and hex("<i8", out),
+    fout = ok and hex("<d", fout),
+  }
+end
+
+if not tonumber((...)) then return case end
+print("return {")
+for seed = tonumber(arg[1]), tonumber(arg[2]) do
+  print(("[%d] = {"):format(seed))
+  for key, value in pairs(case(seed)) do
+    print(("%s = %q,"):format(key, value))
+  end
+  print("},")
+end
+print("}")

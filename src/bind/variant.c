@@ -1,0 +1,177 @@
+/* From a call's arguments to the variant of a Lua kernel that takes them. Only
+ * a miss leaves C, to have the kernel's definition compile one. */
+#include <string.h>
+
+#include "bind/argument.h"
+#include "bind/kernel.h"
+
+typedef union {
+  const cg_Array *array;
+  const cgl_Argument *scalar;
+  cg_Value value;
+} Given;
+
+static _Noreturn void refuse(lua_State *L, const cg_Generic *g, int i,
+                             const char *expected, const char *advice) {
+  cgl_raise(L, "bad argument #%d to '%s' (expected %s, got %s%s)", i + 1,
+            g->name, expected, cgl_describe(L, i + 2).text, advice);
+}
+
+static cg_Facts sign(lua_State *L, cgl_State *S, const cg_Generic *g, int i,
+                     cg_Signature *signature, Given *given) {
+  cg_Facts facts = {.all = 0};
+  if ((given->array = cgl_to_array(L, S, i + 2))) {
+    const char *advice =
+        cgl_check_array(given->array, S->session.current->device);
+    if (advice) refuse(L, g, i, "a live array of the current device", advice);
+    return cg_sign_array(signature, given->array);
+  }
+  if (cgl_to_value(L, i + 2, &given->value)) {
+    facts.dtype = given->value.kind == CG_LOGICAL ? CG_BOOL : CG_F64;
+    return facts;
+  }
+  given->scalar = cgl_test(L, S, i + 2, CGL_ARGUMENT);
+  if (!given->scalar || given->scalar->form != CGL_SCALAR)
+    refuse(L, g, i, "an array, a number, a boolean or a typed scalar",
+           lua_istable(L, i + 2) ? "; upload it with cg.array" : "");
+  facts.form = CG_A_SCALAR;
+  facts.dtype = (uint8_t)given->scalar->dtype;
+  return facts;
+}
+
+static void pack_array(const cg_Array *a, int64_t *slot) {
+  int rank = a->layout.shape.rank;
+  slot[0] = (int64_t)cg_array_address(a);
+  for (int i = 0; i < rank; i++) {
+    slot[1 + i] = a->layout.shape.extent[i];
+    slot[1 + rank + i] = a->layout.stride[i];
+  }
+}
+
+static void pack_number(lua_State *L, const cg_Generic *g, int i, cg_Value v,
+                        bool integer, char *slot) {
+  if (v.kind == CG_LOGICAL || integer) {
+    if (v.kind != CG_FLOAT)
+      memcpy(slot, &v.i, sizeof v.i);
+    else if (!cg_encode(CG_I64, v, slot))
+      refuse(L, g, i, "a whole number",
+             "; the kernel uses it in an index, a bound, a bit operation or "
+             "an integer's store");
+    return;
+  }
+  double wide = v.kind == CG_FLOAT ? v.f : (double)v.i;
+  float narrow = (float)wide;
+  if (v.kind != CG_FLOAT && wide != (long double)v.i)
+    refuse(L, g, i, "a float", "; no f64 is exactly that, so pass cg.i64(n)");
+  memcpy(slot, &wide, sizeof wide);
+  memcpy(slot + sizeof wide, &narrow, sizeof narrow);
+}
+
+static void pack(lua_State *L, const cg_Generic *g, const cg_Variant *v,
+                 const Given *given) {
+  for (int i = 0; i < v->signature.count; i++) {
+    void *slot = v->kernel->slots[i];
+    if (v->signature.facts[i].form == CG_AN_ARRAY)
+      pack_array(given[i].array, slot);
+    else if (v->signature.facts[i].form == CG_A_SCALAR)
+      memcpy(slot, given[i].scalar->bytes, given[i].scalar->size);
+    else
+      pack_number(L, g, i, given[i].value, v->integer[i], slot);
+  }
+}
+
+static void push_signature(lua_State *L, const cg_Generic *g,
+                           const cg_Signature *s, bool any_launch) {
+  static const char *const forms[] = {"number", "scalar", "array"};
+  char axes[CG_MAX_RANK + 1] = "";
+  lua_newtable(L);
+  for (int i = 0; i < s->count; i++) {
+    cg_Facts f = s->facts[i];
+    lua_newtable(L);
+    cgl_set_string(L, "form", forms[f.form]);
+    cgl_set_string(L, "dtype", cg_dtypes[f.dtype].name);
+    cgl_set_integer(L, "rank", f.rank);
+    cgl_set_boolean(L, "unit", f.unit);
+    cgl_set_integer(L, "alignment", f.alignment);
+    cgl_set_integer(L, "width", f.width);
+    lua_rawseti(L, -2, i + 1);
+  }
+  for (int i = 0; i < s->rank; i++) axes[i] = "xyz"[s->axis[i]];
+  if (s->rank >= 0) cgl_set_string(L, "axes", axes);
+  cgl_set_boolean(L, "any_launch", any_launch && g->indexed);
+  cgl_set_boolean(L, "small", s->small);
+  if (!g->block[0]) return;
+  cgl_push_list(L, g->block, 3);
+  lua_setfield(L, -2, "block");
+}
+
+static bool is_listed(lua_State *L, int table, const char *set, int i) {
+  lua_getfield(L, table, set);
+  lua_rawgeti(L, -1, i + 1);
+  bool listed = lua_toboolean(L, -1);
+  lua_pop(L, 2);
+  return listed;
+}
+
+static void read_variant(lua_State *L, int table, cg_Variant *v) {
+  for (int i = 0; i < v->signature.count; i++) {
+    v->integer[i] = is_listed(L, table, "integers", i);
+    v->relevant[i].all = UINT64_MAX;
+    if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
+    if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
+  }
+  if (cgl_option(L, table, "axes")) {
+    const char *axes = lua_tostring(L, -1);
+    for (v->signature.rank = 0; *axes; axes++)
+      v->signature.axis[v->signature.rank++] = (unsigned char)(*axes - 'x');
+  }
+  lua_getfield(L, table, "shared");
+  v->shared = (int64_t)lua_tonumber(L, -1);
+}
+
+static void compile(lua_State *L, cgl_State *S, cg_Generic *g,
+                    const cg_Signature *signature, bool any_launch) {
+  int top = lua_gettop(L), result = top + 1;
+  cg_Variant v = {.signature = *signature};
+  size_t size;
+  cgl_collect_modules(L, S);
+  cgl_push_definition(L, "compile");
+  push_signature(L, g, signature, any_launch);
+  lua_call(L, 1, 1);
+  read_variant(L, result, &v);
+  lua_getfield(L, result, "ptx");
+  lua_getfield(L, result, "messages");
+  const char *messages = lua_tolstring(L, -1, &size);
+  cgl_try(L, S,
+          cg_add_variant(g, &v, &S->session, lua_tostring(L, -2), messages,
+                         size, &S->err));
+  lua_settop(L, top);
+}
+
+void cgl_push_definition(lua_State *L, const char *key) {
+  lua_getuservalue(L, 1);
+  lua_getfield(L, -1, "definition");
+  lua_getfield(L, -1, key);
+  lua_insert(L, -3);
+  lua_pop(L, 2);
+}
+
+cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
+                        const cg_Launch *launch) {
+  cg_Signature signature;
+  Given given[CG_MAX_ARGUMENTS];
+  signature.count = lua_gettop(L) - 1;
+  if (signature.count > CG_MAX_ARGUMENTS)
+    cgl_raise(L, "a kernel takes at most %d arguments, got %d",
+              CG_MAX_ARGUMENTS, signature.count);
+  /* Compiling runs finalizers, so the arguments are looked at again. */
+  for (;; compile(L, S, g, &signature, !launch)) {
+    cg_sign_launch(&signature, g, launch);
+    for (int i = 0; i < signature.count; i++)
+      signature.facts[i] = sign(L, S, g, i, &signature, &given[i]);
+    cg_Variant *v = cg_find_variant(g, &signature, !launch);
+    if (!v) continue;
+    pack(L, g, v, given);
+    return v;
+  }
+}

@@ -1,0 +1,45 @@
+/* A thread of a compiled kernel that fails a check does not trap, which would
+ * cost the process its GPU. It ends, and the first to do so fills a record in
+ * the host's memory, so that a wait finds it at no cost. */
+#ifndef CG_FAILURE_H
+#define CG_FAILURE_H
+
+#include "core/device.h"
+#include "core/shape.h"
+
+/* lua/cudagrid/compiler/emit/failure.lua writes this. */
+typedef struct {
+  uint32_t message; /* of the module's, from 1; it is written last */
+  uint32_t thread[3];
+  uint64_t module; /* its address, to be looked up and not followed */
+  int64_t block[3];
+  uint64_t values[1 + CG_MAX_RANK];
+} cg_Record;
+
+/* In a message, these stand for the next value, and the last for the thread. */
+enum { CG_SIGNED_HOLE = 1, CG_UNSIGNED_HOLE, CG_FLOAT_HOLE, CG_THREAD_HOLE };
+
+typedef struct cg_Failures {
+  volatile cg_Record *record;
+  CUdeviceptr record_address;
+  CUdeviceptr claim; /* 0, or the serial number of the last launch to fail */
+  uint32_t serial;
+  bool worded; /* 'failure' waits to be raised */
+  cg_Error failure;
+} cg_Failures;
+
+/* Gives the stream's, making them first if need be. */
+cg_Failures *cg_failures(cg_Stream *stream, cg_Error *err);
+void cg_failures_close(cg_Stream *stream);
+
+/* Whether a wait would fail, as far as can be seen without one. */
+bool cg_failure_pending(const cg_Stream *stream);
+
+/* After a wait, and inside the device: puts a record into words while its
+ * module is still there, and clears it. True until the words are taken. */
+bool cg_failure_collect(cg_Stream *stream);
+
+/* Sets 'err' to those words, if any, and then 'more'. */
+void cg_failure_take(cg_Stream *stream, const char *more, cg_Error *err);
+
+#endif
