@@ -36,7 +36,7 @@ function measure.cupy(arguments)
   return figures
 end
 
-local ROW = "%-40s %10s %10s %10s  %s"
+local ROW = "%-44s %10s %10s %10s  %s"
 
 function measure.heading()
   print(ROW:format("", "cudagrid", "C", "CuPy", "target"))

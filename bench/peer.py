@@ -1,6 +1,7 @@
-"""CuPy's side of the benchmarks: peer.py first_result | launch | transfer BYTES.
+"""CuPy's side of the benchmarks: peer.py JOB, which is first_result, launch,
+transfer BYTES or matmul SIZE.
 
-The last two print a line of "name seconds" for each figure.
+All but the first print a line of "name seconds" for each figure.
 """
 
 import statistics
@@ -61,6 +62,16 @@ def transfer(size):
     print("tobytes", median_time(array.tobytes, 3))
 
 
-{"first_result": first_result, "launch": launch, "transfer": transfer}[sys.argv[1]](
-    *sys.argv[2:]
-)
+def matmul(size):
+    a, b = (cupy.random.rand(int(size), int(size), dtype="f4") for _ in range(2))
+
+    def product():
+        for _ in range(10):
+            cupy.matmul(a, b)
+        cupy.cuda.runtime.deviceSynchronize()
+
+    print("matmul", median_time(product, 5) / 10)
+
+
+JOBS = {job.__name__: job for job in (first_result, launch, transfer, matmul)}
+JOBS[sys.argv[1]](*sys.argv[2:])

@@ -53,6 +53,15 @@ local function launches()
       add:over(1024 - n % 200)(a, b, c, 1000)
     end
   end
+  local in_lua = cg.kernel(function(x, y, z)
+    local i = cg.index()
+    z[i] = x[i] + y[i]
+  end):over(c)
+  local function compiled()
+    for _ = 1, BATCH do
+      in_lua(a, b, c)
+    end
+  end
   local function timed(batch)
     return function()
       local start = now()
@@ -66,6 +75,7 @@ local function launches()
     kept = timed(kept),
     planned = timed(planned),
     unplanned = timed(unplanned),
+    compiled = timed(compiled),
     c = function()
       return baseline.launches(BATCH) / BATCH
     end,
@@ -76,6 +86,7 @@ local function launches()
     { name = "launch, kept launcher, us", ours = t.kept, limit = 1.1 },
     { name = "launch, over() each time, us", ours = t.planned, limit = 1.2 },
     { name = "launch, over() a new shape, us", ours = t.unplanned },
+    { name = "launch, Lua kernel, us", ours = t.compiled, limit = 1.15 },
   } do
     row.scale, row.c, row.cupy, row.against, row.of = 1e6, t.c, cupy, t.c, "C"
     report(row)
@@ -83,6 +94,7 @@ local function launches()
   collectgarbage("stop")
   local before = collectgarbage("count")
   kept()
+  compiled()
   local bytes = 1024 * (collectgarbage("count") - before) / BATCH
   collectgarbage("restart")
   local name = "  Lua bytes allocated, kept launcher"
@@ -185,6 +197,7 @@ end
 local function gpu(start)
   report(start)
   launches()
+  require "compiled"(build)
   local add_vector = cg.load("ptx/vector.ptx"):kernel("add_vector")
   local add_matrix = cg.load("ptx/matrix.ptx"):kernel("add_matrix")
   blocks(add_vector, { 100000007 })

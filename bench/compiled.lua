@@ -1,0 +1,206 @@
+-- Lua kernels beside the same ones in CUDA C, and the time to a first result.
+local cg = require "cudagrid"
+local kernels = require "kernels"
+local measure = require "measure"
+
+local report, unpack = measure.report, table.unpack or unpack
+local TILE = { block = { 16, 16 } }
+
+---Repeats a prime number of random elements, which is quick at any size.
+---@param shape integer[]
+---@param scale? number
+---@return any
+local function noise(shape, scale)
+  local piece = cg.from_function(100003, function()
+    return (scale or 1) * math.random()
+  end)
+  local array = cg.empty(shape)
+  local fill = cg.kernel(function(from, to)
+    local i = cg.index()
+    to[i] = from[i % #from + 1]
+  end)
+  fill:over(array.size)(piece, array:reshape(-1))
+  return array
+end
+
+---@param build string
+---@return any? module
+local function compile_c(build)
+  local cubin = build .. "/kernels.cubin"
+  local arch = table.concat(cg.device().limits.capability)
+  os.remove(cubin)
+  os.execute(
+    ("nvcc -O3 -arch=sm_%s -cubin bench/kernels.cu -o %s"):format(arch, cubin)
+  )
+  local ok, module = pcall(cg.load, cubin)
+  return ok and module or nil
+end
+
+---@param launch function
+---@param args any[]
+---@return fun(): number
+local function timer(launch, args)
+  return function()
+    return cg.time(function()
+      launch(unpack(args))
+    end)
+  end
+end
+
+---@class Workload
+---@field name string
+---@field args any[]
+---@field out integer Which of those.
+---@field sizes integer[] What C takes after them.
+---@field signature string
+---@field options? table
+
+---All three must give the same result before they are timed.
+---@param module any?
+---@param work Workload
+local function contest(module, work)
+  local out, contestants, first = work.args[work.out], {}, nil
+  local block
+  for _, name in ipairs { "checked", "unchecked", module and "c" } do
+    local args, launch = { unpack(work.args) }, nil
+    if name == "c" then
+      launch =
+        module:kernel(work.name, work.signature):over(out, { block = block })
+      for _, size in ipairs(work.sizes) do
+        args[#args + 1] = size
+      end
+    else
+      local options =
+        { unchecked = name == "unchecked", block = (work.options or {}).block }
+      launch = cg.kernel(kernels[work.name], options):over(out)
+      block = launch.plan.block
+    end
+    out:fill(0)
+    launch(unpack(args))
+    local sample = out:slice { 1, -1, math.ceil(#out / 37) }
+    first = first or sample:copy()
+    cg.verify(sample, first)
+    contestants[name] = timer(launch, args)
+  end
+  local t = measure.in_turn(5, contestants)
+  for _, row in ipairs { { "unchecked", 1.05 }, { "checked", 1.25 } } do
+    report {
+      name = ("Lua %s %s, %s, us"):format(
+        work.name,
+        tostring(out.shape),
+        row[1]
+      ),
+      scale = 1e6,
+      ours = t[row[1]],
+      c = t.c,
+      against = t.c,
+      limit = row[2],
+      of = "nvcc",
+    }
+  end
+end
+
+---@param build string
+local function against_nvcc(build)
+  local module, m, n = compile_c(build), 10007, 8200
+  local a, b, c = noise { m, n }, noise { m, n }, cg.empty { m, n }
+  contest(
+    module,
+    {
+      name = "add",
+      args = { a, b, c },
+      out = 3,
+      sizes = { m, n },
+      signature = "f32*, f32*, f32*, i32, i32",
+    }
+  )
+  contest(
+    module,
+    {
+      name = "stencil",
+      args = { a, c },
+      out = 2,
+      sizes = { m, n },
+      signature = "f32*, f32*, i32, i32",
+    }
+  )
+  n = 2040
+  contest(module, {
+    name = "matmul",
+    args = { noise { n, n }, noise { n, n }, cg.empty { n, n } },
+    out = 3,
+    sizes = { n, n, n },
+    signature = "f32*, f32*, f32*, i32, i32, i32",
+    options = TILE,
+  })
+  contest(module, {
+    name = "coulomb",
+    args = { noise({ 2001, 4 }, 32), cg.empty { 128, 128, 128 }, 0.25 },
+    out = 2,
+    sizes = { 2001, 128, 128, 128 },
+    signature = "f32*, f32*, f32, i32, i32, i32, i32",
+  })
+end
+
+local function against_cublas()
+  local n = 4096
+  local a, b, c, want =
+    noise { n, n }, noise { n, n }, cg.empty { n, n }, cg.empty { n, n }
+  local options = { block = 256, registers = 128, unchecked = true }
+  local launch = cg.kernel(kernels.blocked_matmul, options)
+    :with { grid = { n / 128, n / 128 } }
+  launch(a, b, c)
+  cg.kernel(kernels.matmul, TILE):over(c)(a, b, want)
+  cg.verify(c:slice { 1, -1, 61 }, want:slice { 1, -1, 61 })
+  local cupy = measure.cupy("matmul " .. n).matmul
+  local ours = measure.in_turn(5, { timer(launch, { a, b, c }) })[1]
+  local name = ("Lua blocked matmul %s, us"):format(tostring(c.shape))
+  report {
+    name = name,
+    scale = 1e6,
+    ours = ours,
+    cupy = cupy,
+    against = cupy,
+    of = "cuBLAS",
+  }
+end
+
+---@param build string
+local function first_results(build)
+  local output
+  local t = measure.in_turn(7, {
+    function()
+      local pipe = assert(
+        io.popen(
+          "CUDA_CACHE_DISABLE=1 " .. build .. "/lua bench/first_kernel.lua"
+        )
+      )
+      local first = assert(pipe:read("*n"))
+      output = output or {}
+      output[#output + 1] = assert(pipe:read("*n"))
+      pipe:close()
+      return first
+    end,
+  })
+  table.sort(output)
+  for i, seconds in ipairs { t[1], output[math.ceil(#output / 2)] } do
+    local name = ("source to result, %s Lua kernel, ms"):format(
+      i == 1 and "first" or "second"
+    )
+    report {
+      name = name,
+      scale = 1e3,
+      ours = seconds,
+      against = 0.025,
+      limit = 1,
+      of = "25 ms",
+    }
+  end
+end
+
+---@param build string
+return function(build)
+  against_nvcc(build)
+  against_cublas()
+  first_results(build)
+end

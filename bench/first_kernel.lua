@@ -1,0 +1,27 @@
+-- Prints the seconds from source to result for a process's first Lua kernel,
+-- which also loads the compiler, and then for a second one.
+local cg = require "cudagrid"
+local now = require("baseline").now
+
+local a, c = cg.ones { 100, 100 }, cg.empty { 100, 100 }
+cg.load("ptx/matrix.ptx"):kernel("add_matrix"):over(c)(a, a, c, 100, 100)
+cg.sync()
+
+---@param f function
+---@param want number
+local function time(f, want)
+  local start = now()
+  cg.kernel(f):over(c)(a, c, 3)
+  assert(c:get(100, 100) == want)
+  print(now() - start)
+end
+
+time(function(x, y, k)
+  local i, j = cg.index()
+  y[i][j] = k * x[i][j] + y[i][j]
+end, 5)
+
+time(function(x, y, k)
+  local i, j = cg.index()
+  y[i][j] = math.max(y[i][j] - k, x[i][j])
+end, 2)
