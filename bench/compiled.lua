@@ -104,26 +104,20 @@ end
 local function against_nvcc(build)
   local module, m, n = compile_c(build), 10007, 8200
   local a, b, c = noise { m, n }, noise { m, n }, cg.empty { m, n }
-  contest(
-    module,
-    {
-      name = "add",
-      args = { a, b, c },
-      out = 3,
-      sizes = { m, n },
-      signature = "f32*, f32*, f32*, i32, i32",
-    }
-  )
-  contest(
-    module,
-    {
-      name = "stencil",
-      args = { a, c },
-      out = 2,
-      sizes = { m, n },
-      signature = "f32*, f32*, i32, i32",
-    }
-  )
+  contest(module, {
+    name = "add",
+    args = { a, b, c },
+    out = 3,
+    sizes = { m, n },
+    signature = "f32*, f32*, f32*, i32, i32",
+  })
+  contest(module, {
+    name = "stencil",
+    args = { a, c },
+    out = 2,
+    sizes = { m, n },
+    signature = "f32*, f32*, i32, i32",
+  })
   n = 2040
   contest(module, {
     name = "matmul",

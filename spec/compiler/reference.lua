@@ -12,19 +12,36 @@ local function hex(format, rows)
     row = type(row) == "table" and row or { row }
     parts[i] = string.pack(format:rep(#row), table.unpack(row))
   end
-  return (table.concat(parts):gsub(".", function(c)
-    return ("%02x"):format(c:byte())
-  end))
+  return (
+    table.concat(parts):gsub(".", function(c)
+      return ("%02x"):format(c:byte())
+    end)
+  )
 end
 
 local function inputs(seed)
   local random = generator(seed + 5)
-  local edges = { 0, 1, -1, 2 ^ 31, -2 ^ 31, 2 ^ 32, 2 ^ 53, math.maxinteger, math.mininteger }
+  local edges = {
+    0,
+    1,
+    -1,
+    2 ^ 31,
+    -2 ^ 31,
+    2 ^ 32,
+    2 ^ 53,
+    math.maxinteger,
+    math.mininteger,
+  }
   local function integer()
     local kind = random(4)
-    if kind == 1 then return math.tointeger(edges[random(#edges)]) + random(3) - 2 end
+    if kind == 1 then
+      return math.tointeger(edges[random(#edges)]) + random(3) - 2
+    end
     if kind == 2 then return random(200) - 100 end
-    return random(1 << 24) * 1099511627791 * (kind == 3 and random(1 << 24) or 1) + random(1 << 24)
+    return random(16777216)
+        * 1099511627791
+        * (kind == 3 and random(16777216) or 1)
+      + random(16777216)
   end
   local function float()
     local special = { 0.0, -0.0, 1 / 0, -1 / 0, 0 / 0, 5e-324, integer() + 0.0 }
@@ -32,8 +49,9 @@ local function inputs(seed)
   end
   local ints, floats, narrow, data = {}, {}, {}, {}
   for i = 1, ROWS do
-    ints[i], floats[i] = { integer(), integer(), integer() }, { float(), float(), 1.0 }
-    narrow[i] = (integer() & 0xFFFFFFFF) - 0x80000000
+    ints[i], floats[i] =
+      { integer(), integer(), integer() }, { float(), float(), 1.0 }
+    narrow[i] = integer() % 0x100000000 - 0x80000000
   end
   for i = 1, DATA do
     data[i] = integer()
@@ -53,7 +71,14 @@ local function case(seed)
   function cg.index()
     return row
   end
-  local f = assert(load("return " .. programs(seed), "=program", "t", { cg = cg, math = math, ipairs = each }))()
+  local f = assert(
+    load(
+      "return " .. programs(seed),
+      "=program",
+      "t",
+      { cg = cg, math = math, ipairs = each }
+    )
+  )()
   local checked = setmetatable(table.move(data, 1, DATA, 1, {}), {
     __index = function()
       error("out of range")
@@ -63,9 +88,16 @@ local function case(seed)
   while ok and row < ROWS do
     row = row + 1
     out[row], fout[row] = {}, {}
-    ok, problem = pcall(f, ints, floats, narrow, checked, out, fout, SMALL, PLAIN)
+    ok, problem =
+      pcall(f, ints, floats, narrow, checked, out, fout, SMALL, PLAIN)
   end
-  assert(ok or problem:find("out of range") or problem:find("by zero") or problem:find("n//0"), problem)
+  assert(
+    ok
+      or problem:find("out of range")
+      or problem:find("by zero")
+      or problem:find("n//0"),
+    problem
+  )
   return {
     small = SMALL,
     plain = PLAIN,
