@@ -1,17 +1,17 @@
 -- Random programs give the same values compiled as interpreted. PROGRAMS=n tries
 -- more of them, from FIRST_PROGRAM.
 local cg = require "cudagrid"
+local harness = require "compiler.harness"
 local lu = require "luaunit"
 local programs = require "compiler.programs"
 local shell = require "support.shell"
-local support = require "support.common"
 
 local T = {}
 local FIRST = tonumber(os.getenv("FIRST_PROGRAM")) or 1
 local LAST = FIRST + (tonumber(os.getenv("PROGRAMS")) or 60) - 1
 
 local function references()
-  if support.has_integers then return require "compiler.reference" end
+  if _VERSION >= "Lua 5.4" then return require "compiler.reference" end
   lu.skipIf(select(2, shell.run("command -v lua5.4")) ~= 0, "needs lua5.4")
   local command = ("lua5.4 spec/compiler/reference.lua %d %d"):format(
     FIRST,
@@ -37,7 +37,7 @@ local function check(seed, case)
     upload(case.floats, "f64", 3), upload(case.narrow, "i32")
   local kernel =
     cg.kernel(programs(seed), { unchecked = case.out and seed % 3 == 0 })
-  kernel:over(#ints)(
+  harness.launcher(kernel, #ints)(
     ints,
     floats,
     narrow,

@@ -85,6 +85,28 @@ function core.element_text(array, ...) end
 ---@return cudagrid.Event
 function core.record() end
 
+---A module's text, or that of a file of PTX, as it was built in.
+---@param name string
+---@return string?
+function core.embedded(name) end
+
+---@param value any
+---@return string? dtype Nothing, unless it is a typed scalar.
+---@return string? bytes
+function core.scalar(value) end
+
+---@param definition cudagrid.Definition With compile, slicer, params and text.
+---@param options table
+---@return userdata kernel
+function core.generic(definition, options) end
+
+---Queues a run of a launcher's blocks, counted from 0.
+---@param first integer
+---@param count integer
+---@param launcher any
+---@param ... any
+function core.launch_blocks(first, count, launcher, ...) end
+
 ---@return cudagrid.Driver
 function core.driver() end
 

@@ -1,4 +1,4 @@
--- What the interpreter makes of programs.lua's kernels. It needs integers, so
+-- What the interpreter makes of programs.lua's kernels. It needs Lua 5.4, so
 -- older Luas run it in lua5.4: reference.lua FIRST LAST prints it as a chunk.
 package.path = "spec/?.lua;" .. package.path
 local generator = require "support.generator"
@@ -115,7 +115,9 @@ print("return {")
 for seed = tonumber(arg[1]), tonumber(arg[2]) do
   print(("[%d] = {"):format(seed))
   for key, value in pairs(case(seed)) do
-    print(("%s = %q,"):format(key, value))
+    print(
+      (type(value) == "string" and "%s = %q," or "%s = %s,"):format(key, value)
+    )
   end
   print("},")
 end

@@ -51,11 +51,12 @@ end
 
 -- Runs code in a new process, where `cg` is the module and `try(f, ...)` prints
 -- the error of a call that must fail.
-function shell.child(code, env)
+function shell.child(code, env, seconds)
   local prelude = "local cg = require 'cudagrid'; local function try(...) "
     .. "local ok, why = pcall(...); assert(not ok, 'no error'); print(why) end; "
   return shell.with_file(prelude .. code, function(path)
-    return shell.run(shell.lua(env) .. " " .. path)
+    local limit = seconds and ("timeout %d "):format(seconds) or ""
+    return shell.run(limit .. shell.lua(env) .. " " .. path)
   end)
 end
 

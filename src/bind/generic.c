@@ -106,8 +106,9 @@ static int with(lua_State *L) {
 static const cg_Variant *compile_ahead(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   cg_Generic *g = cgl_self(L, S, CGL_GENERIC);
-  cg_Device *device = cgl_stream(L, S)->device;
+  cgl_stream(L, S);
   cg_Variant *v = cgl_variant(L, S, g, NULL);
+  cg_Device *device = S->session.current->device;
   cgl_try(L, S, cg_kernel_on(v->kernel, device, &S->err));
   if (v->kernel->module->messages_size)
     cgl_try(L, S, cg_failures(&device->stream, &S->err));
@@ -134,9 +135,9 @@ static int collect(lua_State *L) {
 /* A negative count means all the blocks. */
 static void launch_blocks(lua_State *L, cgl_State *S, cgl_Launcher *l,
                           int64_t first, int64_t count) {
+  const cg_Variant *v = cgl_variant(L, S, l->kernel, &l->launch);
   cg_Stream *stream = S->session.current;
   if (l->launch.device != stream->device) plan(L, S, l, stream->device);
-  const cg_Variant *v = cgl_variant(L, S, l->kernel, &l->launch);
   if (l->fitted != v) {
     cgl_try(L, S, cg_launch_fit(&l->launch, v->kernel, v->shared, &S->err));
     l->fitted = v;

@@ -100,6 +100,7 @@ static void push_signature(lua_State *L, const cg_Generic *g,
   if (s->rank >= 0) cgl_set_string(L, "axes", axes);
   cgl_set_boolean(L, "any_launch", any_launch && g->indexed);
   cgl_set_boolean(L, "small", s->small);
+  cgl_set_boolean(L, "independent", s->independent);
   if (!g->block[0]) return;
   cgl_push_list(L, g->block, 3);
   lua_setfield(L, -2, "block");
@@ -166,7 +167,8 @@ cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
               CG_MAX_ARGUMENTS, signature.count);
   /* Compiling runs finalizers, so the arguments are looked at again. */
   for (;; compile(L, S, g, &signature, !launch)) {
-    cg_sign_launch(&signature, g, launch);
+    if (g->closed) cgl_raise(L, "the kernel was collected");
+    cg_sign_launch(&signature, g, S->session.current->device, launch);
     for (int i = 0; i < signature.count; i++)
       signature.facts[i] = sign(L, S, g, i, &signature, &given[i]);
     cg_Variant *v = cg_find_variant(g, &signature, !launch);

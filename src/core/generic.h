@@ -27,7 +27,8 @@ typedef union {
 typedef struct {
   int count;
   bool small;
-  int rank; /* of the shape that cg.index() runs over, or -1 */
+  bool independent; /* a warp's threads can wait for each other, from sm_70 */
+  int rank;         /* of the shape that cg.index() runs over, or -1 */
   unsigned char axis[CG_MAX_RANK];
   cg_Facts facts[CG_MAX_ARGUMENTS];
 } cg_Signature;
@@ -59,6 +60,7 @@ typedef struct {
   bool needs_shape;  /* it asks for that element */
   int64_t block[3];  /* zeros unless it is fixed */
   cg_Variant *variants;
+  bool closed;
 } cg_Generic;
 
 /* Like cg_launch_prepare, but it leaves the code to cg_launch_fit. */
@@ -67,7 +69,7 @@ bool cg_generic_plan(cg_Launch *launch, const cg_Generic *generic,
 
 /* Starts a signature with a launch's part, or for NULL with none. */
 void cg_sign_launch(cg_Signature *signature, const cg_Generic *generic,
-                    const cg_Launch *launch);
+                    const cg_Device *device, const cg_Launch *launch);
 cg_Facts cg_sign_array(cg_Signature *signature, const cg_Array *array);
 
 /* 'any_launch' passes over the rank and the axes. */

@@ -154,7 +154,7 @@ bool cg_modules_want_collection(const cg_Session *session) {
   return session->module_load > COLLECTION_LOAD;
 }
 
-static void destroy(cg_Module *m) {
+static void unload(const cg_Module *m) {
   for (int i = 0; i < m->session->ndevices; i++) {
     cg_Device *device = &m->session->devices[i];
     cg_Error ignored;
@@ -166,6 +166,9 @@ static void destroy(cg_Module *m) {
     }
     device->stream.launched = 0; /* those in flight are named by this module */
   }
+}
+
+static void destroy(cg_Module *m) {
   for (int i = 0; i < m->nentries; i++) {
     free(m->entries[i].symbol);
     free(m->entries[i].name);
@@ -184,6 +187,7 @@ void cg_modules_sweep(cg_Session *session) {
     if (m->refs > 0) {
       link = &m->next;
     } else {
+      unload(m); /* while its last failure can still find its messages */
       *link = m->next;
       destroy(m);
     }

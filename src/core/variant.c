@@ -6,7 +6,9 @@
 
 enum { WIDEST_ACCESS = 16, WIDEST_ROW = 4 };
 
-void cg_sign_launch(cg_Signature *s, const cg_Generic *g, const cg_Launch *l) {
+void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
+                    const cg_Device *device, const cg_Launch *l) {
+  s->independent = device->card->limits.capability[0] >= 7;
   s->small = true;
   s->rank =
       l && g->indexed && l->request.has_shape ? l->request.shape.rank : -1;
@@ -42,7 +44,9 @@ cg_Facts cg_sign_array(cg_Signature *s, const cg_Array *a) {
 static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
-  if (own->count != s->count || own->small != s->small) return false;
+  if (own->count != s->count || own->small != s->small ||
+      own->independent != s->independent)
+    return false;
   if (!any_launch &&
       (own->rank != s->rank || memcmp(own->axis, s->axis, sizeof s->axis) != 0))
     return false;
@@ -94,6 +98,7 @@ bool cg_add_variant(cg_Generic *g, const cg_Variant *variant,
 }
 
 void cg_generic_close(cg_Generic *g, bool modules_are_gone) {
+  g->closed = true;
   while (g->variants) {
     cg_Variant *v = g->variants;
     g->variants = v->next;

@@ -9,7 +9,8 @@ require "cudagrid.compiler.emit.effect"
 require "cudagrid.compiler.emit.failure"
 require "cudagrid.compiler.emit.value"
 
-local HEADER = ".version 7.0\n.target sm_60\n.address_size 64"
+-- For sm_60 the JIT keeps a warp in step on any GPU, and a lock would hang it.
+local HEADER = ".version 7.0\n.target sm_%d\n.address_size 64"
 local MOST_STATIC = 48 * 1024 -- bytes of shared memory
 
 ---Declares the shared and local variables. Past the static limit, the shared
@@ -157,7 +158,7 @@ local function emit(code, memory, signature, axes, definition)
   for _, line in ipairs(self.cold) do
     body[#body + 1] = line
   end
-  table.insert(self.data, 1, HEADER)
+  table.insert(self.data, 1, HEADER:format(signature.independent and 70 or 60))
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n"):format(
     table.concat(self.data, "\n"),
     self.calls[1] and splice(definition.library(), self.calls) or "",

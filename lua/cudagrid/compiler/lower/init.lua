@@ -4,13 +4,15 @@ local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Lowering
 local Lowering = require "cudagrid.compiler.lower.state"
-for part in
-  ("array compare convert loop merge operator table thread vector"):gmatch(
-    "%S+"
-  )
-do
-  require("cudagrid.compiler.lower." .. part)
-end
+require "cudagrid.compiler.lower.array"
+require "cudagrid.compiler.lower.compare"
+require "cudagrid.compiler.lower.convert"
+require "cudagrid.compiler.lower.loop"
+require "cudagrid.compiler.lower.merge"
+require "cudagrid.compiler.lower.operator"
+require "cudagrid.compiler.lower.table"
+require "cudagrid.compiler.lower.thread"
+require "cudagrid.compiler.lower.vector"
 
 ---@class cudagrid.Unit
 ---@field code cudagrid.Value[]

@@ -1,4 +1,6 @@
 -- Everything that a kernel can name without defining it, by its name in Lua.
+local computing = require "cudagrid.compiler.typer.math"
+local cuda = require "cudagrid.compiler.typer.cuda"
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
@@ -20,10 +22,7 @@ local unpack = table.unpack or unpack
 ---@type table<string, any>
 local builtins = {}
 
-for _, family in ipairs {
-  require "cudagrid.compiler.typer.math",
-  require "cudagrid.compiler.typer.cuda",
-} do
+for _, family in ipairs { computing, cuda } do
   for name, builtin in pairs(family) do
     builtins[name] = builtin
   end

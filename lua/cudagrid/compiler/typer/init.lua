@@ -24,6 +24,7 @@ require "cudagrid.compiler.typer.statement"
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
 ---@field small boolean
+---@field independent? boolean The device is sm_70 or later.
 ---@field axes? string The CUDA axis of each axis of the launch's shape.
 ---@field any_launch? boolean The kernel may choose those.
 ---@field block? integer[]

@@ -1,0 +1,51 @@
+-- What the specs of Lua kernels share. With PTX_FOLDER set, the PTX of all that
+-- they launch is saved there, to be assembled and compared between Luas.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+
+local harness = {}
+local FOLDER, saved = os.getenv("PTX_FOLDER"), 0
+
+-- Like kernel:over, and it takes a kernel's function or source too.
+function harness.launcher(kernel, shape, options)
+  if type(kernel) ~= "userdata" then kernel = cg.kernel(kernel) end
+  local launch = kernel:over(shape, options)
+  return function(...)
+    launch(...)
+    if not FOLDER then return end
+    saved = saved + 1
+    local file = assert(io.open(("%s/%04d.ptx"):format(FOLDER, saved), "w"))
+    file:write(kernel:ptx(...))
+    file:close()
+  end
+end
+
+-- Runs a body once, with the arguments as a, b, c and so on. It must return
+-- these values, which go by way of an array of this dtype.
+function harness.gives(want, dtype, body, ...)
+  local names = ("a,b,c,d,e,f"):sub(1, math.max(0, 2 * select("#", ...) - 1))
+  local out = cg.zeros(#want, dtype)
+  local source = ([[
+local function body(%s) %s
+end
+local function keep(out, i, value) out[i] = value end
+return function(out, ...) local %s = body(...)
+%s end]]):format(
+    names,
+    body,
+    harness.each("r%d", #want, ", "),
+    harness.each("keep(out, %d, r%d)", #want, " ")
+  )
+  harness.launcher(source, 1)(out, ...)
+  lu.assertEquals(out:totable(), want, body)
+end
+
+function harness.each(format, count, separator)
+  local parts = {}
+  for i = 1, count do
+    parts[i] = format:format(i, i)
+  end
+  return table.concat(parts, separator)
+end
+
+return harness

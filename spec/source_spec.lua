@@ -1,0 +1,185 @@
+-- Finding a function's source, and the values of its free names.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local shell = require "support.shell"
+local support = require "support.common"
+
+local T = {}
+local load_string = loadstring or load
+
+local function result_of(f, options)
+  local out = cg.zeros(1, "f64")
+  cg.kernel(f, options):over(1)(out)
+  return out[1]
+end
+
+local function write(path, text)
+  local file = assert(io.open(path, "wb"))
+  file:write(text)
+  file:close()
+end
+
+local function from_file(text, use)
+  return shell.with_file(text, function(path)
+    return (use or result_of)(dofile(path), use and path)
+  end)
+end
+
+function T.test_free_names_are_read_at_the_definition()
+  local scale, settings, weights = 2, { grid = { step = 0.25 } }, { 1, 10, 100 }
+  local sqrt, lib, half = math.sqrt, {}, cg.f32(0.5)
+  function lib.twice(x)
+    return scale * x
+  end
+  local kernel = cg.kernel(function(out, k)
+    out[1] = lib.twice(weights[k])
+      + settings.grid.step
+      + sqrt(#weights + 1)
+      + half
+  end)
+  scale, settings.grid.step, weights[2] = 0, 0, 0
+  local out = cg.zeros(1)
+  kernel:over(1)(out, 2)
+  lu.assertEquals({ out[1], scale }, { 22.75, 0 })
+end
+
+function T.test_closures_of_one_function_differ()
+  local function make(k)
+    return function(out)
+      out[1] = k
+    end
+  end
+  lu.assertEquals({ result_of(make(1)), result_of(make(2.5)) }, { 1, 2.5 })
+end
+
+function T.test_a_float_that_is_whole_stays_a_float()
+  local big = 1e10
+  lu.assertEquals(
+    result_of(function(out)
+      out[1] = big * big
+    end),
+    1e20
+  )
+end
+
+function T.test_env()
+  lu.assertEquals(
+    result_of(
+      "function(out) out[1] = f(x) end",
+      { env = { x = -3, f = math.abs } }
+    ),
+    3
+  )
+  lu.assertEquals(
+    result_of("local N = 4 local function f(out) out[1] = N end return f"),
+    4
+  )
+  local text =
+    "LIMIT_IN_SPEC = 5 return function(out) out[1] = LIMIT_IN_SPEC end"
+  lu.assertEquals(from_file(text), 5)
+  lu.assertEquals(
+    result_of(load_string(text)(), { env = { LIMIT_IN_SPEC = 6 } }),
+    6
+  )
+  rawset(_G, "LIMIT_IN_SPEC", nil)
+end
+
+function T.test_const_locals()
+  lu.skipIf(_VERSION < "Lua 5.4", "needs <const>")
+  lu.assertEquals(
+    from_file [[
+    local A <const> = 3
+    local B <const>, C <const> = A << 1, 0.5
+    local D <const> = math.floor(7.5)
+    do local A <const> = 100 end
+    local KIND <const> = "f32"
+    local function make(B)
+      return function(out) out[1] = A * 1000 + B * 100 + D + cg.cast(C, KIND) end
+    end
+    cg = require "cudagrid"
+    local f = make(2)
+    return f]],
+    3207.5
+  )
+  rawset(_G, "cg", nil)
+end
+
+function T.test_files_as_editors_save_them()
+  local text =
+    "-- caf\195\169 --[[ \nlocal s = [==[\nfunction(out) ]] end]==]\nreturn function(out)\n\tout[1] = 7\nend"
+  lu.assertEquals(from_file(text), 7)
+  lu.assertEquals(from_file((text:gsub("\n", "\r\n"))), 7)
+  lu.assertEquals(from_file("#!/usr/bin/env lua\n" .. text), 7)
+  if jit or _VERSION > "Lua 5.1" then
+    lu.assertEquals(from_file("\239\187\191" .. text), 7)
+  end
+  lu.assertEquals(
+    result_of("\239\187\191function(out)\r\nout[1] = 7 -- \195\169\r\nend\r\n"),
+    7
+  )
+end
+
+function T.test_functions_on_one_line_are_told_apart()
+  local functions = load_string(
+    "return { function(o) o[1] = 1 end, function(o) o[1] = 2 end }"
+  )()
+  lu.assertEquals(
+    { result_of(functions[2]), result_of(functions[1]) },
+    { 2, 1 }
+  )
+  local twins = load_string(
+    "return function(o) o[1] = 16 end, function(o) o[1] = 0x10 end"
+  )()
+  support.raises(
+    "cannot be told from another on its line; give it as a string",
+    cg.kernel,
+    twins
+  )
+end
+
+function T.test_a_changed_file_is_refused()
+  local text =
+    "local k, j = 1, 2\nreturn function(out)\n  out[1] = k + j * 3\nend\n"
+  from_file(text, function(f, path)
+    lu.assertEquals(result_of(f), 7)
+    for _, change in ipairs {
+      { "3", "4" },
+      { "%+", "-" },
+      { "k %+ j", "j + k" },
+      { "^", "\n" },
+      { "end", "" },
+    } do
+      write(path, (text:gsub(change[1], change[2])))
+      support.raises(
+        "has changed since it was loaded; give it as a string",
+        cg.kernel,
+        f
+      )
+    end
+    write(path, text .. "-- a change elsewhere does no harm")
+    lu.assertEquals(result_of(f), 7)
+    os.remove(path)
+    support.raises("cannot be read; give it as a string", cg.kernel, f)
+  end)
+end
+
+function T.test_a_function_from_the_repl_is_refused()
+  support.raises(
+    "at stdin:1 cannot be read",
+    cg.kernel,
+    load_string("return function(a) end", "=stdin")()
+  )
+  support.raises("is no Lua function", cg.kernel, print)
+end
+
+function T.test_any_file_name_stays_text()
+  local path = os.tmpname()
+  local odd = path .. ' "%s\\\195\169\n}.lua'
+  write(odd, "return function(out) out[2] = 1 end")
+  local f = dofile(odd)
+  support.raises('"%s\\\195\169 }.lua:1: index 2', result_of, f)
+  os.remove(odd)
+  os.remove(path)
+end
+
+return T
