@@ -62,7 +62,8 @@ local function contest(module, work)
   local out, contestants, first = work.args[work.out], {}, nil
   local block
   for _, name in ipairs { "checked", "unchecked", module and "c" } do
-    local args, launch = { unpack(work.args) }, nil
+    local args = { unpack(work.args) }
+    local launch
     if name == "c" then
       launch =
         module:kernel(work.name, work.signature):over(out, { block = block })

@@ -318,7 +318,8 @@ end
 local HEAD = [[
 function(ints, floats, narrow, data, out, fout, small, plain)
 local i = cg.index()
-local a, b, c, x, y, one = ints[i][1], ints[i][2], ints[i][3], floats[i][1], floats[i][2], floats[i][3]
+local a, b, c = ints[i][1], ints[i][2], ints[i][3]
+local x, y, one = floats[i][1], floats[i][2], floats[i][3]
 local s, sum, flag, pair = cg.i64(narrow[i]), 0, i % 3 == 0, { x = i, y = b, z = one }
 local function bounded(f) return math.abs(f) < 1e18 and f * one or one end
 local function plainly(n, f) return n + 1, f * 0.5 end

@@ -116,6 +116,7 @@ end
 ---@param at integer
 ---@return string kind, integer? last, string? value
 local function scan(text, at)
+  if at > #text then return "eof", at end
   local _, last = find(text, NAME, at)
   if last then return "name", last end
   local c, d = byte(text, at, at + 1)
@@ -152,10 +153,7 @@ local function lex(name, source)
     while line_end and line_end < first do
       line, line_end = line + 1, find(text, "\n", line_end + 1, true)
     end
-    local kind, last, value = "eof", first, nil
-    if at then
-      kind, last, value = scan(text, at)
-    end
+    local kind, last, value = scan(text, first)
     local spelled = sub(text, first, last)
     local token = {
       kind = FIXED[spelled] and spelled or kind,

@@ -170,7 +170,7 @@ local FORMATS = { f32 = { 23, 127 }, f64 = { 52, 1023 } } -- fraction bits, bias
 
 ---The nearest float's biased exponent, and its fraction as an integer.
 ---@param x number Not negative.
----@param type "f32"|"f64"
+---@param type string "f32" or "f64".
 ---@return number exponent, number fraction
 local function encode(x, type)
   local bits, bias = FORMATS[type][1], FORMATS[type][2]
@@ -192,7 +192,7 @@ end
 
 ---A float as PTX spells it, rounded to nearest.
 ---@param x number
----@param type "f32"|"f64"
+---@param type string "f32" or "f64".
 ---@return string
 function number.literal(x, type)
   local sign = (x < 0 or 1 / x < 0) and 2 ^ 31 or 0

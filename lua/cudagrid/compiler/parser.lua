@@ -270,84 +270,84 @@ function Parser:declaration(at)
   return node
 end
 
----@type table<string, fun(self: cudagrid.Parser, at: cudagrid.Token): cudagrid.Syntax>
+---@type table<string, fun(parser: cudagrid.Parser, at: cudagrid.Token): cudagrid.Syntax>
 local statements = {}
 
-statements["local"] = function(self, at)
-  local node = self:declaration(at)
-  self.locals = { statement = node, outer = self.locals }
+statements["local"] = function(parser, at)
+  local node = parser:declaration(at)
+  parser.locals = { statement = node, outer = parser.locals }
   return node
 end
 
 ---'if' exp 'then' block {'elseif' exp 'then' block} ['else' block] 'end'
-statements["if"] = function(self, at)
-  local node = { op = "if", at = at, test = self:expression() }
-  self:expect("then")
-  node.yes = self:block()
-  if self.token.kind == "elseif" then
-    node.no = { statements["if"](self, self:take()) }
+statements["if"] = function(parser, at)
+  local node = { op = "if", at = at, test = parser:expression() }
+  parser:expect("then")
+  node.yes = parser:block()
+  if parser.token.kind == "elseif" then
+    node.no = { statements["if"](parser, parser:take()) }
   else
-    node.no = self:accept("else") and self:block() or {}
-    self:expect("end")
+    node.no = parser:accept("else") and parser:block() or {}
+    parser:expect("end")
   end
   return node
 end
 
-statements["do"] = function(self, at)
-  local node = { op = "do", at = at, body = self:block() }
-  self:expect("end")
+statements["do"] = function(parser, at)
+  local node = { op = "do", at = at, body = parser:block() }
+  parser:expect("end")
   return node
 end
 
-statements["while"] = function(self, at)
-  local node = { op = "while", at = at, test = self:expression() }
-  node.body = statements["do"](self, self:expect("do")).body
+statements["while"] = function(parser, at)
+  local node = { op = "while", at = at, test = parser:expression() }
+  node.body = statements["do"](parser, parser:expect("do")).body
   return node
 end
 
-statements["repeat"] = function(self, at)
-  local node = { op = "repeat", at = at, body = self:block() }
-  self:expect("until")
-  node.test = self:expression()
+statements["repeat"] = function(parser, at)
+  local node = { op = "repeat", at = at, body = parser:block() }
+  parser:expect("until")
+  node.test = parser:expression()
   return node
 end
 
 ---'for' (name '=' | name {',' name} 'in') list 'do' block 'end'
-statements["for"] = function(self, at)
-  local node = { op = "for", at = at, names = self:list(self.name) }
-  node.numeric = #node.names == 1 and self:accept("=")
-  if not node.numeric then self:expect("in") end
-  node.values = self:list(self.expression)
-  if node.numeric and #node.values == 1 then self:refuse("','") end
-  if node.numeric and #node.values > 3 then self:refuse("at most a step") end
-  node.body = statements["do"](self, self:expect("do")).body
+statements["for"] = function(parser, at)
+  local node = { op = "for", at = at, names = parser:list(parser.name) }
+  node.numeric = #node.names == 1 and parser:accept("=")
+  if not node.numeric then parser:expect("in") end
+  node.values = parser:list(parser.expression)
+  if node.numeric and #node.values == 1 then parser:refuse("','") end
+  if node.numeric and #node.values > 3 then parser:refuse("at most a step") end
+  node.body = statements["do"](parser, parser:expect("do")).body
   return node
 end
 
 ---'function' name {'.' name} [':' name] body
-statements["function"] = function(self, at)
+statements["function"] = function(parser, at)
   -- A kernel's source may end with a bare function, as if it returned that.
-  if self.depth == 1 and self.token.kind == "(" then
-    local values = { self:body(at) }
-    if self.token.kind ~= "eof" then self:refuse("the end of the text") end
+  if parser.depth == 1 and parser.token.kind == "(" then
+    local values = { parser:body(at) }
+    if parser.token.kind ~= "eof" then parser:refuse("the end of the text") end
     return { op = "return", at = at, values = values }
   end
-  local target, method = { op = "name", at = self:name() }, false
-  while not method and (self.token.kind == "." or self.token.kind == ":") do
-    method = self:take().kind == ":"
+  local target, method = { op = "name", at = parser:name() }, false
+  while not method and (parser.token.kind == "." or parser.token.kind == ":") do
+    method = parser:take().kind == ":"
     target =
-      { op = "index", at = self.token, object = target, key = self:key() }
+      { op = "index", at = parser.token, object = target, key = parser:key() }
   end
-  self.naming = target.at.text
-  local values = { self:body(at, method) }
+  parser.naming = target.at.text
+  local values = { parser:body(at, method) }
   return { op = "assign", at = at, targets = { target }, values = values }
 end
 
-statements["return"] = function(self, at)
-  local bare = ENDS_BLOCK[self.token.kind] or self.token.kind == ";"
-  local values = bare and {} or self:list(self.expression)
-  self:accept(";")
-  if not ENDS_BLOCK[self.token.kind] then self:refuse("'end'") end
+statements["return"] = function(parser, at)
+  local bare = ENDS_BLOCK[parser.token.kind] or parser.token.kind == ";"
+  local values = bare and {} or parser:list(parser.expression)
+  parser:accept(";")
+  if not ENDS_BLOCK[parser.token.kind] then parser:refuse("'end'") end
   return { op = "return", at = at, values = values }
 end
 
@@ -355,9 +355,9 @@ statements["break"] = function(_, at)
   return { op = "break", at = at }
 end
 
-statements["::"] = function(self, at)
-  local node = { op = "label", at = at, name = self:name().text }
-  self:expect("::")
+statements["::"] = function(parser, at)
+  local node = { op = "label", at = at, name = parser:name().text }
+  parser:expect("::")
   return node
 end
 

@@ -90,7 +90,7 @@ function Resolver:free(node)
   end
 end
 
----@type table<string, fun(self: cudagrid.Resolver, node: cudagrid.Syntax): table>
+---@type table<string, fun(resolver: cudagrid.Resolver, node: cudagrid.Syntax): table>
 local rules = {}
 
 ---@param node cudagrid.Syntax
@@ -134,8 +134,8 @@ function Resolver:block(block, loop)
   return block
 end
 
-function rules:name(node)
-  local decl = self:find(node.at.text)
+function rules.name(resolver, node)
+  local decl = resolver:find(node.at.text)
   if decl and decl.skipped then
     refuse(
       node.at,
@@ -159,54 +159,58 @@ end
 rules["nil"], rules["true"], rules["false"] =
   rules.string, rules.string, rules.string
 
-rules["..."] = function(self, node)
-  if not self.scope.owner.vararg then
+rules["..."] = function(resolver, node)
+  if not resolver.scope.owner.vararg then
     refuse(node.at, "'...' is outside a function that takes it")
   end
   return {}
 end
 
-rules["function"] = function(self, node)
+rules["function"] = function(resolver, node)
   local copy = { vararg = node.vararg, name = node.name }
   if node.vararg_name then
     refuse(node.vararg_name, "a kernel's '...' has no name; write {...}")
   end
-  self:enter(copy)
-  copy.params = self:declare(node.params)
-  copy.body = self:statements(node.body)
-  self:leave()
+  resolver:enter(copy)
+  copy.params = resolver:declare(node.params)
+  copy.body = resolver:statements(node.body)
+  resolver:leave()
   return copy
 end
 
-function rules:table(node)
+function rules.table(resolver, node)
   local items = {}
   for i, item in ipairs(node.items) do
-    items[i] = { key = item.key and self:node(item.key) }
-    items[i].value = self:node(item.value)
+    items[i] = { key = item.key and resolver:node(item.key) }
+    items[i].value = resolver:node(item.value)
   end
   return { items = items }
 end
 
-function rules:unary(node)
-  return { operator = node.operator, value = self:node(node.value) }
+function rules.unary(resolver, node)
+  return { operator = node.operator, value = resolver:node(node.value) }
 end
 
 rules.paren = rules.unary
 
-function rules:binary(node)
-  local left = self:node(node.left)
-  return { operator = node.operator, left = left, right = self:node(node.right) }
+function rules.binary(resolver, node)
+  local left = resolver:node(node.left)
+  return {
+    operator = node.operator,
+    left = left,
+    right = resolver:node(node.right),
+  }
 end
 
-function rules:index(node)
-  return { object = self:node(node.object), key = self:node(node.key) }
+function rules.index(resolver, node)
+  return { object = resolver:node(node.object), key = resolver:node(node.key) }
 end
 
-function rules:call(node)
-  return { callee = self:node(node.callee), args = self:all(node.args) }
+function rules.call(resolver, node)
+  return { callee = resolver:node(node.callee), args = resolver:all(node.args) }
 end
 
-function rules:method(node)
+function rules.method(resolver, node)
   if node.at.text ~= "get" and node.at.text ~= "set" then
     refuse(
       node.at,
@@ -215,11 +219,11 @@ function rules:method(node)
     )
   end
   local callee = { op = "builtin", at = node.at, name = ":" .. node.at.text }
-  local args = self:all(node.args)
+  local args = resolver:all(node.args)
   table.insert(
     args,
     1,
-    { op = "paren", at = node.at, value = self:node(node.object) }
+    { op = "paren", at = node.at, value = resolver:node(node.object) }
   )
   return { op = "call", callee = callee, args = args }
 end
@@ -229,18 +233,18 @@ function rules.global(_, node)
   return {}
 end
 
-rules["local"] = function(self, node)
-  local decls = node.recursive and self:declare(node.names)
-  local values = self:all(node.values)
-  decls = decls or self:declare(node.names, node.attributes)
+rules["local"] = function(resolver, node)
+  local decls = node.recursive and resolver:declare(node.names)
+  local values = resolver:all(node.values)
+  decls = decls or resolver:declare(node.names, node.attributes)
   return { decls = decls, values = values }
 end
 
-function rules:assign(node)
+function rules.assign(resolver, node)
   local targets = {}
   for i, target in ipairs(node.targets) do
     local name = target.at.text
-    local decl = target.op == "name" and self:find(name)
+    local decl = target.op == "name" and resolver:find(name)
     if target.op == "name" and not decl then
       refuse(
         target.at,
@@ -253,58 +257,60 @@ function rules:assign(node)
     elseif decl then
       decl.reassigned = true
     end
-    targets[i] = rules[target.op](self, target)
+    targets[i] = rules[target.op](resolver, target)
     targets[i].op, targets[i].at = targets[i].op or "index", target.at
   end
-  return { targets = targets, values = self:all(node.values) }
+  return { targets = targets, values = resolver:all(node.values) }
 end
 
-rules["return"] = function(self, node)
-  return { values = self:all(node.values) }
+rules["return"] = function(resolver, node)
+  return { values = resolver:all(node.values) }
 end
 
-rules["if"] = function(self, node)
-  local test, yes = self:node(node.test), self:block(node.yes)
-  return { test = test, yes = yes, no = self:block(node.no) }
+rules["if"] = function(resolver, node)
+  local test, yes = resolver:node(node.test), resolver:block(node.yes)
+  return { test = test, yes = yes, no = resolver:block(node.no) }
 end
 
-rules["do"] = function(self, node)
-  return { body = self:block(node.body) }
+rules["do"] = function(resolver, node)
+  return { body = resolver:block(node.body) }
 end
 
-rules["while"] = function(self, node)
-  local copy = { test = self:node(node.test) }
-  copy.body = self:block(node.body, copy)
+rules["while"] = function(resolver, node)
+  local copy = { test = resolver:node(node.test) }
+  copy.body = resolver:block(node.body, copy)
   return copy
 end
 
-rules["repeat"] = function(self, node)
+rules["repeat"] = function(resolver, node)
   local copy = {}
-  self:enter(nil, copy)
-  copy.body = self:statements(node.body)
-  copy.test = self:node(node.test)
-  self:leave()
+  resolver:enter(nil, copy)
+  copy.body = resolver:statements(node.body)
+  copy.test = resolver:node(node.test)
+  resolver:leave()
   return copy
 end
 
-rules["for"] = function(self, node)
+rules["for"] = function(resolver, node)
   local copy = { op = node.numeric and "for" or "ipairs" }
-  copy.values = self:all(node.values)
-  self:enter(nil, copy)
-  copy.decls = self:declare(node.names)
-  copy.body = self:statements(node.body)
-  self:leave()
+  copy.values = resolver:all(node.values)
+  resolver:enter(nil, copy)
+  copy.decls = resolver:declare(node.names)
+  copy.body = resolver:statements(node.body)
+  resolver:leave()
   return copy
 end
 
-rules["break"] = function(self, node)
-  if not self.scope.loop then refuse(node.at, "'break' is outside a loop") end
-  return { op = "goto", target = self.scope.loop }
+rules["break"] = function(resolver, node)
+  if not resolver.scope.loop then
+    refuse(node.at, "'break' is outside a loop")
+  end
+  return { op = "goto", target = resolver.scope.loop }
 end
 
-rules["goto"] = function(self, node)
-  local scope = self.scope
-  while scope and scope.owner == self.scope.owner do
+rules["goto"] = function(resolver, node)
+  local scope = resolver.scope
+  while scope and scope.owner == resolver.scope.owner do
     local label = scope.labels[node.name]
     if label then
       label.declared = label.declared or #scope.decls
@@ -320,15 +326,15 @@ rules["goto"] = function(self, node)
   return {}
 end
 
-function rules:label(node)
-  local label = self.scope.labels[node.name]
+function rules.label(resolver, node)
+  local label = resolver.scope.labels[node.name]
   if not label then refuse(node.at, "there is another label of this name") end
   ---@cast label cudagrid.Syntax
-  local decls = self.scope.decls
+  local decls = resolver.scope.decls
   for i = (label.declared or #decls) + 1, #decls do
     decls[i].skipped = true
   end
-  self.scope.labels[node.name] = nil
+  resolver.scope.labels[node.name] = nil
   return label
 end
 

@@ -139,7 +139,8 @@ local function recompile(node, info, upvalues)
     not node.method and "" or more and "self," or "self"
   ) .. text
   local chunk = load_string(stub, info.source)
-  local ok, copy = pcall(chunk or error)
+  if not chunk then return nil end
+  local ok, copy = pcall(chunk)
   return ok and string.dump(copy) or nil
 end
 
@@ -270,7 +271,8 @@ function source.of_string(text)
       "a kernel's source must end with its function, as in function(a) ... end"
     )
   end
-  return node, block
+  return node, --[[@as cudagrid.Syntax]]
+    block
 end
 
 return source

@@ -23,6 +23,8 @@
 ---@field frozen? string The name of the host's table that it copies.
 ---@field same? cudagrid.Type That it was joined with.
 
+---@class cudagrid.Types
+---@field [string] cudagrid.Type
 local types = { MAX_ITEMS = 1024 }
 
 ---@param name string
@@ -99,9 +101,8 @@ function types.array(dtype, rank, space)
 end
 
 ---Follows the links that joining leaves between tables, or between slots.
----@generic T
----@param x T
----@return T
+---@param x any
+---@return any
 function types.find(x)
   while x.same do
     x = x.same

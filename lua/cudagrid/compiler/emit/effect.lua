@@ -4,7 +4,7 @@ local number = require "cudagrid.compiler.number"
 ---@class cudagrid.Emitter
 local Emitter = require "cudagrid.compiler.emit.state"
 
----@type table<string, fun(self: cudagrid.Emitter, statement: cudagrid.Value, next: cudagrid.Value?)>
+---@type table<string, fun(out: cudagrid.Emitter, statement: cudagrid.Value, next: cudagrid.Value?)>
 local rules = {}
 Emitter.effects = rules
 
@@ -58,52 +58,52 @@ function Emitter:call(statement, name, type, args, result_type, result)
   self:write(statement, "}")
 end
 
-function rules:jump(jump, next)
+function rules.jump(out, jump, next)
   local test = jump.args[1]
   if next == jump.label then return end
   jump.label.used = true
-  self:write(
+  out:write(
     jump,
     "%sbra $L%d;",
-    test and self:guard(test) .. " " or "",
+    test and out:guard(test) .. " " or "",
     jump.label.id
   )
 end
 
-function rules:store(store)
-  local count, data = #store.args - 1, self:data_of(store)
+function rules.store(out, store)
+  local count, data = #store.args - 1, out:data_of(store)
   if count > 1 then data = "{" .. data .. "}" end
   local vector = count > 1 and ".v" .. count or ""
-  self:write(
+  out:write(
     store,
     "st.%s%s.%s %s, %s;",
     store.space,
     vector,
     store.form,
-    self:address(store),
+    out:address(store),
     data
   )
 end
 
-function rules:atomic(atomic)
+function rules.atomic(out, atomic)
   local name, space, form, address =
-    atomic.operation, atomic.space, atomic.form, self:address(atomic)
+    atomic.operation, atomic.space, atomic.form, out:address(atomic)
   if name == "store" then
-    return self:write(
+    return out:write(
       atomic,
       "st.volatile.%s.%s %s, %s;",
       space,
       form,
       address,
-      self:data_of(atomic)
+      out:data_of(atomic)
     )
   elseif name == "load" then
-    return self:write(
+    return out:write(
       atomic,
       "ld.volatile.%s.%s %s, %s;",
       space,
       form,
-      self:operand(atomic),
+      out:operand(atomic),
       address
     )
   elseif name == "add" then
@@ -111,8 +111,8 @@ function rules:atomic(atomic)
   elseif name == "exchange" or name == "cas" then
     name, form = name:sub(1, 4), "b" .. form:sub(2)
   end
-  local old, data = self:operand(atomic), self:data_of(atomic)
-  self:write(
+  local old, data = out:operand(atomic), out:data_of(atomic)
+  out:write(
     atomic,
     "atom.%s.%s.%s %s, %s, %s;",
     space,
@@ -124,31 +124,31 @@ function rules:atomic(atomic)
   )
 end
 
-function rules:barrier(barrier)
-  self:write(barrier, "bar.sync 0;")
+function rules.barrier(out, barrier)
+  out:write(barrier, "bar.sync 0;")
 end
 
-function rules:fence(fence)
-  self:write(fence, "membar.gl;")
+function rules.fence(out, fence)
+  out:write(fence, "membar.gl;")
 end
 
-function rules:ballot(v)
-  self:write(
+function rules.ballot(out, v)
+  out:write(
     v,
     "vote.sync.ballot.b32 %s, %s, -1;",
-    self:operand(v),
-    self:operand(v.args[1])
+    out:operand(v),
+    out:operand(v.args[1])
   )
 end
 
-function rules:shuffle(v)
-  local value, lane = self:operand(v.args[1], 32), self:operand(v.args[2], 32)
+function rules.shuffle(out, v)
+  local value, lane = out:operand(v.args[1], 32), out:operand(v.args[2], 32)
   local edge = v.mode == "up" and 0 or 31
-  self:write(
+  out:write(
     v,
     "shfl.sync.%s.b32 %s, %s, %s, %d, -1;",
     v.mode,
-    self:operand(v),
+    out:operand(v),
     value,
     lane,
     edge
@@ -176,36 +176,36 @@ function Emitter:text(statement, text)
   return address
 end
 
-function rules:print(print)
-  if not self.prints then
+function rules.print(out, call)
+  if not out.prints then
     table.insert(
-      self.data,
+      out.data,
       ".extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);"
     )
   end
-  self.prints = math.max(self.prints or 1, #print.args)
-  for i, arg in ipairs(print.args) do
-    local value = self:operand(arg, 64)
+  out.prints = math.max(out.prints or 1, #call.args)
+  for i, arg in ipairs(call.args) do
+    local value = out:operand(arg, 64)
     if arg.type == "bool" then
-      local yes, no = self:text(print, "true"), self:text(print, "false")
-      self:write(print, "selp.b64 %s, %s, %s, %s;", yes, yes, no, value)
+      local yes, no = out:text(call, "true"), out:text(call, "false")
+      out:write(call, "selp.b64 %s, %s, %s, %s;", yes, yes, no, value)
       value = yes
     end
-    self:write(
-      print,
+    out:write(
+      call,
       "st.local.%s [$printed+%d], %s;",
       arg.type == "f64" and "f64" or "b64",
       8 * i - 8,
       value
     )
   end
-  local values = self:temporary(64)
-  self:write(print, "cvta.local.u64 %s, $printed;", values)
-  self:call(
-    print,
+  local values = out:temporary(64)
+  out:write(call, "cvta.local.u64 %s, $printed;", values)
+  out:call(
+    call,
     "vprintf",
     "b64",
-    { self:text(print, print.format), values },
+    { out:text(call, call.format), values },
     "b32"
   )
 end

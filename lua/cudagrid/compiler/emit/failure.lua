@@ -40,11 +40,10 @@ function Emitter:show(v, to)
     self:write_cold("cvt.f64.f32 %s, %s;", wide, self:operand(v))
     return self:write_cold("mov.b64 %s, %s;", to, wide)
   end
-  local base, offset = v, 0
-  if v.type == "int" and not v.value then
-    base, offset = Builder.split(v)
+  local base, offset = Builder.split(v)
+  if not base or v.type == "f64" then
+    base, offset = v, 0
   end
-  ---@cast base cudagrid.Value
   if v.type == "f64" or base.value or not Emitter.is_narrow(base) then
     self:write_cold("mov.b64 %s, %s;", to, self:operand(base, 64))
   else
@@ -60,51 +59,47 @@ function Emitter:show(v, to)
   end
 end
 
-function Emitter.effects:checks(statement)
+function Emitter.effects.checks(out, statement)
   local checks = statement.checks
-  local label, all = "$F" .. checks[1].id, self:operand(checks[1].args[1])
+  local label, all = "$F" .. checks[1].id, out:operand(checks[1].args[1])
   for i = 2, #checks do
-    local both = self:temporary("bool")
-    self:write(
+    local both = out:temporary("bool")
+    out:write(
       statement,
       "and.pred %s, %s, %s;",
       both,
       all,
-      self:operand(checks[i].args[1])
+      out:operand(checks[i].args[1])
     )
     all = both
   end
-  self:write(statement, "@!%s bra %s;", all, label)
+  out:write(statement, "@!%s bra %s;", all, label)
   for i, check in ipairs(checks) do
-    self:write_cold("$F%d:", check.id)
+    out:write_cold("$F%d:", check.id)
     if checks[i + 1] then
-      self:write_cold(
-        "%s bra $F%d;",
-        self:guard(check.args[1]),
-        checks[i + 1].id
-      )
+      out:write_cold("%s bra $F%d;", out:guard(check.args[1]), checks[i + 1].id)
     end
-    self:write_cold("mov.u32 %%message, %d;", self:message(check))
+    out:write_cold("mov.u32 %%message, %d;", out:message(check))
     for k = 2, #check.args do
-      self:show(check.args[k], "%shown" .. k - 2)
+      out:show(check.args[k], "%shown" .. k - 2)
     end
-    self.most_shown = math.max(self.most_shown, #check.args - 1)
-    self:write_cold("bra $failed;")
+    out.most_shown = math.max(out.most_shown, #check.args - 1)
+    out:write_cold("bra $failed;")
   end
 end
 
-function Emitter.effects:poll(poll)
-  if not self.can_fail then return end
+function Emitter.effects.poll(out, poll)
+  if not out.can_fail then return end
   local claim, last, own =
-    self:temporary(64), self:temporary(32), self:temporary(32)
-  local failed = self:temporary("bool")
-  self:write(poll, "%s bra $L%d;", self:guard(poll.args[1], true), poll.id)
-  self:write(poll, "ld.param.u64 %s, [$place+%d];", claim, layout.place.claim)
-  self:write(poll, "ld.param.u32 %s, [$place+%d];", own, layout.place.serial)
-  self:write(poll, "ld.volatile.global.u32 %s, [%s];", last, claim)
-  self:write(poll, "setp.eq.u32 %s, %s, %s;", failed, last, own)
-  self:write(poll, "@%s exit;", failed)
-  self:write(poll, "$L%d:", poll.id)
+    out:temporary(64), out:temporary(32), out:temporary(32)
+  local failed = out:temporary("bool")
+  out:write(poll, "%s bra $L%d;", out:guard(poll.args[1], true), poll.id)
+  out:write(poll, "ld.param.u64 %s, [$place+%d];", claim, layout.place.claim)
+  out:write(poll, "ld.param.u32 %s, [$place+%d];", own, layout.place.serial)
+  out:write(poll, "ld.volatile.global.u32 %s, [%s];", last, claim)
+  out:write(poll, "setp.eq.u32 %s, %s, %s;", failed, last, own)
+  out:write(poll, "@%s exit;", failed)
+  out:write(poll, "$L%d:", poll.id)
 end
 
 function Emitter:report()

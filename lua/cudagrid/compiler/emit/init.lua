@@ -130,17 +130,7 @@ end
 ---@param definition cudagrid.Definition
 ---@return string ptx, string[] messages, number dynamic_shared
 local function emit(code, memory, signature, axes, definition)
-  local self = setmetatable(
-    { definition = definition, most_shown = 0, can_fail = false },
-    Emitter
-  )
-  for field in
-    ("lines before moves after names queue counts calls data cold messages numbers symbols texts"):gmatch(
-      "%S+"
-    )
-  do
-    self[field] = {}
-  end
+  local self = Emitter.new(definition)
   local body, dynamic = self:lay_out(memory)
   for _, statement in ipairs(code) do
     self.can_fail = self.can_fail or statement.op == "checks"

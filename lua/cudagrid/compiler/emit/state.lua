@@ -7,16 +7,20 @@ local number = require "cudagrid.compiler.number"
 ---@class cudagrid.Emitter
 ---@field lines table<cudagrid.Value, string[]> Each statement's own.
 ---@field before table<cudagrid.Value, string[]> A jump's moves to temporaries...
----@field after table<cudagrid.Value, string[]> ...and a value's other widths.
+---@field moves table<cudagrid.Value, string[]> ...and from those to phis.
+---@field after table<cudagrid.Value, string[]> A value's other width.
 ---@field names table<string, string>
----@field queue { value: cudagrid.Value, class: string }[]
+---@field queue { value: cudagrid.Value, width: integer?, name: string }[]
 ---@field counts table<string, integer> Of the registers in each class.
 ---@field calls string[] Into the math library.
 ---@field data string[] The module's variables.
 ---@field cold string[] The code that only failing threads run.
 ---@field messages string[]
+---@field numbers table<string, integer> Of those.
+---@field texts table<string, string> The symbol of each string.
+---@field prints? integer The most values in one print.
 ---@field most_shown integer
----@field symbols table<string, string>
+---@field symbols table<string, string> Offsets in dynamic shared memory.
 ---@field definition cudagrid.Definition
 ---@field can_fail boolean
 local Emitter = {}
@@ -31,6 +35,18 @@ Emitter.CLASSES = {
   { "x", "f64" },
 }
 local CLASS = { bool = "p", f32 = "f", f64 = "x", [32] = "r", [64] = "d" }
+
+---@param definition cudagrid.Definition
+---@return cudagrid.Emitter
+function Emitter.new(definition)
+  -- stylua: ignore
+  return setmetatable({
+    definition = definition, most_shown = 0, can_fail = false,
+    lines = {}, before = {}, moves = {}, after = {}, names = {}, queue = {},
+    counts = {}, calls = {}, data = {}, cold = {}, messages = {}, numbers = {},
+    symbols = {}, texts = {},
+  }, Emitter)
+end
 
 ---@param v cudagrid.Value
 ---@return boolean
@@ -124,7 +140,7 @@ end
 ---@return string
 function Emitter.bits(v, width)
   if v.type == "int" then return "b" .. (width or Emitter.width(v)) end
-  return v.type == "bool" and "pred" or v.type --[[@as string]]
+  return v.type == "bool" and "pred" or v.type
 end
 
 return Emitter

@@ -7,7 +7,7 @@ local is_i32, is_u32, is_narrow =
   Builder.is_i32, Builder.is_u32, Emitter.is_narrow
 
 ---Each writes `v` into the register `to`, which is `width` bits if an integer.
----@type table<string, fun(self: cudagrid.Emitter, v: cudagrid.Value, to: string, width: integer)>
+---@type table<string, fun(out: cudagrid.Emitter, v: cudagrid.Value, to: string, width: integer)>
 local rules = {}
 
 -- The low 32 bits of these depend only on those of their operands.
@@ -79,14 +79,14 @@ local function form_of(v)
 end
 
 for name in ("min max div rem"):gmatch("%S+") do
-  rules[name] = function(self, v, to, width)
-    self:instruction(v, name .. "." .. form_of(v), to, width)
+  rules[name] = function(out, v, to, width)
+    out:instruction(v, name .. "." .. form_of(v), to, width)
   end
 end
 
-function rules:mul(v, to, width)
+function rules.mul(out, v, to, width)
   local form = width == 64 and common(v.args[1], v.args[2])
-  self:instruction(
+  out:instruction(
     v,
     form and "mul.wide." .. form or "mul.lo.s" .. width,
     to,
@@ -94,33 +94,33 @@ function rules:mul(v, to, width)
   )
 end
 
-function rules:shl(v, to, width)
+function rules.shl(out, v, to, width)
   local opcode = v.op == "shl" and "shl.b" .. width or "shr." .. form_of(v)
-  self:write(
+  out:write(
     v,
     "%s %s, %s, %s;",
     opcode,
     to,
-    self:operand(v.args[1], width),
-    self:operand(v.args[2], 32)
+    out:operand(v.args[1], width),
+    out:operand(v.args[2], 32)
   )
 end
 rules.shr, rules.sar = rules.shl, rules.shl
 
-function rules:select(v, to, width)
-  self:instruction(v, "selp." .. Emitter.bits(v, width), to, width)
+function rules.select(out, v, to, width)
+  out:instruction(v, "selp." .. Emitter.bits(v, width), to, width)
 end
 
-function rules:copy(v, to)
-  self:instruction(v, "mov.pred", to)
+function rules.copy(out, v, to)
+  out:instruction(v, "mov.pred", to)
 end
 
-function rules:parameter(v, to, width)
-  self:write(v, "ld.param.%s %s, [%s];", Emitter.bits(v, width), to, v.detail)
+function rules.parameter(out, v, to, width)
+  out:write(v, "ld.param.%s %s, [%s];", Emitter.bits(v, width), to, v.detail)
 end
 
-function rules:wide(v, to, width)
-  self:write(
+function rules.wide(out, v, to, width)
+  out:write(
     v,
     "mov.b%d %s, 0x%s;",
     width,
@@ -129,29 +129,29 @@ function rules:wide(v, to, width)
   )
 end
 
-function rules:special(v, to)
-  self:write(v, "mov.u32 %s, %s;", to, v.detail)
+function rules.special(out, v, to)
+  out:write(v, "mov.u32 %s, %s;", to, v.detail)
 end
 
-function rules:symbol(v, to, width)
-  local offset = self.symbols[v.detail]
-  self:write(v, "mov.u%d %s, %s;", width, to, offset and "$shared" or v.detail)
-  if offset then self:write(v, "add.u32 %s, %s, %s;", to, to, offset) end
+function rules.symbol(out, v, to, width)
+  local offset = out.symbols[v.detail]
+  out:write(v, "mov.u%d %s, %s;", width, to, offset and "$shared" or v.detail)
+  if offset then out:write(v, "add.u32 %s, %s, %s;", to, to, offset) end
 end
 
-function rules:popcount(v, to)
+function rules.popcount(out, v, to)
   local opcode = (v.op == "popcount" and "popc.b" or "clz.b") .. v.detail
-  self:instruction(v, opcode, to, tonumber(v.detail))
+  out:instruction(v, opcode, to, tonumber(v.detail))
 end
 rules.leading_zeros = rules.popcount
 
-function rules:convert(v, to)
+function rules.convert(out, v, to)
   local from = v.args[1]
   if from.type == "int" then
     local form = is_u32(from) and "u32"
       or is_i32(from) and v.detail == "s" and "s32"
       or v.detail .. 64
-    return self:instruction(
+    return out:instruction(
       v,
       ("cvt.rn.%s.%s"):format(v.type, form),
       to,
@@ -159,31 +159,31 @@ function rules:convert(v, to)
     )
   end
   local rounding = v.type == "f64" and "" or v.detail == "z" and ".rz" or ".rn"
-  self:instruction(v, ("cvt%s.%s.%s"):format(rounding, v.type, from.type), to)
+  out:instruction(v, ("cvt%s.%s.%s"):format(rounding, v.type, from.type), to)
 end
 
-function rules:truncate(v, to)
-  self:instruction(v, ("cvt.rzi.%s.%s"):format(v.detail, v.args[1].type), to)
+function rules.truncate(out, v, to)
+  out:instruction(v, ("cvt.rzi.%s.%s"):format(v.detail, v.args[1].type), to)
 end
 
-function rules:bitcast(v, to, width)
+function rules.bitcast(out, v, to, width)
   width = width or v.type == "f32" and 32 or 64
-  self:instruction(v, "mov.b" .. width, to, width)
+  out:instruction(v, "mov.b" .. width, to, width)
 end
 
-function rules:to_half(v, to)
-  local half = self:temporary("h")
-  self:instruction(v, "cvt.rn.f16." .. v.args[1].type, half)
-  self:write(v, "cvt.u32.u16 %s, %s;", to, half)
+function rules.to_half(out, v, to)
+  local half = out:temporary("h")
+  out:instruction(v, "cvt.rn.f16." .. v.args[1].type, half)
+  out:write(v, "cvt.u32.u16 %s, %s;", to, half)
 end
 
-function rules:from_half(v, to)
-  local half = self:temporary("h")
-  self:instruction(v, "cvt.u16.u32", half, 32)
-  self:write(v, "cvt.f32.f16 %s, %s;", to, half)
+function rules.from_half(out, v, to)
+  local half = out:temporary("h")
+  out:instruction(v, "cvt.u16.u32", half, 32)
+  out:write(v, "cvt.f32.f16 %s, %s;", to, half)
 end
 
-function rules:less(v, to)
+function rules.less(out, v, to)
   local a, b = v.args[1], v.args[2]
   local form = common(a, b) or "s64"
   if v.op == "below" then -- in 32 bits, a negative number is still above `b`
@@ -194,58 +194,56 @@ function rules:less(v, to)
     form = (mixed or form ~= "s64") and "u32" or "u64"
   end
   local opcode = ("setp.%s.%s"):format(v.op == "equal" and "eq" or "lt", form)
-  self:instruction(v, opcode, to, tonumber(form:sub(2)))
+  out:instruction(v, opcode, to, tonumber(form:sub(2)))
 end
 rules.below, rules.equal = rules.less, rules.less
 
-function rules:lt(v, to)
-  self:instruction(v, ("setp.%s.%s"):format(v.op, v.args[1].type), to)
+function rules.lt(out, v, to)
+  out:instruction(v, ("setp.%s.%s"):format(v.op, v.args[1].type), to)
 end
 rules.le, rules.eq = rules.lt, rules.lt
 
-function rules:phi(v, to, width)
+function rules.phi(out, v, to, width)
   local opcode = "mov." .. Emitter.bits(v, width) .. " %s, %s;"
   for i, arg in ipairs(v.args) do
-    local jump, from = v.jumps[i], self:operand(arg, width)
+    local jump, from = v.jumps[i], out:operand(arg, width)
     if jump.parallel and from ~= to then -- another move may overwrite it
-      local copy = self:temporary(width or v.type)
-      Emitter.add(self.before, jump, opcode:format(copy, from))
+      local copy = out:temporary(width or v.type)
+      Emitter.add(out.before, jump, opcode:format(copy, from))
       from = copy
     end
-    if from ~= to then
-      Emitter.add(self.moves, jump, opcode:format(to, from))
-    end
+    if from ~= to then Emitter.add(out.moves, jump, opcode:format(to, from)) end
   end
 end
 
-function rules:call(v, to)
-  self.calls[#self.calls + 1] = v.name
+function rules.call(out, v, to)
+  out.calls[#out.calls + 1] = v.name
   local args = {}
   for i, arg in ipairs(v.args) do
-    args[i] = self:operand(arg)
+    args[i] = out:operand(arg)
   end
-  self:call(v, v.name, v.type, args, v.type, to)
+  out:call(v, v.name, v.type, args, v.type, to)
 end
 
-function rules:load(v, to)
-  self:write(v, "ld.%s.%s %s, %s;", v.space, v.form, to, self:address(v))
+function rules.load(out, v, to)
+  out:write(v, "ld.%s.%s %s, %s;", v.space, v.form, to, out:address(v))
 end
 
-function rules:part(v)
+function rules.part(out, v)
   local load, names = v.args[1], {}
-  if self.lines[load] then return end
+  if out.lines[load] then return end
   for i, part in ipairs(load.parts) do
-    names[i] = self:operand(part)
+    names[i] = out:operand(part)
   end
   local list = table.concat(names, ", ")
-  self:write(
+  out:write(
     load,
     "ld.%s.v%d.%s {%s}, %s;",
     load.space,
     #names,
     load.form,
     list,
-    self:address(load)
+    out:address(load)
   )
 end
 
@@ -273,7 +271,8 @@ end
 function Emitter:drain()
   while self.queue[1] do
     local wanted = table.remove(self.queue)
-    local v, to, width = wanted.value, wanted.name, wanted.width
+    local v, to = wanted.value, wanted.name
+    local width = wanted.width --[[@as integer]]
     if not (width and self:derive(v, to, width)) and not v.effect then
       if FLOAT[v.op] and v.type ~= "int" then
         self:instruction(v, (FLOAT[v.op]:gsub("T", v.type)), to)

@@ -9,7 +9,7 @@ local number = require "cudagrid.compiler.number"
 ---A statement, which may also be a value.
 ---@class cudagrid.Value
 ---@field op string
----@field type? "int"|"f32"|"f64"|"bool"
+---@field type string "int", "f32", "f64" or "bool"; none for a statement.
 ---@field args cudagrid.Value[]
 ---@field id integer
 ---@field at cudagrid.Token
@@ -24,7 +24,7 @@ local number = require "cudagrid.compiler.number"
 ---@field [string] any
 
 ---@class cudagrid.Region
----@field parent? cudagrid.Region
+---@field parent cudagrid.Region Nil at the root.
 ---@field level integer
 ---@field facts table<any, any>
 

@@ -62,7 +62,7 @@ function Builder:jump(label, test)
   self:learn(test, false)
 end
 
----@param edges cudagrid.Edge[]
+---@param edges { variables: any[] }[]
 ---@param combine cudagrid.Combine
 function Builder:join(edges, combine)
   local variables, count = {}, 0

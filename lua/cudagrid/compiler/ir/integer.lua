@@ -225,12 +225,13 @@ end
 ---@return cudagrid.Value
 function Builder:divide(op, a, b, unsigned)
   local n, natural = b.value, a.lo >= 0 and b.lo >= 0
+  local shifted = (natural or unsigned) and n and self:by_power(op, a, n, "shr")
   if a.value and n and n > 0 and natural then
     return self:int(
       number.fold(op == "div" and "//" or "%", a.value, n, true) or 0
     )
-  elseif (natural or unsigned) and n and n > 0 and n - 1 == all_ones(n - 1) then
-    return self:by_power(op, a, n, "shr")
+  elseif shifted then
+    return shifted
   elseif natural then
     local hi = op == "div" and floor(a.hi / max(b.lo, 1)) + 0.0
       or min(a.hi, max(b.hi - 1, 0))

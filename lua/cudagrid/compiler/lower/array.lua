@@ -83,10 +83,10 @@ function Lowering:allocate(space, dtype, shape, name, owner)
   }
 end
 
-function rules:shared(node)
+function rules.shared(low, node)
   local shape, bytes = {}, types.dtypes[node.type.dtype].size
   for axis, extent in ipairs(node.args) do
-    shape[axis] = self:value(extent).value
+    shape[axis] = low:value(extent).value
     if not shape[axis] or shape[axis] < 0 then
       errors.refuse(
         node.at,
@@ -104,7 +104,7 @@ function rules:shared(node)
     )
   end
   local name = node.name and ("'%s'"):format(node.name) or "a shared array"
-  return self:allocate("shared", node.type.dtype, shape, name, node)
+  return low:allocate("shared", node.type.dtype, shape, name, node)
 end
 
 ---@param index cudagrid.Value
@@ -224,19 +224,19 @@ function Lowering:store(place, raw)
   self:access(self.b.effect, "store", place, { raw })
 end
 
-function rules:row(node)
-  return self:row(self:value(node.args[1]), self:value(node.args[2]), node.at)
+function rules.row(low, node)
+  return low:row(low:value(node.args[1]), low:value(node.args[2]), node.at)
 end
 
-function rules:load(node)
-  return self:load(self:value(node.args[1]))
+function rules.load(low, node)
+  return low:load(low:value(node.args[1]))
 end
 
-function rules:store(node)
-  local place = self:value(node.args[1])
-  self:store(place, self:encode(node.args[2], place.dtype))
+function rules.store(low, node)
+  local place = low:value(node.args[1])
+  low:store(place, low:encode(node.args[2], place.dtype))
 end
 
-function rules:dimension(node)
-  return self:value(node.args[1])[node.list][node.axis]
+function rules.dimension(low, node)
+  return low:value(node.args[1])[node.list][node.axis]
 end

@@ -72,14 +72,14 @@ function Lowering:compare_mixed(node, side)
   return b:select(b:test("eq", floats[1], floats[2]), tie, rounded)
 end
 
-function Lowering.rules:compare(node)
-  local b, operator = self.b, node.operator
+function Lowering.rules.compare(low, node)
+  local b, operator = low.b, node.operator
   local left, right = node.args[1].type, node.args[2].type
   if left.kind ~= right.kind then
-    return self:compare_mixed(node, left.kind == "integer" and 1 or 2)
+    return low:compare_mixed(node, left.kind == "integer" and 1 or 2)
   end
-  local x, y = self:value(node.args[1]), self:value(node.args[2])
-  if left.kind == "float" then return self:compare_floats(operator, x, y) end
+  local x, y = low:value(node.args[1]), low:value(node.args[2])
+  if left.kind == "float" then return low:compare_floats(operator, x, y) end
   if left.kind == "boolean" then return b:select(x, y, b:invert(y)) end
   local unsigned = left == types.u64 or right == types.u64
   local result = of_integers(b, operator, x, y, unsigned)
@@ -94,6 +94,6 @@ function Lowering.rules:compare(node)
   )
 end
 
-Lowering.rules["not"] = function(self, node)
-  return self.b:invert(self:value(node.args[1]))
+Lowering.rules["not"] = function(low, node)
+  return low.b:invert(low:value(node.args[1]))
 end

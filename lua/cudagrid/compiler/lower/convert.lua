@@ -136,29 +136,29 @@ function Lowering:decode(raw, dtype)
   return b:wrap(raw, 8 * info.size, info.unsigned)
 end
 
-function rules:convert(node)
-  return self:as(node.args[1], node.type)
+function rules.convert(low, node)
+  return low:as(node.args[1], node.type)
 end
 
-function rules:whole(node)
-  return self:whole(self:value(node.args[1]), node.at, node.what)
+function rules.whole(low, node)
+  return low:whole(low:value(node.args[1]), node.at, node.what)
 end
 
 function rules.rounded() end
 
-function rules:cast(node)
-  local from, dtype, b = node.args[1], node.dtype, self.b
+function rules.cast(low, node)
+  local from, dtype, b = node.args[1], node.dtype, low.b
   if from.type == types.bool and dtype ~= "bool" then
-    local bit = b:select(self:value(from), b:int(1), b:int(0))
-    return node.type.kind == "float" and self:to_float(bit, node.type.machine)
+    local bit = b:select(low:value(from), b:int(1), b:int(0))
+    return node.type.kind == "float" and low:to_float(bit, node.type.machine)
       or bit
   elseif node.type.kind == "float" then
-    return self:decode(self:encode(from, dtype), dtype)
+    return low:decode(low:encode(from, dtype), dtype)
   end
-  local v = self:value(from)
+  local v = low:value(from)
   if dtype ~= "bool" then
-    return self:decode(
-      v.type == "int" and v or self:to_integer(v, node.type),
+    return low:decode(
+      v.type == "int" and v or low:to_integer(v, node.type),
       dtype
     )
   end
@@ -169,11 +169,8 @@ function rules:cast(node)
     )
 end
 
-function rules:bitcast(node)
-  return self:decode(
-    self:bitcast(self:value(node.args[1]), "int"),
-    node.type.name
-  )
+function rules.bitcast(low, node)
+  return low:decode(low:bitcast(low:value(node.args[1]), "int"), node.type.name)
 end
 
 ---@param digits string
@@ -184,14 +181,14 @@ function Lowering:wide(digits)
   return self.b:pure("wide", "int", {}, lo, hi, digits)
 end
 
-function rules:wide(node)
-  return self:wide(node.digits)
+function rules.wide(low, node)
+  return low:wide(node.digits)
 end
 
-function rules:scalar(node)
+function rules.scalar(low, node)
   local value, digits = number.from_halves(node.high, node.low)
-  return self:decode(
-    value and self.b:int(value) or self:wide(digits or ""),
+  return low:decode(
+    value and low.b:int(value) or low:wide(digits or ""),
     node.dtype
   )
 end

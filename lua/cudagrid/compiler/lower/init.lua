@@ -19,19 +19,17 @@ require "cudagrid.compiler.lower.vector"
 ---@field memory { space: string, bytes: number, symbol: string }[]
 ---@field findings cudagrid.Findings
 
----@param self cudagrid.Lowering
-local function run(self)
+---@param low cudagrid.Lowering
+local function run(low)
   local b = Builder.new(function(variable, held, combine, carried)
-    local slot = self.slots[variable]
-    return self:merge(held, slot and types.find(slot).type, combine, carried)
+    local slot = low.slots[variable]
+    return low:merge(held, slot and types.find(slot).type, combine, carried)
   end)
   local finish = b:label()
-  self.b, b.at = b, self.definition.syntax.at
-  self:locate()
-  if not self.definition.collective then
-    b:jump(finish, b:invert(self.inside))
-  end
-  self:block(self.program.body)
+  low.b, b.at = b, low.definition.syntax.at
+  low:locate()
+  if not low.definition.collective then b:jump(finish, b:invert(low.inside)) end
+  low:block(low.program.body)
   b:bind(finish)
 end
 

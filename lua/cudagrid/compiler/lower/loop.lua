@@ -55,29 +55,29 @@ function Lowering:poll(trips)
   b:effect("poll", nil, { b:equal(trips.args[2], b:int(0)) })
 end
 
-function rules:loop(node)
-  local b, exit, test = self.b, self.b:label(), nil
+function rules.loop(low, node)
+  local b, exit, test = low.b, low.b:label(), nil
   for peeled = 1, node.tests_first and math.huge or 0 do
-    self:block(node.head)
-    test = b.region and self:value(node.test)
+    low:block(node.head)
+    test = b.region and low:value(node.test)
     local peels = test
       and test.value
       and not node.test.value
       and peeled <= MOST_PEELED
     if not (peels and unrolling.is_whole(node, peeled + 1)) then break end
-    self:block(node.body)
+    low:block(node.body)
     if not b.region then return end
   end
   local loop = b:before_loop()
   if test then b:jump(exit, b:invert(test)) end
   if b.region then
-    self:open(loop, node)
+    low:open(loop, node)
     local trips = node.meets and b:carry(loop, b:int(0), 0, POLL_EVERY - 1)
-    self:block(node.body)
-    self:block(node.head)
-    if b.region then b:jump(exit, b:invert(self:value(node.test))) end
-    if b.region and trips then self:poll(trips) end
-    self:close(loop, node)
+    low:block(node.body)
+    low:block(node.head)
+    if b.region then b:jump(exit, b:invert(low:value(node.test))) end
+    if b.region and trips then low:poll(trips) end
+    low:close(loop, node)
   end
   b:bind(exit)
 end
@@ -305,21 +305,21 @@ function Lowering:integer_limit(limit, up, exit)
   return self:to_integer(rounded, types.int)
 end
 
-rules["for"] = function(self, node)
-  local b, args = self.b, node.args
+rules["for"] = function(low, node)
+  local b, args = low.b, node.args
   local first, last, step =
-    self:value(args[1]), self:value(args[2]), self:value(args[3])
+    low:value(args[1]), low:value(args[2]), low:value(args[3])
   if node.counter.type ~= types.int then
-    return self:count_floats(node, first, last, step)
+    return low:count_floats(node, first, last, step)
   end
-  self:check(
+  low:check(
     b:invert(b:equal(step, b:int(0))),
     node.at,
     "the step of 'for' is zero"
   )
   if step.value == 0 then return end
   local up, exit = b:less(b:int(0), step), b:label()
-  last = self:integer_limit(last, up, exit)
+  last = low:integer_limit(last, up, exit)
   if not b.region then return b:bind(exit) end
   local span = b:sub(last, first).value
   local trips = b.is_bounded(first)
@@ -328,7 +328,7 @@ rules["for"] = function(self, node)
   if trips and unrolling.is_whole(node, trips) then
     for trip = 0, trips - 1 do
       if b.region then
-        self:trip(node, b:add(first, b:mul(b:int(trip), step)))
+        low:trip(node, b:add(first, b:mul(b:int(trip), step)))
       end
     end
     return b:bind(exit)
@@ -350,7 +350,7 @@ rules["for"] = function(self, node)
   local fast = step.value
     and math.abs(step.value) <= FAST_SLOPE
     and unrolling.is_partial(node)
-  if fast then self:count_fast(node, count) end
-  self:count_plainly(node, count, fast)
+  if fast then low:count_fast(node, count) end
+  low:count_plainly(node, count, fast)
   b:bind(exit)
 end

@@ -6,52 +6,52 @@ local types = require "cudagrid.compiler.types"
 local Lowering = require "cudagrid.compiler.lower.state"
 local rules = Lowering.rules
 
----@alias cudagrid.Operation fun(self: cudagrid.Lowering, node: cudagrid.Node, x: cudagrid.Value, y: cudagrid.Value, z: cudagrid.Value): cudagrid.Value
+---@alias cudagrid.Operation fun(low: cudagrid.Lowering, node: cudagrid.Node, x: cudagrid.Value, y: cudagrid.Value, z: cudagrid.Value): cudagrid.Value
 
 ---@type table<string, cudagrid.Operation>, table<string, cudagrid.Operation>
 local integer, float = {}, {}
 
 for operator, name in pairs { ["+"] = "add", ["-"] = "sub", ["*"] = "mul" } do
-  integer[operator] = function(self, _, x, y)
-    return self.b[name](self.b, x, y)
+  integer[operator] = function(low, _, x, y)
+    return low.b[name](low.b, x, y)
   end
-  float[operator] = function(self, _, x, y)
-    return self:float_operation(name, x, y)
+  float[operator] = function(low, _, x, y)
+    return low:float_operation(name, x, y)
   end
 end
 
 for operator, name in pairs { ["&"] = "and", ["|"] = "or", ["~"] = "xor" } do
-  integer[operator] = function(self, _, x, y)
-    return self.b:bitwise(name, x, y)
+  integer[operator] = function(low, _, x, y)
+    return low.b:bitwise(name, x, y)
   end
 end
 
-function integer:complement(_, x)
-  return self.b:bitwise("xor", x, self.b:int(-1))
+function integer.complement(low, _, x)
+  return low.b:bitwise("xor", x, low.b:int(-1))
 end
 
-function integer:negate(_, x)
-  return self.b:sub(self.b:int(0), x)
+function integer.negate(low, _, x)
+  return low.b:sub(low.b:int(0), x)
 end
 
-function integer:abs(node, x)
+function integer.abs(low, node, x)
   if node.type.unsigned then return x end
-  local b = self.b
+  local b = low.b
   local size = b:extreme("max", x, b:sub(b:int(0), x))
   return b.is_bounded(x) and b:assume(size, 0, size.hi) or size
 end
 
 for _, name in ipairs { "min", "max" } do
-  integer[name] = function(self, node, x, y)
-    if node.type ~= types.u64 then return self.b:extreme(name, x, y) end
-    return self.b:select(
-      name == "min" and self.b:below(y, x) or self.b:below(x, y),
+  integer[name] = function(low, node, x, y)
+    if node.type ~= types.u64 then return low.b:extreme(name, x, y) end
+    return low.b:select(
+      name == "min" and low.b:below(y, x) or low.b:below(x, y),
       y,
       x
     )
   end
-  float[name] = function(self, _, x, y) -- as in Lua, a first NaN stays
-    local b = self.b
+  float[name] = function(low, _, x, y) -- as in Lua, a first NaN stays
+    local b = low.b
     return b:select(
       name == "min" and b:test("lt", y, x) or b:test("lt", x, y),
       y,
@@ -65,8 +65,8 @@ for operator, ops in pairs {
   ["<<"] = { "shl", "shr" },
   [">>"] = { "shr", "shl" },
 } do
-  integer[operator] = function(self, node, x, count)
-    local b, zero = self.b, self.b:int(0)
+  integer[operator] = function(low, node, x, count)
+    local b, zero = low.b, low.b:int(0)
     local function shift(op, n)
       if not b.is_u32(n) then
         n = b:assume(b:select(b:below(n, b:int(64)), n, b:int(64)), 0, 64)
@@ -145,12 +145,12 @@ function Lowering:floor_divide(op, x, y, unsigned)
 end
 
 for operator, op in pairs { ["//"] = "div", ["%"] = "rem", fmod = "rem" } do
-  integer[operator] = function(self, node, x, y)
-    local b, zero = self.b, self.b:int(0)
-    self:check(b:invert(b:equal(y, zero)), node.at, "integer division by zero")
+  integer[operator] = function(low, node, x, y)
+    local b, zero = low.b, low.b:int(0)
+    low:check(b:invert(b:equal(y, zero)), node.at, "integer division by zero")
     if y == zero then return zero end
-    local divide = operator == "fmod" and self.divide or self.floor_divide
-    return divide(self, op, x, y, node.type == types.u64)
+    local divide = operator == "fmod" and low.divide or low.floor_divide
+    return divide(low, op, x, y, node.type == types.u64)
   end
 end
 
@@ -179,84 +179,84 @@ function Lowering:call(name, x, y)
   return call
 end
 
-float["/"] = function(self, _, x, y)
+float["/"] = function(low, _, x, y)
   for power = 1, y.value and 32 or 0 do
     if y.value == 2 ^ power then
-      return self:float_operation("mul", x, self.b:float(x.type, 2 ^ -power))
+      return low:float_operation("mul", x, low.b:float(x.type, 2 ^ -power))
     end
   end
-  return x.value == 1 and self:float_operation("rcp", y)
-    or self:float_operation("div", x, y)
+  return x.value == 1 and low:float_operation("rcp", y)
+    or low:float_operation("div", x, y)
 end
 
-float["//"] = function(self, node, x, y)
-  return self:float_operation("floor", float["/"](self, node, x, y, y))
+float["//"] = function(low, node, x, y)
+  return low:float_operation("floor", float["/"](low, node, x, y, y))
 end
 
-float["%"] = function(self, _, x, y)
-  local b, zero, rest = self.b, self.b:float(x.type, 0), self:call("fmod", x, y)
+float["%"] = function(low, _, x, y)
+  local b, zero, rest = low.b, low.b:float(x.type, 0), low:call("fmod", x, y)
   local over = b:select(
     b:test("lt", y, zero),
     b:test("lt", zero, rest),
     b:test("lt", rest, zero)
   )
-  return b:select(over, self:float_operation("add", rest, y), rest)
+  return b:select(over, low:float_operation("add", rest, y), rest)
 end
 
-float["^"] = function(self, _, x, y)
+float["^"] = function(low, _, x, y)
   if x.type == "f64" and x.value and y.value then
-    return self.b:float("f64", x.value ^ y.value)
+    return low.b:float("f64", x.value ^ y.value)
   end
-  return self:call("pow", x, y)
+  return low:call("pow", x, y)
 end
 
-function float:negate(_, x)
-  return x.value and self.b:float(x.type, -x.value)
-    or self:float_operation("neg", x)
+function float.negate(low, _, x)
+  return x.value and low.b:float(x.type, -x.value)
+    or low:float_operation("neg", x)
 end
 
-function float:fma(node, ...)
+function float.fma(low, node, ...)
   local operands = { ... }
   if node.negated then
-    operands[node.negated] = self:float_operation("neg", operands[node.negated])
+    operands[node.negated] = low:float_operation("neg", operands[node.negated])
   end
-  return self:float_operation("fma", operands[1], operands[2], operands[3])
+  return low:float_operation("fma", operands[1], operands[2], operands[3])
 end
 
-function float:fractional(_, x, whole)
-  local b = self.b -- that of an infinity is 0
+function float.fractional(low, _, x, whole)
+  local b = low.b -- that of an infinity is 0
   return b:select(
     b:test("eq", x, whole),
     b:float(x.type, 0),
-    self:float_operation("sub", x, whole)
+    low:float_operation("sub", x, whole)
   )
 end
 
 for name in ("abs sqrt rsqrt floor ceil trunc"):gmatch("%S+") do
-  float[name] = function(self, _, x)
-    return self:float_operation(name, x)
+  float[name] = function(low, _, x)
+    return low:float_operation(name, x)
   end
 end
 
-function rules:operation(node)
+function rules.operation(low, node)
   local args, type = node.args, node.type
-  local x = self:value(args[1])
-  local y, z = args[2] and self:value(args[2]), args[3] and self:value(args[3])
+  local x = low:value(args[1])
+  local y, z = args[2] and low:value(args[2]), args[3] and low:value(args[3])
   if type.kind == "integer" then
-    return self.b:wrap(
-      integer[node.operator](self, node, x, y, z),
+    return low.b:wrap(
+      integer[node.operator](low, node, x, y, z),
       type.bits,
       type.unsigned
     )
   end
   local operation = float[node.operator]
-  return operation and operation(self, node, x, y, z)
-    or self:call(node.operator, x, y)
+  return operation and operation(low, node, x, y, z)
+    or low:call(node.operator, x, y)
 end
 
-function rules:popcount(node)
+function rules.popcount(low, node)
   local bits = node.args[1].type.bits --[[@as integer]]
-  local x = self.b:wrap(self:value(node.args[1]), bits, true)
-  return self.b:pure(node.op, "int", { x }, 0, bits, tostring(bits))
+  local x = low.b:wrap(low:value(node.args[1]), bits, true)
+  return low.b:pure(node.op, "int", { x }, 0, bits, tostring(bits))
 end
 rules.leading_zeros = rules.popcount

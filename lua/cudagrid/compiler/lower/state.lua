@@ -36,7 +36,7 @@ local Lowering = { AGAIN = {} }
 Lowering.__index = Lowering
 
 ---Each gives what its node stands for.
----@type table<string, fun(self: cudagrid.Lowering, node: cudagrid.Node): any>
+---@type table<string, fun(low: cudagrid.Lowering, node: cudagrid.Node): any>
 Lowering.rules = {}
 
 local MAX_VALUES = 300000
@@ -139,15 +139,15 @@ function Lowering:set(slot, node)
   self.b:assign(self.variables[slot], self:as(node, find(slot).type))
 end
 
-function Lowering.rules:set(node)
-  self:set(node.slot, node.args[1])
+function Lowering.rules.set(low, node)
+  low:set(node.slot, node.args[1])
 end
 
-function Lowering.rules:get(node)
-  local variables, variable = self.b.variables, self.variables[node.slot]
+function Lowering.rules.get(low, node)
+  local variables, variable = low.b.variables, low.variables[node.slot]
   local held = variable and variables[variable]
   if held and node.slot.temporary then variables[variable] = false end
-  return self:usable(held, node.slot, node.at)
+  return low:usable(held, node.slot, node.at)
 end
 
 ---@param node cudagrid.Node
@@ -157,34 +157,34 @@ function Lowering:label(node)
   return self.labels[node]
 end
 
-function Lowering.rules:jump(node)
+function Lowering.rules.jump(low, node)
   for i, slot in ipairs(node.slots or {}) do
-    self:set(slot, node.args[i])
+    low:set(slot, node.args[i])
   end
-  self.b:jump(self:label(node.label))
+  low.b:jump(low:label(node.label))
 end
 
-function Lowering.rules:label(node)
-  self.b:bind(self:label(node))
-  self.labels[node] = nil -- a loop around it may be written out again
+function Lowering.rules.label(low, node)
+  low.b:bind(low:label(node))
+  low.labels[node] = nil -- a loop around it may be written out again
 end
 
-Lowering.rules["if"] = function(self, node)
-  local test = self.b:decided(self:value(node.args[1]))
+Lowering.rules["if"] = function(low, node)
+  local test = low.b:decided(low:value(node.args[1]))
   local nesting = test.op == "constant" and 0 or 1
-  self.branches = self.branches + nesting
-  self.b:branch(test, function()
-    self:block(node.yes)
+  low.branches = low.branches + nesting
+  low.b:branch(test, function()
+    low:block(node.yes)
   end, function()
-    self:block(node.no)
+    low:block(node.no)
   end)
-  self.branches = self.branches - nesting
+  low.branches = low.branches - nesting
 end
 
-function Lowering.rules:assert(node)
-  local ok = self:value(node.args[1])
-  self:check(ok, node.at, errors.plain(node.message))
-  if ok.value == false then self.b.region = nil end
+function Lowering.rules.assert(low, node)
+  local ok = low:value(node.args[1])
+  low:check(ok, node.at, errors.plain(node.message))
+  if ok.value == false then low.b.region = nil end
 end
 
 return Lowering

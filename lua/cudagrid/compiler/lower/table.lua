@@ -37,23 +37,20 @@ local function dtype_of(item)
   return item == types.bool and "bool" or item.name
 end
 
-function rules:table(node)
+function rules.table(low, node)
   local type, cells = find(node.type), {}
-  if self.findings.spilled[type] then
+  if low.findings.spilled[type] then
     local dtype = dtype_of(find(type.item).type)
-    local list = self:allocate("local", dtype, { type.length }, "a table")
+    local list = low:allocate("local", dtype, { type.length }, "a table")
     for i, arg in ipairs(node.args) do
-      self:store(
-        self:row(list, self.b:int(i), node.at),
-        self:encode(arg, dtype)
-      )
+      low:store(low:row(list, low.b:int(i), node.at), low:encode(arg, dtype))
     end
     return list
   end
   for i, arg in ipairs(node.args) do
     local slot = Lowering.cell_slot(type, i)
-    local held = self:as(arg, find(slot).type)
-    cells[i] = type.mutable and self:declare(slot, held) or held
+    local held = low:as(arg, find(slot).type)
+    cells[i] = type.mutable and low:declare(slot, held) or held
   end
   return { kind = "table", cells = cells }
 end
@@ -82,33 +79,32 @@ function Lowering:cell(node, type)
     index
 end
 
-function rules:read(node)
-  local list, type, b =
-    self:value(node.args[1]), find(node.args[1].type), self.b
+function rules.read(low, node)
+  local list, type, b = low:value(node.args[1]), find(node.args[1].type), low.b
   if list.kind == "array" then
-    return self:load(self:row(list, self:value(node.args[2]), node.at))
+    return low:load(low:row(list, low:value(node.args[2]), node.at))
   end
-  local cell, index = self:cell(node, type)
+  local cell, index = low:cell(node, type)
   local held = list.cells[cell or 1]
   for other = 2, cell and 0 or type.length do
     local is_other = b:equal(index, b:int(other))
-    held = self:merge({ list.cells[other], held }, node.type, function(leaves)
+    held = low:merge({ list.cells[other], held }, node.type, function(leaves)
       return b:select(is_other, leaves[1], leaves[2])
     end)
   end
-  return self:usable(
+  return low:usable(
     type.mutable and b.variables[held] or held,
     node.slot,
     node.at
   )
 end
 
-function rules:write(node)
-  local list, type = self:value(node.args[1]), find(node.args[1].type)
+function rules.write(low, node)
+  local list, type = low:value(node.args[1]), find(node.args[1].type)
   if list.kind == "array" then
-    local place = self:row(list, self:value(node.args[2]), node.at)
-    return self:store(place, self:encode(node.args[3], list.dtype))
+    local place = low:row(list, low:value(node.args[2]), node.at)
+    return low:store(place, low:encode(node.args[3], list.dtype))
   end
-  local variable = list.cells[self:cell(node, type)]
-  self.b:assign(variable, self:as(node.args[3], find(node.slot).type))
+  local variable = list.cells[low:cell(node, type)]
+  low.b:assign(variable, low:as(node.args[3], find(node.slot).type))
 end

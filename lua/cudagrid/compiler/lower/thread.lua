@@ -30,15 +30,15 @@ function Lowering:place(field, index, lo)
   return self:parameter(#self.signature + 1, offset, "int", lo, self:most())
 end
 
-function rules:argument(node)
-  local position, facts = node.position, self.signature[node.position]
-  if facts.form == "array" then return self:array_argument(node) end
-  if node.type == types.int then return self:parameter(position, 0, "int") end
+function rules.argument(low, node)
+  local position, facts = node.position, low.signature[node.position]
+  if facts.form == "array" then return low:array_argument(node) end
+  if node.type == types.int then return low:parameter(position, 0, "int") end
   if node.type ~= types.float then
-    return self:decode(self:parameter(position, 0, "int"), facts.dtype)
+    return low:decode(low:parameter(position, 0, "int"), facts.dtype)
   end
-  local value = self:parameter(position, 0, "f64")
-  value.single = self:parameter(position, 8, "f32")
+  local value = low:parameter(position, 0, "f64")
+  value.single = low:parameter(position, 8, "f32")
   return value
 end
 
@@ -104,41 +104,41 @@ function Lowering:locate()
   end
 end
 
-function rules:register(node)
-  return self:register(node.register, node.axis)
+function rules.register(low, node)
+  return low:register(node.register, node.axis)
 end
 
-function rules:index(node)
-  return self.b:offset(self.coordinates[node.axis], 1)
+function rules.index(low, node)
+  return low.b:offset(low.coordinates[node.axis], 1)
 end
 
-function rules:inside()
-  return self.b:decided(self.inside)
+function rules.inside(low)
+  return low.b:decided(low.inside)
 end
 
-function rules:barrier(node)
-  self.b:effect(node.op)
+function rules.barrier(low, node)
+  low.b:effect(node.op)
 end
 rules.fence = rules.barrier
 
-function rules:ballot(node)
-  local mask = self.b:effect("ballot", "int", { self:value(node.args[1]) })
+function rules.ballot(low, node)
+  local mask = low.b:effect("ballot", "int", { low:value(node.args[1]) })
   mask.lo, mask.hi = 0, 2 ^ 32 - 1
   return mask
 end
 
 -- A lane that has ended gives anything, so no closer range survives.
-function rules:shuffle(node)
-  local b, v, lane = self.b, self:value(node.args[1]), self:value(node.args[2])
+function rules.shuffle(low, node)
+  local b, v, lane = low.b, low:value(node.args[1]), low:value(node.args[2])
   local function word(bits)
     local moved = b:effect("shuffle", "int", { bits, lane })
     moved.mode, moved.lo, moved.hi = node.mode, 0, 2 ^ 32 - 1
     return moved
   end
   if v.type == "bool" then
-    return self:decode(word(self:encode(node.args[1], "bool")), "bool")
+    return low:decode(word(low:encode(node.args[1], "bool")), "bool")
   end
-  local bits = self:bitcast(v, "int")
+  local bits = low:bitcast(v, "int")
   local moved = word(bits)
   if b.is_i32(bits) and not node.type.unsigned then
     moved = b:wrap(moved, 32)
@@ -149,20 +149,20 @@ function rules:shuffle(node)
       b:shift("shl", word(b:shift("shr", bits, b:int(32))), b:int(32))
     )
   end
-  return self:bitcast(moved, v.type)
+  return low:bitcast(moved, v.type)
 end
 
-function rules:atomic(node)
-  local b, place, operation = self.b, self:value(node.args[1]), node.operation
+function rules.atomic(low, node)
+  local b, place, operation = low.b, low:value(node.args[1]), node.operation
   local info = types.dtypes[place.dtype]
   local as_bits = info.type.kind == "float" and operation ~= "add"
   local function atomic(name, sign)
     local operands = {}
     for i = 2, #node.args do
-      local raw = self:encode(node.args[i], place.dtype)
-      operands[i - 1] = as_bits and self:bitcast(raw, "int") or raw
+      local raw = low:encode(node.args[i], place.dtype)
+      operands[i - 1] = as_bits and low:bitcast(raw, "int") or raw
     end
-    local old = self:access(
+    local old = low:access(
       b.effect,
       "atomic",
       place,
@@ -173,27 +173,27 @@ function rules:atomic(node)
     return old
   end
   if not as_bits or operation ~= "min" and operation ~= "max" then
-    return self:decode(atomic(operation, "u"), place.dtype)
+    return low:decode(atomic(operation, "u"), place.dtype)
   end
   -- The bits of floats are in their order, which is reversed for negative ones.
-  local bits = self:bitcast(self:encode(node.args[2], place.dtype), "int")
+  local bits = low:bitcast(low:encode(node.args[2], place.dtype), "int")
   return b:choose(b:less(b:wrap(bits, 8 * info.size), b:int(0)), function()
-    return self:decode(
+    return low:decode(
       atomic(operation == "min" and "max" or "min", "u"),
       place.dtype
     )
   end, function()
-    return self:decode(atomic(operation, "i"), place.dtype)
+    return low:decode(atomic(operation, "i"), place.dtype)
   end)
 end
 
-function rules:print(node)
+function rules.print(low, node)
   local values, formats = {}, {}
   for i, arg in ipairs(node.args) do
     local type = arg.type
     if type.machine then
       values[#values + 1] =
-        self:as(arg, type.kind == "float" and types.f64 or nil)
+        low:as(arg, type.kind == "float" and types.f64 or nil)
     end
     formats[i] = type == types.string
         and arg.value:gsub("%%", "%%%%"):gsub("%z", "\\0")
@@ -203,6 +203,6 @@ function rules:print(node)
       or type == types.f32 and "%.7g"
       or "%.14g"
   end
-  self.b:effect("print", nil, values).format = table.concat(formats, "\t")
+  low.b:effect("print", nil, values).format = table.concat(formats, "\t")
     .. "\n"
 end

@@ -57,12 +57,12 @@ function Lowering:pieces(node, count)
   return places, per_piece, math.min(per_piece, math.ceil(WORD / size))
 end
 
-function rules:load_vector(node)
-  local places, per_piece, per_word = self:pieces(node, node.count)
-  local b, items = self.b, {}
+function rules.load_vector(low, node)
+  local places, per_piece, per_word = low:pieces(node, node.count)
+  local b, items = low.b, {}
   for _, place in ipairs(places) do
     local load =
-      self:access(b.pin, "load", place, {}, per_word > 1 and "u32" or nil)
+      low:access(b.pin, "load", place, {}, per_word > 1 and "u32" or nil)
     local words = { load }
     if per_piece > per_word then
       for i = 1, math.floor(per_piece / per_word) do
@@ -74,25 +74,25 @@ function rules:load_vector(node)
       for i = 0, per_word - 1 do
         local raw = i > 0 and b:shift("shr", word, b:int(32 / per_word * i))
           or word
-        items[#items + 1] = self:decode(raw, place.dtype)
+        items[#items + 1] = low:decode(raw, place.dtype)
       end
     end
   end
   return items
 end
 
-function rules:part(node)
-  return self:value(node.args[1])[node.position]
+function rules.part(low, node)
+  return low:value(node.args[1])[node.position]
 end
 
-function rules:store_vector(node)
-  local places, per_piece, per_word = self:pieces(node, #node.args - 2)
-  local b, next, bits = self.b, 3, math.floor(32 / per_word)
+function rules.store_vector(low, node)
+  local places, per_piece, per_word = low:pieces(node, #node.args - 2)
+  local b, next, bits = low.b, 3, math.floor(32 / per_word)
   for _, place in ipairs(places) do
     local words = {}
     for w = 1, math.floor(per_piece / per_word) do
       for i = 0, per_word - 1 do
-        local raw = self:encode(node.args[next], place.dtype)
+        local raw = low:encode(node.args[next], place.dtype)
         if per_word > 1 then
           raw = b:shift("shl", b:wrap(raw, bits, true), b:int(bits * i))
         end
@@ -100,6 +100,6 @@ function rules:store_vector(node)
           i > 0 and b:bitwise("or", words[w], raw) or raw, next + 1
       end
     end
-    self:access(b.effect, "store", place, words, per_word > 1 and "u32" or nil)
+    low:access(b.effect, "store", place, words, per_word > 1 and "u32" or nil)
   end
 end

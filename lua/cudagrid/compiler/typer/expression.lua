@@ -7,7 +7,7 @@ local types = require "cudagrid.compiler.types"
 local Typer = require "cudagrid.compiler.typer.state"
 local constant, refuse = Typer.constant, errors.refuse
 
----@type table<string, fun(self: cudagrid.Typer, syntax: cudagrid.Syntax): cudagrid.Node>
+---@type table<string, fun(typer: cudagrid.Typer, syntax: cudagrid.Syntax): cudagrid.Node>
 local rules = {}
 
 ---All of an expression's values, or else exactly `count`.
@@ -59,6 +59,7 @@ function Typer:bind(decl, value, at)
     local slot = self:memo(decl, "slot", { name = ("'%s'"):format(decl.name) })
     self.context.bindings[decl] = slot
     self:set(slot, value, at)
+    slot.declared = #self.assigned
   end
 end
 
@@ -264,31 +265,33 @@ function Typer:either(syntax, left, otherwise)
   )
 end
 
-function rules:binary(syntax)
+function rules.binary(typer, syntax)
   local function right()
-    return self:value(syntax.right)
+    return typer:value(syntax.right)
   end
   if syntax.operator == "or" then
-    return self:either(syntax, syntax.left, right)
+    return typer:either(syntax, syntax.left, right)
   end
-  local left = self:value(syntax.left)
-  if syntax.operator ~= "and" then return self:binary(syntax, left, right()) end
+  local left = typer:value(syntax.left)
+  if syntax.operator ~= "and" then
+    return typer:binary(syntax, left, right())
+  end
   local falsy = left.type == types.none and left
     or constant(types.bool, false, syntax.at)
-  return self:choose(syntax, Typer.truth(left), right, just(falsy))
+  return typer:choose(syntax, Typer.truth(left), right, just(falsy))
 end
 
-function rules:unary(syntax)
-  local operand = syntax.operator == "not" and self:condition(syntax.value)
-    or self:value(syntax.value)
-  return self:unary(syntax.operator, syntax.at, operand)
+function rules.unary(typer, syntax)
+  local operand = syntax.operator == "not" and typer:condition(syntax.value)
+    or typer:value(syntax.value)
+  return typer:unary(syntax.operator, syntax.at, operand)
 end
 
-function rules:paren(syntax)
-  return self:value(syntax.value)
+function rules.paren(typer, syntax)
+  return typer:value(syntax.value)
 end
 
-function rules:number(syntax)
+function rules.number(typer, syntax)
   if syntax.value then
     return constant(
       syntax.integer and types.int or types.float,
@@ -296,13 +299,13 @@ function rules:number(syntax)
       syntax.at
     )
   end
-  local node = self:emit("wide", types.int, syntax.at)
+  local node = typer:emit("wide", types.int, syntax.at)
   node.digits = syntax.wide
   return node
 end
 
-function rules:scalar(syntax)
-  local node = self:emit("scalar", types.dtypes[syntax.dtype].type, syntax.at)
+function rules.scalar(typer, syntax)
+  local node = typer:emit("scalar", types.dtypes[syntax.dtype].type, syntax.at)
   node.dtype, node.high, node.low = syntax.dtype, syntax.high, syntax.low
   return node
 end
@@ -320,15 +323,15 @@ rules["true"] = function(_, syntax)
 end
 rules["false"] = rules["true"]
 
-function rules:variable(syntax)
-  local binding = self:binding(syntax.decl)
+function rules.variable(typer, syntax)
+  local binding = typer:binding(syntax.decl)
   if not syntax.decl.reassigned then return binding end
-  return self:fetch("get", binding, syntax.at)
+  return typer:fetch("get", binding, syntax.at)
 end
 
-function rules:builtin(syntax)
+function rules.builtin(typer, syntax)
   local builtin = builtins[syntax.name]
-  if type(builtin) == "table" then return builtin.value(self, syntax) end
+  if type(builtin) == "table" then return builtin.value(typer, syntax) end
   local node = constant(types.func, nil, syntax.at)
   node.name = syntax.name
   return node
@@ -340,15 +343,15 @@ function rules.helper(_, syntax)
   return node
 end
 
-rules["function"] = function(self, syntax)
+rules["function"] = function(typer, syntax)
   local node = constant(types.func, nil, syntax.at)
-  node.func, node.context = syntax, self.context
+  node.func, node.context = syntax, typer.context
   return node
 end
 
-function rules:index(syntax)
-  local object = self:value(syntax.object)
-  return self:index(syntax, object, self:value(syntax.key))
+function rules.index(typer, syntax)
+  local object = typer:value(syntax.object)
+  return typer:index(syntax, object, typer:value(syntax.key))
 end
 
 rules.table = Typer.constructor

@@ -24,6 +24,7 @@ local find, refuse = types.find, errors.refuse
 ---@field type? cudagrid.Type
 ---@field sources? table<integer, true>
 ---@field temporary? boolean It is read once, right after it is set.
+---@field declared? integer Where in `assigned` a local begins.
 ---@field pass? integer The last that read it.
 ---@field same? cudagrid.Slot
 
@@ -181,7 +182,7 @@ function Typer:widen(slot, type, sources, at)
     new = self:unify(old, type, at)
   end
   if not new then
-    local a, b = types.describe(old), types.describe(type)
+    local a, b = types.describe(old or type), types.describe(type)
     refuse(
       at,
       "%s would be both %s and %s; it must keep to one kind",

@@ -7,7 +7,7 @@ local unrolling = require "cudagrid.compiler.unrolling"
 local Typer = require "cudagrid.compiler.typer.state"
 local constant, refuse = Typer.constant, errors.refuse
 
----@type table<string, fun(self: cudagrid.Typer, syntax: cudagrid.Syntax)>
+---@type table<string, fun(typer: cudagrid.Typer, syntax: cudagrid.Syntax)>
 local rules = {}
 
 ---@param block cudagrid.Syntax[]
@@ -25,7 +25,8 @@ end
 ---@param no fun()
 function Typer:branch(at, test, yes, no)
   if test.op == "constant" then return (test.value and yes or no)() end
-  local node, after_yes, after_no = self:emit("if", nil, at, { test })
+  local node = self:emit("if", nil, at, { test })
+  local after_yes, after_no
   node.yes, after_yes = self:nested(yes)
   node.no, after_no = self:nested(no)
   self.reachable = after_yes or after_no
@@ -48,63 +49,63 @@ function Typer:leave(values, at)
   self.reachable = false
 end
 
-rules["return"] = function(self, syntax)
-  self:leave(self:list(syntax.values), syntax.at)
+rules["return"] = function(typer, syntax)
+  typer:leave(typer:list(syntax.values), syntax.at)
 end
 
-rules["goto"] = function(self, syntax)
-  local labels, target = self.context.labels, syntax.target
+rules["goto"] = function(typer, syntax)
+  local labels, target = typer.context.labels, syntax.target
   labels[target] = labels[target] or { op = "label", at = syntax.at, args = {} }
-  self:emit("jump", nil, syntax.at).label = labels[target]
-  self.reachable = false
+  typer:emit("jump", nil, syntax.at).label = labels[target]
+  typer.reachable = false
 end
 
-function rules:label(syntax)
-  local label = self.context.labels[syntax]
+function rules.label(typer, syntax)
+  local label = typer.context.labels[syntax]
   if label then
-    self.block[#self.block + 1], self.reachable = label, true
+    typer.block[#typer.block + 1], typer.reachable = label, true
   end
 end
 
-function rules:call(syntax)
-  self:call(syntax, 0)
+function rules.call(typer, syntax)
+  typer:call(syntax, 0)
 end
 
-rules["do"] = function(self, syntax)
-  self:statements(syntax.body)
+rules["do"] = function(typer, syntax)
+  typer:statements(syntax.body)
 end
 
-rules["local"] = function(self, syntax)
-  local values = self:list(syntax.values, #syntax.decls)
+rules["local"] = function(typer, syntax)
+  local values = typer:list(syntax.values, #syntax.decls)
   for i, decl in ipairs(syntax.decls) do
-    self:bind(decl, values[i], syntax.at)
+    typer:bind(decl, values[i], syntax.at)
   end
 end
 
-function rules:assign(syntax)
+function rules.assign(typer, syntax)
   local objects, keys = {}, {}
   for i, target in ipairs(syntax.targets) do
     if target.op == "index" then
-      objects[i] = self:value(target.object)
-      keys[i] = self:value(target.key)
+      objects[i] = typer:value(target.object)
+      keys[i] = typer:value(target.key)
     end
   end
-  local values = self:list(syntax.values, #syntax.targets)
+  local values = typer:list(syntax.values, #syntax.targets)
   for i = #syntax.targets, 1, -1 do -- in Lua's own order
     local target = syntax.targets[i]
     if objects[i] then
-      self:assign_index(target.at, objects[i], keys[i], values[i])
+      typer:assign_index(target.at, objects[i], keys[i], values[i])
     else
-      self:set(self:binding(target.decl), values[i], target.at)
+      typer:set(typer:binding(target.decl), values[i], target.at)
     end
   end
 end
 
-rules["if"] = function(self, syntax)
-  self:branch(syntax.at, self:condition(syntax.test), function()
-    self:statements(syntax.yes)
+rules["if"] = function(typer, syntax)
+  typer:branch(syntax.at, typer:condition(syntax.test), function()
+    typer:statements(syntax.yes)
   end, function()
-    self:statements(syntax.no)
+    typer:statements(syntax.no)
   end)
 end
 
@@ -120,7 +121,8 @@ function Typer:measure(node, trips, write)
   node.has_loops, node.has_lookups = self.loops > loops, self.lookups > lookups
   node.meets = self.meetings > meetings
   for i = first, #self.assigned do
-    node.assigned[i - first + 1] = self.assigned[i]
+    local slot = self.assigned[i]
+    if (slot.declared or 0) < first then table.insert(node.assigned, slot) end
   end
   local unrolls = unrolling.is_whole(node, trips or unrolling.GUESS)
   if unrolls then
@@ -129,35 +131,35 @@ function Typer:measure(node, trips, write)
   if not (trips and unrolls) then self.loops = self.loops + 1 end
 end
 
-rules["while"] = function(self, syntax)
-  local node = self:emit("loop", nil, syntax.at)
-  self:measure(node, nil, function()
-    local head, _, test = self:nested(function()
-      return self:condition(syntax.test)
+rules["while"] = function(typer, syntax)
+  local node = typer:emit("loop", nil, syntax.at)
+  typer:measure(node, nil, function()
+    local head, _, test = typer:nested(function()
+      return typer:condition(syntax.test)
     end)
     node.head, node.test, node.tests_first = head, test, true
-    node.body = self:nested(function()
-      if test.value ~= false then self:statements(syntax.body) end
+    node.body = typer:nested(function()
+      if test.value ~= false then typer:statements(syntax.body) end
     end)
   end)
-  self.reachable = not node.test.value
-  rules.label(self, syntax)
+  typer.reachable = not node.test.value
+  rules.label(typer, syntax)
 end
 
-rules["repeat"] = function(self, syntax)
-  local node, reaches_end = self:emit("loop", nil, syntax.at), false
-  self:measure(node, nil, function()
+rules["repeat"] = function(typer, syntax)
+  local node, reaches_end = typer:emit("loop", nil, syntax.at), false
+  typer:measure(node, nil, function()
     node.head = {}
-    node.body, reaches_end, node.test = self:nested(function()
-      self:statements(syntax.body)
-      if not self.reachable then
+    node.body, reaches_end, node.test = typer:nested(function()
+      typer:statements(syntax.body)
+      if not typer.reachable then
         return constant(types.bool, true, syntax.at)
       end
-      return self:unary("not", syntax.at, self:condition(syntax.test))
+      return typer:unary("not", syntax.at, typer:condition(syntax.test))
     end)
   end)
-  self.reachable = reaches_end and not node.test.value
-  rules.label(self, syntax)
+  typer.reachable = reaches_end and not node.test.value
+  rules.label(typer, syntax)
 end
 
 ---@param syntax cudagrid.Syntax
@@ -182,11 +184,11 @@ function Typer:count(syntax, type, bounds, declare)
   rules.label(self, syntax)
 end
 
-rules["for"] = function(self, syntax)
+rules["for"] = function(typer, syntax)
   local bounds, type = {}, types.float
   for i, what in ipairs { "start", "limit", "step" } do
     local given = syntax.values[i]
-    bounds[i] = given and self:value(given)
+    bounds[i] = given and typer:value(given)
       or constant(types.int, 1.0, syntax.at)
     Typer.number(
       bounds[i],
@@ -202,21 +204,21 @@ rules["for"] = function(self, syntax)
   end
   for i, bound in ipairs(bounds) do
     if type ~= types.int then
-      bounds[i] = self:convert(bound, type)
+      bounds[i] = typer:convert(bound, type)
     elseif
       bound.type.kind == "integer" or bound.value and bound.value % 1 == 0
     then
-      bounds[i] = self:integer(bound, bound.at, "a bound")
+      bounds[i] = typer:integer(bound, bound.at, "a bound")
     end
   end
-  self:count(syntax, type, bounds, function(counter)
-    self:bind(syntax.decls[1], counter, syntax.at)
+  typer:count(syntax, type, bounds, function(counter)
+    typer:bind(syntax.decls[1], counter, syntax.at)
   end)
 end
 
-function rules:ipairs(syntax)
+function rules.ipairs(typer, syntax)
   local call = syntax.values[1]
-  local callee = call.op == "call" and self:value(call.callee)
+  local callee = call.op == "call" and typer:value(call.callee)
   if
     not callee
     or callee.name ~= "ipairs"
@@ -229,13 +231,13 @@ function rules:ipairs(syntax)
     )
   end
   local object, one =
-    self:value(call.args[1]), constant(types.int, 1.0, call.at)
-  local length = self:length(object, call.at)
+    typer:value(call.args[1]), constant(types.int, 1.0, call.at)
+  local length = typer:length(object, call.at)
   if length.value == 0 then return end
-  self:count(syntax, types.int, { one, length, one }, function(counter)
-    local values = { counter, self:index(call, object, counter) }
+  typer:count(syntax, types.int, { one, length, one }, function(counter)
+    local values = { counter, typer:index(call, object, counter) }
     for i, decl in ipairs(syntax.decls) do
-      self:bind(decl, values[i], syntax.at)
+      typer:bind(decl, values[i], syntax.at)
     end
   end)
 end
