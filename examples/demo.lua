@@ -134,3 +134,20 @@ run {
   end,
   flops = 2 * m * k * p,
 }
+
+local blur = cg.kernel(function(from, to)
+  local i, j = cg.index()
+  to[i][j] = (from[i][j] + from[i + 1][j] + from[i][j + 1]) / 3
+end)
+local inner = cg.empty { rows - 1, columns - 1 }
+
+run {
+  name = "blur (Lua)",
+  launch = blur:over(inner),
+  args = { a, inner },
+  result = inner,
+  want = function(i, j)
+    return (f(i, j) + f(i + 1, j) + f(i, j + 1)) / 3
+  end,
+  bytes = 2 * 4 * inner.size,
+}

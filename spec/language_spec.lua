@@ -124,6 +124,40 @@ function T.test_functions()
   )
 end
 
+function T.test_default_arguments_and_nested_callbacks()
+  gives(
+    { 6, 15, 18, 5 },
+    "i32",
+    [[local function scaled(x, k) k = k or 2 return x * k end
+    local function each(n, f) if n == nil then n = 2 end for i = 1, n do f(i) end end
+    local function never() error("not reached", 2) end
+    local sum = 0
+    each(nil, function(i) each(a, function(j) sum = sum + i * j end) end)
+    if a < 0 then sum = never() + 1 end
+    return scaled(a), scaled(a, 5), sum, table.unpack({ 4, 5, 6 }, 2, 2)]],
+    3
+  )
+end
+
+function T.test_a_loop_may_test_what_its_bounds_did()
+  local inner = "for _ = 1, a do s = s + 1 end s = s + (a > 1 and 100 or 200)"
+  gives(
+    { 309 },
+    "i32",
+    "local s = 0 for _ = 1, a do " .. inner .. " end return s",
+    3
+  )
+  local floats =
+    "local s = 0 for _ = a, b, 0.5 do s = s + (a < b and 1 or 10) end "
+  gives(
+    { 3 },
+    "f32",
+    floats .. "if a > b then for x = a, b, 0.5 do s = x end end return s",
+    1,
+    2
+  )
+end
+
 function T.test_a_kernel_takes_any_number_of_arguments()
   local total = cg.kernel [[function(out, ...)
     local i, s = cg.index(), 0
@@ -225,7 +259,8 @@ function T.test_rows_and_arrays_are_values()
     local first, second = a[1], a[2]
     for _ = 1, b do first, second = second, first end
     local chosen = b > 0 and a[2] or a[1]
-    return sum(second), sum(first), a.shape[2], #a.shape, a.size, a.strides[2], a:get(2, 2), chosen[1] ]],
+    return sum(second), sum(first), a.shape[2], #a.shape, a.size, a.strides[2],
+      a:get(2, 2), chosen[1] ]],
     ints { { 1, 2, 3 }, { 4, 5, 6 } },
     3
   )
@@ -262,7 +297,8 @@ end
 
 function T.test_print()
   local output = support.child([=[
-    cg.kernel([[function(a, b) print("100%d \"%s\"\n}", cg.index(), a[1], b, -2 ^ 53, a[1] > 0, nil) print() end]])
+    cg.kernel([[function(a, b) print("100%d \"%s\"\n}", cg.index(), a[1], b, -2 ^ 53,
+      a[1] > 0, nil) print() end]])
       :over(1)(cg.full(1, 0.1), cg.u64("18446744073709551615"))]=])
   lu.assertEquals(
     output,

@@ -5,6 +5,7 @@ local harness = require "compiler.harness"
 local lu = require "luaunit"
 local programs = require "compiler.programs"
 local shell = require "support.shell"
+local support = require "support.common"
 
 local T = {}
 local FIRST = tonumber(os.getenv("FIRST_PROGRAM")) or 1
@@ -30,31 +31,36 @@ local function upload(hex, dtype, ...)
   return cg.from_bytes(bytes, nil, dtype):reshape { -1, ... }
 end
 
-local function check(seed, case)
-  local ints = upload(case.ints, "i64", 3)
+-- Gives the failure, or else nil and the two results.
+local function run(kernel, case, dtype)
+  local ints, narrow = upload(case.ints, "i64", 3), upload(case.narrow, "i32")
   local out, fout = cg.zeros({ #ints, 4 }, "i64"), cg.zeros({ #ints, 2 }, "f64")
-  local floats, narrow =
-    upload(case.floats, "f64", 3), upload(case.narrow, "i32")
-  local kernel =
-    cg.kernel(programs(seed), { unchecked = case.out and seed % 3 == 0 })
+  local floats, data =
+    cg.array(upload(case.floats, "f64", 3):totable(), dtype),
+    upload(case.data, "i64")
   harness.launcher(kernel, #ints)(
     ints,
     floats,
     narrow,
-    upload(case.data, "i64"),
+    data,
     out,
     fout,
     case.small,
     case.plain
   )
-  local ok, problem = pcall(cg.sync)
+  return select(2, pcall(cg.sync)), out, fout
+end
+
+local function against_lua(seed, case)
+  local kernel =
+    cg.kernel(programs(seed), { unchecked = case.out and seed % 3 == 0 })
+  local problem, out, fout = run(kernel, case, "f64")
   if not case.out then
-    return lu.assertTrue(
-      not ok
-        and (problem:find("out of range") or problem:find("by zero")) ~= nil
+    return lu.assertNotNil(
+      problem and (problem:find("out of range") or problem:find("by zero"))
     )
   end
-  lu.assertTrue(ok, problem)
+  lu.assertNil(problem)
   cg.verify(out, upload(case.out, "i64", 4))
   cg.verify(fout, upload(case.fout, "f64", 2), { atol = 0 })
   lu.assertTrue(
@@ -63,7 +69,16 @@ local function check(seed, case)
   )
 end
 
-function T.test_random_programs()
+local function against_the_cpu_device(seed, case)
+  local kernel = cg.kernel(programs(seed))
+  local function outcome()
+    local problem, out, fout = run(kernel, case, "f32")
+    return problem and "failed" or out:bytes() .. fout:bytes()
+  end
+  lu.assertTrue(outcome() == support.using("cpu", outcome))
+end
+
+local function for_each_program(check)
   local reference = references()
   for seed = FIRST, LAST do
     local ok, problem = pcall(check, seed, reference(seed))
@@ -72,6 +87,15 @@ function T.test_random_programs()
       ("program %d: %s\n%s"):format(seed, tostring(problem), programs(seed))
     )
   end
+end
+
+function T.test_random_programs()
+  for_each_program(against_lua)
+end
+
+function T.test_f32_has_the_same_bits_on_both_devices()
+  support.needs_gpu()
+  for_each_program(against_the_cpu_device)
 end
 
 return T

@@ -62,6 +62,34 @@ function T.test_a_float_that_is_whole_stays_a_float()
   )
 end
 
+function T.test_large_constants_do_not_wrap()
+  local env = { physics = { c = 3e8 } }
+  lu.assertEquals(
+    result_of(
+      "function(out) out[1] = physics.c * physics.c * physics.c end",
+      { env = env }
+    ),
+    2.7e25
+  )
+end
+
+function T.test_a_table_may_hold_what_a_kernel_never_reads()
+  local M = { 10, 20, clock = os.clock }
+  function M.at(i)
+    return M[i]
+  end
+  lu.assertEquals(
+    result_of("function(out) out[1] = M.at(2) end", { env = { M = M } }),
+    20
+  )
+  support.raises(
+    "'M.clock' is no Lua function",
+    result_of,
+    "function(out) local m = M m.clock() end",
+    { env = { M = M } }
+  )
+end
+
 function T.test_env()
   lu.assertEquals(
     result_of(
@@ -98,6 +126,7 @@ function T.test_const_locals()
     end
     cg = require "cudagrid"
     local f = make(2)
+    repeat local E <const> = 2 until cg.kernel(function(out) out[1] = E end)
     return f]],
     3207.5
   )
@@ -105,8 +134,8 @@ function T.test_const_locals()
 end
 
 function T.test_files_as_editors_save_them()
-  local text =
-    "-- caf\195\169 --[[ \nlocal s = [==[\nfunction(out) ]] end]==]\nreturn function(out)\n\tout[1] = 7\nend"
+  local text = "-- caf\195\169 --[[ \nlocal s = [==[\nfunction(out) ]] end]==]\n"
+    .. "return function(out)\n\tout[1] = 7\nend"
   lu.assertEquals(from_file(text), 7)
   lu.assertEquals(from_file((text:gsub("\n", "\r\n"))), 7)
   lu.assertEquals(from_file("#!/usr/bin/env lua\n" .. text), 7)

@@ -64,7 +64,8 @@ function T.test_a_weak_integer_never_loses_bits()
   gives(
     { -2 ^ 31, 2 ^ 31, 2 ^ 32 + 2 ^ 31 - 1, 2 ^ 32 - 1, -1, 2 ^ 40, 2 ^ 31 },
     "i64",
-    "return a[1] + 1, a[1] + cg.index(), a[1] + (1 << 32), b[1] - 1, b[1] + -1, 1 << (b[1] + 40), a[1] + c",
+    "return a[1] + 1, a[1] + cg.index(), a[1] + (1 << 32), "
+      .. "b[1] - 1, b[1] + -1, 1 << (b[1] + 40), a[1] + c",
     one(2 ^ 31 - 1, "i32"),
     one(0, "u32"),
     1
@@ -109,6 +110,21 @@ function T.test_plain_arguments_follow_their_use()
     one(2 ^ 24 + 1, "i32"),
     2 ^ 24 + 1,
     2 ^ 24
+  )
+  gives(
+    { 2.5 },
+    "f64",
+    "local s = 0 for x = 0, a, b do s = s + x end return s",
+    1.1,
+    0.25
+  )
+  gives(
+    { 4 },
+    "f64",
+    "local s = 0 for i = 1, b, c do s = s + a[i] end return s",
+    a,
+    4,
+    2
   )
   local kernel = cg.kernel("function(x, k, n) x[n] = k end")
   lu.assertEquals(kernel:ptx(a, 1, 2), kernel:ptx(a, 1.5, 2.0))
@@ -210,7 +226,8 @@ function T.test_u64_is_unsigned()
   gives(
     { 15, 0, 4, 7, 60, 0 },
     "u64",
-    "return a >> 60, a % 16, a // (1 << 62) + 1, math.min(a, 7), cg.popcount(a), cg.leading_zeros(a)",
+    "return a >> 60, a % 16, a // (1 << 62) + 1, math.min(a, 7), "
+      .. "cg.popcount(a), cg.leading_zeros(a)",
     big
   )
   gives(
@@ -221,6 +238,13 @@ function T.test_u64_is_unsigned()
     cg.i32(-16)
   )
   gives({ 2 ^ 64 }, "f64", "return a", big)
+  gives({ true, true }, "bool", "return a > -1, cg.index() - 2 < a", cg.u64(5))
+  gives(
+    { 3 },
+    "i32",
+    "for i = 1, a do if i == 3 then return i end end return 0",
+    big
+  )
 end
 
 function T.test_casts()
@@ -302,6 +326,12 @@ function T.test_floor_keeps_what_no_integer_holds()
 end
 
 function T.test_the_rest_of_math()
+  gives(
+    { 2 ^ 24 + 1, 0 },
+    "f64",
+    "return math.modf(a[1])",
+    one(2 ^ 24 + 1, "i32")
+  )
   gives(
     { 0.75, 4, 48, 180, math.pi, 3, -4, 0.5 },
     "f64",

@@ -78,6 +78,7 @@ local TEMPLATES = {
     "(I C I)",
     "(I C I)",
     "(I C N)",
+    "(small C N)",
     "(F C F)",
     "(I C F)",
     "(F C I)",
@@ -177,6 +178,12 @@ function simple.declare(self)
   self:declare(kind, name, self.random(3) > 1)
 end
 
+-- The same expression again is shared, if it is still available.
+function simple.again(self)
+  local kind = self:pick { "I", "B" }
+  self:declare(kind, self:expression(kind, 1))
+end
+
 function simple.assign(self)
   local kind = self:pick { "I", "I", "I", "F", "B" }
   self:line("%s = %s", self:pick(self:visible(kind, true)), kind)
@@ -240,6 +247,7 @@ function nested.count(self, depth)
     "I % 9, -3, -3",
     "N, I % 7, (I | 1) % 5 - 7",
     "0, small",
+    "1, small",
     "small, 0, -2",
     "1, bounded(F) % 6",
     "math.maxinteger - 2, math.maxinteger",
@@ -305,7 +313,7 @@ function nested.helper(self, depth)
 end
 
 local SIMPLE =
-  words "declare declare assign assign assign mix mix swap list record call leave leave"
+  words "declare again again assign assign assign mix mix swap list record call leave leave"
 local NESTED = words "branch branch count count scan repeats helper"
 
 function Writer:statement(depth)

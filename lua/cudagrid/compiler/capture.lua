@@ -1,6 +1,7 @@
 -- Snapshots of the host's values, as syntax:
 --   number   integer, and value or wide     nil true false string   as parsed
 --   scalar   dtype, high, low               builtin  name
+--   unusable refusal, for a field that may never be read
 --   helper   func                           table    items, and it is frozen
 local builtins = require "cudagrid.compiler.typer.builtin"
 local errors = require "cudagrid.compiler.errors"
@@ -86,8 +87,12 @@ function Captor:helper(f, name, at)
     refuse(at, "'%s' is recursive, which a kernel cannot be; use a loop", name)
   elseif not self.helpers[f] then
     self.helpers[f] = false
-    local node, lookup = source.of_function(f, self.env, self.host.embedded)
-    self.helpers[f] = self.resolve(node, lookup, self)
+    local ok, result = pcall(function()
+      local node, lookup = source.of_function(f, self.env, self.host.embedded)
+      return self.resolve(node, lookup, self)
+    end)
+    self.helpers[f] = ok and result or nil
+    if not ok then error(result, 0) end
   end
   return self.helpers[f] --[[@as cudagrid.Syntax]]
 end
@@ -122,13 +127,25 @@ function Captor:table(free, at, depth)
       types.MAX_ITEMS
     )
   end
+  local meta = getmetatable(list)
+  if meta and (type(meta) ~= "table" or meta.__index or meta.__len) then
+    refuse(
+      at,
+      "'%s' has a metatable, which a copy would lose; name its fields one by one",
+      free.name
+    )
+  end
   table.sort(fields)
   for i = 1, count do
     local key = keys[i] or fields[i - length]
-    local item = { name = free.name, value = rawget(list, key) }
+    local name = i > length and free.name .. "." .. errors.plain(key)
+    local item = { name = name or free.name, value = rawget(list, key) }
+    local ok, value = pcall(self.snapshot, self, item, at, depth + 1)
+    local unused = i > length and type(item.value) ~= "table" -- perhaps
+    if not (ok or unused and errors.is_refusal(value)) then error(value, 0) end
     items[i] = {
       key = i > length and { op = "string", at = at, value = key } or nil,
-      value = self:snapshot(item, at, depth + 1),
+      value = ok and value or { op = "unusable", at = at, refusal = value },
     }
   end
   return { op = "table", items = items, frozen = free.name }
@@ -145,7 +162,13 @@ local function capture_number(free)
       and math.abs(n) < number.EXACT
   if not integer then return { op = "number", value = n } end
   local value, wide = number.from_host(n)
-  return { op = "number", integer = true, value = value, wide = wide }
+  return {
+    op = "number",
+    integer = true,
+    value = value,
+    wide = wide,
+    unspelled = not math.type,
+  }
 end
 
 ---@param bytes string

@@ -306,9 +306,11 @@ statements["while"] = function(parser, at)
 end
 
 statements["repeat"] = function(parser, at)
-  local node = { op = "repeat", at = at, body = parser:block() }
-  parser:expect("until")
-  node.test = parser:expression()
+  local node = { op = "repeat", at = at }
+  node.body = parser:block(function()
+    parser:expect("until")
+    node.test = parser:expression()
+  end)
   return node
 end
 
@@ -398,13 +400,15 @@ function Parser:statement()
 end
 
 ---block: {statement | ';'}
+---@param tail? fun() Parses what else sees its locals.
 ---@return cudagrid.Syntax[]
-function Parser:block()
+function Parser:block(tail)
   local block, locals = {}, self.locals
   self:nest(1)
   while not ENDS_BLOCK[self.token.kind] do
     if not self:accept(";") then block[#block + 1] = self:statement() end
   end
+  if tail then tail() end
   self:nest(-1)
   self.locals = locals
   return block

@@ -255,6 +255,7 @@ function source.of_string(text)
   local block = parse(tokens)
   local last = table.remove(block)
   local node = last and last.values and #last.values == 1 and last.values[1]
+    or nil
   if last and last.op == "return" and node and node.op == "name" then
     local declared = block[#block]
     if
@@ -271,8 +272,7 @@ function source.of_string(text)
       "a kernel's source must end with its function, as in function(a) ... end"
     )
   end
-  return node, --[[@as cudagrid.Syntax]]
-    block
+  return assert(node), block
 end
 
 return source

@@ -23,8 +23,7 @@
 ---@field frozen? string The name of the host's table that it copies.
 ---@field same? cudagrid.Type That it was joined with.
 
----@class cudagrid.Types
----@field [string] cudagrid.Type
+---@type table<string, any>
 local types = { MAX_ITEMS = 1024 }
 
 ---@param name string

@@ -22,6 +22,7 @@ local child, ancestor = Builder.child, Builder.ancestor
 ---@field entry cudagrid.Value The jumps to its head...
 ---@field back cudagrid.Value
 ---@field head cudagrid.Value
+---@field ready? cudagrid.Value
 ---@field phis table<integer, cudagrid.Value[]> Of each variable that it carries.
 
 -- Branches with no more work than this, none of it slow, become selects.
@@ -205,17 +206,19 @@ function Builder:choose(test, yes, no)
   return value
 end
 
----The place for what will rise out of a loop. Tests that skip it go after this.
----@return cudagrid.Loop
-function Builder:before_loop()
-  local before = self:pin("group")
-  before.code = {}
-  return { before = before, region = self.region, phis = {} }
-end
-
----@param loop cudagrid.Loop
+---What rises out of a loop goes right before it, after all else that it may use.
+---Given `skip`, the loop is only entered if its `ready` holds, a condition that
+---can wait for its argument until the body has been built.
 ---@param changes fun(variable: integer): boolean
-function Builder:open_loop(loop, changes)
+---@param skip? cudagrid.Value
+---@return cudagrid.Loop
+function Builder:open_loop(changes, skip)
+  local loop = { before = self:pin("group"), region = self.region, phis = {} }
+  loop.before.code = {}
+  if skip then
+    loop.ready = self:pin("copy", "bool")
+    self:jump(skip, self:invert(loop.ready))
+  end
   loop.head, loop.entry, loop.back =
     self:label(), self:effect("jump"), self:make("jump")
   loop.entry.label, loop.back.label = loop.head, loop.head
@@ -237,6 +240,7 @@ function Builder:open_loop(loop, changes)
       loop.phis[variable] = phis
     end
   end
+  return loop
 end
 
 ---A value that a loop changes. Its second argument is that of the next trip.

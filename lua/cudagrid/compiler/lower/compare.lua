@@ -84,7 +84,10 @@ function Lowering.rules.compare(low, node)
   local unsigned = left == types.u64 or right == types.u64
   local result = of_integers(b, operator, x, y, unsigned)
   local signed = left == types.u64 and right or left
-  if not unsigned or signed.unsigned or signed.weak then return result end
+  local other = node.args[signed == left and 1 or 2]
+  -- Only so can 0xFFFFFFFFFFFFFFFF, which Lua reads as -1, name a u64.
+  local as_bits = operator == "==" and (other.value or other.op == "wide")
+  if not unsigned or signed.unsigned or as_bits then return result end
   return unless(
     b,
     operator,

@@ -234,7 +234,9 @@ function Typer:index(syntax, object, key)
   end
   local slot, index = self:cell(object, key, at)
   if slot then return self:fetch("read", slot, at, { object, index }) end
-  return object.type.statics[key.value] or constant(types.none, nil, at)
+  local static = object.type.statics[key.value]
+  if static and static.refusal then error(static.refusal) end
+  return static or constant(types.none, nil, at)
 end
 
 ---@param list cudagrid.Node

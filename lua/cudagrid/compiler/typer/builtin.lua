@@ -70,7 +70,7 @@ end
 
 ---@type cudagrid.Builtin
 function builtins.error(typer, call, args)
-  Typer.arity(call, args, 1, 1)
+  Typer.arity(call, args, 1, 2) -- a level changes nothing
   insist(typer, call, constant(types.bool, false, call.at), args[1])
 end
 
@@ -90,8 +90,17 @@ end
 
 ---@type cudagrid.Builtin
 function builtins.unpack(typer, call, args)
-  Typer.arity(call, args, 1, 1)
-  return unpack(typer:items(args[1], call))
+  Typer.arity(call, args, 1, 3)
+  local items = typer:items(args[1], call)
+  local ends = { 1, #items }
+  for i = 2, #args do
+    local n = args[i].type.kind == "integer" and args[i].value
+    if not n or n < 3 - i or n > #items + 3 - i then
+      refuse(call.at, "%s takes constant positions within its table", call.name)
+    end
+    ends[i - 1] = math.floor(n)
+  end
+  return unpack(items, ends[1], ends[2])
 end
 builtins["table.unpack"] = builtins.unpack
 
@@ -105,7 +114,12 @@ end
 
 ---@type cudagrid.Builtin
 function builtins.ipairs(_, call)
-  refuse(call.at, "ipairs can only stand in for i, v in ipairs(t)")
+  refuse(
+    call.at,
+    "a kernel's only iterator is ipairs, as in for i, v in ipairs(t)"
+  )
 end
+
+builtins.pairs = builtins.ipairs
 
 return builtins

@@ -94,7 +94,13 @@ end
 
 builtins["cg.table"] = function(typer, call, args)
   Typer.arity(call, args, 2, 2)
-  local written = args[1].op == "table" and #args[1].type.keys == 0
+  if args[2].type.kind == "table" then
+    refuse(
+      call.at,
+      "every item would be the same table; give cg.table a shape such as {3, 2}"
+    )
+  end
+  local written = call.syntax.args[1].op == "table" and #args[1].type.keys == 0
   local shape, size = written and args[1].args or { args[1] }, 1
   for i = 1, math.max(1, #shape) do
     local n = shape[i] and types.is_number(shape[i].type) and shape[i].value
@@ -174,12 +180,17 @@ local function array_first(call, args, fewest, most)
       types.describe(type)
     )
   end
-  Typer.arity(
-    call,
-    args,
-    1 + type.rank + fewest,
-    1 + type.rank + (most or fewest)
-  )
+  local given = #args - 1 - type.rank
+  if given < fewest or given > (most or fewest) then
+    refuse(
+      call.at,
+      "%s takes an index for each of the array's %d axes, and then %d more; got %d in all",
+      call.name,
+      type.rank,
+      fewest,
+      #args - 1
+    )
+  end
   return type
 end
 

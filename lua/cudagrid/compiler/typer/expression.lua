@@ -60,6 +60,7 @@ function Typer:bind(decl, value, at)
     self.context.bindings[decl] = slot
     self:set(slot, value, at)
     slot.declared = #self.assigned
+    slot.nil_in = value.type == types.none and self.loop or nil
   end
 end
 
@@ -104,6 +105,9 @@ function Typer:results(returns, syntax, count)
     end
   end
   self.reachable = last ~= nil
+  for i = 1, not last and (count or 1) or 0 do
+    values[i] = constant(types.int, 0.0, syntax.at) -- for code that never runs
+  end
   for i, slot in ipairs(slots) do
     values[i] = self:fetch("get", slot, syntax.at)
   end
@@ -116,16 +120,21 @@ end
 ---@param count? integer
 ---@return cudagrid.Node[]
 function Typer:inline(syntax, callee, args, count)
-  if self.calls[syntax] then
+  local func, caller = callee.func, self.context
+  local running = caller
+  while running and not (running.call == syntax and running.func == func) do
+    running = running.caller
+  end
+  if running then
     refuse(
       syntax.at,
       "this call is recursive, which a kernel's cannot be; use a loop"
     )
   end
-  local func, caller = callee.func, self.context
   local context =
     Typer.new_context(self:memo(syntax, "memos", {}), callee.context)
-  self.context, self.calls[syntax] = context, true
+  context.caller, context.call, context.func = caller, syntax, func
+  self.context = context
   for i, decl in ipairs(func.params) do
     self:bind(decl, args[i], syntax.at)
   end
@@ -134,7 +143,7 @@ function Typer:inline(syntax, callee, args, count)
   end
   self:statements(func.body)
   if self.reachable then self:leave({}, func.at) end
-  self.context, self.calls[syntax] = caller, nil
+  self.context = caller
   for _, jump in ipairs(syntax.launch and context.returns or {}) do
     if jump.args[1] and jump.args[1].type ~= types.none then
       refuse(jump.at, "a kernel cannot return a value; store it in an array")
@@ -293,11 +302,10 @@ end
 
 function rules.number(typer, syntax)
   if syntax.value then
-    return constant(
-      syntax.integer and types.int or types.float,
-      syntax.value,
-      syntax.at
-    )
+    local type = syntax.integer and types.int or types.float
+    local node = constant(type, syntax.value, syntax.at)
+    node.unspelled = syntax.unspelled
+    return node
   end
   local node = typer:emit("wide", types.int, syntax.at)
   node.digits = syntax.wide
@@ -326,6 +334,9 @@ rules["false"] = rules["true"]
 function rules.variable(typer, syntax)
   local binding = typer:binding(syntax.decl)
   if not syntax.decl.reassigned then return binding end
+  if binding.nil_in == typer.loop then
+    return constant(types.none, nil, syntax.at)
+  end
   return typer:fetch("get", binding, syntax.at)
 end
 
@@ -334,6 +345,12 @@ function rules.builtin(typer, syntax)
   if type(builtin) == "table" then return builtin.value(typer, syntax) end
   local node = constant(types.func, nil, syntax.at)
   node.name = syntax.name
+  return node
+end
+
+function rules.unusable(_, syntax)
+  local node = constant(types.func, nil, syntax.at)
+  node.refusal = syntax.refusal
   return node
 end
 

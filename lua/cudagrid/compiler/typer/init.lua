@@ -69,7 +69,7 @@ local function settle(kernel, signature, integers)
       reachable = true,
       integers = {},
       block = {},
-      calls = {},
+      loop = call,
       assigned = {},
       nodes = 0,
       weight = 0,

@@ -146,8 +146,13 @@ end
 
 builtins["math.modf"] = function(typer, call, args)
   local at, x = call.at, numbers(call, args, 1)[1]
-  local whole = typer:apply("trunc", at, args, true)
-  return whole, typer:apply("fractional", at, { x, whole }, true)
+  if x.type.kind == "integer" then
+    return typer:emit("convert", x.type, at, args),
+      constant(types.float, 0.0, at)
+  end
+  local whole = typer:apply("trunc", at, args)
+  local fraction = typer:apply("fractional", at, { x, whole })
+  return typer:emit("rounded", types.int, at, { whole }), fraction
 end
 
 builtins["math.frexp"] = function(typer, call, args)
@@ -235,7 +240,7 @@ builtins["cg.bitcast"] = function(typer, call, args)
       dtype
     )
   end
-  return typer:emit("bitcast", types[dtype], call.at, { x })
+  return typer:emit("bitcast", types.dtypes[dtype].type, call.at, { x })
 end
 
 return builtins

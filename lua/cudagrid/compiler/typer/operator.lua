@@ -26,7 +26,16 @@ function Typer:apply(operator, at, args, float)
   local a, b, integer =
     args[1].value, args[2] and args[2].value, type.kind == "integer"
   local folded = a and b and number.fold(operator, a, b, integer)
-  if folded then return constant(type, folded, at) end
+  local unspelled = args[1].unspelled or b and args[2].unspelled
+  if a and b and unspelled and not folded and operator:find("^[-+*]$") then
+    -- Where Lua has only floats, such a number was never meant to wrap.
+    type, folded = types.float, number.fold(operator, a, b, false)
+  end
+  if folded then
+    local node = constant(type, folded, at)
+    node.unspelled = unspelled
+    return node
+  end
   local operands = {}
   for i, arg in ipairs(args) do
     operands[i] = self:convert(arg, type)

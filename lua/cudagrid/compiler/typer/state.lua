@@ -25,6 +25,7 @@ local find, refuse = types.find, errors.refuse
 ---@field sources? table<integer, true>
 ---@field temporary? boolean It is read once, right after it is set.
 ---@field declared? integer Where in `assigned` a local begins.
+---@field nil_in? table The loop in which it began as nil, until it is assigned.
 ---@field pass? integer The last that read it.
 ---@field same? cudagrid.Slot
 
@@ -35,6 +36,9 @@ local find, refuse = types.find, errors.refuse
 ---@field labels table<cudagrid.Syntax, cudagrid.Node>
 ---@field returns cudagrid.Node[]
 ---@field varargs cudagrid.Node[]
+---@field caller? cudagrid.Context
+---@field call? cudagrid.Syntax
+---@field func? cudagrid.Syntax
 ---@field outer? cudagrid.Context In which its function was defined.
 
 ---@class cudagrid.Typer
@@ -46,7 +50,7 @@ local find, refuse = types.find, errors.refuse
 ---@field block cudagrid.Node[]
 ---@field reachable boolean
 ---@field context cudagrid.Context
----@field calls table<cudagrid.Syntax, true> Those being inlined.
+---@field loop table The innermost; any table outside them all.
 ---@field assigned cudagrid.Slot[]
 ---@field nodes integer These count what has been written, to measure loops by.
 ---@field weight number Nodes, as unrolling is likely to leave them.
@@ -205,6 +209,7 @@ function Typer:assign(slot, value, at)
   if value.type ~= types.none then
     self:widen(slot, value.type, value.sources, at)
   end
+  slot.nil_in = nil
   if not slot.temporary then self.assigned[#self.assigned + 1] = slot end
 end
 

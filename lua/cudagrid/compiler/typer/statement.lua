@@ -116,7 +116,10 @@ end
 function Typer:measure(node, trips, write)
   local weight, loops, lookups = self.weight, self.loops, self.lookups
   local meetings, first = self.meetings, #self.assigned + 1
+  local outer = self.loop
+  self.loop = node
   write()
+  self.loop = outer
   node.weight, node.assigned = self.weight - weight, {}
   node.has_loops, node.has_lookups = self.loops > loops, self.lookups > lookups
   node.meets = self.meetings > meetings
@@ -202,9 +205,12 @@ rules["for"] = function(typer, syntax)
   if bounds[1].type.kind == "integer" and bounds[3].type.kind == "integer" then
     type = types.int
   end
+  local sources -- a plain step is whole only if the counter must be
   for i, bound in ipairs(bounds) do
     if type ~= types.int then
       bounds[i] = typer:convert(bound, type)
+    elseif bounds[3].sources and bound.sources then
+      sources = Typer.union(sources, bound.sources)
     elseif
       bound.type.kind == "integer" or bound.value and bound.value % 1 == 0
     then
@@ -212,6 +218,7 @@ rules["for"] = function(typer, syntax)
     end
   end
   typer:count(syntax, type, bounds, function(counter)
+    counter.sources = sources
     typer:bind(syntax.decls[1], counter, syntax.at)
   end)
 end
