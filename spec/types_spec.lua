@@ -247,6 +247,22 @@ function T.test_u64_is_unsigned()
   )
 end
 
+-- Each of these came out wrong on a GPU, from PTX that was right.
+function T.test_what_the_jit_would_get_wrong()
+  local chain = "local x = a[1] for _ = 1, 10 do x = %s end return x"
+  gives({ 3 * 2 ^ 50 }, "i64", chain:format("x * 31 + x"), one(3, "i64"))
+  gives({ 3 * 2 ^ 50 }, "i64", chain:format("x * 29 + x * 3"), one(3, "i64"))
+  gives(
+    { 5 },
+    "i64",
+    "return (a[1] * 11 >> 0x9E3779B97F4A7C15) + a[1]",
+    one(5, "i64")
+  )
+  local size = "local x = math.abs(a[1]) "
+    .. "return x >= 0, x > -1, (b and x or 1) >= 0, math.max(-1, x) == -1"
+  gives({ false, false, false, true }, "bool", size, one(0 / 0), true)
+end
+
 function T.test_casts()
   gives(
     { 2, -2, 2 ^ 31 - 1, 0, 44, -1, 1, 0x3F800000, 31 },

@@ -70,11 +70,11 @@ static void word(const char *message, const cg_Record *r, cg_Error *err) {
   cg_set_error(err, "%s", "");
   for (const unsigned char *c = (const void *)message; *c; c++) {
     if (*c == CG_THREAD_HOLE) {
-      cg_append(err,
-                "block (%" PRId64 ", %" PRId64 ", %" PRId64
-                "), thread (%u, %u, %u)",
-                r->block[0], r->block[1], r->block[2], r->thread[0],
-                r->thread[1], r->thread[2]);
+      cg_append(
+          err,
+          "block (%" PRId64 ", %" PRId64 ", %" PRId64 "), thread (%u, %u, %u)",
+          r->origin[0] + r->block[0], r->origin[1] + r->block[1],
+          r->origin[2] + r->block[2], r->thread[0], r->thread[1], r->thread[2]);
     } else if (*c > CG_THREAD_HOLE) {
       cg_append(err, "%c", *c);
     } else if (next < sizeof r->values / sizeof *r->values) {

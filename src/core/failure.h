@@ -9,10 +9,10 @@
 
 /* lua/cudagrid/compiler/emit/failure.lua writes this. */
 typedef struct {
-  uint32_t message; /* of the module's, from 1; it is written last */
-  uint32_t thread[3];
-  uint64_t module; /* its address, to be looked up and not followed */
-  int64_t block[3];
+  uint64_t module;   /* its address, to be looked up and not followed */
+  int64_t origin[3]; /* of the launch's blocks */
+  uint32_t message;  /* of the module's, from 1; 0 while there is no failure */
+  uint32_t thread[3], block[3], unused;
   uint64_t values[1 + CG_MAX_RANK];
 } cg_Record;
 

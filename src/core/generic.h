@@ -48,8 +48,10 @@ typedef struct cg_Variant {
 
 /* lua/cudagrid/compiler/layout.lua has the same offsets. */
 typedef struct {
-  uint64_t record, claim, module, serial; /* see failure.h */
-  int64_t origin[3], grid[3];  /* a launch may be any box of its whole grid */
+  uint64_t module;   /* this and the next go into a cg_Record as they are */
+  int64_t origin[3]; /* a launch may be any box of its whole grid */
+  uint64_t record, claim, serial; /* see cg_Failures */
+  int64_t grid[3];
   int64_t extent[CG_MAX_RANK]; /* as many as the rank */
 } cg_Place;
 

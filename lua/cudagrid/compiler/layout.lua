@@ -4,15 +4,13 @@ return {
   SMALL = 2 ^ 30,
   -- cg_Place, the last parameter
   place = {
-    record = 0,
-    claim = 8,
-    module = 16,
-    serial = 24,
-    origin = 32,
+    origin = 8,
+    record = 32,
+    claim = 40,
+    serial = 48,
     grid = 56,
     extent = 80,
   },
-  -- cg_Record
-  record = { message = 0, thread = 4, module = 16, block = 24, values = 48 },
+  values = 64, -- in cg_Record
   holes = { signed = "\1", unsigned = "\2", float = "\3", thread = "\4" },
 }

@@ -102,39 +102,41 @@ function Emitter.effects.poll(out, poll)
   out:write(poll, "$L%d:", poll.id)
 end
 
+-- It is short, and its stores wide, since the JIT's time goes by instructions.
+local REPORT = [[
+$failed:
+{
+  .reg .pred %late;
+  .reg .b32 %serial, %w<6>;
+  .reg .b64 %at, %pair<4>;
+  ld.param.u64 %at, [$place+<claim>];
+  ld.param.u32 %serial, [$place+<serial>];
+  atom.global.exch.b32 %serial, [%at], %serial;
+  setp.ne.u32 %late, %serial, 0;
+  @%late exit;
+  ld.param.u64 %at, [$place+<record>];
+  ld.param.v2.u64 {%pair0, %pair1}, [$place];
+  ld.param.v2.u64 {%pair2, %pair3}, [$place+16];
+  mov.u32 %w0, %tid.x;
+  mov.u32 %w1, %tid.y;
+  mov.u32 %w2, %tid.z;
+  mov.u32 %w3, %ctaid.x;
+  mov.u32 %w4, %ctaid.y;
+  mov.u32 %w5, %ctaid.z;
+  st.global.v2.u64 [%at], {%pair0, %pair1};
+  st.global.v2.u64 [%at+16], {%pair2, %pair3};
+  st.global.v4.u32 [%at+32], {%message, %w0, %w1, %w2};
+  st.global.v4.u32 [%at+48], {%w3, %w4, %w5, %serial};]]
+
 function Emitter:report()
-  local place, record = layout.place, layout.record
-  local address, wide, origin =
-    self:temporary(64), self:temporary(64), self:temporary(64)
-  local word, late = self:temporary(32), self:temporary("bool")
-  local function store(type, offset, value)
-    self:write_cold("st.global.%s [%s+%d], %s;", type, address, offset, value)
-  end
-  self:write_cold("$failed:")
-  self:write_cold("ld.param.u64 %s, [$place+%d];", address, place.claim)
-  self:write_cold("ld.param.u32 %s, [$place+%d];", word, place.serial)
-  self:write_cold("atom.global.exch.b32 %s, [%s], %s;", word, address, word)
-  self:write_cold("setp.ne.u32 %s, %s, 0;", late, word)
-  self:write_cold("@%s exit;", late)
-  self:write_cold("ld.param.u64 %s, [$place+%d];", address, place.record)
-  self:write_cold("ld.param.u64 %s, [$place+%d];", wide, place.module)
-  store("u64", record.module, wide)
-  for i, axis in ipairs { "x", "y", "z" } do
-    self:write_cold("mov.u32 %s, %%tid.%s;", word, axis)
-    store("u32", record.thread + 4 * (i - 1), word)
-    self:write_cold("mov.u32 %s, %%ctaid.%s;", word, axis)
-    self:write_cold(
-      "ld.param.u64 %s, [$place+%d];",
-      origin,
-      place.origin + 8 * (i - 1)
-    )
-    self:write_cold("mad.wide.u32 %s, %s, 1, %s;", wide, word, origin)
-    store("u64", record.block + 8 * (i - 1), wide)
-  end
+  self:write_cold("%s", (REPORT:gsub("<(%a+)>", layout.place)))
   for i = 0, self.most_shown - 1 do
-    store("u64", record.values + 8 * i, "%shown" .. i)
+    self:write_cold(
+      "st.global.u64 [%%at+%d], %%shown%d;",
+      layout.values + 8 * i,
+      i
+    )
   end
-  self:write_cold("membar.sys;")
-  store("u32", record.message, "%message")
   self:write_cold("exit;")
+  self:write_cold("}")
 end

@@ -107,7 +107,8 @@ function Emitter:heading(signature, axes)
     local size = not facts and layout.place.extent + 8 * #(axes or "")
       or facts.form == "array" and 8 + 16 * facts.rank
       or 16
-    params[i] = ("\n  .param .align 8 .b8 $%s[%d]"):format(
+    params[i] = ("\n  .param .align %d .b8 $%s[%d]"):format(
+      facts and 8 or 16,
       facts and i or "place",
       size
     )

@@ -84,14 +84,36 @@ for name in ("min max div rem"):gmatch("%S+") do
   end
 end
 
+-- ptxas 12.0 to 13.0 takes chains of 64-bit `x * c + d`, with constant c, for
+-- equal once their coefficients are in 32 bits. It does not see through halves.
+local BY_HALVES = [[{
+    .reg .b32 %%low<3>, %%high<3>;
+    mov.b64 {%%low0, %%high0}, %s;
+    mov.b64 %s, %s;
+    mov.b64 {%%low1, %%high1}, TO;
+    mul.wide.u32 TO, %%low0, %%low1;
+    mov.b64 {%%low2, %%high2}, TO;
+    mad.lo.u32 %%high2, %%high0, %%low1, %%high2;
+    mad.lo.u32 %%high2, %%low0, %%high1, %%high2;
+    mov.b64 TO, {%%low2, %%high2};
+  }]]
+
 function rules.mul(out, v, to, width)
-  local form = width == 64 and common(v.args[1], v.args[2])
-  out:instruction(
-    v,
-    form and "mul.wide." .. form or "mul.lo.s" .. width,
-    to,
-    form and 32 or width
-  )
+  local x, y = v.args[1], v.args[2]
+  if x.op == "wide" then
+    x, y = y, x
+  end
+  local form, power = width == 64 and common(x, y), Builder.power_of(y.value)
+  if form then
+    out:instruction(v, "mul.wide." .. form, to, 32)
+  elseif width == 32 or x.op == "wide" or not (y.value or y.op == "wide") then
+    out:instruction(v, "mul.lo.s" .. width, to, width)
+  elseif power then
+    out:write(v, "shl.b64 %s, %s, %d;", to, out:operand(x, 64), power)
+  else
+    local text = BY_HALVES:format(out:operand(x, 64), to, out:operand(y, 64))
+    out:write(v, "%s", (text:gsub("TO", "%" .. to)))
+  end
 end
 
 function rules.shl(out, v, to, width)

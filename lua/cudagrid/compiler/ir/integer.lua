@@ -199,20 +199,18 @@ end
 
 ---@param op "shl"|"shr"|"sar" The second is logical, and the third keeps the sign.
 ---@param v cudagrid.Value
----@param count cudagrid.Value From 0 to 2^32 - 1.
+---@param count cudagrid.Value From 0 to 63.
 ---@return cudagrid.Value
 function Builder:shift(op, v, count)
   local n, lo, hi = count.value, nil, nil
   if n == 0 then return v end
-  if n and n >= 64 then return self:int(0) end
   if op == "shl" then
     if n and n < 53 then return self:mul(v, self:int(2 ^ n)) end
   elseif v.lo >= 0 or op == "sar" then
-    lo = v.lo >= 0 and floor(v.lo / 2 ^ min(count.hi, 64))
-      or floor(v.lo / 2 ^ count.lo)
+    lo = v.lo >= 0 and floor(v.lo / 2 ^ count.hi) or floor(v.lo / 2 ^ count.lo)
     hi = floor(v.hi / 2 ^ count.lo)
   elseif count.lo > 0 then
-    lo, hi = 0, 2 ^ (64 - min(count.lo, 64)) - 1
+    lo, hi = 0, 2 ^ (64 - count.lo) - 1
   end
   return self:pure(op, "int", { v, count }, lo and lo + 0.0, hi and hi + 0.0)
 end
@@ -255,6 +253,14 @@ function Builder:divide(op, a, b, unsigned)
   return self:pure(op, "int", { a, b }, -max(most, 0), max(most, 0), "s")
 end
 
+---The power of two that a number is, if any.
+---@param n? number
+---@return integer?
+function Builder.power_of(n)
+  local power = n and n >= 1 and floor(math.log(n) / math.log(2) + 0.5)
+  return power and 2 ^ power == n and power or nil
+end
+
 ---Division by a power of two, which floors. Nil for any other divisor.
 ---@param op "div"|"rem"
 ---@param a cudagrid.Value
@@ -262,9 +268,10 @@ end
 ---@param shift "shr"|"sar"
 ---@return cudagrid.Value?
 function Builder:by_power(op, a, n, shift)
-  if n <= 0 or n - 1 ~= all_ones(n - 1) then return nil end
+  local power = Builder.power_of(n)
+  if not power then return nil end
   if op == "rem" then return self:bitwise("and", a, self:int(n - 1)) end
-  return self:shift(shift, a, self:int(floor(math.log(n) / math.log(2) + 0.5)))
+  return self:shift(shift, a, self:int(power))
 end
 
 ---@param op "min"|"max"

@@ -5,6 +5,7 @@ local types = require "cudagrid.compiler.types"
 ---@class cudagrid.Lowering
 local Lowering = require "cudagrid.compiler.lower.state"
 
+local MAY_BE_ABS = { abs = true, select = true, phi = true }
 local FLOAT = { ["<"] = "lt", ["<="] = "le", ["=="] = "eq" }
 
 ---@param b cudagrid.Builder
@@ -41,7 +42,12 @@ function Lowering:compare_floats(operator, x, y)
         or operator ~= "==" and x.value < y.value
     )
   end
-  return self.b:test(FLOAT[operator], x, y)
+  local test = self.b:test(FLOAT[operator], x, y)
+  -- ptxas 13.0 takes 0 <= abs(y) for true in f32, even of a NaN.
+  if x.type == "f32" and x.value and x.value <= 0 and MAY_BE_ABS[y.op] then
+    return self.b:connect("and", test, self.b:test("eq", y, y))
+  end
+  return test
 end
 
 ---An integer and an f64. Rounding the integer keeps their order, but for a tie.

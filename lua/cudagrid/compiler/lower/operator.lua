@@ -52,11 +52,12 @@ for _, name in ipairs { "min", "max" } do
   end
   float[name] = function(low, _, x, y) -- as in Lua, a first NaN stays
     local b = low.b
-    return b:select(
-      name == "min" and b:test("lt", y, x) or b:test("lt", x, y),
-      y,
-      x
+    local less = low:compare_floats(
+      "<",
+      name == "min" and y or x,
+      name == "min" and x or y
     )
+    return b:select(less, y, x)
   end
 end
 
@@ -67,15 +68,11 @@ for operator, ops in pairs {
 } do
   integer[operator] = function(low, node, x, count)
     local b, zero = low.b, low.b:int(0)
+    -- PTX clamps a count, but ptxas 13.0 forgets to where it folds a shift by 64.
     local function shift(op, n)
-      if not b.is_u32(n) then
-        n = b:assume(b:select(b:below(n, b:int(64)), n, b:int(64)), 0, 64)
-      end
-      return b:shift(
-        op,
-        op == "shr" and b:wrap(x, node.type.bits, true) or x,
-        n
-      )
+      local bits = op == "shr" and b:wrap(x, node.type.bits, true) or x
+      local shifted = b:shift(op, bits, b:bitwise("and", n, b:int(63)))
+      return b:select(b:below(n, b:int(64)), shifted, zero)
     end
     local backwards = node.args[2].type.unsigned and b:bool(false)
       or b:less(count, zero)
@@ -180,10 +177,8 @@ function Lowering:call(name, x, y)
 end
 
 float["/"] = function(low, _, x, y)
-  for power = 1, y.value and 32 or 0 do
-    if y.value == 2 ^ power then
-      return low:float_operation("mul", x, low.b:float(x.type, 2 ^ -power))
-    end
+  if y.value and y.value < 2 ^ 64 and low.b.power_of(y.value) then
+    return low:float_operation("mul", x, low.b:float(x.type, 1 / y.value))
   end
   return x.value == 1 and low:float_operation("rcp", y)
     or low:float_operation("div", x, y)
