@@ -162,26 +162,17 @@ end
 
 ---@param build string
 local function first_results(build)
-  local output
-  local t = measure.in_turn(7, {
-    function()
-      local pipe = assert(
-        io.popen(
-          "CUDA_CACHE_DISABLE=1 " .. build .. "/lua bench/first_kernel.lua"
-        )
-      )
-      local first = assert(pipe:read("*n"))
-      output = output or {}
-      output[#output + 1] = assert(pipe:read("*n"))
-      pipe:close()
-      return first
-    end,
-  })
-  table.sort(output)
-  for i, seconds in ipairs { t[1], output[math.ceil(#output / 2)] } do
-    local name = ("source to result, %s Lua kernel, ms"):format(
-      i == 1 and "first" or "second"
-    )
+  local RUNS, first, second = 7, {}, {}
+  local command = "CUDA_CACHE_DISABLE=1 %s/lua bench/first_kernel.lua"
+  for run = 1, RUNS do
+    local pipe = assert(io.popen(command:format(build)))
+    first[run], second[run] = pipe:read("*n", "*n")
+    pipe:close()
+  end
+  for _, row in ipairs { { "first", first }, { "second", second } } do
+    table.sort(row[2])
+    local name = ("source to result, %s Lua kernel, ms"):format(row[1])
+    local seconds = assert(row[2][math.ceil(RUNS / 2)])
     report {
       name = name,
       scale = 1e3,

@@ -135,6 +135,7 @@ function T.test_each_driver_call_may_fail()
       local a = cg.array { 1, 2, 3, 4 }
       add:over(a)(a, a:copy(), cg.ones(4), 4)
       assert(a:slice { 1, -1, 2 }:totable()[2] == 3)
+      cg.kernel("function(a) a[cg.index()] = 0 end"):over(a)(a)
       cg.device():memory()
     end
     local ok, why = pcall(job)

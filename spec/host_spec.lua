@@ -45,6 +45,24 @@ function T.test_closing_a_state_gives_everything_back()
   lu.assertEquals(support.child(code), "")
 end
 
+function T.test_lua_kernels_under_a_constant_collector_and_at_closing()
+  local code = [=[
+    local job = [[return function()
+      local cg = require "cudagrid"
+      local fill = cg.kernel "function(a, x) a[cg.index()] = x end"
+      local launch, a = fill:over(3, { slice_ms = 9 }), cg.zeros(3)
+      fill = nil
+      debug.sethook(function() collectgarbage() end, "", 5000)
+      launch(a, 1)
+      debug.sethook()
+      launch(cg.zeros(3, "i32"), 1)
+    end]]
+    for _ = 1, 3 do assert(require("host").run(job)) end
+  ]=]
+  lu.assertEquals(support.child(code, shell.fake()), "")
+  lu.assertEquals(support.child(code), "")
+end
+
 function T.test_each_lua_allocation_may_fail()
   local code = JOB
     .. [[

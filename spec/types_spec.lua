@@ -259,8 +259,8 @@ function T.test_what_the_jit_would_get_wrong()
     one(5, "i64")
   )
   local size = "local x = math.abs(a[1]) "
-    .. "return x >= 0, x > -1, (b and x or 1) >= 0, math.max(-1, x) == -1"
-  gives({ false, false, false, true }, "bool", size, one(0 / 0), true)
+    .. "return x >= 0, x >= 1e-60, x > -1, (b and x or 1) >= 0, math.max(-1, x) == -1"
+  gives({ false, false, false, false, true }, "bool", size, one(0 / 0), true)
 end
 
 function T.test_casts()

@@ -68,12 +68,12 @@ static void pack_number(lua_State *L, const cg_Generic *g, int i, cg_Value v,
 }
 
 static void pack(lua_State *L, const cg_Generic *g, const cg_Variant *v,
-                 const Given *given) {
-  for (int i = 0; i < v->signature.count; i++) {
+                 const cg_Signature *signature, const Given *given) {
+  for (int i = 0; i < signature->count; i++) {
     void *slot = v->kernel->slots[i];
-    if (v->signature.facts[i].form == CG_AN_ARRAY)
+    if (signature->facts[i].form == CG_AN_ARRAY)
       pack_array(given[i].array, slot);
-    else if (v->signature.facts[i].form == CG_A_SCALAR)
+    else if (signature->facts[i].form == CG_A_SCALAR)
       memcpy(slot, given[i].scalar->bytes, given[i].scalar->size);
     else
       pack_number(L, g, i, given[i].value, v->integer[i], slot);
@@ -173,7 +173,7 @@ cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
       signature.facts[i] = sign(L, S, g, i, &signature, &given[i]);
     cg_Variant *v = cg_find_variant(g, &signature, !launch);
     if (!v) continue;
-    pack(L, g, v, given);
+    pack(L, g, v, &signature, given);
     return v;
   }
 }

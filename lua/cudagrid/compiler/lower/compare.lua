@@ -44,7 +44,12 @@ function Lowering:compare_floats(operator, x, y)
   end
   local test = self.b:test(FLOAT[operator], x, y)
   -- ptxas 13.0 takes 0 <= abs(y) for true in f32, even of a NaN.
-  if x.type == "f32" and x.value and x.value <= 0 and MAY_BE_ABS[y.op] then
+  if
+    x.type == "f32"
+    and x.value
+    and x.value < 2 ^ -126
+    and MAY_BE_ABS[y.op]
+  then
     return self.b:connect("and", test, self.b:test("eq", y, y))
   end
   return test
