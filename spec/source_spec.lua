@@ -90,6 +90,16 @@ function T.test_a_table_may_hold_what_a_kernel_never_reads()
   )
 end
 
+function T.test_a_script_may_reuse_the_name_of_a_builtin()
+  local output = support.child([[
+    local out = cg.zeros(1)
+    error = 0.25
+    function select(c, x, y) return c and x or y end
+    cg.kernel(function(o) o[1] = select(o[1] == 0, error, 1) end):over(1)(out)
+    print(out[1])]])
+  lu.assertEquals(output, "0.25\n")
+end
+
 function T.test_env()
   lu.assertEquals(
     result_of(

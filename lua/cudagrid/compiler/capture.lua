@@ -44,12 +44,17 @@ local LIMITS = {
   mininteger = { 0x80000000, 0 },
 }
 
+---What a builtin is on the host. A script may have a global `error` or `select`
+---of its own, so of Lua's functions only a replaced `print` counts.
 ---@param path string
 ---@param libraries table<string, table>
 ---@return any
 local function host_value(path, libraries)
   local library, name = path:match("^(%w+)%.([%w_]+)$")
-  return library and libraries[library][name] or rawget(_G, path)
+  local value = library and libraries[library][name] or rawget(_G, path)
+  if library == "cg" then return value end
+  if type(value) ~= "function" then return nil end
+  return (path == "print" or not pcall(string.dump, value)) and value or nil
 end
 
 ---@param owner cudagrid.Free
@@ -256,7 +261,6 @@ function capture.new(host, env, resolve)
     names[library] = name
   end
   for name in pairs(builtins) do
-    -- A host may have replaced or removed a global such as `print`.
     stand_ins[name] = host_value(name, libraries) or {}
     local twin = names[stand_ins[name]]
     names[stand_ins[name]] = twin and twin < name and twin or name

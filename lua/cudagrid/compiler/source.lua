@@ -123,7 +123,8 @@ end
 ---@return string? bytecode
 local function recompile(node, info, upvalues)
   local text, prelude = text_of(node), {}
-  for name, value in pairs((select(2, outer_constants(node)))) do
+  local _, constants = outer_constants(node)
+  for name, value in pairs(constants) do
     if text:find(name, 1, true) then
       prelude[#prelude + 1] = ("local %s <const> = %s;"):format(name, value)
     end
@@ -199,7 +200,9 @@ local function spelled_as_float(text, value)
   if type(value) ~= "number" or not text then return false end
   local chunk = text:gsub("0[xX]%x+", ""):find("[.eE/^]")
     and load_string("return " .. text)
-  return chunk and select(2, pcall(chunk)) == value or false
+  if not chunk then return false end
+  local _, spelled = pcall(chunk)
+  return spelled == value
 end
 
 ---Gives whether a name is known, its value, and whether that must be a float.
