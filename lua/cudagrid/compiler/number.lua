@@ -166,6 +166,14 @@ function number.fold(operator, a, b, integer)
   return result
 end
 
+---@param operator string "<", "<=" or "==".
+---@param a any
+---@param b any
+---@return boolean
+function number.compare(operator, a, b)
+  return operator ~= "<" and a == b or operator ~= "==" and a < b
+end
+
 local FORMATS = { f32 = { 23, 127 }, f64 = { 52, 1023 } } -- fraction bits, bias
 
 ---The nearest float's biased exponent, and its fraction as an integer.

@@ -37,10 +37,7 @@ end
 ---@return cudagrid.Value
 function Lowering:compare_floats(operator, x, y)
   if x.type == "f64" and x.value and y.value then
-    return self.b:bool(
-      operator ~= "<" and x.value == y.value
-        or operator ~= "==" and x.value < y.value
-    )
+    return self.b:bool(number.compare(operator, x.value, y.value))
   end
   local test = self.b:test(FLOAT[operator], x, y)
   -- ptxas 13.0 takes 0 <= abs(y) for true in f32, even of a NaN.

@@ -149,7 +149,7 @@ function rules.rounded() end
 function rules.cast(low, node)
   local from, dtype, b = node.args[1], node.dtype, low.b
   if from.type == types.bool and dtype ~= "bool" then
-    local bit = b:select(low:value(from), b:int(1), b:int(0))
+    local bit = low:encode(from, "bool")
     return node.type.kind == "float" and low:to_float(bit, node.type.machine)
       or bit
   elseif node.type.kind == "float" then

@@ -34,6 +34,12 @@ require "cudagrid.compiler.typer.statement"
 ---@field axes? string
 ---@field integers table<integer, true>
 
+---@param facts cudagrid.Facts
+---@return boolean
+local function is_plain(facts)
+  return facts.form == "number" and facts.dtype ~= "bool"
+end
+
 ---@param position integer
 ---@param kernel cudagrid.Syntax
 ---@param integers? table<integer, true>
@@ -41,7 +47,7 @@ require "cudagrid.compiler.typer.statement"
 function Typer:argument(position, kernel, integers)
   local facts, decl = self.signature[position], kernel.params[position]
   local type = types.dtypes[facts.dtype].type
-  local plain = facts.form == "number" and type ~= types.bool
+  local plain = is_plain(facts)
   if facts.form == "array" then
     type = types.array(facts.dtype, facts.rank, "global")
   elseif plain then
@@ -98,8 +104,7 @@ local function type_kernel(kernel, signature)
   local typer = settle(kernel, signature)
   local integers, guessed_right = typer.integers, true
   for position, facts in ipairs(signature) do
-    local plain = facts.form == "number" and facts.dtype ~= "bool"
-    if plain and not integers[position] then guessed_right = false end
+    if is_plain(facts) and not integers[position] then guessed_right = false end
   end
   if not guessed_right then typer = settle(kernel, signature, integers) end
   if signature.any_launch then typer:choose_axes() end

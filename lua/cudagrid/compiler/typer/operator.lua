@@ -139,9 +139,7 @@ function Typer:compare(operator, at, a, b)
     x, y = Typer.number(a, at, what).type, Typer.number(b, at, what).type
   end
   if a.value ~= nil and b.value ~= nil then
-    local holds = operator ~= "<" and a.value == b.value
-      or operator ~= "==" and a.value < b.value
-    return constant(types.bool, holds, at)
+    return constant(types.bool, number.compare(operator, a.value, b.value), at)
   end
   -- Only f32 takes what it meets; the rest are compared exactly.
   if x == types.f32 or y == types.f32 then
