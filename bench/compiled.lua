@@ -137,29 +137,6 @@ local function against_nvcc(build)
   })
 end
 
-local function against_cublas()
-  local n = 4096
-  local a, b, c, want =
-    noise { n, n }, noise { n, n }, cg.empty { n, n }, cg.empty { n, n }
-  local options = { block = 256, registers = 128, unchecked = true }
-  local launch = cg.kernel(kernels.blocked_matmul, options)
-    :with { grid = { n / 128, n / 128 } }
-  launch(a, b, c)
-  cg.kernel(kernels.matmul, TILE):over(c)(a, b, want)
-  cg.verify(c:slice { 1, -1, 61 }, want:slice { 1, -1, 61 })
-  local cupy = measure.cupy("matmul " .. n).matmul
-  local ours = measure.in_turn(5, { timer(launch, { a, b, c }) })[1]
-  local name = ("Lua blocked matmul %s, us"):format(tostring(c.shape))
-  report {
-    name = name,
-    scale = 1e6,
-    ours = ours,
-    cupy = cupy,
-    against = cupy,
-    of = "cuBLAS",
-  }
-end
-
 ---@param build string
 local function first_results(build)
   local RUNS, first, second = 7, {}, {}
@@ -187,6 +164,5 @@ end
 ---@param build string
 return function(build)
   against_nvcc(build)
-  against_cublas()
   first_results(build)
 end

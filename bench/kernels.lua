@@ -1,4 +1,4 @@
--- The Lua kernels that compiled.lua times. kernels.cu has the first four in C.
+-- The Lua kernels that compiled.lua times. kernels.cu has them in C.
 local cg = require "cudagrid"
 
 local kernels = {}
@@ -44,64 +44,6 @@ function kernels.coulomb(atoms, map, spacing)
     sum = sum + atom[4] * cg.rsqrt(dx * dx + dy * dy + dz * dz)
   end
   map[i][j][k] = sum
-end
-
--- A block of 256 threads makes 128x128 of the product, and each thread 8x8 of
--- that. The next tiles wait in registers while these are used. All extents must
--- be multiples of 128.
-function kernels.blocked_matmul(a, b, c)
-  local DEPTH = 8
-  local left, right = cg.shared { 2, DEPTH, 132 }, cg.shared { 2, DEPTH, 128 }
-  local id = cg.thread_idx.x
-  local top, edge = 128 * cg.block_idx.y, 128 * cg.block_idx.x
-  local a_row, a_column = cg.idiv(id, 2) + 1, id % 2 * 4
-  local b_row, b_column = cg.idiv(id, 32) + 1, id % 32 * 4 + 1
-  local y = cg.idiv(id, 64) * 16 + cg.idiv(id % 32, 8) * 4
-  local x = cg.idiv(id, 32) % 2 * 32 + id % 8 * 4
-  local sums = cg.table({ 8, 2, 4 }, 0)
-
-  local function fetch(t)
-    return cg.load_vector(a, top + a_row, t + a_column + 1),
-      cg.load_vector(b, t + b_row, edge + b_column)
-  end
-
-  local function put(side, u, v)
-    for n = 1, 4 do
-      left[side][a_column + n][a_row] = u[n]
-    end
-    cg.store_vector(right, side, b_row, b_column, v)
-    cg.barrier()
-  end
-
-  put(1, fetch(0))
-  for step = 1, cg.idiv(#b, DEPTH) do
-    local u, v = fetch(math.min(step * DEPTH, #b - DEPTH))
-    local side = step % 2
-    for k = 1, DEPTH do
-      local function halves(tile, at)
-        return {
-          cg.load_vector(tile, 2 - side, k, at + 1),
-          cg.load_vector(tile, 2 - side, k, at + 65),
-        }
-      end
-      local p, q = halves(left, y), halves(right, x)
-      for i = 0, 7 do
-        local factor = p[cg.idiv(i, 4) + 1][i % 4 + 1]
-        for half, row in ipairs(sums[i + 1]) do
-          for j = 1, 4 do
-            row[j] = row[j] + factor * q[half][j]
-          end
-        end
-      end
-    end
-    put(side + 1, u, v)
-  end
-  for i = 0, 7 do
-    for half, row in ipairs(sums[i + 1]) do
-      local down = cg.idiv(i, 4) * 64 + y + i % 4
-      cg.store_vector(c, top + down + 1, edge + 64 * half - 63 + x, row)
-    end
-  end
 end
 
 return kernels

@@ -1,7 +1,7 @@
 -- Measuring and reporting, for each of the benchmarks.
 local measure = { now = require("baseline").now, missed = 0 }
 
-measure.peer = (os.getenv("PYTHON") or "python3") .. " bench/peer.py "
+measure.python = (os.getenv("PYTHON") or "python3") .. " bench/"
 
 ---Runs the contestants in turn, so that drift hits them alike, and gives the
 ---median of what each returns. The first round is a warm-up.
@@ -23,11 +23,11 @@ function measure.in_turn(rounds, contestants)
   return medians
 end
 
----CuPy's figures by name; none where it is not installed.
----@param arguments string
+---A peer's figures by name; none where it is not installed.
+---@param command string A script in this folder, and its arguments.
 ---@return table<string, number>
-function measure.cupy(arguments)
-  local pipe = assert(io.popen(measure.peer .. arguments .. " 2>/dev/null"))
+function measure.figures(command)
+  local pipe = assert(io.popen(measure.python .. command .. " 2>/dev/null"))
   local figures = {}
   for name, value in pipe:read("*a"):gmatch("(%S+) (%S+)\n") do
     figures[name] = tonumber(value)

@@ -1,5 +1,5 @@
-"""CuPy's side of the benchmarks: peer.py JOB, which is first_result, launch,
-transfer BYTES or matmul SIZE.
+"""CuPy's side of the benchmarks: peer.py JOB, which is first_result, launch
+or transfer BYTES.
 
 All but the first print a line of "name seconds" for each figure.
 """
@@ -62,16 +62,5 @@ def transfer(size):
     print("tobytes", median_time(array.tobytes, 3))
 
 
-def matmul(size):
-    a, b = (cupy.random.rand(int(size), int(size), dtype="f4") for _ in range(2))
-
-    def product():
-        for _ in range(10):
-            cupy.matmul(a, b)
-        cupy.cuda.runtime.deviceSynchronize()
-
-    print("matmul", median_time(product, 5) / 10)
-
-
-JOBS = {job.__name__: job for job in (first_result, launch, transfer, matmul)}
+JOBS = {job.__name__: job for job in (first_result, launch, transfer)}
 JOBS[sys.argv[1]](*sys.argv[2:])

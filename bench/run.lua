@@ -26,7 +26,7 @@ local function start_up()
   local t = measure.in_turn(9, {
     ours = until_verified(build .. "/lua bench/first_result.lua"),
     c = until_verified(build .. "/first_result"),
-    cupy = until_verified(measure.peer .. "first_result"),
+    cupy = until_verified(measure.python .. "peer.py first_result"),
   })
   t.name, t.scale = "start to first verified result, ms", 1e3
   t.against, t.limit, t.of = t.c, 1.25, "C"
@@ -81,7 +81,7 @@ local function launches()
     end,
   })
   cg.verify(c, 2)
-  local cupy = measure.cupy("launch").launch
+  local cupy = measure.figures("peer.py launch").launch
   for _, row in ipairs {
     { name = "launch, kept launcher, us", ours = t.kept, limit = 1.1 },
     { name = "launch, over() each time, us", ours = t.planned, limit = 1.2 },
@@ -180,7 +180,7 @@ local function transfers(mebibytes)
       array:bytes()
     end),
   })[1]
-  local cupy = measure.cupy(("transfer %.0f"):format(size))
+  local cupy = measure.figures(("peer.py transfer %.0f"):format(size))
   for _, row in ipairs {
     { name = "from_bytes", ours = up, cupy = cupy.upload, of = "asarray" },
     { name = "bytes", ours = down, cupy = cupy.get, of = "get" },
@@ -215,5 +215,5 @@ local on_gpu = cg.device().kind == "gpu"
 measure.heading()
 if on_gpu then gpu(start) end
 require "cpu"()
-if not on_gpu then print("The other rows need a GPU.") end
+if on_gpu then require "operations"() else print("The other rows need a GPU.") end
 os.exit(measure.missed == 0 and 0 or 1)

@@ -63,7 +63,7 @@ local function lay_out(array)
   local chosen, index, cells = choose_indices(array), {}, {}
   local function part(axis)
     if axis > #chosen then
-      cells[#cells + 1] = core.element_text(array, unpack(index))
+      cells[#cells + 1] = core.element_text(array, 6, unpack(index))
       return "@"
     end
     local items = {}

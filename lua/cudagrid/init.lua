@@ -9,6 +9,7 @@ cg.verify = verify.verify
 cg.info = require "cudagrid.info"
 cg.time = require "cudagrid.time"
 cg.kernel = require "cudagrid.kernel"
+require "cudagrid.ops.init"
 
 core.plan = require "cudagrid.plan"
 core.array.__tostring = display.array

@@ -1,25 +1,9 @@
 -- cg.kernel, and what the kernel language's own names do on the host.
+local compile = require "cudagrid.compile"
 local core = require "cudagrid.core"
 local slices = require "cudagrid.slices"
 
 local cg = core.public
-local HOST = { cg = cg, embedded = core.embedded, scalar = core.scalar }
-
----Calls a function of the compiler, which is only loaded when first needed.
----@param name string
----@return any
-local function run(name, ...)
-  local ok, result = pcall(require("cudagrid.compiler.init")[name], ...)
-  if ok then return result end
-  if require("cudagrid.compiler.errors").is_refusal(result) then
-    core.raise(result.text)
-  elseif type(result) == "string" and result:find("stack overflow") then
-    core.raise(
-      "the kernel nests too deeply to compile; split its longest expression or chain"
-    )
-  end
-  error(result, 0)
-end
 
 ---@param options table
 ---@param key string
@@ -57,11 +41,7 @@ local function kernel(f, options, ...)
     unchecked = options.unchecked,
     registers = registers or nil,
   }
-  local definition = run("define", f, settings, HOST)
-
-  function definition.compile(signature)
-    return run("compile", definition, signature)
-  end
+  local definition = compile.define(f, settings)
 
   function definition.slicer(launch_options)
     return slices(definition, launch_options)
@@ -84,7 +64,7 @@ local function kernel(f, options, ...)
     return ("kernel %s(%s)"):format(definition.name, table.concat(names, ", "))
   end
 
-  return core.generic(definition, options)
+  return compile.kernel(definition, options)
 end
 
 ---@param name string

@@ -98,6 +98,18 @@ local function tolerance(options, key)
   return x
 end
 
+---Two arrays of the current device stay there, and all else meets on the host.
+---@param got any
+---@param want any
+---@return function
+local function choose(got, want)
+  local on_device = core.is_array(got)
+    and core.is_array(want)
+    and got.device == want.device
+    and got.device == core.public.device()
+  return on_device and require "cudagrid.ops.compare" or core.compare
+end
+
 local verify = {}
 
 ---@param got cudagrid.Array|table|number|boolean
@@ -115,7 +127,7 @@ function verify.compare(got, want, options, ...)
       "equal_nan must be true or false, got " .. core.describe(equal_nan)
     )
   end
-  local report = core.compare(got, want, rtol, atol, equal_nan)
+  local report = choose(got, want)(got, want, rtol, atol, equal_nan or false)
   local ok = report.count == 0 and not report.wanted_shape
   return ok, setmetatable(report, Report)
 end

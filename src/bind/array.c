@@ -98,29 +98,6 @@ static cg_Value read_element(lua_State *L, cgl_State *S, const cg_Array *one) {
   return cg_decode(one->dtype, bytes);
 }
 
-static void fill_with(lua_State *L, cgl_State *S, const cg_Array *a,
-                      int index) {
-  char bytes[8];
-  cgl_encode(L, index, a->dtype, bytes, "the value");
-  cgl_try(L, S, cg_fill(a, bytes, &S->err));
-}
-
-/* Copies an array, a table or a value into the part of 'a' that 'layout' is. */
-static void assign(lua_State *L, cgl_State *S, const cg_Array *a,
-                   const cg_Layout *layout, int index) {
-  const cg_Array *from = cgl_to_array(L, S, index);
-  cg_Shape shape = cgl_nested_shape(L, index, &layout->shape);
-  void *data = shape.rank ? cgl_gather(L, index, &shape, a->dtype) : NULL;
-  cg_Array to = cg_view(a, layout); /* after all that may run a finalizer */
-  if (from)
-    cgl_try(L, S, cg_copy(&to, from, &S->err));
-  else if (data)
-    cgl_try(L, S, cg_write(&to, data, &shape, &S->err));
-  else
-    fill_with(L, S, &to, index);
-  cgl_free_scratch(L);
-}
-
 static int get(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
@@ -133,7 +110,9 @@ static int set(lua_State *L) {
   const cg_Array *a = cgl_array(L, S);
   if (lua_gettop(L) < 2) cgl_raise(L, "set takes the indices, then a value");
   cg_Array one = element(L, a, lua_gettop(L) - 2);
-  fill_with(L, S, &one, lua_gettop(L));
+  char bytes[8];
+  cgl_encode(L, -1, one.dtype, bytes, "the value");
+  cgl_try(L, S, cg_fill(&one, bytes, &S->err));
   return 0;
 }
 
@@ -160,41 +139,8 @@ static int assign_row(lua_State *L) {
   if (lua_type(L, 2) == LUA_TSTRING)
     cgl_raise(L, "cannot assign to a field of cudagrid.array");
   cg_Array r = row(L, a);
-  assign(L, S, a, &r.layout, 3);
+  cgl_assign(L, S, a, &r.layout, 3);
   return 0;
-}
-
-static int fill(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 2);
-  fill_with(L, S, cgl_array(L, S), 2);
-  lua_settop(L, 1);
-  return 1;
-}
-
-static int copy_from(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 2);
-  const cg_Array *a = cgl_array(L, S);
-  lua_settop(L, 2);
-  assign(L, S, a, &a->layout, 2);
-  lua_settop(L, 1);
-  return 1;
-}
-
-static int copy_to(lua_State *L, cgl_State *S, cg_Device *device) {
-  const cg_Array *a = cgl_array(L, S);
-  cg_Array *copy = cgl_push_array(L, S, device, &a->layout.shape, a->dtype);
-  cgl_try(L, S, cg_copy(copy, a, &S->err));
-  return 1;
-}
-
-static int copy(lua_State *L) {
-  return copy_to(L, cgl_state(L), self(L)->storage->device);
-}
-
-static int to(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 2);
-  cgl_array(L, S);
-  return copy_to(L, S, cgl_device(L, S, 2));
 }
 
 static int totable(lua_State *L) {
@@ -210,12 +156,9 @@ static int bytes(lua_State *L) {
 static int release(lua_State *L, bool free_now) {
   cgl_State *S = cgl_state(L);
   cg_Array *a = cgl_self(L, S, CGL_ARRAY);
-  if (a->storage && !S->closed) {
-    if (free_now && a->owner) cg_storage_free(a->storage);
-    cg_storage_release(a->storage);
-  }
-  a->storage = NULL;
-  *cgl_known(S, a) = NULL;
+  if (a->storage && !S->closed && free_now && a->owner)
+    cg_storage_free(a->storage);
+  cgl_drop(S, a);
   return 0;
 }
 
@@ -228,15 +171,24 @@ static int collect(lua_State *L) {
 }
 
 static int refuse_order(lua_State *L) {
-  cgl_raise(L, "arrays have no order; compare their elements, as cg.compare "
-               "does");
+  cgl_raise(L, "arrays have no order; compare their elements with cg.less(a, "
+               "b) and its kin");
 }
 
-/* For printing, which must not need an element to fit a Lua number. */
+/* (array, digits, indices...): a text needs no Lua number to fit the element.
+ */
 static int element_text(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
+  int digits = (int)lua_tointeger(L, 2);
+  lua_remove(L, 2);
   cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
-  lua_pushstring(L, cg_value_text(read_element(L, S, &one), one.dtype, 6).text);
+  lua_pushstring(
+      L, cg_value_text(read_element(L, S, &one), one.dtype, digits).text);
+  return 1;
+}
+
+static int is_array(lua_State *L) {
+  lua_pushboolean(L, cgl_to_array(L, cgl_state(L), 1) != NULL);
   return 1;
 }
 
@@ -251,18 +203,19 @@ void cgl_open_array(lua_State *L) {
       {"__len", length},        {"__lt", refuse_order},
       {"__le", refuse_order},   {"__gc", collect},
       {"__close", free_array},  {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"get", get},         {"set", set},     {"fill", fill},
-      {"copy", copy},       {"to", to},       {"copy_from", copy_from},
-      {"totable", totable}, {"bytes", bytes}, {"free", free_array},
-      {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"get", get},         {"set", set},
+
+                                     {"totable", totable}, {"bytes", bytes},
+                                     {"free", free_array}, {NULL, NULL}};
   static const luaL_Reg fields[] = {
       {"shape", get_shape},       {"strides", get_strides},
       {"dtype", get_dtype},       {"size", get_size},
       {"rank", get_rank},         {"device", get_device},
       {"itemsize", get_itemsize}, {NULL, NULL}};
-  static const luaL_Reg private[] = {
-      {"element_text", element_text}, {"is_live", is_live}, {NULL, NULL}};
+  static const luaL_Reg private[] = {{"element_text", element_text},
+                                     {"is_array", is_array},
+                                     {"is_live", is_live},
+                                     {NULL, NULL}};
   cgl_define(L, CGL_ARRAY, &(cgl_Class){"array", metamethods, methods, fields});
   cgl_export(L, CGL_PRIVATE, private);
 }

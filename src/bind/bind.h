@@ -157,10 +157,26 @@ void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
 cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype);
 
+/* Gives up an array's reference to its storage, as its finalizer does. */
+static inline void cgl_drop(cgl_State *S, cg_Array *a) {
+  if (a->storage && !S->closed) cg_storage_release(a->storage);
+  a->storage = NULL;
+  *cgl_known(S, a) = NULL;
+}
+
+/* copy.c: these set the part of 'a' that 'layout' is, to the value at 'index'.
+ * The second also takes an array or nested tables there. */
+
+void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
+              const cg_Layout *layout, int index);
+void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
+                const cg_Layout *layout, int index);
+
 /* Each file's opener. */
 void cgl_open_data(lua_State *L);
 void cgl_open_array(lua_State *L);
 void cgl_open_view(lua_State *L);
+void cgl_open_copy(lua_State *L);
 void cgl_open_construct(lua_State *L);
 void cgl_open_device(lua_State *L);
 void cgl_open_event(lua_State *L);
@@ -169,6 +185,8 @@ void cgl_open_kernel(lua_State *L);
 void cgl_open_generic(lua_State *L);
 void cgl_open_argument(lua_State *L);
 void cgl_open_compare(lua_State *L);
+void cgl_open_operation(lua_State *L);
+void cgl_open_step(lua_State *L);
 
 /* Adds methods to a class that is already defined. */
 void cgl_extend(lua_State *L, const char *name, const luaL_Reg *methods);

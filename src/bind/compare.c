@@ -76,11 +76,7 @@ static void set_findings(lua_State *L, const cg_Comparison *c,
 
 /* A tolerance that is tighter than its default would be undone by the other's
  * default, so that one becomes 0. */
-static cg_Tolerance choose_tolerance(lua_State *L, const cg_Samples *got,
-                                     const cg_Samples *want) {
-  cg_Tolerance usual = {0}; /* finding it takes a pass over the data */
-  if (lua_isnil(L, RTOL) || lua_isnil(L, ATOL))
-    usual = cg_default_tolerance(got, want);
+static cg_Tolerance choose_tolerance(lua_State *L, cg_Tolerance usual) {
   double rtol = luaL_optnumber(L, RTOL, usual.rtol);
   double atol = luaL_optnumber(L, ATOL, usual.atol);
   if (lua_isnil(L, ATOL) && rtol < usual.rtol) atol = 0;
@@ -96,7 +92,10 @@ static int compare(lua_State *L) {
   cg_Samples got = fetch(L, S, GOT, NULL);
   const cg_Shape *shape = &got.layout.shape;
   cg_Samples want = fetch(L, S, WANT, shape);
-  cg_Tolerance tolerance = choose_tolerance(L, &got, &want);
+  cg_Tolerance tolerance = {0}; /* the default takes a pass over the data */
+  if (lua_isnil(L, RTOL) || lua_isnil(L, ATOL))
+    tolerance = cg_default_tolerance(&got, &want);
+  tolerance = choose_tolerance(L, tolerance);
   if (want.layout.shape.rank == 0) cg_broadcast(&want.layout, shape);
 
   lua_newtable(L);
@@ -123,6 +122,19 @@ static int compare(lua_State *L) {
   return 1;
 }
 
+/* core.tolerance(got's dtype, want's dtype, rtol, atol, largest finite |want|)
+ */
+static int tolerance_for(lua_State *L) {
+  cg_Tolerance t = choose_tolerance(
+      L, cg_tolerance_for(cgl_dtype(L, GOT, CG_F32), cgl_dtype(L, WANT, CG_F32),
+                          lua_tonumber(L, ATOL + 1)));
+  lua_pushnumber(L, t.rtol);
+  lua_pushnumber(L, t.atol);
+  return 2;
+}
+
 void cgl_open_compare(lua_State *L) {
-  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"compare", compare}, {NULL, NULL}});
+  static const luaL_Reg functions[] = {
+      {"compare", compare}, {"tolerance", tolerance_for}, {NULL, NULL}};
+  cgl_export(L, CGL_PRIVATE, functions);
 }

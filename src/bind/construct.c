@@ -13,7 +13,7 @@ static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
 /* Uploads the scratch on top of the stack to the array below it. */
 static int finish(lua_State *L, const cg_Array *a, const void *data) {
   cgl_State *S = cgl_state(L);
-  cgl_try(L, S, cg_write(a, data, &a->layout.shape, &S->err));
+  cgl_try(L, S, cg_write(a, data, &S->err));
   cgl_free_scratch(L);
   lua_pop(L, 1);
   return 1;
@@ -31,8 +31,9 @@ static int full(lua_State *L) {
   cg_Shape shape = cgl_shape(L, 1);
   cg_Dtype dtype = cgl_dtype(L, 3, CG_F32);
   char element[8];
-  cgl_encode(L, 2, dtype, element, "the value");
-  cgl_try(L, S, cg_fill(push_array(L, &shape, dtype), element, &S->err));
+  cgl_encode(L, 2, dtype, element, "the value"); /* before any allocation */
+  const cg_Array *a = push_array(L, &shape, dtype);
+  cgl_fill(L, S, a, &a->layout, 2);
   return 1;
 }
 
@@ -57,12 +58,13 @@ static int identity(lua_State *L) {
   int64_t n = cgl_integer(L, 1, "the size", 0, CG_MAX_SIZE);
   cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
   cg_Shape shape = {2, {n, n}};
-  char zero[8] = {0}, one[8];
+  char zero[8] = {0};
   cgl_try(L, S, cg_shape_check(&shape, &S->err));
-  cg_encode(dtype, (cg_Value){CG_SIGNED, .i = 1}, one);
   const cg_Array *a = push_array(L, &shape, dtype);
-  cg_Array diagonal = cg_view(a, &(cg_Layout){{1, {n}}, {n + 1}, 0});
-  cgl_try(L, S, cg_fill(a, zero, &S->err) && cg_fill(&diagonal, one, &S->err));
+  cgl_try(L, S, cg_fill(a, zero, &S->err));
+  lua_pushinteger(L, 1);
+  cgl_fill(L, S, a, &(cg_Layout){{1, {n}}, {n + 1}, 0}, lua_gettop(L));
+  lua_pop(L, 1);
   return 1;
 }
 
@@ -104,7 +106,7 @@ static int from_bytes(lua_State *L) {
     cgl_raise(L, "shape %s of %s takes %zu bytes, but the string has %zu",
               cg_shape_text(&shape).text, cg_dtypes[dtype].name, wanted,
               length);
-  cgl_try(L, S, cg_write(push_array(L, &shape, dtype), data, &shape, &S->err));
+  cgl_try(L, S, cg_write(push_array(L, &shape, dtype), data, &S->err));
   return 1;
 }
 

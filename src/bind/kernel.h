@@ -69,6 +69,10 @@ static inline const char *cgl_check_array(const cg_Array *a,
 cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *generic,
                         const cg_Launch *launch);
 
+/* Has the definition of argument 1 add a variant. It may run finalizers. */
+void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *generic,
+                 const cg_Signature *signature, bool any_launch);
+
 /* Pushes a field of the definition of argument 1, or of its kernel. */
 void cgl_push_definition(lua_State *L, const char *key);
 

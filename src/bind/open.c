@@ -2,6 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <time.h>
 
 #include "bind/bind.h"
 #include "bind/sources.h"
@@ -94,19 +96,39 @@ static int integer(lua_State *L) {
   return 1;
 }
 
+static int dtype(lua_State *L) {
+  cg_Dtype named = cgl_dtype(L, 1, CG_UNTYPED);
+  if (named != CG_UNTYPED) lua_pushstring(L, cg_dtypes[named].name);
+  return named != CG_UNTYPED;
+}
+
+static int shape(lua_State *L) {
+  cg_Shape checked = cgl_shape(L, 1);
+  cgl_push_shape(L, cgl_state(L), &checked);
+  return 1;
+}
+
+/* A seed of 48 bits that differs between states and runs. */
+static int entropy(lua_State *L) {
+  uint64_t bits = (uint64_t)time(NULL) ^ (uintptr_t)L;
+  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0)
+    bits += (uint64_t)clock();
+  cgl_push_integer(L, (int64_t)(bits & 0xFFFFFFFFFFFF));
+  return 1;
+}
+
 static int nothing_more(lua_State *L) {
   cgl_begin(L, 0);
   return 0;
 }
 
 __attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
-  static const luaL_Reg helpers[] = {{"raise", raise_error},
-                                     {"describe", describe},
-                                     {"options", options},
-                                     {"nothing_more", nothing_more},
-                                     {"integer", integer},
-                                     {"embedded", embedded},
-                                     {NULL, NULL}};
+  static const luaL_Reg helpers[] = {
+      {"raise", raise_error}, {"describe", describe},
+      {"options", options},   {"nothing_more", nothing_more},
+      {"integer", integer},   {"dtype", dtype},
+      {"to_shape", shape},    {"entropy", entropy},
+      {"embedded", embedded}, {NULL, NULL}};
   lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
   if (lua_istable(L, -1)) return 1;
   lua_settop(L, 0);
@@ -126,12 +148,15 @@ __attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
   cgl_open_data(L);
   cgl_open_array(L);
   cgl_open_view(L);
+  cgl_open_copy(L);
   cgl_open_construct(L);
   cgl_open_module(L);
   cgl_open_kernel(L);
   cgl_open_generic(L);
   cgl_open_argument(L);
   cgl_open_compare(L);
+  cgl_open_operation(L);
+  cgl_open_step(L);
   run_lua_half(L);
   lua_settop(L, CGL_PUBLIC);
   lua_pushvalue(L, CGL_PUBLIC);

@@ -39,44 +39,17 @@ static cg_Facts sign(lua_State *L, cgl_State *S, const cg_Generic *g, int i,
   return facts;
 }
 
-static void pack_array(const cg_Array *a, int64_t *slot) {
-  int rank = a->layout.shape.rank;
-  slot[0] = (int64_t)cg_array_address(a);
-  for (int i = 0; i < rank; i++) {
-    slot[1 + i] = a->layout.shape.extent[i];
-    slot[1 + rank + i] = a->layout.stride[i];
-  }
-}
-
-static void pack_number(lua_State *L, const cg_Generic *g, int i, cg_Value v,
-                        bool integer, char *slot) {
-  if (v.kind == CG_LOGICAL || integer) {
-    if (v.kind != CG_FLOAT)
-      memcpy(slot, &v.i, sizeof v.i);
-    else if (!cg_encode(CG_I64, v, slot))
-      refuse(L, g, i, "a whole number",
-             "; the kernel uses it in an index, a bound, a bit operation or "
-             "an integer's store");
-    return;
-  }
-  double wide = v.kind == CG_FLOAT ? v.f : (double)v.i;
-  float narrow = (float)wide;
-  if (v.kind != CG_FLOAT && wide != (long double)v.i)
-    refuse(L, g, i, "a float", "; no f64 is exactly that, so pass cg.i64(n)");
-  memcpy(slot, &wide, sizeof wide);
-  memcpy(slot + sizeof wide, &narrow, sizeof narrow);
-}
-
 static void pack(lua_State *L, const cg_Generic *g, const cg_Variant *v,
                  const cg_Signature *signature, const Given *given) {
   for (int i = 0; i < signature->count; i++) {
     void *slot = v->kernel->slots[i];
     if (signature->facts[i].form == CG_AN_ARRAY)
-      pack_array(given[i].array, slot);
+      cg_pack_array(given[i].array, slot);
     else if (signature->facts[i].form == CG_A_SCALAR)
       memcpy(slot, given[i].scalar->bytes, given[i].scalar->size);
-    else
-      pack_number(L, g, i, given[i].value, v->integer[i], slot);
+    else if (!cg_pack_number(given[i].value, v->integer[i], slot))
+      refuse(L, g, i, v->integer[i] ? "a whole number" : "a float",
+             cg_number_advice(v->integer[i]));
   }
 }
 
@@ -130,8 +103,8 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
   v->shared = (int64_t)lua_tonumber(L, -1);
 }
 
-static void compile(lua_State *L, cgl_State *S, cg_Generic *g,
-                    const cg_Signature *signature, bool any_launch) {
+void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *g,
+                 const cg_Signature *signature, bool any_launch) {
   int top = lua_gettop(L), result = top + 1;
   cg_Variant v = {.signature = *signature};
   size_t size;
@@ -166,7 +139,7 @@ cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cgl_raise(L, "a kernel takes at most %d arguments, got %d",
               CG_MAX_ARGUMENTS, signature.count);
   /* Compiling runs finalizers, so the arguments are looked at again. */
-  for (;; compile(L, S, g, &signature, !launch)) {
+  for (;; cgl_compile(L, S, g, &signature, !launch)) {
     if (g->closed) cgl_raise(L, "the kernel was collected");
     cg_sign_launch(&signature, g, S->session.current->device, launch);
     for (int i = 0; i < signature.count; i++)

@@ -33,19 +33,26 @@ static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
   return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false, *layout};
 }
 
-/* Transfers work on any view. A finalizer may free an array at any Lua
- * allocation, so each checks for itself that its arrays are live. */
+/* Whether the ranges of memory that hold two arrays meet. Two modules' globals
+ * may be one variable, so it goes by addresses. */
+static inline bool cg_may_overlap(const cg_Array *a, const cg_Array *b) {
+  int64_t p[2], q[2];
+  int64_t gap = (int64_t)(b->storage->address - a->storage->address);
+  int64_t m = cg_dtypes[a->dtype].size, n = cg_dtypes[b->dtype].size;
+  return cg_span(&a->layout, p) && cg_span(&b->layout, q) &&
+         p[0] * m < q[1] * n + gap && q[0] * n + gap < p[1] * m;
+}
 
-/* Fills 'host' in row-major order, and waits. */
+/* Transfers take any view and row-major host memory, and wait. A finalizer may
+ * free an array at any Lua allocation, so each checks that its array is live.
+ */
 bool cg_read(const cg_Array *a, void *host, cg_Error *err);
+bool cg_write(const cg_Array *a, const void *host, cg_Error *err);
 
-/* Writes dense host data of a shape that broadcasts to the array's. */
-bool cg_write(const cg_Array *a, const void *host, const cg_Shape *shape,
-              cg_Error *err);
-
+/* The fills, and the copies of live arrays, that take no kernel. */
+bool cg_can_fill(const cg_Array *a, const void *element);
 bool cg_fill(const cg_Array *a, const void *element, cg_Error *err);
-
-/* Broadcasts. The arrays may overlap, and be on different devices. */
+bool cg_can_copy(const cg_Array *to, const cg_Array *from);
 bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err);
 
 #endif

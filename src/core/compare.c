@@ -44,15 +44,18 @@ static bool holds_integers(const cg_Samples *s) {
   return true;
 }
 
+cg_Tolerance cg_tolerance_for(cg_Dtype got, cg_Dtype want, double largest) {
+  if (defaults[got].rtol == 0) return (cg_Tolerance){0};
+  cg_Dtype coarser = defaults[want].rtol > defaults[got].rtol ? want : got;
+  return (cg_Tolerance){.rtol = defaults[coarser].rtol,
+                        .atol = defaults[coarser].scale * largest};
+}
+
 cg_Tolerance cg_default_tolerance(const cg_Samples *got,
                                   const cg_Samples *want) {
   if (holds_integers(got) && (got->dtype != CG_UNTYPED || holds_integers(want)))
     return (cg_Tolerance){0};
-  cg_Dtype coarser = defaults[want->dtype].rtol > defaults[got->dtype].rtol
-                         ? want->dtype
-                         : got->dtype;
-  return (cg_Tolerance){.rtol = defaults[coarser].rtol,
-                        .atol = defaults[coarser].scale * largest_finite(want)};
+  return cg_tolerance_for(got->dtype, want->dtype, largest_finite(want));
 }
 
 /* A Lua number also matches the nearest value that the array can hold. */

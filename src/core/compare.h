@@ -30,7 +30,10 @@ typedef struct {
   int64_t low[CG_MAX_RANK], high[CG_MAX_RANK]; /* the box around them */
 } cg_Comparison;
 
-/* For dense samples. Exact for integers. */
+/* The default, where the largest finite |want| is known. Exact for integers. */
+cg_Tolerance cg_tolerance_for(cg_Dtype got, cg_Dtype want, double largest);
+
+/* The same for dense samples. */
 cg_Tolerance cg_default_tolerance(const cg_Samples *got,
                                   const cg_Samples *want);
 

@@ -18,14 +18,20 @@ typedef struct {
   const char *in_flight[CG_IN_FLIGHT];
   uint64_t launched;
   struct cg_Failures *failures; /* NULL until a kernel could report one */
+  void *mailbox;                /* see core/mailbox.h */
+  CUdeviceptr mailbox_address;
 } cg_Stream;
+
+enum { CG_BLOCK_SIZES = 12 };
 
 typedef struct {
   CUmemoryPool pool;   /* NULL on a device without pools */
   cg_Storage *live;    /* all that is still referred to */
   cg_Storage *garbage; /* dropped by finalizers, and not yet given back */
-  size_t used;         /* bytes in 'live' */
-  size_t threshold;    /* of 'used', for the next collection */
+  cg_Storage *spare[CG_BLOCK_SIZES]; /* small blocks, kept for new arrays */
+  size_t spare_bytes;
+  size_t used;      /* bytes in 'live' */
+  size_t threshold; /* of 'used', for the next collection */
 } cg_Heap;
 
 struct cg_Device {
@@ -36,6 +42,7 @@ struct cg_Device {
   cg_Stream stream;
   cg_Heap heap;
   struct cg_Staging *staging;
+  struct cg_Blas *blas;
   cg_Module *const *modules; /* its session's */
   double time_limit; /* for a launch, in seconds, with diagnosis; 0 for none */
 };

@@ -2,6 +2,19 @@
 
 #include <stdlib.h>
 
+enum { SMALLEST_BLOCK = 512, MOST_SPARE = 64 << 20 };
+
+/* The driver's pool takes a fifth of a small operation's time, so small arrays
+ * get blocks whose sizes double, and which are used again without it. Gives the
+ * number of such a size, or -1. A device with diagnosis needs the true bounds.
+ */
+static int block_kind(const cg_Device *device, size_t bytes, size_t fence) {
+  if (bytes == 0 || fence || device->cu->has_diagnosis) return -1;
+  for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
+    if (bytes <= (size_t)SMALLEST_BLOCK << kind) return kind;
+  return -1;
+}
+
 static void link_into(cg_Storage **list, cg_Storage *s) {
   s->next = *list;
   s->link = list;
@@ -40,6 +53,12 @@ static void destroy_all(cg_Storage **list, bool entered) {
   }
 }
 
+static void destroy_spare(cg_Heap *heap, bool entered) {
+  for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
+    destroy_all(&heap->spare[kind], entered);
+  heap->spare_bytes = 0;
+}
+
 /* Enters a device at a point where its garbage can safely go. */
 static bool enter_and_sweep(cg_Device *device, cg_Error *err) {
   if (!cg_enter(device, err)) return false;
@@ -73,8 +92,17 @@ static bool reserve(cg_Device *device, size_t bytes, CUdeviceptr *base,
 cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
                         cg_Error *err) {
   CUdeviceptr base = 0;
-  cg_Storage *s = cg_new(1, sizeof *s, err);
-  if (!s || !reserve(device, bytes + 2 * fence, &base, err)) {
+  int kind = block_kind(device, bytes, fence);
+  size_t size = kind < 0 ? bytes + 2 * fence : (size_t)SMALLEST_BLOCK << kind;
+  cg_Storage *s = kind < 0 ? NULL : device->heap.spare[kind];
+  if (s) {
+    if (!cg_usable(device, err)) return NULL;
+    device->heap.spare[kind] = s->next;
+    device->heap.spare_bytes -= size;
+    return adopt(s, device, s->address, bytes);
+  }
+  s = cg_new(1, sizeof *s, err);
+  if (!s || !reserve(device, size, &base, err)) {
     free(s);
     return NULL;
   }
@@ -91,16 +119,25 @@ cg_Storage *cg_borrow(cg_Device *device, CUdeviceptr address, size_t bytes,
   return adopt(s, device, address, bytes);
 }
 
+static void discard(cg_Storage *s) {
+  cg_Heap *heap = &s->device->heap;
+  int kind = block_kind(s->device, s->bytes, s->fence);
+  bool kept = kind >= 0 && heap->spare_bytes < MOST_SPARE;
+  heap->used -= s->bytes;
+  if (kept) heap->spare_bytes += (size_t)SMALLEST_BLOCK << kind;
+  cg_Storage **list = kept ? &heap->spare[kind] : &heap->garbage;
+  s->next = *list;
+  *list = s;
+}
+
 void cg_storage_release(cg_Storage *s) {
   if (--s->refs > 0) return;
   unlink_storage(s);
   if (s->lender) --*s->lender;
-  if (holds_memory(s)) {
-    s->device->heap.used -= s->bytes;
-    link_into(&s->device->heap.garbage, s);
-  } else {
+  if (holds_memory(s))
+    discard(s);
+  else
     free(s);
-  }
 }
 
 void cg_storage_free(cg_Storage *s) {
@@ -127,7 +164,7 @@ bool cg_wants_collection(const cg_Device *device, size_t bytes) {
 void cg_note_collection(cg_Device *device, size_t bytes, size_t host_heap) {
   size_t total = device->card->limits.memory;
   size_t used = device->heap.used + bytes;
-  size_t slack = used + total / 32 + 256 * host_heap;
+  size_t slack = used + total / 32 + 2048 * host_heap;
   size_t room = used < total ? (total - used) / 2 : 0;
   device->heap.threshold = used + (slack < room ? slack : room);
 }
@@ -146,6 +183,7 @@ bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
 
 bool cg_trim(cg_Device *device, cg_Error *err) {
   if (!enter_and_sweep(device, err)) return false;
+  destroy_spare(&device->heap, true);
   CUresult code = cg_wait(&device->stream);
   if (!code && device->heap.pool)
     code = device->cu->MemPoolTrimTo(device->heap.pool, 0);
@@ -157,6 +195,7 @@ void cg_heap_close(cg_Device *device) {
   cg_Error ignored;
   bool entered = device->context && cg_enter(device, &ignored);
   destroy_all(&device->heap.garbage, entered);
+  destroy_spare(&device->heap, entered);
   destroy_all(&device->heap.live, entered);
   if (entered) {
     cg_wait(&device->stream); /* a pool outlives frees that are pending */

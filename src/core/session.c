@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/blas.h"
 #include "core/failure.h"
+#include "core/mailbox.h"
 #include "core/module.h"
 #include "core/staging.h"
 
@@ -117,9 +119,11 @@ bool cg_session_close(cg_Session *session, cg_Error *err) {
     if (device->context && cg_usable(device, &later) &&
         !cg_sync(&device->stream, ok ? err : &later))
       ok = false;
+    cg_blas_close(device);
     cg_heap_close(device);
     cg_staging_close(device);
     cg_failures_close(&device->stream);
+    cg_mailbox_close(&device->stream);
   }
   cg_modules_close(session);
   for (int i = 0; i < session->ndevices; i++)

@@ -56,6 +56,16 @@ bool cg_is_dense(const cg_Layout *l) {
   return dense || size == 0;
 }
 
+bool cg_span(const cg_Layout *l, int64_t span[2]) {
+  span[0] = l->offset;
+  span[1] = l->offset + 1;
+  for (int i = 0; i < l->shape.rank; i++) {
+    if (l->shape.extent[i] == 0) return false;
+    span[l->stride[i] > 0] += (l->shape.extent[i] - 1) * l->stride[i];
+  }
+  return true;
+}
+
 void cg_narrow(cg_Layout *l, int axis, int64_t first, int64_t count,
                int64_t step) {
   if (count > 0) l->offset += first * l->stride[axis];

@@ -30,6 +30,9 @@ cg_Text cg_shape_text(const cg_Shape *shape);
 cg_Layout cg_dense(const cg_Shape *shape);
 bool cg_is_dense(const cg_Layout *layout);
 
+/* The lowest offset, and the one after the highest. False if it is empty. */
+bool cg_span(const cg_Layout *layout, int64_t span[2]);
+
 /* These change a layout in place, and trust their arguments. */
 void cg_narrow(cg_Layout *l, int axis, int64_t first, int64_t count,
                int64_t step);

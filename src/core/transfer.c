@@ -1,6 +1,6 @@
 /* Transfers of any view, with no kernel. The device is always walked upwards
  * through memory in runs that are as long as the view allows; the host makes
- * up for flipped, permuted and broadcast axes. */
+ * up for flipped and permuted axes. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,13 +10,6 @@
 
 static bool check_live(const cg_Array *a, cg_Error *err) {
   return cg_is_live(a) || cg_fail(err, "the array was freed");
-}
-
-static bool broadcast(cg_Layout *from, const cg_Array *to, cg_Error *err) {
-  return cg_broadcast(from, &to->layout.shape) ||
-         cg_fail(err, "cannot copy shape %s into shape %s",
-                 cg_shape_text(&from->shape).text,
-                 cg_shape_text(&to->layout.shape).text);
 }
 
 /* Flips and reorders the axes of both layouts alike, until the strides of the
@@ -165,27 +158,15 @@ bool cg_read(const cg_Array *a, void *host, cg_Error *err) {
          transfer(a, host, cg_dense(&a->layout.shape), CG_DOWNLOAD, err);
 }
 
-bool cg_write(const cg_Array *a, const void *host, const cg_Shape *shape,
-              cg_Error *err) {
-  cg_Layout layout = cg_dense(shape);
-  return check_live(a, err) && broadcast(&layout, a, err) &&
-         transfer(a, (char *)host, layout, CG_UPLOAD, err);
+bool cg_write(const cg_Array *a, const void *host, cg_Error *err) {
+  return check_live(a, err) &&
+         transfer(a, (char *)host, cg_dense(&a->layout.shape), CG_UPLOAD, err);
 }
 
-/* The driver sets at most 4 bytes at a time, so 8 are set once and doubled. */
-static CUresult fill_wide(const cg_Device *device, CUdeviceptr address,
-                          uint64_t bits, size_t bytes) {
-  const cg_Driver *cu = device->cu;
-  CUstream stream = device->stream.handle;
-  unsigned low = (unsigned)bits, high = (unsigned)(bits >> 32);
-  if (low == high) return cu->MemsetD32Async(address, low, bytes / 4, stream);
-  CUresult code = cu->MemsetD32Async(address, low, 1, stream);
-  if (!code) code = cu->MemsetD32Async(address + 4, high, 1, stream);
-  for (size_t done = 8; !code && done < bytes; done *= 2)
-    code =
-        cu->MemcpyDtoDAsync(address + done, address,
-                            done < bytes - done ? done : bytes - done, stream);
-  return code;
+/* The driver sets at most 4 bytes at a time. */
+bool cg_can_fill(const cg_Array *a, const void *element) {
+  return a->dense && (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) <= 8 ||
+                      memcmp(element, (const char *)element + 4, 4) == 0);
 }
 
 static CUresult fill_dense(const cg_Array *a, const void *element) {
@@ -193,56 +174,47 @@ static CUresult fill_dense(const cg_Array *a, const void *element) {
   const cg_Driver *cu = device->cu;
   CUstream stream = device->stream.handle;
   CUdeviceptr address = cg_array_address(a);
-  size_t size = cg_dtypes[a->dtype].size, count = cg_array_bytes(a) / size;
-  uint64_t bits = 0;
-  memcpy(&bits, element, size);
-  if (count == 0) return CU_SUCCESS;
-  switch (size) {
-  case 1: return cu->MemsetD8Async(address, (uint8_t)bits, count, stream);
-  case 2: return cu->MemsetD16Async(address, (uint16_t)bits, count, stream);
-  case 4: return cu->MemsetD32Async(address, (uint32_t)bits, count, stream);
-  default: return fill_wide(device, address, bits, count * size);
-  }
+  size_t size = cg_dtypes[a->dtype].size, bytes = cg_array_bytes(a);
+  uint32_t words[2] = {0};
+  memcpy(words, element, size);
+  if (bytes == 0) return CU_SUCCESS;
+  if (size == 1)
+    return cu->MemsetD8Async(address, (uint8_t)words[0], bytes, stream);
+  if (size == 2)
+    return cu->MemsetD16Async(address, (uint16_t)words[0], bytes / 2, stream);
+  CUresult code = cu->MemsetD32Async(address, words[0], bytes / 4, stream);
+  if (code || size == 4 || words[0] == words[1]) return code;
+  return cu->MemsetD32Async(address + 4, words[1], 1, stream);
 }
 
 bool cg_fill(const cg_Array *a, const void *element, cg_Error *err) {
   if (!check_live(a, err)) return false;
-  if (!a->dense) return cg_write(a, element, &(cg_Shape){0}, err);
   cg_Device *device = a->storage->device;
   return cg_enter(device, err) &&
          cg_finish(device, fill_dense(a, element), "fill an array", err);
 }
 
-static bool copies_directly(const cg_Array *to, const cg_Array *from) {
-  size_t bytes = cg_array_bytes(to);
-  CUdeviceptr p = cg_array_address(to), q = cg_array_address(from);
-  return to->dense && from->dense && bytes > 0 &&
-         bytes == cg_array_bytes(from) &&
-         to->storage->device == from->storage->device &&
-         (p + bytes <= q || q + bytes <= p);
+bool cg_can_copy(const cg_Array *to, const cg_Array *from) {
+  if (to->dtype != from->dtype ||
+      !cg_shape_equal(&to->layout.shape, &from->layout.shape))
+    return false;
+  return to->storage->device != from->storage->device ||
+         (to->dense && from->dense && !cg_may_overlap(to, from));
 }
 
 bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err) {
-  cg_Layout stretched = from->layout;
-  if (!check_live(to, err) || !check_live(from, err) ||
-      !broadcast(&stretched, to, err))
-    return false;
-  if (to->dtype != from->dtype)
-    return cg_fail(err,
-                   "cannot copy %s elements into an array of %s; convert "
-                   "them by way of totable()",
-                   cg_dtypes[from->dtype].name, cg_dtypes[to->dtype].name);
-  if (copies_directly(to, from)) {
-    cg_Device *device = to->storage->device;
+  cg_Device *device = to->storage->device;
+  size_t bytes = cg_array_bytes(to);
+  if (device == from->storage->device) {
     if (!cg_enter(device, err)) return false;
-    CUresult code = device->cu->MemcpyDtoDAsync(
-        cg_array_address(to), cg_array_address(from), cg_array_bytes(to),
-        device->stream.handle);
+    CUresult code = bytes ? device->cu->MemcpyDtoDAsync(
+                                cg_array_address(to), cg_array_address(from),
+                                bytes, device->stream.handle)
+                          : CU_SUCCESS;
     return cg_finish(device, code, "copy an array", err);
   }
-  void *host = cg_host_buffer(cg_array_bytes(from), err);
-  bool ok = host && cg_read(from, host, err) &&
-            cg_write(to, host, &from->layout.shape, err);
+  void *host = cg_host_buffer(bytes, err);
+  bool ok = host && cg_read(from, host, err) && cg_write(to, host, err);
   free(host);
   return ok;
 }

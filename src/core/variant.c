@@ -1,4 +1,5 @@
-/* Telling a generic kernel's variants apart, and keeping them. */
+/* Telling a generic kernel's variants apart, keeping them, and packing their
+ * arguments. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,6 +62,31 @@ cg_Variant *cg_find_variant(const cg_Generic *g, const cg_Signature *s,
   cg_Variant *v = g->variants;
   while (v && !serves(v, s, any_launch)) v = v->next;
   return v;
+}
+
+void cg_pack_array(const cg_Array *a, int64_t *slot) {
+  int rank = a->layout.shape.rank;
+  slot[0] = (int64_t)cg_array_address(a);
+  for (int i = 0; i < rank; i++) {
+    slot[1 + i] = a->layout.shape.extent[i];
+    slot[1 + rank + i] = a->layout.stride[i];
+  }
+}
+
+bool cg_pack_number(cg_Value v, bool integer, char *slot) {
+  if (v.kind == CG_LOGICAL) return cg_encode(CG_BOOL, v, slot);
+  if (integer) return cg_encode(CG_I64, v, slot);
+  double wide = v.kind == CG_FLOAT ? v.f : (double)v.i;
+  float narrow = (float)wide;
+  memcpy(slot, &wide, sizeof wide);
+  memcpy(slot + sizeof wide, &narrow, sizeof narrow);
+  return v.kind == CG_FLOAT || wide == (long double)v.i;
+}
+
+const char *cg_number_advice(bool integer) {
+  return integer ? "; the kernel uses it in an index, a bound, a bit operation "
+                   "or an integer's store"
+                 : "; no f64 is exactly that, so pass cg.i64(n)";
 }
 
 /* The code's symbol only has to be valid; messages use the author's name. */

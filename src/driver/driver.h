@@ -213,6 +213,7 @@ typedef struct {
   bool has_pools, has_reflection, has_graphs, has_diagnosis;
   bool in_host_memory;   /* so there is no bus to keep busy */
   bool launches_unbound; /* a launch takes its context from its stream */
+  bool runs_libraries;   /* such as cuBLAS, which finds the driver for itself */
   int version; /* 11040 for CUDA 11.4 */
 } cg_Driver;
 /* clang-format on */

@@ -138,6 +138,7 @@ static void load(void) {
     return;
   }
   cuda.count = count;
+  cu->runs_libraries = true;
   cu->launches_unbound = cu->version >= 13000; /* seen to work on R580 */
   cg_watch_forks();
 }

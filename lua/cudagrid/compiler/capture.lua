@@ -11,6 +11,9 @@ local types = require "cudagrid.compiler.types"
 
 local refuse = errors.refuse
 
+-- A table with this metatable stands for a function that is already resolved.
+local capture = { Definition = {} }
+
 ---What the compiler needs of the library.
 ---@class cudagrid.Host
 ---@field cg table
@@ -29,7 +32,7 @@ local refuse = errors.refuse
 ---@field resolve fun(node: cudagrid.Syntax, lookup: cudagrid.Lookup, captor: cudagrid.Captor, before: cudagrid.Syntax[]?): cudagrid.Syntax
 ---@field libraries table<string, table>
 ---@field names table<any, string> Of the builtins and their libraries.
----@field helpers table<function, cudagrid.Syntax|false> False while in hand.
+---@field helpers table<function, cudagrid.Syntax> Empty while in hand.
 ---@field stand_ins table<string, any> The host's value for each builtin.
 ---@field size integer Of the table in hand.
 ---@field mentioned table<string, boolean>
@@ -72,6 +75,7 @@ function Captor:field(owner, key, at)
     library and not (library == "math" and type(math[key]) == "number")
   then
     local advice = name == "math.random" and "pass an array of random numbers"
+      or builtins["math." .. key] and "write math." .. key
       or "do that on the host"
     refuse(at, "a kernel has no %s; %s", name, advice)
   end
@@ -88,18 +92,22 @@ function Captor:helper(f, name, at)
     refuse(at, "reading a function needs Lua's debug library; give a string")
   elseif debug.getinfo(f, "S").what ~= "Lua" then
     refuse(at, "'%s' is no Lua function, so a kernel cannot call it", name)
-  elseif self.helpers[f] == false then
-    refuse(at, "'%s' is recursive, which a kernel cannot be; use a loop", name)
   elseif not self.helpers[f] then
-    self.helpers[f] = false
+    local syntax = {} -- which a call from within can already refer to
+    self.helpers[f] = syntax
     local ok, result = pcall(function()
       local node, lookup = source.of_function(f, self.env, self.host.embedded)
       return self.resolve(node, lookup, self)
     end)
-    self.helpers[f] = ok and result or nil
-    if not ok then error(result, 0) end
+    if not ok then
+      self.helpers[f], syntax.refusal = nil, result
+      error(result, 0)
+    end
+    for key, value in pairs(result) do
+      syntax[key] = value
+    end
   end
-  return self.helpers[f] --[[@as cudagrid.Syntax]]
+  return self.helpers[f]
 end
 
 ---@param free cudagrid.Free
@@ -207,6 +215,12 @@ function Captor:value(free, at, depth)
   if kind == "number" then return capture_number(free) end
   if kind == "string" then return { op = "string", value = value } end
   if kind == "nil" or kind == "boolean" then return { op = tostring(value) } end
+  if kind == "table" and getmetatable(value) == capture.Definition then
+    for name in pairs(value.named) do
+      self.mentioned[name] = true
+    end
+    return { op = "helper", func = value.syntax }
+  end
   if kind == "table" then return self:table(free, at, depth) end
   if kind == "function" then
     return { op = "helper", func = self:helper(value, free.name, at) }
@@ -247,8 +261,6 @@ function Captor:kernel(f)
     return true, self.stand_ins[name]
   end, self, before)
 end
-
-local capture = {}
 
 ---@param host cudagrid.Host
 ---@param env table

@@ -1,5 +1,6 @@
 -- Lua to PTX. A kernel is defined once: lexer, parser, resolver. It is then
 -- compiled for each signature: typer, lowering, schedule, emission.
+local capture = require "cudagrid.compiler.capture"
 local emit = require "cudagrid.compiler.emit.init"
 local errors = require "cudagrid.compiler.errors"
 local lower = require "cudagrid.compiler.lower.init"
@@ -11,8 +12,9 @@ local type_kernel = require "cudagrid.compiler.typer.init"
 ---@class cudagrid.Definition
 ---@field name string
 ---@field syntax cudagrid.Syntax
----@field unchecked boolean
+---@field unchecked boolean|"built_in" That trusts only the library's own lines.
 ---@field registers? integer
+---@field named table<string, boolean> The builtins in its source.
 ---@field library fun(): string
 ---@field indexed boolean
 ---@field needs_shape boolean
@@ -51,7 +53,7 @@ local function add_traits(definition, named)
 end
 
 ---@param f function|string
----@param options { env: table?, unchecked: boolean?, registers: integer? }
+---@param options { env: table?, unchecked: boolean|"built_in"?, registers: integer? }
 ---@param host cudagrid.Host
 ---@return cudagrid.Definition
 function compiler.define(f, options, host)
@@ -59,6 +61,7 @@ function compiler.define(f, options, host)
   local definition = {
     name = (syntax.name or "kernel"):sub(1, 60),
     syntax = syntax,
+    named = named,
     unchecked = options.unchecked or false,
     registers = options.registers,
     library = function()
@@ -66,7 +69,45 @@ function compiler.define(f, options, host)
     end,
   }
   add_traits(definition, named)
-  return definition
+  return setmetatable(definition, capture.Definition)
+end
+
+---@param value cudagrid.Definition|number|string|boolean
+---@param at cudagrid.Token
+---@return cudagrid.Syntax
+local function literal(value, at)
+  local kind = type(value)
+  if kind == "table" then
+    return { op = "helper", at = at, func = value.syntax }
+  end
+  if kind == "boolean" then return { op = tostring(value), at = at } end
+  if kind == "string" then return { op = kind, at = at, value = value } end
+  return { op = kind, at = at, value = value + 0.0, integer = true }
+end
+
+---Defines `function(...) return f(c1, c2, ...) end`. The constants are integers,
+---strings, booleans and other definitions, which add nothing to f's traits.
+---@param f cudagrid.Definition
+---@param constants any[]
+---@return cudagrid.Definition
+function compiler.bind(f, constants)
+  local at, args, bound = f.syntax.at, {}, {}
+  for i, value in ipairs(constants) do
+    args[i] = literal(value, at)
+  end
+  args[#args + 1] = { op = "...", at = at }
+  local call = { op = "call", at = at, callee = literal(f, at), args = args }
+  for key, value in pairs(f) do
+    bound[key] = value
+  end
+  bound.syntax = {
+    op = "function",
+    at = at,
+    params = {},
+    vararg = true,
+    body = { { op = "return", at = at, values = { call } } },
+  }
+  return setmetatable(bound, capture.Definition)
 end
 
 ---@class cudagrid.Variant
@@ -80,8 +121,8 @@ end
 
 ---@param definition cudagrid.Definition
 ---@param signature cudagrid.Signature
----@return cudagrid.Variant
-function compiler.compile(definition, signature)
+---@return cudagrid.Program
+local function typed(definition, signature)
   local syntax = definition.syntax
   local count = #syntax.params
   if #signature < count or #signature > count and not syntax.vararg then
@@ -98,7 +139,27 @@ function compiler.compile(definition, signature)
       #signature
     )
   end
-  local program = type_kernel(syntax, signature)
+  return type_kernel(syntax, signature)
+end
+
+---The types that a function gives, as a helper with such arguments.
+---@param definition cudagrid.Definition
+---@param signature cudagrid.Signature
+---@return cudagrid.Type[]
+function compiler.results(definition, signature)
+  local list = {}
+  signature.as_helper = true
+  for i, node in ipairs(typed(definition, signature).results) do
+    list[i] = node.type
+  end
+  return list
+end
+
+---@param definition cudagrid.Definition
+---@param signature cudagrid.Signature
+---@return cudagrid.Variant
+function compiler.compile(definition, signature)
+  local program = typed(definition, signature)
   local unit = lower(program, signature, definition)
   local ptx, messages, shared =
     emit(schedule(unit.code), unit.memory, signature, program.axes, definition)

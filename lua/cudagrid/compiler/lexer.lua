@@ -8,6 +8,7 @@ local find, sub, match, byte =
 ---@class cudagrid.Chunk
 ---@field name string
 ---@field text string With "\n" for each line end.
+---@field built_in? boolean It is the library's own.
 
 ---@class cudagrid.Token
 ---@field kind string "name", "number", "string", "eof", or else its text.

@@ -52,7 +52,9 @@ local function functions_beside(info, embedded)
   local file = parsed[info.source]
   if not file or file.text ~= text then
     local ok, problem, functions = pcall(function()
-      return parse(lex(info.source:match("^@(.*)") or info.short_src, text))
+      local tokens = lex(info.source:match("^@(.*)") or info.short_src, text)
+      tokens[1].chunk.built_in = info.source:find("^=") ~= nil
+      return parse(tokens)
     end)
     if not ok and not errors.is_refusal(problem) then error(problem, 0) end
     if not ok then refuse(info, "has changed since it was loaded") end

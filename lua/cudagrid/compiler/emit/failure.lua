@@ -24,6 +24,9 @@ function Emitter:message(check)
     self.definition.name,
     layout.holes.thread
   )
+  if check.at.chunk.built_in then
+    text = "in an array operation, " .. check.text
+  end
   if not self.numbers[text] then
     table.insert(self.messages, text)
     self.numbers[text] = #self.messages

@@ -38,6 +38,7 @@ local FLOAT = {
   abs = "abs.T",
   floor = "cvt.rmi.T.T",
   ceil = "cvt.rpi.T.T",
+  round = "cvt.rni.T.T",
   trunc = "cvt.rzi.T.T",
 }
 

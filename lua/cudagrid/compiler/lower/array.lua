@@ -115,7 +115,7 @@ end
 function Lowering:check_index(index, extent, whole, axis, at)
   local b = self.b
   local place = b:offset(index, -1)
-  if self.definition.unchecked then return end
+  if not self:checks_indices(at) then return end
   local ok = b:below(place, extent)
   if ok.value or self:checked_ahead(place, extent) then return end
   local shown, shape = { index }, {}

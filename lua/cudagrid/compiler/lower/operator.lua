@@ -227,7 +227,7 @@ function float.fractional(low, _, x, whole)
   )
 end
 
-for name in ("abs sqrt rsqrt floor ceil trunc"):gmatch("%S+") do
+for name in ("abs sqrt rsqrt floor ceil round trunc"):gmatch("%S+") do
   float[name] = function(low, _, x)
     return low:float_operation(name, x)
   end

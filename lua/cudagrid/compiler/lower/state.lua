@@ -93,6 +93,13 @@ function Lowering:most()
   return self.signature.small and layout.SMALL - 1 or 2 ^ 53
 end
 
+---@param at cudagrid.Token
+---@return boolean
+function Lowering:checks_indices(at)
+  local unchecked = self.definition.unchecked
+  return not unchecked or unchecked == "built_in" and not at.chunk.built_in
+end
+
 ---The thread fails unless `ok`. The text has a hole for each value shown.
 ---@param ok cudagrid.Value
 ---@param at cudagrid.Token

@@ -31,7 +31,7 @@ function Lowering:pieces(node, count)
   local b, row, index =
     self.b, self:value(node.args[1]), self:value(node.args[2])
   self:consider_width(row, index)
-  if not self.definition.unchecked then
+  if self:checks_indices(node.at) then
     local rest = b:bitwise("and", b:offset(index, -1), b:int(count - 1))
     local text =
       "index %s is not aligned for a vector of %d, which starts at 1, %d, %d and so on"

@@ -10,6 +10,8 @@ local constant, refuse = Typer.constant, errors.refuse
 ---@type table<string, fun(typer: cudagrid.Typer, syntax: cudagrid.Syntax): cudagrid.Node>
 local rules = {}
 
+local MAX_RECURSION = 64
+
 ---All of an expression's values, or else exactly `count`.
 ---@param syntax cudagrid.Syntax
 ---@param count? integer
@@ -121,20 +123,30 @@ end
 ---@return cudagrid.Node[]
 function Typer:inline(syntax, callee, args, count)
   local func, caller = callee.func, self.context
-  local running = caller
-  while running and not (running.call == syntax and running.func == func) do
+  if func.refusal then error(func.refusal, 0) end
+  local running, depth = caller, 0
+  while running do
+    if running.call == syntax and running.func == func then
+      depth = depth + 1
+    end
     running = running.caller
   end
-  if running then
+  if depth > MAX_RECURSION then
     refuse(
       syntax.at,
-      "this call is recursive, which a kernel's cannot be; use a loop"
+      "this call is recursive, and constants do not end that within %d levels; "
+        .. "use a loop",
+      MAX_RECURSION
     )
   end
   local context =
     Typer.new_context(self:memo(syntax, "memos", {}), callee.context)
   context.caller, context.call, context.func = caller, syntax, func
   self.context = context
+  self:statements(func.before or {})
+  if context.returns[1] then
+    refuse(context.returns[1].at, "this returns before the kernel")
+  end
   for i, decl in ipairs(func.params) do
     self:bind(decl, args[i], syntax.at)
   end

@@ -3,7 +3,6 @@
 -- A slot's type is the join of all that it is assigned, so the kernel is typed
 -- again until no slot has changed after it was read. Plain arguments are taken
 -- for integers at first, to see which of them reach a place that wants one.
-local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Typer
@@ -28,11 +27,13 @@ require "cudagrid.compiler.typer.statement"
 ---@field axes? string The CUDA axis of each axis of the launch's shape.
 ---@field any_launch? boolean The kernel may choose those.
 ---@field block? integer[]
+---@field as_helper? boolean The function is typed for the sake of its results.
 
 ---@class cudagrid.Program
 ---@field body cudagrid.Node[]
 ---@field axes? string
 ---@field integers table<integer, true>
+---@field results cudagrid.Node[]
 
 ---@param facts cudagrid.Facts
 ---@return boolean
@@ -64,7 +65,8 @@ end
 ---@param integers? table<integer, true>
 ---@return cudagrid.Typer
 local function settle(kernel, signature, integers)
-  local memos, call, pass = {}, { at = kernel.at, launch = true }, 0
+  local call = { at = kernel.at, launch = not signature.as_helper }
+  local memos, pass = {}, 0
   while true do
     pass = pass + 1
     local typer = setmetatable({
@@ -87,12 +89,8 @@ local function settle(kernel, signature, integers)
     for position = 1, #signature do
       args[position] = typer:argument(position, kernel, integers)
     end
-    typer:statements(kernel.before)
-    local context, callee = typer.context, typer:value(kernel)
-    if context.returns[1] then
-      errors.refuse(context.returns[1].at, "this returns before the kernel")
-    end
-    typer:inline(call, callee, args, 0)
+    local callee = typer:value(kernel)
+    typer.returned = typer:inline(call, callee, args, call.launch and 0 or nil)
     if not typer.unsettled then return typer end
   end
 end
@@ -108,7 +106,12 @@ local function type_kernel(kernel, signature)
   end
   if not guessed_right then typer = settle(kernel, signature, integers) end
   if signature.any_launch then typer:choose_axes() end
-  return { body = typer.block, axes = typer.axes, integers = integers }
+  return {
+    body = typer.block,
+    axes = typer.axes,
+    integers = integers,
+    results = typer.returned,
+  }
 end
 
 return type_kernel

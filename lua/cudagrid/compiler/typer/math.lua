@@ -49,7 +49,14 @@ local function by_name(typer, call, args)
   )
 end
 
-builtins["cg.rsqrt"], builtins["cg.fma"] = by_name, by_name
+for name in ("rsqrt fma expm1 log1p erf round trunc"):gmatch("%S+") do
+  builtins["cg." .. name] = by_name
+end
+
+builtins["cg.hypot"] = function(typer, call, args)
+  return of_floats(typer, "hypot", call.at, numbers(call, args, 2))
+end
+
 for name in
   ("sqrt exp log10 sin cos tan asin acos sinh cosh tanh"):gmatch("%S+")
 do

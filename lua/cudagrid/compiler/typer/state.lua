@@ -57,6 +57,7 @@ local find, refuse = types.find, errors.refuse
 ---@field loops integer
 ---@field lookups integer
 ---@field meetings integer
+---@field returned cudagrid.Node[]
 local Typer = {}
 Typer.__index = Typer
 

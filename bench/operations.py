@@ -1,0 +1,114 @@
+"""The peers' side of operations.lua: operations.py cupy, or operations.py torch.
+
+It prints a line of "name seconds" for each figure.
+"""
+
+import importlib
+import statistics
+import sys
+import time
+
+N, KEYS, SIDE = 16384, 2**26, 4096
+PEER = sys.argv[1]
+xp = importlib.import_module(PEER)
+
+if PEER == "cupy":
+    Event, wait = xp.cuda.Event, xp.cuda.runtime.deviceSynchronize
+    elapsed = xp.cuda.get_elapsed_time
+    dense = xp.ascontiguousarray
+    FLOATS = {"f16": "f2", "f32": "f4", "f64": "f8"}
+
+    def random(size, dtype="f32"):
+        drawn = xp.random.default_rng().random(size, "f8" if dtype == "f64" else "f4")
+        return drawn.astype(FLOATS[dtype], copy=False)
+else:
+    wait, elapsed = xp.cuda.synchronize, xp.cuda.Event.elapsed_time
+    dense = xp.Tensor.contiguous
+    FLOATS = {"f16": xp.half, "bf16": xp.bfloat16, "f32": xp.float, "f64": xp.double}
+
+    def Event():
+        return xp.cuda.Event(enable_timing=True)
+
+    def random(size, dtype="f32"):
+        return xp.rand(size, dtype=FLOATS[dtype], device="cuda")
+
+
+def device_time(name, work, peer=PEER):
+    """As cg.time does it: runs back to back, for 50 ms, between events."""
+
+    def median(runs):
+        events = [Event() for _ in range(runs + 1)]
+        events[0].record()
+        for event in events[1:]:
+            work()
+            event.record()
+        wait()
+        return statistics.median(map(elapsed, events, events[1:])) / 1e3
+
+    work()
+    runs = max(3, min(101, int(0.05 / median(1))))
+    print(f"{peer}.{name}", median(runs))
+
+
+def host_time(name, work):
+    def batch():
+        start = time.perf_counter()
+        for _ in range(500):
+            work()
+        wait()
+        return (time.perf_counter() - start) / 500
+
+    print(f"{PEER}.{name}", statistics.median(batch() for _ in range(101)))
+
+
+def hypot(a, b):
+    return xp.sqrt(a * a + b * b)
+
+
+def streaming(label, rows, columns, dtype, skipped):
+    a, b = (
+        random(rows * columns + skipped, dtype)[skipped:].reshape(rows, columns)
+        for _ in range(2)
+    )
+    row, twin = b[0] + 0, a + 0
+    fours = (a[:, : columns - columns % 4] + 0).reshape(-1, 4)
+    jobs = {
+        "add": lambda: a + b,
+        "add_row": lambda: a + row,
+        "hypot": lambda: hypot(a, b),
+        "transpose": lambda: dense(a.T),
+        "sum": a.sum,
+        "argmax": a.argmax,
+        "matvec": lambda: a @ row,
+        "sum_axis_1": lambda: a.sum(0),
+        "sum_axis_2": lambda: a.sum(1),
+        "sum_fours": lambda: fours.sum(1),
+        "cumsum": lambda: a.reshape(-1).cumsum(0),
+        "cumsum_axis_1": lambda: a.cumsum(0),
+        "cumsum_axis_2": lambda: a.cumsum(1),
+        "compare": lambda: bool(xp.allclose(a, twin)),
+    }
+    for name, work in jobs.items():
+        device_time(f"{label}.{name}", work)
+    if PEER == "cupy":
+        fused = xp.fuse(hypot)
+        device_time(f"{label}.hypot", lambda: fused(a, b), "fuse")
+
+
+def product(dtype):
+    a, b = (random((SIDE, SIDE), dtype) for _ in range(2))
+    device_time(f"matmul.{dtype}", lambda: a @ b)
+
+
+streaming("plain", N, N, "f32", 0)
+streaming("odd", 16381, 16383, "f32", 0)
+streaming("unaligned", N, N, "f32", 1)
+streaming("f64", N, N // 2, "f64", 0)
+for name in FLOATS:
+    product(name)
+keys, x, y = random(KEYS), random(1024), random(1024)
+device_time("sort", lambda: xp.sort(keys))
+device_time("argsort", lambda: xp.argsort(keys))
+device_time("random", lambda: random((N, N)))
+host_time("small_add", lambda: x + y)
+host_time("small_sum", lambda: x.sum().item())

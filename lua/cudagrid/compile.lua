@@ -1,0 +1,42 @@
+-- The way in to the compiler, whose refusals become errors at the user's line.
+local core = require "cudagrid.core"
+
+local HOST =
+  { cg = core.public, embedded = core.embedded, scalar = core.scalar }
+
+local compile = {}
+
+---Calls a function of the compiler, which is only loaded when first needed.
+---@param name string
+---@return any
+function compile.run(name, ...)
+  local ok, result = pcall(require("cudagrid.compiler.init")[name], ...)
+  if ok then return result end
+  if require("cudagrid.compiler.errors").is_refusal(result) then
+    core.raise(result.text)
+  elseif type(result) == "string" and result:find("stack overflow") then
+    core.raise(
+      "the kernel nests too deeply to compile; split its longest expression or chain"
+    )
+  end
+  error(result, 0)
+end
+
+---@param f function|string
+---@param settings table
+---@return cudagrid.Definition
+function compile.define(f, settings)
+  return compile.run("define", f, settings, HOST)
+end
+
+---@param definition cudagrid.Definition
+---@param options table
+---@return userdata
+function compile.kernel(definition, options)
+  function definition.compile(signature)
+    return compile.run("compile", definition, signature)
+  end
+  return core.generic(definition, options)
+end
+
+return compile

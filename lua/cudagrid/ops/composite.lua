@@ -1,0 +1,189 @@
+-- Operations that are several others, since they look at results on the way or
+-- have any number of arrays.
+local core = require "cudagrid.core"
+local display = require "cudagrid.display"
+local dtype = require "cudagrid.ops.dtype"
+local operation = require "cudagrid.ops.operation"
+local view = require "cudagrid.ops.view"
+
+local cg = core.public
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+local composite = {}
+
+local take = operation("take", 2, "selection.take")
+local mark_nonzero = operation("nonzero", 1, "selection.mark_nonzero")
+local collect_indices = operation("nonzero", 2, "selection.collect_indices")
+local mark_unique = operation("unique", 1, "selection.mark_unique")
+local collect_values = operation("unique", 2, "selection.collect_values")
+local count_bins = operation("histogram", 2, "histogram.count")
+
+---@param value any
+---@param what string
+---@return cudagrid.Array
+local function operand(value, what)
+  if
+    not (
+      core.is_array(value)
+      and core.is_live(value)
+      and value.device == cg.device()
+    )
+  then
+    local message = "%s must be a live array of the current device, got %s"
+    core.raise(message:format(what, core.describe(value)))
+  end
+  return value
+end
+
+for _, name in ipairs { "argmin", "argmax" } do
+  local find = operation(name, 1, "reduction.reduce")
+  composite[name] = function(a, ...)
+    local found = find(a, ...)
+    if type(found) ~= "number" or a.rank == 1 then return found end
+    return unpack(view.unravel(found, a.shape))
+  end
+end
+
+---@param a cudagrid.Array
+---@param indices cudagrid.Array|table|integer
+---@return cudagrid.Array
+function composite.take(a, indices, ...)
+  local plain = type(indices) == "table" or type(indices) == "number"
+  return take(a, plain and cg.array(indices, "i64") or indices, ...)
+end
+
+---@param scratch cudagrid.Array
+---@return any ...
+local function after_freeing(scratch, ...)
+  scratch:free()
+  return ...
+end
+
+---@param a cudagrid.Array
+---@return cudagrid.Array ...
+function composite.nonzero(a, ...)
+  local counts, total = mark_nonzero(a, ...)
+  return after_freeing(counts, collect_indices(counts, a, total))
+end
+
+---@param a cudagrid.Array
+---@return cudagrid.Array values, cudagrid.Array? inverse
+function composite.unique(a, ...)
+  local sorted, counts, inverse, total = mark_unique(a, ...)
+  local values = collect_values(counts, sorted, total or inverse)
+  counts:free()
+  sorted:free()
+  if total then return values, inverse end
+  return values
+end
+
+---@param a cudagrid.Array
+---@param options table
+---@param key "min"|"max"
+---@return number
+local function bound(a, options, key)
+  local x = options[key]
+  if x == nil then
+    x = a.size == 0 and (key == "min" and 0 or 1)
+      or a[key](a, { out = cg.empty({}, "f64") }):get()
+  end
+  if type(x) ~= "number" or x - x ~= 0 then
+    local message =
+      "a histogram's %s must be a finite number, got %s; give {min = , max = }"
+    core.raise(message:format(key, core.describe(x)))
+  end
+  return x
+end
+
+---@param a cudagrid.Array
+---@param given? integer|{ bins: integer?, min: number?, max: number? }
+---@return cudagrid.Array counts, cudagrid.Array edges
+function composite.histogram(a, given, ...)
+  local options = type(given) == "table" and given or { bins = given }
+  operand(a, "a histogram's data")
+  core.options(options, "bins min max")
+  core.nothing_more(...)
+  local bins = options.bins == nil and 10
+    or core.integer(options.bins, "bins", 1, 2 ^ 29)
+  local min, max = bound(a, options, "min"), bound(a, options, "max")
+  if min > max then
+    core.raise(
+      ("min must not be above max, got %s and %s"):format(
+        core.describe(min),
+        core.describe(max)
+      )
+    )
+  elseif min == max then
+    min, max = min - 0.5, max + 0.5
+  end
+  local edges = cg.linspace(min, max, bins + 1, "f64")
+  return count_bins(a, edges), edges
+end
+
+---@param a cudagrid.Array
+---@param rows integer
+---@return cudagrid.Array
+function composite.resized(a, rows, ...)
+  local shape, kept = operand(a, "what is resized").shape, #a
+  core.nothing_more(...)
+  shape[1] = core.integer(rows, "the count of rows", 0, 2 ^ 53)
+  kept = math.min(kept, shape[1])
+  local result = cg.empty(shape, a.dtype)
+  result:slice({ 1, kept }):copy_from(a:slice { 1, kept })
+  result:slice({ kept + 1, shape[1] }):fill(0)
+  return result
+end
+
+---@param list any
+---@return cudagrid.Array[]
+local function read_list(list)
+  local arrays = {}
+  if type(list) ~= "table" or next(list) == nil then
+    core.raise(
+      "cg.concat takes a list of one array or more, got "
+        .. (type(list) == "table" and "an empty one" or core.describe(list))
+    )
+  end
+  for _ in next, list do -- so that a hole or a named item is refused
+    local i = #arrays + 1
+    arrays[i] = operand(rawget(list, i), ("item %d of the list"):format(i))
+  end
+  return arrays
+end
+
+---@param list cudagrid.Array[]
+---@param given? integer|{ axis: integer? }
+---@return cudagrid.Array
+function composite.concat(list, given, ...)
+  local arrays, options =
+    read_list(list), type(given) == "table" and given or { axis = given }
+  core.options(options, "axis")
+  core.nothing_more(...)
+  local shape, name = arrays[1].shape, arrays[1].dtype
+  local axis = require("cudagrid.ops.plan")
+    .begin("concat", {})
+    :axis(options.axis == nil and 1 or options.axis, shape)
+  local length, slices = 0, {}
+  for _, a in ipairs(arrays) do
+    local own = a.shape
+    local extent = own[axis]
+    own[axis] = extent and shape[axis]
+    if own ~= shape then
+      local message = "'concat' cannot join shapes %s and %s along axis %d"
+      core.raise(
+        message:format(display.shape(shape), display.shape(a.shape), axis)
+      )
+    end
+    length, name = length + extent, dtype.promote(name, a.dtype)
+  end
+  shape[axis], length = length, 0
+  local result = cg.empty(shape, name)
+  for _, a in ipairs(arrays) do
+    slices[axis], length =
+      { length + 1, length + a.shape[axis] }, length + a.shape[axis]
+    result:slice(unpack(slices, 1, axis)):copy_from(a)
+  end
+  return result
+end
+
+return composite

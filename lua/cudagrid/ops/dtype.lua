@@ -1,0 +1,90 @@
+-- The dtypes of results.
+local dtype = {}
+
+---@type table<string, "bool"|"i"|"u"|"f">, table<string, integer>
+dtype.kind, dtype.size = { bool = "bool", bf16 = "f" }, { bool = 1, bf16 = 2 }
+for name in ("i8 u8 i16 u16 i32 u32 i64 u64 f16 f32 f64"):gmatch("%S+") do
+  dtype.kind[name], dtype.size[name] =
+    name:sub(1, 1), math.floor(name:sub(2) / 8)
+end
+
+local kind, size = dtype.kind, dtype.size
+
+---@param letter string
+---@param bytes integer
+---@return string
+local function named(letter, bytes)
+  return ("%s%d"):format(letter, 8 * bytes)
+end
+
+---As NumPy does, but an integer with f32 gives f32.
+---@param a string
+---@param b string
+---@return string
+function dtype.promote(a, b)
+  if a == b or b == "bool" then return a end
+  if a == "bool" then return b end
+  if kind[a] == kind[b] then
+    return size[a] > size[b] and a or size[b] > size[a] and b or "f32"
+  end
+  if kind[b] == "f" or kind[a] == "u" then
+    a, b = b, a
+  end
+  if size[a] > size[b] or a == "f32" then return a end
+  if size[b] == 8 then return "f64" end
+  return named(kind[a], 2 * size[b])
+end
+
+---The dtype of some operands together. A plain number only counts by its kind.
+---@param operands cudagrid.View[]
+---@param first? integer
+---@return string
+function dtype.common(operands, first)
+  local common, classes = "bool", {}
+  for i = first or 1, #operands do
+    common = dtype.promote(common, operands[i].dtype or "bool")
+    classes[operands[i].class or "typed"] = true
+  end
+  if classes.fraction then return dtype.float(common) end
+  if common ~= "bool" then return common end
+  return classes.huge and "u64"
+    or (classes.negative or classes.zero or classes.positive) and "i64"
+    or common
+end
+
+---For a result that cannot be whole.
+---@param name string
+---@return string
+function dtype.float(name)
+  return kind[name] == "f" and name or "f32"
+end
+
+---What a kernel computes with, for such elements.
+---@param name string
+---@return string
+function dtype.computed(name)
+  return size[name] >= 4 and name or kind[name] == "f" and "f32" or "i32"
+end
+
+---Of sums and products.
+---@param name string
+---@return string
+function dtype.total(name)
+  return kind[name] == "f" and name or kind[name] == "u" and "u64" or "i64"
+end
+
+---Holds the same bits, whatever they mean.
+---@param name string
+---@return string
+function dtype.bits(name)
+  return named("u", size[name])
+end
+
+---Holds every index up to n.
+---@param n number
+---@return string
+function dtype.index(n)
+  return n < 2 ^ 31 and "i32" or "i64"
+end
+
+return dtype

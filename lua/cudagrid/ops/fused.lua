@@ -1,0 +1,202 @@
+-- cg.elementwise and cg.reduction: the skeletons, with the user's functions.
+local Plan = require "cudagrid.ops.plan"
+local arithmetic = require "cudagrid.ops.arithmetic"
+local code = require "cudagrid.ops.code"
+local compile = require "cudagrid.compile"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.dtype"
+local kit = require "cudagrid.ops.kit"
+local operation = require "cudagrid.ops.operation"
+local reduction = require "cudagrid.ops.reduction"
+local view = require "cudagrid.ops.view"
+
+local cg = core.public
+local fused = {}
+
+local ANY_COUNT = -1
+
+---@param f any
+---@param what string
+---@param env any
+---@return cudagrid.Code
+local function define(f, what, env)
+  if type(f) ~= "function" and type(f) ~= "string" then
+    core.raise(
+      ("%s must be a function or its source, got %s"):format(
+        what,
+        core.describe(f)
+      )
+    )
+  elseif env ~= nil and type(env) ~= "table" then
+    core.raise("env must be a table, got " .. core.describe(env))
+  end
+  local own = code.define(f, { env = env })
+  if
+    own.needs_shape
+    or own.collective
+    or own.shared
+    or own.thread_idx + own.block_idx > 0
+  then
+    core.raise(
+      what .. " sees only elements, and not threads; for those, use cg.kernel"
+    )
+  end
+  own.name = own.syntax.name or what
+  return own
+end
+
+---The dtype that f gives for such operands, with weak numbers as in arithmetic.
+---@param f cudagrid.Code
+---@param operands cudagrid.View[]
+---@return string
+local function result_of(f, operands)
+  local signature = { small = true }
+  for i, v in ipairs(operands) do
+    signature[i] =
+      { form = v.dtype and "scalar" or "number", dtype = v.dtype or "f64" }
+  end
+  local results = compile.run("results", f, signature)
+  local type = results[1]
+  if #results ~= 1 or not type.machine then
+    core.raise(("'%s' must return one number or boolean"):format(f.name))
+  end
+  if type.kind == "boolean" then return "bool" end
+  if not type.weak then return type.name end
+  if type.kind == "integer" then return "i64" end
+  return dtype.common(operands) == "f64" and "f64" or "f32"
+end
+
+---A plain number stays plain, as it does for a kernel.
+---@param plan cudagrid.Recipe
+---@return cudagrid.View[]
+local function operands_of(plan)
+  local list = {}
+  for i, v in ipairs(plan.operands) do
+    list[i] = v.class == "boolean" and view.as(v, "bool") or v
+  end
+  return list
+end
+
+---Floats of 16 bits are computed in f32, and go back to what they were.
+---@param name string
+---@param operands cudagrid.View[]
+---@return string
+local function narrowed(name, operands)
+  local common = dtype.common(operands)
+  return name == "f32" and dtype.computed(common) == name and common or name
+end
+
+---@param f function
+---@param DTYPE string
+---@return any
+local function cast(f, DTYPE, ...)
+  return kit.convert(f(...), DTYPE)
+end
+
+---@param given any
+---@param keys string
+---@return table options, string? dtype
+local function read_settings(given, keys, ...)
+  core.options(given, keys)
+  core.nothing_more(...)
+  return given or {}, core.dtype { dtype = given and given.dtype }
+end
+
+---@param f function|string
+---@param given? { env: table?, dtype: string? }
+---@return function
+function fused.elementwise(f, given, ...)
+  local settings, wanted = read_settings(given, "env dtype", ...)
+  local own = define(f, "elementwise", settings.env)
+  return operation(own.name, ANY_COUNT, function(plan, options)
+    Plan.options(options, "out")
+    local operands = operands_of(plan)
+    local name = narrowed(result_of(own, operands), operands)
+    arithmetic.apply(
+      plan,
+      code.bind(cast, own, wanted or name),
+      operands,
+      wanted or name
+    )
+  end)
+end
+
+---@param map function
+---@param STATE string
+---@return any
+local function read(map, STATE, _, ...)
+  return cg.cast(map(...), STATE)
+end
+
+---@param identity function
+---@param STATE string
+---@return any
+local function start(identity, STATE)
+  return cg.cast(identity(), STATE)
+end
+
+---Integers are combined in 64 bits, and the rest as `combine` leaves them.
+---@param name string What the map gives.
+---@param combine cudagrid.Code
+---@param identity number|boolean
+---@return string
+local function state_of(name, combine, identity)
+  local is_fraction = type(identity) == "number"
+    and identity % 1 ~= 0
+    and math.abs(identity) ~= math.huge
+  if type(identity) == "boolean" then return "bool" end
+  local state = is_fraction and dtype.float(name) or dtype.total(name)
+  local operand = { dtype = state }
+  return dtype.promote(state, result_of(combine, { operand, operand }))
+end
+
+---@param given { map: any, combine: any, identity: any, env: table?, dtype: string? }
+---@return function
+function fused.reduction(given, ...)
+  local settings, wanted =
+    read_settings(given, "map combine identity env dtype", ...)
+  local identity = settings.identity
+  local map = define(
+    settings.map == nil and "function(x) return x end" or settings.map,
+    "map",
+    settings.env
+  )
+  local combine = define(settings.combine, "combine", settings.env)
+  if
+    type(identity) ~= "boolean"
+    and (type(identity) ~= "number" or identity ~= identity)
+  then
+    core.raise(
+      "identity must be a number or a boolean, got " .. core.describe(identity)
+    )
+  end
+  local constant = code.define(
+    "function() return identity end",
+    { env = { identity = identity } }
+  )
+  return operation("reduction", ANY_COUNT, function(plan, options)
+    local folding, operands = reduction.read(plan, options), operands_of(plan)
+    local mapped = result_of(map, operands)
+    local state = wanted and dtype.computed(wanted)
+      or state_of(mapped, combine, identity)
+    if wanted == "bool" then state = "bool" end
+    result_of(combine, { { dtype = state }, { dtype = state } })
+    local r = {
+      dtypes = { state },
+      start = code.bind(start, constant, state),
+      read = code.bind(read, map, state),
+      combine = code.bind(cast, combine, state),
+    }
+    reduction.give(
+      plan,
+      folding,
+      wanted or narrowed(state, operands),
+      wanted or state,
+      function(out)
+        reduction.fold(plan, folding, r, out, operands)
+      end
+    )
+  end)
+end
+
+return fused

@@ -1,0 +1,88 @@
+-- The names of the array operations. None costs anything until it is called.
+local core = require "cudagrid.core"
+local operation = require "cudagrid.ops.operation"
+
+local cg, class = core.public, core.array
+
+local ELEMENTWISE = {
+  [[neg abs sign floor ceil round trunc sqrt rsqrt exp expm1 log log2 log10 log1p
+  sin cos tan asin acos atan sinh cosh tanh erf isnan isinf isfinite logical_not bnot]],
+  [[add sub mul div idiv mod pow minimum maximum atan2 hypot less less_equal greater
+  greater_equal equal not_equal logical_and logical_or logical_xor band bor bxor]],
+  "clip fma",
+}
+
+-- With numbers alone, these are the kernel language's on the host.
+local on_host = { idiv = cg.idiv, fma = cg.fma, rsqrt = cg.rsqrt }
+
+for operands, names in ipairs(ELEMENTWISE) do
+  for name in names:gmatch("%S+") do
+    cg[name] = operation(name, operands, "arithmetic.operate")
+  end
+end
+
+for name in ("add sub mul div idiv mod pow band bor bxor"):gmatch("%S+") do
+  class["__" .. name] = cg[name]
+end
+
+for event, name in pairs { __unm = "neg", __bnot = "bnot" } do
+  local unary = cg[name]
+  class[event] = function(a) -- Lua passes it twice
+    return (unary(a))
+  end
+end
+
+for name, of_numbers in pairs(on_host) do
+  local of_arrays, is_array = cg[name], core.is_array
+  cg[name] = function(...)
+    local a, b, c = ...
+    return (
+      (is_array(a) or is_array(b) or is_array(c)) and of_arrays or of_numbers
+    )(...)
+  end
+end
+
+cg.where = operation("where", 3, "arithmetic.where")
+cg.dot = operation("dot", 2, "reduction.reduce")
+cg.matmul = operation("matmul", 2, "matmul.matmul")
+
+---@param module string
+---@param name string
+---@return function
+local function deferred(module, name)
+  local f
+  return function(...)
+    f = f or require("cudagrid.ops." .. module)[name]
+    return f(...)
+  end
+end
+
+cg.concat = deferred("composite", "concat")
+cg.elementwise, cg.reduction =
+  deferred("fused", "elementwise"), deferred("fused", "reduction")
+for _, name in ipairs { "random", "normal", "seed" } do
+  cg[name] = deferred("random", name)
+end
+
+local methods = class.members
+for name in ("sum prod min max mean std norm any all"):gmatch("%S+") do
+  methods[name] = operation(name, 1, "reduction.reduce")
+end
+for name in
+  ("argmin argmax take nonzero unique histogram resized"):gmatch("%S+")
+do
+  methods[name] = deferred("composite", name)
+end
+methods.astype = operation("astype", 1, "copy.astype")
+methods.cumsum = operation("cumsum", 1, "scan.cumsum")
+methods.sort = operation("sort", 1, "sort.sort")
+methods.argsort = operation("argsort", 1, "sort.sort")
+
+local assign = operation("copy_from", 1, "copy.assign")
+
+---For the binding's fills and copies.
+---@param to cudagrid.Array
+---@param from cudagrid.Array|number|boolean
+function core.assign(to, from)
+  assign(from, { out = to })
+end

@@ -1,0 +1,128 @@
+-- cg.random, cg.normal and cg.seed: their options, and the state's sequence.
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.dtype"
+local operation = require "cudagrid.ops.operation"
+
+local cg = core.public
+local random = {}
+
+local draws = {
+  random = operation("random", 4, "philox.draw"),
+  normal = operation("normal", 4, "philox.draw"),
+}
+local LARGEST = { i64 = "0x7FFFFFFFFFFFFFFF", u64 = "0xFFFFFFFFFFFFFFFF" }
+
+local sequence = { seed = core.entropy(), counter = 0 }
+
+---@param seed any
+---@return table
+local function begin(seed)
+  return { seed = core.integer(seed, "the seed", -2 ^ 53, 2 ^ 53), counter = 0 }
+end
+
+---@param seed integer
+function random.seed(seed, ...)
+  core.nothing_more(...)
+  sequence = begin(seed)
+end
+
+---@param given any A dtype, or options.
+---@param keys string
+---@return table options, string dtype
+local function read_options(given, keys, ...)
+  local options = type(given) == "table" and given or { dtype = given }
+  core.options(options, keys)
+  core.nothing_more(...)
+  return options, core.dtype { dtype = options.dtype } or "f32"
+end
+
+---@param options table
+---@param key string
+---@param name string
+---@param default number|string
+---@return userdata
+local function parameter(options, key, name, default)
+  local value = options[key]
+  if value == nil then return cg[name](default) end
+  local ok, scalar = pcall(cg[name], value)
+  if not (ok and type(value) == "number" and math.abs(value) < math.huge) then
+    core.raise(
+      ("%s must be a finite number that fits %s, got %s"):format(
+        key,
+        name,
+        core.describe(value)
+      )
+    )
+  end
+  return scalar
+end
+
+---@param kind string
+---@param shape any
+---@param options table
+---@param name string
+---@param first userdata
+---@param second userdata
+---@return cudagrid.Array
+local function draw(kind, shape, options, name, first, second)
+  local state = options.seed ~= nil and begin(options.seed) or sequence
+  local width = (name:find("^[iu]") and 2 or 4)
+    / (dtype.size[name] == 8 and 2 or 1)
+  local array = draws[kind](
+    state.seed,
+    state.counter,
+    first,
+    second,
+    core.to_shape(shape),
+    name,
+    width
+  )
+  state.counter = state.counter + math.ceil(array.size / width)
+  return array
+end
+
+---@param shape any
+---@param given any
+---@return cudagrid.Array
+function random.random(shape, given, ...)
+  local options, name = read_options(given, "dtype seed min max", ...)
+  local kind = dtype.kind[name]
+  if kind == "bool" and (options.min ~= nil or options.max ~= nil) then
+    core.raise("random booleans have no min or max")
+  end
+  local bits = 8 * dtype.size[name] - (kind == "i" and 1 or 0)
+  local largest = (kind == "f" or kind == "bool") and 1 or 2 ^ bits - 1
+  local low, high =
+    parameter(options, "min", name, 0),
+    parameter(options, "max", name, LARGEST[name] or largest)
+  local min, max = options.min or 0, options.max or largest
+  if min > max then
+    core.raise(
+      ("min must not be above max, got %s and %s"):format(
+        core.describe(min),
+        core.describe(max)
+      )
+    )
+  end
+  return draw("random", shape, options, name, low, high)
+end
+
+---@param shape any
+---@param given any
+---@return cudagrid.Array
+function random.normal(shape, given, ...)
+  local options, name = read_options(given, "dtype seed mean std", ...)
+  if dtype.kind[name] ~= "f" then
+    core.raise("cg.normal takes a float dtype, got " .. name)
+  end
+  local computed = dtype.computed(name)
+  local mean, std =
+    parameter(options, "mean", computed, 0),
+    parameter(options, "std", computed, 1)
+  if (options.std or 1) < 0 then
+    core.raise("std must not be negative, got " .. core.describe(options.std))
+  end
+  return draw("normal", shape, options, name, mean, std)
+end
+
+return random

@@ -1,0 +1,144 @@
+-- The built-in reducers, each for a dtype to compute in.
+local code = require "cudagrid.ops.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.dtype"
+
+local cg, bind = core.public, code.bind
+
+---@type table<string, fun(name: string, length: number): cudagrid.Reducer>
+local reducers = {}
+
+-- What runs on the device.
+---@type table<string, function>
+local on = {}
+
+function on.constant(DTYPE, VALUE)
+  return cg.cast(VALUE, DTYPE)
+end
+
+-- A cast stops at the ends of an integer's range.
+function on.limit(DTYPE, SIGN)
+  return cg.cast(SIGN * math.huge, DTYPE)
+end
+
+function on.element(DTYPE, _, x)
+  return cg.cast(x, DTYPE)
+end
+
+function on.product(DTYPE, _, x, y)
+  return cg.cast(x, DTYPE) * cg.cast(y, DTYPE)
+end
+
+function on.square(DTYPE, _, x, middle)
+  local difference = cg.cast(x, DTYPE) - (middle or 0)
+  return difference * difference
+end
+
+function on.add(a, b)
+  return a + b
+end
+
+function on.multiply(a, b)
+  return a * b
+end
+
+function on.either(a, b)
+  return a or b
+end
+
+function on.both(a, b)
+  return a and b
+end
+
+-- A NaN beats any number.
+function on.beats(SIGN, b, a)
+  if SIGN > 0 then return not (b <= a) and a == a end
+  return not (b >= a) and a == a
+end
+
+function on.extreme(SIGN, a, b)
+  return on.beats(SIGN, b, a) and b or a
+end
+
+function on.no_place(DTYPE, INDEX, SIGN)
+  return { x = on.limit(DTYPE, -SIGN), y = cg.cast(0, INDEX) }
+end
+
+function on.place(DTYPE, INDEX, position, x)
+  return { x = cg.cast(x, DTYPE), y = cg.cast(position, INDEX) }
+end
+
+function on.later_place(SIGN, a, b)
+  return on.beats(SIGN, b.x, a.x) and b or a
+end
+
+function on.best_place(SIGN, a, b)
+  local earlier = b.y < a.y and not on.beats(SIGN, a.x, b.x)
+  return (earlier or on.beats(SIGN, b.x, a.x)) and b or a
+end
+
+function on.index(state)
+  return cg.i64(state.y) + 1
+end
+
+function on.mean(sum, count)
+  return sum / count
+end
+
+function on.root(sum)
+  return math.sqrt(sum)
+end
+
+function on.root_mean(sum, count)
+  return math.sqrt(sum / count)
+end
+
+---@param identity integer
+---@param combine function
+---@param read? function
+---@param finish? function
+---@return fun(name: string): cudagrid.Reducer
+local function simple(identity, combine, read, finish)
+  return function(name)
+    return {
+      dtypes = { name },
+      start = bind(on.constant, name, identity),
+      read = bind(read or on.element, name),
+      combine = combine,
+      finish = finish,
+    }
+  end
+end
+
+reducers.sum, reducers.prod = simple(0, on.add), simple(1, on.multiply)
+reducers.any, reducers.all = simple(0, on.either), simple(1, on.both)
+reducers.dot = simple(0, on.add, on.product)
+reducers.mean = simple(0, on.add, on.element, on.mean)
+reducers.norm = simple(0, on.add, on.square, on.root)
+reducers.std = simple(0, on.add, on.square, on.root_mean) -- given the mean too
+
+for word, sign in pairs { min = -1, max = 1 } do
+  reducers[word] = function(name)
+    return {
+      dtypes = { name },
+      start = bind(on.limit, name, -sign),
+      read = bind(on.element, name),
+      combine = bind(on.extreme, sign),
+    }
+  end
+
+  reducers["arg" .. word] = function(name, length)
+    local index = dtype.index(length)
+    return {
+      dtypes = { name, index },
+      start = bind(on.no_place, name, index, sign),
+      read = bind(on.place, name, index),
+      follow = bind(on.later_place, sign),
+      combine = bind(on.best_place, sign),
+      finish = on.index,
+      ordered = true,
+    }
+  end
+end
+
+return reducers

@@ -1,0 +1,97 @@
+-- What the element-wise operations do to one element, in groups that share a
+-- rule for dtypes. They run on the device, where Lua 5.4's operators all exist.
+local core = require "cudagrid.core"
+
+local cg = core.public
+
+---@alias cudagrid.Scalar string|function An expression of a, b and c, or a function.
+
+---@type table<string, table<string, cudagrid.Scalar>>
+local scalar = {}
+
+-- The result has the operands' common dtype.
+scalar.common = {
+  add = "a + b",
+  mul = "a * b",
+  abs = "math.abs(a)",
+  minimum = "(a < b or a ~= a) and a or b",
+  maximum = "(a > b or a ~= a) and a or b",
+  floor = "a // 1",
+  ceil = "-(-a // 1)",
+  round = "math.type(a) == 'float' and cg.round(a) or a",
+  trunc = "math.type(a) == 'float' and cg.trunc(a) or a",
+  fma = "math.type(a) == 'float' and cg.fma(a, b, c) or a * b + c",
+}
+
+---@param x number
+---@param low number
+---@param high number
+---@return number
+function scalar.common.clip(x, low, high)
+  local raised = (x >= low or x ~= x) and x or low
+  return (raised <= high or raised ~= raised) and raised or high
+end
+
+-- So it has here, but that may not be bool.
+scalar.signed =
+  { sub = "a - b", neg = "-a", sign = "a > 0 and 1 or a < 0 and -1 or a + 0" }
+
+-- And here, where bool counts as i8, and an integer's second operand can fail.
+scalar.partial = { idiv = "a // b", mod = "a % b" }
+
+---@param base number
+---@param exponent number
+---@return number
+function scalar.partial.pow(base, exponent)
+  if math.type(base) == "float" then
+    return exponent == 2 and base * base or base ^ exponent
+  end
+  assert(
+    exponent >= 0,
+    "an integer has a negative power; convert it to a float"
+  )
+  local power, factor, rest = 1, base, exponent
+  while rest > 0 do
+    if rest % 2 == 1 then power = power * factor end
+    factor, rest = factor * factor, cg.idiv(rest, 2)
+  end
+  return power
+end
+
+-- And here, but that may not be a float.
+scalar.bitwise = { band = "a & b", bor = "a | b", bxor = "a ~ b", bnot = "~a" }
+
+-- Integers become f32.
+scalar.float = {
+  div = "a / b",
+  log2 = "math.log(a, 2)",
+  atan2 = "math.atan(a, b)",
+  hypot = "cg.hypot(a, b)",
+}
+for name in
+  ("sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh"):gmatch("%S+")
+do
+  scalar.float[name] = ("math.%s(a)"):format(name)
+end
+for name in ("rsqrt expm1 log1p erf"):gmatch("%S+") do
+  scalar.float[name] = ("cg.%s(a)"):format(name)
+end
+
+-- The operands keep their exact values, and the result is bool.
+scalar.test = {
+  less = "a < b",
+  less_equal = "a <= b",
+  greater = "a > b",
+  greater_equal = "a >= b",
+  equal = "a == b",
+  not_equal = "a ~= b",
+  isnan = "a ~= a",
+  isinf = "a == math.huge or a == -math.huge",
+  isfinite = "a > -math.huge and a < math.huge",
+  logical_and = "a ~= 0 and b ~= 0",
+  logical_or = "a ~= 0 or b ~= 0",
+  logical_xor = "(a ~= 0) ~= (b ~= 0)",
+  logical_not = "a == 0",
+}
+
+return scalar

@@ -1,0 +1,304 @@
+-- The skeleton of running sums. Its order of additions depends on the layout
+-- alone, and no chain of them is long.
+local code = require "cudagrid.ops.code"
+local copy = require "cudagrid.ops.copy"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.dtype"
+local kit = require "cudagrid.ops.kit"
+local view = require "cudagrid.ops.view"
+
+local cg, BLOCK = core.public, code.BLOCK
+local scan = {}
+
+local WARP, WORD = 32, 4294967296
+local CHUNK = 64 -- elements of a column, for one thread
+
+---Adding it changes nothing, not even a negative zero.
+---@param SUM string
+---@return number
+local function nothing(SUM)
+  return cg.cast(-0.0, SUM)
+end
+
+---The sum over the lanes before this one, and that over the whole warp.
+---@param SUM string
+---@param value number
+---@return number, number
+function scan.warp(SUM, value)
+  local lane, sum = cg.thread_idx.x % WARP, value
+  for _, distance in ipairs { 1, 2, 4, 8, 16 } do
+    local below = cg.shuffle_up(sum, distance)
+    if lane >= distance then sum = below + sum end
+  end
+  local before = cg.shuffle_up(sum, 1)
+  return lane > 0 and before or nothing(SUM), cg.shuffle(sum, WARP - 1)
+end
+
+---The same over the block's warps, each of which has one value.
+---@param SUM string
+---@param value number
+---@return number, number
+function scan.block(SUM, value)
+  local WARPS = cg.idiv(BLOCK, WARP)
+  local totals = cg.shared(WARPS, SUM)
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  if lane == 0 then totals[warp + 1] = value end
+  cg.barrier()
+  local before, total =
+    scan.warp(SUM, lane < WARPS and totals[lane % WARPS + 1] or nothing(SUM))
+  return cg.shuffle(before, warp), total
+end
+
+-- A sum is posted 32 bits to a word, each with its own mark, so no fence is needed.
+
+---@param SUM string
+---@param words cudagrid.Array
+---@param sum number
+local function post(SUM, words, sum)
+  local wide = SUM ~= "f32" and SUM ~= "i32"
+  local bits = cg.u64(cg.bitcast(sum, wide and "u64" or "u32"))
+  cg.atomic_store(words, 1, bits % WORD + WORD)
+  if wide then cg.atomic_store(words, 2, cg.idiv(bits, WORD) + WORD) end
+end
+
+---@param SUM string
+---@param words cudagrid.Array
+---@return number
+local function await(SUM, words)
+  local function half(n)
+    local word = cg.u64(0)
+    repeat
+      word = cg.atomic_load(words, n)
+    until word >= WORD
+    return cg.u32(word)
+  end
+  if SUM == "f32" or SUM == "i32" then return cg.bitcast(half(1), SUM) end
+  return cg.bitcast(cg.u64(half(1)) + cg.u64(half(2)) * WORD, SUM)
+end
+
+---The sum of all the tiles before this one, found by one warp. Tiles form a tree
+---of groups of 32; the last of a group posts the group's sum, and each tile adds
+---up what lies to the left of its path. So none waits for a chain of others.
+---@param SUM string
+---@param LEVELS integer
+---@param board cudagrid.Array
+---@param tile integer
+---@param tiles integer
+---@param total number
+---@return number
+local function look_back(SUM, LEVELS, board, tile, tiles, total)
+  local lane, before = cg.thread_idx.x, nothing(SUM)
+  local node, nodes, first, is_last = tile, tiles, 1, true
+  for _ = 1, LEVELS do
+    local group, place = kit.divide(node, WARP)
+    if is_last and lane == 0 then
+      post(SUM, board[first + node], before + total)
+    end
+    local left = lane < place and await(SUM, board[first + WARP * group + lane])
+      or nothing(SUM)
+    before = select(2, scan.warp(SUM, left)) + before
+    is_last = is_last and place == WARP - 1
+    node, nodes, first = group, cg.idiv(nodes + WARP - 1, WARP), first + nodes
+  end
+  return before
+end
+
+---Along rows, in one pass. A warp takes DEPTH runs of 32 vectors; that is all of
+---a row, or with TILED its share of a block's tile.
+---@param SUM string
+---@param WIDTH integer
+---@param DEPTH integer
+---@param TILED boolean
+---@param LEVELS integer
+---@param out cudagrid.Array
+---@param source cudagrid.Array
+---@param board cudagrid.Array
+local function along(SUM, WIDTH, DEPTH, TILED, LEVELS, out, source, board)
+  local RUN, length = WARP * WIDTH, out.shape[2]
+  local TILE = BLOCK * WIDTH * DEPTH
+  local tiles = cg.idiv(length + TILE - 1, TILE)
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  local row, tile, start = cg.idiv(kit.thread(), WARP), 0, 0
+  if TILED then
+    row, tile = kit.divide(cg.block_idx.x, tiles)
+    start = math.min(tile * TILE + warp * RUN * DEPTH, length)
+  end
+  if not TILED and row >= #out then return end
+  local from, to = source[row + 1], out[row + 1]
+  local first, whole = start + lane * WIDTH + 1, start + RUN * DEPTH <= length
+  local sums = cg.table({ DEPTH, WIDTH }, nothing(SUM))
+  local function load(WHOLE)
+    for d, vector in ipairs(sums) do
+      local at = first + (d - 1) * RUN
+      local loaded = WHOLE and cg.load_vector(from, at, WIDTH)
+      for k = 1, WIDTH do
+        if WHOLE then
+          vector[k] = cg.cast(loaded[k], SUM)
+        elseif at + k - 1 <= length then
+          vector[k] = cg.cast(from[at + k - 1], SUM)
+        end
+      end
+    end
+  end
+  if whole then
+    load(true)
+  else
+    load(false)
+  end
+
+  local carry = nothing(SUM)
+  for _, vector in ipairs(sums) do
+    for k = 2, WIDTH do
+      vector[k] = vector[k - 1] + vector[k]
+    end
+    local before, total = scan.warp(SUM, vector[WIDTH])
+    for k = 1, WIDTH do
+      vector[k] = (carry + before) + vector[k]
+    end
+    carry = carry + total
+  end
+  local base = nothing(SUM)
+  if TILED then
+    local before, total = scan.block(SUM, carry)
+    base = before
+    if LEVELS > 0 then
+      local earlier = cg.shared(1, SUM)
+      if warp == 0 then
+        local sum = look_back(SUM, LEVELS, board[row + 1], tile, tiles, total)
+        if lane == 0 then earlier[1] = sum end
+      end
+      cg.barrier()
+      base = earlier[1] + before
+    end
+  end
+
+  local function store(WHOLE)
+    for d, vector in ipairs(sums) do
+      local at = first + (d - 1) * RUN
+      local function result(k)
+        return kit.convert(base + vector[k], out.dtype)
+      end
+      if WHOLE then cg.store_vector(to, at, { kit.span(1, WIDTH, result) }) end
+      for k = 1, WHOLE and 0 or WIDTH do
+        if at + k - 1 <= length then to[at + k - 1] = result(k) end
+      end
+    end
+  end
+  if whole then
+    store(true)
+  else
+    store(false)
+  end
+end
+
+---Down the middle axis, with a thread for each chunk of a column. It either only
+---leaves the chunks' sums in `totals`, or starts from their running sums.
+---@param SUM string
+---@param MODE "alone"|"total"|"continue"
+---@param out cudagrid.Array
+---@param source cudagrid.Array
+---@param totals cudagrid.Array
+local function down(SUM, MODE, out, source, totals)
+  local DEPTH, length = 8, out.shape[2]
+  local i, chunk, j = kit.unravel(kit.thread(), totals.shape, 3)
+  if i > #out then return end
+  local sum, last = nothing(SUM), math.min(chunk * CHUNK, length)
+  local base = MODE == "continue" and chunk > 1 and totals[i][chunk - 1][j]
+    or nothing(SUM)
+  for first = (chunk - 1) * CHUNK, last - 1, DEPTH do
+    local function load(d)
+      return cg.cast(source[i][math.min(first + d, last)][j], SUM)
+    end
+    for d, value in ipairs { kit.span(1, DEPTH, load) } do
+      if first + d <= last then
+        sum = sum + value
+        if MODE ~= "total" then
+          out[i][first + d][j] = kit.convert(base + sum, out.dtype)
+        end
+      end
+    end
+  end
+  if MODE == "total" then totals[i][chunk][j] = sum end
+end
+
+---@param plan cudagrid.Recipe
+---@param sum string
+---@param out cudagrid.View
+---@param source cudagrid.View
+local function scan_rows(plan, sum, out, source)
+  local rows, length = out.shape[1], out.shape[2]
+  local width = length > 4 * WARP and math.min(4, view.width { out, source })
+    or 1
+  local depth = length > 4 * WARP and math.floor(16 / width) or 4
+  local tiled, tiles =
+    length > WARP * width * depth, math.ceil(length / (BLOCK * width * depth))
+  local levels, nodes, count = 0, tiles, 0
+  while nodes > 1 do
+    levels, nodes, count = levels + 1, math.ceil(nodes / WARP), count + nodes
+  end
+  local board = levels > 0
+    and copy.clear(plan, plan:new({ rows, count, dtype.size[sum] / 4 }, "u64"))
+  local f = code.bind(along, sum, width, depth, tiled, levels)
+  plan:launch(
+    f,
+    rows * (tiled and tiles * BLOCK or WARP),
+    out,
+    source,
+    board or 0
+  )
+end
+
+---Sets `out` to the running sums along the middle one of three axes.
+---@param plan cudagrid.Recipe
+---@param out cudagrid.View
+---@param source cudagrid.View
+function scan.sums(plan, out, source)
+  local sum, outer, length, inner =
+    dtype.computed(out.dtype), out.shape[1], out.shape[2], out.shape[3]
+  if outer * length * inner == 0 then return end
+  if inner == 1 and length > WARP then
+    return scan_rows(
+      plan,
+      sum,
+      view.select(out, { 1, 2 }),
+      view.select(source, { 1, 2 })
+    )
+  end
+  local shape = { outer, math.ceil(length / CHUNK), inner }
+  local threads = view.size(shape)
+  if shape[2] == 1 then
+    local grid = view.with(out, shape, out.strides)
+    return plan:launch(
+      code.bind(down, sum, "alone"),
+      threads,
+      out,
+      source,
+      grid
+    )
+  end
+  local totals, running = plan:new(shape, sum), plan:new(shape, sum)
+  plan:launch(code.bind(down, sum, "total"), threads, out, source, totals)
+  scan.sums(plan, running, totals)
+  plan:launch(code.bind(down, sum, "continue"), threads, out, source, running)
+end
+
+---With no axis it runs through all the elements, as NumPy's does.
+---@param plan cudagrid.Recipe
+---@param given any An axis, or options.
+function scan.cumsum(plan, given, ...)
+  local a = plan:array(1)
+  local rank, axis = #a.shape, plan:lone_axis(given, "axis out", ...)
+  local counts = axis and { axis - 1, 1, rank - axis } or { 0, rank, 0 }
+  local name = dtype.total(a.dtype)
+  local out = plan:result(axis and a.shape or { view.size(a.shape) }, name)
+  copy.deliver(plan, out, function(result)
+    local source = copy.grouped(plan, copy.in_order(plan, a), counts)
+    local parts = axis and counts or { 0, 1, 0 }
+    local target = result.dtype == name and view.group(result, parts)
+    local dense = not target and plan:new(result.shape, name)
+    scan.sums(plan, target or assert(view.group(dense, parts)), source)
+    if dense then copy.into(plan, result, dense) end
+  end)
+end
+
+return scan

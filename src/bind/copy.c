@@ -1,0 +1,131 @@
+/* Fills and copies. Those that the driver cannot make go to the operation that
+ * the Lua half has registered as core.assign. */
+#include "bind/bind.h"
+
+/* Pops a value or an array, into a part of 'a'. Unlike other operations, it
+ * runs on the array's own device. */
+static void assign_by_kernel(lua_State *L, cgl_State *S, const cg_Array *a,
+                             const cg_Layout *layout) {
+  cgl_push_view(L, S, a, layout);
+  cg_Array *view = lua_touserdata(L, -1);
+  cgl_push_private(L, S, "assign");
+  lua_pushvalue(L, -2);
+  lua_pushvalue(L, -4);
+  cg_Stream *current = S->session.current;
+  S->session.current = &view->storage->device->stream;
+  int failed = lua_pcall(L, 2, 0, 0);
+  S->session.current = current;
+  cgl_drop(S, view);
+  if (failed) lua_error(L);
+  lua_pop(L, 2);
+}
+
+void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
+              const cg_Layout *layout, int index) {
+  cg_Array to = cg_view(a, layout);
+  char element[8];
+  cgl_encode(L, index, a->dtype, element, "the value");
+  if (cg_can_fill(&to, element)) {
+    cgl_try(L, S, cg_fill(&to, element, &S->err));
+    return;
+  }
+  lua_pushvalue(L, index);
+  assign_by_kernel(L, S, a, layout);
+}
+
+/* Pushes a new array on a's device. Afterwards 'a' is still live. */
+static cg_Array *push_beside(lua_State *L, cgl_State *S, const cg_Array *a,
+                             const cg_Shape *shape, cg_Dtype dtype) {
+  cgl_check_live(L, a);
+  cg_Array *new = cgl_push_array(L, S, a->storage->device, shape, dtype);
+  cgl_check_live(L, a);
+  return new;
+}
+
+static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
+                         const cg_Layout *layout, int index) {
+  const cg_Array *from = lua_touserdata(L, index);
+  cg_Array to = cg_view(a, layout);
+  cgl_check_live(L, from);
+  if (cg_can_copy(&to, from)) {
+    cgl_try(L, S, cg_copy(&to, from, &S->err));
+    return;
+  }
+  if (from->storage->device == a->storage->device) {
+    lua_pushvalue(L, index);
+  } else {
+    cg_Array *near = push_beside(L, S, a, &from->layout.shape, from->dtype);
+    cgl_check_live(L, from);
+    cgl_try(L, S, cg_copy(near, from, &S->err));
+  }
+  assign_by_kernel(L, S, a, layout);
+}
+
+static void assign_table(lua_State *L, cgl_State *S, const cg_Array *a,
+                         const cg_Layout *layout, int index) {
+  cg_Shape shape = cgl_nested_shape(L, index, &layout->shape);
+  void *data = cgl_gather(L, index, &shape, a->dtype);
+  cg_Array to = cg_view(a, layout); /* after all that may run a finalizer */
+  if (cg_shape_equal(&shape, &layout->shape)) {
+    cgl_try(L, S, cg_write(&to, data, &S->err));
+  } else {
+    cgl_try(L, S,
+            cg_write(push_beside(L, S, a, &shape, a->dtype), data, &S->err));
+    assign_by_kernel(L, S, a, layout);
+  }
+  cgl_free_scratch(L);
+}
+
+void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
+                const cg_Layout *layout, int index) {
+  if (cgl_to_array(L, S, index))
+    assign_array(L, S, a, layout, index);
+  else if (lua_istable(L, index))
+    assign_table(L, S, a, layout, index);
+  else
+    cgl_fill(L, S, a, layout, index);
+}
+
+static int fill(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  const cg_Array *a = cgl_array(L, S);
+  cgl_fill(L, S, a, &a->layout, 2);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int copy_from(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  const cg_Array *a = cgl_array(L, S);
+  lua_settop(L, 2);
+  cgl_assign(L, S, a, &a->layout, 2);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int copy_to(lua_State *L, cgl_State *S, cg_Device *device) {
+  const cg_Array *a = cgl_array(L, S);
+  cg_Array *copy = cgl_push_array(L, S, device, &a->layout.shape, a->dtype);
+  assign_array(L, S, copy, &copy->layout, 1);
+  return 1;
+}
+
+static int copy(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  return copy_to(L, S, cgl_array(L, S)->storage->device);
+}
+
+static int to(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cgl_array(L, S);
+  return copy_to(L, S, cgl_device(L, S, 2));
+}
+
+void cgl_open_copy(lua_State *L) {
+  static const luaL_Reg methods[] = {{"fill", fill},
+                                     {"copy_from", copy_from},
+                                     {"copy", copy},
+                                     {"to", to},
+                                     {NULL, NULL}};
+  cgl_extend(L, "array", methods);
+}

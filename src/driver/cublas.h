@@ -1,0 +1,32 @@
+/* The part of cuBLAS that cudagrid uses, and finding it. */
+#ifndef CG_CUBLAS_H
+#define CG_CUBLAS_H
+
+#include "driver/driver.h"
+
+typedef struct cublasContext *cublasHandle;
+
+enum { CUBLAS_ALLOC_FAILED = 3 };
+enum { CUBLAS_F32 = 0, CUBLAS_F64 = 1, CUBLAS_F16 = 2, CUBLAS_BF16 = 14 };
+enum { CUBLAS_IN_F32 = 68, CUBLAS_IN_F64 = 70, CUBLAS_IN_TF32 = 77 };
+enum { CUBLAS_FULL_REDUCTIONS = 16, CUBLAS_ANY_ALGORITHM = -1 };
+
+typedef struct {
+  char path[512]; /* "" if it was not found, and then: */
+  char problem[768];
+  int (*Create)(cublasHandle *);
+  int (*Destroy)(cublasHandle);
+  int (*SetStream)(cublasHandle, CUstream);
+  int (*SetMathMode)(cublasHandle, int);
+  /* Each matrix is its address, type, leading dimension and batch stride. */
+  int (*Gemm)(cublasHandle, int transpose_a, int transpose_b, int m, int n,
+              int k, const void *alpha, CUdeviceptr, int, int, long long,
+              CUdeviceptr, int, int, long long, const void *beta, CUdeviceptr,
+              int, int, long long, int batches, int compute, int algorithm);
+} cg_Cublas;
+
+/* The newest one up to a major version of CUDA. It is loaded on the first call
+ * from any thread, and never unloaded. */
+const cg_Cublas *cg_cublas(int newest);
+
+#endif
