@@ -16,7 +16,9 @@ end)
 ---@return table[]
 local function streaming(a, b)
   local row, twin = b[1]:copy(), a:copy()
-  local fours = a:slice({}, { 1, a.shape[2] - a.shape[2] % 4 }):copy():reshape { -1, 4 }
+  local fours = a:slice({}, { 1, a.shape[2] - a.shape[2] % 4 })
+    :copy()
+    :reshape { -1, 4 }
   -- stylua: ignore
   return {
     { "add", 3, 0.97, "copy", function() return a + b end },
@@ -40,9 +42,11 @@ end
 ---@param work function
 ---@return number seconds
 local function time(work)
-  return measure.in_turn(3, { function()
-    return cg.time(work)
-  end })[1]
+  return measure.in_turn(3, {
+    function()
+      return cg.time(work)
+    end,
+  })[1]
 end
 
 ---@param name string
@@ -53,14 +57,20 @@ end
 local function report(name, cells, ratio, least, of)
   local texts = {}
   for i = 1, 4 do
-    texts[i] = cells[i] and (cells[i] < 1000 and "%.2f" or "%.0f"):format(cells[i]) or "-"
+    texts[i] = cells[i]
+        and (cells[i] < 1000 and "%.2f" or "%.0f"):format(cells[i])
+      or "-"
   end
   local verdict = ratio and ("%.3fx of %s"):format(ratio, of) or ""
   if least and not ratio then
     verdict = "not compared"
   elseif least then
     if ratio < least then measure.missed = measure.missed + 1 end
-    verdict = ("%s: %s, at least %.2fx"):format(ratio < least and "MISSED" or "met", verdict, least)
+    verdict = ("%s: %s, at least %.2fx"):format(
+      ratio < least and "MISSED" or "met",
+      verdict,
+      least
+    )
   end
   print(ROW:format(name, texts[1], texts[2], texts[3], texts[4], verdict))
 end
@@ -100,22 +110,35 @@ local function bandwidth()
     { "unaligned", { N, N }, "f32", 1 },
     { "f64", { N, N / 2 }, "f64", 0 },
   } do
-    local label, a, b = case[1], random(case[2], case[3], case[4]), random(case[2], case[3], case[4])
-    local gigabytes, target = a.size * a.itemsize / 1e9, cg.empty(a.shape, a.dtype)
-    local copy = 2 * gigabytes / time(function()
-      target:copy_from(a)
-    end)
+    local label, a, b =
+      case[1],
+      random(case[2], case[3], case[4]),
+      random(case[2], case[3], case[4])
+    local gigabytes, target =
+      a.size * a.itemsize / 1e9, cg.empty(a.shape, a.dtype)
+    local copy = 2
+      * gigabytes
+      / time(function()
+        target:copy_from(a)
+      end)
     report(label .. " copy, GB/s", { copy })
     for _, job in ipairs(streaming(a, b)) do
       local name, least, of = job[1], job[3], job[4]
-      local cells, best = rates(label .. "." .. name, job[2] * gigabytes, time(job[5]))
+      local cells, best =
+        rates(label .. "." .. name, job[2] * gigabytes, time(job[5]))
       local against = of == "copy" and copy or best
       if label == "plain" then
         plain[name] = cells[1]
       else
         against, least, of = plain[name], CLIFF, "plain"
       end
-      report(("  %s"):format(name), cells, against and cells[1] / against, least, of == "peer" and "the better peer" or of)
+      report(
+        ("  %s"):format(name),
+        cells,
+        against and cells[1] / against,
+        least,
+        of == "peer" and "the better peer" or of
+      )
     end
   end
 end
@@ -140,7 +163,8 @@ local function products()
     { "f64", "cublas" },
     { "f64", "own" },
   } do
-    local a, b = cg.random({ SIDE, SIDE }, case[1]), cg.random({ SIDE, SIDE }, case[1])
+    local a, b =
+      cg.random({ SIDE, SIDE }, case[1]), cg.random({ SIDE, SIDE }, case[1])
     local options = { backend = case[2] }
     local name = ("matmul %s, %s, TFLOP/s"):format(case[1], case[2])
     if pcall(cg.matmul, a, b, options) then
@@ -170,20 +194,35 @@ local function latency()
   local BATCH = 500
   local a, b = cg.random(1024), cg.random(1024)
   for _, job in ipairs {
-    { "small_add", "a + b on 1024, us", function() return a + b end },
-    { "small_sum", "sum of 1024 into Lua, us", function() return a:sum() end },
+    {
+      "small_add",
+      "a + b on 1024, us",
+      function()
+        return a + b
+      end,
+    },
+    {
+      "small_sum",
+      "sum of 1024 into Lua, us",
+      function()
+        return a:sum()
+      end,
+    },
   } do
     local work = job[3]
-    local seconds = measure.in_turn(201, { function()
-      local start = measure.now()
-      for _ = 1, BATCH do
-        work()
-      end
-      cg.sync()
-      return (measure.now() - start) / BATCH
-    end })[1]
+    local seconds = measure.in_turn(201, {
+      function()
+        local start = measure.now()
+        for _ = 1, BATCH do
+          work()
+        end
+        cg.sync()
+        return (measure.now() - start) / BATCH
+      end,
+    })[1]
     local cupy, torch = peers["cupy." .. job[1]], peers["torch." .. job[1]]
-    local cells = { 1e6 * seconds, cupy and 1e6 * cupy, nil, torch and 1e6 * torch }
+    local cells =
+      { 1e6 * seconds, cupy and 1e6 * cupy, nil, torch and 1e6 * torch }
     report(job[2], cells, torch and torch / seconds, 1.4, "PyTorch's speed")
   end
 end

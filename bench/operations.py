@@ -61,7 +61,7 @@ def host_time(name, work):
     print(f"{PEER}.{name}", statistics.median(batch() for _ in range(101)))
 
 
-def hypot(a, b):
+def length(a, b):
     return xp.sqrt(a * a + b * b)
 
 
@@ -75,7 +75,7 @@ def streaming(label, rows, columns, dtype, skipped):
     jobs = {
         "add": lambda: a + b,
         "add_row": lambda: a + row,
-        "hypot": lambda: hypot(a, b),
+        "hypot": lambda: length(a, b),
         "transpose": lambda: dense(a.T),
         "sum": a.sum,
         "argmax": a.argmax,
@@ -91,7 +91,7 @@ def streaming(label, rows, columns, dtype, skipped):
     for name, work in jobs.items():
         device_time(f"{label}.{name}", work)
     if PEER == "cupy":
-        fused = xp.fuse(hypot)
+        fused = xp.fuse(length)
         device_time(f"{label}.hypot", lambda: fused(a, b), "fuse")
 
 

@@ -215,5 +215,9 @@ local on_gpu = cg.device().kind == "gpu"
 measure.heading()
 if on_gpu then gpu(start) end
 require "cpu"()
-if on_gpu then require "operations"() else print("The other rows need a GPU.") end
+if on_gpu then
+  require "operations"()
+else
+  print("The other rows need a GPU.")
+end
 os.exit(measure.missed == 0 and 0 or 1)

@@ -83,8 +83,11 @@ function rules.common(_, common)
   return common
 end
 
-function rules.float(_, common)
-  return dtype.float(common)
+function rules.float(plan, common)
+  for _, v in ipairs(plan.operands) do
+    if dtype.kind[v.dtype] == "f" then return common end
+  end
+  return "f32"
 end
 
 function rules.signed(plan, common)

@@ -76,9 +76,10 @@ local function await(SUM, words)
   return cg.bitcast(cg.u64(half(1)) + cg.u64(half(2)) * WORD, SUM)
 end
 
----The sum of all the tiles before this one, found by one warp. Tiles form a tree
----of groups of 32; the last of a group posts the group's sum, and each tile adds
----up what lies to the left of its path. So none waits for a chain of others.
+---The sum of all the tiles before this one. Tiles form a tree of groups of 32;
+---the last of a group posts the group's sum, and each tile adds up what lies to
+---the left of its path. So none waits for a chain of others. The last warp posts,
+---while each of the first ones reads a level.
 ---@param SUM string
 ---@param LEVELS integer
 ---@param board cudagrid.Array
@@ -87,18 +88,28 @@ end
 ---@param total number
 ---@return number
 local function look_back(SUM, LEVELS, board, tile, tiles, total)
-  local lane, before = cg.thread_idx.x, nothing(SUM)
-  local node, nodes, first, is_last = tile, tiles, 1, true
-  for _ = 1, LEVELS do
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  local found = cg.shared(LEVELS, SUM)
+  local node, nodes, first = tile, tiles, 1
+  local own, posts = total, warp == cg.idiv(BLOCK, WARP) - 1
+  for level = 1, LEVELS do
     local group, place = kit.divide(node, WARP)
-    if is_last and lane == 0 then
-      post(SUM, board[first + node], before + total)
+    if posts and lane == 0 then post(SUM, board[first + node], own) end
+    posts = posts and place == WARP - 1
+    if posts or warp == level - 1 then
+      local left = lane < place
+          and await(SUM, board[first + WARP * group + lane])
+        or nothing(SUM)
+      local _, sum = scan.warp(SUM, left)
+      own = sum + own
+      if not posts and lane == 0 then found[level] = sum end
     end
-    local left = lane < place and await(SUM, board[first + WARP * group + lane])
-      or nothing(SUM)
-    before = select(2, scan.warp(SUM, left)) + before
-    is_last = is_last and place == WARP - 1
     node, nodes, first = group, cg.idiv(nodes + WARP - 1, WARP), first + nodes
+  end
+  cg.barrier()
+  local before = nothing(SUM)
+  for level = 1, LEVELS do
+    before = found[level] + before
   end
   return before
 end
@@ -162,13 +173,7 @@ local function along(SUM, WIDTH, DEPTH, TILED, LEVELS, out, source, board)
     local before, total = scan.block(SUM, carry)
     base = before
     if LEVELS > 0 then
-      local earlier = cg.shared(1, SUM)
-      if warp == 0 then
-        local sum = look_back(SUM, LEVELS, board[row + 1], tile, tiles, total)
-        if lane == 0 then earlier[1] = sum end
-      end
-      cg.barrier()
-      base = earlier[1] + before
+      base = look_back(SUM, LEVELS, board[row + 1], tile, tiles, total) + before
     end
   end
 

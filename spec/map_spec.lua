@@ -1,0 +1,338 @@
+-- Element-wise operations, copies and cg.elementwise.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local sample = require "ops.sample"
+local support = require "support.common"
+
+local at, holds, raises, unpack =
+  sample.at, sample.holds, support.raises, support.unpack
+local T = {}
+
+-- stylua: ignore
+local REFERENCE = {
+  { "add", 2, function(a, b) return a + b end },
+  { "mul", 2, function(a, b) return a * b end },
+  { "minimum", 2, math.min },
+  { "maximum", 2, math.max },
+  { "abs", 1, math.abs },
+  { "less", 2, function(a, b) return a < b end },
+  { "not_equal", 2, function(a, b) return a ~= b end },
+  { "logical_and", 2, function(a, b) return a ~= 0 and b ~= 0 end },
+  { "where", 3, function(c, a, b) return c ~= 0 and a or b end },
+  { "clip", 3, function(x, a, b) return math.min(math.max(x, a), b) end },
+  { "fma", 3, function(a, b, c) return a * b + c end },
+}
+
+T.test_against_lua = sample.property(110, function(r, seed)
+  local name, count, f = unpack(REFERENCE[seed % #REFERENCE + 1])
+  local shape, samples, args = r:shape(), {}, {}
+  for i = 1, count do
+    samples[i] = i > 1 and r.draw(5) == 1 and r.draw(9)
+      or r:array(i == 1 and shape or r:part_of(shape), r:dtype())
+    args[i] = type(samples[i]) == "number" and samples[i] or samples[i].array
+  end
+  local function want(index)
+    local values = {}
+    for i, s in ipairs(samples) do
+      values[i] = at(s, index)
+    end
+    return f(unpack(values))
+  end
+  local got = cg[name](unpack(args))
+  holds(got, shape, got.dtype, want)
+  if seed % 3 > 0 then return end
+  local out, whole = r:view(shape, got.dtype)
+  args[count + 1] = { out = out }
+  lu.assertIs(cg[name](unpack(args)), out)
+  holds(out, shape, got.dtype, want)
+  out:fill(1)
+  cg.verify(whole, 1)
+end)
+
+T.test_copies_fills_and_casts = sample.property(60, function(r)
+  local shape, dtype = r:shape(), r:dtype()
+  local s, to, whole = r:array(r:part_of(shape), dtype, 0), r:view(shape, dtype)
+  local function want(index)
+    return at(s, index)
+  end
+  holds(to:copy_from(s.array), shape, dtype, want)
+  holds(to:copy(), shape, dtype, want)
+  local other = r:dtype()
+  holds(to:astype(other), shape, other, want)
+  cg.verify(to:fill(0), 0)
+  to:fill(1)
+  cg.verify(whole, 1)
+end)
+
+T.test_overlaps_give_the_result_out_of_place = sample.property(40, function(r)
+  local n, dtype =
+    r:choose { 2, 5, 40, 70 }, r:choose { "f32", "i32", "u8", "f64" }
+  local s = r:array({ n + 3, n + 3 }, dtype, 0)
+  local function part()
+    local i, j = r.draw(4), r.draw(4)
+    local rows = r.draw(4) == 1 and { i + n - 1, i, -1 } or { i, i + n - 1 }
+    local view = s.array:slice(rows, { j, j + n - 1 })
+    return r.draw(3) == 1 and view:transpose() or view
+  end
+  local out, a = part(), part()
+  local b = r:choose { out, a, part(), out[1], out:slice({}, { 1, 1 }) }
+  local x, y =
+    a:totable(), cg.empty({ n, n }, dtype):copy_from(b:totable()):totable()
+  cg.verify(cg.add(a, b, { out = out }), function(i, j)
+    return x[i][j] + y[i][j]
+  end)
+  x = a:totable()
+  cg.verify(out:copy_from(a), x)
+end)
+
+T.test_joining_and_resizing = sample.property(20, function(r)
+  local shape, list, parts, dtype = r:shape(1, 2000), {}, {}, r:dtype()
+  local axis, length = r.draw(#shape), 0
+  for i = 1, r.draw(3) do
+    local own = { unpack(shape) }
+    own[axis] = r.draw(4) - 1
+    parts[i] = r:array(own, dtype)
+    list[i], length = parts[i].array, length + own[axis]
+  end
+  shape[axis] = length
+  holds(cg.concat(list, axis), shape, dtype, function(index)
+    for _, part in ipairs(parts) do
+      if index[axis] <= part.shape[axis] then return at(part, index) end
+      index[axis] = index[axis] - part.shape[axis]
+    end
+  end)
+  local first, size = parts[1], { unpack(parts[1].shape) }
+  size[1] = r.draw(size[1] + 3) - 1
+  holds(first.array:resized(size[1]), size, dtype, function(index)
+    return index[1] <= first.shape[1] and at(first, index) or 0
+  end)
+end)
+
+local blend = cg.elementwise(function(a, b, k)
+  return a < b and a * k or b - a
+end)
+
+T.test_elementwise_against_lua = sample.property(25, function(r)
+  local shape = r:shape()
+  local a, b =
+    r:array(shape, r:choose { "f32", "f64", "f16" }),
+    r:array(r:part_of(shape), "i8")
+  holds(blend(a.array, b.array, 3), shape, a.dtype, function(index)
+    local x, y = at(a, index), at(b, index)
+    return x < y and x * 3 or y - x
+  end)
+end)
+
+function T.test_operators()
+  local a = cg.array { 1, 4, -7 }
+  lu.assertEquals((-a + 2 * a - a / 2):totable(), { 0.5, 2, -3.5 })
+  lu.assertEquals(
+    { (a ^ 2):totable(), (a % 3):totable() },
+    { { 1, 16, 49 }, { 1, 1, 2 } }
+  )
+  lu.assertEquals(cg.idiv(a, 2):totable(), { 0, 2, -4 })
+  lu.assertEquals(
+    { cg.idiv(7, 2), cg.fma(2, 3, 4), cg.rsqrt(4) },
+    { 3, 10, 0.5 }
+  )
+  lu.assertEquals((a * cg.f64(0.1)):totable(), { 0.1, 4 * 0.1, -7 * 0.1 })
+  raises("cg.less", function()
+    return a < a
+  end)
+  local newer = support.has_integers
+    and load("local a = ...; return a // 2, a & 6 | 1, a ~ ~a")
+  if not newer then return end
+  local quotient, masked, ones = newer(a:astype("i32"))
+  lu.assertEquals(
+    cg.concat({ quotient, masked, ones }):totable(),
+    { 0, 2, -4, 1, 5, 1, -1, -1, -1 }
+  )
+end
+
+function T.test_a_kept_plan_takes_new_arrays_and_numbers()
+  local a = cg.range(1, 12, 1, "i32")
+  for round = 1, 2 do
+    for first = 1, 5 do
+      local part = a:slice { first, first + 7 }
+      lu.assertEquals(
+        { (part + part)[8], (part + a:slice { 1, 8 })[8] },
+        { 2 * first + 14, first + 15 }
+      )
+      for _, k in ipairs { round, -round, 0, 0.5 * first } do
+        lu.assertEquals((part * k)[1], first * k)
+      end
+    end
+  end
+  for n = 1, 600 do -- more than are kept
+    lu.assertEquals((cg.ones(n) + n)[n], n + 1)
+  end
+end
+
+function T.test_copies_keep_every_bit()
+  for _, dtype in ipairs { "f16", "bf16", "f32", "f64", "bool" } do
+    local nan = ("\129"):rep(support.sizes[dtype] - 1):gsub(".$", "\255")
+      .. "\255"
+    lu.assertEquals(
+      cg.from_bytes(nan:rep(4), 4, dtype):slice({ 1, -1, 2 }):copy():bytes(),
+      nan:rep(2)
+    )
+  end
+end
+
+function T.test_copies_run_where_their_arrays_are()
+  local a, row = cg.array { { 1, 2 }, { 3, 4 } }, cg.array({ 7, 8 }, "u8")
+  local far = a:to("cpu")
+  far:slice({}, 1):fill(0)
+  lu.assertEquals(far:transpose():copy():totable(), { { 0, 0 }, { 2, 4 } })
+  lu.assertEquals(far:copy_from(row):totable(), { { 7, 8 }, { 7, 8 } })
+  lu.assertIs(cg.ones(1).device, a.device)
+  if far.device ~= a.device then raises("on another device", cg.add, a, far) end
+end
+
+function T.test_elementwise_types()
+  local bytes = cg.array({ 200, 100 }, "u8")
+  local function gives(dtype, want, source, options, ...)
+    local got = cg.elementwise(source, options)(...)
+    lu.assertEquals({ got.dtype, got:totable() }, { dtype, want })
+  end
+  gives("i32", { 400, 200 }, "function(a) return a + a end", nil, bytes)
+  gives(
+    "u8",
+    { 144, 200 },
+    "function(a) return a + a end",
+    { dtype = "u8" },
+    bytes
+  )
+  gives("f32", { 100, 50 }, "function(a, k) return a * k end", nil, bytes, 0.5)
+  gives(
+    "i64",
+    { 1, 0 },
+    "function(a) return a > 150 and 1 or 0 end",
+    nil,
+    bytes
+  )
+  gives(
+    "bool",
+    { true, false },
+    "function(a, on) return on and a > LIMIT end",
+    { env = { LIMIT = 150 } },
+    bytes,
+    true
+  )
+  gives(
+    "i32",
+    { 50, 25 },
+    "local ONE = 1; return function(a, n) return a >> n + ONE end",
+    nil,
+    bytes,
+    1
+  )
+end
+
+function T.test_elementwise_reads_free_names_at_once()
+  local k = 2
+  local scale = cg.elementwise(function(x)
+    return k * x
+  end)
+  k = k + 1
+  lu.assertEquals(scale(cg.ones(1))[1], 2)
+end
+
+function T.test_a_failure_leaves_the_operands_alone()
+  local values, divisors = { 8, 6, 4, 2 }, cg.array({ 2, 2, 0, 2 }, "i32")
+  local a = cg.array(values, "i32")
+  local function fails(words, f, ...)
+    raises(words, function(...)
+      f(...)
+      cg.sync()
+    end, ...)
+    lu.assertEquals(a:totable(), values)
+  end
+  fails("integer division by zero", cg.idiv, a, divisors, { out = a })
+  fails("integer division by zero", cg.mod, a, 0, { out = a })
+  fails("negative power", cg.pow, a, divisors - 1, { out = a })
+  fails("negative power", cg.pow, a, -1, { out = a })
+  fails(
+    "too small",
+    cg.elementwise "function(x) assert(x > 2, 'too small') return x * 2 end",
+    a,
+    { out = a }
+  )
+  fails(
+    "index 8 is out of range for a table",
+    cg.elementwise "function(x) return ({ 1, 2, 3, 4, 5, 6 })[x] end",
+    a
+  )
+  fails("i32 (a whole number", cg.add, a, 2 ^ 31, { out = a })
+  fails(
+    "gives f32, which 'out' of i32 cannot hold",
+    cg.add,
+    a,
+    0.5,
+    { out = a }
+  )
+  lu.assertEquals(
+    cg.idiv(a, divisors + 1, { out = a }):totable(),
+    { 2, 2, 4, 0 }
+  )
+end
+
+function T.test_refusals()
+  local a, freed = cg.ones { 2, 3 }, cg.ones(1)
+  freed:free()
+  raises("cannot broadcast shapes 2x3 and 4", cg.add, a, cg.ones(4))
+  raises("gives shape 2x3, but 'out' has shape 3", cg.add, a, a, { out = a[1] })
+  raises("#2 to 'add' (expected an array or a number, got nil)", cg.add, a)
+  raises("upload it with cg.array", cg.mul, a, { 1, 2, 3 })
+  raises("was freed", cg.mul, a, freed)
+  raises("bad option 'out'", cg.neg, a, { out = 1 })
+  raises("unknown option 'into'", cg.neg, a, { into = a })
+  raises("options must be a table", cg.neg, a, a)
+  raises("too many arguments", cg.neg, a, {}, 1)
+  raises("needs an array", cg.add, 1, 2)
+  raises("not defined for bool", cg.neg, cg.less(a, 1))
+  raises("takes integers or booleans", cg.band, a, 1)
+  raises("takes a dtype", a.astype, a)
+  raises(
+    "past the limit",
+    cg.add,
+    cg.empty { 0, 2 ^ 40, 1 },
+    cg.empty { 0, 1, 2 ^ 40 }
+  )
+  raises(
+    "cannot join shapes 2x3 and 3x2 along axis 1",
+    cg.concat,
+    { a, a:transpose() }
+  )
+  raises("cannot join shapes 2x3 and 3", cg.concat, { a, a[1] }, 2)
+  raises("item 2 of the list", cg.concat, { a, nil, a })
+  raises("an empty one", cg.concat, {})
+  raises("got the axis 3", cg.concat, { a }, 3)
+  raises("count of rows", a.resized, a, -1)
+  raises(
+    "'blend' takes 3 arguments, got 1",
+    cg.elementwise "local function blend(a, b, c) end return blend",
+    a
+  )
+  raises(
+    "must return one number",
+    cg.elementwise "function(a) return a, a end",
+    a
+  )
+  raises(
+    "sees only elements",
+    cg.elementwise,
+    "function(a) return cg.index() end"
+  )
+  raises("must be a function", cg.elementwise, 3)
+  raises("write math.sqrt", cg.elementwise, "function(a) return cg.sqrt(a) end")
+  local many = {}
+  for i = 1, 17 do
+    many[i] = a
+  end
+  local last = cg.elementwise "function(...) return select(-1, ...) end"
+  cg.verify(last(unpack(many, 1, 16)), 1)
+  raises("at most 16 operands", last, unpack(many))
+end
+
+return T

@@ -1,0 +1,164 @@
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local sample = require "ops.sample"
+local support = require "support.common"
+
+local at, raises, unpack = sample.at, support.raises, support.unpack
+local T = {}
+
+local function has_cublas()
+  return pcall(
+    cg.matmul,
+    cg.ones { 2, 2 },
+    cg.ones { 2, 2 },
+    { backend = "cublas" }
+  )
+end
+
+local function with(shape, ...)
+  local longer = { unpack(shape) }
+  for _, n in ipairs { ... } do
+    longer[#longer + 1] = n
+  end
+  return longer
+end
+
+local function check(r, batch, m, k, n, dtype, backend)
+  local a = r:array(with(batch, m, k), dtype, -2, 2)
+  local b = r:array(
+    with(r:part_of(batch), k, n),
+    r.draw(4) == 1 and "bool" or dtype,
+    -2,
+    2
+  )
+  local shape = with(batch, m, n)
+  local options =
+    { backend = backend, out = r.draw(3) == 1 and r:view(shape, dtype) or nil }
+  sample.holds(
+    cg.matmul(a.array, b.array, options),
+    shape,
+    dtype,
+    function(index)
+      local sum, left, right = 0, { unpack(index) }, { unpack(index) }
+      for i = 1, k do
+        left[#index], right[#index - 1] = i, i
+        sum = sum + at(a, left) * at(b, right)
+      end
+      return sum
+    end
+  )
+end
+
+local function random_case(r, dtype, backend)
+  local sides = { 0, 1, 3, 7, 24, 30, 40, 130 }
+  local batch = r:choose { {}, {}, { 2 }, { 2, 1, 2 } }
+  check(
+    r,
+    batch,
+    r:choose(sides),
+    r:choose { 0, 1, 3, 8, 21 },
+    r:choose(sides),
+    dtype,
+    backend
+  )
+end
+
+T.test_our_own = sample.property(30, function(r)
+  random_case(r, r:dtype(), "own")
+end)
+
+T.test_whole_tiles = sample.property(4, function(r, seed)
+  check(
+    r,
+    {},
+    128,
+    16,
+    256,
+    ({ "f32", "f64", "f16", "i32" })[seed % 4 + 1],
+    "own"
+  )
+end)
+
+local by_cublas = sample.property(100, function(r)
+  random_case(r, r:choose { "f16", "bf16", "f32", "f64" }, "cublas")
+end)
+
+function T.test_cublas()
+  lu.skipIf(not has_cublas(), "needs cuBLAS and a GPU")
+  by_cublas()
+end
+
+function T.test_tf32_only_when_asked()
+  lu.skipIf(
+    not has_cublas() or cg.device().limits.capability[1] < 8,
+    "needs cuBLAS and sm_80"
+  )
+  local a, identity = cg.random { 512, 512 }, cg.identity(512)
+  lu.assertTrue(cg.compare(cg.matmul(a, identity), a, { atol = 0 }))
+  local rough = cg.matmul(a, identity, { tf32 = true })
+  lu.assertFalse(cg.compare(rough, a))
+  cg.verify(rough, a, { rtol = 1e-3 })
+end
+
+function T.test_without_cublas()
+  local output = support.child(
+    [[
+    local a = cg.ones { 30, 30 }
+    print(cg.matmul(a, a)[30][30] == 30)
+    try(cg.matmul, a, a, { backend = "cublas" })
+  ]],
+    { CUDAGRID_CUBLAS = "/no/such.so" }
+  )
+  lu.assertStrMatches(output, "true\n.*cannot use cuBLAS: .*")
+  lu.assertStrContains(
+    output,
+    support.on_gpu() and "/no/such.so" or "cpu cannot run"
+  )
+end
+
+function T.test_vectors_and_overlap()
+  local m, v = cg.array { { 1, 2 }, { 3, 4 } }, cg.array { 1, 10 }
+  lu.assertEquals(
+    { cg.matmul(m, v):totable(), cg.matmul(v, m):totable() },
+    { { 21, 43 }, { 31, 42 } }
+  )
+  lu.assertEquals(cg.matmul(v, v):get(), 101)
+  lu.assertEquals(
+    cg.matmul(m:reshape { 2, 1, 2 }, v):totable(),
+    { { 21 }, { 43 } }
+  )
+  lu.assertEquals(
+    cg.matmul(m, m, { out = m }):totable(),
+    { { 7, 10 }, { 15, 22 } }
+  )
+end
+
+function T.test_refusals()
+  local a = cg.ones { 2, 3 }
+  raises("cannot multiply shapes 2x3 and 2x3", cg.matmul, a, a)
+  raises(
+    "shapes 2x3x3 and 4x3x3: the batches",
+    cg.matmul,
+    cg.ones { 2, 3, 3 },
+    cg.ones { 4, 3, 3 }
+  )
+  raises("each needs an axis", cg.matmul, a, cg.array(1))
+  raises("takes an array as argument #2", cg.matmul, a, 2)
+  raises(
+    'takes the backend "own" or "cublas"',
+    cg.matmul,
+    a,
+    a[1],
+    { backend = "fast" }
+  )
+  raises("tf32 must be", cg.matmul, a, a[1], { tf32 = 1 })
+  raises(
+    "only floats",
+    cg.matmul,
+    cg.ones(2, "i32"),
+    cg.ones(2, "i32"),
+    { backend = "cublas" }
+  )
+end
+
+return T
