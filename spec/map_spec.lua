@@ -168,6 +168,25 @@ function T.test_a_kept_plan_takes_new_arrays_and_numbers()
   end
 end
 
+function T.test_long_sequences_are_as_the_short_ones()
+  local n = 2 ^ 20 + 1
+  local halves = cg.linspace(-0.3, 0.3, 10 * 2 ^ 17 + 1, "f64")
+    :slice { 1, -1, 2 ^ 17 }
+  cg.verify(
+    halves,
+    cg.linspace(-0.3, 0.3, 11, "f64"):totable(),
+    { rtol = 3e-16, atol = 1e-19 }
+  )
+  lu.assertEquals({ halves[1], halves[6], halves[11] }, { -0.3, 0, 0.3 })
+  lu.assertEquals(
+    cg.range(0, n / 10, 0.1):slice({ 1, 999 }):bytes(),
+    cg.range(0, 99.8, 0.1):bytes()
+  )
+  local far = cg.range(2 ^ 60, 2 ^ 60 - 2 ^ 22, -3) - 2 ^ 60
+  lu.assertEquals({ far[1], far[2], far[#far] }, { 0, -3, 1 - 2 ^ 22 })
+  raises("element 32768 must be i16", cg.range, 1, n, 1, "i16")
+end
+
 function T.test_copies_keep_every_bit()
   for _, dtype in ipairs { "f16", "bf16", "f32", "f64", "bool" } do
     local nan = ("\129"):rep(support.sizes[dtype] - 1):gsub(".$", "\255")

@@ -188,6 +188,19 @@ function T.test_running_sums_over_several_levels_of_tiles()
   end
 end
 
+function T.test_tall_columns_take_several_passes()
+  for _, columns in ipairs { 3, 8 } do
+    local a = cg.ones { 2, 45000, columns }
+    a[2][30000][2], a[2][44999][2] = 3, 3
+    local sums, places = a:sum(2), a:argmax(2)
+    lu.assertEquals({ sums:sum(), sums[2][2] }, { 90000 * columns + 4, 45004 })
+    lu.assertEquals(
+      { places:sum(), places[2][2] },
+      { 2 * columns + 29999, 30000 }
+    )
+  end
+end
+
 function T.test_forms_of_the_call()
   local a = cg.array { { 1, 2, 3 }, { 4, 6, 5 } }
   lu.assertEquals(

@@ -40,7 +40,7 @@ local CASES = {
   { "print('n' @.. n)", "give print its values one by one" },
   { "@assert(n > 0, n)", "must be a constant string" },
   { "local function f(k) return k > 1 and @f(k - 1) or 1 end f(n)",
-    "recursive, which a kernel's cannot be; use a loop" },
+    "recursive, and constants do not end that within 64 levels; use a loop" },
   { "local function make() @return function() return n end end make()", "closure cannot leave" },
   { "local t = @{ function() end }", "cannot hold a function" },
   { "@local f = math.sin if n > 1 then f = math.cos end", "cannot hold a function" },
@@ -128,7 +128,6 @@ function T.test_what_free_names_cannot_hold()
   for words, value in pairs {
     ["pass an array as an argument"] = cg.zeros(1),
     ["is no Lua function"] = os.time,
-    ["'recursive' is recursive"] = recursive,
     ["is not a small table"] = cycle,
     ["pass it as an array"] = long,
     ["has a metatable"] = setmetatable({}, { __index = { on = true } }),
@@ -141,6 +140,12 @@ function T.test_what_free_names_cannot_hold()
       { env = { x = value } }
     )
   end
+  support.raises(
+    "this call is recursive",
+    compile,
+    "function(a, m, n) a[1] = f(n) end",
+    { env = { f = recursive } }
+  )
   support.raises(
     "is a copy of the host's table",
     compile,

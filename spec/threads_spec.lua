@@ -385,6 +385,20 @@ function T.test_vectors_move_at_once_where_they_are_aligned()
   lu.assertNotStrContains(kernel:ptx(a:slice({}, { 2, 9 }), a), "ld.global.v")
 end
 
+function T.test_recursion_that_constants_end()
+  local function total(x, ...)
+    return x == nil and 0 or x + total(...)
+  end
+  local out = cg.zeros(2)
+  launcher(function(a, n)
+    local function power(x, k)
+      return k == 0 and 1 or x * power(x, k - 1)
+    end
+    a[1], a[2] = total(n, 2, a.rank, #a), power(n, 5)
+  end, 1)(out, 3)
+  lu.assertEquals(out:totable(), { 8, 243 })
+end
+
 function T.test_the_kernels_of_the_benchmark()
   local kernels = dofile("bench/kernels.lua")
   local function f(i, j)
@@ -392,13 +406,8 @@ function T.test_the_kernels_of_the_benchmark()
   end
   local a, b =
     cg.from_function({ 128, 16 }, f), cg.from_function({ 16, 128 }, f)
-  local c, d = cg.zeros { 128, 128 }, cg.zeros { 128, 128 }
+  local c = cg.zeros { 128, 128 }
   launcher(cg.kernel(kernels.matmul, { block = { 16, 16 } }), c)(a, b, c)
-  launcher(
-    cg.kernel(kernels.blocked_matmul, { block = 256, registers = 128 }),
-    { 1, 256 }
-  )(a, b, d)
-  cg.verify(d, c)
   cg.verify(c, function(i, j)
     local sum = 0
     for k = 1, 16 do

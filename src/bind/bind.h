@@ -164,6 +164,10 @@ static inline void cgl_drop(cgl_State *S, cg_Array *a) {
   *cgl_known(S, a) = NULL;
 }
 
+/* construct.c: uploads the scratch on top of the stack to the array below it,
+ * pops it, and gives 1. */
+int cgl_upload(lua_State *L, const cg_Array *a, const void *data);
+
 /* copy.c: these set the part of 'a' that 'layout' is, to the value at 'index'.
  * The second also takes an array or nested tables there. */
 
@@ -178,6 +182,7 @@ void cgl_open_array(lua_State *L);
 void cgl_open_view(lua_State *L);
 void cgl_open_copy(lua_State *L);
 void cgl_open_construct(lua_State *L);
+void cgl_open_sequence(lua_State *L);
 void cgl_open_device(lua_State *L);
 void cgl_open_event(lua_State *L);
 void cgl_open_module(lua_State *L);

@@ -1,7 +1,4 @@
 /* The constructors of arrays. */
-#include <inttypes.h>
-#include <math.h>
-
 #include "bind/bind.h"
 
 static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
@@ -10,8 +7,7 @@ static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
   return cgl_push_array(L, S, cgl_stream(L, S)->device, shape, dtype);
 }
 
-/* Uploads the scratch on top of the stack to the array below it. */
-static int finish(lua_State *L, const cg_Array *a, const void *data) {
+int cgl_upload(lua_State *L, const cg_Array *a, const void *data) {
   cgl_State *S = cgl_state(L);
   cgl_try(L, S, cg_write(a, data, &S->err));
   cgl_free_scratch(L);
@@ -77,7 +73,7 @@ static int array(lua_State *L) {
               cgl_describe(L, 1).text);
   cg_Shape shape = cgl_nested_shape(L, 1, NULL);
   const cg_Array *a = push_array(L, &shape, dtype);
-  return finish(L, a, cgl_gather(L, 1, &shape, dtype));
+  return cgl_upload(L, a, cgl_gather(L, 1, &shape, dtype));
 }
 
 static int from_function(lua_State *L) {
@@ -88,7 +84,7 @@ static int from_function(lua_State *L) {
     cgl_raise(L, "cg.from_function takes a function of the indices, got %s",
               cgl_describe(L, 2).text);
   const cg_Array *a = push_array(L, &shape, dtype);
-  return finish(L, a, cgl_gather(L, 2, &shape, dtype));
+  return cgl_upload(L, a, cgl_gather(L, 2, &shape, dtype));
 }
 
 static int from_bytes(lua_State *L) {
@@ -110,68 +106,6 @@ static int from_bytes(lua_State *L) {
   return 1;
 }
 
-/* Evenly spaced values. A long double holds every integer exactly. */
-
-static long double finite_number(lua_State *L, int index, const char *what) {
-  cg_Value v;
-  if (!cgl_to_value(L, index, &v) || v.kind == CG_LOGICAL ||
-      (v.kind == CG_FLOAT && !isfinite(v.f)))
-    cgl_raise(L, "%s must be a finite number, got %s", what,
-              cgl_describe(L, index).text);
-  return cg_widen(v);
-}
-
-static cg_Value narrowed(long double x) {
-  if (fabsl(x) < 0x1p53) return (cg_Value){CG_FLOAT, .f = (double)x};
-  if (x < 0 && x >= -0x1p63) return (cg_Value){CG_SIGNED, .i = (int64_t)x};
-  if (x > 0 && x < 0x1p64) return (cg_Value){CG_UNSIGNED, .u = (uint64_t)x};
-  return (cg_Value){CG_FLOAT, .f = (double)x};
-}
-
-static int push_sequence(lua_State *L, long double first, long double step,
-                         long double last, int64_t count, cg_Dtype dtype) {
-  cg_Shape shape = {1, {count}};
-  const cg_Array *a = push_array(L, &shape, dtype);
-  char *data = cgl_scratch(L, &shape, dtype);
-  for (int64_t i = 0; i < count; i++) {
-    cg_Value v = narrowed(i > 0 && i == count - 1 ? last : first + i * step);
-    if (!cg_encode(dtype, v, data + i * cg_dtypes[dtype].size))
-      cgl_raise(L, "element %" PRId64 " must be %s, got %s", i + 1,
-                cg_dtype_text(dtype).text, cg_value_text(v, CG_F64, 17).text);
-  }
-  return finish(L, a, data);
-}
-
-static int range(lua_State *L) {
-  cgl_begin(L, 4);
-  long double first = finite_number(L, 1, "the first value");
-  long double last = finite_number(L, 2, "the last value");
-  long double step =
-      lua_isnoneornil(L, 3) ? 1 : finite_number(L, 3, "the step");
-  if (step == 0) cgl_raise(L, "the step cannot be 0");
-  bool whole =
-      first == floorl(first) && last == floorl(last) && step == floorl(step);
-  cg_Dtype dtype = cgl_dtype(L, 4, whole ? CG_I64 : CG_F32);
-  /* Rounding must not cost range(0, 0.3, 0.1) its last element. */
-  long double slack = whole ? 0 : 0x1p-51 * (fabsl(first) + fabsl(last));
-  slack = fminl(slack, fabsl(step) / 2);
-  long double steps = floorl((last - first) / step + slack / fabsl(step));
-  if (steps >= CG_MAX_SIZE)
-    cgl_raise(L, "the range is past the limit of 2^53 elements");
-  long double end = first + steps * step;
-  return push_sequence(L, first, step, fabsl(end - last) <= slack ? last : end,
-                       steps < 0 ? 0 : (int64_t)steps + 1, dtype);
-}
-
-static int linspace(lua_State *L) {
-  cgl_begin(L, 4);
-  long double first = finite_number(L, 1, "the first value");
-  long double last = finite_number(L, 2, "the last value");
-  int64_t count = cgl_integer(L, 3, "the count", 0, CG_MAX_SIZE);
-  return push_sequence(L, first, count > 1 ? (last - first) / (count - 1) : 0,
-                       last, count, cgl_dtype(L, 4, CG_F32));
-}
-
 void cgl_open_construct(lua_State *L) {
   static const luaL_Reg functions[] = {{"empty", empty},
                                        {"zeros", zeros},
@@ -179,9 +113,7 @@ void cgl_open_construct(lua_State *L) {
                                        {"full", full},
                                        {"identity", identity},
                                        {"array", array},
-                                       {"range", range},
                                        {"from_function", from_function},
-                                       {"linspace", linspace},
                                        {"from_bytes", from_bytes},
                                        {NULL, NULL}};
   cgl_export(L, CGL_PUBLIC, functions);

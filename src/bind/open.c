@@ -150,6 +150,7 @@ __attribute__((visibility("default"))) int luaopen_cudagrid(lua_State *L) {
   cgl_open_view(L);
   cgl_open_copy(L);
   cgl_open_construct(L);
+  cgl_open_sequence(L);
   cgl_open_module(L);
   cgl_open_kernel(L);
   cgl_open_generic(L);

@@ -78,6 +78,8 @@ methods.cumsum = operation("cumsum", 1, "scan.cumsum")
 methods.sort = operation("sort", 1, "sort.sort")
 methods.argsort = operation("argsort", 1, "sort.sort")
 
+core.sequence = operation("range", 4, "sequence.fill")
+
 local assign = operation("copy_from", 1, "copy.assign")
 
 ---For the binding's fills and copies.

@@ -2,11 +2,12 @@
 -- elements, as a tree, and further passes fold what is left. The order depends
 -- on the layout alone, so the bits are the same on every run and device.
 local code = require "cudagrid.ops.code"
-local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.dtype"
+local fold = require "cudagrid.ops.fold"
 local kit = require "cudagrid.ops.kit"
 local view = require "cudagrid.ops.view"
 
-local cg, BLOCK = core.public, code.BLOCK
+local BLOCK = code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local WARP = 32
@@ -22,177 +23,11 @@ local BUSY = 2 ^ 18 -- threads that keep a large GPU busy
 ---@field finish? cudagrid.Function From the state and the count, to the result.
 ---@field ordered? boolean Positions are row-major.
 
----A state of g(field, a), with an `a` for each field.
----@param g function
----@param state any
----@return any
-local function fields(g, state, a, b, c)
-  if type(state) ~= "table" then return g(state, a) end
-  if state.z == nil then return { x = g(state.x, a), y = g(state.y, b) } end
-  return { x = g(state.x, a), y = g(state.y, b), z = g(state.z, c) }
-end
-
 ---Reads back what an earlier pass has left.
 ---@return any
 local function partial(_, x, y, z)
   if y == nil then return x end
   return { x = x, y = y, z = z }
-end
-
----@param combine function
----@param first integer
----@param last integer
----@param leaf function
----@return any
-local function tree(combine, first, last, leaf, ...)
-  if first == last then return leaf(first, ...) end
-  local middle = cg.idiv(first + last, 2)
-  return combine(
-    tree(combine, first, middle, leaf, ...),
-    (tree(combine, middle + 1, last, leaf, ...))
-  )
-end
-
----One member's share of a row: every `members`th vector.
----@param start function
----@param read function
----@param combine function
----@param WIDTH integer
----@param DEPTH integer
----@param member integer
----@param members integer
----@param length integer
----@param row cudagrid.Array For its shape.
----@return any
-local function fold(
-  start,
-  read,
-  combine,
-  WIDTH,
-  DEPTH,
-  member,
-  members,
-  length,
-  row,
-  ...
-)
-  local step = WIDTH * members
-  local function batch(first, COLUMNS, ROWS, ...)
-    local function leaf(n, ...)
-      local d, k = cg.idiv(n, COLUMNS), n % COLUMNS
-      return read(first + d * step + k, kit.pick(d + 1, k + 1, ...))
-    end
-    local places = kit.places(row, first, step, ROWS)
-    return tree(
-      combine,
-      0,
-      COLUMNS * ROWS - 1,
-      leaf,
-      kit.gather(places, COLUMNS, ...)
-    )
-  end
-  local state, n = start(), WIDTH * member
-  local function advance(COLUMNS, ROWS, stride, ...)
-    while n + (ROWS - 1) * step + COLUMNS <= length do
-      state = combine(
-        state,
-        batch(math.min(kit.count(n), length), COLUMNS, ROWS, ...)
-      )
-      n = n + stride
-    end
-  end
-  if DEPTH > 1 then advance(WIDTH, DEPTH, DEPTH * step, ...) end
-  advance(WIDTH, 1, step, ...)
-  if WIDTH > 1 then advance(1, 1, 1, ...) end -- one member ends inside the row
-  return state
-end
-
----Folds the states of LANES neighbouring threads into the first of them.
----@param combine function
----@param LANES integer
----@param X string The dtypes of the state's fields.
----@param Y string|false
----@param Z string|false
----@param state any
----@return any
-local function join(combine, LANES, X, Y, Z, state)
-  if LANES == 1 then return state end
-  if LANES > WARP then
-    local warp, lane = kit.divide(cg.thread_idx.x, WARP)
-    local WARPS = cg.idiv(LANES, WARP)
-    local function pass(value, DTYPE)
-      local totals = cg.shared(WARPS, DTYPE)
-      if lane == 0 then totals[warp + 1] = value end
-      cg.barrier()
-      return totals[lane % WARPS + 1]
-    end
-    local totals = fields(pass, join(combine, WARP, X, Y, Z, state), X, Y, Z)
-    return join(combine, WARPS, X, Y, Z, totals)
-  end
-  local HALF = cg.idiv(LANES, 2)
-  local other = fields(cg.shuffle_xor, state, HALF, HALF, HALF)
-  return join(combine, HALF, X, Y, Z, (combine(state, other)))
-end
-
----The arrays have KEPT axes, and then those that go; x, y and z have one more,
----for the parts of a row. With ACROSS, neighbouring threads work on neighbouring
----rows, and else on the same one.
----@param share function
----@param pool function
----@param finish function
----@param KEPT integer
----@param LANES integer
----@param SPLIT boolean
----@param ACROSS boolean
----@param rows integer
----@param length integer
----@param count integer The length in the first pass.
----@param lead cudagrid.Array For its shape.
-local function kernel(
-  share,
-  pool,
-  finish,
-  KEPT,
-  LANES,
-  SPLIT,
-  ACROSS,
-  rows,
-  length,
-  count,
-  x,
-  y,
-  z,
-  lead,
-  ...
-)
-  local members = SPLIT and LANES * math.max(x.shape[x.rank], 1) or LANES
-  local inner = ACROSS and lead.shape[KEPT] or 1
-  local rest, column = kit.divide(kit.thread(), inner)
-  local outer, member = kit.divide(rest, members)
-  local row = math.min(outer * inner + column, kit.count(rows))
-  local place =
-    { kit.unravel(math.min(row, kit.count(rows - 1)), lead.shape, KEPT) }
-  local function enter(operand)
-    return kit.descend(operand, kit.spread(place, KEPT))
-  end
-  local own = row < rows and kit.count(length) or 0
-  local state = pool(
-    share(
-      member,
-      math.min(members, math.max(own, 1)),
-      own,
-      kit.each(enter, lead, ...)
-    )
-  )
-  local part, lane = kit.divide(member, LANES)
-  if row < rows and lane == 0 then
-    fields(function(value, array)
-      array:set(
-        kit.spread(place, KEPT, part + 1, kit.convert(value, array.dtype))
-      )
-      return value
-    end, finish(state, count), x, y, z)
-  end
 end
 
 ---The operand that takes the most memory, which the threads should follow.
@@ -254,67 +89,134 @@ local function arrange(outs, operands, goes, ordered)
   return { unpack(heads, #tails + 1) }, { unpack(views, 2) }, views[1]
 end
 
----@class cudagrid.Division How threads share the work of a pass.
----@field across boolean
----@field width integer
----@field depth integer
----@field lanes integer Threads that pool their states.
----@field parts integer States that are left of a row.
+---@class cudagrid.Pass
+---@field plan cudagrid.Recipe
+---@field reducer cudagrid.Reducer
+---@field read cudagrid.Function
+---@field combine cudagrid.Function For one thread's elements.
+---@field outs cudagrid.View[] With only the axes that stay.
+---@field operands cudagrid.View[]
+---@field lead cudagrid.View
+---@field kept integer
+---@field rows integer
+---@field length integer
+---@field count integer
 
----@param lead cudagrid.View
----@param kept integer
----@param operands cudagrid.View[]
----@return cudagrid.Division
-local function divide(lead, kept, operands)
-  local shape, strides = lead.shape, lead.strides
-  local rows, length = view.size(shape, 1, kept), view.size(shape, kept + 1)
-  local step, row_step = math.abs(strides[#shape]), math.abs(strides[kept] or 0)
-  if
-    row_step > 0
-    and row_step < step
-    and (length <= 64 or rows * length > BUSY)
-  then
-    local share = math.max(64, math.min(rows * length / BUSY, 256))
-    return {
-      across = true,
-      width = 1,
-      depth = 8,
-      lanes = 1,
-      parts = math.max(1, math.ceil(length / share)),
-    }
+---Where a pass leaves its states: the results, or else scratch for the next.
+---@param pass cudagrid.Pass
+---@param parts integer Of each row.
+---@param at integer The place of their axis.
+---@return cudagrid.View[]
+local function targets(pass, parts, at)
+  local list, axes, shape =
+    {}, view.axes(pass.kept), { unpack(pass.outs[1].shape) }
+  table.insert(axes, at, 0)
+  table.insert(shape, at, parts)
+  for i, item in ipairs(parts > 1 and pass.reducer.dtypes or pass.outs) do
+    list[i] = parts > 1 and pass.plan:new(shape, item)
+      or view.select(item, axes)
   end
-  local width = view.width(operands)
+  return list
+end
+
+---@param pass cudagrid.Pass
+---@param f cudagrid.Code
+---@param threads integer
+---@param bound integer
+---@param left cudagrid.View[]
+---@param views cudagrid.View[] The lead, then the operands.
+local function launch(pass, f, threads, bound, left, views)
+  local x, y, z = unpack(left)
+  for i, v in ipairs(views) do
+    views[i] = v.constant or v
+  end
+  pass.plan:launch(
+    f,
+    threads,
+    bound,
+    pass.length,
+    pass.count,
+    x,
+    y or 0,
+    z or 0,
+    unpack(views)
+  )
+end
+
+---@param pass cudagrid.Pass
+---@return cudagrid.View[] left, integer axis Of the parts.
+local function along(pass)
+  local r, kept, rows, views, moving =
+    pass.reducer, pass.kept, pass.rows, { pass.lead }, {}
+  for i, v in ipairs(pass.operands) do
+    local still = v.shape and pass.length > 0 and view.is_constant(v, kept + 1)
+    views[1 + i] = still and view.select(v, view.axes(kept)) or v
+    moving[#moving + 1] = not still and v or nil
+  end
+  local shape, width =
+    pass.lead.shape, view.width(joined({ pass.lead }, moving))
   if #shape > kept + 1 and shape[#shape] % width ~= 0 then width = 1 end
-  local depth = width == 1 and 8 or width <= 4 and 4 or 2
-  local items = math.ceil(length / width)
+  local depth, items =
+    width == 1 and 8 or width <= 4 and 4 or 2, math.ceil(pass.length / width)
   local lanes = items <= 4 and 1
     or items <= 32 and 4
     or (items <= 128 or items <= depth * BLOCK and rows * WARP >= BUSY) and WARP
     or BLOCK
   local share = depth
     * math.max(4, math.min(math.floor(rows * items / (depth * BUSY)), 8))
-  return {
-    across = false,
-    width = width,
-    depth = depth,
-    lanes = lanes,
-    parts = math.max(1, math.ceil(items / (lanes * share))),
-  }
+  local parts = math.max(1, math.ceil(items / (lanes * share)))
+  local f = code.bind(
+    fold.along,
+    code.bind(fold.share, r.start, pass.read, pass.combine, width, depth),
+    code.bind(
+      fold.pool,
+      r.combine,
+      lanes,
+      r.dtypes[1],
+      r.dtypes[2],
+      r.dtypes[3]
+    ),
+    parts == 1 and r.finish or kit.same,
+    kept,
+    lanes,
+    parts > 1
+  )
+  local left = targets(pass, parts, kept + 1)
+  launch(pass, f, rows * lanes * parts, rows, left, views)
+  return left, kept + 1
 end
 
----@param plan cudagrid.Recipe
----@param head cudagrid.View
----@param d cudagrid.Division
----@param name string
----@return cudagrid.View
-local function new_partial(plan, head, d, name)
-  local rank = #head.shape + 1
-  local shape = { unpack(head.shape) }
-  table.insert(shape, d.across and rank - 1 or rank, d.parts) -- as the threads lie
-  return view.select(
-    plan:new(shape, name),
-    view.axes(rank, d.across and rank - 1 or rank)
+---@param pass cudagrid.Pass
+---@return cudagrid.View[] left, integer axis
+local function across(pass)
+  local r, kept, views =
+    pass.reducer, pass.kept, joined({ pass.lead }, pass.operands)
+  for i, v in ipairs(views) do
+    if v.shape then views[i] = view.select(v, view.axes(#v.shape, kept)) end
+  end
+  local width = view.width(joined(views, pass.outs))
+  for _, name in ipairs(r.dtypes) do
+    width = math.min(width, view.WIDEST / dtype.size[name])
+  end
+  if pass.lead.shape[kept] % width ~= 0 then width = 1 end
+  local share =
+    math.max(64, math.min(pass.rows * pass.length / (width * BUSY), 256))
+  local parts = math.max(1, math.ceil(pass.length / share))
+  local finish, threads =
+    parts == 1 and r.finish or kit.same, pass.rows / width * parts
+  local f = code.bind(
+    fold.across,
+    r.start,
+    pass.read,
+    pass.combine,
+    finish,
+    kept - 1,
+    width,
+    width > 1 and 4 or 8
   )
+  local left = targets(pass, parts, kept)
+  launch(pass, f, threads, threads, left, views)
+  return left, kept
 end
 
 ---@param plan cudagrid.Recipe
@@ -325,58 +227,36 @@ end
 ---@param count? integer Of the elements behind each result, after the first pass.
 local function reduce(plan, r, outs, operands, goes, count)
   local heads, views, lead = arrange(outs, operands, goes, r.ordered)
-  local kept = #heads[1].shape
+  local kept, strides = #heads[1].shape, lead.strides
   local rows, length =
     view.size(lead.shape, 1, kept), view.size(lead.shape, kept + 1)
   if rows == 0 then return end
-  local along = {} -- the operands that change along a row
-  for i, v in ipairs(views) do
-    if v.shape and length > 0 and view.is_constant(v, kept + 1) then
-      views[i] = view.select(v, view.axes(kept))
-    elseif v.shape then
-      along[#along + 1] = v
-    else
-      views[i] = v.constant or v
-    end
-  end
-  local d, targets = divide(lead, kept, along[1] and along or { lead }), {}
-  local split = d.parts > 1
+  local step, row_step =
+    math.abs(strides[#strides]), math.abs(strides[kept] or 0)
+  -- What is small stays in the cache, however it is walked.
+  local is_across = row_step > 0
+    and row_step < step
+    and (length <= 32 or rows * length >= BUSY)
+  local left, axis = (is_across and across or along) {
+    plan = plan,
+    reducer = r,
+    read = count and partial or r.read,
+    combine = not count and r.follow or r.combine,
+    outs = heads,
+    operands = views,
+    lead = lead,
+    kept = kept,
+    rows = rows,
+    length = length,
+    count = count or length,
+  }
+  if left[1].shape[axis] == 1 then return end
+  local axes = view.axes(kept)
+  table.insert(axes, axis, 0)
   for i, head in ipairs(heads) do
-    heads[i] = view.select(head, joined(view.axes(kept), { 0 }))
+    heads[i] = view.select(head, axes)
   end
-  for i, name in ipairs(split and r.dtypes or {}) do
-    targets[i] =
-      new_partial(plan, view.select(heads[1], view.axes(kept)), d, name)
-  end
-  local x, y, z = unpack(split and targets or heads)
-  local read, follow =
-    count and partial or r.read, not count and r.follow or r.combine
-  local f = code.bind(
-    kernel,
-    code.bind(fold, r.start, read, follow, d.width, d.depth),
-    code.bind(join, r.combine, d.lanes, r.dtypes[1], r.dtypes[2], r.dtypes[3]),
-    not split and r.finish or kit.same,
-    kept,
-    d.lanes,
-    split,
-    d.across
-  )
-  count = count or length
-  plan:launch(
-    f,
-    rows * d.lanes * d.parts,
-    rows,
-    length,
-    count,
-    x,
-    y or 0,
-    z or 0,
-    lead,
-    unpack(views)
-  )
-  if split then
-    reduce(plan, r, heads, targets, { [kept + 1] = true }, count)
-  end
+  reduce(plan, r, heads, left, { [axis] = true }, count or length)
 end
 
 return reduce

@@ -204,7 +204,7 @@ end
 ---@param source cudagrid.Array
 ---@param totals cudagrid.Array
 local function down(SUM, MODE, out, source, totals)
-  local DEPTH, length = 8, out.shape[2]
+  local DEPTH, length = 16, out.shape[2]
   local i, chunk, j = kit.unravel(kit.thread(), totals.shape, 3)
   if i > #out then return end
   local sum, last = nothing(SUM), math.min(chunk * CHUNK, length)
@@ -234,7 +234,8 @@ local function scan_rows(plan, sum, out, source)
   local rows, length = out.shape[1], out.shape[2]
   local width = length > 4 * WARP and math.min(4, view.width { out, source })
     or 1
-  local depth = length > 4 * WARP and math.floor(16 / width) or 4
+  local depth = length > 4 * WARP and (length > 16 * BLOCK and 32 or 16) / width
+    or 4
   local tiled, tiles =
     length > WARP * width * depth, math.ceil(length / (BLOCK * width * depth))
   local levels, nodes, count = 0, tiles, 0

@@ -1,0 +1,260 @@
+-- The two kernels of a pass of reduce.lua. In both, a row's elements are dealt
+-- out among its members, and x, y and z take a field each of what is left.
+local core = require "cudagrid.core"
+local kit = require "cudagrid.ops.kit"
+
+local cg = core.public
+local fold = {}
+
+local WARP = 32
+
+---A state of g(field, a), with an `a` for each field.
+---@param g function
+---@param state any
+---@return any
+local function fields(g, state, a, b, c)
+  if type(state) ~= "table" then return g(state, a) end
+  if state.z == nil then return { x = g(state.x, a), y = g(state.y, b) } end
+  return { x = g(state.x, a), y = g(state.y, b), z = g(state.z, c) }
+end
+
+---@param combine function
+---@param first integer
+---@param last integer
+---@param leaf function
+---@return any
+local function tree(combine, first, last, leaf, ...)
+  if first == last then return leaf(first, ...) end
+  local middle = cg.idiv(first + last, 2)
+  return combine(
+    tree(combine, first, middle, leaf, ...),
+    (tree(combine, middle + 1, last, leaf, ...))
+  )
+end
+
+---One member's share of a row: every `members`th vector.
+---@param start function
+---@param read function
+---@param combine function
+---@param WIDTH integer
+---@param DEPTH integer
+---@param member integer
+---@param members integer
+---@param length integer
+---@param row cudagrid.Array For its shape.
+---@return any
+function fold.share(
+  start,
+  read,
+  combine,
+  WIDTH,
+  DEPTH,
+  member,
+  members,
+  length,
+  row,
+  ...
+)
+  local step = WIDTH * members
+  local function batch(first, COLUMNS, ROWS, ...)
+    local function leaf(n, ...)
+      local d, k = cg.idiv(n, COLUMNS), n % COLUMNS
+      return read(first + d * step + k, kit.pick(d + 1, k + 1, ...))
+    end
+    local places = kit.places(row, first, step, ROWS)
+    return tree(
+      combine,
+      0,
+      COLUMNS * ROWS - 1,
+      leaf,
+      kit.gather(places, COLUMNS, ...)
+    )
+  end
+  local state, n = start(), WIDTH * member
+  local function advance(COLUMNS, ROWS, stride, ...)
+    while n + (ROWS - 1) * step + COLUMNS <= length do
+      state = combine(
+        state,
+        batch(math.min(kit.count(n), length), COLUMNS, ROWS, ...)
+      )
+      n = n + stride
+    end
+  end
+  if DEPTH > 1 then advance(WIDTH, DEPTH, DEPTH * step, ...) end
+  advance(WIDTH, 1, step, ...)
+  if WIDTH > 1 then advance(1, 1, 1, ...) end -- one member ends inside the row
+  return state
+end
+
+---Folds the states of LANES neighbouring threads into the first of them.
+---@param combine function
+---@param LANES integer
+---@param X string The dtypes of the state's fields.
+---@param Y string|false
+---@param Z string|false
+---@param state any
+---@return any
+function fold.pool(combine, LANES, X, Y, Z, state)
+  if LANES == 1 then return state end
+  if LANES > WARP then
+    local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+    local WARPS = cg.idiv(LANES, WARP)
+    local function pass(value, DTYPE)
+      local totals = cg.shared(WARPS, DTYPE)
+      if lane == 0 then totals[warp + 1] = value end
+      cg.barrier()
+      return totals[lane % WARPS + 1]
+    end
+    local totals =
+      fields(pass, fold.pool(combine, WARP, X, Y, Z, state), X, Y, Z)
+    return fold.pool(combine, WARPS, X, Y, Z, totals)
+  end
+  local HALF = cg.idiv(LANES, 2)
+  local other = fields(cg.shuffle_xor, state, HALF, HALF, HALF)
+  return fold.pool(combine, HALF, X, Y, Z, (combine(state, other)))
+end
+
+---Neighbouring threads share a row. The arrays have KEPT axes and then those that
+---go, in place of which x, y and z have one for the parts.
+---@param share function
+---@param pool function
+---@param finish function
+---@param KEPT integer
+---@param LANES integer
+---@param SPLIT boolean
+---@param rows integer
+---@param length integer
+---@param count integer The length in the first pass.
+---@param lead cudagrid.Array For its shape.
+function fold.along(
+  share,
+  pool,
+  finish,
+  KEPT,
+  LANES,
+  SPLIT,
+  rows,
+  length,
+  count,
+  x,
+  y,
+  z,
+  lead,
+  ...
+)
+  local members = SPLIT and LANES * math.max(x.shape[x.rank], 1) or LANES
+  local row, member = kit.divide(kit.thread(), members)
+  local place =
+    { kit.unravel(math.min(row, kit.count(rows - 1)), lead.shape, KEPT) }
+  local function enter(operand)
+    return kit.descend(operand, kit.spread(place, KEPT))
+  end
+  local own = row < rows and kit.count(length) or 0
+  local state = pool(share(member, members, own, kit.each(enter, lead, ...)))
+  local part, lane = kit.divide(member, LANES)
+  local function store(value, array)
+    array:set(
+      kit.spread(place, KEPT, part + 1, kit.convert(value, array.dtype))
+    )
+    return value
+  end
+  if row < rows and lane == 0 then
+    fields(store, finish(state, count), x, y, z)
+  end
+end
+
+---Neighbouring threads have neighbouring rows, WIDTH each. The arrays are as
+---above, but the last of the axes that stay comes at the very end.
+---@param start function
+---@param read function
+---@param combine function
+---@param finish function
+---@param OUTER integer
+---@param WIDTH integer
+---@param DEPTH integer
+---@param threads integer
+---@param length integer
+---@param count integer
+---@param lead cudagrid.Array
+function fold.across(
+  start,
+  read,
+  combine,
+  finish,
+  OUTER,
+  WIDTH,
+  DEPTH,
+  threads,
+  length,
+  count,
+  x,
+  y,
+  z,
+  lead,
+  ...
+)
+  if kit.thread() >= threads then return end
+  local members, last = x.shape[OUTER + 1], kit.count(length)
+  local rest, vector =
+    kit.divide(kit.thread(), cg.idiv(lead.shape[lead.rank], WIDTH))
+  local outer, member = kit.divide(rest, members)
+  local place, column =
+    { kit.unravel(outer, lead.shape, OUTER) }, WIDTH * vector + 1
+  local function enter(operand)
+    return kit.descend(operand, kit.spread(place, OUTER))
+  end
+  local states, n, block = { kit.span(1, WIDTH, start) }, member, enter(lead)
+
+  local function advance(ROWS, ...)
+    while n + (ROWS - 1) * members < last do
+      local first = math.min(kit.count(n), last)
+      local function locate(d)
+        return {
+          kit.unravel(
+            first + (d - 1) * members,
+            block.shape,
+            block.rank - 1,
+            column
+          ),
+        }
+      end
+      local function update(k, ...)
+        local function leaf(d, ...)
+          return read(first + (d - 1) * members, kit.pick(d, k, ...))
+        end
+        return combine(states[k], (tree(combine, 1, ROWS, leaf, ...)))
+      end
+      states = {
+        kit.span(
+          1,
+          WIDTH,
+          update,
+          kit.gather({ kit.span(1, ROWS, locate) }, WIDTH, ...)
+        ),
+      }
+      n = n + ROWS * members
+    end
+  end
+  advance(DEPTH, kit.each(enter, ...))
+  advance(1, kit.each(enter, ...))
+
+  local function store(FIELD, array)
+    if type(array) == "number" then return end
+    local function result(k)
+      local state = finish(states[k], count)
+      if type(state) ~= "table" then return kit.convert(state, array.dtype) end
+      return kit.convert(state[FIELD], array.dtype)
+    end
+    cg.store_vector(
+      enter(array),
+      member + 1,
+      column,
+      { kit.span(1, WIDTH, result) }
+    )
+  end
+  store("x", x)
+  store("y", y)
+  store("z", z)
+end
+
+return fold
