@@ -244,7 +244,12 @@ function T.test_printing_as_the_last_statement()
 end
 
 function T.test_the_programs_in_the_manual()
-  for _, page in ipairs { "README.md", "docs/cpu.md", "docs/language.md" } do
+  for _, page in ipairs {
+    "README.md",
+    "docs/cpu.md",
+    "docs/language.md",
+    "docs/operations.md",
+  } do
     local program, output =
       shell.read(page):match("```lua\n(.-)```.-```text\n(.-)```")
     lu.assertEquals(

@@ -123,6 +123,22 @@ T.test_elementwise_against_lua = sample.property(25, function(r)
   end)
 end)
 
+T.test_transposes_of_odd_sizes = sample.property(8, function(r)
+  local shape, dtype =
+    { r:choose { 20, 70, 131 }, r:choose { 257, 313, 320 } },
+    r:choose { "f32", "f64" }
+  local a, b = r:array({ shape[2], shape[1] }, dtype), r:array(shape, dtype)
+  local out = cg.empty({ shape[1], shape[2] + 3 }, dtype):slice({}, { 2, -3 })
+  holds(
+    cg.sub(a.array:copy():transpose(), b.array, { out = out }),
+    shape,
+    dtype,
+    function(index)
+      return at(a, { index[2], index[1] }) - at(b, index)
+    end
+  )
+end)
+
 function T.test_operators()
   local a = cg.array { 1, 4, -7 }
   lu.assertEquals((-a + 2 * a - a / 2):totable(), { 0.5, 2, -3.5 })

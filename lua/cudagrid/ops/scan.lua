@@ -11,7 +11,6 @@ local cg, BLOCK = core.public, code.BLOCK
 local scan = {}
 
 local WARP, WORD = 32, 4294967296
-local CHUNK = 64 -- elements of a column, for one thread
 
 ---Adding it changes nothing, not even a negative zero.
 ---@param SUM string
@@ -199,12 +198,13 @@ end
 ---Down the middle axis, with a thread for each chunk of a column. It either only
 ---leaves the chunks' sums in `totals`, or starts from their running sums.
 ---@param SUM string
+---@param CHUNK integer
 ---@param MODE "alone"|"total"|"continue"
 ---@param out cudagrid.Array
 ---@param source cudagrid.Array
 ---@param totals cudagrid.Array
-local function down(SUM, MODE, out, source, totals)
-  local DEPTH, length = 16, out.shape[2]
+local function down(SUM, CHUNK, MODE, out, source, totals)
+  local DEPTH, length = math.min(CHUNK, 16), out.shape[2]
   local i, chunk, j = kit.unravel(kit.thread(), totals.shape, 3)
   if i > #out then return end
   local sum, last = nothing(SUM), math.min(chunk * CHUNK, length)
@@ -234,8 +234,11 @@ local function scan_rows(plan, sum, out, source)
   local rows, length = out.shape[1], out.shape[2]
   local width = length > 4 * WARP and math.min(4, view.width { out, source })
     or 1
-  local depth = length > 4 * WARP and (length > 16 * BLOCK and 32 or 16) / width
-    or 4
+  local share = length <= WARP and 1
+    or length <= 4 * WARP and 4
+    or length <= 16 * BLOCK and 16
+    or 32
+  local depth = share / width
   local tiled, tiles =
     length > WARP * width * depth, math.ceil(length / (BLOCK * width * depth))
   local levels, nodes, count = 0, tiles, 0
@@ -262,7 +265,7 @@ function scan.sums(plan, out, source)
   local sum, outer, length, inner =
     dtype.computed(out.dtype), out.shape[1], out.shape[2], out.shape[3]
   if outer * length * inner == 0 then return end
-  if inner == 1 and length > WARP then
+  if inner == 1 and length > 8 then
     return scan_rows(
       plan,
       sum,
@@ -270,12 +273,14 @@ function scan.sums(plan, out, source)
       view.select(source, { 1, 2 })
     )
   end
-  local shape = { outer, math.ceil(length / CHUNK), inner }
+  -- With few columns, short chunks keep a warp's threads close in memory.
+  local chunk = length <= 4 and 4 or inner < WARP and 16 or 64
+  local shape = { outer, math.ceil(length / chunk), inner }
   local threads = view.size(shape)
   if shape[2] == 1 then
     local grid = view.with(out, shape, out.strides)
     return plan:launch(
-      code.bind(down, sum, "alone"),
+      code.bind(down, sum, chunk, "alone"),
       threads,
       out,
       source,
@@ -283,9 +288,21 @@ function scan.sums(plan, out, source)
     )
   end
   local totals, running = plan:new(shape, sum), plan:new(shape, sum)
-  plan:launch(code.bind(down, sum, "total"), threads, out, source, totals)
+  plan:launch(
+    code.bind(down, sum, chunk, "total"),
+    threads,
+    out,
+    source,
+    totals
+  )
   scan.sums(plan, running, totals)
-  plan:launch(code.bind(down, sum, "continue"), threads, out, source, running)
+  plan:launch(
+    code.bind(down, sum, chunk, "continue"),
+    threads,
+    out,
+    source,
+    running
+  )
 end
 
 ---With no axis it runs through all the elements, as NumPy's does.

@@ -9,7 +9,7 @@ local view = require "cudagrid.ops.view"
 local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
-local MOST_SHARED = 48 * 1024
+local MOST_SHARED, SECTOR = 48 * 1024, 32 -- bytes
 
 ---@param MASK integer Has a bit for each operand, lowest first.
 ---@param g fun(x: any, marked: boolean): any
@@ -19,30 +19,33 @@ local function each_marked(MASK, g, x, ...)
   return g(x, MASK % 2 == 1), each_marked(cg.idiv(MASK, 2), g, ...)
 end
 
+---Writing part of a sector is slow. So where the rows of `out` do not start on
+---one, each row of a tile slides left by less than SKEW elements, until it does.
 ---@param f function
 ---@param SIDE integer
+---@param SKEW integer
 ---@param CROSSING integer
+---@param phase integer Elements from a sector's start to the first of `out`.
 ---@param out cudagrid.Array
-local function kernel(f, SIDE, CROSSING, out, ...)
+local function kernel(f, SIDE, SKEW, CROSSING, phase, out, ...)
   local STEP = cg.idiv(BLOCK, SIDE)
-  local DEPTH = cg.idiv(SIDE, STEP)
   local rows, columns = out.shape[out.rank - 1], out.shape[out.rank]
   local rest, across =
-    kit.divide(cg.block_idx.x, cg.idiv(columns + SIDE - 1, SIDE))
+    kit.divide(cg.block_idx.x, cg.idiv(columns + SKEW + SIDE - 1, SIDE))
   local plane, down = kit.divide(rest, cg.idiv(rows + SIDE - 1, SIDE))
-  local top, left = SIDE * down, SIDE * across
+  local top, left = SIDE * down, SIDE * across - SKEW
   local y, x = kit.divide(cg.thread_idx.x, SIDE)
 
   local function enter(operand, crosses)
     local matrix =
       kit.descend(operand, kit.unravel(plane, out.shape, out.rank - 2))
     if not crosses then return matrix end
-    local square = cg.shared({ SIDE, SIDE + 1 }, matrix.dtype)
+    local square = cg.shared({ SIDE + SKEW, SIDE + 1 }, matrix.dtype)
     local function load(d) -- past an edge, what it reads is never used
-      local j = math.min(left + y + d * STEP + 1, columns)
+      local j = math.max(math.min(left + y + d * STEP + 1, columns), 1)
       return matrix[math.min(top + x + 1, rows)][j]
     end
-    for d, value in ipairs { kit.span(0, DEPTH - 1, load) } do
+    for d, value in ipairs { kit.span(0, cg.idiv(SIDE + SKEW, STEP) - 1, load) } do
       square[y + (d - 1) * STEP + 1][x + 1] = value
     end
     cg.barrier()
@@ -50,28 +53,38 @@ local function kernel(f, SIDE, CROSSING, out, ...)
   end
 
   local target = enter(out, false)
+  local function column_in(i)
+    if SKEW == 0 then return x + 1 end
+    return x + 1 + SKEW - (phase + (i - 1) * target.strides[1]) % SKEW
+  end
+
   local function compute(first, COUNT, ...)
-    local function column(operand)
+    local function elements(operand)
       local function load(d)
         local i = first + d * STEP
-        if type(operand) == "table" then return operand.square[x + 1][i] end
-        return kit.descend(operand, top + i, left + x + 1)
+        if type(operand) == "table" then
+          return operand.square[column_in(i)][i]
+        end
+        return kit.descend(operand, top + i, left + column_in(i))
       end
       return { { kit.span(0, COUNT - 1, load) } }
     end
     local function store(d, ...)
-      local value = kit.convert(f(kit.pick(1, d, ...)), out.dtype)
-      target[top + first + (d - 1) * STEP][left + x + 1] = value
+      local i = first + (d - 1) * STEP
+      target[top + i][left + column_in(i)] =
+        kit.convert(f(kit.pick(1, d, ...)), out.dtype)
     end
-    kit.span(1, COUNT, store, kit.each(column, ...))
+    kit.span(1, COUNT, store, kit.each(elements, ...))
   end
 
   local function finish(...)
-    if left + x >= columns then return end
-    if top + SIDE <= rows then return compute(y + 1, DEPTH, ...) end
+    if top + SIDE <= rows and left + x >= 0 and left + x + SKEW < columns then
+      return compute(y + 1, cg.idiv(SIDE, STEP), ...)
+    end
     local i = y + 1
-    while top + i <= rows do
-      compute(i, 1, ...)
+    while i <= SIDE and top + i <= rows do
+      local j = left + column_in(i)
+      if j >= 1 and j <= columns then compute(i, 1, ...) end
       i = i + STEP
     end
   end
@@ -84,20 +97,29 @@ end
 ---@param crossing table<integer, true> Those that run along the last axis but one.
 ---@return boolean done False if there are too many.
 local function tile(plan, f, views, crossing)
-  local mask, bytes, shape = 0, 0, views[1].shape
+  local out, mask, bytes = views[1], 0, 0
   for i in pairs(crossing) do
     mask, bytes = mask + 2 ^ (i - 2), bytes + dtype.size[views[i].dtype]
   end
-  local rows, columns = shape[#shape - 1], shape[#shape]
-  local side = math.min(rows, columns) > 32
-      and bytes * 64 * 65 <= MOST_SHARED
-      and 64
-    or 32
-  if bytes * side * (side + 1) > MOST_SHARED then return false end
-  local blocks = view.size(shape, 1, #shape - 2)
-    * math.ceil(rows / side)
-    * math.ceil(columns / side)
-  plan:launch(code.bind(kernel, f, side, mask), blocks * BLOCK, unpack(views))
+  local rank, size = #out.shape, dtype.size[out.dtype]
+  local rows, columns, sector =
+    out.shape[rank - 1], out.shape[rank], SECTOR / size
+  local phase = out.offset / size % sector
+  local is_off = phase > 0 or out.strides[rank - 1] % sector > 0
+  local skew = is_off and size >= 4 and columns >= 256 and 8 or 0
+  local function fits(side)
+    return bytes * (side + skew) * (side + 1) <= MOST_SHARED
+  end
+  local side = math.min(rows, columns) > 32 and fits(64) and 64 or 32
+  if not fits(side) then return false end
+  local tiles = math.ceil(rows / side) * math.ceil((columns + skew) / side)
+  local threads = view.size(out.shape, 1, rank - 2) * tiles * BLOCK
+  plan:launch(
+    code.bind(kernel, f, side, skew, mask),
+    threads,
+    phase,
+    unpack(views)
+  )
   return true
 end
 
