@@ -128,6 +128,37 @@ function T.test_require_leaves_no_trace()
   lu.assertEquals(shell.run(command), "0\t1\tnil\n")
 end
 
+-- With PTX_FOLDER set, this also saves a kernel of each of their skeletons.
+function T.test_operations_give_back_all_that_they_take()
+  local tour = [[
+    for _, dtype in ipairs { "u8", "bf16", "f32", "f64" } do
+      local a = cg.random({ 600, 601 }, dtype)
+      local _ = a + a[1], a:transpose():copy(), cg.exp(a), a:argmax(1), a:std()
+      _ = a:cumsum(), a:cumsum(1), a:argsort(), a:take { 1 }, cg.compare(a, a)
+      _ = a:histogram { min = 0, max = 1 }, cg.matmul(a, a:transpose(), { backend = "own" })
+    end
+    cg.device():trim()
+    print(cg.device():memory().used)
+  ]]
+  local env = shell.fake { FAKE_SAVE = os.getenv("PTX_FOLDER") }
+  lu.assertEquals(support.child(tour, env), "0\n")
+end
+
+function T.test_small_arrays_are_made_without_the_driver()
+  local code = [[
+    for round = 1, 1000 do
+      cg.empty(100 + round % 20)
+      collectgarbage()
+    end
+    local a, b = cg.array { 1, 2 }, cg.array { 3, 4 }
+    print(a[1] == 1 and b[1] == 3, cg.device():memory().used)
+  ]]
+  lu.assertEquals(
+    support.child(code, shell.fake { FAKE_FAIL = 100 }),
+    "true\t16\n"
+  )
+end
+
 function T.test_each_driver_call_may_fail()
   local job = [[
     local function job()
@@ -136,6 +167,7 @@ function T.test_each_driver_call_may_fail()
       add:over(a)(a, a:copy(), cg.ones(4), 4)
       assert(a:slice { 1, -1, 2 }:totable()[2] == 3)
       cg.kernel("function(a) a[cg.index()] = 0 end"):over(a)(a)
+      local _ = (a + a):sum()
       cg.device():memory()
     end
     local ok, why = pcall(job)

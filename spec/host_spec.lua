@@ -75,6 +75,35 @@ function T.test_each_lua_allocation_may_fail()
   lu.assertEquals(support.child(code, { CUDAGRID_DEVICE = "cpu" }), "")
 end
 
+function T.test_each_allocation_of_an_operation_may_fail()
+  local code = [=[
+    local job = [[
+      local cg = require "cudagrid"
+      local a = cg.ones(40)
+      local part, _ = a:slice { 1, 20 }, -a
+      return function() Kept = -part end]]
+    local budget = 0
+    while not require("host").run(job, budget) do budget = budget + 1 end
+    assert(budget > 20)
+  ]=]
+  lu.assertEquals(support.child(code, shell.fake()), "")
+end
+
+function T.test_fused_operations_go_with_their_kernels()
+  local a = cg.ones(4)
+  local function heap_after(count)
+    for _ = 1, count do
+      lu.assertEquals(cg.elementwise "function(x) return x + 1 end"(a)[4], 2)
+    end
+    for _ = 1, 3 do
+      collectgarbage()
+    end
+    return collectgarbage("count")
+  end
+  local before = heap_after(20)
+  lu.assertTrue(heap_after(100) - before < 100, "kilobytes were kept")
+end
+
 function T.test_the_hosts_context_stays_current()
   support.needs_gpu()
   local code = JOB
@@ -128,6 +157,7 @@ function T.test_a_finalizer_frees_an_array_in_use()
       finalized(function() a:free() end)
       local ok, why = pcall(function()
         for _ = 1, i % 7 do a[1] = a:transpose():copy():reshape { 8, 40 }:totable()[2] end
+        if i % 10 == 0 then cg.add(a, a[2], { out = a }) end
       end)
       assert(ok or why:find("freed"), why)
       freed = freed + (ok and 0 or 1)

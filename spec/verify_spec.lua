@@ -1,5 +1,6 @@
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local sample = require "ops.sample"
 local support = require "support.common"
 
 local raises = support.raises
@@ -109,6 +110,76 @@ function T.test_large_arrays()
   end)
   a[n] = 0
   lu.assertEquals(report(a, cg.range(1, n)).first.index, { n })
+end
+
+T.test_the_device_reports_as_the_host_does = sample.property(
+  24,
+  function(r, seed)
+    local shape, dtype =
+      r:shape(0, 3000),
+      r:choose { "f32", "f32", "f64", "f16", "i32", "u64", "bool" }
+    local want = r:array(shape, dtype, 0).array
+    local got = r:view(shape, seed % 5 == 0 and "f64" or dtype):copy_from(want)
+    local wrong = got.dtype:find("f") and { 0, 0 / 0, 1 / 0, 20, 5.00002, 5.01 }
+      or { 0, 1 }
+    for _ = 1, got.size > 0 and r.draw(5) - 1 or 0 do
+      local args = {}
+      for axis, n in ipairs(shape) do
+        args[axis] = r.draw(n)
+      end
+      args[#shape + 1] = r:choose(wrong)
+      got:set(support.unpack(args))
+    end
+    local options = r:choose {
+      {},
+      {},
+      { atol = 0 },
+      { atol = 3 },
+      { rtol = 0.5 },
+      { equal_nan = true },
+    }
+    local far = want:to("cpu")
+    local _, on_device = cg.compare(got, want, options)
+    local _, on_host = cg.compare(got, function(...)
+      return far:get(...)
+    end, {
+      rtol = on_device.rtol,
+      atol = on_device.atol,
+      equal_nan = options.equal_nan,
+    })
+    for _, key in ipairs { "count", "box", "unwritten", "transposed" } do
+      lu.assertEquals(on_device[key], on_host[key], key)
+    end
+    for _, key in ipairs(on_host.count > 0 and { "first", "worst" } or {}) do
+      lu.assertEquals(
+        { on_device[key].index, on_device[key].got },
+        { on_host[key].index, on_host[key].got }
+      )
+    end
+  end
+)
+
+function T.test_tolerances_and_hints_between_arrays()
+  local got, want = cg.array { 400.0002, 1e-4 }, cg.array { 400, 0 }
+  for _, options in ipairs {
+    {},
+    { rtol = 1e-2 },
+    { atol = 1e-3 },
+    { atol = 1e-5 },
+    { rtol = 1e-7 },
+  } do
+    lu.assertEquals(
+      { cg.compare(got, want, options) },
+      { cg.compare(got, { 400, 0 }, options) }
+    )
+  end
+  local a = cg.array { { 1, 2, 3 }, { 4, 5, 6 } }
+  raises("is transposed", cg.verify, a:transpose(), a)
+  raises("is transposed", cg.verify, a:transpose():copy():reshape { 2, 3 }, a)
+  local was = cg.checking(true)
+  local unset = report(cg.empty { 2, 3 }, a)
+  cg.checking(was)
+  lu.assertEquals({ unset.count, unset.unwritten }, { 6, "poison" })
 end
 
 function T.test_nan_and_infinity()

@@ -14,7 +14,15 @@
 ---@field size integer
 ---@field rank integer
 ---@field device cudagrid.Device
----@field [integer] cudagrid.Array|number|boolean
+---@field itemsize integer
+---@field strides integer[]
+---@field [integer] any A row or an element.
+---@field get fun(self: cudagrid.Array, ...: integer): any
+---@field slice fun(self: cudagrid.Array, ...: any): cudagrid.Array
+---@field reshape fun(self: cudagrid.Array, shape: integer[]): cudagrid.Array
+---@field transpose fun(self: cudagrid.Array): cudagrid.Array
+---@field copy fun(self: cudagrid.Array): cudagrid.Array
+---@field free fun(self: cudagrid.Array)
 ---@operator len: integer
 
 ---@class cudagrid.Param
@@ -47,6 +55,8 @@
 ---@field kernel cudagrid.Class
 ---@field shape table The metatable that C gives to shapes.
 ---@field plan table The metatable that C gives to plans.
+---@field assign fun(to: cudagrid.Array, from: any) For C's fills and copies.
+---@field sequence function For C's long ranges.
 local core = {}
 
 ---Raises at the nearest line of the user's code.
@@ -73,14 +83,30 @@ function core.nothing_more(...) end
 ---@return integer
 function core.integer(value, what, min, max) end
 
+---@param value any A dtype or {dtype = }, either of which may be nil.
+---@return string?
+function core.dtype(value) end
+
+---@param value any
+---@return cudagrid.Shape
+function core.to_shape(value) end
+
+---@return integer
+function core.entropy() end
+
+---@param value any
+---@return boolean
+function core.is_array(value) end
+
 ---@param array cudagrid.Array
 ---@return boolean
 function core.is_live(array) end
 
 ---@param array cudagrid.Array
+---@param digits integer
 ---@param ... integer
 ---@return string
-function core.element_text(array, ...) end
+function core.element_text(array, digits, ...) end
 
 ---@return cudagrid.Event
 function core.record() end
@@ -107,6 +133,29 @@ function core.generic(definition, options) end
 ---@param ... any
 function core.launch_blocks(first, count, launcher, ...) end
 
+---A function that runs the plan which `resolver` gave for such a call.
+---@param name string
+---@param resolver fun(operands: cudagrid.Operands, ...: any): cudagrid.Recipe
+---@param operands integer How many, or -1 for any number.
+---@return function
+function core.operation(name, resolver, operands) end
+
+---@param kernel userdata
+---@param threads integer
+---@param ... any
+---@return userdata step, boolean fallible
+function core.launch_step(kernel, threads, ...) end
+
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param c cudagrid.View
+---@param tf32? boolean
+---@return userdata step
+function core.product_step(a, b, c, tf32) end
+
+---@return string? path, string? problem
+function core.cublas() end
+
 ---@return cudagrid.Driver
 function core.driver() end
 
@@ -117,5 +166,13 @@ function core.driver() end
 ---@param equal_nan? boolean
 ---@return cudagrid.Report
 function core.compare(got, want, rtol, atol, equal_nan) end
+
+---@param got string
+---@param want string
+---@param rtol? number
+---@param atol? number
+---@param largest number
+---@return number rtol, number atol
+function core.tolerance(got, want, rtol, atol, largest) end
 
 return core

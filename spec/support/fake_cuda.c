@@ -6,6 +6,7 @@
  *
  * FAKE_INIT is the code that cuInit gives, and FAKE_VERSION the CUDA version.
  * FAKE_FAIL=n fails the nth call that acquires something or does work.
+ * FAKE_SAVE names a folder for the PTX that is loaded.
  * With BARE defined it has only the functions that cudagrid requires. */
 #include <stdatomic.h>
 #include <stdio.h>
@@ -55,6 +56,16 @@ static CUresult acquire(void *out) {
   memcpy(out, &address, sizeof address);
   held++;
   return CU_SUCCESS;
+}
+
+static void save(const char *ptx) {
+  static atomic_int saved;
+  const char *folder = getenv("FAKE_SAVE");
+  char path[4096];
+  if (!folder) return;
+  snprintf(path, sizeof path, "%s/loaded%04d.ptx", folder, ++saved);
+  FILE *file = fopen(path, "w");
+  if (!file || fputs(ptx, file) < 0 || fclose(file)) abort();
 }
 
 static CUresult release(void) {
@@ -267,7 +278,7 @@ DEFINE(cuMemsetD16Async, (CUdeviceptr to, unsigned short x, size_t n,
 DEFINE(cuMemsetD32Async, (CUdeviceptr to, unsigned x, size_t n, CUstream s),
        set(to, x, 4, n))
 DEFINE(cuModuleLoadDataEx, (CUmodule *m, const void *image, unsigned n,
-       int *options, void **values), acquire(m))
+       int *options, void **values), (save(image), acquire(m)))
 DEFINE(cuModuleUnload, (CUmodule m), release())
 DEFINE(cuModuleGetGlobal_v2, (CUdeviceptr *address, size_t *bytes, CUmodule m,
        const char *name), CU_NOT_FOUND)

@@ -24,6 +24,10 @@ local type_kernel = require "cudagrid.compiler.typer.init"
 ---@field thread_idx integer A mask of the axes that are read, with 1 for x.
 ---@field block_idx integer
 ---@field block_dim integer
+---@field compile? function These are added for the binding to call.
+---@field slicer? function
+---@field params? function
+---@field text? function
 
 local compiler = {}
 

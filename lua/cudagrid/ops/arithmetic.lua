@@ -121,11 +121,12 @@ end
 ---@param name string
 ---@return string rule, cudagrid.Function f
 local function look_up(name)
-  local rule = next(scalar)
-  while not scalar[rule][name] do
-    rule = next(scalar, rule)
+  local rule, group = "", {} ---@type string, table
+  for key, candidates in pairs(scalar) do
+    if candidates[name] then
+      rule, group = key, candidates
+    end
   end
-  local group = scalar[rule] --[[@as table]]
   if type(group[name]) == "string" then
     group[name] =
       code.own(("function(a, b, c) return %s end"):format(group[name]))

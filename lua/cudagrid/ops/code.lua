@@ -4,7 +4,7 @@
 local compile = require "cudagrid.compile"
 
 ---@class cudagrid.Code: cudagrid.Definition
----@field age integer
+---@field transient boolean It is the user's, or was made for one that is.
 ---@field bindings table A tree, by the constants in turn.
 ---@field kernel? userdata
 
@@ -14,33 +14,33 @@ local code = { BLOCK = 256 }
 
 ---@type table<function, cudagrid.Code>
 local known = {}
-local count = 0
 
 ---@param definition cudagrid.Definition
+---@param transient boolean
 ---@return cudagrid.Code
-local function adopt(definition)
+local function adopt(definition, transient)
   ---@cast definition cudagrid.Code
-  count = count + 1
-  definition.age, definition.bindings, definition.kernel = count, {}, nil
+  definition.transient, definition.bindings, definition.kernel =
+    transient, {}, nil
   return definition
 end
 
 ---@param f function|string
----@param settings table As for cg.kernel.
----@return cudagrid.Code
-function code.define(f, settings)
-  return adopt(compile.define(f, settings))
-end
-
----One of the library's, whose indices are trusted. Those with bit operators are
----strings, which any Lua can load.
----@param f function|string
 ---@param env? table
 ---@return cudagrid.Code
-function code.own(f, env)
-  local own = code.define(f, { env = env, unchecked = "built_in" })
+function code.users(f, env)
+  return adopt(compile.define(f, { env = env }), true)
+end
+
+---One of the library's, whose indices are trusted unless the settings differ.
+---Those with bit operators are strings, which any Lua can load.
+---@param f function|string
+---@param settings? table As for cg.kernel.
+---@return cudagrid.Code
+function code.own(f, settings)
+  local own = compile.define(f, settings or { unchecked = "built_in" })
   own.syntax.at.chunk.built_in = true
-  return own
+  return adopt(own, false)
 end
 
 ---@param value any
@@ -51,8 +51,8 @@ local function resolved(value)
   return known[value]
 end
 
----The youngest function keeps the result, so all that is made for one of the
----user's goes when that does.
+---The result is kept by f, or else by a transient function among the constants,
+---so that all that is made for one of the user's goes when that does.
 ---@param f cudagrid.Function
 ---@param ... cudagrid.Function|number|string|boolean
 ---@return cudagrid.Code
@@ -61,9 +61,7 @@ function code.bind(f, ...)
   local keeper = resolved(f)
   for i = 1, 1 + select("#", ...) do
     list[i] = resolved(list[i] or false)
-    if type(list[i]) == "table" and list[i].age > keeper.age then
-      keeper = list[i]
-    end
+    if type(list[i]) == "table" and list[i].transient then keeper = list[i] end
   end
   local node = keeper.bindings
   for _, constant in ipairs(list) do
@@ -72,7 +70,7 @@ function code.bind(f, ...)
   end
   if not node[code] then
     local callee = table.remove(list, 1)
-    node[code] = adopt(compile.run("bind", callee, list))
+    node[code] = adopt(compile.run("bind", callee, list), keeper.transient)
   end
   return node[code]
 end

@@ -66,6 +66,21 @@ function copy.grouped(plan, v, counts)
     or assert(view.group(copy.dense(plan, v), counts))
 end
 
+---Has `compute` set `out`, seen as view.group gives it and in this dtype; by way
+---of scratch if it cannot be seen so.
+---@param plan cudagrid.Recipe
+---@param out cudagrid.View
+---@param name string
+---@param counts integer[]
+---@param compute fun(grouped: cudagrid.View)
+function copy.through(plan, out, name, counts, compute)
+  local direct = out.dtype == name and view.group(out, counts)
+  if direct then return compute(direct) end
+  local scratch = plan:new(out.shape, name)
+  compute(assert(view.group(scratch, counts)))
+  copy.into(plan, out, scratch)
+end
+
 ---@param claim integer
 ---@param before integer
 ---@param new integer
@@ -154,6 +169,7 @@ function copy.astype(plan, given, ...)
   local name =
     core.dtype(type(given) == "table" and Plan.options(given, "dtype") or given)
   if not name then plan:refuse('takes a dtype, such as "f64"') end
+  ---@cast name string
   local to = plan:give(plan:new(from.shape, name))
   if dtype.kind[from.dtype] == "f" and name:find("^[iu]") then
     map(plan, zero_for_nan, to, { from })

@@ -30,7 +30,7 @@ local function define(f, what, env)
   elseif env ~= nil and type(env) ~= "table" then
     core.raise("env must be a table, got " .. core.describe(env))
   end
-  local own = code.define(f, { env = env })
+  local own = code.users(f, env)
   if
     own.needs_shape
     or own.collective
@@ -47,7 +47,7 @@ end
 
 ---The dtype that f gives for such operands, with weak numbers as in arithmetic.
 ---@param f cudagrid.Code
----@param operands cudagrid.View[]
+---@param operands { dtype: string? }[]
 ---@return string
 local function result_of(f, operands)
   local signature = { small = true }
@@ -170,10 +170,8 @@ function fused.reduction(given, ...)
       "identity must be a number or a boolean, got " .. core.describe(identity)
     )
   end
-  local constant = code.define(
-    "function() return identity end",
-    { env = { identity = identity } }
-  )
+  local constant =
+    code.users("function() return identity end", { identity = identity })
   return operation("reduction", ANY_COUNT, function(plan, options)
     local folding, operands = reduction.read(plan, options), operands_of(plan)
     local mapped = result_of(map, operands)

@@ -87,12 +87,17 @@ local function uses_cublas(plan, backend, name, sizes)
   end
   local is_vector = sizes[2] == 1 or sizes[3] == 1 -- bound by memory, as ours is
   if backend == "own" or not backend and is_vector then return false end
-  local path, problem =
-    nil, "it multiplies only floats, with extents below 2^31"
-  if dtype.kind[name] == "f" and math.max(unpack(sizes)) <= MOST then
+  local suits = dtype.kind[name] == "f" and math.max(unpack(sizes)) <= MOST
+  local path, problem
+  if suits then
     path, problem = core.cublas()
   end
-  if backend and not path then plan:refuse("cannot use cuBLAS: %s", problem) end
+  if backend and not path then
+    plan:refuse(
+      "cannot use cuBLAS: %s",
+      problem or "it takes only floats, and extents below 2^31"
+    )
+  end
   return path ~= nil and sizes[4] > 0
 end
 
@@ -144,20 +149,17 @@ function matmul.matmul(plan, given, ...)
     return copy.grouped(plan, assert(view.broadcast(v, full)), { #batch, 1, 1 })
   end
 
+  local function multiply(c)
+    if cublas then return by_cublas(plan, factor(a), factor(b), c, tf32) end
+    local thin = math.min(rows, columns) < THIN or inner == 0 or name == "bool"
+    local own = thin and by_reduction or require "cudagrid.ops.product"
+    own(plan, factor(a), factor(b), c)
+  end
+
+  local counts =
+    { #batch, math.min(#left.shape - 1, 1), math.min(#right.shape - 1, 1) }
   copy.deliver(plan, out, function(result)
-    local counts =
-      { #batch, math.min(#left.shape - 1, 1), math.min(#right.shape - 1, 1) }
-    local direct = result.dtype == name and view.group(result, counts)
-    local dense = not direct and plan:new(shape, name)
-    local c = direct or assert(view.group(dense, counts))
-    if cublas then
-      by_cublas(plan, factor(a), factor(b), c, tf32)
-    elseif math.min(rows, columns) < THIN or inner == 0 or name == "bool" then
-      by_reduction(plan, factor(a), factor(b), c)
-    else
-      require "cudagrid.ops.product"(plan, factor(a), factor(b), c)
-    end
-    if dense then copy.into(plan, result, dense) end
+    copy.through(plan, result, name, counts, multiply)
   end)
 end
 

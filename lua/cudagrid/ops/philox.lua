@@ -98,7 +98,8 @@ end
 ---@param name string
 ---@param width integer Elements from each counter.
 function philox.draw(plan, shape, name, width)
-  local operands, draw = plan.operands, nil
+  local operands = plan.operands
+  local draw
   if plan.name == "normal" then
     draw = code.bind(normal, name == "f64" and PRECISION.f64 or 32)
   elseif PRECISION[name] then

@@ -16,7 +16,7 @@ local MAILBOX, CLAIM, NEW, CELL = 17, 18, 19, 8
 ---@field name string
 ---@field operands cudagrid.Operands
 ---@field arrays cudagrid.View[]
----@field steps userdata[]
+---@field steps table A list, which also has the kernels as keys.
 ---@field results integer[]
 ---@field values string[]
 ---@field fallible? boolean A step can fail on the device.

@@ -49,7 +49,7 @@ local function fetch(SUM, WHOLE, INWARD, matrix, origin, inner)
   local down, across = own_part(INWARD)
   local i, j =
     down + (INWARD and origin or inner), across + (INWARD and inner or origin)
-  local four = WHOLE and load_four(matrix[i + 1], j)
+  local four = WHOLE and load_four(matrix[i + 1], j) or {}
   local function element(k)
     if WHOLE then return cg.cast(four[k], SUM) end
     return i < #matrix
@@ -140,7 +140,7 @@ local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, a, b, c)
 end
 
 -- With no more registers than this, two blocks share a multiprocessor.
-local narrow = code.define(kernel, { unchecked = true, registers = 128 })
+local narrow = code.own(kernel, { unchecked = true, registers = 128 })
 
 ---@param plan cudagrid.Recipe
 ---@param a cudagrid.View Each is a batch of matrices, and all have one dtype.

@@ -47,9 +47,9 @@ local function largest(views)
   return best
 end
 
----@param a integer[]
----@param b integer[]
----@return integer[]
+---@param a any[]
+---@param b any[]
+---@return any[]
 local function joined(a, b)
   local list = { unpack(a) }
   for _, n in ipairs(b) do
@@ -112,9 +112,9 @@ local function targets(pass, parts, at)
     {}, view.axes(pass.kept), { unpack(pass.outs[1].shape) }
   table.insert(axes, at, 0)
   table.insert(shape, at, parts)
-  for i, item in ipairs(parts > 1 and pass.reducer.dtypes or pass.outs) do
-    list[i] = parts > 1 and pass.plan:new(shape, item)
-      or view.select(item, axes)
+  for i = 1, parts > 1 and #pass.reducer.dtypes or #pass.outs do
+    list[i] = parts > 1 and pass.plan:new(shape, pass.reducer.dtypes[i])
+      or view.select(pass.outs[i], axes)
   end
   return list
 end

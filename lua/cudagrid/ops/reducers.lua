@@ -5,7 +5,7 @@ local dtype = require "cudagrid.ops.dtype"
 
 local cg, bind = core.public, code.bind
 
----@type table<string, fun(name: string, length: number): cudagrid.Reducer>
+---@type table<string, fun(name: string, length: number?): cudagrid.Reducer>
 local reducers = {}
 
 -- What runs on the device.
@@ -52,8 +52,8 @@ end
 
 -- A NaN beats any number.
 function on.beats(SIGN, b, a)
-  if SIGN > 0 then return not (b <= a) and a == a end
-  return not (b >= a) and a == a
+  local yields = SIGN > 0 and b <= a or SIGN < 0 and b >= a
+  return not yields and a == a
 end
 
 function on.extreme(SIGN, a, b)
@@ -128,7 +128,7 @@ for word, sign in pairs { min = -1, max = 1 } do
   end
 
   reducers["arg" .. word] = function(name, length)
-    local index = dtype.index(length)
+    local index = dtype.index(assert(length))
     return {
       dtypes = { name, index },
       start = bind(on.no_place, name, index, sign),

@@ -65,7 +65,7 @@ end
 ---@return number
 local function await(SUM, words)
   local function half(n)
-    local word = cg.u64(0)
+    local word
     repeat
       word = cg.atomic_load(words, n)
     until word >= WORD
@@ -316,11 +316,15 @@ function scan.cumsum(plan, given, ...)
   local out = plan:result(axis and a.shape or { view.size(a.shape) }, name)
   copy.deliver(plan, out, function(result)
     local source = copy.grouped(plan, copy.in_order(plan, a), counts)
-    local parts = axis and counts or { 0, 1, 0 }
-    local target = result.dtype == name and view.group(result, parts)
-    local dense = not target and plan:new(result.shape, name)
-    scan.sums(plan, target or assert(view.group(dense, parts)), source)
-    if dense then copy.into(plan, result, dense) end
+    copy.through(
+      plan,
+      result,
+      name,
+      axis and counts or { 0, 1, 0 },
+      function(sums)
+        scan.sums(plan, sums, source)
+      end
+    )
   end)
 end
 

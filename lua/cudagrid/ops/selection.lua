@@ -16,7 +16,7 @@ local selection = {}
 local DEPTH = 4 -- elements that a thread takes
 
 -- The one kernel whose indices are checked, which is why `axis` has that name.
-local take = code.define(function(size, out, indices, axis, source)
+local take = code.own(function(size, out, indices, axis, source)
   local count = kit.count(size)
   local start = math.min(DEPTH * BLOCK * cg.block_idx.x, count)
     + cg.thread_idx.x
@@ -37,7 +37,7 @@ local take = code.define(function(size, out, indices, axis, source)
     local i, n, j = place(d - 1)
     if start + (d - 1) * BLOCK < count then out[i][n][j] = value end
   end
-end, {})
+end, { unchecked = false })
 
 ---With no axis it indexes all the elements in row-major order, as NumPy's does.
 ---@param plan cudagrid.Recipe
