@@ -170,6 +170,22 @@ function T.test_a_finalizer_frees_an_array_in_use()
   lu.assertEquals(support.child(code, { CUDAGRID_DEVICE = "cpu" }), "")
 end
 
+function T.test_finalizers_may_copy_at_any_time()
+  local code = FINALIZED
+    .. [[
+    local function work() return cg.identity(3):transpose():copy():get(3, 3) end
+    local function arm(cycles)
+      finalized(function() if cycles > 1 then arm(cycles - 1) else assert(work() == 1) end end)
+    end
+    Last = finalized(function() print(work() == 1, cg.ones(3, "u8"):slice({ 1, 3, 2 }):copy()[2]) end)
+    cg.ones(1)
+    for cycles = 1, 4 do arm(cycles) end
+    assert(work() == 1 and cg.ones(400):sort():sum() == 400)
+  ]]
+  local output, status = shell.child(code, nil, 60)
+  lu.assertEquals({ output, status }, { "true\t1\n", 0 })
+end
+
 function T.test_coroutines_share_objects()
   local a = coroutine.wrap(function()
     return cg.array { 1, 2 }

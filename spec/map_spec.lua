@@ -186,14 +186,12 @@ end
 
 function T.test_long_sequences_are_as_the_short_ones()
   local n = 2 ^ 20 + 1
-  local halves = cg.linspace(-0.3, 0.3, 10 * 2 ^ 17 + 1, "f64")
-    :slice { 1, -1, 2 ^ 17 }
+  local halves = cg.linspace(-0.3, 0.3, 10 * 2 ^ 17 + 1):slice { 1, -1, 2 ^ 17 }
   cg.verify(
     halves,
-    cg.linspace(-0.3, 0.3, 11, "f64"):totable(),
-    { rtol = 3e-16, atol = 1e-19 }
+    cg.linspace(-0.3, 0.3, 11):totable(),
+    { rtol = 0, atol = 1e-19 }
   )
-  lu.assertEquals({ halves[1], halves[6], halves[11] }, { -0.3, 0, 0.3 })
   lu.assertEquals(
     cg.range(0, n / 10, 0.1):slice({ 1, 999 }):bytes(),
     cg.range(0, 99.8, 0.1):bytes()
@@ -262,6 +260,52 @@ function T.test_elementwise_types()
     bytes,
     1
   )
+end
+
+function T.test_whole_numbers_keep_integers_exact()
+  local a, digit =
+    cg.array({ 123456789 }, "i32"),
+    cg.elementwise "function(a, n) return a % n end"
+  lu.assertEquals(digit(a, 10, { out = a:copy() }):totable(), { 9 })
+  lu.assertEquals(digit(a:astype("i64") * 1000 + 7, 10.0):totable(), { 7 })
+  local mixed = cg.elementwise "function(x, a, n) return x + a % n end"
+  lu.assertEquals(
+    { mixed(cg.ones(1), a, 10)[1], mixed(cg.ones(1, "f64"), a, 10)[1] },
+    { 10, 10 }
+  )
+  lu.assertEquals(cg.elementwise(math.sqrt)(cg.full(1, 9))[1], 3)
+end
+
+function T.test_dtypes_depend_on_neither_order_nor_out()
+  local function joined(...)
+    return cg.concat({
+      cg.ones(1, (...)),
+      cg.ones(1, (select(2, ...))),
+      cg.ones(1, (select(3, ...))),
+    }).dtype
+  end
+  lu.assertEquals({
+    joined("f16", "i32", "f32"),
+    joined("i8", "u8", "f16"),
+    joined("f16", "i8", "u8"),
+  }, { "f32", "f16", "f16" })
+  local a, b = cg.array({ 2048, 60000 }, "f16"), cg.array({ 1, 60000 }, "f16")
+  lu.assertEquals(
+    cg.add(a, b, { out = cg.empty(2) }):totable(),
+    { 2048, math.huge }
+  )
+end
+
+function T.test_a_time_limit_spares_copies()
+  support.using("cpu", function()
+    local a = cg.ones { 300, 300 }
+    cg.device():time_limit(1e-9)
+    local ok, sum = pcall(function()
+      return a:transpose():copy():get(300, 300)
+    end)
+    cg.device():time_limit(0)
+    lu.assertEquals({ ok, sum }, { true, 1 })
+  end)
 end
 
 function T.test_elementwise_reads_free_names_at_once()

@@ -61,6 +61,17 @@ function T.test_uniform_floats()
   lu.assertTrue(cg.isfinite(cg.random(99, { min = -3e38, max = 3e38 })):all())
 end
 
+function T.test_every_float_of_a_coarse_range_is_as_likely()
+  for dtype, first in pairs { f16 = 2 ^ 10, bf16 = -2 ^ 8, f32 = 2 ^ 23 } do
+    local range = { min = first, max = first + 8, bins = 8 }
+    local a = cg.random(
+      N,
+      { seed = 1, dtype = dtype, min = range.min, max = range.max }
+    )
+    cg.verify(a:histogram(range) * (8 / N), 1, { atol = 3 * NOISE })
+  end
+end
+
 function T.test_integers_include_both_ends()
   for _, dtype in ipairs { "i8", "i32", "i64" } do
     local a = cg.random(N, { seed = 2, dtype = dtype, min = -2, max = 3 })

@@ -244,6 +244,25 @@ function T.test_reductions_of_the_users()
     identity = false,
   })
   gives(2 ^ 32 - 7, { combine = add, identity = 0, dtype = "f64" })
+  gives(2 ^ 31 - 1, { combine = math.max, identity = -math.huge })
+  gives(-7, { combine = add, identity = 0, dtype = "i8" })
+  lu.assertEquals(
+    cg.reduction { combine = math.max, identity = -1.0 }(
+      cg.array({ 5, 6 }, "u32")
+    ),
+    6
+  )
+  lu.assertEquals(
+    cg.reduction { combine = least, identity = 1 / 0, dtype = "i8" }(
+      cg.empty(0)
+    ),
+    127
+  )
+  raises(
+    "2147483648 does not fit i32",
+    cg.reduction { combine = least, identity = 2 ^ 31, dtype = "i32" },
+    a
+  )
   raises("identity must be", cg.reduction, { combine = add })
   raises("combine must be a function", cg.reduction, { identity = 0 })
   raises("unknown option 'zero'", cg.reduction, { combine = add, zero = 0 })

@@ -173,6 +173,8 @@ function T.test_tolerances_and_hints_between_arrays()
       { cg.compare(got, { 400, 0 }, options) }
     )
   end
+  lu.assertEquals(report(cg.array { 1.00001e-40 }, cg.array { 1e-40 }).count, 1)
+  lu.assertTrue(cg.verify(cg.empty(0), cg.array(0 / 0)))
   local a = cg.array { { 1, 2, 3 }, { 4, 5, 6 } }
   raises("is transposed", cg.verify, a:transpose(), a)
   raises("is transposed", cg.verify, a:transpose():copy():reshape { 2, 3 }, a)

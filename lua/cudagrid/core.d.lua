@@ -167,6 +167,10 @@ function core.driver() end
 ---@return cudagrid.Report
 function core.compare(got, want, rtol, atol, equal_nan) end
 
+---@param array cudagrid.Array
+---@return boolean
+function core.in_host_memory(array) end
+
 ---@param got string
 ---@param want string
 ---@param rtol? number

@@ -25,6 +25,9 @@ local display = require "cudagrid.display"
 ---@field atol? number
 ---@field equal_nan? boolean
 
+-- Elements. On the CPU device, kernels are many times slower than the host's scan.
+local MOST_INTERPRETED = 2 ^ 14
+
 local UNWRITTEN = {
   zeros = "all of them are 0, so they may be unwritten",
   poison = "they hold the poison of checking mode, so they are unwritten",
@@ -107,6 +110,7 @@ local function choose(got, want)
     and core.is_array(want)
     and got.device == want.device
     and got.device == core.public.device()
+    and not (got.size > MOST_INTERPRETED and core.in_host_memory(got))
   return on_device and require "cudagrid.ops.compare" or core.compare
 end
 

@@ -184,7 +184,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
 
 CUresult cuMemAllocHost_v2(void **block, size_t bytes) {
   CUresult code = acquire(block);
-  if (!code) *block = malloc(bytes);
+  if (!code) *block = calloc(1, bytes);
   return code;
 }
 

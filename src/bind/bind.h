@@ -34,6 +34,8 @@ typedef struct {
   int metatable_ref[CGL_NTYPES];
   int private_ref; /* the table that the Lua half knows as cudagrid.core */
   cg_Array *known[CGL_KNOWN]; /* see cgl_to_array */
+  struct cg_Generic
+      *lasting; /* the operations' kernels, which finalizers use */
   cg_Error err;
 } cgl_State;
 

@@ -133,8 +133,16 @@ static int tolerance_for(lua_State *L) {
   return 2;
 }
 
+static int in_host_memory(lua_State *L) {
+  const cg_Array *a = cgl_array(L, cgl_begin(L, 1));
+  lua_pushboolean(L, a->storage->device->cu->in_host_memory);
+  return 1;
+}
+
 void cgl_open_compare(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"compare", compare}, {"tolerance", tolerance_for}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"compare", compare},
+                                       {"tolerance", tolerance_for},
+                                       {"in_host_memory", in_host_memory},
+                                       {NULL, NULL}};
   cgl_export(L, CGL_PRIVATE, functions);
 }

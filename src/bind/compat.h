@@ -13,6 +13,13 @@
 #define lua_setuservalue lua_setfenv
 #endif
 
+/* Lua 5.1 cannot say; there any full collection starts it again, too. */
+#ifdef LUA_GCISRUNNING
+#define cgl_collector_runs(L) (lua_gc(L, LUA_GCISRUNNING, 0) > 0)
+#else
+#define cgl_collector_runs(L) 1
+#endif
+
 #if !CGL_HAS_INTEGERS
 #define lua_isinteger(L, index) 0
 #endif

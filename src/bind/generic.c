@@ -30,7 +30,16 @@ static int define(lua_State *L) {
   cgl_read_triple(L, 2, "block", g.block);
   cg_Request trial = {.block = {g.block[0], g.block[1], g.block[2]}};
   cgl_try(L, S, cg_plan(&trial, &cg_any_kernel, &(cg_Plan){0}, &S->err));
-  *(cg_Generic *)cgl_new_kernel(L, S, CGL_GENERIC, sizeof g) = g;
+  bool lasting = read_flag(L, "lasting");
+  cg_Generic *kernel = cgl_new_kernel(L, S, CGL_GENERIC, sizeof g);
+  *kernel = g;
+  if (lasting) {
+    lua_pushvalue(L, -1);
+    luaL_ref(L, LUA_REGISTRYINDEX);
+    kernel->lasting = true;
+    kernel->next = S->lasting;
+    S->lasting = kernel;
+  }
   lua_getuservalue(L, -1);
   lua_pushvalue(L, 1);
   lua_setfield(L, -2, "definition");
@@ -128,7 +137,8 @@ static int ptx(lua_State *L) {
 
 static int collect(lua_State *L) {
   cgl_State *S = cgl_state(L);
-  cg_generic_close(cgl_self(L, S, CGL_GENERIC), S->closed);
+  cg_Generic *g = cgl_self(L, S, CGL_GENERIC);
+  if (!g->lasting) cg_generic_close(g, S->closed);
   return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "bind/bind.h"
 #include "bind/sources.h"
+#include "core/generic.h"
 #include "cudagrid.h"
 
 #define REGISTRY_KEY "cudagrid"
@@ -16,6 +17,8 @@ static int close_state(lua_State *L) {
   cgl_State *S = lua_touserdata(L, 1);
   if (!S->closed && !cg_session_close(&S->session, &S->err))
     fprintf(stderr, "cudagrid: %s\n", S->err.text);
+  for (; S->lasting; S->lasting = S->lasting->next)
+    cg_generic_close(S->lasting, true);
   S->closed = true;
   return 0;
 }
@@ -42,22 +45,49 @@ static int embedded(lua_State *L) {
   return s != NULL;
 }
 
-/* The Lua half's own 'require', which keeps its modules out of package.loaded.
- * Upvalue 2 holds those that are loaded. */
-static int import(lua_State *L) {
-  const char *name = luaL_checkstring(L, 1);
-  lua_getfield(L, lua_upvalueindex(2), name);
-  if (!lua_isnil(L, -1)) return 1;
-  const cgl_Source *s = find_source(name);
-  if (!s) cgl_raise(L, "there is no module '%s'", name);
+/* A finalizer may use the library, and LuaJIT 2.1 can spin for ever in a trace
+ * that one enters. The chunk is on top of the stack. */
+static void keep_from_jit(lua_State *L) {
+  int chunk = lua_gettop(L);
+  lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
+  if (lua_istable(L, -1) && cgl_option(L, -1, "jit") && lua_istable(L, -1) &&
+      cgl_option(L, -1, "off")) {
+    lua_pushvalue(L, chunk);
+    lua_pushboolean(L, true);
+    lua_call(L, 2, 0);
+  }
+  lua_settop(L, chunk);
+}
+
+/* (name, the table of loaded modules) */
+static int load_module(lua_State *L) {
+  const cgl_Source *s = find_source(lua_tostring(L, 1));
+  if (!s) cgl_raise(L, "there is no module '%s'", lua_tostring(L, 1));
   if (luaL_loadbuffer(L, (const char *)s->text, s->size,
-                      lua_pushfstring(L, "=%s", name)))
+                      lua_pushfstring(L, "=%s", s->name)))
     return lua_error(L);
-  lua_getfield(L, lua_upvalueindex(2), "require");
+  keep_from_jit(L);
+  lua_getfield(L, 2, "require");
   lua_call(L, 1, 1);
   lua_pushvalue(L, -1);
-  lua_setfield(L, lua_upvalueindex(2), name);
+  lua_setfield(L, 2, s->name);
   return 1;
+}
+
+/* The Lua half's own 'require', which keeps its modules out of package.loaded.
+ * Upvalue 2 holds those that are loaded, and 3 is load_module. The collector
+ * rests meanwhile, or a finalizer could ask for a module that is half made. */
+static int import(lua_State *L) {
+  lua_getfield(L, lua_upvalueindex(2), luaL_checkstring(L, 1));
+  if (!lua_isnil(L, -1)) return 1;
+  bool running = cgl_collector_runs(L);
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_pushvalue(L, 1);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  if (running) lua_gc(L, LUA_GCSTOP, 0);
+  int failed = lua_pcall(L, 2, 1, 0);
+  if (running) lua_gc(L, LUA_GCRESTART, 0);
+  return failed ? lua_error(L) : 1;
 }
 
 static void run_lua_half(lua_State *L) {
@@ -66,7 +96,8 @@ static void run_lua_half(lua_State *L) {
   lua_setfield(L, -2, "cudagrid.core");
   lua_pushvalue(L, CGL_STATE);
   lua_pushvalue(L, -2);
-  lua_pushcclosure(L, import, 2);
+  lua_pushcfunction(L, load_module);
+  lua_pushcclosure(L, import, 3);
   lua_pushvalue(L, -1);
   lua_setfield(L, -3, "require");
   lua_pushstring(L, "cudagrid.init");

@@ -152,7 +152,7 @@ static const uint64_t *describe(lua_State *L, const uint64_t *word,
                                         "positive", "huge",     "fraction"};
   static const char *const overlaps[] = {NULL, "start", "some"};
   uint64_t head = *word++, kind = head >> 8 & 0xFF;
-  int rank = head >> 16 & 0xFF;
+  int rank = (uint8_t)(head >> 16);
   int64_t lists[2][CG_MAX_RANK] = {{0}};
   lua_newtable(L);
   cgl_set_integer(L, "source", source);

@@ -23,12 +23,14 @@ static cg_Value narrowed(long double x) {
 /* Below this, the host is done before a kernel could be compiled. */
 enum { LONG_SEQUENCE = 1 << 20 };
 
-/* The ends show whether every element fits. If not, the host finds which. */
+/* The ends show whether every element fits; if not, the host finds which. With
+ * fractions, the kernel would round some f64 the other way. */
 static bool suits_kernel(long double first, long double step, long double last,
                          cg_Dtype dtype) {
   char bytes[8];
   return fmaxl(fabsl(first), fabsl(last)) < 0x1p61 && dtype != CG_BOOL &&
-         (cg_dtypes[dtype].kind == CG_FLOAT || step == floorl(step)) &&
+         ((cg_dtypes[dtype].kind == CG_FLOAT && dtype != CG_F64) ||
+          (first == floorl(first) && step == floorl(step))) &&
          cg_encode(dtype, narrowed(first), bytes) &&
          cg_encode(dtype, narrowed(last), bytes);
 }
@@ -64,7 +66,8 @@ static int push_sequence(lua_State *L, long double first, long double step,
   cg_Shape shape = {1, {count}};
   const cg_Array *a =
       cgl_push_array(L, S, cgl_stream(L, S)->device, &shape, dtype);
-  if (count >= LONG_SEQUENCE && suits_kernel(first, step, last, dtype))
+  if (count >= LONG_SEQUENCE && !a->storage->device->cu->in_host_memory &&
+      suits_kernel(first, step, last, dtype))
     return fill_by_kernel(L, a, first, step, last);
   char *data = cgl_scratch(L, &shape, dtype);
   for (int64_t i = 0; i < count; i++) {

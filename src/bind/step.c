@@ -105,7 +105,8 @@ static int launch_step(lua_State *L) {
   cgl_try(L, S, cg_generic_plan(&launch, g, device, &S->err));
   cg_sign_launch(&signature, g, device, &launch);
   for (int i = 0; i < signature.count; i++) {
-    given[i] = (Given){.array.storage = &nowhere, .patch = {i, -1}};
+    given[i] =
+        (Given){.array.storage = &nowhere, .patch = {.slot = i, .source = -1}};
     signature.facts[i] = sign(L, S, i + 3, &signature, &given[i]);
   }
   while (!(v = cg_find_variant(g, &signature, false)))
@@ -208,10 +209,15 @@ void cgl_run_step(lua_State *L, cgl_State *S, const cgl_Step *step,
     else
       *(CUdeviceptr *)k->slots[p->slot] = c->addresses[p->source] + p->offset;
   bool checking = S->session.checking;
-  S->session.checking &= watched;
+  double time_limit = c->device->time_limit;
+  if (!watched) {
+    S->session.checking = false;
+    c->device->time_limit = 0;
+  }
   bool ok = cg_launch_blocks(&step->launch, step->variant, &c->device->stream,
                              0, cg_plan_blocks(&step->launch.plan), &S->err);
   S->session.checking = checking;
+  c->device->time_limit = time_limit;
   cgl_try(L, S, ok);
 }
 

@@ -55,7 +55,7 @@ typedef struct {
   int64_t extent[CG_MAX_RANK]; /* as many as the rank */
 } cg_Place;
 
-typedef struct {
+typedef struct cg_Generic {
   char name[64];
   ptx_Traits traits; /* as its source reads them */
   bool indexed;      /* its threads find their elements, and spare ones end */
@@ -63,6 +63,8 @@ typedef struct {
   int64_t block[3];  /* zeros unless it is fixed */
   cg_Variant *variants;
   bool closed;
+  bool lasting;            /* it is closed with its state, and not before */
+  struct cg_Generic *next; /* of those */
 } cg_Generic;
 
 /* Like cg_launch_prepare, but it leaves the code to cg_launch_fit. */

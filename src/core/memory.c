@@ -159,12 +159,14 @@ bool cg_wants_collection(const cg_Device *device, size_t bytes) {
 }
 
 /* A collection costs in proportion to the host heap, so the bytes allowed
- * before the next one grow with that, and with what survived. They stay under
+ * before the next one grow with that, at the pace at which the device fills
+ * memory, and with what survived. They stay under
  * half of what the device has left. */
 void cg_note_collection(cg_Device *device, size_t bytes, size_t host_heap) {
   size_t total = device->card->limits.memory;
   size_t used = device->heap.used + bytes;
-  size_t slack = used + total / 32 + 2048 * host_heap;
+  size_t pace = device->cu->in_host_memory ? 256 : 2048;
+  size_t slack = used + total / 32 + pace * host_heap;
   size_t room = used < total ? (total - used) / 2 : 0;
   device->heap.threshold = used + (slack < room ? slack : room);
 }

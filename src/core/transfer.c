@@ -163,10 +163,28 @@ bool cg_write(const cg_Array *a, const void *host, cg_Error *err) {
          transfer(a, (char *)host, cg_dense(&a->layout.shape), CG_UPLOAD, err);
 }
 
-/* The driver sets at most 4 bytes at a time. */
+/* Doubling has half the speed of a kernel, but needs none compiled. */
 bool cg_can_fill(const cg_Array *a, const void *element) {
-  return a->dense && (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) <= 8 ||
-                      memcmp(element, (const char *)element + 4, 4) == 0);
+  return cg_is_live(a) && a->dense &&
+         (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < CG_LARGE ||
+          a->storage->device->cu->in_host_memory ||
+          memcmp(element, (const char *)element + 4, 4) == 0);
+}
+
+/* The driver sets at most 4 bytes at a time, so 8 are set once and doubled. */
+static CUresult fill_wide(const cg_Device *device, CUdeviceptr address,
+                          uint64_t bits, size_t bytes) {
+  const cg_Driver *cu = device->cu;
+  CUstream stream = device->stream.handle;
+  unsigned low = (unsigned)bits, high = (unsigned)(bits >> 32);
+  if (low == high) return cu->MemsetD32Async(address, low, bytes / 4, stream);
+  CUresult code = cu->MemsetD32Async(address, low, 1, stream);
+  if (!code) code = cu->MemsetD32Async(address + 4, high, 1, stream);
+  for (size_t done = 8; !code && done < bytes; done *= 2)
+    code =
+        cu->MemcpyDtoDAsync(address + done, address,
+                            done < bytes - done ? done : bytes - done, stream);
+  return code;
 }
 
 static CUresult fill_dense(const cg_Array *a, const void *element) {
@@ -174,17 +192,16 @@ static CUresult fill_dense(const cg_Array *a, const void *element) {
   const cg_Driver *cu = device->cu;
   CUstream stream = device->stream.handle;
   CUdeviceptr address = cg_array_address(a);
-  size_t size = cg_dtypes[a->dtype].size, bytes = cg_array_bytes(a);
-  uint32_t words[2] = {0};
-  memcpy(words, element, size);
-  if (bytes == 0) return CU_SUCCESS;
-  if (size == 1)
-    return cu->MemsetD8Async(address, (uint8_t)words[0], bytes, stream);
-  if (size == 2)
-    return cu->MemsetD16Async(address, (uint16_t)words[0], bytes / 2, stream);
-  CUresult code = cu->MemsetD32Async(address, words[0], bytes / 4, stream);
-  if (code || size == 4 || words[0] == words[1]) return code;
-  return cu->MemsetD32Async(address + 4, words[1], 1, stream);
+  size_t size = cg_dtypes[a->dtype].size, count = cg_array_bytes(a) / size;
+  uint64_t bits = 0;
+  memcpy(&bits, element, size);
+  if (count == 0) return CU_SUCCESS;
+  switch (size) {
+  case 1: return cu->MemsetD8Async(address, (uint8_t)bits, count, stream);
+  case 2: return cu->MemsetD16Async(address, (uint16_t)bits, count, stream);
+  case 4: return cu->MemsetD32Async(address, (uint32_t)bits, count, stream);
+  default: return fill_wide(device, address, bits, count * size);
+  }
 }
 
 bool cg_fill(const cg_Array *a, const void *element, cg_Error *err) {

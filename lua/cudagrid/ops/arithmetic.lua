@@ -71,7 +71,12 @@ function arithmetic.apply(plan, f, operands, name, safe)
   local shape, out = plan:shape(), plan.operands.out
   shape = out and view.common_shape(shape, out.shape) or shape
   copy.deliver(plan, plan:result(shape, name), function(result)
-    map(plan, f, result, operands)
+    map(
+      plan,
+      result.dtype == name and f or code.bind(kit.cast, f, name),
+      result,
+      operands
+    )
     plan.fallible = plan.fallible and not safe
   end, true)
 end

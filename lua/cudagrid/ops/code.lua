@@ -4,7 +4,7 @@
 local compile = require "cudagrid.compile"
 
 ---@class cudagrid.Code: cudagrid.Definition
----@field transient boolean It is the user's, or was made for one that is.
+---@field lasting boolean Unless it is the user's, or was made for one that is.
 ---@field bindings table A tree, by the constants in turn.
 ---@field kernel? userdata
 
@@ -16,12 +16,11 @@ local code = { BLOCK = 256 }
 local known = {}
 
 ---@param definition cudagrid.Definition
----@param transient boolean
+---@param lasting boolean
 ---@return cudagrid.Code
-local function adopt(definition, transient)
+local function adopt(definition, lasting)
   ---@cast definition cudagrid.Code
-  definition.transient, definition.bindings, definition.kernel =
-    transient, {}, nil
+  definition.lasting, definition.bindings, definition.kernel = lasting, {}, nil
   return definition
 end
 
@@ -29,7 +28,7 @@ end
 ---@param env? table
 ---@return cudagrid.Code
 function code.users(f, env)
-  return adopt(compile.define(f, { env = env }), true)
+  return adopt(compile.define(f, { env = env }), false)
 end
 
 ---One of the library's, whose indices are trusted unless the settings differ.
@@ -40,7 +39,7 @@ end
 function code.own(f, settings)
   local own = compile.define(f, settings or { unchecked = "built_in" })
   own.syntax.at.chunk.built_in = true
-  return adopt(own, false)
+  return adopt(own, true)
 end
 
 ---@param value any
@@ -51,7 +50,7 @@ local function resolved(value)
   return known[value]
 end
 
----The result is kept by f, or else by a transient function among the constants,
+---The result is kept by f, or else by a user's function among the constants,
 ---so that all that is made for one of the user's goes when that does.
 ---@param f cudagrid.Function
 ---@param ... cudagrid.Function|number|string|boolean
@@ -61,7 +60,9 @@ function code.bind(f, ...)
   local keeper = resolved(f)
   for i = 1, 1 + select("#", ...) do
     list[i] = resolved(list[i] or false)
-    if type(list[i]) == "table" and list[i].transient then keeper = list[i] end
+    if type(list[i]) == "table" and not list[i].lasting then
+      keeper = list[i]
+    end
   end
   local node = keeper.bindings
   for _, constant in ipairs(list) do
@@ -70,7 +71,7 @@ function code.bind(f, ...)
   end
   if not node[code] then
     local callee = table.remove(list, 1)
-    node[code] = adopt(compile.run("bind", callee, list), keeper.transient)
+    node[code] = adopt(compile.run("bind", callee, list), keeper.lasting)
   end
   return node[code]
 end
@@ -79,7 +80,10 @@ end
 ---@return userdata
 function code.kernel(f)
   f = resolved(f)
-  f.kernel = f.kernel or compile.kernel(f, { block = code.BLOCK })
+  if not f.kernel then
+    f.name = "operation"
+    f.kernel = compile.kernel(f, { block = code.BLOCK })
+  end
   return f.kernel
 end
 

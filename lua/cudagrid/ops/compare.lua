@@ -14,7 +14,7 @@ local cg, bind = core.public, code.bind
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local MARGIN = 1 - 1e-6 -- for the rounding of the first pass
-local EXACT = 2 ^ 52
+local EXACT, TINY = 2 ^ 52, 2 ^ -100
 
 -- What runs on the device.
 ---@type table<string, function>
@@ -39,7 +39,8 @@ end
 
 function on.screen(FLOAT, _, got, want, equal_nan, rtol)
   local gap, size = on.measure(FLOAT, got, want, equal_nan)
-  return { x = size, y = gap - rtol * size, z = gap }
+  -- For a tiny `want`, the product would round too coarsely.
+  return { x = size, y = size > TINY and gap - rtol * size or gap, z = gap }
 end
 
 function on.zeros(DTYPE)
@@ -222,13 +223,20 @@ local function compare(got, want, rtol, atol, equal_nan)
   local report = { shape = got.shape, size = got.size, count = 0 }
   local agrees = want.rank == 0 or want.shape == report.shape
   local usual = core.tolerance(got.dtype, want.dtype, rtol, nil, 0)
-  local largest, excess, gap =
-    screen(agrees and got or want, want, equal_nan, MARGIN * math.min(usual, 1))
+  local largest, excess, gap = screen(
+    agrees and got.size > 0 and got or want,
+    want,
+    equal_nan,
+    MARGIN * math.min(usual, 1)
+  )
   report.rtol, report.atol =
     core.tolerance(got.dtype, want.dtype, rtol, atol, largest)
   if not agrees then
     report.count, report.wanted_shape = report.size, want.shape
-  elseif (report.rtol == 0 and gap or excess) > MARGIN * report.atol then
+  elseif
+    got.size > 0
+    and (report.rtol == 0 and gap or excess) > MARGIN * report.atol
+  then
     explain(report, got, want, equal_nan)
   end
   if report.count > 0 or not agrees then

@@ -159,7 +159,7 @@ function composite.concat(list, given, ...)
     read_list(list), type(given) == "table" and given or { axis = given }
   core.options(options, "axis")
   core.nothing_more(...)
-  local shape, name = arrays[1].shape, arrays[1].dtype
+  local shape, dtypes = arrays[1].shape, {}
   local axis = require("cudagrid.ops.plan")
     .begin("concat", {})
     :axis(options.axis == nil and 1 or options.axis, shape)
@@ -174,10 +174,10 @@ function composite.concat(list, given, ...)
         message:format(display.shape(shape), display.shape(a.shape), axis)
       )
     end
-    length, name = length + extent, dtype.promote(name, a.dtype)
+    length, dtypes[#dtypes + 1] = length + extent, { dtype = a.dtype }
   end
   shape[axis], length = length, 0
-  local result = cg.empty(shape, name)
+  local result = cg.empty(shape, dtype.common(dtypes))
   for _, a in ipairs(arrays) do
     slices[axis], length =
       { length + 1, length + a.shape[axis] }, length + a.shape[axis]

@@ -36,13 +36,21 @@ function dtype.promote(a, b)
 end
 
 ---The dtype of some operands together. A plain number only counts by its kind.
----@param operands cudagrid.View[]
+---Each integer meets the floats by itself, so that the order has no say.
+---@param operands { dtype: string?, class: string? }[]
 ---@param first? integer
 ---@return string
 function dtype.common(operands, first)
-  local common, classes = "bool", {}
+  local floats, common, classes = "bool", "bool", {}
   for i = first or 1, #operands do
-    common = dtype.promote(common, operands[i].dtype or "bool")
+    local name = operands[i].dtype
+    if kind[name] == "f" then
+      floats = dtype.promote(floats, name --[[@as string]])
+    end
+  end
+  for i = first or 1, #operands do
+    common =
+      dtype.promote(common, dtype.promote(floats, operands[i].dtype or "bool"))
     classes[operands[i].class or "typed"] = true
   end
   if classes.fraction then return dtype.float(common) end
@@ -78,6 +86,17 @@ end
 ---@return string
 function dtype.bits(name)
   return named("u", size[name])
+end
+
+---The least and the greatest integer; as text where Lua's numbers may lack them.
+---@param name string
+---@return number|string, number|string
+function dtype.limits(name)
+  if name == "u64" then return 0, "0xFFFFFFFFFFFFFFFF" end
+  if name == "i64" then return -2 ^ 63, "0x7FFFFFFFFFFFFFFF" end
+  local count = 2 ^ (8 * size[name])
+  local least = kind[name] == "i" and -count / 2 or 0
+  return least, least + count - 1
 end
 
 ---Holds every index up to n.

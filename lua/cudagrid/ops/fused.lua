@@ -30,7 +30,10 @@ local function define(f, what, env)
   elseif env ~= nil and type(env) ~= "table" then
     core.raise("env must be a table, got " .. core.describe(env))
   end
-  local own = code.users(f, env)
+  local is_builtin = type(f) == "function" and not pcall(string.dump, f)
+  local own = is_builtin
+      and code.users("function(...) return f(...) end", { f = f })
+    or code.users(f, env)
   if
     own.needs_shape
     or own.collective
@@ -66,13 +69,22 @@ local function result_of(f, operands)
   return dtype.common(operands) == "f64" and "f64" or "f32"
 end
 
----A plain number stays plain, as it does for a kernel.
+---A plain number stays plain, as it does for a kernel. But that would make it a
+---float, so beside an array of integers a whole one gets a type that keeps them.
 ---@param plan cudagrid.Recipe
 ---@return cudagrid.View[]
 local function operands_of(plan)
-  local list = {}
+  local list, common, whole = {}, dtype.common(plan.operands), nil
+  for _, v in ipairs(plan.operands) do
+    if v.dtype and dtype.kind[v.dtype] ~= "f" then
+      whole = dtype.computed(common) == "f32" and "i64"
+        or dtype.computed(common)
+    end
+  end
   for i, v in ipairs(plan.operands) do
-    list[i] = v.class == "boolean" and view.as(v, "bool") or v
+    local name = v.class == "boolean" and "bool"
+      or v.class and v.class ~= "fraction" and whole
+    list[i] = name and view.as(v, name) or v
   end
   return list
 end
@@ -111,7 +123,7 @@ function fused.elementwise(f, given, ...)
   return operation(own.name, ANY_COUNT, function(plan, options)
     Plan.options(options, "out")
     local operands = operands_of(plan)
-    local name = narrowed(result_of(own, operands), operands)
+    local name = narrowed(result_of(own, operands), plan.operands)
     arithmetic.apply(
       plan,
       code.bind(cast, own, wanted or name),
@@ -128,26 +140,38 @@ local function read(map, STATE, _, ...)
   return cg.cast(map(...), STATE)
 end
 
----@param identity function
----@param STATE string
----@return any
-local function start(identity, STATE)
-  return cg.cast(identity(), STATE)
-end
-
 ---Integers are combined in 64 bits, and the rest as `combine` leaves them.
 ---@param name string What the map gives.
 ---@param combine cudagrid.Code
 ---@param identity number|boolean
 ---@return string
 local function state_of(name, combine, identity)
-  local is_fraction = type(identity) == "number"
-    and identity % 1 ~= 0
-    and math.abs(identity) ~= math.huge
   if type(identity) == "boolean" then return "bool" end
-  local state = is_fraction and dtype.float(name) or dtype.total(name)
+  local is_fraction = identity % 1 ~= 0 and math.abs(identity) ~= math.huge
+  local state = is_fraction and dtype.float(name)
+    or name == "u32" and identity < 0 and "i64"
+    or dtype.total(name)
   local operand = { dtype = state }
   return dtype.promote(state, result_of(combine, { operand, operand }))
+end
+
+---A function that gives the identity, which must fit the dtype.
+---@param identity any
+---@param name string
+---@return cudagrid.Code
+local function constant(identity, name)
+  if
+    name:find("^[iu]") and (identity == math.huge or identity == -math.huge)
+  then
+    identity = select(identity < 0 and 1 or 2, dtype.limits(name))
+  end
+  local fits, scalar = pcall(cg[name], identity)
+  if not fits then
+    core.raise(
+      ("the identity %s does not fit %s"):format(core.describe(identity), name)
+    )
+  end
+  return code.users("function() return identity end", { identity = scalar })
 end
 
 ---@param given { map: any, combine: any, identity: any, env: table?, dtype: string? }
@@ -155,7 +179,7 @@ end
 function fused.reduction(given, ...)
   local settings, wanted =
     read_settings(given, "map combine identity env dtype", ...)
-  local identity = settings.identity
+  local identity, starts = settings.identity, {}
   local map = define(
     settings.map == nil and "function(x) return x end" or settings.map,
     "map",
@@ -170,26 +194,25 @@ function fused.reduction(given, ...)
       "identity must be a number or a boolean, got " .. core.describe(identity)
     )
   end
-  local constant =
-    code.users("function() return identity end", { identity = identity })
   return operation("reduction", ANY_COUNT, function(plan, options)
     local folding, operands = reduction.read(plan, options), operands_of(plan)
     local mapped = result_of(map, operands)
-    local state = wanted and dtype.computed(wanted)
-      or state_of(mapped, combine, identity)
-    if wanted == "bool" then state = "bool" end
+    local name = wanted or state_of(mapped, combine, identity)
+    local state = name == "bool" and name or dtype.computed(name)
     result_of(combine, { { dtype = state }, { dtype = state } })
+    starts[name] = starts[name] or constant(identity, name)
     local r = {
       dtypes = { state },
-      start = code.bind(start, constant, state),
+      start = starts[name],
       read = code.bind(read, map, state),
-      combine = code.bind(cast, combine, state),
+      combine = code.bind(kit.cast, combine, state),
+      finish = code.bind(kit.cast, kit.same, name),
     }
     reduction.give(
       plan,
       folding,
-      wanted or narrowed(state, operands),
-      wanted or state,
+      wanted or narrowed(name, plan.operands),
+      name,
       function(out)
         reduction.fold(plan, folding, r, out, operands)
       end

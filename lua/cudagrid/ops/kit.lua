@@ -128,6 +128,14 @@ function kit.convert(x, DTYPE)
   return cg.cast(x, DTYPE)
 end
 
+---What f gives, as an element of this dtype would hold it.
+---@param f function
+---@param DTYPE string
+---@return any
+function kit.cast(f, DTYPE, ...)
+  return cg.cast(f(...), DTYPE)
+end
+
 ---@generic T
 ---@param x T
 ---@return T

@@ -8,7 +8,7 @@ local view = require "cudagrid.ops.view"
 local cg = core.public
 local philox = {}
 
-local PRECISION = { bool = 1, f16 = 11, bf16 = 8, f32 = 24, f64 = 53 }
+local PRECISION = { bool = 1, f16 = 24, bf16 = 24, f32 = 24, f64 = 53 }
 
 local words_for = code.own [[function(key, counter)
   local a, b, c, d = cg.u32(counter), cg.u32(counter >> 32), cg.u32(0), cg.u32(0)
@@ -40,7 +40,13 @@ local integer = code.own [[function(DIGITS, words, n, low, high)
   return cg.u64(low) + carry
 end]]
 
----Rounding may not reach `high`.
+-- An f32, rounded down until it has so many bits to spare.
+local round_down = code.own [[function(SPARE, x)
+  local bits, mask = cg.bitcast(x, "u32"), (1 << SPARE) - 1
+  return cg.bitcast(cg.u32((x < 0 and bits + mask or bits) & ~mask), "f32")
+end]]
+
+---What rounds up to `high` goes to `low`, which rounding leaves short.
 ---@param BITS integer
 ---@param DTYPE string
 ---@param words integer[]
@@ -51,7 +57,10 @@ end]]
 local function uniform(BITS, DTYPE, words, n, low, high)
   local u = fraction(BITS, words, n)
   if DTYPE == "bool" then return u > 0 end
-  local x = cg.cast(low * (1 - u) + high * u, DTYPE)
+  local x = cg.fma(high / 2 - low / 2, 2 * u, low) -- halves cannot overflow
+  if DTYPE == "f16" or DTYPE == "bf16" then
+    x = cg.cast(round_down(DTYPE == "f16" and 13 or 16, x), DTYPE)
+  end
   return x >= low and x < high and x or low
 end
 

@@ -21,7 +21,7 @@ local MAILBOX, CLAIM, NEW, CELL = 17, 18, 19, 8
 ---@field values string[]
 ---@field fallible? boolean A step can fail on the device.
 ---@field claims? boolean
----@field unwatched? boolean Checking mode lets it read what is unset.
+---@field unwatched? boolean Like a transfer, it may read what is unset, and has no time limit.
 local Plan = {}
 Plan.__index = Plan
 

@@ -10,7 +10,6 @@ local draws = {
   random = operation("random", 4, "philox.draw"),
   normal = operation("normal", 4, "philox.draw"),
 }
-local LARGEST = { i64 = "0x7FFFFFFFFFFFFFFF", u64 = "0xFFFFFFFFFFFFFFFF" }
 
 local sequence = { seed = core.entropy(), counter = 0 }
 
@@ -90,12 +89,11 @@ function random.random(shape, given, ...)
   if kind == "bool" and (options.min ~= nil or options.max ~= nil) then
     core.raise("random booleans have no min or max")
   end
-  local bits = 8 * dtype.size[name] - (kind == "i" and 1 or 0)
-  local largest = (kind == "f" or kind == "bool") and 1 or 2 ^ bits - 1
+  local largest = name:find("^[iu]") and select(2, dtype.limits(name)) or 1
   local low, high =
-    parameter(options, "min", name, 0),
-    parameter(options, "max", name, LARGEST[name] or largest)
-  local min, max = options.min or 0, options.max or largest
+    parameter(options, "min", name, 0), parameter(options, "max", name, largest)
+  local min = options.min or 0
+  local max = options.max or type(largest) == "number" and largest or math.huge
   if min > max then
     core.raise(
       ("min must not be above max, got %s and %s"):format(

@@ -79,15 +79,16 @@ function Emitter:collect(code, body)
     end
     local at = statement.at
     if
-      self.lines[statement] and (at.line ~= last.line or at.chunk ~= last.chunk)
+      self.lines[statement]
+      and (at.line ~= last.line or at.chunk.name ~= last.chunk.name)
     then
-      if not files[at.chunk] then
-        files[#files + 1], files[at.chunk] = at.chunk, #files + 1
+      if not files[at.chunk.name] then
+        files[#files + 1], files[at.chunk.name] = at.chunk, #files + 1
         local name = at.chunk.name:gsub("[^ -~]", "?"):gsub('["\\]', "?")
         table.insert(self.data, ('.file %d "%s"'):format(#files, name))
       end
       body[#body + 1], last =
-        (".loc %d %d 0"):format(files[at.chunk], at.line), at
+        (".loc %d %d 0"):format(files[at.chunk.name], at.line), at
     end
     for _, lines in ipairs { self.before, self.moves, self.lines, self.after } do
       for _, line in ipairs(lines[statement] or {}) do
