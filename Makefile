@@ -2,7 +2,7 @@
 # make demo    runs the main job, on the GPU if there is one
 # make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan, UBSan
 # make fuzz    feeds PTX to the CPU device for SECONDS=1200; it needs clang
-# make bench   times cudagrid beside C and CuPy
+# make bench   times cudagrid beside C, CuPy and PyTorch
 # make ptx     regenerates ptx/math.ptx; it needs micromamba, and gcc 12 or older
 # make lint    checks format, warnings and types; make format mends the first
 # make install PREFIX=/usr/local

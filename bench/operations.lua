@@ -227,7 +227,41 @@ local function latency()
   end
 end
 
-return function()
+local function new_shapes()
+  local a, n = cg.ones(8192), 0
+  local seconds = measure.in_turn(9, {
+    function()
+      local start = measure.now()
+      for _ = 1, 500 do
+        n = n + 1
+        cg.neg(a:slice { 1, n })
+      end
+      return (measure.now() - start) / 500
+    end,
+  })[1]
+  report("-a with a new shape, us", { 1e6 * seconds })
+end
+
+---@param build string
+local function first_calls(build)
+  local command = "CUDA_CACHE_DISABLE=%d %s/lua bench/first_operation.lua"
+  for _, case in ipairs { { 0 }, { 0, "cached" }, { 1, "uncached" } } do
+    local pipe = assert(io.popen(command:format(case[1], build)))
+    for _, name in ipairs { "-a", "sum", "cumsum", "sort" } do
+      local seconds = assert(pipe:read("*n"))
+      if case[2] then
+        report(
+          ("first %s, JIT %s, ms"):format(name, case[2]),
+          { 1e3 * seconds }
+        )
+      end
+    end
+    pipe:close()
+  end
+end
+
+---@param build string
+return function(build)
   for _, peer in ipairs { "cupy", "torch" } do
     for key, seconds in pairs(measure.figures("operations.py " .. peer)) do
       peers[key] = seconds
@@ -238,5 +272,7 @@ return function()
   products()
   others()
   latency()
+  new_shapes()
+  first_calls(build)
   cg.device():trim()
 end

@@ -34,7 +34,7 @@ else:
 
 
 def device_time(name, work, peer=PEER):
-    """As cg.time does it: runs back to back, for 50 ms, between events."""
+    """As operations.lua does it, since the card slows under a lasting load."""
 
     def median(runs):
         events = [Event() for _ in range(runs + 1)]
@@ -47,7 +47,8 @@ def device_time(name, work, peer=PEER):
 
     work()
     runs = max(3, min(101, int(0.05 / median(1))))
-    print(f"{peer}.{name}", median(runs))
+    rounds = [median(runs) for _ in range(4)]
+    print(f"{peer}.{name}", statistics.median(rounds[1:]))
 
 
 def host_time(name, work):

@@ -216,7 +216,7 @@ measure.heading()
 if on_gpu then gpu(start) end
 require "cpu"()
 if on_gpu then
-  require "operations"()
+  require "operations"(build)
 else
   print("The other rows need a GPU.")
 end

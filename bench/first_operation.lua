@@ -1,0 +1,13 @@
+-- Prints the seconds that the first call of some operations takes in a process
+-- whose JIT has started.
+local cg = require "cudagrid"
+local now = require("baseline").now
+
+local a = cg.ones(2 ^ 20)
+cg.load("ptx/vector.ptx"):kernel("add_vector")
+for _, operation in ipairs { cg.neg, a.sum, a.cumsum, a.sort } do
+  local start = now()
+  operation(a)
+  cg.sync()
+  print(now() - start)
+end
