@@ -13,11 +13,11 @@
 #define lua_setuservalue lua_setfenv
 #endif
 
-/* Lua 5.1 cannot say; there any full collection starts it again, too. */
+/* Lua 5.1 cannot say, and a collector that a host has stopped must stay so. */
 #ifdef LUA_GCISRUNNING
 #define cgl_collector_runs(L) (lua_gc(L, LUA_GCISRUNNING, 0) > 0)
 #else
-#define cgl_collector_runs(L) 1
+#define cgl_collector_runs(L) 0
 #endif
 
 #if !CGL_HAS_INTEGERS

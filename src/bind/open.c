@@ -69,6 +69,7 @@ static int load_module(lua_State *L) {
   keep_from_jit(L);
   lua_getfield(L, 2, "require");
   lua_call(L, 1, 1);
+  if (cgl_option(L, 2, s->name)) return 1; /* a finalizer came first */
   lua_pushvalue(L, -1);
   lua_setfield(L, 2, s->name);
   return 1;
@@ -76,7 +77,8 @@ static int load_module(lua_State *L) {
 
 /* The Lua half's own 'require', which keeps its modules out of package.loaded.
  * Upvalue 2 holds those that are loaded, and 3 is load_module. The collector
- * rests meanwhile, or a finalizer could ask for a module that is half made. */
+ * rests meanwhile if it can, or a finalizer could ask for a module that is half
+ * made. */
 static int import(lua_State *L) {
   lua_getfield(L, lua_upvalueindex(2), luaL_checkstring(L, 1));
   if (!lua_isnil(L, -1)) return 1;

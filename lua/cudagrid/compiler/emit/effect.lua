@@ -4,9 +4,7 @@ local number = require "cudagrid.compiler.number"
 ---@class cudagrid.Emitter
 local Emitter = require "cudagrid.compiler.emit.state"
 
----@type table<string, fun(out: cudagrid.Emitter, statement: cudagrid.Value, next: cudagrid.Value?)>
-local rules = {}
-Emitter.effects = rules
+local rules = Emitter.effects
 
 ---@param access cudagrid.Value
 ---@return string

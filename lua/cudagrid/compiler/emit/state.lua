@@ -26,6 +26,9 @@ local number = require "cudagrid.compiler.number"
 local Emitter = {}
 Emitter.__index = Emitter
 
+---@type table<string, fun(out: cudagrid.Emitter, statement: cudagrid.Value, next: cudagrid.Value?)>
+Emitter.effects = {}
+
 Emitter.CLASSES = {
   { "p", "pred" },
   { "h", "b16" },
