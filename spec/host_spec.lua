@@ -177,7 +177,9 @@ function T.test_finalizers_may_copy_at_any_time()
     local function arm(cycles)
       finalized(function() if cycles > 1 then arm(cycles - 1) else assert(work() == 1) end end)
     end
-    Last = finalized(function() print(work() == 1, cg.ones(3, "u8"):slice({ 1, 3, 2 }):copy()[2]) end)
+    Last = finalized(function()
+      print(work() == 1, cg.ones(3, "u8"):slice({ 1, 3, 2 }):copy()[2])
+    end)
     cg.ones(1)
     for cycles = 1, 4 do arm(cycles) end
     assert(work() == 1 and cg.ones(400):sort():sum() == 400)

@@ -4,9 +4,8 @@ local core = require "cudagrid.core"
 
 local cg = core.public
 
----@alias cudagrid.Scalar string|function An expression of a, b and c, or a function.
-
----@type table<string, table<string, cudagrid.Scalar>>
+---Each is a function, or until its first use an expression of a, b and c.
+---@type table<string, table<string, any>>
 local scalar = {}
 
 -- The result has the operands' common dtype.
