@@ -1,6 +1,7 @@
 -- cg.compare and cg.verify.
 local core = require "cudagrid.core"
 local display = require "cudagrid.display"
+local option = require "cudagrid.option"
 
 ---@class cudagrid.Mismatch
 ---@field index integer[]
@@ -125,12 +126,7 @@ function verify.compare(got, want, options, ...)
   core.options(options, "rtol atol equal_nan")
   options = options or {}
   local rtol, atol = tolerance(options, "rtol"), tolerance(options, "atol")
-  local equal_nan = options.equal_nan
-  if equal_nan ~= nil and type(equal_nan) ~= "boolean" then
-    core.raise(
-      "equal_nan must be true or false, got " .. core.describe(equal_nan)
-    )
-  end
+  local equal_nan = option.flag(options, "equal_nan")
   local report = choose(got, want)(got, want, rtol, atol, equal_nan or false)
   local ok = report.count == 0 and not report.wanted_shape
   return ok, setmetatable(report, Report)

@@ -166,8 +166,8 @@ static int text(lua_State *L) {
 
 /* The dtype and the bytes of a typed scalar; nothing for any other value. */
 static int open_scalar(lua_State *L) {
-  const cgl_Argument *a = cgl_test(L, cgl_state(L), 1, CGL_ARGUMENT);
-  if (!a || a->form != CGL_SCALAR) return 0;
+  const cgl_Argument *a = cgl_to_scalar(L, cgl_state(L), 1);
+  if (!a) return 0;
   lua_pushstring(L, cg_dtypes[a->dtype].name);
   lua_pushlstring(L, a->bytes, a->size);
   return 2;

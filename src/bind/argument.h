@@ -17,6 +17,13 @@ typedef struct {
   const cg_Array *arrays[];
 } cgl_Argument;
 
+/* The typed scalar at 'index', or NULL. */
+static inline const cgl_Argument *cgl_to_scalar(lua_State *L, cgl_State *S,
+                                                int index) {
+  const cgl_Argument *a = cgl_test(L, S, index, CGL_ARGUMENT);
+  return a && a->form == CGL_SCALAR ? a : NULL;
+}
+
 cg_Text cgl_argument_text(const cgl_Argument *argument);
 
 #endif

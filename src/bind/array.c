@@ -110,9 +110,7 @@ static int set(lua_State *L) {
   const cg_Array *a = cgl_array(L, S);
   if (lua_gettop(L) < 2) cgl_raise(L, "set takes the indices, then a value");
   cg_Array one = element(L, a, lua_gettop(L) - 2);
-  char bytes[8];
-  cgl_encode(L, -1, one.dtype, bytes, "the value");
-  cgl_try(L, S, cg_fill(&one, bytes, &S->err));
+  cgl_fill(L, S, a, &one.layout, lua_gettop(L));
   return 0;
 }
 
@@ -204,7 +202,6 @@ void cgl_open_array(lua_State *L) {
       {"__le", refuse_order},   {"__gc", collect},
       {"__close", free_array},  {NULL, NULL}};
   static const luaL_Reg methods[] = {{"get", get},         {"set", set},
-
                                      {"totable", totable}, {"bytes", bytes},
                                      {"free", free_array}, {NULL, NULL}};
   static const luaL_Reg fields[] = {

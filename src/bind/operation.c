@@ -103,11 +103,6 @@ static void read_out(lua_State *L, cgl_State *S, cgl_Call *c, int top) {
     refuse(L, c, c->out, "an array", "");
 }
 
-static const cgl_Argument *to_scalar(lua_State *L, cgl_State *S, int index) {
-  const cgl_Argument *a = cgl_test(L, S, index, CGL_ARGUMENT);
-  return a && a->form == CGL_SCALAR ? a : NULL;
-}
-
 static void read_operand(lua_State *L, cgl_State *S, cgl_Call *c, Key *key,
                          int i) {
   const cgl_Argument *scalar;
@@ -115,7 +110,7 @@ static void read_operand(lua_State *L, cgl_State *S, cgl_Call *c, Key *key,
     add_array(L, key, c, i);
   } else if (cgl_to_value(L, i + 1, &c->numbers[i])) {
     add(L, key, LUA_TNUMBER | classify(c->numbers[i]) << 8);
-  } else if ((scalar = to_scalar(L, S, i + 1))) {
+  } else if ((scalar = cgl_to_scalar(L, S, i + 1))) {
     c->numbers[i] = cg_decode(scalar->dtype, scalar->bytes);
     add(L, key, LUA_TLIGHTUSERDATA | scalar->dtype << 8);
   } else {

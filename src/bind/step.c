@@ -63,7 +63,7 @@ static bool read_view(lua_State *L, int index, Given *given) {
 static cg_Facts sign(lua_State *L, cgl_State *S, int index,
                      cg_Signature *signature, Given *given) {
   cg_Facts facts = {.all = 0};
-  const cgl_Argument *scalar = cgl_test(L, S, index, CGL_ARGUMENT);
+  const cgl_Argument *scalar = cgl_to_scalar(L, S, index);
   facts.form = CG_A_SCALAR;
   if (scalar) {
     facts.dtype = (uint8_t)scalar->dtype;

@@ -30,8 +30,8 @@ static cg_Facts sign(lua_State *L, cgl_State *S, const cg_Generic *g, int i,
     facts.dtype = given->value.kind == CG_LOGICAL ? CG_BOOL : CG_F64;
     return facts;
   }
-  given->scalar = cgl_test(L, S, i + 2, CGL_ARGUMENT);
-  if (!given->scalar || given->scalar->form != CGL_SCALAR)
+  given->scalar = cgl_to_scalar(L, S, i + 2);
+  if (!given->scalar)
     refuse(L, g, i, "an array, a number, a boolean or a typed scalar",
            lua_istable(L, i + 2) ? "; upload it with cg.array" : "");
   facts.form = CG_A_SCALAR;

@@ -125,9 +125,7 @@ static void discard(cg_Storage *s) {
   bool kept = kind >= 0 && heap->spare_bytes < MOST_SPARE;
   heap->used -= s->bytes;
   if (kept) heap->spare_bytes += (size_t)SMALLEST_BLOCK << kind;
-  cg_Storage **list = kept ? &heap->spare[kind] : &heap->garbage;
-  s->next = *list;
-  *list = s;
+  link_into(kept ? &heap->spare[kind] : &heap->garbage, s);
 }
 
 void cg_storage_release(cg_Storage *s) {

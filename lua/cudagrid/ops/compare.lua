@@ -81,7 +81,7 @@ end
 
 -- The largest of these give the first and the last index along one axis.
 function on.reach(position, stride, extent, ...)
-  local index = select(2, kit.divide(kit.divide(position, stride), extent))
+  local index = kit.coordinate(position, stride, extent)
   local wrong = on.error(...) > 0
   return {
     x = wrong and cg.i64(extent) - index or 0,

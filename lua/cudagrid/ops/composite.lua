@@ -4,6 +4,7 @@ local core = require "cudagrid.core"
 local display = require "cudagrid.display"
 local dtype = require "cudagrid.ops.dtype"
 local operation = require "cudagrid.ops.operation"
+local option = require "cudagrid.option"
 local view = require "cudagrid.ops.view"
 
 local cg = core.public
@@ -99,21 +100,13 @@ end
 ---@param given? integer|{ bins: integer?, min: number?, max: number? }
 ---@return cudagrid.Array counts, cudagrid.Array edges
 function composite.histogram(a, given, ...)
-  local options = type(given) == "table" and given or { bins = given }
   operand(a, "a histogram's data")
-  core.options(options, "bins min max")
-  core.nothing_more(...)
+  local options = option.read(given, "bins", "bins min max", ...)
   local bins = options.bins == nil and 10
     or core.integer(options.bins, "bins", 1, 2 ^ 29)
   local min, max = bound(a, options, "min"), bound(a, options, "max")
-  if min > max then
-    core.raise(
-      ("min must not be above max, got %s and %s"):format(
-        core.describe(min),
-        core.describe(max)
-      )
-    )
-  elseif min == max then
+  option.check_range(min, max)
+  if min == max then
     min, max = min - 0.5, max + 0.5
   end
   local edges = cg.linspace(min, max, bins + 1, "f64")
@@ -156,9 +149,7 @@ end
 ---@return cudagrid.Array
 function composite.concat(list, given, ...)
   local arrays, options =
-    read_list(list), type(given) == "table" and given or { axis = given }
-  core.options(options, "axis")
-  core.nothing_more(...)
+    read_list(list), option.read(given, "axis", "axis", ...)
   local shape, dtypes = arrays[1].shape, {}
   local axis = require("cudagrid.ops.plan")
     .begin("concat", {})

@@ -49,6 +49,15 @@ function kit.divide(n, divisor)
   return cg.idiv(n, positive), n % positive
 end
 
+---The index, from 0, along one axis of the element that is n after the first.
+---@param n integer
+---@param stride integer
+---@param extent integer
+---@return integer
+function kit.coordinate(n, stride, extent)
+  return (select(2, kit.divide(kit.divide(n, stride), extent)))
+end
+
 ---The thread's number in the grid, from 0.
 ---@return integer
 function kit.thread()

@@ -3,6 +3,7 @@ local Plan = require "cudagrid.ops.plan"
 local copy = require "cudagrid.ops.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.dtype"
+local option = require "cudagrid.option"
 local view = require "cudagrid.ops.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -112,7 +113,7 @@ end
 function matmul.matmul(plan, given, ...)
   local options = Plan.options(given, "out backend tf32", ...)
   local left, right, tf32 =
-    plan:array(1), plan:array(2), Plan.flag(options, "tf32")
+    plan:array(1), plan:array(2), option.flag(options, "tf32")
   local a = #left.shape == 1 and view.select(left, { 0, 1 }) or left
   local b = #right.shape == 1 and view.select(right, { 1, 0 }) or right
   local inner, batch =

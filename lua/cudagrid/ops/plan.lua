@@ -6,6 +6,8 @@ local display = require "cudagrid.display"
 local dtype = require "cudagrid.ops.dtype"
 local view = require "cudagrid.ops.view"
 
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
 local MAILBOX, CLAIM, NEW, CELL = 17, 18, 19, 8
 
 ---@class cudagrid.Operands
@@ -45,11 +47,7 @@ function Plan:refuse(format, ...)
   for i, word in ipairs(words) do
     if type(word) == "table" then words[i] = display.shape(word) end
   end
-  local count = 0
-  core.raise(("'%s' %s"):format(self.name, (format:gsub("%%s", function()
-    count = count + 1
-    return words[count]
-  end))))
+  core.raise(("'%s' " .. format):format(self.name, unpack(words)))
 end
 
 ---@param source integer
@@ -152,19 +150,6 @@ function Plan.options(given, keys, ...)
     options[key] = value
   end
   return options
-end
-
----@param options table
----@param key string
----@return boolean?
-function Plan.flag(options, key)
-  local value = options[key]
-  if value ~= nil and type(value) ~= "boolean" then
-    core.raise(
-      ("%s must be true or false, got %s"):format(key, core.describe(value))
-    )
-  end
-  return value
 end
 
 ---A negative axis counts from the end.

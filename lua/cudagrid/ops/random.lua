@@ -2,6 +2,7 @@
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.dtype"
 local operation = require "cudagrid.ops.operation"
+local option = require "cudagrid.option"
 
 local cg = core.public
 local random = {}
@@ -29,9 +30,7 @@ end
 ---@param keys string
 ---@return table options, string dtype
 local function read_options(given, keys, ...)
-  local options = type(given) == "table" and given or { dtype = given }
-  core.options(options, keys)
-  core.nothing_more(...)
+  local options = option.read(given, "dtype", keys, ...)
   return options, core.dtype { dtype = options.dtype } or "f32"
 end
 
@@ -94,14 +93,7 @@ function random.random(shape, given, ...)
     parameter(options, "min", name, 0), parameter(options, "max", name, largest)
   local min = options.min or 0
   local max = options.max or type(largest) == "number" and largest or math.huge
-  if min > max then
-    core.raise(
-      ("min must not be above max, got %s and %s"):format(
-        core.describe(min),
-        core.describe(max)
-      )
-    )
-  end
+  option.check_range(min, max)
   return draw("random", shape, options, name, low, high)
 end
 

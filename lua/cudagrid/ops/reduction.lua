@@ -3,6 +3,7 @@ local Plan = require "cudagrid.ops.plan"
 local copy = require "cudagrid.ops.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.dtype"
+local option = require "cudagrid.option"
 local reduce = require "cudagrid.ops.reduce"
 local reducers = require "cudagrid.ops.reducers"
 local view = require "cudagrid.ops.view"
@@ -52,7 +53,7 @@ function reduction.read(plan, given, ...)
     "axis keepdims out",
     ...
   )
-  local shape, keeps = plan:shape(), Plan.flag(options, "keepdims")
+  local shape, keeps = plan:shape(), option.flag(options, "keepdims")
   local goes, result, spread, length =
     read_axes(plan, options.axis, shape), {}, {}, 1
   for axis, n in ipairs(shape) do

@@ -7,6 +7,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.dtype"
 local kit = require "cudagrid.ops.kit"
 local map = require "cudagrid.ops.map"
+local option = require "cudagrid.option"
 local scan = require "cudagrid.ops.scan"
 local view = require "cudagrid.ops.view"
 
@@ -139,7 +140,7 @@ end
 ---@param options any
 function selection.mark_unique(plan, options, ...)
   local a = plan:array(1)
-  local inverts = Plan.flag(Plan.options(options, "inverse", ...), "inverse")
+  local inverts = option.flag(Plan.options(options, "inverse", ...), "inverse")
     ~= false
   local size = view.size(a.shape)
   local sorted, marks =
@@ -183,7 +184,7 @@ end
 ---@param extent integer
 ---@return integer
 local function coordinate(i, stride, extent)
-  return select(2, kit.divide(kit.divide(i - 1, stride), extent)) + 1
+  return kit.coordinate(i - 1, stride, extent) + 1
 end
 
 ---@param i integer
