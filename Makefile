@@ -84,7 +84,8 @@ $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 $(BUILD)/host.so: spec/support/host.c
 	$(COMPILE) -shared $< $(LIBS) -lrt -o $@
 
-$(BUILD)/rules: spec/support/rules.c $(BUILD)/libcudagrid.a
+$(BUILD)/rules: spec/support/rules.c $(filter $(BUILD)/src/driver/% \
+  $(BUILD)/src/cpu/% $(BUILD)/src/ptx/%,$(OBJECTS))
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so rules)
@@ -102,7 +103,7 @@ fuzz: all $(BUILD)/fuzz
 	$(BUILD)/fuzz -max_total_time=$(SECONDS) -max_len=16384 -timeout=10 \
 	  -rss_limit_mb=8192 -close_fd_mask=1 -artifact_prefix=$(BUILD)/ $(BUILD)/inputs
 
-BASELINE := bench/baseline.c src/driver/libcuda.c src/driver/result.c
+BASELINE := bench/baseline.c $(addprefix src/driver/,libcuda.c library.c result.c)
 
 $(BUILD)/baseline.so: bench/baseline_lua.c $(BASELINE) bench/baseline.h
 	$(COMPILE) -shared $(filter %.c,$^) $(LIBS) -o $@

@@ -17,7 +17,13 @@ local type_kernel = require "cudagrid.compiler.typer.init"
 package.path = path
 
 local T = {}
-local HOST = { cg = {}, scalar = function() end, embedded = function() end }
+local HOST = {
+  cg = {},
+  scalar = function() end,
+  is_c = function(f)
+    return debug.getinfo(f, "S").what ~= "Lua"
+  end,
+}
 local VECTOR = {
   form = "array",
   dtype = "f32",

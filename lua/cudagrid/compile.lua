@@ -1,8 +1,16 @@
 -- The way in to the compiler, whose refusals become errors at the user's line.
 local core = require "cudagrid.core"
 
-local HOST =
-  { cg = core.public, embedded = core.embedded, scalar = core.scalar }
+---@type cudagrid.Host
+local HOST = {
+  cg = core.public,
+  scalar = core.scalar,
+  source = core.source,
+  inspect = core.inspect,
+  is_c = core.is_c,
+  dump = core.dump,
+  load = core.load,
+}
 
 local compile = {}
 

@@ -82,9 +82,10 @@ end
 ---@return string
 function display.array(array)
   if not core.is_live(array) then return "freed array" end
-  local head = ("%s %s on %s"):format(
+  local head = ("%s %s %s %s"):format(
     array.dtype,
     tostring(array.shape),
+    array.pinned and "pinned for" or "on",
     array.device.id
   )
   if array.size == 0 then return head .. "\n{}" end

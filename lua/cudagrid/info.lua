@@ -18,6 +18,11 @@ function Info.__tostring(info)
     lines[2] = ("driver: CUDA %s, %s"):format(driver.cuda, driver.path)
   end
   lines[#lines + 1] = driver.problem
+  for _, names in ipairs { { "nvrtc", "NVRTC" }, { "cublas", "cuBLAS" } } do
+    local library = info.libraries[names[1]]
+    lines[#lines + 1] = library
+      and ("%s: %s"):format(names[2], library.path or "not found")
+  end
   for _, device in ipairs(info.devices) do
     lines[#lines + 1] = tostring(device)
   end
@@ -30,12 +35,14 @@ end
 local function info(...)
   core.nothing_more(...)
   local driver, luajit = core.driver(), rawget(_G, "jit")
+  local devices = driver.problem and { (core.public.device("cpu")) }
+    or core.public.devices()
   return setmetatable({
     version = core.version,
     lua = luajit and luajit.version or _VERSION,
     driver = driver,
-    devices = driver.problem and { (core.public.device("cpu")) }
-      or core.public.devices(),
+    libraries = devices[1] and core.libraries(devices[1]) or {},
+    devices = devices,
     checking = core.public.checking(),
   }, Info)
 end

@@ -7,9 +7,14 @@ local cg = core.public
 cg.compare = verify.compare
 cg.verify = verify.verify
 cg.info = require "cudagrid.info"
+cg.await = require "cudagrid.await"
 cg.time = require "cudagrid.time"
 cg.kernel = require "cudagrid.kernel"
 require "cudagrid.ops.init"
+
+function cg.compile(...)
+  return require "cudagrid.cuda_c"(...)
+end
 
 core.plan = require "cudagrid.plan"
 core.array.__tostring = display.array

@@ -34,6 +34,7 @@ local function kernel(f, options, ...)
   options = options or {}
   check_type(options, "env", "table")
   check_type(options, "unchecked", "boolean")
+  if options.unchecked then core.permit_unchecked() end
   local registers = options.registers ~= nil
     and core.integer(options.registers, "registers", 24, 255)
   local settings = {
@@ -100,9 +101,7 @@ local function check_numbers(name, ...)
   end
 end
 
-local floor_divide = math.type
-  and load
-  and load("local a, b = ...; return a // b")
+local floor_divide = core.load("local a, b = ...; return a // b")
 
 ---@param a number
 ---@param b number

@@ -6,7 +6,7 @@ local AIM = 0.5 -- of the limit, as later blocks may take longer
 local GROWTH = 4 -- at most, from one slice to the next
 local FEWEST = 16 -- slices; blocks that were quick say little about all the rest
 
----Shows each new percent on one line of stderr.
+---Reports each new percent.
 ---@param name string
 ---@return fun(done: number)
 local function meter(name)
@@ -14,9 +14,7 @@ local function meter(name)
   return function(done)
     local percent = math.floor(100 * done)
     if percent == shown then return end
-    io.stderr:write(
-      ("\r%s: %3d%%%s"):format(name, percent, done == 1 and "\n" or "")
-    )
+    core.progress(name, percent)
     shown = percent
   end
 end
@@ -25,6 +23,9 @@ end
 ---@param seconds number
 ---@param progress? fun(done: number)
 local function run(launcher, seconds, progress, ...)
+  if core.is_recording() then
+    core.raise("a launch in slices waits, so it cannot be inside cg.record")
+  end
   local grid = launcher.plan.grid
   local total, done = grid[1] * grid[2] * grid[3], 0
   local wave = core.public.device().limits.multiprocessors
@@ -32,9 +33,9 @@ local function run(launcher, seconds, progress, ...)
   core.launch_blocks(0, 0, launcher, ...) -- checks and compiles, off the clock
   repeat
     count = math.min(count, total - done)
-    local start = core.record()
+    local start = core.public.event()
     core.launch_blocks(done, count, launcher, ...)
-    local taken = core.record():since(start)
+    local taken = core.public.event():since(start)
     done = done + count
     if progress then progress(done == total and 1 or done / total) end
     local factor = math.min(GROWTH, AIM * seconds / math.max(taken, 1e-9))

@@ -2,7 +2,7 @@
 #include "bind/bind.h"
 
 void cgl_check_live(lua_State *L, const cg_Array *a) {
-  if (!cg_is_live(a)) cgl_raise(L, "the array was freed");
+  if (!cg_is_live(a)) cgl_raise(L, "the array was %s", cg_fate(a->storage));
 }
 
 cg_Array *cgl_array(lua_State *L, cgl_State *S) {
@@ -56,6 +56,16 @@ static int get_rank(lua_State *L) {
 
 static int get_device(lua_State *L) {
   cgl_push_device(L, cgl_state(L), self(L)->storage->device);
+  return 1;
+}
+
+static int get_pinned(lua_State *L) {
+  lua_pushboolean(L, self(L)->storage->title.pinned != NULL);
+  return 1;
+}
+
+static int get_read_only(lua_State *L) {
+  lua_pushboolean(L, self(L)->storage->read_only);
   return 1;
 }
 
@@ -205,10 +215,11 @@ void cgl_open_array(lua_State *L) {
                                      {"totable", totable}, {"bytes", bytes},
                                      {"free", free_array}, {NULL, NULL}};
   static const luaL_Reg fields[] = {
-      {"shape", get_shape},       {"strides", get_strides},
-      {"dtype", get_dtype},       {"size", get_size},
-      {"rank", get_rank},         {"device", get_device},
-      {"itemsize", get_itemsize}, {NULL, NULL}};
+      {"shape", get_shape},         {"strides", get_strides},
+      {"dtype", get_dtype},         {"size", get_size},
+      {"rank", get_rank},           {"device", get_device},
+      {"itemsize", get_itemsize},   {"pinned", get_pinned},
+      {"read_only", get_read_only}, {NULL, NULL}};
   static const luaL_Reg private[] = {{"element_text", element_text},
                                      {"is_array", is_array},
                                      {"is_live", is_live},

@@ -7,14 +7,16 @@
 #define CG_BIND_H
 
 #include "bind/compat.h"
-#include "core/array.h"
-#include "core/session.h"
+#include "core/event.h"
+#include "core/order.h"
+#include "cudagrid.h"
 
 typedef enum {
   CGL_ARRAY,
   CGL_DEVICE,
   CGL_STREAM,
   CGL_EVENT,
+  CGL_GRAPH,
   CGL_MODULE,
   CGL_KERNEL,
   CGL_LAUNCHER,
@@ -35,7 +37,10 @@ typedef struct {
   int private_ref; /* the table that the Lua half knows as cudagrid.core */
   cg_Array *known[CGL_KNOWN]; /* see cgl_to_array */
   struct cg_Generic
-      *lasting; /* the operations' kernels, which finalizers use */
+      *lasting;       /* the operations' kernels, which finalizers use */
+  int streams_opened; /* since a collection, less those that survived it */
+  uint64_t deny;      /* this and the next are the host's options */
+  const char *(*source)(void *user, const char *chunk, size_t *length);
   cg_Error err;
 } cgl_State;
 
@@ -54,6 +59,9 @@ static inline cgl_State *cgl_state(lua_State *L) {
 /* Blames the nearest line of the user's code. */
 CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
 
+/* The same with the message, of any length, on top of the stack. */
+_Noreturn void cgl_throw(lua_State *L);
+
 static inline cgl_State *cgl_live_state(lua_State *L) {
   cgl_State *S = cgl_state(L);
   if (S->closed) cgl_raise(L, "cudagrid is closed");
@@ -66,6 +74,10 @@ cgl_State *cgl_begin(lua_State *L, int max);
 /* Raises the state's error unless 'ok'. */
 #define cgl_try(L, S, ok) ((ok) ? (void)0 : cgl_fail(L, S))
 _Noreturn void cgl_fail(lua_State *L, cgl_State *S);
+
+/* Raises if the host has denied any of these CUDAGRID_DENY_ flags. */
+void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
+                const char *what);
 
 void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size);
 void *cgl_test(lua_State *L, cgl_State *S, int index, cgl_Type type);
@@ -117,6 +129,9 @@ void cgl_set_boolean(lua_State *L, const char *key, bool value);
 void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype);
 void cgl_free_scratch(lua_State *L);
 
+/* Pushes scratch with no memory yet, to own a block from malloc. */
+void **cgl_new_block(lua_State *L, cgl_State *S);
+
 /* 'like', if any, supplies the axes that an empty table cannot show. */
 cg_Shape cgl_nested_shape(lua_State *L, int index, const cg_Shape *like);
 
@@ -127,9 +142,10 @@ void *cgl_gather(lua_State *L, int index, const cg_Shape *shape,
 void cgl_push_nested(lua_State *L, cgl_State *S, const cg_Array *a);
 void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a);
 
-/* device.c */
+/* device.c, stream.c and event.c */
 
-cg_Stream *cgl_stream(lua_State *L, cgl_State *S);
+cg_Stream *cgl_stream(lua_State *L, cgl_State *S); /* the current one */
+const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index);
 cg_Device *cgl_device(lua_State *L, cgl_State *S, int index);
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 
@@ -159,6 +175,12 @@ void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
 cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype);
 
+cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
+                          const cg_Shape *shape, cg_Dtype dtype);
+
+/* Runs the collector if it is due, before so many bytes are imported. */
+void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes);
+
 /* Gives up an array's reference to its storage, as its finalizer does. */
 static inline void cgl_drop(cgl_State *S, cg_Array *a) {
   if (a->storage && !S->closed) cg_storage_release(a->storage);
@@ -186,7 +208,13 @@ void cgl_open_copy(lua_State *L);
 void cgl_open_construct(lua_State *L);
 void cgl_open_sequence(lua_State *L);
 void cgl_open_device(lua_State *L);
+void cgl_open_stream(lua_State *L);
 void cgl_open_event(lua_State *L);
+void cgl_open_graph(lua_State *L);
+void cgl_open_npy(lua_State *L);
+void cgl_open_reflect(lua_State *L);
+void cgl_open_host(lua_State *L);
+void cgl_open_helpers(lua_State *L);
 void cgl_open_module(lua_State *L);
 void cgl_open_kernel(lua_State *L);
 void cgl_open_generic(lua_State *L);
@@ -194,6 +222,9 @@ void cgl_open_argument(lua_State *L);
 void cgl_open_compare(lua_State *L);
 void cgl_open_operation(lua_State *L);
 void cgl_open_step(lua_State *L);
+
+/* import.c: runs the Lua half. */
+void cgl_run_lua_half(lua_State *L);
 
 /* Adds methods to a class that is already defined. */
 void cgl_extend(lua_State *L, const char *name, const luaL_Reg *methods);

@@ -20,8 +20,29 @@
 #define cgl_collector_runs(L) 0
 #endif
 
-#if !CGL_HAS_INTEGERS
+#if CGL_HAS_INTEGERS
+#define cgl_dump(L, writer, data) lua_dump(L, writer, data, 0)
+#define cgl_may_yield lua_isyieldable
+#else
 #define lua_isinteger(L, index) 0
+#define cgl_dump lua_dump
+#define cgl_may_yield(L) (!lua_pushthread(L) && (lua_pop(L, 1), 1))
+#endif
+
+/* In Lua 5.1, just to push a C function may raise. */
+#if LUA_VERSION_NUM == 501
+#define cgl_cpcall lua_cpcall
+#else
+#define cgl_cpcall(L, f, data)                                                 \
+  (lua_pushcfunction(L, f), lua_pushlightuserdata(L, data),                    \
+   lua_pcall(L, 1, 0, 0))
+#endif
+
+/* Later versions have a function's globals among its upvalues. */
+#if LUA_VERSION_NUM == 501
+#define cgl_push_environment lua_getfenv
+#else
+#define cgl_push_environment(L, index) lua_pushnil(L)
 #endif
 
 #endif

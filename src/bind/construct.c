@@ -22,6 +22,14 @@ static int empty(lua_State *L) {
   return 1;
 }
 
+static int pinned(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Shape shape = cgl_shape(L, 1);
+  cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
+  cgl_push_pinned(L, S, cgl_stream(L, S)->device, &shape, dtype);
+  return 1;
+}
+
 static int full(lua_State *L) {
   cgl_State *S = cgl_begin(L, 3);
   cg_Shape shape = cgl_shape(L, 1);
@@ -108,6 +116,7 @@ static int from_bytes(lua_State *L) {
 
 void cgl_open_construct(lua_State *L) {
   static const luaL_Reg functions[] = {{"empty", empty},
+                                       {"pinned", pinned},
                                        {"zeros", zeros},
                                        {"ones", ones},
                                        {"full", full},

@@ -11,8 +11,10 @@ static void assign_by_kernel(lua_State *L, cgl_State *S, const cg_Array *a,
   cgl_push_private(L, S, "assign");
   lua_pushvalue(L, -2);
   lua_pushvalue(L, -4);
+  cgl_check_live(L, view);
+  cgl_try(L, S, cg_recordable(view->storage->device, &S->err));
   cg_Stream *current = S->session.current;
-  S->session.current = &view->storage->device->stream;
+  S->session.current = cg_stream_on(view->storage->device);
   int failed = lua_pcall(L, 2, 0, 0);
   S->session.current = current;
   cgl_drop(S, view);

@@ -17,6 +17,10 @@ static void free_block(void **block) {
   *block = NULL;
 }
 
+void **cgl_new_block(lua_State *L, cgl_State *S) {
+  return cgl_new(L, S, CGL_SCRATCH, sizeof(void *));
+}
+
 /* Large scratch is not Lua's, as LuaJIT has no userdata past 2 GiB. Errors
  * leave it to a collector that cannot see its size, hence the collection. */
 void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype) {
@@ -24,7 +28,7 @@ void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype) {
   size_t bytes = (size_t)cg_shape_size(shape) * element_size(dtype);
   if (bytes < CG_LARGE) return lua_newuserdata(L, bytes);
   lua_gc(L, LUA_GCCOLLECT, 0);
-  void **block = cgl_new(L, S, CGL_SCRATCH, sizeof *block);
+  void **block = cgl_new_block(L, S);
   cgl_try(L, S, *block = cg_host_buffer(bytes, &S->err));
   return *block;
 }

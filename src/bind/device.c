@@ -1,32 +1,21 @@
-/* Devices and streams. Their userdata point into the session, and are made once
- * each, so that '==' works. */
+/* Devices. Their userdata point into the session, and are made once each, so
+ * that '==' works. */
 #include "bind/bind.h"
 #include "core/module.h"
+#include "driver/cublas.h"
 #include "driver/libcuda.h"
-
-static void push_handle(lua_State *L, cgl_State *S, cgl_Type type,
-                        void *object) {
-  cgl_push_private(L, S, "handles");
-  lua_pushlightuserdata(L, object);
-  lua_rawget(L, -2);
-  if (lua_isnil(L, -1)) {
-    lua_pop(L, 1);
-    *(void **)cgl_new(L, S, type, sizeof object) = object;
-    lua_pushlightuserdata(L, object);
-    lua_pushvalue(L, -2);
-    lua_rawset(L, -4);
-  }
-  lua_remove(L, -2);
-}
+#include "driver/nvrtc.h"
 
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device) {
-  push_handle(L, S, CGL_DEVICE, device);
-}
-
-cg_Stream *cgl_stream(lua_State *L, cgl_State *S) {
-  cg_Stream *stream = cg_current(&S->session, &S->err);
-  cgl_try(L, S, stream);
-  return stream;
+  cgl_push_private(L, S, "devices");
+  lua_rawgeti(L, -1, device->index);
+  if (lua_isnil(L, -1)) {
+    lua_pop(L, 1);
+    *(cg_Device **)cgl_new(L, S, CGL_DEVICE, sizeof(cg_Device *)) = device;
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, -3, device->index);
+  }
+  lua_remove(L, -2);
 }
 
 cg_Device *cgl_device(lua_State *L, cgl_State *S, int index) {
@@ -129,26 +118,6 @@ static int device_text(lua_State *L) {
   return 1;
 }
 
-static cg_Stream *self_stream(lua_State *L) {
-  return *(cg_Stream **)cgl_self(L, cgl_begin(L, 1), CGL_STREAM);
-}
-
-static int get_device(lua_State *L) {
-  cgl_push_device(L, cgl_state(L), self_stream(L)->device);
-  return 1;
-}
-
-static int sync_stream(lua_State *L) {
-  cgl_State *S = cgl_state(L);
-  cgl_try(L, S, cg_sync(self_stream(L), &S->err));
-  return 0;
-}
-
-static int stream_text(lua_State *L) {
-  lua_pushfstring(L, "stream on %s", self_stream(L)->device->card->id);
-  return 1;
-}
-
 static int devices(lua_State *L) {
   cgl_State *S = cgl_begin(L, 0);
   cgl_try(L, S, cg_session_devices(&S->session, &S->err));
@@ -176,25 +145,6 @@ static int find_device(lua_State *L) {
   return 2;
 }
 
-static int use(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 1);
-  cg_Stream **handle = cgl_test(L, S, 1, CGL_STREAM);
-  cg_Stream *stream = handle ? *handle : &cgl_device(L, S, 1)->stream;
-  cg_Stream *previous = S->session.current;
-  cg_Device *initial =
-      previous ? NULL : cg_default_device(&S->session, &S->err);
-  if (initial) previous = &initial->stream;
-  push_handle(L, S, CGL_STREAM, previous ? previous : stream);
-  S->session.current = stream;
-  return 1;
-}
-
-static int sync_current(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 0);
-  cgl_try(L, S, cg_sync(cgl_stream(L, S), &S->err));
-  return 0;
-}
-
 static int checking(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   bool previous = S->session.checking;
@@ -220,6 +170,24 @@ static int driver(lua_State *L) {
   return 1;
 }
 
+static void set_library(lua_State *L, const char *key, const cg_Library *file) {
+  lua_newtable(L);
+  cgl_set_string(L, file->path[0] ? "path" : "problem",
+                 file->path[0] ? file->path : file->problem);
+  lua_setfield(L, -2, key);
+}
+
+/* core.libraries(device): those that it would use, which are loaded for this.
+ */
+static int libraries(lua_State *L) {
+  const cg_Card *card = self(L)->card;
+  lua_newtable(L);
+  set_library(L, "nvrtc", &cg_nvrtc(cg_newest_cuda(card))->file);
+  if (card->cu->runs_libraries)
+    set_library(L, "cublas", &cg_cublas(cg_newest_cuda(card))->file);
+  return 1;
+}
+
 void cgl_open_device(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__tostring", device_text},
                                          {NULL, NULL}};
@@ -232,22 +200,16 @@ void cgl_open_device(lua_State *L) {
                                     {"id", get_id},
                                     {"limits", get_limits},
                                     {NULL, NULL}};
-  static const luaL_Reg stream_metamethods[] = {{"__tostring", stream_text},
-                                                {NULL, NULL}};
-  static const luaL_Reg stream_methods[] = {{"sync", sync_stream},
-                                            {NULL, NULL}};
-  static const luaL_Reg stream_fields[] = {{"device", get_device},
-                                           {NULL, NULL}};
-  static const luaL_Reg functions[] = {
-      {"devices", devices},   {"device", find_device}, {"use", use},
-      {"sync", sync_current}, {"checking", checking},  {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"devices", devices},
+                                       {"device", find_device},
+                                       {"checking", checking},
+                                       {NULL, NULL}};
   cgl_define(L, CGL_DEVICE,
              &(cgl_Class){"device", metamethods, methods, fields});
-  cgl_define(L, CGL_STREAM,
-             &(cgl_Class){"stream", stream_metamethods, stream_methods,
-                          stream_fields});
   cgl_export(L, CGL_PUBLIC, functions);
-  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"driver", driver}, {NULL, NULL}});
+  cgl_export(
+      L, CGL_PRIVATE,
+      (luaL_Reg[]){{"driver", driver}, {"libraries", libraries}, {NULL, NULL}});
   lua_newtable(L);
-  lua_setfield(L, CGL_PRIVATE, "handles");
+  lua_setfield(L, CGL_PRIVATE, "devices");
 }

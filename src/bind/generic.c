@@ -120,7 +120,7 @@ static const cg_Variant *compile_ahead(lua_State *L) {
   cg_Device *device = S->session.current->device;
   cgl_try(L, S, cg_kernel_on(v->kernel, device, &S->err));
   if (v->kernel->module->messages_size)
-    cgl_try(L, S, cg_failures(&device->stream, &S->err));
+    cgl_try(L, S, cg_failures(S->session.current, &S->err));
   return v;
 }
 

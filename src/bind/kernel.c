@@ -75,7 +75,7 @@ static int launch(lua_State *L) {
   cg_Kernel *k = live(L, l->kernel);
   cg_Stream *stream = S->session.current; /* set since the launcher was made */
   if (l->launch.device != stream->device) plan(L, S, l, stream->device);
-  cgl_pack(L, S, k, stream->device);
+  cgl_pack(L, S, k);
   cgl_try(L, S, cg_launch(&l->launch, k, stream, &S->err));
   if (S->session.checking) cgl_check_launch(L, S, k);
   return 0;

@@ -47,10 +47,10 @@ void cgl_read_triple(lua_State *L, int options, const char *key,
 void cgl_push_plan(lua_State *L, cgl_State *S, const cg_Request *request,
                    const cg_Plan *plan);
 
-/* pack.c: checks arguments 2 and on into kernel->values. It allocates nothing
- * unless it raises, so no finalizer runs between this and the launch. */
-void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *kernel,
-              const cg_Device *device);
+/* pack.c: checks arguments 2 and on into kernel->values, and orders the current
+ * stream with their uses. It allocates nothing unless it raises, so no
+ * finalizer runs between this and the launch. */
+void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
 
 /* Raises if the launch broke the fence of an array among those arguments. */
 void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
@@ -58,7 +58,10 @@ void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
 /* NULL if a kernel on that device may have the array, or else advice. */
 static inline const char *cgl_check_array(const cg_Array *a,
                                           const cg_Device *device) {
-  if (!cg_is_live(a)) return "; its memory was freed";
+  if (!cg_is_live(a))
+    return a->storage && a->storage->revoked
+               ? "; the host has taken its memory back"
+               : "; its memory was freed";
   if (a->storage->device != device)
     return "; its memory is on another device, so pass array:to(cg.device())";
   return NULL;

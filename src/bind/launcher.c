@@ -66,6 +66,7 @@ int cgl_refuse_call(lua_State *L) {
 }
 
 void cgl_check_launch(lua_State *L, cgl_State *S, const cg_Kernel *k) {
+  if (S->session.recording) return;
   cgl_try(L, S, cg_sync(S->session.current, &S->err));
   cgl_check_fences(L, S, k);
 }

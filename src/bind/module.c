@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "bind/kernel.h"
+#include "core/cuda_c.h"
+#include "core/file.h"
 #include "core/image.h"
 
 void cgl_collect_modules(lua_State *L, cgl_State *S) {
@@ -20,13 +22,14 @@ static cg_Module **push_module(lua_State *L, cgl_State *S) {
 
 static int load_file(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
-  const char *path = cgl_name(L, 1, "the path");
-  if (strchr(path, '\n'))
+  cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE | CUDAGRID_DENY_FILES, "cg.load");
+  cg_Image image = {.name = cgl_name(L, 1, "the path")};
+  if (strchr(image.name, '\n'))
     cgl_raise(L, "cg.load takes a path; for text, use cg.load_string");
   cg_Module **module = push_module(L, S);
-  size_t size;
-  char *data = cg_read_file(path, &size, &S->err);
-  if (data) *module = cg_module_load(&S->session, path, data, size, &S->err);
+  char *data = cg_read_file(image.name, CG_MAX_IMAGE, &image.size, &S->err);
+  if ((image.data = data))
+    *module = cg_module_load(&S->session, &image, &S->err);
   free(data);
   cgl_try(L, S, *module);
   return 1;
@@ -34,15 +37,49 @@ static int load_file(lua_State *L) {
 
 static int load_string(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
-  size_t size;
+  cg_Image image = {.name = "[string]"};
+  cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE, "cg.load_string");
   if (lua_type(L, 1) != LUA_TSTRING)
     cgl_raise(L, "cg.load_string takes a string, got %s",
               cgl_describe(L, 1).text);
-  const char *data = lua_tolstring(L, 1, &size);
+  image.data = lua_tolstring(L, 1, &image.size);
   cg_Module **module = push_module(L, S);
-  *module = cg_module_load(&S->session, "[string]", data, size, &S->err);
-  cgl_try(L, S, *module);
+  cgl_try(L, S, *module = cg_module_load(&S->session, &image, &S->err));
   return 1;
+}
+
+/* The table keeps the strings alive, and a pushed userdata the list. */
+static const char **read_strings(lua_State *L, int index, const char *what,
+                                 int *count) {
+  size_t length = lua_rawlen(L, index);
+  if (length > CG_MAX_FLAGS)
+    cgl_raise(L, "cg.compile takes at most %d %s, got %zu", CG_MAX_FLAGS, what,
+              length);
+  const char **list = lua_newuserdata(L, length * sizeof *list);
+  for (*count = 0; *count < (int)length; lua_pop(L, 1)) {
+    lua_rawgeti(L, index, *count + 1);
+    list[(*count)++] = cgl_name(L, -1, "an option");
+  }
+  return list;
+}
+
+/* core.compile(source, name, flags, templates) */
+static int compile(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 4);
+  cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE | CUDAGRID_DENY_FILES,
+             "cg.compile");
+  cg_CudaC program = {.source = cgl_name(L, 1, "the source"),
+                      .name = cgl_name(L, 2, "the name")};
+  program.flags =
+      read_strings(L, 3, "defines, folders and flags", &program.nflags);
+  program.templates = read_strings(L, 4, "templates", &program.ntemplates);
+  void **log = cgl_new_block(L, S);
+  cg_Module **module = push_module(L, S);
+  char *words = NULL;
+  if ((*module = cg_compile(&S->session, &program, &words, &S->err))) return 1;
+  cgl_try(L, S, (*log = words) && *words);
+  lua_pushfstring(L, "%s:\n%s", S->err.text, words);
+  cgl_throw(L);
 }
 
 static cg_Module *self(lua_State *L, cgl_State *S) {
@@ -87,6 +124,17 @@ static int global(lua_State *L) {
   return 1;
 }
 
+static int get_ptx(lua_State *L) {
+  const cg_Module *m = self(L, cgl_begin(L, 1));
+  lua_pushstring(L, m->ptx ? m->ptx->text : NULL);
+  return 1;
+}
+
+static int get_log(lua_State *L) {
+  lua_pushstring(L, self(L, cgl_begin(L, 1))->log);
+  return 1;
+}
+
 static int text(lua_State *L) {
   const cg_Module *m = self(L, cgl_begin(L, 1));
   if (m->listed)
@@ -114,6 +162,10 @@ void cgl_open_module(lua_State *L) {
                                      {NULL, NULL}};
   static const luaL_Reg functions[] = {
       {"load", load_file}, {"load_string", load_string}, {NULL, NULL}};
-  cgl_define(L, CGL_MODULE, &(cgl_Class){"module", metamethods, methods, NULL});
+  static const luaL_Reg fields[] = {
+      {"ptx", get_ptx}, {"log", get_log}, {NULL, NULL}};
+  cgl_define(L, CGL_MODULE,
+             &(cgl_Class){"module", metamethods, methods, fields});
+  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"compile", compile}, {NULL, NULL}});
   cgl_export(L, CGL_PUBLIC, functions);
 }

@@ -18,17 +18,22 @@ static void push_position(lua_State *L) {
   luaL_where(L, level);
 }
 
+void cgl_throw(lua_State *L) {
+  push_position(L);
+  lua_insert(L, -2);
+  lua_concat(L, 2);
+  lua_error(L);
+  abort(); /* not reached */
+}
+
 void cgl_raise(lua_State *L, const char *format, ...) {
   cg_Error message;
   va_list args;
   va_start(args, format);
   vsnprintf(message.text, sizeof message.text, format, args);
   va_end(args);
-  push_position(L);
   lua_pushstring(L, message.text);
-  lua_concat(L, 2);
-  lua_error(L);
-  abort(); /* not reached */
+  cgl_throw(L);
 }
 
 /* On Ctrl-C, lua.c sets a hook that raises "interrupted!" at the next step. If
@@ -48,6 +53,17 @@ cgl_State *cgl_begin(lua_State *L, int max) {
       cgl_raise(L, "too many arguments: %s is not expected",
                 cgl_describe(L, i + 1).text);
   return S;
+}
+
+void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
+                const char *what) {
+  uint64_t denied = S->deny & flags;
+  if (denied)
+    cgl_raise(L, "%s is not allowed, as the host has denied %s", what,
+              denied & CUDAGRID_DENY_FOREIGN_CODE
+                  ? "foreign code; write the kernel in Lua"
+              : denied & CUDAGRID_DENY_FILES ? "access to files"
+                                             : "unchecked kernels");
 }
 
 void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size) {

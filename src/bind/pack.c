@@ -18,10 +18,20 @@ static bool fits_elements(const cg_Param *p, const cg_Array *a) {
   return p->dtype == CG_UNTYPED || p->dtype == a->dtype;
 }
 
-static const char *pack_array(const cg_Param *p, const cg_Array *a,
-                              const cg_Device *device, void *slot) {
+static const char *check_array(cgl_State *S, const cg_Param *p,
+                               const cg_Array *a) {
+  const char *advice = cgl_check_array(a, S->session.current->device);
+  if (!advice && a->storage->read_only && !p->is_const)
+    return "; the host lent it read-only, so pass its copy(), or give a "
+           "signature "
+           "in which the parameter is const";
+  return advice;
+}
+
+static const char *pack_array(lua_State *L, cgl_State *S, const cg_Param *p,
+                              const cg_Array *a, void *slot) {
   if (!takes_pointer(p) || !fits_elements(p, a)) return no_advice;
-  const char *advice = cgl_check_array(a, device);
+  const char *advice = check_array(S, p, a);
   if (advice) return advice;
   if (!a->dense)
     return "; this view is not dense, so pass its copy(), or its pointer() if "
@@ -31,6 +41,7 @@ static const char *pack_array(const cg_Param *p, const cg_Array *a,
     return "; this view is not aligned for the kernel's wide accesses, so pass "
            "its copy(), or its pointer() if the kernel allows for that";
   memcpy(slot, &address, sizeof address);
+  cgl_try(L, S, cg_touch(a, S->session.current, !p->is_const, &S->err));
   return NULL;
 }
 
@@ -65,8 +76,9 @@ static bool fits_scalar(const cg_Param *p, const cgl_Argument *a, void *slot) {
   }
 }
 
-static const char *pack_argument(const cg_Param *p, const cgl_Argument *a,
-                                 const cg_Device *device, void *slot) {
+/* A pointer does not show how far the kernel will go from it. */
+static const char *pack_argument(lua_State *L, cgl_State *S, const cg_Param *p,
+                                 const cgl_Argument *a, void *slot) {
   bool fits = a->size == p->size;
   if (a->form == CGL_SCALAR) fits = fits && fits_scalar(p, a, slot);
   if (a->form == CGL_STRUCT)
@@ -75,22 +87,26 @@ static const char *pack_argument(const cg_Param *p, const cgl_Argument *a,
     fits = takes_pointer(p) && (!a->narrays || fits_elements(p, a->arrays[0]));
   if (!fits) return no_advice;
   for (size_t i = 0; i < a->narrays; i++) {
-    const char *advice = cgl_check_array(a->arrays[i], device);
+    const cg_Array *array = a->arrays[i];
+    const char *advice = check_array(S, p, array);
     if (advice) return advice;
+    cgl_try(L, S,
+            cg_order(array->storage,
+                     cg_whole_use(S->session.current, !p->is_const),
+                     array->dtype, &S->err));
   }
   memcpy(slot, a->bytes, a->size);
   return NULL;
 }
 
 static const char *pack_one(lua_State *L, cgl_State *S, int index,
-                            const cg_Param *p, const cg_Device *device,
-                            void *slot) {
+                            const cg_Param *p, void *slot) {
   const cg_Array *array = cgl_to_array(L, S, index);
-  if (array) return pack_array(p, array, device, slot);
+  if (array) return pack_array(L, S, p, array, slot);
   cg_Value value;
   if (cgl_to_value(L, index, &value)) return pack_number(p, value, slot);
   const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
-  if (argument) return pack_argument(p, argument, device, slot);
+  if (argument) return pack_argument(L, S, p, argument, slot);
   if (p->kind != CG_PARAM_STRUCT || lua_type(L, index) != LUA_TSTRING ||
       lua_rawlen(L, index) != p->size)
     return no_advice;
@@ -108,12 +124,11 @@ static _Noreturn void refuse_count(lua_State *L, cgl_State *S,
   cgl_raise(L, "%s", S->err.text);
 }
 
-void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *k,
-              const cg_Device *device) {
+void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *k) {
   if (lua_gettop(L) - 1 != k->nparams) refuse_count(L, S, k);
   for (int i = 0; i < k->nparams; i++) {
     const cg_Param *p = &k->params[i];
-    const char *advice = pack_one(L, S, i + 2, p, device, k->slots[i]);
+    const char *advice = pack_one(L, S, i + 2, p, k->slots[i]);
     if (advice)
       cgl_raise(L, "bad argument #%d to '%s' (expected %s, got %s%s)", i + 1,
                 k->entry.name, cg_param_text(p).text,

@@ -93,17 +93,22 @@ static int after(const cgl_Call *c, int source) {
 /* After all that may run a finalizer. */
 static void find_addresses(lua_State *L, cgl_State *S, const cgl_Recipe *p,
                            cgl_Call *c) {
-  cg_Stream *stream = &c->device->stream;
+  cg_Stream *stream = cg_stream_on(c->device);
+  if (p->nvalues)
+    cgl_try(L, S,
+            cg_may_wait(stream, "give Lua a value", &S->err) &&
+                cg_mailbox_open(c->device, &S->err));
   for (int i = after(c, -1); i < CGL_NEW + p->narrays; i = after(c, i)) {
     if (!c->arrays[i]) continue;
     cgl_check_live(L, c->arrays[i]);
+    cgl_try(L, S, cg_touch(c->arrays[i], stream, i >= CGL_OUT, &S->err));
     c->addresses[i] = cg_array_address(c->arrays[i]) & ~(CGL_ALIGNMENT - 1ULL);
   }
-  if (p->nvalues) cgl_try(L, S, cg_mailbox_open(stream, &S->err));
-  c->addresses[CGL_MAILBOX] = stream->mailbox_address;
+  c->addresses[CGL_MAILBOX] = c->device->mailbox_address;
   if (!p->claims) return;
-  cgl_try(L, S, cg_failures(stream, &S->err));
-  c->addresses[CGL_CLAIM] = stream->failures->claim;
+  const cg_Failures *failures = cg_failures(stream, &S->err);
+  cgl_try(L, S, failures);
+  c->addresses[CGL_CLAIM] = failures->claim;
 }
 
 static void check_fences(lua_State *L, cgl_State *S, const cgl_Recipe *p,
@@ -118,7 +123,6 @@ static void check_fences(lua_State *L, cgl_State *S, const cgl_Recipe *p,
 }
 
 int cgl_run_plan(lua_State *L, cgl_State *S, const cgl_Recipe *p, cgl_Call *c) {
-  cg_Stream *stream = &c->device->stream;
   int first = lua_gettop(L) + 1;
   luaL_checkstack(L, p->narrays + LUA_MINSTACK, NULL);
   for (int i = 0; i < p->narrays; i++)
@@ -127,9 +131,10 @@ int cgl_run_plan(lua_State *L, cgl_State *S, const cgl_Recipe *p, cgl_Call *c) {
   find_addresses(L, S, p, c);
   for (int i = 0; i < p->nsteps; i++)
     cgl_run_step(L, S, p->steps[i], c, p->watched);
-  if (p->nvalues || S->session.checking)
-    cgl_try(L, S, cg_sync(stream, &S->err));
-  if (S->session.checking) check_fences(L, S, p, c);
+  bool checking = S->session.checking && !S->session.recording;
+  if (p->nvalues || checking)
+    cgl_try(L, S, cg_sync(cg_stream_on(c->device), &S->err));
+  if (checking) check_fences(L, S, p, c);
   for (int i = 0; i < p->narrays; i++)
     if (p->arrays[i].scratch) cgl_drop(S, lua_touserdata(L, first + i));
   for (int i = 0; i < p->nresults; i++)
@@ -137,6 +142,6 @@ int cgl_run_plan(lua_State *L, cgl_State *S, const cgl_Recipe *p, cgl_Call *c) {
         L, p->results[i] == CGL_OUT ? c->out : first + p->results[i] - CGL_NEW);
   for (size_t i = 0; i < (size_t)p->nvalues; i++)
     cgl_push_value(
-        L, cg_decode(p->values[i], (char *)stream->mailbox + i * CG_CELL));
+        L, cg_decode(p->values[i], (char *)c->device->mailbox + i * CG_CELL));
   return p->nresults + p->nvalues;
 }

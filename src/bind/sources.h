@@ -13,4 +13,7 @@ typedef struct {
 
 extern const cgl_Source cgl_sources[];
 
+/* NULL if there is none of that name. */
+const cgl_Source *cgl_find_source(const char *name);
+
 #endif

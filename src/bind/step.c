@@ -214,8 +214,9 @@ void cgl_run_step(lua_State *L, cgl_State *S, const cgl_Step *step,
     S->session.checking = false;
     c->device->time_limit = 0;
   }
-  bool ok = cg_launch_blocks(&step->launch, step->variant, &c->device->stream,
-                             0, cg_plan_blocks(&step->launch.plan), &S->err);
+  bool ok =
+      cg_launch_blocks(&step->launch, step->variant, cg_stream_on(c->device), 0,
+                       cg_plan_blocks(&step->launch.plan), &S->err);
   S->session.checking = checking;
   c->device->time_limit = time_limit;
   cgl_try(L, S, ok);

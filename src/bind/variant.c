@@ -53,6 +53,18 @@ static void pack(lua_State *L, const cg_Generic *g, const cg_Variant *v,
   }
 }
 
+static void touch(lua_State *L, cgl_State *S, const cg_Generic *g,
+                  const cg_Variant *v, const Given *given) {
+  for (int i = 0; i < v->signature.count; i++) {
+    if (v->signature.facts[i].form != CG_AN_ARRAY) continue;
+    if (v->written[i] && given[i].array->storage->read_only)
+      refuse(L, g, i, "an array that it may write", "; it is " CG_READ_ONLY);
+    cgl_try(
+        L, S,
+        cg_touch(given[i].array, S->session.current, v->written[i], &S->err));
+  }
+}
+
 static void push_signature(lua_State *L, const cg_Generic *g,
                            const cg_Signature *s, bool any_launch) {
   static const char *const forms[] = {"number", "scalar", "array"};
@@ -90,6 +102,7 @@ static bool is_listed(lua_State *L, int table, const char *set, int i) {
 static void read_variant(lua_State *L, int table, cg_Variant *v) {
   for (int i = 0; i < v->signature.count; i++) {
     v->integer[i] = is_listed(L, table, "integers", i);
+    v->written[i] = is_listed(L, table, "written", i);
     v->relevant[i].all = UINT64_MAX;
     if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
@@ -147,6 +160,7 @@ cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cg_Variant *v = cg_find_variant(g, &signature, !launch);
     if (!v) continue;
     pack(L, g, v, &signature, given);
+    if (launch) touch(L, S, g, v, given);
     return v;
   }
 }

@@ -18,6 +18,15 @@ static inline bool cg_is_live(const cg_Array *a) {
   return a->storage && !a->storage->freed;
 }
 
+/* What became of storage that is not live. */
+static inline const char *cg_fate(const cg_Storage *s) {
+  return s && s->revoked ? "revoked by the host" : "freed";
+}
+
+static inline bool cg_check_live(const cg_Array *a, cg_Error *err) {
+  return cg_is_live(a) || cg_fail(err, "the array was %s", cg_fate(a->storage));
+}
+
 static inline size_t cg_array_bytes(const cg_Array *a) {
   return (size_t)cg_shape_size(&a->layout.shape) * cg_dtypes[a->dtype].size;
 }
@@ -28,13 +37,18 @@ static inline CUdeviceptr cg_array_address(const cg_Array *a) {
          (CUdeviceptr)a->layout.offset * cg_dtypes[a->dtype].size;
 }
 
+static inline char *cg_pinned_address(const cg_Array *a) {
+  return (char *)a->storage->title.pinned +
+         a->layout.offset * cg_dtypes[a->dtype].size;
+}
+
 /* Another view of the same storage. It takes no reference. */
 static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
   return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false, *layout};
 }
 
-/* Whether the ranges of memory that hold two arrays meet. Two modules' globals
- * may be one variable, so it goes by addresses. */
+/* Whether the ranges of memory that hold two arrays meet. The host may lend the
+ * same memory twice, so it goes by addresses. */
 static inline bool cg_may_overlap(const cg_Array *a, const cg_Array *b) {
   int64_t p[2], q[2];
   int64_t gap = (int64_t)(b->storage->address - a->storage->address);
@@ -48,6 +62,9 @@ static inline bool cg_may_overlap(const cg_Array *a, const cg_Array *b) {
  */
 bool cg_read(const cg_Array *a, void *host, cg_Error *err);
 bool cg_write(const cg_Array *a, const void *host, cg_Error *err);
+
+/* The same as writing one element to all of a pinned array. */
+bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err);
 
 /* The fills, and the copies of live arrays, that take no kernel. */
 bool cg_can_fill(const cg_Array *a, const void *element);

@@ -2,62 +2,61 @@
 
 #include <stdlib.h>
 
+#include "core/graph.h"
 #include "driver/cublas.h"
 
 struct cg_Blas {
   const cg_Cublas *library;
   cublasHandle handle;
+  CUstream stream; /* that it is set to */
 };
-
-/* cuBLAS needs a driver of its own major version, and 13 starts at sm_75. */
-static int newest_for(const cg_Device *device) {
-  const int *capability = device->card->limits.capability;
-  int major = device->cu->version / 1000;
-  return major > 12 && 10 * capability[0] + capability[1] < 75 ? 12 : major;
-}
 
 /* Leaves the device. cuBLAS hides a kernel's fault behind its own status. */
 static bool finish(cg_Device *device, int status, const char *action,
                    cg_Error *err) {
-  CUresult code = status ? cg_wait(&device->stream) : CU_SUCCESS;
+  CUresult code = status ? cg_wait(cg_stream_on(device)) : CU_SUCCESS;
   if (!code && status == CUBLAS_ALLOC_FAILED) code = CU_OUT_OF_MEMORY;
   return cg_finish(device, code, action, err) &&
          (!status ||
           cg_fail(err, "cannot %s: cuBLAS gives status %d", action, status));
 }
 
-static int create(struct cg_Blas *blas, CUstream stream) {
+/* That waits for the whole context. */
+static void destroy(const struct cg_Blas *blas) {
+  bool excluded = cg_exclude_recordings();
+  blas->library->Destroy(blas->handle);
+  cg_admit_recordings(excluded);
+}
+
+static int create(struct cg_Blas *blas) {
   const cg_Cublas *library = blas->library;
   int status = library->Create(&blas->handle);
   if (status) return status;
-  status = library->SetStream(blas->handle, stream);
-  if (!status)
-    status = library->SetMathMode(blas->handle, CUBLAS_FULL_REDUCTIONS);
-  if (status) library->Destroy(blas->handle);
+  status = library->SetMathMode(blas->handle, CUBLAS_FULL_REDUCTIONS);
+  if (status) destroy(blas);
   return status;
 }
 
 const char *cg_blas_open(cg_Device *device, cg_Error *err) {
-  if (device->blas) return device->blas->library->path;
+  if (device->blas) return device->blas->library->file.path;
   if (!device->cu->runs_libraries) {
     cg_set_error(err, "%s cannot run cuBLAS", device->card->id);
     return NULL;
   }
-  const cg_Cublas *library = cg_cublas(newest_for(device));
-  if (!library->path[0]) {
-    cg_set_error(err, "%s", library->problem);
+  const cg_Cublas *library = cg_cublas(cg_newest_cuda(device->card));
+  if (!library->file.path[0]) {
+    cg_set_error(err, "%s", library->file.problem);
     return NULL;
   }
   struct cg_Blas *blas = cg_new(1, sizeof *blas, err);
   if (blas) blas->library = library;
   if (!blas || !cg_enter(device, err) ||
-      !finish(device, create(blas, device->stream.handle), "start cuBLAS",
-              err)) {
+      !finish(device, create(blas), "start cuBLAS", err)) {
     free(blas);
     return NULL;
   }
   device->blas = blas;
-  return library->path;
+  return library->file.path;
 }
 
 /* cuBLAS is column-major, so it is asked for the transpose, B' A'. */
@@ -76,18 +75,25 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
   int type = types[p->dtype];
   int compute = wide ? CUBLAS_IN_F64 : p->tf32 ? CUBLAS_IN_TF32 : CUBLAS_IN_F32;
   if (!cg_enter(device, err)) return false;
-  int status = device->blas->library->Gemm(
-      device->blas->handle, b->transposed, a->transposed, p->n, p->m, p->k, one,
-      address[1], type, b->pitch, b->batch_stride, address[0], type, a->pitch,
-      a->batch_stride, zero, address[2], type, c->pitch, c->batch_stride,
-      p->batches, compute, CUBLAS_ANY_ALGORITHM);
+  struct cg_Blas *blas = device->blas;
+  CUstream stream = cg_queue(cg_stream_on(device));
+  int status = stream == blas->stream
+                   ? 0
+                   : blas->library->SetStream(blas->handle, stream);
+  if (!status) blas->stream = stream;
+  if (!status)
+    status = blas->library->Gemm(
+        blas->handle, b->transposed, a->transposed, p->n, p->m, p->k, one,
+        address[1], type, b->pitch, b->batch_stride, address[0], type, a->pitch,
+        a->batch_stride, zero, address[2], type, c->pitch, c->batch_stride,
+        p->batches, compute, CUBLAS_ANY_ALGORITHM);
   return finish(device, status, "multiply matrices", err);
 }
 
 void cg_blas_close(cg_Device *device) {
   cg_Error ignored;
   if (device->blas && cg_enter(device, &ignored)) {
-    device->blas->library->Destroy(device->blas->handle);
+    destroy(device->blas);
     cg_leave(device);
   }
   free(device->blas);

@@ -1,4 +1,4 @@
-/* Matrix products by cuBLAS, on a device's stream. */
+/* Matrix products by cuBLAS, on the current stream. */
 #ifndef CG_BLAS_H
 #define CG_BLAS_H
 

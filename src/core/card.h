@@ -42,6 +42,18 @@ const cg_Cards *cg_cards(void);
 /* Makes a zeroed card a CPU device, which nothing else shares. */
 bool cg_cpu_card(cg_Card *card, cg_Error *err);
 
+/* 90 for sm_90. */
+static inline int cg_sm(const cg_Card *card) {
+  return 10 * card->limits.capability[0] + card->limits.capability[1];
+}
+
+/* The major version of the newest CUDA libraries that it can run. They need a
+ * driver of their own version, and 13 starts at sm_75. */
+static inline int cg_newest_cuda(const cg_Card *card) {
+  int major = card->cu->version / 1000;
+  return major > 12 && cg_sm(card) < 75 ? 12 : major;
+}
+
 /* Keeps the first fault for good. */
 void cg_card_lose(cg_Card *card, const cg_Error *fault);
 

@@ -1,13 +1,16 @@
 #include "core/device.h"
 
 #include "core/failure.h"
+#include "core/session.h"
 #include "driver/libcuda.h"
 
 static void name_in_flight(const cg_Stream *stream, cg_Error *err) {
   uint64_t count = stream->launched;
   uint64_t first = count > CG_IN_FLIGHT ? count - CG_IN_FLIGHT : 0;
   if (count == 0) return;
-  cg_append(err, "; kernels in flight: ");
+  cg_append(err, "; kernels in flight%s: ",
+            stream->number ? cg_text(" on stream %d", stream->number).text
+                           : "");
   if (first) cg_append(err, "%llu earlier, ", (unsigned long long)first);
   for (uint64_t i = first; i < count; i++)
     cg_append(err, "%s%.200s", i > first ? ", " : "",
@@ -16,9 +19,15 @@ static void name_in_flight(const cg_Stream *stream, cg_Error *err) {
 
 static bool take_report(cg_Device *device, CUresult code, cg_Error *err) {
   const cg_Driver *cu = device->cu;
-  return cu->has_diagnosis && device->stream.handle &&
-         cu->TakeReport(device->stream.handle, code, err->text,
-                        sizeof err->text) == CU_SUCCESS;
+  if (!cu->has_diagnosis || !device->stream.handle) return false;
+  /* Several streams may have failed alike, and the current one comes first. */
+  if (!cu->TakeReport(cg_stream_on(device)->handle, code, err->text,
+                      sizeof err->text))
+    return true;
+  for (const cg_Stream *s = &device->stream; s; s = s->next)
+    if (!cu->TakeReport(s->handle, code, err->text, sizeof err->text))
+      return true;
+  return false;
 }
 
 bool cg_check(cg_Device *device, CUresult code, const char *action,
@@ -26,17 +35,24 @@ bool cg_check(cg_Device *device, CUresult code, const char *action,
   if (code == CU_SUCCESS) return true;
   const cg_Result *result = cg_result(code);
   if (code == CU_CHECK_FAILED) {
-    cg_failure_take(&device->stream, "", err);
+    cg_failure_take(device, "", err);
+    err->code = code;
+  } else if (code == CU_HOST_CAPTURING) {
+    cg_set_error(err,
+                 "cannot %s while the host is capturing its stream in a graph; "
+                 "only launches, fills and copies of existing arrays can",
+                 action);
     err->code = code;
   } else if (take_report(device, code, err)) {
     /* A thread that stopped is the likely cause of what the device found. */
     cg_Error found = *err;
-    cg_failure_take(&device->stream, found.text, err);
+    cg_failure_take(device, found.text, err);
     err->code = code;
   } else if (result->sticky) {
     cg_set_error(err, "%s was lost to %s (CUDA_ERROR_%s, %d)", device->card->id,
                  result->meaning, result->name, code);
-    name_in_flight(&device->stream, err);
+    for (const cg_Stream *s = &device->stream; s; s = s->next)
+      name_in_flight(s, err);
     cg_append(err,
               ". The process must restart to use it again; rerun with "
               "CUDAGRID_DEVICE=cpu to learn what the kernel did wrong, or with "
@@ -63,25 +79,39 @@ static CUresult create_pool(cg_Device *device) {
   CUpoolProps props = {.allocation_type = CU_ALLOCATION_PINNED,
                        .location_type = CU_LOCATION_DEVICE,
                        .location_id = device->card->handle};
-  uint64_t keep_everything = UINT64_MAX;
+  uint64_t keep = device->session->quota ? device->session->quota : UINT64_MAX;
   CUresult code = device->cu->MemPoolCreate(&device->heap.pool, &props);
   if (code) return code;
-  return device->cu->MemPoolSetAttribute(
-      device->heap.pool, CU_POOL_RELEASE_THRESHOLD, &keep_everything);
+  return device->cu->MemPoolSetAttribute(device->heap.pool,
+                                         CU_POOL_RELEASE_THRESHOLD, &keep);
+}
+
+/* For a host that names no stream, ours keeps in order with the default one. */
+static CUresult create_stream(cg_Device *device) {
+  if (device->stream.borrowed) return CU_SUCCESS;
+  return device->cu->StreamCreate(
+      &device->stream.handle,
+      device->session->hosted ? 0 : CU_STREAM_NON_BLOCKING);
 }
 
 static bool open_device(cg_Device *device, cg_Error *err) {
   const cg_Driver *cu = device->cu;
-  CUcontext context = NULL;
+  CUcontext context = device->host_context;
+  int mode;
   cg_watch_forks();
-  CUresult code = cu->DevicePrimaryCtxRetain(&context, device->card->handle);
+  CUresult code =
+      context ? CU_SUCCESS
+              : cu->DevicePrimaryCtxRetain(&context, device->card->handle);
   if (!code) device->context = context;
-  if (!code) code = cu->CtxPushCurrent(context);
+  if (!code) code = cg_push_context(cu, context, &mode);
   if (!code) {
-    code = cu->StreamCreate(&device->stream.handle, CU_STREAM_NON_BLOCKING);
+    code = create_stream(device);
     if (!code && device->card->has_pools) code = create_pool(device);
-    cg_leave(device);
+    cg_pop_context(cu, mode);
   }
+  device->launches_unbound =
+      cu->launches_unbound &&
+      (uintptr_t)device->stream.handle > CU_STREAM_PER_THREAD;
   if (code) cg_device_close(device);
   return cg_check(device, code, "open the device", err);
 }
@@ -95,49 +125,63 @@ bool cg_usable(const cg_Device *device, cg_Error *err) {
   return false;
 }
 
+bool cg_has_graphs(const cg_Device *device, cg_Error *err) {
+  return device->cu->has_graphs ||
+         cg_fail(err,
+                 "the driver of %s lacks the functions for streams and graphs",
+                 device->card->id);
+}
+
+CUresult cg_push_context(const cg_Driver *cu, CUcontext context, int *mode) {
+  CUresult code = cu->CtxPushCurrent(context);
+  *mode = CU_CAPTURE_RELAXED;
+  if (!code && cu->has_graphs) cu->ThreadExchangeStreamCaptureMode(mode);
+  return code;
+}
+
+void cg_pop_context(const cg_Driver *cu, int mode) {
+  CUcontext popped;
+  if (cu->has_graphs) cu->ThreadExchangeStreamCaptureMode(&mode);
+  cu->CtxPopCurrent(&popped);
+}
+
 bool cg_enter(cg_Device *device, cg_Error *err) {
   if (!cg_usable(device, err)) return false;
   if (!device->context && !open_device(device, err)) return false;
-  CUresult code = device->cu->CtxPushCurrent(device->context);
-  return !code || cg_check(device, code, "enter the device's context", err);
+  CUresult code = device->depth ? CU_SUCCESS
+                                : cg_push_context(device->cu, device->context,
+                                                  &device->outer_mode);
+  if (code) return cg_check(device, code, "enter the device's context", err);
+  device->depth++;
+  return true;
 }
 
 void cg_leave(cg_Device *device) {
-  CUcontext popped;
-  device->cu->CtxPopCurrent(&popped);
+  if (--device->depth == 0) cg_pop_context(device->cu, device->outer_mode);
 }
 
-CUresult cg_wait(cg_Stream *stream) {
-  CUresult code = stream->device->cu->StreamSynchronize(stream->handle);
-  if (!code) stream->launched = 0;
-  bool failed = stream->failures && cg_failure_collect(stream);
-  return failed && !code ? CU_CHECK_FAILED : code;
-}
-
-bool cg_sync(cg_Stream *stream, cg_Error *err) {
-  return cg_enter(stream->device, err) &&
-         cg_finish(stream->device, cg_wait(stream), "wait for the device", err);
-}
-
-void cg_settle(cg_Stream *stream) {
-  cg_Device *device = stream->device;
-  cg_Error ignored;
-  if (!cg_enter(device, &ignored)) return;
-  CUresult code = cg_wait(stream);
-  bool kept = device->cu->has_diagnosis || code == CU_CHECK_FAILED;
-  cg_finish(device, kept ? CU_SUCCESS : code, "", &ignored);
+CUresult cg_map_host(const cg_Driver *cu, size_t bytes, void **memory,
+                     CUdeviceptr *address) {
+  void *block = NULL;
+  CUresult code = cu->MemAllocHost(&block, bytes);
+  if (code) return code;
+  if ((code = cu->MemHostGetDevicePointer(address, block, 0)))
+    cu->MemFreeHost(block);
+  else
+    *memory = block;
+  return code;
 }
 
 void cg_device_close(cg_Device *device) {
   const cg_Driver *cu = device->cu;
-  if (!device->context || cg_forked()) return;
-  if (cu->CtxPushCurrent(device->context) == CU_SUCCESS) {
-    if (device->heap.pool) cu->MemPoolDestroy(device->heap.pool);
-    if (device->stream.handle) cu->StreamDestroy(device->stream.handle);
-    cg_leave(device);
-  }
-  cu->DevicePrimaryCtxRelease(device->card->handle);
+  bool open = device->context && !cg_forked();
+  int mode;
+  bool entered = open && !cg_push_context(cu, device->context, &mode);
+  if (entered && device->heap.pool) cu->MemPoolDestroy(device->heap.pool);
+  cg_streams_close(device, entered);
+  if (entered) cg_pop_context(cu, mode);
+  if (open && !device->host_context)
+    cu->DevicePrimaryCtxRelease(device->card->handle);
   device->context = NULL;
-  device->stream.handle = NULL;
   device->heap.pool = NULL;
 }

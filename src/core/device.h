@@ -1,49 +1,46 @@
-/* A session's use of one card: its context, its stream and its memory. */
+/* A session's use of one card: its context, its streams and its memory. */
 #ifndef CG_DEVICE_H
 #define CG_DEVICE_H
 
 #include "core/card.h"
+#include "core/stream.h"
 
-typedef struct cg_Device cg_Device;
 typedef struct cg_Module cg_Module;
-typedef struct cg_Storage cg_Storage;
-
-enum { CG_IN_FLIGHT = 8 };
-
-typedef struct {
-  cg_Device *device;
-  CUstream handle;
-  /* The last kernels since the last wait, to be named if one of them faults.
-   * Their modules are only unloaded after a wait. */
-  const char *in_flight[CG_IN_FLIGHT];
-  uint64_t launched;
-  struct cg_Failures *failures; /* NULL until a kernel could report one */
-  void *mailbox;                /* see core/mailbox.h */
-  CUdeviceptr mailbox_address;
-} cg_Stream;
-
-enum { CG_BLOCK_SIZES = 12 };
+typedef struct cg_Session cg_Session;
 
 typedef struct {
   CUmemoryPool pool;   /* NULL on a device without pools */
   cg_Storage *live;    /* all that is still referred to */
-  cg_Storage *garbage; /* dropped by finalizers, and not yet given back */
-  cg_Storage *spare[CG_BLOCK_SIZES]; /* small blocks, kept for new arrays */
+  cg_Storage *garbage; /* the pool's, dropped and not yet given back */
+  cg_Storage *retired; /* the same of other memory, which must first be idle */
+  struct cg_Share *shares;
+  unsigned returns; /* of shares, as last seen */
   size_t spare_bytes;
-  size_t used;      /* bytes in 'live' */
-  size_t threshold; /* of 'used', for the next collection */
+  size_t used,
+      threshold; /* the pool's bytes, and those that ask for a collection */
+  size_t outside, outside_threshold; /* the same of pinned and imported ones */
 } cg_Heap;
 
 struct cg_Device {
   cg_Card *card;
   const cg_Driver *cu;
-  int index;         /* in its session */
-  CUcontext context; /* NULL until first entered */
-  cg_Stream stream;
+  cg_Session *session;
+  int index;              /* in its session */
+  CUcontext context;      /* NULL until first entered */
+  CUcontext host_context; /* to be that, in place of the primary one */
+  int depth, outer_mode;  /* of cg_enter, and the capture mode before it */
+  bool launches_unbound;  /* see cg_Driver */
+  cg_Stream stream;       /* the main one, and the first of a list */
+  int nstreams;           /* the others */
+  uint64_t epochs;
+  CUstream recorder; /* takes the work of all its streams in a recording */
+  struct cg_Failures *failed; /* those that the last wait found */
   cg_Heap heap;
+  struct cg_Event *events, *spare_events;
+  void *mailbox; /* see core/mailbox.h */
+  CUdeviceptr mailbox_address;
   struct cg_Staging *staging;
   struct cg_Blas *blas;
-  cg_Module *const *modules; /* its session's */
   double time_limit; /* for a launch, in seconds, with diagnosis; 0 for none */
 };
 
@@ -51,9 +48,14 @@ struct cg_Device {
 bool cg_usable(const cg_Device *device, cg_Error *err);
 
 /* Driver calls stand between these two, which leave the thread's own context as
- * it was. Nothing may raise a Lua error in between. */
+ * it was. They may nest. Nothing may raise a Lua error in between. */
 bool cg_enter(cg_Device *device, cg_Error *err);
 void cg_leave(cg_Device *device);
+
+/* The same for any thread, and with no device. The calls in between cannot
+ * spoil a graph that the host is capturing. */
+CUresult cg_push_context(const cg_Driver *cu, CUcontext context, int *mode);
+void cg_pop_context(const cg_Driver *cu, int mode);
 
 /* Words a failure as the device does, or else as "cannot <action>: ...", and
  * latches a sticky one. */
@@ -64,14 +66,14 @@ bool cg_check(cg_Device *device, CUresult code, const char *action,
 bool cg_finish(cg_Device *device, CUresult code, const char *action,
                cg_Error *err);
 
-/* Waits for a stream: within an entered device, and from outside. */
-CUresult cg_wait(cg_Stream *stream);
-bool cg_sync(cg_Stream *stream, cg_Error *err);
+/* Refuses a driver that lacks the functions for streams and graphs. */
+bool cg_has_graphs(const cg_Device *device, cg_Error *err);
 
-/* Waits where no error can be raised. A fault is kept for the next call. */
-void cg_settle(cg_Stream *stream);
+/* Within an entered device: page-locked host memory that kernels can reach. */
+CUresult cg_map_host(const cg_Driver *cu, size_t bytes, void **memory,
+                     CUdeviceptr *address);
 
-/* Gives up the stream, the pool and the context. */
+/* Gives up the streams, the pool and the context. */
 void cg_device_close(cg_Device *device);
 
 #endif

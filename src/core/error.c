@@ -27,6 +27,13 @@ void *cg_new(size_t count, size_t size, cg_Error *err) {
   return memory;
 }
 
+void *cg_grow(void *list, size_t count, size_t size, cg_Error *err) {
+  if (count & (count - 1)) return list; /* full at each power of two */
+  void *larger = realloc(list, (2 * count + 1) * size);
+  if (!larger) cg_set_error(err, "out of host memory");
+  return larger;
+}
+
 char *cg_strdup(const char *text, cg_Error *err) {
   size_t size = strlen(text) + 1;
   char *copy = cg_new(size, 1, err);

@@ -23,6 +23,9 @@ CG_PRINTF(2) void cg_append(cg_Error *err, const char *format, ...);
 void *cg_new(size_t count, size_t size, cg_Error *err);
 char *cg_strdup(const char *text, cg_Error *err);
 
+/* Gives a list of 'count' items, with room for one more. */
+void *cg_grow(void *list, size_t count, size_t size, cg_Error *err);
+
 /* A few words by value, to be used within one call as cg_bytes_text(n).text. */
 typedef struct {
   char text[176];

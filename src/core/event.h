@@ -1,22 +1,33 @@
-/* Points in a stream, for timing. */
+/* Points in a stream that a script can ask about, wait for and time. */
 #ifndef CG_EVENT_H
 #define CG_EVENT_H
 
 #include "core/device.h"
 
-typedef struct {
-  cg_Device *device;
+/* It lasts as long as its device, and is used again once released. */
+typedef struct cg_Event {
+  struct cg_Event *next, *next_spare;
+  cg_Stream *stream;
   CUevent handle;
+  bool in_graph; /* it was made in a recording, and never happens */
 } cg_Event;
 
-/* Records a zeroed event. It must be closed even if this fails. */
-bool cg_event_record(cg_Event *event, cg_Stream *stream, cg_Error *err);
+cg_Event *cg_event_record(cg_Stream *stream, cg_Error *err);
 
-/* Waits for 'event', which is on the same device as 'earlier'. */
+/* Both raise a kernel's failure from before the event. */
+bool cg_event_done(const cg_Event *event, bool *done, cg_Error *err);
+bool cg_event_sync(const cg_Event *event, cg_Error *err);
+
+/* Waits for both. */
 bool cg_event_since(const cg_Event *event, const cg_Event *earlier,
                     double *seconds, cg_Error *err);
 
-/* Never waits. */
-void cg_event_close(cg_Event *event);
+/* Makes a stream's later work wait for it. */
+bool cg_event_precede(const cg_Event *event, cg_Stream *stream, cg_Error *err);
+
+/* Makes no driver call, so a finalizer may use it. */
+void cg_event_release(cg_Event *event);
+
+void cg_events_close(cg_Device *device);
 
 #endif

@@ -4,16 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/graph.h"
 #include "core/module.h"
 
 static CUresult clear(cg_Stream *stream) {
   stream->failures->record->message = 0;
+  stream->failures->cleared = cg_now(stream);
+  stream->used = true;
   return stream->device->cu->MemsetD32Async(stream->failures->claim, 0, 1,
                                             stream->handle);
 }
 
-static void destroy(cg_Stream *stream, bool entered) {
+void cg_failures_close(cg_Stream *stream, bool entered) {
   cg_Failures *f = stream->failures;
+  if (!f) return;
   if (entered && f->record) stream->device->cu->MemFreeHost((void *)f->record);
   if (entered && f->claim) stream->device->cu->MemFree(f->claim);
   free(f);
@@ -25,34 +29,28 @@ static CUresult allocate(cg_Stream *stream) {
   const cg_Driver *cu = stream->device->cu;
   cg_Failures *f = stream->failures;
   void *record = NULL;
-  CUresult code = cu->MemAllocHost(&record, sizeof(cg_Record));
-  if (code) return code;
+  CUresult code = cg_stream_status(stream);
+  if (!code)
+    code = cg_map_host(cu, sizeof(cg_Record), &record, &f->record_address);
   f->record = record;
-  code = cu->MemHostGetDevicePointer(&f->record_address, record, 0);
   if (!code) code = cu->MemAlloc(&f->claim, sizeof(uint32_t));
   return code ? code : clear(stream);
 }
 
 cg_Failures *cg_failures(cg_Stream *stream, cg_Error *err) {
+  const cg_Graph *recording = stream->device->session->recording;
+  if (recording) stream = recording->stream;
   if (stream->failures) return stream->failures;
   if (!cg_enter(stream->device, err)) return NULL;
   stream->failures = cg_new(1, sizeof(cg_Failures), err);
   CUresult code = stream->failures ? allocate(stream) : CU_SUCCESS;
-  if (code) destroy(stream, true);
+  if (code) cg_failures_close(stream, true);
   cg_finish(stream->device, code, "allocate for a kernel's checks", err);
   return stream->failures;
 }
 
-void cg_failures_close(cg_Stream *stream) {
-  cg_Error ignored;
-  if (!stream->failures) return;
-  bool entered = cg_enter(stream->device, &ignored);
-  destroy(stream, entered);
-  if (entered) cg_leave(stream->device);
-}
-
 static const char *find_message(const cg_Device *device, const cg_Record *r) {
-  const cg_Module *m = *device->modules;
+  const cg_Module *m = device->session->modules;
   while (m && (uintptr_t)m != r->module) m = m->next;
   uint32_t number = 1;
   for (size_t at = 0; m && at < m->messages_size; number++) {
@@ -84,25 +82,31 @@ static void word(const char *message, const cg_Record *r, cg_Error *err) {
   }
 }
 
-bool cg_failure_pending(const cg_Stream *stream) {
-  const cg_Failures *f = stream->failures;
-  return f && (f->worded || f->record->message);
+static bool collect(cg_Stream *stream) {
+  cg_Failures *f = stream->failures;
+  if (f && f->record->message && !cg_stream_status(stream)) {
+    cg_Record record = *f->record;
+    if (!f->worded)
+      word(find_message(stream->device, &record), &record, &f->failure);
+    clear(stream); /* it can only fail on a lost device */
+    f->worded = true;
+  }
+  if (f && f->worded) stream->device->failed = f;
+  return f && f->worded;
 }
 
-bool cg_failure_collect(cg_Stream *stream) {
-  cg_Failures *f = stream->failures;
-  if (!f->record->message) return f->worded;
-  cg_Record record = *f->record;
-  if (!f->worded)
-    word(find_message(stream->device, &record), &record, &f->failure);
-  clear(stream); /* it can only fail on a lost device */
-  return f->worded = true;
+CUresult cg_verdict(cg_Stream *stream, CUresult code) {
+  bool failed = collect(stream);
+  for (cg_Stream *s = &stream->device->stream; s && stream->follows && !failed;
+       s = s->next)
+    failed = collect(s);
+  return failed && !code ? CU_CHECK_FAILED : code;
 }
 
-void cg_failure_take(cg_Stream *stream, const char *more, cg_Error *err) {
-  cg_Failures *f = stream->failures;
-  bool worded = f && f->worded;
-  cg_set_error(err, "%s%s%s", worded ? f->failure.text : "",
-               worded && *more ? "\nand the device found that " : "", more);
+void cg_failure_take(cg_Device *device, const char *more, cg_Error *err) {
+  cg_Failures *f = device->failed;
+  cg_set_error(err, "%s%s%s", f ? f->failure.text : "",
+               f && *more ? "\nand the device found that " : "", more);
   if (f) f->worded = false;
+  device->failed = NULL;
 }

@@ -24,22 +24,22 @@ typedef struct cg_Failures {
   CUdeviceptr record_address;
   CUdeviceptr claim; /* 0, or the serial number of the last launch to fail */
   uint32_t serial;
-  bool worded; /* 'failure' waits to be raised */
+  cg_Point cleared; /* after which both are empty again */
+  bool worded;      /* 'failure' waits to be raised */
   cg_Error failure;
 } cg_Failures;
 
-/* Gives the stream's, making them first if need be. */
+/* Those that work queued on a stream now must fill, made first if need be. */
 cg_Failures *cg_failures(cg_Stream *stream, cg_Error *err);
-void cg_failures_close(cg_Stream *stream);
+void cg_failures_close(cg_Stream *stream, bool entered);
 
-/* Whether a wait would fail, as far as can be seen without one. */
-bool cg_failure_pending(const cg_Stream *stream);
-
-/* After a wait, and inside the device: puts a record into words while its
- * module is still there, and clears it. True until the words are taken. */
-bool cg_failure_collect(cg_Stream *stream);
+/* After a wait that gave 'code', and inside the device: looks at the records of
+ * the stream and of any that it may have followed, and puts a failure into
+ * words while its module is still there. Gives CU_CHECK_FAILED in place of
+ * success, until the words are taken. */
+CUresult cg_verdict(cg_Stream *stream, CUresult code);
 
 /* Sets 'err' to those words, if any, and then 'more'. */
-void cg_failure_take(cg_Stream *stream, const char *more, cg_Error *err);
+void cg_failure_take(cg_Device *device, const char *more, cg_Error *err);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/order.h"
+
 typedef unsigned char Fences[2][CG_FENCE];
 
 unsigned char cg_poison(cg_Dtype dtype) {
@@ -25,26 +27,40 @@ static CUdeviceptr fence_address(const cg_Storage *s, int side) {
 
 static CUresult write_fences(const cg_Storage *s) {
   cg_Device *device = s->device;
+  cg_Stream *stream = cg_stream_on(device);
   CUresult code = CU_SUCCESS;
   Fences pattern;
   make_pattern(s, pattern);
   for (int side = 0; !code && side < 2; side++)
     code = device->cu->MemcpyHtoDAsync(fence_address(s, side), pattern[side],
-                                       CG_FENCE, device->stream.handle);
-  CUresult waited = cg_wait(&device->stream);
+                                       CG_FENCE, stream->handle);
+  CUresult waited = cg_wait(stream);
   return code ? code : waited;
 }
 
-bool cg_fence_set(const cg_Array *a, cg_Error *err) {
-  cg_Device *device = a->storage->device;
+static bool set(const cg_Array *a, cg_Error *err) {
+  const cg_Storage *s = a->storage;
+  cg_Device *device = s->device;
   unsigned char poison[8];
   memset(poison, cg_poison(a->dtype), sizeof poison);
-  if (!cg_fill(a, poison, err) || !cg_enter(device, err)) return false;
-  CUresult code = a->storage->fence
-                      ? write_fences(a->storage)
-                      : device->cu->MemUnsetAsync(a->storage->address,
-                                                  device->stream.handle);
+  if (!cg_fill(a, poison, err)) return false;
+  if (s->title.pinned) return true;
+  if (!cg_enter(device, err)) return false;
+  CUresult code =
+      s->fence
+          ? write_fences(s)
+          : device->cu->MemUnsetAsync(s->address, cg_stream_on(device)->handle);
   return cg_finish(device, code, "fence an array", err);
+}
+
+/* This is part of making the array, and not of what a graph does with it. */
+bool cg_fence_set(const cg_Array *a, cg_Error *err) {
+  cg_Session *session = a->storage->device->session;
+  struct cg_Graph *recording = session->recording;
+  session->recording = NULL;
+  bool ok = set(a, err);
+  session->recording = recording;
+  return ok;
 }
 
 static cg_Text find_damage(const cg_Array *a, Fences found) {
@@ -65,6 +81,7 @@ static cg_Text find_damage(const cg_Array *a, Fences found) {
 bool cg_fence_check(const cg_Array *a, cg_Text *damage, cg_Error *err) {
   const cg_Storage *s = a->storage;
   cg_Device *device = s->device;
+  cg_Stream *stream = cg_stream_on(device);
   CUresult code = CU_SUCCESS;
   Fences found;
   damage->text[0] = 0;
@@ -72,8 +89,8 @@ bool cg_fence_check(const cg_Array *a, cg_Text *damage, cg_Error *err) {
   if (!cg_enter(device, err)) return false;
   for (int side = 0; !code && side < 2; side++)
     code = device->cu->MemcpyDtoHAsync(found[side], fence_address(s, side),
-                                       CG_FENCE, device->stream.handle);
-  CUresult waited = cg_wait(&device->stream);
+                                       CG_FENCE, stream->handle);
+  CUresult waited = cg_wait(stream);
   if (!code) code = waited;
   if (!code) *damage = find_damage(a, found);
   if (damage->text[0]) code = write_fences(s);

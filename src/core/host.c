@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
@@ -12,6 +13,10 @@ int cg_workers(void) {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return CG_MAX_WORKERS;
   return CPU_COUNT(&cpus) < CG_MAX_WORKERS ? CPU_COUNT(&cpus) : CG_MAX_WORKERS;
+}
+
+size_t cg_host_memory(void) {
+  return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
 typedef struct {

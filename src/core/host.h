@@ -12,6 +12,9 @@ enum {
 
 int cg_workers(void);
 
+/* The bytes that the machine has. */
+size_t cg_host_memory(void);
+
 /* Calls work(job, i) for each i below 'count', on threads if it can. */
 void cg_parallel(void (*work)(void *job, int i), void *job, int count);
 

@@ -1,30 +1,7 @@
 #include "core/image.h"
 
 #include <elf.h>
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-char *cg_read_file(const char *path, size_t *size, cg_Error *err) {
-  FILE *file = fopen(path, "rbe");
-  int failure = file ? 0 : errno;
-  char *data = NULL;
-  *size = 0;
-  /* A pipe has no size to ask for. */
-  for (size_t room = 1 << 16; file && !failure; room *= 2) {
-    if (room > CG_MAX_IMAGE) room = CG_MAX_IMAGE + 1;
-    char *larger = realloc(data, room);
-    if (larger) *size += fread((data = larger) + *size, 1, room - *size, file);
-    if (!larger || ferror(file)) failure = errno;
-    if (*size < room || *size > CG_MAX_IMAGE) break;
-  }
-  if (file) fclose(file);
-  if (!failure) return data;
-  free(data);
-  cg_set_error(err, "cannot read %.1000s: %s", path, strerror(failure));
-  return NULL;
-}
 
 typedef struct {
   uint32_t magic;

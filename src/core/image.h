@@ -6,10 +6,6 @@
 
 enum { CG_MAX_IMAGE = 256 << 20 };
 
-/* To be freed with free. It may be longer than CG_MAX_IMAGE, but not by much.
- */
-char *cg_read_file(const char *path, size_t *size, cg_Error *err);
-
 bool cg_is_binary(const char *data, size_t size);
 
 /* The driver is given no size, so it would read on past a truncated binary. */

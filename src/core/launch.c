@@ -2,6 +2,7 @@
  * senseless one. So each is checked here first, once, when it is planned. */
 #include <inttypes.h>
 
+#include "core/graph.h"
 #include "core/kernel.h"
 
 enum { X = 1, ALL_AXES = 7 };
@@ -159,10 +160,9 @@ static CUresult enqueue(const cg_Launch *l, const cg_Kernel *k,
   CUresult code = stream->device->cu->LaunchKernel(
       l->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2],
       (unsigned)block[0], (unsigned)block[1], (unsigned)block[2], l->shared,
-      stream->handle, k->confirmed ? k->slots : NULL,
+      cg_queue(stream), k->confirmed ? k->slots : NULL,
       k->confirmed ? NULL : buffer);
-  if (!code)
-    stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = k->entry.name;
+  if (!code) cg_note_launch(stream, k->entry.name);
   return code;
 }
 
@@ -174,10 +174,15 @@ bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
   cg_Device *device = stream->device;
   if (!cg_usable(device, err)) return false;
   if (cg_plan_is_empty(&l->plan)) return true;
-  if (device->cu->launches_unbound && !enqueue(l, k, stream)) return true;
+  cg_Graph *recording = device->session->recording;
+  if (recording
+          ? !cg_hold_launch(recording, k->module, err)
+          : k->module->variables && !cg_touch_variables(k->module, stream, err))
+    return false;
+  if (device->launches_unbound && !enqueue(l, k, stream)) return true;
   if (!cg_enter(device, err)) return false;
   if (device->cu->has_diagnosis)
-    device->cu->StreamSetChecks(stream->handle, k->module->session->checking,
+    device->cu->StreamSetChecks(cg_queue(stream), device->session->checking,
                                 device->time_limit);
   CUresult code = enqueue(l, k, stream);
   cg_leave(device);

@@ -3,6 +3,7 @@
 
 #include "core/mangle.h"
 #include "core/module.h"
+#include "core/order.h"
 
 enum { MAX_SHOWN = 12 };
 
@@ -36,6 +37,12 @@ static bool discover(cg_Module *m, cg_Device *device, const char *symbol,
   return false;
 }
 
+static const char *unalias(const cg_Module *m, const char *name) {
+  for (size_t i = 0; i < m->naliases; i++)
+    if (strcmp(m->aliases[i].name, name) == 0) return m->aliases[i].symbol;
+  return name;
+}
+
 enum { BY_PART = 1, BY_NAME, BY_SYMBOL };
 
 static int closeness(const cg_Entry *e, const char *name) {
@@ -47,6 +54,7 @@ static int closeness(const cg_Entry *e, const char *name) {
 bool cg_module_entry(cg_Module *m, cg_Device *device, const char *name,
                      cg_Entry *entry, cg_Error *err) {
   int matches = 0, best = 1;
+  name = unalias(m, name);
   for (int i = 0; i < m->nentries; i++) {
     int rank = closeness(&m->entries[i], name);
     if (rank < best) continue;
@@ -105,10 +113,32 @@ static cg_Dtype declared_dtype(const ptx_Variable *v) {
   return cg_dtype_of(kinds[v->type.kind], v->type.size);
 }
 
+/* Any stream may have run a kernel that uses it. */
+static cg_Storage *add_variable(cg_Module *m, cg_Device *device,
+                                CUdeviceptr address, size_t bytes,
+                                cg_Error *err) {
+  cg_Stream *stream = cg_stream_on(device);
+  if (!cg_follow_all(stream, err)) return NULL;
+  cg_Storage *s = cg_storage_new(device, CG_VARIABLE, bytes, err);
+  if (!s) return NULL;
+  s->address = address;
+  s->sibling = m->variables;
+  cg_note_birth(s, stream);
+  return m->variables = s;
+}
+
+bool cg_touch_variables(const cg_Module *m, cg_Stream *stream, cg_Error *err) {
+  for (cg_Storage *s = m->variables; s; s = s->sibling)
+    if (s->device == stream->device && !s->freed && !cg_owns(stream, s) &&
+        !cg_order(s, cg_whole_use(stream, !s->constant), CG_U8, err))
+      return false;
+  return true;
+}
+
 bool cg_module_global(cg_Module *m, cg_Device *device, const char *name,
                       cg_Dtype dtype, cg_Array *out, cg_Error *err) {
   const ptx_Variable *v = NULL;
-  if (m->ptx && !(v = find_variable(m, name, err))) return false;
+  if (m->ptx && !(v = find_variable(m, unalias(m, name), err))) return false;
   CUmodule handle = cg_module_on(m, device, err);
   CUdeviceptr address = 0;
   size_t bytes = 0;
@@ -129,8 +159,14 @@ bool cg_module_global(cg_Module *m, cg_Device *device, const char *name,
     return cg_fail(err, "global '%.200s' has %zu bytes, which %s as %s", name,
                    bytes, bytes % size ? "cannot be read" : "are misaligned",
                    cg_dtypes[dtype].name);
-  cg_Storage *storage = cg_borrow(device, address, bytes, &m->refs, err);
-  if (!storage) return false;
+  cg_Storage *storage = m->variables;
+  while (storage && (storage->device != device || storage->address != address ||
+                     storage->freed))
+    storage = storage->sibling;
+  if (!storage && !(storage = add_variable(m, device, address, bytes, err)))
+    return false;
+  storage->constant = v && v->space == PTX_CONST;
+  storage->refs++;
   cg_Shape shape = {1, {(int64_t)(bytes / size)}};
   *out = (cg_Array){storage, dtype, true, true, cg_dense(&shape)};
   return true;

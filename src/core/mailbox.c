@@ -1,23 +1,17 @@
 #include "core/mailbox.h"
 
-bool cg_mailbox_open(cg_Stream *stream, cg_Error *err) {
-  const cg_Driver *cu = stream->device->cu;
-  void *host = NULL;
-  if (stream->mailbox) return true;
-  if (!cg_enter(stream->device, err)) return false;
-  CUresult code = cu->MemAllocHost(&host, (size_t)CG_MAILBOX_CELLS * CG_CELL);
-  if (!code) {
-    code = cu->MemHostGetDevicePointer(&stream->mailbox_address, host, 0);
-    if (code) cu->MemFreeHost(host);
-  }
-  if (!code) stream->mailbox = host;
-  return cg_finish(stream->device, code, "allocate for a result", err);
+bool cg_mailbox_open(cg_Device *device, cg_Error *err) {
+  if (device->mailbox) return true;
+  if (!cg_enter(device, err)) return false;
+  CUresult code = cg_map_host(device->cu, (size_t)CG_MAILBOX_CELLS * CG_CELL,
+                              &device->mailbox, &device->mailbox_address);
+  return cg_finish(device, code, "allocate for a result", err);
 }
 
-void cg_mailbox_close(cg_Stream *stream) {
+void cg_mailbox_close(cg_Device *device) {
   cg_Error ignored;
-  if (!stream->mailbox || !cg_enter(stream->device, &ignored)) return;
-  stream->device->cu->MemFreeHost(stream->mailbox);
-  cg_leave(stream->device);
-  stream->mailbox = NULL;
+  if (!device->mailbox || !cg_enter(device, &ignored)) return;
+  device->cu->MemFreeHost(device->mailbox);
+  cg_leave(device);
+  device->mailbox = NULL;
 }

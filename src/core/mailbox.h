@@ -7,9 +7,9 @@
 
 enum { CG_MAILBOX_CELLS = 8, CG_CELL = 8 /* bytes */ };
 
-/* Sets the stream's 'mailbox' and 'mailbox_address', if they are not yet set.
+/* Sets the device's 'mailbox' and 'mailbox_address', if they are not yet set.
  */
-bool cg_mailbox_open(cg_Stream *stream, cg_Error *err);
-void cg_mailbox_close(cg_Stream *stream);
+bool cg_mailbox_open(cg_Device *device, cg_Error *err);
+void cg_mailbox_close(cg_Device *device);
 
 #endif

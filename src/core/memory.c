@@ -1,176 +1,201 @@
 #include "core/memory.h"
 
-#include <stdlib.h>
+#include "core/order.h"
 
-enum { SMALLEST_BLOCK = 512, MOST_SPARE = 64 << 20 };
+enum { SMALLEST_BLOCK = 512, MOST_SPARE = 64 << 20, LEAST_OUTSIDE = 256 << 20 };
 
 /* The driver's pool takes a fifth of a small operation's time, so small arrays
  * get blocks whose sizes double, and which are used again without it. Gives the
- * number of such a size, or -1. A device with diagnosis needs the true bounds.
- */
+ * number of such a size, or -1. A device with diagnosis needs the true bounds,
+ * and a quota the true sizes. */
 static int block_kind(const cg_Device *device, size_t bytes, size_t fence) {
-  if (bytes == 0 || fence || device->cu->has_diagnosis) return -1;
+  if (bytes == 0 || fence || device->cu->has_diagnosis ||
+      device->session->quota)
+    return -1;
   for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
     if (bytes <= (size_t)SMALLEST_BLOCK << kind) return kind;
   return -1;
 }
 
-static void link_into(cg_Storage **list, cg_Storage *s) {
-  s->next = *list;
-  s->link = list;
-  if (s->next) s->next->link = &s->next;
-  *list = s;
+/* The driver, too, hands out nothing smaller. */
+static size_t charge(size_t bytes) {
+  return (bytes + SMALLEST_BLOCK - 1) / SMALLEST_BLOCK * SMALLEST_BLOCK;
 }
 
-static void unlink_storage(cg_Storage *s) {
-  *s->link = s->next;
-  if (s->next) s->next->link = s->link;
+bool cg_within_quota(const cg_Session *session, size_t bytes) {
+  return !session->quota || charge(bytes) <= session->quota - session->charged;
 }
 
-static bool holds_memory(const cg_Storage *s) {
-  return s->address && !s->freed && !s->lender;
+static bool check_quota(const cg_Session *session, size_t bytes,
+                        cg_Error *err) {
+  if (cg_within_quota(session, bytes)) return true;
+  cg_set_error(err, "the quota is used up");
+  err->code = CU_OUT_OF_MEMORY;
+  return false;
 }
 
-/* A failure here is either sticky, and met again by the next call, or means
- * that the driver has shut down. */
-static void give_back(const cg_Storage *s) {
+static cg_Storage *hold(cg_Storage *s, size_t *total) {
+  s->stage = CG_HELD;
+  s->device->session->charged += charge(s->bytes + 2 * s->fence);
+  *total += s->bytes;
+  return s;
+}
+
+void cg_refund(const cg_Storage *s) {
+  s->device->session->charged -= charge(s->bytes + 2 * s->fence);
+}
+
+static cg_Stream *last_stream(const cg_Storage *s) {
+  return s->nuses && !s->shared ? s->uses[s->nuses - 1].point.stream
+                                : &s->device->stream;
+}
+
+/* A block goes to the stream that last had it, where its next use need not wait
+ * for another. */
+void cg_discard(cg_Storage *s) {
+  cg_Heap *heap = &s->device->heap;
+  int kind = block_kind(s->device, s->bytes, s->fence);
+  bool kept =
+      kind >= 0 && !s->freed && !s->shared && heap->spare_bytes < MOST_SPARE;
+  heap->used -= s->bytes;
+  cg_refund(s);
+  if (kept) heap->spare_bytes += (size_t)SMALLEST_BLOCK << kind;
+  cg_storage_move(s, kept ? &last_stream(s)->spare[kind] : &heap->garbage);
+}
+
+/* False if it must be tried again. A failure of the free itself is either
+ * sticky, and met again by the next call, or means that the driver has shut
+ * down. */
+static bool give_back(const cg_Storage *s) {
   cg_Device *device = s->device;
+  cg_Stream *stream = last_stream(s);
+  if (cg_stream_status(stream) || !cg_follow_uses(s, stream)) return false;
   if (device->heap.pool) {
-    device->cu->MemFreeAsync(s->address - s->fence, device->stream.handle);
-    return;
+    device->cu->MemFreeAsync(s->title.base, stream->handle);
+    return true;
   }
-  CUresult code = cg_wait(&device->stream);
-  if (!code || code == CU_CHECK_FAILED)
-    device->cu->MemFree(s->address - s->fence);
-}
-
-static void destroy_all(cg_Storage **list, bool entered) {
-  while (*list) {
-    cg_Storage *s = *list;
-    *list = s->next;
-    if (entered && holds_memory(s)) give_back(s);
-    free(s);
-  }
-}
-
-static void destroy_spare(cg_Heap *heap, bool entered) {
-  for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
-    destroy_all(&heap->spare[kind], entered);
-  heap->spare_bytes = 0;
+  CUresult code = cg_wait(stream);
+  if (code && code != CU_CHECK_FAILED) return false;
+  device->cu->MemFree(s->title.base);
+  return true;
 }
 
 /* Enters a device at a point where its garbage can safely go. */
 static bool enter_and_sweep(cg_Device *device, cg_Error *err) {
   if (!cg_enter(device, err)) return false;
-  destroy_all(&device->heap.garbage, true);
+  for (cg_Storage *s = device->heap.garbage, *next; s; s = next) {
+    next = s->next;
+    if (give_back(s)) cg_storage_end(s);
+  }
   return true;
 }
 
-static cg_Storage *adopt(cg_Storage *s, cg_Device *device, CUdeviceptr address,
-                         size_t bytes) {
-  s->device = device;
-  s->address = address;
-  s->bytes = bytes;
-  s->refs = 1;
-  link_into(&device->heap.live, s);
-  if (holds_memory(s)) device->heap.used += bytes;
-  return s;
+void cg_sweep(cg_Device *device) {
+  cg_Error ignored;
+  if (enter_and_sweep(device, &ignored)) cg_leave(device);
 }
 
-static bool reserve(cg_Device *device, size_t bytes, CUdeviceptr *base,
+static void discard_spare(cg_Device *device) {
+  for (cg_Stream *stream = &device->stream; stream; stream = stream->next)
+    for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
+      while (stream->spare[kind])
+        cg_storage_move(stream->spare[kind], &device->heap.garbage);
+  device->heap.spare_bytes = 0;
+}
+
+static bool reserve(cg_Stream *stream, size_t bytes, CUdeviceptr *base,
                     cg_Error *err) {
-  CUresult code = CU_SUCCESS;
-  if (!enter_and_sweep(device, err)) return false;
-  if (bytes > 0 && device->heap.pool)
-    code = device->cu->MemAllocFromPoolAsync(base, bytes, device->heap.pool,
-                                             device->stream.handle);
-  else if (bytes > 0)
-    code = device->cu->MemAlloc(base, bytes);
+  cg_Device *device = stream->device;
+  cg_tidy(device, false);
+  if (!check_quota(device->session, bytes, err) ||
+      !enter_and_sweep(device, err))
+    return false;
+  CUresult code = cg_stream_status(stream);
+  if (!code && bytes > 0)
+    code = device->heap.pool
+               ? device->cu->MemAllocFromPoolAsync(
+                     base, bytes, device->heap.pool, stream->handle)
+               : device->cu->MemAlloc(base, bytes);
   return cg_finish(device, code, "allocate", err);
 }
 
 cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
                         cg_Error *err) {
-  CUdeviceptr base = 0;
+  cg_Stream *stream = cg_stream_on(device);
   int kind = block_kind(device, bytes, fence);
   size_t size = kind < 0 ? bytes + 2 * fence : (size_t)SMALLEST_BLOCK << kind;
-  cg_Storage *s = kind < 0 ? NULL : device->heap.spare[kind];
-  if (s) {
+  cg_Storage *s = kind < 0 ? NULL : stream->spare[kind];
+  if (s) { /* its old uses still count */
     if (!cg_usable(device, err)) return NULL;
-    device->heap.spare[kind] = s->next;
     device->heap.spare_bytes -= size;
-    return adopt(s, device, s->address, bytes);
+    cg_storage_move(s, &device->heap.live);
+    s->bytes = bytes;
+    s->refs = 1;
+    return hold(s, &device->heap.used);
   }
-  s = cg_new(1, sizeof *s, err);
-  if (!s || !reserve(device, size, &base, err)) {
-    free(s);
+  if (!(s = cg_storage_new(device, CG_POOLED, bytes, err))) return NULL;
+  if (!reserve(stream, size, &s->title.base, err)) {
+    cg_storage_release(s);
     return NULL;
   }
   s->fence = fence;
-  return adopt(s, device, base + fence, bytes);
+  s->address = s->title.base + fence;
+  cg_note_birth(s, stream);
+  return size ? hold(s, &device->heap.used) : s;
 }
 
-cg_Storage *cg_borrow(cg_Device *device, CUdeviceptr address, size_t bytes,
-                      unsigned *lender, cg_Error *err) {
-  cg_Storage *s = cg_new(1, sizeof *s, err);
+static bool lock_pages(cg_Device *device, size_t bytes, cg_Title *title,
+                       cg_Error *err) {
+  cg_tidy(device, true);
+  if (!check_quota(device->session, bytes, err) || !cg_enter(device, err))
+    return false;
+  CUresult code =
+      cg_map_host(device->cu, bytes ? bytes : 1, &title->pinned, &title->base);
+  return cg_finish(device, code, "allocate pinned memory", err);
+}
+
+cg_Storage *cg_pin(cg_Device *device, size_t bytes, cg_Error *err) {
+  cg_Storage *s = cg_storage_new(device, CG_PINNED, bytes, err);
   if (!s) return NULL;
-  s->lender = lender;
-  ++*lender;
-  return adopt(s, device, address, bytes);
-}
-
-static void discard(cg_Storage *s) {
-  cg_Heap *heap = &s->device->heap;
-  int kind = block_kind(s->device, s->bytes, s->fence);
-  bool kept = kind >= 0 && heap->spare_bytes < MOST_SPARE;
-  heap->used -= s->bytes;
-  if (kept) heap->spare_bytes += (size_t)SMALLEST_BLOCK << kind;
-  link_into(kept ? &heap->spare[kind] : &heap->garbage, s);
-}
-
-void cg_storage_release(cg_Storage *s) {
-  if (--s->refs > 0) return;
-  unlink_storage(s);
-  if (s->lender) --*s->lender;
-  if (holds_memory(s))
-    discard(s);
-  else
-    free(s);
-}
-
-void cg_storage_free(cg_Storage *s) {
-  cg_Error ignored;
-  if (holds_memory(s)) {
-    s->device->heap.used -= s->bytes;
-    if (cg_enter(s->device, &ignored)) {
-      give_back(s);
-      cg_leave(s->device);
-    }
+  if (!lock_pages(device, bytes, &s->title, err)) {
+    cg_storage_release(s);
+    return NULL;
   }
-  s->freed = true;
+  s->address = s->title.base;
+  return hold(s, &device->heap.outside);
 }
 
-bool cg_wants_collection(const cg_Device *device, size_t bytes) {
-  size_t used = device->heap.used + bytes;
-  return used > device->heap.threshold &&
-         used > device->card->limits.memory / 32;
+bool cg_wants_collection(const cg_Device *device, size_t bytes,
+                         size_t outside) {
+  const cg_Heap *heap = &device->heap;
+  size_t used = heap->used + bytes;
+  if (outside)
+    return heap->outside + outside > heap->outside_threshold + LEAST_OUTSIDE;
+  return used > heap->threshold && used > device->card->limits.memory / 32;
 }
 
 /* A collection costs in proportion to the host heap, so the bytes allowed
  * before the next one grow with that, at the pace at which the device fills
  * memory, and with what survived. They stay under
  * half of what the device has left. */
-void cg_note_collection(cg_Device *device, size_t bytes, size_t host_heap) {
+void cg_note_collection(cg_Device *device, size_t bytes, size_t outside,
+                        size_t host_heap) {
   size_t total = device->card->limits.memory;
   size_t used = device->heap.used + bytes;
   size_t pace = device->cu->in_host_memory ? 256 : 2048;
   size_t slack = used + total / 32 + pace * host_heap;
   size_t room = used < total ? (total - used) / 2 : 0;
   device->heap.threshold = used + (slack < room ? slack : room);
+  outside += device->heap.outside;
+  for (const cg_Storage *s = device->heap.retired; s; s = s->next)
+    outside -= cg_outside_bytes(s);
+  device->heap.outside_threshold = 2 * outside;
 }
 
 bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
+  const cg_Session *session = device->session;
   uint64_t reserved = 0;
+  cg_tidy(device, false);
   if (!enter_and_sweep(device, err)) return false;
   CUresult code = device->cu->MemGetInfo(&usage->free, &usage->total);
   if (!code && device->heap.pool)
@@ -178,13 +203,20 @@ bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
                                            &reserved);
   usage->used = device->heap.used;
   usage->cached = reserved > usage->used ? reserved - usage->used : 0;
+  if (!code && session->quota) {
+    size_t left = session->quota - session->charged;
+    if (left < usage->free) usage->free = left;
+    if (session->quota < usage->total) usage->total = session->quota;
+  }
   return cg_finish(device, code, "query memory", err);
 }
 
 bool cg_trim(cg_Device *device, cg_Error *err) {
+  cg_settle(device);
+  cg_tidy(device, true);
+  discard_spare(device);
   if (!enter_and_sweep(device, err)) return false;
-  destroy_spare(&device->heap, true);
-  CUresult code = cg_wait(&device->stream);
+  CUresult code = cg_wait_all(device);
   if (!code && device->heap.pool)
     code = device->cu->MemPoolTrimTo(device->heap.pool, 0);
   device->heap.threshold = 0;
@@ -192,13 +224,16 @@ bool cg_trim(cg_Device *device, cg_Error *err) {
 }
 
 void cg_heap_close(cg_Device *device) {
-  cg_Error ignored;
-  bool entered = device->context && cg_enter(device, &ignored);
-  destroy_all(&device->heap.garbage, entered);
-  destroy_spare(&device->heap, entered);
-  destroy_all(&device->heap.live, entered);
-  if (entered) {
-    cg_wait(&device->stream); /* a pool outlives frees that are pending */
-    cg_leave(device);
+  cg_Heap *heap = &device->heap;
+  while (heap->live) {
+    heap->live->refs = 1;
+    cg_storage_release(heap->live);
   }
+  discard_spare(device);
+  for (cg_Storage *s = heap->garbage; s; s = s->next) s->refs = 0;
+  for (cg_Storage *s = heap->retired; s; s = s->next) s->refs = s->nuses = 0;
+  cg_tidy(device, true);
+  if (device->context) cg_sweep(device);
+  cg_settle(device); /* a pool outlives frees that are pending */
+  while (heap->garbage) cg_storage_end(heap->garbage);
 }

@@ -1,36 +1,29 @@
-/* Device memory, shared by reference counts. */
+/* Allocating memory, within the host's quota. */
 #ifndef CG_MEMORY_H
 #define CG_MEMORY_H
 
-#include "core/device.h"
+#include "core/storage.h"
 
-struct cg_Storage {
-  cg_Storage *next, **link; /* in a list of its device's heap */
-  cg_Device *device;
-  CUdeviceptr address;
-  size_t bytes;
-  size_t fence; /* guard bytes on either side */
-  unsigned refs;
-  unsigned *lender; /* the reference count of what owns borrowed memory */
-  bool freed;       /* while still referred to */
-};
-
-/* Both give one reference. err->code shows a lack of device memory. */
+/* Both give one reference. err->code shows a lack of memory, or of quota. */
 cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
                         cg_Error *err);
-cg_Storage *cg_borrow(cg_Device *device, CUdeviceptr address, size_t bytes,
-                      unsigned *lender, cg_Error *err);
+cg_Storage *cg_pin(cg_Device *device, size_t bytes, cg_Error *err);
 
-/* Drops a reference. It makes no driver call, so a finalizer may use it. */
-void cg_storage_release(cg_Storage *storage);
+/* Whether the quota has room for so many bytes more. */
+bool cg_within_quota(const cg_Session *session, size_t bytes);
+void cg_refund(const cg_Storage *storage);
 
-/* Gives owned memory back now, whoever still refers to it. */
-void cg_storage_free(cg_Storage *storage);
+/* The first puts pooled memory aside, with no driver call, and the second gives
+ * back all such. */
+void cg_discard(cg_Storage *storage);
+void cg_sweep(cg_Device *device);
 
 /* A collector cannot see device memory. The first of these says when it should
- * run, and the second notes that it has, over a host heap of some size. */
-bool cg_wants_collection(const cg_Device *device, size_t bytes);
-void cg_note_collection(cg_Device *device, size_t bytes, size_t host_heap);
+ * run before so many bytes of the pool's or from outside it are added, and the
+ * second notes that it has, over a host heap of some size. */
+bool cg_wants_collection(const cg_Device *device, size_t bytes, size_t outside);
+void cg_note_collection(cg_Device *device, size_t bytes, size_t outside,
+                        size_t host_heap);
 
 typedef struct {
   size_t used, cached, free, total;

@@ -23,8 +23,7 @@ static int newest_ptx(int cuda) {
 static void explain(const cg_Module *m, const cg_Device *device, CUresult code,
                     const char *log, cg_Error *err) {
   const cg_Result *result = cg_result(code);
-  const int *capability = device->card->limits.capability;
-  int sm = 10 * capability[0] + capability[1];
+  int sm = cg_sm(device->card);
   int cuda = device->cu->version, newest = newest_ptx(cuda);
   const char *mention = strstr(log, ", line ");
   long line = m->ptx && mention ? strtol(mention + 7, NULL, 10) : 0;
@@ -58,8 +57,11 @@ CUmodule cg_module_on(cg_Module *m, cg_Device *device, cg_Error *err) {
   void *values[] = {log, (void *)(sizeof log - 1)}; /* NOLINT: by value */
   CUmodule handle = NULL;
   if (!cg_enter(device, err)) return NULL;
+  bool native =
+      !m->ptx || (m->binary && m->ptx->target == cg_sm(device->card) &&
+                  device->cu->runs_libraries);
   CUresult code = device->cu->ModuleLoadDataEx(
-      &handle, m->ptx ? m->ptx->text : m->binary, 2, options, values);
+      &handle, native ? m->binary : m->ptx->text, 2, options, values);
   if (!code && device->cu->has_diagnosis)
     code = device->cu->ModuleSetLabel(handle, m->name);
   if (cg_finish(device, code, "load a module", err))
@@ -68,23 +70,41 @@ CUmodule cg_module_on(cg_Module *m, cg_Device *device, cg_Error *err) {
   return NULL;
 }
 
-bool cg_module_add(cg_Module *m, const char *symbol, const ptx_Function *ptx,
-                   cg_Error *err) {
-  size_t count = (size_t)m->nentries;
-  if ((count & (count - 1)) == 0) { /* full at each power of two */
-    cg_Entry *larger = realloc(m->entries, (2 * count + 1) * sizeof *larger);
-    if (!larger) return cg_fail(err, "out of host memory");
-    m->entries = larger;
-  }
-  cg_Demangled cpp;
-  cg_Entry *entry = &m->entries[m->nentries];
-  entry->ptx = ptx;
-  entry->symbol = cg_strdup(symbol, err);
-  entry->name = cg_strdup(cg_demangle(symbol, &cpp) ? cpp.name : symbol, err);
-  if (entry->symbol && entry->name) return ++m->nentries;
+/* Sets the item after a list's last. */
+static bool add_entry(cg_Entry **list, size_t count, const char *symbol,
+                      const char *name, cg_Error *err) {
+  cg_Entry *entries = cg_grow(*list, count, sizeof *entries, err);
+  if (!entries) return false;
+  cg_Entry *entry = &(*list = entries)[count];
+  *entry = (cg_Entry){cg_strdup(symbol, err), cg_strdup(name, err), NULL};
+  if (entry->symbol && entry->name) return true;
   free(entry->symbol);
   free(entry->name);
   return false;
+}
+
+static void free_entries(cg_Entry *list, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    free(list[i].symbol);
+    free(list[i].name);
+  }
+  free(list);
+}
+
+bool cg_module_add(cg_Module *m, const char *symbol, const ptx_Function *ptx,
+                   cg_Error *err) {
+  cg_Demangled cpp;
+  if (!add_entry(&m->entries, (size_t)m->nentries, symbol,
+                 cg_demangle(symbol, &cpp) ? cpp.name : symbol, err))
+    return false;
+  m->entries[m->nentries++].ptx = ptx;
+  return true;
+}
+
+bool cg_module_alias(cg_Module *m, const char *name, const char *symbol,
+                     cg_Error *err) {
+  return add_entry(&m->aliases, m->naliases, symbol, name, err) &&
+         ++m->naliases;
 }
 
 static bool read_ptx(cg_Module *m, const char *data, size_t size,
@@ -116,24 +136,32 @@ static bool list_binary(cg_Module *m, cg_Device *device, cg_Error *err) {
   return m->listed = cg_finish(device, code, "list kernels", err) && ok;
 }
 
-static bool load(cg_Module *m, cg_Device *device, const char *data, size_t size,
+static bool keep_binary(cg_Module *m, const char *data, size_t size,
+                        cg_Error *err) {
+  if ((m->binary = cg_new(size + 1, 1, err))) memcpy(m->binary, data, size);
+  return m->binary;
+}
+
+static bool load(cg_Module *m, cg_Device *device, const cg_Image *image,
                  cg_Error *err) {
+  const char *data = image->data;
+  size_t size = image->size;
   if (size > CG_MAX_IMAGE)
     return cg_fail(err, "%.1000s is past the limit of %d MiB for a module",
                    m->name, CG_MAX_IMAGE >> 20);
+  if (image->cubin && !keep_binary(m, image->cubin, image->cubin_size, err))
+    return false;
   if (!cg_is_binary(data, size))
     return read_ptx(m, data, size, err) && cg_module_on(m, device, err);
   if (!cg_is_whole_binary(data, size))
     return cg_fail(err, "%.1000s is truncated, or is no cubin or fatbin",
                    m->name);
-  if (!(m->binary = cg_new(size + 1, 1, err))) return false;
-  memcpy(m->binary, data, size);
-  return cg_module_on(m, device, err) &&
+  return keep_binary(m, data, size, err) && cg_module_on(m, device, err) &&
          (!device->cu->has_reflection || list_binary(m, device, err));
 }
 
-cg_Module *cg_module_load(cg_Session *session, const char *name,
-                          const char *data, size_t size, cg_Error *err) {
+cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
+                          cg_Error *err) {
   cg_Stream *stream = cg_current(session, err);
   if (!stream) return NULL;
   cg_modules_sweep(session);
@@ -142,9 +170,9 @@ cg_Module *cg_module_load(cg_Session *session, const char *name,
   m->session = session;
   m->next = session->modules;
   session->modules = m;
-  session->module_load += MODULE_OVERHEAD + 8 * size;
-  m->name = cg_strdup(name, err);
-  m->refs = m->name && load(m, stream->device, data, size, err);
+  session->module_load += MODULE_OVERHEAD + 8 * image->size;
+  m->name = cg_strdup(image->name, err);
+  m->refs = m->name && load(m, stream->device, image, err);
   if (m->refs) return m;
   cg_modules_sweep(session);
   return NULL;
@@ -154,40 +182,52 @@ bool cg_modules_want_collection(const cg_Session *session) {
   return session->module_load > COLLECTION_LOAD;
 }
 
-static void unload(const cg_Module *m) {
+static bool is_wanted(const cg_Module *m) {
+  const cg_Storage *s = m->variables;
+  while (s && s->refs == 1) s = s->sibling;
+  return m->refs > 0 || s;
+}
+
+/* False if its kernels may still be running. */
+static bool unload(cg_Module *m) {
   for (int i = 0; i < m->session->ndevices; i++) {
     cg_Device *device = &m->session->devices[i];
     cg_Error ignored;
     if (!m->handles[i]) continue;
-    cg_settle(&device->stream);
+    if (!cg_settle(device)) return false;
     if (cg_enter(device, &ignored)) {
       device->cu->ModuleUnload(m->handles[i]);
       cg_leave(device);
     }
-    device->stream.launched = 0; /* those in flight are named by this module */
+    m->handles[i] = NULL;
+    for (cg_Stream *s = &device->stream; s; s = s->next)
+      s->launched = 0; /* those in flight are named by this module */
   }
+  return true;
 }
 
 static void destroy(cg_Module *m) {
-  for (int i = 0; i < m->nentries; i++) {
-    free(m->entries[i].symbol);
-    free(m->entries[i].name);
+  free_entries(m->entries, (size_t)m->nentries);
+  free_entries(m->aliases, m->naliases);
+  for (cg_Storage *s = m->variables, *next; s; s = next) {
+    next = s->sibling;
+    cg_storage_release(s);
   }
   ptx_free(m->ptx);
-  free(m->entries);
+  free(m->log);
   free(m->messages);
   free(m->binary);
   free(m->name);
   free(m);
 }
 
+/* A module is unloaded while its last failure can still find its messages. */
 void cg_modules_sweep(cg_Session *session) {
   for (cg_Module **link = &session->modules; *link;) {
     cg_Module *m = *link;
-    if (m->refs > 0) {
+    if (is_wanted(m) || !unload(m)) {
       link = &m->next;
     } else {
-      unload(m); /* while its last failure can still find its messages */
       *link = m->next;
       destroy(m);
     }
@@ -195,6 +235,10 @@ void cg_modules_sweep(cg_Session *session) {
 }
 
 void cg_modules_close(cg_Session *session) {
-  for (cg_Module *m = session->modules; m; m = m->next) m->refs = 0;
-  cg_modules_sweep(session);
+  while (session->modules) {
+    cg_Module *m = session->modules;
+    unload(m);
+    session->modules = m->next;
+    destroy(m);
+  }
 }

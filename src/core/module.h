@@ -18,8 +18,12 @@ struct cg_Module {
   cg_Session *session;
   unsigned refs; /* at 0 it waits for cg_modules_sweep */
   char *name;
-  ptx_Module *ptx; /* either this */
-  char *binary;    /* or this */
+  ptx_Module *ptx;
+  char *binary;      /* beside PTX, it is for the GPUs of that target */
+  char *log;         /* of its compiler, or NULL */
+  cg_Entry *aliases; /* other names for symbols */
+  size_t naliases;
+  cg_Storage *variables; /* those that have arrays, each with a reference */
   cg_Entry *entries;
   int nentries;
   bool listed;    /* if not, 'entries' has only those that were asked for */
@@ -28,10 +32,17 @@ struct cg_Module {
   CUmodule handles[CG_MAX_DEVICES];
 };
 
-/* Loads on the current device, and gives one reference. 'name' is for
- * messages. */
-cg_Module *cg_module_load(cg_Session *session, const char *name,
-                          const char *data, size_t size, cg_Error *err);
+typedef struct {
+  const char *name; /* for messages */
+  const char *data; /* PTX, a cubin or a fatbin */
+  size_t size;
+  const char *cubin; /* of that PTX, or NULL */
+  size_t cubin_size;
+} cg_Image;
+
+/* Loads on the current device, and gives one reference. */
+cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
+                          cg_Error *err);
 
 CUmodule cg_module_on(cg_Module *module, cg_Device *device, cg_Error *err);
 
@@ -43,12 +54,19 @@ bool cg_module_entry(cg_Module *module, cg_Device *device, const char *name,
 bool cg_module_global(cg_Module *module, cg_Device *device, const char *name,
                       cg_Dtype dtype, cg_Array *out, cg_Error *err);
 
+/* Orders a launch with the arrays over its module's variables. */
+bool cg_touch_variables(const cg_Module *module, cg_Stream *stream,
+                        cg_Error *err);
+
 /* A collector cannot see what modules hold either. */
 bool cg_modules_want_collection(const cg_Session *session);
 
 /* Unloads the modules that nothing refers to, or all. Both may wait. */
 void cg_modules_sweep(cg_Session *session);
 void cg_modules_close(cg_Session *session);
+
+bool cg_module_alias(cg_Module *module, const char *name, const char *symbol,
+                     cg_Error *err);
 
 /* Adds a kernel to 'entries'. */
 bool cg_module_add(cg_Module *module, const char *symbol,

@@ -1,13 +1,16 @@
 #include "core/session.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/blas.h"
-#include "core/failure.h"
+#include "core/event.h"
+#include "core/graph.h"
 #include "core/mailbox.h"
 #include "core/module.h"
+#include "core/share.h"
 #include "core/staging.h"
 
 static void add_device(cg_Session *session, cg_Card *card) {
@@ -15,9 +18,10 @@ static void add_device(cg_Session *session, cg_Card *card) {
   cg_Device *device = &session->devices[index];
   *device = (cg_Device){.card = card,
                         .cu = card->cu,
+                        .session = session,
                         .index = index,
-                        .stream.device = device,
-                        .modules = &session->modules};
+                        .stream = {.device = device, .epoch = 1},
+                        .epochs = 1};
 }
 
 /* Not strtod, which follows the host's locale. */
@@ -82,6 +86,62 @@ cg_Device *cg_find_device(cg_Session *session, const char *name,
   return NULL;
 }
 
+/* A default stream belongs to no one context. */
+static CUresult find_owner(const cg_Driver *cu, CUcontext *context,
+                           CUstream stream, CUdevice *card) {
+  CUcontext own = *context;
+  CUresult code = cu->has_ownership ? CU_SUCCESS : CU_NOT_SUPPORTED;
+  int mode;
+  if (!code && (uintptr_t)stream > CU_STREAM_PER_THREAD)
+    code = cu->StreamGetCtx(stream, &own);
+  if (!code && *context && own != *context) code = CU_INVALID_CONTEXT;
+  if (code || !(*context = own) || (code = cg_push_context(cu, own, &mode)))
+    return code;
+  code = cu->CtxGetDevice(card);
+  cg_pop_context(cu, mode);
+  return code;
+}
+
+bool cg_session_choose(cg_Session *session, const char *name, CUcontext context,
+                       CUstream stream, cg_Error *err) {
+  if (!name && !context && !stream) return true;
+  cg_Device *device = cg_find_device(session, name ? name : "gpu", err);
+  if (!(session->chosen = device) || !(context || stream)) return device;
+  if (device->cu->in_host_memory)
+    return cg_fail(err, "the CPU device takes no CUDA context or stream");
+  if (!cg_usable(device, err)) return false;
+  CUdevice card = device->card->handle;
+  CUresult code = find_owner(device->cu, &context, stream, &card);
+  if (code)
+    return cg_fail(
+        err, "cannot use the host's context and stream: %s (CUDA_ERROR_%s, %d)",
+        code == CU_INVALID_CONTEXT ? "they are gone, or do not belong together"
+                                   : cg_result(code)->meaning,
+        cg_result(code)->name, code);
+  for (int i = 1; i < session->ndevices; i++)
+    if (session->devices[i].card->handle == card)
+      session->chosen = &session->devices[i];
+  if (session->chosen != device && name && strcmp(name, "gpu") != 0)
+    return cg_fail(err, "the host's context is on %s, not on %s",
+                   session->chosen->card->id, device->card->id);
+  session->chosen->host_context = context;
+  session->chosen->stream.handle = stream;
+  session->chosen->stream.borrowed = stream != NULL;
+  return true;
+}
+
+void cg_log(const cg_Session *session, const char *format, ...) {
+  cg_Error line;
+  va_list args;
+  va_start(args, format);
+  vsnprintf(line.text, sizeof line.text, format, args);
+  va_end(args);
+  if (session->log)
+    session->log(session->user, line.text);
+  else
+    fprintf(stderr, "cudagrid: %s\n", line.text);
+}
+
 static const char *chosen_name(void) {
   const char *name = getenv("CUDAGRID_DEVICE");
   return name && *name ? name : NULL;
@@ -89,6 +149,7 @@ static const char *chosen_name(void) {
 
 cg_Device *cg_default_device(cg_Session *session, cg_Error *err) {
   const char *name = chosen_name();
+  if (session->chosen) return session->chosen;
   if (!name)
     return cg_session_devices(session, err)
                ? &session->devices[session->ndevices > 1]
@@ -103,32 +164,53 @@ cg_Stream *cg_current(cg_Session *session, cg_Error *err) {
   if (session->current) return session->current;
   cg_Device *device = cg_default_device(session, err);
   if (!device) return NULL;
-  if (device->index == 0 && !chosen_name() &&
-      !atomic_flag_test_and_set(&announced))
-    fprintf(stderr, "cudagrid: using the CPU device (%s)\n",
-            cg_cards()->problem.text);
+  if (device->index == 0 && !chosen_name() && !session->chosen &&
+      (session->log || !atomic_flag_test_and_set(&announced)))
+    cg_log(session, "using the CPU device (%s)", cg_cards()->problem.text);
   return session->current = &device->stream;
 }
 
-bool cg_session_close(cg_Session *session, cg_Error *err) {
-  bool ok = true;
+bool cg_recordable(const cg_Device *device, cg_Error *err) {
+  const cg_Graph *recording = device->session->recording;
+  return !recording || recording->stream->device == device ||
+         cg_fail(err,
+                 "cg.record is recording on %s, and cannot take in work on %s",
+                 recording->stream->device->card->id, device->card->id);
+}
+
+bool cg_use(cg_Stream *stream, cg_Error *err) {
+  cg_Session *session = stream->device->session;
+  cg_Stream *previous = session->current;
+  if (!cg_recordable(stream->device, err)) return false;
+  if (previous && previous != stream && previous->device->nstreams)
+    cg_end_epoch(previous);
+  session->current = stream;
+  return true;
+}
+
+/* The waits also flush what kernels have printed. */
+static void drain(cg_Device *device) {
+  cg_Error err;
+  for (cg_Stream *s = &device->stream; s; s = s->next)
+    if (device->context && cg_usable(device, &err) && !cg_sync(s, &err))
+      cg_log(device->session, "%s", err.text);
+}
+
+void cg_session_close(cg_Session *session) {
+  while (session->graphs) cg_graph_close(session->graphs);
+  for (int i = 0; i < session->ndevices; i++) drain(&session->devices[i]);
+  cg_modules_close(session);
   for (int i = 0; i < session->ndevices; i++) {
     cg_Device *device = &session->devices[i];
-    cg_Error later;
-    /* The wait also flushes what kernels have printed. */
-    if (device->context && cg_usable(device, &later) &&
-        !cg_sync(&device->stream, ok ? err : &later))
-      ok = false;
+    cg_Share *shares = cg_shares_detach(device);
     cg_blas_close(device);
     cg_heap_close(device);
     cg_staging_close(device);
-    cg_failures_close(&device->stream);
-    cg_mailbox_close(&device->stream);
+    cg_mailbox_close(device);
+    cg_events_close(device);
+    cg_device_close(device);
+    cg_shares_abandon(shares);
   }
-  cg_modules_close(session);
-  for (int i = 0; i < session->ndevices; i++)
-    cg_device_close(&session->devices[i]);
   free(session->devices);
   *session = (cg_Session){0};
-  return ok;
 }

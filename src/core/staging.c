@@ -51,14 +51,15 @@ static CUresult move_chunk(const Job *job, size_t at, int worker) {
 static void work(void *argument, int worker) {
   Job *job = argument;
   cg_Device *device = job->stream->device;
-  CUresult code = device->cu->CtxPushCurrent(device->context);
+  int mode;
+  CUresult code = cg_push_context(device->cu, device->context, &mode);
   bool entered = !code;
   while (!code) {
     size_t at = atomic_fetch_add(&job->claimed, CHUNK);
     if (at >= job->bytes) break;
     code = move_chunk(job, at, worker);
   }
-  if (entered) cg_leave(device);
+  if (entered) cg_pop_context(device->cu, mode);
   if (code) job->code = code;
 }
 

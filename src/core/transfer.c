@@ -1,16 +1,12 @@
-/* Transfers of any view, with no kernel. The device is always walked upwards
- * through memory in runs that are as long as the view allows; the host makes
- * up for flipped and permuted axes. */
+/* Transfers of any view to and from the host, with no kernel. The device is
+ * always walked upwards through memory in runs that are as long as the view
+ * allows; the host makes up for flipped and permuted axes. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/array.h"
 #include "core/host.h"
+#include "core/order.h"
 #include "core/staging.h"
-
-static bool check_live(const cg_Array *a, cg_Error *err) {
-  return cg_is_live(a) || cg_fail(err, "the array was freed");
-}
 
 /* Flips and reorders the axes of both layouts alike, until the strides of the
  * first are positive and descending. */
@@ -59,7 +55,7 @@ static int best_height(const cg_Layout *device, const cg_Layout *host,
   int best = -1;
   if (run * size >= CG_LARGE) return best;
   for (int i = 0; i < device->shape.rank; i++)
-    if (device->stride[i] * size <= INT32_MAX &&
+    if (device->stride[i] >= run && device->stride[i] * size <= INT32_MAX &&
         host->stride[i] * run * size <= INT32_MAX &&
         (best < 0 || device->shape.extent[i] > device->shape.extent[best]))
       best = i;
@@ -69,7 +65,7 @@ static int best_height(const cg_Layout *device, const cg_Layout *host,
 /* Moves the elements of an aligned layout to or from packed host memory. */
 static CUresult move_runs(const cg_Array *a, const cg_Layout *layout,
                           char *packed, cg_Direction direction) {
-  cg_Stream *stream = &a->storage->device->stream;
+  cg_Stream *stream = cg_stream_on(a->storage->device);
   int64_t size = cg_dtypes[a->dtype].size, index[CG_MAX_RANK] = {0};
   Runs r = find_runs(layout);
   cg_Layout host = cg_dense(&r.rows.shape); /* in runs */
@@ -125,18 +121,47 @@ static void rearrange(char *to, const cg_Layout *to_layout, const char *from,
 static bool move_packed(const cg_Array *a, const cg_Layout *layout,
                         char *packed, cg_Direction direction, cg_Error *err) {
   cg_Device *device = a->storage->device;
+  cg_Stream *stream = cg_stream_on(device);
   CUresult code = CU_SUCCESS;
-  if (!cg_enter(device, err)) return false;
+  if (!cg_touch(a, stream, direction == CG_UPLOAD, err) ||
+      !cg_enter(device, err))
+    return false;
   if (cg_array_bytes(a) > 0) code = move_runs(a, layout, packed, direction);
   /* Wait even after a failure: the host memory is about to go. */
-  CUresult waited = cg_wait(&device->stream);
+  CUresult waited = cg_wait(stream);
   return cg_finish(device, code ? code : waited,
                    direction == CG_UPLOAD ? "upload" : "download", err);
+}
+
+static bool move_in_place(const cg_Array *a, char *host,
+                          const cg_Layout *host_layout, cg_Direction direction,
+                          cg_Error *err) {
+  char *pinned = a->storage->title.pinned;
+  int64_t size = cg_dtypes[a->dtype].size;
+  size_t bytes = cg_array_bytes(a);
+  bool upload = direction == CG_UPLOAD;
+  if (!cg_touch_on_host(a, upload, err)) return false;
+  if (bytes == 0) return true;
+  if (a->dense)
+    memmove(upload ? cg_pinned_address(a) : host,
+            upload ? host : cg_pinned_address(a), bytes);
+  else if (upload)
+    rearrange(pinned, &a->layout, host, host_layout, size);
+  else
+    rearrange(host, host_layout, pinned, &a->layout, size);
+  return true;
 }
 
 static bool transfer(const cg_Array *a, char *host, cg_Layout host_layout,
                      cg_Direction direction, cg_Error *err) {
   cg_Layout layout = a->layout;
+  if (!cg_check_live(a, err) ||
+      !cg_may_wait(cg_stream_on(a->storage->device),
+                   direction == CG_UPLOAD ? "upload" : "read an array back",
+                   err))
+    return false;
+  if (a->storage->title.pinned)
+    return move_in_place(a, host, &host_layout, direction, err);
   align_to_memory(&layout, &host_layout);
   if (cg_is_dense(&host_layout))
     return move_packed(a, &layout, host, direction, err);
@@ -154,84 +179,19 @@ static bool transfer(const cg_Array *a, char *host, cg_Layout host_layout,
 }
 
 bool cg_read(const cg_Array *a, void *host, cg_Error *err) {
-  return check_live(a, err) &&
-         transfer(a, host, cg_dense(&a->layout.shape), CG_DOWNLOAD, err);
+  return transfer(a, host, cg_dense(&a->layout.shape), CG_DOWNLOAD, err);
 }
 
 bool cg_write(const cg_Array *a, const void *host, cg_Error *err) {
-  return check_live(a, err) &&
-         transfer(a, (char *)host, cg_dense(&a->layout.shape), CG_UPLOAD, err);
+  return transfer(a, (char *)host, cg_dense(&a->layout.shape), CG_UPLOAD, err);
 }
 
-/* Doubling has half the speed of a kernel, but needs none compiled. */
-bool cg_can_fill(const cg_Array *a, const void *element) {
-  return cg_is_live(a) && a->dense &&
-         (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < CG_LARGE ||
-          a->storage->device->cu->in_host_memory ||
-          memcmp(element, (const char *)element + 4, 4) == 0);
-}
-
-/* The driver sets at most 4 bytes at a time, so 8 are set once and doubled. */
-static CUresult fill_wide(const cg_Device *device, CUdeviceptr address,
-                          uint64_t bits, size_t bytes) {
-  const cg_Driver *cu = device->cu;
-  CUstream stream = device->stream.handle;
-  unsigned low = (unsigned)bits, high = (unsigned)(bits >> 32);
-  if (low == high) return cu->MemsetD32Async(address, low, bytes / 4, stream);
-  CUresult code = cu->MemsetD32Async(address, low, 1, stream);
-  if (!code) code = cu->MemsetD32Async(address + 4, high, 1, stream);
-  for (size_t done = 8; !code && done < bytes; done *= 2)
-    code =
-        cu->MemcpyDtoDAsync(address + done, address,
-                            done < bytes - done ? done : bytes - done, stream);
-  return code;
-}
-
-static CUresult fill_dense(const cg_Array *a, const void *element) {
-  const cg_Device *device = a->storage->device;
-  const cg_Driver *cu = device->cu;
-  CUstream stream = device->stream.handle;
-  CUdeviceptr address = cg_array_address(a);
-  size_t size = cg_dtypes[a->dtype].size, count = cg_array_bytes(a) / size;
-  uint64_t bits = 0;
-  memcpy(&bits, element, size);
-  if (count == 0) return CU_SUCCESS;
-  switch (size) {
-  case 1: return cu->MemsetD8Async(address, (uint8_t)bits, count, stream);
-  case 2: return cu->MemsetD16Async(address, (uint16_t)bits, count, stream);
-  case 4: return cu->MemsetD32Async(address, (uint32_t)bits, count, stream);
-  default: return fill_wide(device, address, bits, count * size);
-  }
-}
-
-bool cg_fill(const cg_Array *a, const void *element, cg_Error *err) {
-  if (!check_live(a, err)) return false;
-  cg_Device *device = a->storage->device;
-  return cg_enter(device, err) &&
-         cg_finish(device, fill_dense(a, element), "fill an array", err);
-}
-
-bool cg_can_copy(const cg_Array *to, const cg_Array *from) {
-  if (to->dtype != from->dtype ||
-      !cg_shape_equal(&to->layout.shape, &from->layout.shape))
-    return false;
-  return to->storage->device != from->storage->device ||
-         (to->dense && from->dense && !cg_may_overlap(to, from));
-}
-
-bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err) {
-  cg_Device *device = to->storage->device;
-  size_t bytes = cg_array_bytes(to);
-  if (device == from->storage->device) {
-    if (!cg_enter(device, err)) return false;
-    CUresult code = bytes ? device->cu->MemcpyDtoDAsync(
-                                cg_array_address(to), cg_array_address(from),
-                                bytes, device->stream.handle)
-                          : CU_SUCCESS;
-    return cg_finish(device, code, "copy an array", err);
-  }
-  void *host = cg_host_buffer(bytes, err);
-  bool ok = host && cg_read(from, host, err) && cg_write(to, host, err);
-  free(host);
-  return ok;
+bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err) {
+  cg_Array row = *a;
+  if (a->dense)
+    row.layout = (cg_Layout){
+        {1, {cg_shape_size(&a->layout.shape)}}, {1}, a->layout.offset};
+  row.dense = false;
+  return transfer(&row, (char *)element, (cg_Layout){.shape = row.layout.shape},
+                  CG_UPLOAD, err);
 }

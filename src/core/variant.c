@@ -106,8 +106,9 @@ static cg_Kernel *open_kernel(const cg_Generic *g, cg_Module *m,
 bool cg_add_variant(cg_Generic *g, const cg_Variant *variant,
                     cg_Session *session, const char *ptx, const char *messages,
                     size_t messages_size, cg_Error *err) {
-  cg_Module *m = cg_module_load(session, cg_text("PTX of %s", g->name).text,
-                                ptx, strlen(ptx), err);
+  cg_Text name = cg_text("PTX of %s", g->name);
+  cg_Image image = {.name = name.text, .data = ptx, .size = strlen(ptx)};
+  cg_Module *m = cg_module_load(session, &image, err);
   if (!m) return false;
   cg_Variant *v = cg_new(1, sizeof *v, err);
   cg_Kernel *k = v ? open_kernel(g, m, messages, messages_size, err) : NULL;

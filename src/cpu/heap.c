@@ -94,24 +94,31 @@ static cpu_Region *old_window(cpu_Heap *heap) {
   return r;
 }
 
-cpu_Region *cpu_allocate(cpu_Heap *heap, uint64_t size, cpu_RegionKind kind) {
-  uint8_t *bytes = cpu_take(size);
-  if (!bytes) return NULL;
+cpu_Region *cpu_map(cpu_Heap *heap, void *bytes, uint64_t size,
+                    cpu_RegionKind kind) {
   cpu_Region *r =
       heap->nfreed > QUARANTINE ? old_window(heap) : new_window(heap);
-  if (!r) {
+  if (r)
+    *r = (cpu_Region){
+        .bytes = bytes, .size = size, .kind = kind, .window = r->window};
+  return r;
+}
+
+cpu_Region *cpu_allocate(cpu_Heap *heap, uint64_t size, cpu_RegionKind kind) {
+  void *bytes = cpu_take(size);
+  cpu_Region *r = bytes ? cpu_map(heap, bytes, size, kind) : NULL;
+  if (r)
+    heap->allocated += size;
+  else
     cpu_give(bytes, size);
-    return NULL;
-  }
-  *r = (cpu_Region){
-      .bytes = bytes, .size = size, .kind = kind, .window = r->window};
-  heap->allocated += size;
   return r;
 }
 
 void cpu_release(cpu_Heap *heap, cpu_Region *r) {
-  heap->allocated -= r->size;
-  cpu_give(r->bytes, r->size);
+  if (r->kind != CPU_MAPPED) {
+    heap->allocated -= r->size;
+    cpu_give(r->bytes, r->size);
+  }
   discard(r->written, r->size);
   *r = (cpu_Region){.size = r->size, .kind = r->kind, .window = r->window};
   *(heap->nfreed++ ? &heap->newest->next : &heap->oldest) = r;
@@ -126,8 +133,13 @@ void cpu_heap_close(cpu_Heap *heap) {
   *heap = (cpu_Heap){0};
 }
 
-bool cpu_forget(cpu_Region *r) {
+void cpu_trust(cpu_Region *r) {
   discard(r->written, r->size);
+  r->written = NULL;
+}
+
+bool cpu_forget(cpu_Region *r) {
+  cpu_trust(r);
   r->written = zeroed(r->size);
   return r->written != NULL;
 }

@@ -42,6 +42,7 @@ static inline uint64_t cpu_generic_base(cpu_Space space) {
 typedef enum {
   CPU_ALLOCATION, /* the host's */
   CPU_PINNED,     /* the host's, which it reaches in place */
+  CPU_MAPPED,     /* the same, but not allocated here */
   CPU_MALLOCED,   /* a kernel's */
   CPU_VARIABLE,
   CPU_CONSTANTS,
@@ -76,13 +77,18 @@ void cpu_give(void *memory, uint64_t size);
 uint64_t cpu_total_memory(void);
 uint64_t cpu_free_memory(void);
 
-/* NULL when out of memory. */
+/* Both give NULL when out of memory. */
 cpu_Region *cpu_allocate(cpu_Heap *heap, uint64_t size, cpu_RegionKind kind);
+cpu_Region *cpu_map(cpu_Heap *heap, void *bytes, uint64_t size,
+                    cpu_RegionKind kind);
 void cpu_release(cpu_Heap *heap, cpu_Region *region);
 void cpu_heap_close(cpu_Heap *heap);
 
 /* Takes every byte of a region to be unwritten. False when out of memory. */
 bool cpu_forget(cpu_Region *region);
+
+/* Takes every byte to be written. */
+void cpu_trust(cpu_Region *region);
 
 /* The region, freed or not, whose window holds a global address; or NULL. */
 static inline cpu_Region *cpu_region_at(const cpu_Heap *heap,

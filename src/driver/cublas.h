@@ -3,6 +3,7 @@
 #define CG_CUBLAS_H
 
 #include "driver/driver.h"
+#include "driver/library.h"
 
 typedef struct cublasContext *cublasHandle;
 
@@ -12,8 +13,7 @@ enum { CUBLAS_IN_F32 = 68, CUBLAS_IN_F64 = 70, CUBLAS_IN_TF32 = 77 };
 enum { CUBLAS_FULL_REDUCTIONS = 16, CUBLAS_ANY_ALGORITHM = -1 };
 
 typedef struct {
-  char path[512]; /* "" if it was not found, and then: */
-  char problem[768];
+  cg_Library file;
   int (*Create)(cublasHandle *);
   int (*Destroy)(cublasHandle);
   int (*SetStream)(cublasHandle, CUstream);
@@ -25,8 +25,7 @@ typedef struct {
               int, int, long long, int batches, int compute, int algorithm);
 } cg_Cublas;
 
-/* The newest one up to a major version of CUDA. It is loaded on the first call
- * from any thread, and never unloaded. */
+/* The newest one up to a major version of CUDA. */
 const cg_Cublas *cg_cublas(int newest);
 
 #endif

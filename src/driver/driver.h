@@ -53,11 +53,13 @@ enum {
   CU_CAPTURE_UNMATCHED = 903,
   CU_CAPTURE_UNJOINED = 904,
   CU_CAPTURE_ISOLATION = 905,
+  CU_CAPTURE_IMPLICIT = 906,
   CU_CAPTURED_EVENT = 907,
   CU_CAPTURE_WRONG_THREAD = 908,
   /* These are not NVIDIA's. */
-  CU_INTERRUPTED = 1000, /* by Ctrl-C */
-  CU_CHECK_FAILED = 1001 /* in a kernel that stopped itself */
+  CU_INTERRUPTED = 1000,   /* by Ctrl-C */
+  CU_CHECK_FAILED = 1001,  /* in a kernel that stopped itself */
+  CU_HOST_CAPTURING = 1002 /* so its stream was left alone */
 };
 
 enum {
@@ -86,6 +88,10 @@ enum { CU_STREAM_NON_BLOCKING = 1, CU_EVENT_NO_TIMING = 2 };
 enum { CU_CAPTURE_GLOBAL, CU_CAPTURE_THREAD_LOCAL, CU_CAPTURE_RELAXED };
 enum { CU_MEMORY_HOST = 1, CU_MEMORY_DEVICE = 2 };
 enum { CU_ALLOCATION_PINNED = 1, CU_LOCATION_DEVICE = 1 };
+enum { CU_POINTER_ON_DEVICE = 3 };
+
+/* Handles up to this one stand for a default stream of the current context. */
+enum { CU_STREAM_PER_THREAD = 2 };
 
 /* Keys in the 'extra' list of cuLaunchKernel. */
 #define CU_LAUNCH_BUFFER ((void *)1)
@@ -179,6 +185,7 @@ typedef struct {
 
 #define CG_DRIVER_GRAPHS(F)                                                    \
   F(EventQuery, "", (CUevent))                                                 \
+  F(StreamQuery, "", (CUstream))                                               \
   F(StreamWaitEvent, "", (CUstream, CUevent, unsigned))                        \
   F(StreamBeginCapture, "_v2", (CUstream, int))                                \
   F(StreamEndCapture, "", (CUstream, CUgraph *))                               \
@@ -189,6 +196,18 @@ typedef struct {
   F(GraphLaunch, "", (CUgraphExec, CUstream))                                  \
   F(GraphDestroy, "", (CUgraph))                                               \
   F(GraphExecDestroy, "", (CUgraphExec))
+
+/* For checking what a host hands over. */
+#define CG_DRIVER_OWNERSHIP(F)                                                 \
+  F(CtxGetDevice, "", (CUdevice *))                                            \
+  F(StreamGetCtx, "", (CUstream, CUcontext *))                                 \
+  F(PointerGetAttribute, "", (void *, int, CUdeviceptr))
+
+/* Those of a device that is in_host_memory, and has addresses of its own. */
+#define CG_DRIVER_MAPPING(F)                                                   \
+  F(MemMapHost, "", (CUdeviceptr *, void *, size_t))                           \
+  F(MemUnmapHost, "", (CUdeviceptr))                                           \
+  F(MemGetHostPointer, "", (void **, CUdeviceptr))
 
 /* What NVIDIA's driver lacks. A device with these checks every access itself,
  * and outlives a fault: waits fail only until TakeReport has given the words
@@ -208,9 +227,11 @@ typedef struct {
   CG_DRIVER_POOLS(F)
   CG_DRIVER_REFLECTION(F)
   CG_DRIVER_GRAPHS(F)
+  CG_DRIVER_OWNERSHIP(F)
+  CG_DRIVER_MAPPING(F)
   CG_DRIVER_DIAGNOSIS(F)
 #undef F
-  bool has_pools, has_reflection, has_graphs, has_diagnosis;
+  bool has_pools, has_reflection, has_graphs, has_ownership, has_diagnosis;
   bool in_host_memory;   /* so there is no bus to keep busy */
   bool launches_unbound; /* a launch takes its context from its stream */
   bool runs_libraries;   /* such as cuBLAS, which finds the driver for itself */

@@ -7,21 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "driver/library.h"
+
 enum { OLDEST_VERSION = 11040 }; /* R470 */
 
 #define LIBRARY "libcuda.so.1"
 #define WSL_LIBRARY "/usr/lib/wsl/lib/" LIBRARY
 
-typedef struct {
-  const char *name;
-  size_t offset;
-} Symbol;
-
 #define F(name, suffix, params) {"cu" #name suffix, offsetof(cg_Driver, name)},
-static const Symbol required[] = {CG_DRIVER_REQUIRED(F){0}};
-static const Symbol pools[] = {CG_DRIVER_POOLS(F){0}};
-static const Symbol reflection[] = {CG_DRIVER_REFLECTION(F){0}};
-static const Symbol graphs[] = {CG_DRIVER_GRAPHS(F){0}};
+static const cg_Symbol required[] = {CG_DRIVER_REQUIRED(F){0}};
+static const cg_Symbol pools[] = {CG_DRIVER_POOLS(F){0}};
+static const cg_Symbol reflection[] = {CG_DRIVER_REFLECTION(F){0}};
+static const cg_Symbol graphs[] = {CG_DRIVER_GRAPHS(F){0}};
+static const cg_Symbol ownership[] = {CG_DRIVER_OWNERSHIP(F){0}};
 #undef F
 
 static cg_Libcuda cuda;
@@ -34,17 +32,6 @@ give_up(cg_LibcudaStatus status, const char *format, ...) {
   vsnprintf(cuda.problem, sizeof cuda.problem, format, args);
   va_end(args);
   cuda.status = status;
-}
-
-/* Returns the first name that the library lacks. */
-static const char *bind_all(void *library, const Symbol *symbol) {
-  const char *missing = NULL;
-  for (; symbol->name; symbol++) {
-    void *address = dlsym(library, symbol->name);
-    memcpy((char *)&cuda.driver + symbol->offset, &address, sizeof address);
-    if (!address && !missing) missing = symbol->name;
-  }
-  return missing;
 }
 
 static void *open_library(void) {
@@ -109,10 +96,11 @@ static void load(void) {
   cg_Driver *cu = &cuda.driver;
   void *library = open_library();
   if (!library) return;
-  const char *missing = bind_all(library, required);
-  cu->has_pools = !bind_all(library, pools);
-  cu->has_reflection = !bind_all(library, reflection);
-  cu->has_graphs = !bind_all(library, graphs);
+  const char *missing = cg_bind(library, cu, required);
+  cu->has_pools = !cg_bind(library, cu, pools);
+  cu->has_reflection = !cg_bind(library, cu, reflection);
+  cu->has_graphs = !cg_bind(library, cu, graphs);
+  cu->has_ownership = !cg_bind(library, cu, ownership);
   Dl_info file;
   if (!cu->Init || !cu->DriverGetVersion ||
       !dladdr(dlsym(library, "cuInit"), &file)) {

@@ -17,7 +17,11 @@ local capture = { Definition = {} }
 ---What the compiler needs of the library.
 ---@class cudagrid.Host
 ---@field cg table
----@field embedded fun(name: string): string?
+---@field source fun(chunk: string): string?, boolean? Its text, and whether it is built in.
+---@field inspect fun(f: function): cudagrid.Inspection
+---@field is_c fun(f: function): boolean
+---@field dump fun(f: function): string
+---@field load fun(text: string, chunk: string?): function?
 ---@field scalar fun(value: any): string?, string? A typed one's dtype and bytes.
 
 ---@class cudagrid.Free
@@ -51,13 +55,14 @@ local LIMITS = {
 ---of its own, so of Lua's functions only a replaced `print` counts.
 ---@param path string
 ---@param libraries table<string, table>
+---@param host cudagrid.Host
 ---@return any
-local function host_value(path, libraries)
+local function host_value(path, libraries, host)
   local library, name = path:match("^(%w+)%.([%w_]+)$")
   local value = library and libraries[library][name] or rawget(_G, path)
   if library == "cg" then return value end
   if type(value) ~= "function" then return nil end
-  return (path == "print" or not pcall(string.dump, value)) and value or nil
+  return (path == "print" or host.is_c(value)) and value or nil
 end
 
 ---@param owner cudagrid.Free
@@ -88,15 +93,13 @@ end
 ---@param at? cudagrid.Token
 ---@return cudagrid.Syntax
 function Captor:helper(f, name, at)
-  if not debug then
-    refuse(at, "reading a function needs Lua's debug library; give a string")
-  elseif debug.getinfo(f, "S").what ~= "Lua" then
+  if self.host.inspect(f).what ~= "Lua" then
     refuse(at, "'%s' is no Lua function, so a kernel cannot call it", name)
   elseif not self.helpers[f] then
     local syntax = {} -- which a call from within can already refer to
     self.helpers[f] = syntax
     local ok, result = pcall(function()
-      local node, lookup = source.of_function(f, self.env, self.host.embedded)
+      local node, lookup = source.of_function(f, self.env, self.host)
       return self.resolve(node, lookup, self)
     end)
     if not ok then
@@ -273,7 +276,7 @@ function capture.new(host, env, resolve)
     names[library] = name
   end
   for name in pairs(builtins) do
-    stand_ins[name] = host_value(name, libraries) or {}
+    stand_ins[name] = host_value(name, libraries, host) or {}
     local twin = names[stand_ins[name]]
     names[stand_ins[name]] = twin and twin < name and twin or name
   end

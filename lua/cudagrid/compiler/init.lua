@@ -69,7 +69,7 @@ function compiler.define(f, options, host)
     unchecked = options.unchecked or false,
     registers = options.registers,
     library = function()
-      return host.embedded("ptx/math.ptx")
+      return assert(host.source("=ptx/math.ptx"))
     end,
   }
   add_traits(definition, named)
@@ -120,6 +120,7 @@ end
 ---@field shared number Dynamic bytes.
 ---@field axes? string If the kernel chose them.
 ---@field integers table<integer, true>
+---@field written table<integer, true> The arrays that it may change.
 ---@field widths table<integer, true>
 ---@field alignments table<integer, true>
 
@@ -174,6 +175,7 @@ function compiler.compile(definition, signature)
     shared = shared,
     axes = signature.any_launch and program.axes or nil,
     integers = program.integers,
+    written = unit.findings.written,
     widths = unit.findings.widths,
     alignments = unit.findings.alignments,
   }

@@ -7,15 +7,12 @@ local errors = require "cudagrid.compiler.errors"
 local lex = require "cudagrid.compiler.lexer"
 local parse = require "cudagrid.compiler.parser"
 
----@diagnostic disable-next-line: deprecated
-local load_string, environment_of = loadstring or load, getfenv
-
 local source = {}
 
 ---@type table<string, { text: string, functions: cudagrid.Syntax[] }>
 local parsed = setmetatable({}, { __mode = "v" })
 
----@param info debuginfo
+---@param info cudagrid.Inspection
 ---@param problem string
 local function refuse(info, problem)
   errors.refuse(
@@ -28,32 +25,18 @@ local function refuse(info, problem)
   )
 end
 
----@param chunkname string
----@param embedded fun(name: string): string?
----@return string?
-local function read(chunkname, embedded)
-  local mark, name = chunkname:sub(1, 1), chunkname:sub(2)
-  if mark == "=" then return embedded(name) end
-  if mark ~= "@" then return chunkname end
-  local file = io and io.open(name, "rb")
-  -- To read a pipe or a terminal again could wait for ever.
-  local text = file and file:seek("set") and file:read("*a")
-  if file then file:close() end
-  return text or nil
-end
-
----@param info debuginfo
----@param embedded fun(name: string): string?
+---@param info cudagrid.Inspection
+---@param host cudagrid.Host
 ---@return cudagrid.Syntax[]
-local function functions_beside(info, embedded)
-  local text = read(info.source, embedded)
+local function functions_beside(info, host)
+  local text, built_in = host.source(info.source)
   if not text then refuse(info, "cannot be read") end
   ---@cast text string
   local file = parsed[info.source]
   if not file or file.text ~= text then
     local ok, problem, functions = pcall(function()
       local tokens = lex(info.source:match("^@(.*)") or info.short_src, text)
-      tokens[1].chunk.built_in = info.source:find("^=") ~= nil
+      tokens[1].chunk.built_in = built_in
       return parse(tokens)
     end)
     if not ok and not errors.is_refusal(problem) then error(problem, 0) end
@@ -120,10 +103,11 @@ end
 
 ---The function alone, on its own lines, with its upvalues in the given order.
 ---@param node cudagrid.Syntax
----@param info debuginfo
+---@param info cudagrid.Inspection
 ---@param upvalues string[]
+---@param host cudagrid.Host
 ---@return string? bytecode
-local function recompile(node, info, upvalues)
+local function recompile(node, info, upvalues, host)
   local text, prelude = text_of(node), {}
   local _, constants = outer_constants(node)
   for name, value in pairs(constants) do
@@ -141,25 +125,26 @@ local function recompile(node, info, upvalues)
     ("\n"):rep(node.open.line - info.linedefined),
     not node.method and "" or more and "self," or "self"
   ) .. text
-  local chunk = load_string(stub, info.source)
+  local chunk = host.load(stub, info.source)
   if not chunk then return nil end
   local ok, copy = pcall(chunk)
-  return ok and string.dump(copy) or nil
+  return ok and host.dump(copy) or nil
 end
 
 ---Bytecode also says where each upvalue is in the enclosing function. Moving
 ---them shows which bytes those are; the ones on either side describe them too.
 ---@param f function
 ---@param node cudagrid.Syntax
----@param info debuginfo
+---@param info cudagrid.Inspection
 ---@param upvalues string[]
+---@param host cudagrid.Host
 ---@return boolean
-local function is_source_of(f, node, info, upvalues)
-  local own, copy = string.dump(f), recompile(node, info, upvalues)
+local function is_source_of(f, node, info, upvalues, host)
+  local own, copy = host.dump(f), recompile(node, info, upvalues, host)
   if not copy or #copy ~= #own then return false end
   if copy == own then return true end
   table.insert(upvalues, 1, "_unused_by_any_kernel")
-  local moved = recompile(node, info, upvalues) or copy
+  local moved = recompile(node, info, upvalues, host) or copy
   table.remove(upvalues, 1)
   for i = 1, #own do
     local differs = own:byte(i) ~= copy:byte(i)
@@ -171,18 +156,18 @@ local function is_source_of(f, node, info, upvalues)
 end
 
 ---@param f function
----@param info debuginfo
+---@param info cudagrid.Inspection
 ---@param upvalues string[]
----@param embedded fun(name: string): string?
+---@param host cudagrid.Host
 ---@return cudagrid.Syntax
-local function find_syntax(f, info, upvalues, embedded)
+local function find_syntax(f, info, upvalues, host)
   local found
-  for _, node in ipairs(functions_beside(info, embedded)) do
+  for _, node in ipairs(functions_beside(info, host)) do
     if
       node.close.line == info.lastlinedefined
       and node.at.line <= info.linedefined
       and node.open.line >= info.linedefined
-      and is_source_of(f, node, info, upvalues)
+      and is_source_of(f, node, info, upvalues, host)
     then
       if found and text_of(found) ~= text_of(node) then
         refuse(info, "cannot be told from another on its line")
@@ -197,11 +182,12 @@ end
 ---Before Lua 5.3 only its declaration can show that a whole number is a float.
 ---@param text string?
 ---@param value any
+---@param host cudagrid.Host
 ---@return boolean
-local function spelled_as_float(text, value)
+local function spelled_as_float(text, value, host)
   if type(value) ~= "number" or not text then return false end
   local chunk = text:gsub("0[xX]%x+", ""):find("[.eE/^]")
-    and load_string("return " .. text)
+    and host.load("return " .. text)
   if not chunk then return false end
   local _, spelled = pcall(chunk)
   return spelled == value
@@ -226,27 +212,25 @@ end
 
 ---@param f function A Lua function.
 ---@param env table Comes before the function's own globals.
----@param embedded fun(name: string): string?
+---@param host cudagrid.Host
 ---@return cudagrid.Syntax, cudagrid.Lookup
-function source.of_function(f, env, embedded)
-  local info = debug.getinfo(f, "Su")
+function source.of_function(f, env, host)
+  local info = host.inspect(f)
   local names, upvalues = {}, {}
-  for i = 1, info.nups do
-    local name, value = debug.getupvalue(f, i)
-    names[i], upvalues[name] = name, { value }
+  for i, upvalue in ipairs(info) do
+    names[i], upvalues[upvalue.name] = upvalue.name, upvalue
   end
-  local node = find_syntax(f, info, names, embedded)
+  local node = find_syntax(f, info, names, host)
   local initial, constants = outer_constants(node)
-  local globals = upvalues._ENV and upvalues._ENV[1]
-    or environment_of and environment_of(f)
+  local globals = upvalues._ENV and upvalues._ENV.value or info.globals
   local global = source.lookup_in { env, globals or nil }
   return node,
     function(name)
       if upvalues[name] then
-        local value = upvalues[name][1]
-        return true, value, spelled_as_float(initial[name], value)
+        local value = upvalues[name].value
+        return true, value, spelled_as_float(initial[name], value, host)
       elseif constants[name] then
-        return true, load_string("return " .. constants[name])()
+        return true, assert(host.load("return " .. constants[name]))()
       end
       return global(name)
     end

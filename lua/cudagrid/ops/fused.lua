@@ -30,8 +30,7 @@ local function define(f, what, env)
   elseif env ~= nil and type(env) ~= "table" then
     core.raise("env must be a table, got " .. core.describe(env))
   end
-  local is_builtin = type(f) == "function" and not pcall(string.dump, f)
-  local own = is_builtin
+  local own = core.is_c(f)
       and code.users("function(...) return f(...) end", { f = f })
     or code.users(f, env)
   if

@@ -63,6 +63,11 @@ end
 ---@param second userdata
 ---@return cudagrid.Array
 local function draw(kind, shape, options, name, first, second)
+  if options.seed == nil and core.is_recording() then
+    local message = "cg.%s inside cg.record would give the same numbers at each "
+      .. "replay; give {seed = } to accept that, or draw them outside"
+    core.raise(message:format(kind))
+  end
   local state = options.seed ~= nil and begin(options.seed) or sequence
   local width = (name:find("^[iu]") and 2 or 4)
     / (dtype.size[name] == 8 and 2 or 1)

@@ -19,7 +19,7 @@ const cg_Driver *cpu_driver(void) {
   /* clang-format off */
   static const cg_Driver driver = {
     CG_DRIVER_REQUIRED(F) CG_DRIVER_POOLS(F) CG_DRIVER_GRAPHS(F)
-    CG_DRIVER_DIAGNOSIS(F)
+    CG_DRIVER_MAPPING(F) CG_DRIVER_DIAGNOSIS(F)
     .has_pools = true, .has_graphs = true, .has_diagnosis = true,
     .in_host_memory = true, .version = VERSION};
   /* clang-format on */

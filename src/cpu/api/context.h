@@ -11,6 +11,7 @@
 CG_DRIVER_REQUIRED(F)
 CG_DRIVER_POOLS(F)
 CG_DRIVER_GRAPHS(F)
+CG_DRIVER_MAPPING(F)
 CG_DRIVER_DIAGNOSIS(F)
 #undef F
 
@@ -78,6 +79,9 @@ void cpu_drain_all(CUcontext context);
  */
 void cpu_fail_stream(CUstream stream, const cpu_Report *report);
 CUresult cpu_stream_status(CUstream stream);
+
+/* Work that follows a failure is as wrong, so its wait takes that over. */
+void cpu_inherit_failure(CUstream stream, CUstream from);
 
 /* capture.c */
 

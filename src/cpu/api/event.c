@@ -35,10 +35,18 @@ static void reach(cpu_Work *work, CUstream stream) {
   drop(mark);
 }
 
+/* Runs the work before a mark, and gives its stream unless that is gone. */
+static CUstream run_to(CUcontext context, Mark *mark) {
+  CUstream s = context->streams;
+  if (!mark->done) cpu_drain(mark->stream, &mark->done);
+  while (s && s != mark->stream) s = s->next;
+  return s;
+}
+
 static void await(cpu_Work *work, CUstream stream) {
   Mark *mark = ((Marking *)work)->mark;
-  (void)stream;
-  if (!mark->done) cpu_drain(mark->stream, &mark->done);
+  CUstream awaited = run_to(stream->context, mark);
+  if (awaited) cpu_inherit_failure(stream, awaited);
   drop(mark);
 }
 
@@ -97,10 +105,8 @@ CUresult cpu_EventSynchronize(CUevent event) {
   CUresult code = cpu_check_unsafe();
   Mark *mark = event->mark;
   if (code || !mark) return code;
-  if (!mark->done) cpu_drain(mark->stream, &mark->done);
-  for (CUstream s = context->streams; s; s = s->next)
-    if (s == mark->stream) return cpu_stream_status(s);
-  return CU_SUCCESS;
+  CUstream stream = run_to(context, mark);
+  return stream ? cpu_stream_status(stream) : CU_SUCCESS;
 }
 
 /* Nothing runs unless it is waited for, so asking again counts as waiting. */

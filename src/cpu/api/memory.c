@@ -59,6 +59,31 @@ CUresult cpu_MemFreeHost(void *memory) {
   return r ? CU_SUCCESS : CU_INVALID_VALUE;
 }
 
+CUresult cpu_MemMapHost(CUdeviceptr *address, void *memory, size_t bytes) {
+  if (!cpu_context()) return CU_INVALID_CONTEXT;
+  if (!memory || bytes > CPU_MAX_REGION) return CU_INVALID_VALUE;
+  cpu_Region *r = cpu_map(&cpu_context()->heap, memory, bytes, CPU_MAPPED);
+  if (r) *address = cpu_global_address(r->window);
+  return r ? CU_SUCCESS : CU_OUT_OF_MEMORY;
+}
+
+/* Work that is still queued finds the memory freed. */
+CUresult cpu_MemUnmapHost(CUdeviceptr address) {
+  if (!cpu_context()) return CU_INVALID_CONTEXT;
+  cpu_Region *r = cpu_region_from(&cpu_context()->heap, address, CPU_MAPPED);
+  if (r) cpu_release(&cpu_context()->heap, r);
+  return r ? CU_SUCCESS : CU_INVALID_VALUE;
+}
+
+CUresult cpu_MemGetHostPointer(void **memory, CUdeviceptr address) {
+  if (!cpu_context()) return CU_INVALID_CONTEXT;
+  cpu_Region *r = cpu_region_at(&cpu_context()->heap, address);
+  if (!r || !r->bytes) return CU_INVALID_VALUE;
+  cpu_trust(r); /* what the host writes is not seen */
+  *memory = r->bytes + (address - cpu_global_address(r->window));
+  return CU_SUCCESS;
+}
+
 CUresult cpu_MemPoolCreate(CUmemoryPool *pool, const CUpoolProps *props) {
   (void)props;
   *pool = (CUmemoryPool)cpu_context();

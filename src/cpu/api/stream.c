@@ -67,6 +67,16 @@ void cpu_fail_stream(CUstream stream, const cpu_Report *report) {
     stream->fault = *report;
 }
 
+void cpu_inherit_failure(CUstream stream, CUstream from) {
+  if (stream == from || !from->fault.code) return;
+  cpu_fail_stream(stream, &from->fault);
+  if (from->stop) stream->stop = from->stop;
+  stream->failed += from->failed;
+  stream->dropped += from->dropped;
+  from->failed = from->dropped = 0;
+  from->fault.code = from->stop = CU_SUCCESS;
+}
+
 CUresult cpu_StreamCreate(CUstream *stream, unsigned flags) {
   CUcontext context = cpu_context();
   if (!context) return CU_INVALID_CONTEXT;
@@ -102,6 +112,11 @@ CUresult cpu_StreamSynchronize(CUstream stream) {
   if (code) return code;
   cpu_drain(stream, NULL);
   return cpu_stream_status(stream);
+}
+
+/* Nothing runs unless it is waited for, so asking counts as waiting. */
+CUresult cpu_StreamQuery(CUstream stream) {
+  return cpu_StreamSynchronize(stream);
 }
 
 CUresult cpu_StreamSetChecks(CUstream stream, bool checking,

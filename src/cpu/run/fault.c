@@ -73,6 +73,7 @@ void cpu_say_region(const cpu_Launch *l, const cpu_Region *r) {
   static const char *const names[][2] = {
       [CPU_ALLOCATION] = {"an array"},
       [CPU_PINNED] = {"page-locked host memory"},
+      [CPU_MAPPED] = {"the host's memory"},
       [CPU_MALLOCED] = {"memory from malloc"},
       [CPU_VARIABLE] = {"a module's variable", "global"},
       [CPU_CONSTANTS] = {"a module's constant", "constant"},

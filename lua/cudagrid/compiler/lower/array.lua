@@ -176,6 +176,19 @@ function Lowering:row(array, index, at)
   return self:advance(array, index)
 end
 
+---An array that several paths meet in may be any argument of its dtype.
+---@param place cudagrid.Held
+function Lowering:note_write(place)
+  if place.space ~= "global" then return end
+  for position, facts in ipairs(self.signature) do
+    if
+      position == (place.argument or facts.dtype == place.dtype and position)
+    then
+      self.findings.written[position] = true
+    end
+  end
+end
+
 ---Gives a statement the address of an element, as its first argument.
 ---@param statement fun(builder: cudagrid.Builder, op: string, type: string?, args: cudagrid.Value[]): cudagrid.Value
 ---@param op string
@@ -185,6 +198,7 @@ end
 ---@return cudagrid.Value
 function Lowering:access(statement, op, place, operands, dtype)
   local b, size = self.b, types.dtypes[place.dtype].size
+  if operands[1] then self:note_write(place) end
   local offset, immediate = b.split(place.offset)
   if math.abs(immediate) > MOST_IMMEDIATE then
     offset, immediate = place.offset, 0

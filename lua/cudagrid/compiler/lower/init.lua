@@ -40,7 +40,7 @@ end
 ---@param definition cudagrid.Definition
 ---@return cudagrid.Unit
 local function lower(program, signature, definition)
-  local findings = { spilled = {}, widths = {}, alignments = {} }
+  local findings = { spilled = {}, widths = {}, alignments = {}, written = {} }
   while true do
     local lowering = setmetatable({
       program = program,

@@ -16,6 +16,7 @@ local find = types.find
 ---@field spilled table<cudagrid.Type, true> Tables that must be in memory.
 ---@field widths table<integer, true> The arguments whose width is relied on...
 ---@field alignments table<integer, true> ...and those whose alignment is.
+---@field written table<integer, true> The arguments that it may change.
 
 ---@class cudagrid.Lowering
 ---@field b cudagrid.Builder

@@ -1,0 +1,77 @@
+-- cg.compile: its options, as NVRTC's arguments.
+local core = require "cudagrid.core"
+
+---@param options table
+---@param key string
+---@return string[]
+local function strings(options, key)
+  local given = options[key]
+  local list, count = type(given) == "table" and given or { given }, 0
+  for _ in next, list do
+    count = count + 1
+    local item = rawget(list, count)
+    if type(item) ~= "string" or not item:find("^[^\r\n]+$") then
+      local message = "%s must be a line of text or a list of such, got %s"
+      core.raise(message:format(key, core.describe(item)))
+    end
+  end
+  return list
+end
+
+---A number is spelled by its value, so that every Lua gives the same code.
+---@param name string
+---@param value any
+---@return string
+local function spell(name, value)
+  if type(value) == "boolean" then return value and "1" or "0" end
+  if type(value) == "string" and not value:find("[\r\n]") then return value end
+  if type(value) ~= "number" or value - value ~= 0 then
+    local message =
+      "the define %s must be a finite number, a boolean or a line of text, got %s"
+    core.raise(message:format(name, core.describe(value)))
+  end
+  if value % 1 ~= 0 or math.abs(value + 0.0) >= 2 ^ 63 then
+    return core.describe(value)
+  end
+  return (math.type and "%d" or "%.0f"):format(value + 0)
+end
+
+---@param defines any
+---@return string[]
+local function define_flags(defines)
+  if defines ~= nil and type(defines) ~= "table" then
+    core.raise(
+      "defines must be a table such as {N = 4}, got " .. core.describe(defines)
+    )
+  end
+  local flags = {}
+  for name, value in next, defines or {} do
+    if type(name) ~= "string" or not name:find("^[A-Za-z_][A-Za-z0-9_]*$") then
+      local message = "the keys of defines must be names, as in {N = 4}; got %s"
+      core.raise(message:format(core.describe(name)))
+    end
+    flags[#flags + 1] = ("-D%s="):format(name) .. spell(name, value)
+  end
+  table.sort(flags)
+  return flags
+end
+
+---@param source string
+---@param options? cudagrid.CompileOptions
+---@return cudagrid.Module
+local function compile(source, options, ...)
+  core.options(options, "name defines include templates flags")
+  core.nothing_more(...)
+  options = options or {}
+  local flags = define_flags(options.defines)
+  for _, folder in ipairs(strings(options, "include")) do
+    flags[#flags + 1] = "--include-path=" .. folder
+  end
+  for _, flag in ipairs(strings(options, "flags")) do
+    flags[#flags + 1] = flag
+  end
+  local name = options.name == nil and "source.cu" or options.name
+  return core.compile(source, name, flags, strings(options, "templates"))
+end
+
+return compile

@@ -1,0 +1,85 @@
+/* The binding's checks and errors, lent to the Lua half. */
+#include <stdio.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "bind/bind.h"
+
+static int raise_error(lua_State *L) {
+  cgl_raise(L, "%s", luaL_checkstring(L, 1));
+}
+
+static int describe(lua_State *L) {
+  lua_pushstring(L, cgl_describe(L, 1).text);
+  return 1;
+}
+
+static int options(lua_State *L) {
+  cgl_options(L, 1, luaL_checkstring(L, 2));
+  return 0;
+}
+
+static int integer(lua_State *L) {
+  cgl_push_integer(L, cgl_integer(L, 1, luaL_checkstring(L, 2),
+                                  (int64_t)luaL_checknumber(L, 3),
+                                  (int64_t)luaL_checknumber(L, 4)));
+  return 1;
+}
+
+static int dtype(lua_State *L) {
+  cg_Dtype named = cgl_dtype(L, 1, CG_UNTYPED);
+  if (named != CG_UNTYPED) lua_pushstring(L, cg_dtypes[named].name);
+  return named != CG_UNTYPED;
+}
+
+static int shape(lua_State *L) {
+  cg_Shape checked = cgl_shape(L, 1);
+  cgl_push_shape(L, cgl_state(L), &checked);
+  return 1;
+}
+
+/* A seed of 48 bits that differs between states and runs. */
+static int entropy(lua_State *L) {
+  uint64_t bits = (uint64_t)time(NULL) ^ (uintptr_t)L;
+  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0)
+    bits += (uint64_t)clock();
+  cgl_push_integer(L, (int64_t)(bits & 0xFFFFFFFFFFFF));
+  return 1;
+}
+
+static int nothing_more(lua_State *L) {
+  cgl_begin(L, 0);
+  return 0;
+}
+
+static int permit_unchecked(lua_State *L) {
+  cgl_permit(L, cgl_state(L), CUDAGRID_DENY_UNCHECKED, "'unchecked'");
+  return 0;
+}
+
+/* core.progress(name, percent): on stderr, each replaces the one before. */
+static int progress(lua_State *L) {
+  const cg_Session *session = &cgl_live_state(L)->session;
+  const char *name = luaL_checkstring(L, 1);
+  int percent = (int)luaL_checknumber(L, 2);
+  if (session->log)
+    cg_log(session, "%s: %d%%", name, percent);
+  else
+    fprintf(stderr, "\r%s: %3d%%%s", name, percent, percent == 100 ? "\n" : "");
+  return 0;
+}
+
+void cgl_open_helpers(lua_State *L) {
+  static const luaL_Reg functions[] = {{"raise", raise_error},
+                                       {"describe", describe},
+                                       {"options", options},
+                                       {"nothing_more", nothing_more},
+                                       {"integer", integer},
+                                       {"dtype", dtype},
+                                       {"to_shape", shape},
+                                       {"entropy", entropy},
+                                       {"permit_unchecked", permit_unchecked},
+                                       {"progress", progress},
+                                       {NULL, NULL}};
+  cgl_export(L, CGL_PRIVATE, functions);
+}

@@ -1,0 +1,72 @@
+/* Loading the modules of the Lua half, which are built in. */
+#include <string.h>
+
+#include "bind/bind.h"
+#include "bind/sources.h"
+
+const cgl_Source *cgl_find_source(const char *name) {
+  const cgl_Source *s = cgl_sources;
+  while (s->name && strcmp(s->name, name) != 0) s++;
+  return s->name ? s : NULL;
+}
+
+/* A finalizer may use the library, and LuaJIT 2.1 can spin for ever in a trace
+ * that one enters. The chunk is on top of the stack. */
+static void keep_from_jit(lua_State *L) {
+  int chunk = lua_gettop(L);
+  lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
+  if (lua_istable(L, -1) && cgl_option(L, -1, "jit") && lua_istable(L, -1) &&
+      cgl_option(L, -1, "off")) {
+    lua_pushvalue(L, chunk);
+    lua_pushboolean(L, true);
+    lua_call(L, 2, 0);
+  }
+  lua_settop(L, chunk);
+}
+
+/* (name, the table of loaded modules) */
+static int load_module(lua_State *L) {
+  const cgl_Source *s = cgl_find_source(lua_tostring(L, 1));
+  if (!s) cgl_raise(L, "there is no module '%s'", lua_tostring(L, 1));
+  if (luaL_loadbuffer(L, (const char *)s->text, s->size,
+                      lua_pushfstring(L, "=%s", s->name)))
+    return lua_error(L);
+  keep_from_jit(L);
+  lua_getfield(L, 2, "require");
+  lua_call(L, 1, 1);
+  if (cgl_option(L, 2, s->name)) return 1; /* a finalizer came first */
+  lua_pushvalue(L, -1);
+  lua_setfield(L, 2, s->name);
+  return 1;
+}
+
+/* The Lua half's own 'require', which keeps its modules out of package.loaded.
+ * Upvalue 2 holds those that are loaded, and 3 is load_module. The collector
+ * rests meanwhile if it can, or a finalizer could ask for a module that is half
+ * made. */
+static int import(lua_State *L) {
+  lua_getfield(L, lua_upvalueindex(2), luaL_checkstring(L, 1));
+  if (!lua_isnil(L, -1)) return 1;
+  bool running = cgl_collector_runs(L);
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_pushvalue(L, 1);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  if (running) lua_gc(L, LUA_GCSTOP, 0);
+  int failed = lua_pcall(L, 2, 1, 0);
+  if (running) lua_gc(L, LUA_GCRESTART, 0);
+  return failed ? lua_error(L) : 1;
+}
+
+void cgl_run_lua_half(lua_State *L) {
+  lua_newtable(L);
+  lua_pushvalue(L, CGL_PRIVATE);
+  lua_setfield(L, -2, "cudagrid.core");
+  lua_pushvalue(L, CGL_STATE);
+  lua_pushvalue(L, -2);
+  lua_pushcfunction(L, load_module);
+  lua_pushcclosure(L, import, 3);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -3, "require");
+  lua_pushstring(L, "cudagrid.init");
+  lua_call(L, 1, 0);
+}

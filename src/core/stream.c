@@ -1,0 +1,188 @@
+#include "core/stream.h"
+
+#include <stdlib.h>
+
+#include "core/failure.h"
+#include "core/session.h"
+
+static void begin_epoch(cg_Stream *stream) {
+  stream->epoch = ++stream->device->epochs;
+  stream->used = false;
+}
+
+static bool is_free(cg_Stream *s) {
+  return s->refs == 0 && s != s->device->session->current &&
+         s->device->cu->StreamQuery(s->handle) == CU_SUCCESS &&
+         cg_wait(s) == CU_SUCCESS;
+}
+
+static CUresult create(cg_Device *device, cg_Stream **out) {
+  cg_Stream *s = calloc(1, sizeof *s);
+  CUresult code =
+      s ? device->cu->StreamCreate(&s->handle, CU_STREAM_NON_BLOCKING)
+        : CU_OUT_OF_MEMORY;
+  if (code) {
+    free(s);
+    return code;
+  }
+  s->device = device;
+  s->number = ++device->nstreams;
+  s->next = device->stream.next;
+  begin_epoch(*out = device->stream.next = s);
+  return CU_SUCCESS;
+}
+
+cg_Stream *cg_stream_open(cg_Device *device, cg_Error *err) {
+  if (!cg_has_graphs(device, err) || !cg_enter(device, err)) return NULL;
+  cg_Stream *s = device->stream.next;
+  while (s && !is_free(s)) s = s->next;
+  CUresult code = s ? CU_SUCCESS : create(device, &s);
+  return cg_finish(device, code, "make a stream", err) ? s : NULL;
+}
+
+CUresult cg_stream_status(const cg_Stream *stream) {
+  const cg_Driver *cu = stream->device->cu;
+  int capturing = 0;
+  if (stream->borrowed && cu->has_graphs &&
+      cu->StreamIsCapturing(stream->handle, &capturing) == CU_CAPTURE_IMPLICIT)
+    capturing = 1;
+  return capturing ? CU_HOST_CAPTURING : CU_SUCCESS;
+}
+
+CUresult cg_wait(cg_Stream *stream) {
+  CUresult code = cg_stream_status(stream);
+  if (code) return code;
+  code = stream->device->cu->StreamSynchronize(stream->handle);
+  if (!code) stream->launched = 0;
+  code = cg_verdict(stream, code);
+  if (code) return code;
+  stream->finished = stream->epoch;
+  stream->follows = false;
+  begin_epoch(stream);
+  return CU_SUCCESS;
+}
+
+CUresult cg_wait_all(cg_Device *device) {
+  CUresult first = CU_SUCCESS;
+  for (cg_Stream *s = &device->stream; s; s = s->next) {
+    CUresult code = cg_wait(s);
+    if (!first) first = code;
+  }
+  return first;
+}
+
+static CUresult end_epoch(cg_Stream *stream) {
+  const cg_Driver *cu = stream->device->cu;
+  cg_Mark *mark = &stream->marks[stream->marked % CG_MARKS];
+  CUresult code = cg_stream_status(stream);
+  if (!code && !mark->event) {
+    CUevent event = NULL;
+    if (!(code = cu->EventCreate(&event, CU_EVENT_NO_TIMING)))
+      mark->event = event;
+  }
+  if (!code) code = cu->EventRecord(mark->event, stream->handle);
+  if (code) return code;
+  mark->epoch = stream->epoch;
+  stream->marked++;
+  begin_epoch(stream);
+  return CU_SUCCESS;
+}
+
+/* The first mark at a point or after it. */
+static CUresult find_mark(cg_Point point, const cg_Mark **mark) {
+  cg_Stream *s = point.stream;
+  for (uint64_t i = s->marked; i < s->marked + CG_MARKS; i++)
+    if ((*mark = &s->marks[i % CG_MARKS])->epoch >= point.epoch)
+      return CU_SUCCESS;
+  *mark = &s->marks[s->marked % CG_MARKS];
+  return end_epoch(s);
+}
+
+CUresult cg_reach(cg_Point point, bool wait) {
+  cg_Stream *stream = point.stream;
+  const cg_Driver *cu = stream->device->cu;
+  const cg_Mark *mark;
+  if (cg_is_past(point)) return CU_SUCCESS;
+  CUresult code = find_mark(point, &mark);
+  if (code) return code;
+  code = wait || !cu->has_graphs ? cu->EventSynchronize(mark->event)
+                                 : cu->EventQuery(mark->event);
+  if (code != CU_NOT_READY) code = cg_verdict(stream, code);
+  if (!code) stream->finished = mark->epoch;
+  return code;
+}
+
+void cg_streams_close(cg_Device *device, bool entered) {
+  const cg_Driver *cu = device->cu;
+  if (entered && device->recorder) cu->StreamDestroy(device->recorder);
+  device->recorder = NULL;
+  for (cg_Stream *s = &device->stream, *next; s; s = next) {
+    next = s->next;
+    cg_failures_close(s, entered);
+    for (int i = 0; entered && i < CG_MARKS; i++)
+      if (s->marks[i].event) cu->EventDestroy(s->marks[i].event);
+    if (entered && s->handle && !s->borrowed) cu->StreamDestroy(s->handle);
+    if (s->number) free(s);
+  }
+  device->stream.next = NULL;
+  if (!device->stream.borrowed) device->stream.handle = NULL;
+}
+
+bool cg_may_wait(cg_Stream *stream, const char *action, cg_Error *err) {
+  cg_Device *device = stream->device;
+  if (device->session->recording)
+    return cg_fail(err,
+                   "cannot %s inside cg.record, whose work only runs when the "
+                   "graph is called; do that before or after",
+                   action);
+  return !stream->borrowed ||
+         (cg_enter(device, err) &&
+          cg_finish(device, cg_stream_status(stream), action, err));
+}
+
+bool cg_sync(cg_Stream *stream, cg_Error *err) {
+  const char *action = "wait for the device";
+  return cg_may_wait(stream, action, err) && cg_enter(stream->device, err) &&
+         cg_finish(stream->device, cg_wait(stream), action, err);
+}
+
+bool cg_settle(cg_Device *device) {
+  cg_Error ignored;
+  if (!device->context || !cg_enter(device, &ignored)) return true;
+  CUresult code = cg_wait_all(device);
+  bool kept = device->cu->has_diagnosis || code == CU_CHECK_FAILED;
+  cg_finish(device, kept ? CU_SUCCESS : code, "", &ignored);
+  return code != CU_HOST_CAPTURING;
+}
+
+bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err) {
+  cg_Device *device = stream->device;
+  cg_Point *last = &stream->followed[point.stream->number % CG_MARKS];
+  const cg_Mark *mark;
+  if (point.stream == stream || cg_is_past(point) ||
+      (last->stream == point.stream && last->epoch >= point.epoch))
+    return true;
+  if (!cg_enter(device, err)) return false;
+  CUresult code = cg_stream_status(stream);
+  if (!code) code = find_mark(point, &mark);
+  if (!code) code = device->cu->StreamWaitEvent(stream->handle, mark->event, 0);
+  if (!code) {
+    *last = (cg_Point){point.stream, mark->epoch};
+    stream->follows = true;
+  }
+  return cg_finish(device, code, "order two streams", err);
+}
+
+bool cg_follow_all(cg_Stream *stream, cg_Error *err) {
+  for (cg_Stream *s = &stream->device->stream; s; s = s->next)
+    if (!cg_follow(stream, cg_now(s), err)) return false;
+  return true;
+}
+
+/* After a failure, the first that waits for the epoch will end it. */
+void cg_end_epoch(cg_Stream *stream) {
+  cg_Error ignored;
+  if (!stream->used || !cg_enter(stream->device, &ignored)) return;
+  end_epoch(stream);
+  cg_leave(stream->device);
+}

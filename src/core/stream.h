@@ -1,0 +1,102 @@
+/* Streams, and the order between them.
+ *
+ * An event for each launch would cost a third of its time. So a stream's work
+ * falls into epochs, and gets an event only where one ends: when the script
+ * turns to another stream, or when something comes to wait for it. */
+#ifndef CG_STREAM_H
+#define CG_STREAM_H
+
+#include "core/error.h"
+#include "driver/driver.h"
+
+typedef struct cg_Device cg_Device;
+typedef struct cg_Storage cg_Storage;
+typedef struct cg_Stream cg_Stream;
+
+enum { CG_IN_FLIGHT = 8, CG_MARKS = 8, CG_BLOCK_SIZES = 12 };
+
+/* The end of an epoch. No two on a device have the same number. */
+typedef struct {
+  cg_Stream *stream;
+  uint64_t epoch;
+} cg_Point;
+
+typedef struct {
+  uint64_t epoch;
+  CUevent event;
+} cg_Mark;
+
+/* It lasts as long as its device. One that nothing refers to is used again. */
+struct cg_Stream {
+  cg_Device *device;
+  cg_Stream *next;
+  CUstream handle;
+  int number; /* 0 for the main one */
+  unsigned refs;
+  bool borrowed; /* from the host */
+  bool used;     /* in this epoch */
+  bool
+      follows; /* other streams since its last wait, and so shares their fate */
+  uint64_t epoch, finished; /* the present one, and the last known to be done */
+  cg_Mark marks[CG_MARKS];  /* the latest, in a ring */
+  uint64_t marked;
+  cg_Point followed[CG_MARKS]; /* the latest of other streams, by number */
+  /* The last kernels since the last wait, to be named if one of them faults.
+   * Their modules are only unloaded after a wait. */
+  const char *in_flight[CG_IN_FLIGHT];
+  uint64_t launched;
+  struct cg_Failures *failures;      /* NULL until a kernel could report one */
+  cg_Storage *spare[CG_BLOCK_SIZES]; /* small blocks, kept for new arrays */
+};
+
+static inline cg_Point cg_now(cg_Stream *stream) {
+  return (cg_Point){stream, stream->epoch};
+}
+
+static inline bool cg_is_past(cg_Point point) {
+  return point.epoch <= point.stream->finished;
+}
+
+static inline void cg_note_launch(cg_Stream *stream, const char *name) {
+  stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = name;
+}
+
+/* An idle stream that nothing refers to, or else a new one. */
+cg_Stream *cg_stream_open(cg_Device *device, cg_Error *err);
+
+/* Within an entered device */
+
+/* CU_HOST_CAPTURING, if all but queueing work would spoil the host's graph. */
+CUresult cg_stream_status(const cg_Stream *stream);
+
+/* Wait for a stream, or all of a device's. */
+CUresult cg_wait(cg_Stream *stream);
+CUresult cg_wait_all(cg_Device *device);
+
+/* Waits for a point, or else may give CU_NOT_READY. A failure stays to be found
+ * again, until cg_check has worded it. */
+CUresult cg_reach(cg_Point point, bool wait);
+
+void cg_streams_close(cg_Device *device, bool entered);
+
+/* From outside */
+
+/* Refuses an action that waits, where the work before it is only recorded. */
+bool cg_may_wait(cg_Stream *stream, const char *action, cg_Error *err);
+
+bool cg_sync(cg_Stream *stream, cg_Error *err);
+
+/* Waits for all streams where no error can be raised, and keeps a fault for the
+ * next call. False if the host's capture is in the way. */
+bool cg_settle(cg_Device *device);
+
+/* Makes a stream's later work wait for a point on the same device. */
+bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err);
+
+/* Makes it wait for all that the device's other streams have so far. */
+bool cg_follow_all(cg_Stream *stream, cg_Error *err);
+
+/* So that what comes to wait for the work so far need not wait for more. */
+void cg_end_epoch(cg_Stream *stream);
+
+#endif
