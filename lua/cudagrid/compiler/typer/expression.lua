@@ -71,7 +71,7 @@ end
 function Typer:binding(decl)
   local context = self.context
   while not context.bindings[decl] do
-    context = context.outer
+    context = context.outer --[[@as cudagrid.Context]]
   end
   return context.bindings[decl]
 end
