@@ -1,48 +1,15 @@
 ---@meta cudagrid.core
 -- What src/bind gives the Lua half. Users cannot reach this table.
+-- The public classes are in lua/cudagrid.d.lua.
 
----@class cudagrid.Shape
----@field [integer] integer
-
----@class cudagrid.Device
----@field id string
----@field name string
-
----@class cudagrid.Array
----@field shape cudagrid.Shape
----@field dtype string
----@field size integer
----@field rank integer
----@field device cudagrid.Device
----@field itemsize integer
----@field strides integer[]
----@field [integer] any A row or an element.
----@field get fun(self: cudagrid.Array, ...: integer): any
----@field slice fun(self: cudagrid.Array, ...: any): cudagrid.Array
----@field reshape fun(self: cudagrid.Array, shape: integer[]): cudagrid.Array
----@field transpose fun(self: cudagrid.Array): cudagrid.Array
----@field copy fun(self: cudagrid.Array): cudagrid.Array
----@field free fun(self: cudagrid.Array)
----@operator len: integer
-
----@class cudagrid.Param
----@field kind "pointer"|"integer"|"float"|"word"|"bits"|"struct"
----@field size integer
----@field name? string
----@field dtype? string
----@field const? boolean
-
----@class cudagrid.Kernel
----@field name string
----@field params cudagrid.Param[]
-
----@class cudagrid.Event
----@field since fun(self: cudagrid.Event, earlier: cudagrid.Event): number
-
----@class cudagrid.Driver
----@field path? string
----@field cuda? string
----@field problem? string
+---@class cudagrid.Inspection As debug.getinfo describes a function.
+---@field what string
+---@field source string
+---@field short_src string
+---@field linedefined integer
+---@field lastlinedefined integer
+---@field globals? table Its environment, unless that is an upvalue.
+---@field [integer] { name: string, value: any } Its upvalues.
 
 ---@class cudagrid.Class A metatable.
 ---@field __tostring? function
@@ -108,13 +75,55 @@ function core.is_live(array) end
 ---@return string
 function core.element_text(array, digits, ...) end
 
----@return cudagrid.Event
-function core.record() end
+---Raises if the host has denied unchecked kernels.
+function core.permit_unchecked() end
 
----A module's text, or that of a file of PTX, as it was built in.
+---Reports to the host's log, or else to stderr.
 ---@param name string
----@return string?
-function core.embedded(name) end
+---@param percent integer
+function core.progress(name, percent) end
+
+---@return boolean
+function core.is_recording() end
+
+---Raises for anything but an event.
+---@param event cudagrid.Event
+---@param strictly boolean No C function may be in the way.
+---@return boolean
+function core.can_await(event, strictly) end
+
+---coroutine.yield, which a host may have left out.
+---@param ... any
+---@return any ...
+function core.yield(...) end
+
+---@param chunk string A chunk's name.
+---@return string? text, boolean? built_in
+function core.source(chunk) end
+
+---@param f function
+---@return cudagrid.Inspection
+function core.inspect(f) end
+
+---@param f function
+---@return boolean
+function core.is_c(f) end
+
+---@param f function
+---@return string bytecode
+function core.dump(f) end
+
+---@param text string
+---@param chunk? string Its name.
+---@return function? f Nothing, if it does not compile.
+function core.load(text, chunk) end
+
+---@param source string CUDA C.
+---@param name any Checked here.
+---@param flags string[]
+---@param templates string[]
+---@return cudagrid.Module
+function core.compile(source, name, flags, templates) end
 
 ---@param value any
 ---@return string? dtype Nothing, unless it is a typed scalar.
@@ -158,6 +167,11 @@ function core.cublas() end
 
 ---@return cudagrid.Driver
 function core.driver() end
+
+---Loads those that the device would use.
+---@param device cudagrid.Device
+---@return cudagrid.Libraries
+function core.libraries(device) end
 
 ---@param got any
 ---@param want any

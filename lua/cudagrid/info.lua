@@ -1,12 +1,5 @@
 local core = require "cudagrid.core"
 
----@class cudagrid.Info
----@field version string
----@field lua string
----@field driver cudagrid.Driver
----@field devices cudagrid.Device[]
----@field checking boolean
-
 local Info = {}
 
 ---@param info cudagrid.Info

@@ -5,14 +5,6 @@ local display = require "cudagrid.display"
 local floor, min, max = math.floor, math.min, math.max
 local AXIS = { x = 1, y = 2, z = 3 }
 
----@class cudagrid.Plan
----@field grid integer[]
----@field block integer[]
----@field threads integer
----@field idle integer
----@field shared integer
----@field shape? cudagrid.Shape
----@field axes? string The CUDA axis of each array axis.
 local Plan = {}
 local metatable = { __index = Plan }
 
@@ -49,6 +41,7 @@ local function spread(plan, index)
   return place, extent
 end
 
+---@param self cudagrid.Plan
 ---@return integer[] block, integer[] thread
 function Plan:locate(...)
   local place, block, thread = spread(self, (element(self, ...))), {}, {}
@@ -113,6 +106,7 @@ function orders.morton(index, shape)
   return before
 end
 
+---@param self cudagrid.Plan
 ---@param kind "linear"|"blocked"|"morton"
 ---@return integer
 function Plan:order(kind, ...)

@@ -3,29 +3,6 @@ local core = require "cudagrid.core"
 local display = require "cudagrid.display"
 local option = require "cudagrid.option"
 
----@class cudagrid.Mismatch
----@field index integer[]
----@field got string
----@field want string
-
----@class cudagrid.Report
----@field shape cudagrid.Shape
----@field wanted_shape? cudagrid.Shape Only if it differs.
----@field size integer
----@field count integer
----@field rtol number
----@field atol number
----@field first? cudagrid.Mismatch
----@field worst? cudagrid.Mismatch
----@field box? { first: integer[], last: integer[] }
----@field transposed? boolean
----@field unwritten? "zeros"|"poison"
-
----@class cudagrid.Tolerance
----@field rtol? number
----@field atol? number
----@field equal_nan? boolean
-
 -- Elements. On the CPU device, kernels are many times slower than the host's scan.
 local MOST_INTERPRETED = 2 ^ 14
 
