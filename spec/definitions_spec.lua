@@ -1,0 +1,160 @@
+-- lua/cudagrid.d.lua must name all of the public API, and nothing else.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local support = require "support.common"
+
+local T = support.suite("cpu", false)
+
+-- The members of each class, with operators by their metamethods' names.
+local function read_classes()
+  local classes, current = {}, nil
+  for line in io.lines("lua/cudagrid.d.lua") do
+    local class, parents = line:match("^%-%-%-@class ([%w.]+):?(.*)")
+    if class then
+      classes[class], current = {}, class
+      for parent in parents:gmatch("[%w.]+") do
+        for name in pairs(classes[parent]) do
+          classes[current][name] = true
+        end
+      end
+    end
+    local operator = line:match("^%-%-%-@operator (%a+)")
+      or line:find("^%-%-%-@overload") and "call"
+    local name = operator and "__" .. operator
+      or line:match("^%-%-%-@field ([%w_]+)")
+    if name then classes[current][name] = true end
+  end
+  return classes
+end
+
+local OPERATORS =
+  [[__add __sub __mul __div __idiv __mod __pow __unm __band __bor
+  __bxor __bnot __shl __shr __concat __len __call]]
+
+local function add_keys(names, t)
+  for key in next, t or {} do
+    if type(key) == "string" then names[key] = true end
+  end
+end
+
+-- All that any of these objects has.
+local function members_of(...)
+  local names = {}
+  for _, object in ipairs { ... } do
+    local metatable = debug.getmetatable(object) or {}
+    add_keys(names, type(object) == "table" and object)
+    add_keys(names, type(metatable.__index) == "table" and metatable.__index)
+    add_keys(names, metatable.members)
+    for operator in OPERATORS:gmatch("%S+") do
+      if metatable[operator] then names[operator] = true end
+    end
+  end
+  return names
+end
+
+-- The keys that a call lists when it refuses another.
+local function options_of(f, ...)
+  local arguments, names = { ... }, {}
+  arguments[#arguments + 1] = { unheard_of = true }
+  local _, message = pcall(f, support.unpack(arguments))
+  for key in
+    assert(message:match("the options are(.*)"), message):gmatch("[%w_]+")
+  do
+    names[key] = true
+  end
+  return names
+end
+
+local function find_objects()
+  local a, module = cg.ones { 2, 2 }, cg.load("ptx/vector.ptx")
+  local kernel = module:kernel("axpy", "f32, const f32*, f32*, u64")
+  local own = cg.kernel("function(a) a[cg.index()] = 1 end")
+  local function report(got, want)
+    return (select(2, cg.compare(got, want)))
+  end
+  local function without_call(names) -- a kernel has it only to refuse
+    names.__call = nil
+    return names
+  end
+  local info, zeros = cg.info(), report(cg.zeros(2), 1)
+  local transposed = report({ { 1, 2 }, { 3, 4 } }, { { 1, 3 }, { 2, 4 } })
+  -- Which of these fields are there depends on what is installed.
+  local library = { path = true, problem = true }
+  local driver = { path = true, cuda = true, problem = true }
+  return {
+    Shape = members_of(a.shape),
+    Array = members_of(a),
+    Device = members_of(a.device),
+    Limits = members_of(a.device.limits),
+    Memory = members_of(a.device:memory()),
+    Stream = members_of(cg.stream()),
+    Event = members_of(cg.event()),
+    Graph = members_of((cg.record(function() end))),
+    Info = members_of(info),
+    Driver = members_of(driver, info.driver),
+    Libraries = members_of({ cublas = true }, info.libraries),
+    Library = members_of(library, info.libraries.nvrtc),
+    Module = members_of(module),
+    Kernel = without_call(members_of(kernel)),
+    Param = members_of(support.unpack(kernel.params)),
+    LuaKernel = without_call(members_of(own)),
+    Launcher = members_of(kernel:over(4), own:over(4)),
+    Argument = members_of(cg.null),
+    Plan = members_of(cg.grid { 2, 2 }),
+    Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
+    Report = members_of(zeros, transposed, report(a, { 1 })),
+    Mismatch = members_of(zeros.first, zeros.worst),
+
+    DtypeOptions = options_of(cg.empty, 1),
+    OutOptions = options_of(cg.add, a, a),
+    AxisOptions = options_of(a.sort, a),
+    CumsumOptions = options_of(a.cumsum, a),
+    ReduceOptions = options_of(a.sum, a),
+    UniqueOptions = options_of(a.unique, a),
+    HistogramOptions = options_of(a.histogram, a),
+    MatmulOptions = options_of(cg.matmul, a, a),
+    RandomOptions = options_of(cg.random, 1),
+    NormalOptions = options_of(cg.normal, 1),
+    ElementwiseOptions = options_of(cg.elementwise, ""),
+    ReductionOptions = options_of(cg.reduction),
+    Tolerance = options_of(cg.compare, a, a),
+    CompileOptions = options_of(cg.compile, ""),
+    KernelOptions = options_of(cg.kernel, ""),
+    GridOptions = options_of(cg.grid, 1),
+    OverOptions = options_of(kernel.over, kernel, 1),
+    WithOptions = options_of(kernel.with, kernel),
+    LuaOverOptions = options_of(own.over, own, 1),
+    LuaWithOptions = options_of(own.with, own),
+  }
+end
+
+-- Each name of `these` that `those` lacks.
+local function surplus(these, those)
+  local list = {}
+  for class, names in pairs(these) do
+    if not those[class] then list[#list + 1] = class end
+    for name in pairs(those[class] and names or {}) do
+      if not those[class][name] then list[#list + 1] = class .. "." .. name end
+    end
+  end
+  table.sort(list)
+  return table.concat(list, " ")
+end
+
+local function find_classes()
+  local classes = { cudagrid = members_of(cg) }
+  for class, names in pairs(find_objects()) do
+    classes["cudagrid." .. class] = names
+  end
+  return classes
+end
+
+function T.test_all_that_exists_is_defined()
+  lu.assertEquals(surplus(find_classes(), read_classes()), "")
+end
+
+function T.test_all_that_is_defined_exists()
+  lu.assertEquals(surplus(read_classes(), find_classes()), "")
+end
+
+return T
