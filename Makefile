@@ -1,7 +1,10 @@
 # make         builds build/<lua>/cudagrid.so, and build/<lua>/lua to run with it
 # make demo    runs the main job, on the GPU if there is one
-# make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan, UBSan
-# make fuzz    feeds PTX to the CPU device for SECONDS=1200; it needs clang
+# make host    builds and runs a C program that embeds cudagrid
+# make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan and
+#              UBSan, and SANITIZE=thread adds TSan
+# make fuzz    feeds PTX to the CPU device, and headers to the .npy reader, for
+#              SECONDS=1200 each; it needs clang
 # make bench   times cudagrid beside C, CuPy and PyTorch
 # make ptx     regenerates ptx/math.ptx; it needs micromamba, and gcc 12 or older
 # make lint    checks format, warnings and types; make format mends the first
@@ -13,26 +16,28 @@ ifndef LUA
 LUA := $(shell sh src/toolchain.sh default)
 endif
 NAME := $(shell sh src/toolchain.sh name '$(LUA)')
-BUILD := build/$(NAME)$(if $(SANITIZE),-sanitized)
+BUILD := build/$(NAME)$(if $(SANITIZE),-sanitized)$(addprefix -,$(filter thread,$(SANITIZE)))
 RUN := $(BUILD)/lua
 
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib/lua/$(LUA_VERSION)
+LUADIR ?= $(PREFIX)/share/lua/$(LUA_VERSION)
 CFLAGS ?= -O2
+OBJCOPY ?= objcopy
 SANITIZERS := -g -fsanitize=address,undefined,float-cast-overflow \
   -fno-sanitize-recover=all
 LANGUAGE = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Wpedantic -Isrc $(LUA_CFLAGS)
 COMPILE = $(CC) $(LANGUAGE) -fPIC -fno-plt -pthread $(CFLAGS) \
-  $(if $(SANITIZE),$(SANITIZERS))
+  $(if $(filter thread,$(SANITIZE)),-g -fsanitize=thread,$(if $(SANITIZE),$(SANITIZERS)))
 LIBS := -ldl -lm
 
 SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 LUA_SOURCES := $(filter-out %.d.lua,$(shell find lua -name '*.lua' | sort))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/sources.o
-C_FILES := $(shell find src spec bench -name '*.[ch]' | sort)
+C_FILES := $(shell find src spec bench examples -name '*.[ch]' | sort)
 LUA_FOLDERS := lua src spec examples bench
 
-.PHONY: all demo test fuzz bench ptx lint format install clean
+.PHONY: all demo host test fuzz bench ptx lint format install clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/cudagrid.so
@@ -60,17 +65,34 @@ $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/sources.h
 $(BUILD)/cudagrid.so: $(OBJECTS)
 	$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $^ $(LIBS) -o $@
 
+# As one object, whose inner names then cannot clash with a host's.
 $(BUILD)/libcudagrid.a: $(OBJECTS)
-	rm -f $@ && $(AR) rcs $@ $^
+	$(CC) -r -nostdlib $^ -o $(BUILD)/cudagrid.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/cudagrid.o
+	rm -f $@ && $(AR) rcs $@ $(BUILD)/cudagrid.o
 
-install: all $(BUILD)/libcudagrid.a
+$(BUILD)/cudagrid.pc: src/cudagrid.pc.in src/cudagrid.h
+	sed -e 's/@LUA_VERSION@/$(LUA_VERSION)/' -e "s/@VERSION@/$$(sed -n \
+	  's/^#define CUDAGRID_VERSION "\(.*\)"/\1/p' src/cudagrid.h)/" $< >$@
+
+install: all $(BUILD)/libcudagrid.a $(BUILD)/cudagrid.pc
 	install -D $(BUILD)/cudagrid.so '$(DESTDIR)$(LIBDIR)/cudagrid.so'
+	install -Dm644 lua/cudagrid.d.lua '$(DESTDIR)$(LUADIR)/cudagrid/types.lua'
 	install -Dm644 $(BUILD)/libcudagrid.a \
 	  '$(DESTDIR)$(PREFIX)/lib/libcudagrid-$(LUA_VERSION).a'
+	install -Dm644 $(BUILD)/cudagrid.pc \
+	  '$(DESTDIR)$(PREFIX)/lib/pkgconfig/cudagrid-$(LUA_VERSION).pc'
 	install -Dm644 src/cudagrid.h '$(DESTDIR)$(PREFIX)/include/cudagrid.h'
 
 demo: all
 	$(RUN) examples/demo.lua
+
+$(BUILD)/particles: $(wildcard examples/host/*.[ch]) $(BUILD)/libcudagrid.a
+	$(if $(LUA_LIBS),,$(error Cannot find the library of $(NAME); set LUA_LIBS))
+	$(COMPILE) $(filter-out %.h,$^) $(LUA_LIBS) $(LIBS) -o $@
+
+host: $(BUILD)/particles
+	$< examples/host/bounce.lua
 
 $(BUILD)/luaunit.lua:
 	@sh src/toolchain.sh luaunit '$(LUA)' $(BUILD)
@@ -84,11 +106,18 @@ $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 $(BUILD)/host.so: spec/support/host.c
 	$(COMPILE) -shared $< $(LIBS) -lrt -o $@
 
+DRIVER := $(addprefix src/driver/,libcuda.c library.c result.c)
+
+$(BUILD)/embedder.so: spec/support/embedder.c $(DRIVER) $(BUILD)/cudagrid.so
+	$(COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -L$(BUILD) -l:cudagrid.so \
+	  -Wl,-rpath,'$$ORIGIN' $(LIBS) -o $@
+
 $(BUILD)/rules: spec/support/rules.c $(filter $(BUILD)/src/driver/% \
   $(BUILD)/src/cpu/% $(BUILD)/src/ptx/%,$(OBJECTS))
 	$(COMPILE) $^ $(LIBS) -o $@
 
-test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so rules)
+test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
+  embedder.so rules $(if $(LUA_LIBS),particles))
 	@$(RUN) spec/run.lua $(BUILD) $(if $(T),-p '$(T)')
 
 FUZZED := spec/support/fuzz.c $(filter src/ptx/% src/cpu/%,$(SOURCES))
@@ -103,7 +132,7 @@ fuzz: all $(BUILD)/fuzz
 	$(BUILD)/fuzz -max_total_time=$(SECONDS) -max_len=16384 -timeout=10 \
 	  -rss_limit_mb=8192 -close_fd_mask=1 -artifact_prefix=$(BUILD)/ $(BUILD)/inputs
 
-BASELINE := bench/baseline.c $(addprefix src/driver/,libcuda.c library.c result.c)
+BASELINE := bench/baseline.c $(DRIVER)
 
 $(BUILD)/baseline.so: bench/baseline_lua.c $(BASELINE) bench/baseline.h
 	$(COMPILE) -shared $(filter %.c,$^) $(LIBS) -o $@

@@ -207,6 +207,7 @@ local function gpu(start)
   for _, mebibytes in ipairs { 16, 64, 1024 } do
     transfers(mebibytes)
   end
+  require "streams"()
 end
 
 local start = start_up()

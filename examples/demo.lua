@@ -2,6 +2,8 @@
 -- No size here is a multiple of a block.
 local cg = require "cudagrid"
 
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
 local here = arg[0]:match("^(.*)/") or "."
 local vector = cg.load(here .. "/../ptx/vector.ptx")
 local matrix = cg.load(here .. "/../ptx/matrix.ptx")
@@ -26,7 +28,7 @@ end
 ---@param job { name: string, launch: any, args: any[], result: any, want: function, bytes?: number, flops?: number }
 local function run(job)
   local function launch()
-    job.launch((table.unpack or unpack)(job.args))
+    job.launch(unpack(job.args))
   end
   launch()
   cg.verify(job.result, job.want)

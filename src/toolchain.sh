@@ -78,6 +78,20 @@ find_headers() {
     headers_under build/packages/usr
 }
 
+# Prints the flags that link a host with this Lua, if there are any.
+find_library() {
+  pkg-config --libs "$name" 2>/dev/null && return
+  prefix=${interpreter%/bin/*}
+  for dir in "$prefix/lib" "$prefix/lib64" "$prefix"/lib/*-linux-*; do
+    for library in "$name" "$name-$version" lua; do
+      for file in "$dir/lib$library.a" "$dir/lib$library.so"; do
+        [ -f "$file" ] && echo "$file -Wl,-rpath,$dir" && return
+      done
+    done
+  done
+  return 0
+}
+
 find_interpreter() {
   command -v "$1" || command -v "$packages/usr/bin/$1"
 }
@@ -109,7 +123,9 @@ lua (Arch, conda-forge), or set LUA to an interpreter and LUA_INCDIR to its head
         echo "export LD_LIBRARY_PATH=$(quote "$dir")\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
       done ;;
     esac
-    if [ -n "${3:-}" ]; then
+    if [ "${3:-}" = thread ]; then
+      echo "export LD_PRELOAD=$(quote "$(${CC:-cc} -print-file-name=libtsan.so)")"
+    elif [ -n "${3:-}" ]; then
       echo "export LD_PRELOAD=$(quote "$(${CC:-cc} -print-file-name=libasan.so)")"
       # CUDA maps memory into ASan's gap, and ASan misreads the thread-local
       # storage of libraries that are loaded late.
@@ -118,8 +134,8 @@ lua (Arch, conda-forge), or set LUA to an interpreter and LUA_INCDIR to its head
     echo "exec $(quote "$interpreter") \"\$@\""
   } >"$2/lua"
   chmod +x "$2/lua"
-  printf 'LUA_VERSION := %s\nLUA_CFLAGS := %s\n' "$version" "$flags" \
-    >"$2/config.mk"
+  printf 'LUA_VERSION := %s\nLUA_CFLAGS := %s\nLUA_LIBS ?= %s\n' "$version" \
+    "$flags" "$(find_library)" >"$2/config.mk"
 }
 
 # LuaUnit is one file for every Lua, so that of another version will do.

@@ -5,9 +5,10 @@
  * at exit.
  *
  * FAKE_INIT is the code that cuInit gives, and FAKE_VERSION the CUDA version.
- * FAKE_FAIL=n fails the nth call that acquires something or does work.
- * FAKE_SAVE names a folder for the PTX that is loaded.
- * With BARE defined it has only the functions that cudagrid requires. */
+ * FAKE_FAIL=n fails the nth call that does more than describe the device or
+ * give something back, and with FAKE_COUNT set it tells at exit how many there
+ * were. FAKE_SAVE names a folder for the PTX that is loaded. With BARE defined
+ * it has only the functions that cudagrid requires. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ struct CUctx_st {
 
 static struct CUctx_st contexts[2];
 static _Thread_local CUcontext stack[4];
-static _Thread_local int depth;
+static _Thread_local int depth, mode;
 static atomic_int held, calls;
 static char handle, faulting;
 static pid_t owner;
@@ -45,8 +46,12 @@ static CUresult status(void) {
   return stack[depth - 1]->lost ? CU_ILLEGAL_ADDRESS : CU_SUCCESS;
 }
 
+static bool fails(void) {
+  return ++calls == setting("FAKE_FAIL", 0);
+}
+
 static CUresult attempt(void) {
-  return ++calls == setting("FAKE_FAIL", 0) ? UNKNOWN : status();
+  return fails() ? UNKNOWN : status();
 }
 
 static CUresult acquire(void *out) {
@@ -79,6 +84,9 @@ static char *host(CUdeviceptr address) {
 
 __attribute__((destructor)) static void report(void) {
   if (getpid() != owner) return;
+  if (getenv("FAKE_COUNT")) fprintf(stderr, "%d calls\n", calls);
+  if (mode != CU_CAPTURE_GLOBAL)
+    fputs("fake_cuda: the mode is changed\n", stderr);
   if (depth > 0) fputs("fake_cuda: a context is still current\n", stderr);
   if (held != 0 && !contexts[0].lost && !contexts[1].lost)
     fprintf(stderr, "fake_cuda: %d resources leaked\n", held);
@@ -127,6 +135,7 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  if (fails()) return UNKNOWN;
   *context = &contexts[device];
   held++;
   return CU_SUCCESS;
@@ -260,11 +269,11 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz,
 #define DEFINE(name, params, result) CUresult name params { return result; }
 DEFINE(cuStreamCreate, (CUstream *s, unsigned flags), acquire(s))
 DEFINE(cuStreamDestroy_v2, (CUstream s), release())
-DEFINE(cuStreamSynchronize, (CUstream s), status())
+DEFINE(cuStreamSynchronize, (CUstream s), attempt())
 DEFINE(cuEventCreate, (CUevent *e, unsigned flags), acquire(e))
 DEFINE(cuEventDestroy_v2, (CUevent e), release())
 DEFINE(cuEventRecord, (CUevent e, CUstream s), attempt())
-DEFINE(cuEventSynchronize, (CUevent e), status())
+DEFINE(cuEventSynchronize, (CUevent e), attempt())
 DEFINE(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t n,
        CUstream s), copy(host(to), from, n))
 DEFINE(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t n, CUstream s),
@@ -292,5 +301,27 @@ DEFINE(cuMemPoolTrimTo, (CUmemoryPool p, size_t keep), attempt())
 DEFINE(cuMemAllocFromPoolAsync, (CUdeviceptr *address, size_t bytes,
        CUmemoryPool p, CUstream s), cuMemAlloc_v2(address, bytes))
 DEFINE(cuMemFreeAsync, (CUdeviceptr address, CUstream s), cuMemFree_v2(address))
+DEFINE(cuEventQuery, (CUevent e), attempt())
+DEFINE(cuStreamQuery, (CUstream s), attempt())
+DEFINE(cuStreamWaitEvent, (CUstream s, CUevent e, unsigned flags), attempt())
+DEFINE(cuStreamBeginCapture_v2, (CUstream s, int how), attempt())
+DEFINE(cuStreamEndCapture, (CUstream s, CUgraph *g), acquire(g))
+DEFINE(cuStreamIsCapturing, (CUstream s, int *is), (*is = 0, status()))
+DEFINE(cuGraphInstantiateWithFlags, (CUgraphExec *e, CUgraph g,
+       unsigned long long flags), acquire(e))
+DEFINE(cuGraphLaunch, (CUgraphExec e, CUstream s), attempt())
+DEFINE(cuGraphDestroy, (CUgraph g), release())
+DEFINE(cuGraphExecDestroy, (CUgraphExec e), release())
+DEFINE(cuCtxGetDevice, (CUdevice *d), (*d = (int)(stack[depth - 1] - contexts), 0))
+DEFINE(cuStreamGetCtx, (CUstream s, CUcontext *c), (*c = contexts, 0))
+DEFINE(cuPointerGetAttribute, (CUdeviceptr *found, int key, CUdeviceptr p),
+       (*found = p, attempt()))
+
+CUresult cuThreadExchangeStreamCaptureMode(int *wanted) {
+  int previous = mode;
+  mode = *wanted;
+  *wanted = previous;
+  return CU_SUCCESS;
+}
 #endif
 /* clang-format on */

@@ -1,0 +1,19 @@
+-- A script for particles.c. Edit it while that runs.
+local cg = require "cudagrid"
+
+local GRAVITY, DT = 9.8, 1 / 120
+local X, Y, VX, VY = 1, 2, 3, 4
+
+local step = cg.kernel(function(particles)
+  local p = particles[cg.index()]
+  p[VY] = p[VY] - GRAVITY * DT
+  p[X], p[Y] = p[X] + p[VX] * DT, p[Y] + p[VY] * DT
+  if p[Y] < 0 then
+    p[Y], p[VY] = -p[Y], -0.9 * p[VY]
+  end
+end)
+
+---@param particles cudagrid.Array The host's own memory, until this returns.
+return function(particles)
+  step:over(#particles)(particles)
+end

@@ -1,0 +1,106 @@
+-- The hosts in examples/host.
+local lu = require "luaunit"
+local shell = require "support.shell"
+local support = require "support.common"
+
+local T = {}
+
+local function particles(arguments)
+  local program = shell.build .. "/particles"
+  lu.skipIf(
+    select(2, shell.run("test -x " .. program)) ~= 0,
+    "needs Lua's library"
+  )
+  local sanitizer = "ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0"
+  return shell.run(
+    ("%s CUDAGRID_DEVICE=%s %s %s"):format(
+      sanitizer,
+      shell.device,
+      program,
+      arguments
+    )
+  )
+end
+
+function T.test_particles_fall_and_bounce()
+  local y, speed = 1, 0
+  for _ = 1, 120 do
+    speed = speed - 9.8 / 120
+    y = y + speed / 120
+    if y < 0 then
+      y, speed = -y, -0.9 * speed
+    end
+  end
+  local output, status = particles("examples/host/bounce.lua")
+  lu.assertEquals(status, 0, output)
+  lu.assertStrContains(
+    output,
+    support.on_gpu() and "on the gpu" or "on the cpu"
+  )
+  lu.assertAlmostEquals(
+    tonumber(output:match("frame 120: the mean height is (%S+)")),
+    y,
+    2e-4
+  )
+end
+
+-- Each version of the script writes the next.
+function T.test_the_host_reloads_and_survives()
+  local script = [==[
+    local cg = require "cudagrid"
+    local function become(text) local f = io.open(arg_path, "w"); f:write(text); f:close() end
+    local stray = cg.kernel(function(p) p[0][1] = 1 end)
+    return function(particles, frame)
+      if frame == 1 then Kept = particles; error("oops", 0) end
+      if frame == 2 then Kept:fill(9) end
+      if frame == 3 then stray:over(1)(particles) end
+      if frame == 4 then cg.empty(2 ^ 30) end
+      if frame == 5 then cg.load "ptx/vector.ptx" end
+      if frame == 6 then become "this is no Lua" end
+      if frame == 7 then
+        become [[local raise = require("cudagrid").kernel(function(p) p[1][2] = p[1][2] + 1 end)
+          return function(p) raise:over(1)(p) end]]
+      end
+    end]==]
+  local output, status = shell.with_file("", function(path)
+    local file = assert(io.open(path, "w"))
+    file:write((script:gsub("arg_path", ("%q"):format(path))))
+    file:close()
+    return particles(path .. " 9 2")
+  end)
+  lu.assertEquals(status, 0, output)
+  lu.assertStrMatches(
+    output,
+    table.concat({
+      "running on the .pu\nframe 1: loaded",
+      "\nframe 1: oops",
+      "\nframe 2: script:6: the array was revoked by the host",
+      "\nframe 3: script:3: index 0 is out of range",
+      "\nframe 4: script:8: out of memory",
+      "\nframe 5: script:9: cg.load is not allowed",
+      "\nframe 7: script:1: ",
+      "\nframe 8: loaded",
+      "\nframe 9: the mean height is 2.0000\n",
+    }, ".*")
+  )
+end
+
+function T.test_pytorch()
+  support.needs_gpu()
+  local python = os.getenv("PYTHON") or "python3"
+  lu.skipIf(
+    not shell.build:find("lua5%.4$"),
+    "is for Lua 5.4, with no sanitizer"
+  )
+  lu.skipIf(
+    select(2, shell.run(python .. " -c 'import torch'")) ~= 0,
+    "needs PyTorch"
+  )
+  local command = "%s examples/host/torch_host.py %s/cudagrid.so"
+  lu.assertEquals(
+    { shell.run(command:format(python, shell.build)) },
+    { "verified\n", 0 }
+  )
+end
+
+return T
