@@ -115,9 +115,9 @@ local function pipeline()
     name = "pipeline on three streams, ms",
     scale = 1e3,
     ours = t.overlapped,
-    against = t.serial - t.kernels,
-    limit = 0.75,
-    of = "its copies alone",
+    against = t.serial,
+    limit = 0.5,
+    of = "one",
   }
 end
 
@@ -149,7 +149,7 @@ end
 return function()
   replays(10)
   replays(200)
-  copies(1 / 16)
+  copies(1 / 16, 1 / 0.95)
   copies(1, 1 / 0.95)
   copies(256, 1 / 0.95)
   pipeline()

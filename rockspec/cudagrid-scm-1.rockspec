@@ -1,11 +1,16 @@
--- Build from a checkout: luarocks make rockspec/cudagrid-scm-1.rockspec
+-- From a checkout: luarocks make rockspec/cudagrid-scm-1.rockspec
+-- To build or pack it elsewhere, give the checkout's full path as the URL.
 rockspec_format = "3.0"
 package = "cudagrid"
 version = "scm-1"
 source = { url = "git+file://." }
 description = {
   summary = "CUDA for Lua, over the driver alone",
-  license = "MIT",
+  detailed = [[
+Kernels in Lua, PTX or CUDA C, arrays with NumPy's operations, streams and graphs.
+It needs no CUDA toolkit, and has a CPU device for machines without a GPU.]],
+  license = "MIT, but for math functions from NVIDIA's libdevice (CUDA Toolkit EULA)",
+  labels = { "cuda", "gpu", "math" },
 }
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.1, < 5.6" }
@@ -16,5 +21,7 @@ build = {
     LUA_INCDIR = "$(LUA_INCDIR)",
     PREFIX = "$(PREFIX)",
     LIBDIR = "$(LIBDIR)",
+    LUADIR = "$(LUADIR)",
   },
+  copy_directories = { "docs", "examples", "ptx" },
 }

@@ -304,7 +304,7 @@ function T.test_a_context_of_the_hosts_is_the_only_one()
     local graph, c = cg.record(function() return cg.matmul(a, a) + a end)
     graph()
     is("65", c:max())
-    is("16777216", #cg.zeros(2 ^ 22):bytes())
+    is("16", #cg.zeros(2 ^ 22):bytes() / 2 ^ 20)
     assert(host.has_the_hosts_stream())]]
   local kind = "own_context = true, own_stream = true"
   lu.assertEquals(hosted(script, kind), "")
@@ -318,10 +318,10 @@ function T.test_the_hosts_own_capture_is_not_spoiled()
     local a, side = host.lend({ shape = { 4 }, dtype = "u32" }):fill(0), cg.stream()
     local function bump() cg.add(a, 1, { out = a }) end
     bump()
+    Litter = { cg.ones(2 ^ 20), cg.pinned(4), cg.load "ptx/vector.ptx", (cg.record(bump)) }
     local main = cg.use(side)
     local b = cg.ones(2 ^ 20)
     cg.use(main)
-    Litter = { cg.ones(2 ^ 20), cg.pinned(4), cg.load "ptx/vector.ptx", (cg.record(bump)) }
     host.capture(function()
       bump()
       Litter = nil

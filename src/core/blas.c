@@ -76,6 +76,7 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
   int compute = wide ? CUBLAS_IN_F64 : p->tf32 ? CUBLAS_IN_TF32 : CUBLAS_IN_F32;
   if (!cg_enter(device, err)) return false;
   struct cg_Blas *blas = device->blas;
+  cg_before_kernel(cg_stream_on(device));
   CUstream stream = cg_queue(cg_stream_on(device));
   int status = stream == blas->stream
                    ? 0

@@ -5,6 +5,8 @@
 #include "core/host.h"
 #include "core/order.h"
 
+enum { LONG_COPY = 2 << 20 }; /* beside which an event costs nothing */
+
 static bool is_filled_in_place(const cg_Array *a) {
   return a->storage->title.pinned && !a->storage->device->session->recording;
 }
@@ -100,6 +102,7 @@ bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err) {
     return false;
   /* The host can then have its memory back while later kernels run. */
   if (to->storage->title.pinned || from->storage->title.pinned)
-    cg_end_epoch(stream);
+    (cg_array_bytes(to) < LONG_COPY ? cg_end_epoch_lazily
+                                    : cg_end_epoch)(stream);
   return true;
 }

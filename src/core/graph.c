@@ -136,6 +136,7 @@ bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
       (failures && !cg_follow(stream, failures->cleared, err)) ||
       !cg_enter(device, err))
     return false;
+  cg_before_kernel(stream);
   stream->follows |= stream != g->stream;
   CUresult code = cg_stream_status(stream);
   if (!code) code = device->cu->GraphLaunch(g->exec, stream->handle);

@@ -179,6 +179,7 @@ bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
           ? !cg_hold_launch(recording, k->module, err)
           : k->module->variables && !cg_touch_variables(k->module, stream, err))
     return false;
+  cg_before_kernel(stream);
   if (device->launches_unbound && !enqueue(l, k, stream)) return true;
   if (!cg_enter(device, err)) return false;
   if (device->cu->has_diagnosis)

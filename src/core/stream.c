@@ -8,6 +8,7 @@
 static void begin_epoch(cg_Stream *stream) {
   stream->epoch = ++stream->device->epochs;
   stream->used = false;
+  stream->unmarked = 0;
 }
 
 static bool is_free(cg_Stream *s) {
@@ -71,7 +72,7 @@ CUresult cg_wait_all(cg_Device *device) {
   return first;
 }
 
-static CUresult end_epoch(cg_Stream *stream) {
+static CUresult add_mark(cg_Stream *stream, uint64_t epoch) {
   const cg_Driver *cu = stream->device->cu;
   cg_Mark *mark = &stream->marks[stream->marked % CG_MARKS];
   CUresult code = cg_stream_status(stream);
@@ -82,10 +83,15 @@ static CUresult end_epoch(cg_Stream *stream) {
   }
   if (!code) code = cu->EventRecord(mark->event, stream->handle);
   if (code) return code;
-  mark->epoch = stream->epoch;
+  mark->epoch = epoch;
   stream->marked++;
-  begin_epoch(stream);
   return CU_SUCCESS;
+}
+
+static CUresult end_epoch(cg_Stream *stream) {
+  CUresult code = add_mark(stream, stream->epoch);
+  if (!code) begin_epoch(stream);
+  return code;
 }
 
 /* The first mark at a point or after it. */
@@ -179,10 +185,26 @@ bool cg_follow_all(cg_Stream *stream, cg_Error *err) {
   return true;
 }
 
-/* After a failure, the first that waits for the epoch will end it. */
+/* After a failure here, the first that waits for the epoch will mark it. */
 void cg_end_epoch(cg_Stream *stream) {
   cg_Error ignored;
-  if (!stream->used || !cg_enter(stream->device, &ignored)) return;
+  if (!(stream->used || stream->unmarked) ||
+      !cg_enter(stream->device, &ignored))
+    return;
   end_epoch(stream);
+  cg_leave(stream->device);
+}
+
+void cg_end_epoch_lazily(cg_Stream *stream) {
+  uint64_t ended = stream->epoch;
+  begin_epoch(stream);
+  stream->unmarked = ended;
+}
+
+void cg_mark_late(cg_Stream *stream) {
+  cg_Error ignored;
+  if (!cg_enter(stream->device, &ignored)) return;
+  add_mark(stream, stream->unmarked);
+  stream->unmarked = 0;
   cg_leave(stream->device);
 }

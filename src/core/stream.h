@@ -40,6 +40,7 @@ struct cg_Stream {
   uint64_t epoch, finished; /* the present one, and the last known to be done */
   cg_Mark marks[CG_MARKS];  /* the latest, in a ring */
   uint64_t marked;
+  uint64_t unmarked; /* an epoch that has ended, and has no mark yet; or 0 */
   cg_Point followed[CG_MARKS]; /* the latest of other streams, by number */
   /* The last kernels since the last wait, to be named if one of them faults.
    * Their modules are only unloaded after a wait. */
@@ -98,5 +99,14 @@ bool cg_follow_all(cg_Stream *stream, cg_Error *err);
 
 /* So that what comes to wait for the work so far need not wait for more. */
 void cg_end_epoch(cg_Stream *stream);
+
+/* The same, but its event is put off until the second is called, which is
+ * before any kernel. Between short copies, events would take too long. */
+void cg_end_epoch_lazily(cg_Stream *stream);
+void cg_mark_late(cg_Stream *stream);
+
+static inline void cg_before_kernel(cg_Stream *stream) {
+  if (stream->unmarked) cg_mark_late(stream);
+}
 
 #endif
