@@ -123,15 +123,17 @@ lua (Arch, conda-forge), or set LUA to an interpreter and LUA_INCDIR to its head
         echo "export LD_LIBRARY_PATH=$(quote "$dir")\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
       done ;;
     esac
-    if [ "${3:-}" = thread ]; then
-      echo "export LD_PRELOAD=$(quote "$(${CC:-cc} -print-file-name=libtsan.so)")"
+    loader=
+    if [ "${3:-}" = thread ]; then # not LD_PRELOAD, as a shell crashes under TSan
+      loader="$(ldd "$interpreter" | awk '/ld-linux/ { print $1 }') --preload"
+      loader="$loader $(quote "$(${CC:-cc} -print-file-name=libtsan.so)") "
     elif [ -n "${3:-}" ]; then
       echo "export LD_PRELOAD=$(quote "$(${CC:-cc} -print-file-name=libasan.so)")"
       # CUDA maps memory into ASan's gap, and ASan misreads the thread-local
       # storage of libraries that are loaded late.
       echo 'export ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0'
     fi
-    echo "exec $(quote "$interpreter") \"\$@\""
+    echo "exec $loader$(quote "$interpreter") \"\$@\""
   } >"$2/lua"
   chmod +x "$2/lua"
   printf 'LUA_VERSION := %s\nLUA_CFLAGS := %s\nLUA_LIBS ?= %s\n' "$version" \
