@@ -249,6 +249,7 @@ function T.test_the_programs_in_the_manual()
     "docs/cpu.md",
     "docs/language.md",
     "docs/operations.md",
+    "docs/streams.md",
   } do
     local program, output =
       shell.read(page):match("```lua\n(.-)```.-```text\n(.-)```")
