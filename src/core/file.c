@@ -76,15 +76,24 @@ static bool follow_links(const char *path, char target[PATH_MAX]) {
 }
 
 /* Not mkstemp, whose files only their owner may read. */
-static int create_beside(const char *target, char *draft, size_t size) {
+static int create_beside(const char *target, mode_t mode, char *draft,
+                         size_t size) {
   static atomic_uint drafts;
   int fd;
   do {
     snprintf(draft, size, "%.*s.cudagrid-%ld-%u", folder_length(target), target,
              (long)getpid(), drafts++);
-    fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   } while (fd < 0 && errno == EEXIST);
   return fd;
+}
+
+/* As far as this process and the file system allow. */
+static void inherit(int fd, const struct stat *old) {
+  bool same_group = fchown(fd, old->st_uid, old->st_gid) == 0 ||
+                    fchown(fd, (uid_t)-1, old->st_gid) == 0;
+  mode_t mode = old->st_mode & 0777, of_others = (mode & S_IRWXO) << 3;
+  fchmod(fd, same_group ? mode : (mode & ~(mode_t)S_IRWXG) | of_others);
 }
 
 /* Closes the descriptor. Gives errno, or -1 for the writer's own failure. */
@@ -92,7 +101,7 @@ static int fill(int fd, const struct stat *old, cg_Writer *write,
                 const void *data, cg_Error *err) {
   FILE *file = fdopen(fd, "wb");
   int failure = file ? 0 : errno;
-  if (old) fchmod(fd, old->st_mode & 0777);
+  if (old) inherit(fd, old);
   if (file && !write(file, data, err)) failure = ferror(file) ? errno : -1;
   if (!failure && (fflush(file) || fsync(fd))) failure = errno;
   if ((file ? fclose(file) : close(fd)) && !failure) failure = errno;
@@ -106,10 +115,12 @@ bool cg_replace_file(const char *path, cg_Writer *write, const void *data,
   bool exists = stat(path, &old) == 0;
   if (exists && !S_ISREG(old.st_mode))
     return cannot("write", path, NOT_REGULAR, err);
-  bool allowed = !exists || access(path, W_OK) == 0;
-  int fd = allowed && follow_links(path, target)
-               ? create_beside(target, draft, sizeof draft)
-               : -1;
+  /* A link that the system refuses to follow must not be followed here. */
+  bool allowed = exists ? access(path, W_OK) == 0 : errno == ENOENT;
+  int fd =
+      allowed && follow_links(path, target)
+          ? create_beside(target, exists ? 0600 : 0666, draft, sizeof draft)
+          : -1;
   if (fd < 0) return cannot("write", path, strerror(errno), err);
   int failure = fill(fd, exists ? &old : NULL, write, data, err);
   if (!failure && rename(draft, target)) failure = errno;

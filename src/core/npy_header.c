@@ -51,6 +51,7 @@ static const char *name_kind(char code) {
   switch (code) {
   case 'O': return "Python objects";
   case 'V': return "raw records";
+  case 'f': return "floats of a size that no dtype here has";
   case 'c': return "complex numbers";
   case 'S':
   case 'U': return "strings";
@@ -74,7 +75,9 @@ static bool read_descr(Reader *r, cg_NpyHeader *h) {
                                  (size_t)(code[1] - '0'))
                    : CG_UNTYPED;
   return h->dtype != CG_UNTYPED ||
-         cg_fail(r->err, "it holds %s ('%s'); save it as real numbers instead",
+         cg_fail(r->err,
+                 "it holds %s ('%s'); save it as integers or floats of up to "
+                 "64 bits",
                  name_kind(code[0]), word);
 }
 
