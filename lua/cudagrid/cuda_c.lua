@@ -30,8 +30,11 @@ local function spell(name, value)
       "the define %s must be a finite number, a boolean or a line of text, got %s"
     core.raise(message:format(name, core.describe(value)))
   end
+  -- C would negate an unsigned number.
+  if value == -2 ^ 63 then return "(-9223372036854775807 - 1)" end
   if value % 1 ~= 0 or math.abs(value + 0.0) >= 2 ^ 63 then
-    return core.describe(value)
+    -- A locale's decimal comma would compile, as an operator.
+    return (core.describe(value):gsub("[^0-9e+-]+", "."))
   end
   return (math.type and "%d" or "%.0f"):format(value + 0)
 end
@@ -57,11 +60,24 @@ local function define_flags(defines)
 end
 
 ---@param source string
+---@return string
+local function tidy(source)
+  if source:find("^\255\254") or source:find("^\254\255") then
+    core.raise("the source is in UTF-16; save it as UTF-8")
+  elseif source:find("^[^\n;{}#]+%.cuh?$") then
+    core.raise("cg.compile takes the source's text, not a path; read the file")
+  end
+  -- To NVRTC a lone CR ends no line, so a comment would swallow the rest.
+  return (source:gsub("\r\n?", "\n"))
+end
+
+---@param source string
 ---@param options? cudagrid.CompileOptions
 ---@return cudagrid.Module
 local function compile(source, options, ...)
   core.options(options, "name defines include templates flags")
   core.nothing_more(...)
+  if type(source) == "string" then source = tidy(source) end
   options = options or {}
   local flags = define_flags(options.defines)
   for _, folder in ipairs(strings(options, "include")) do

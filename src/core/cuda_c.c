@@ -6,7 +6,10 @@
 
 #include "driver/nvrtc.h"
 
-enum { MOST_ARCHS = 64, OWN_FLAGS = 4 };
+/* NVRTC refuses it, and quotes it where nobody can see it. */
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+enum { MOST_ARCHS = 64, OWN_FLAGS = 5 };
 
 typedef struct {
   const cg_Nvrtc *rtc;
@@ -33,22 +36,23 @@ static int choose_sm(const Job *job) {
   return best;
 }
 
-static bool names_arch(const cg_CudaC *p) {
-  for (int i = 0; i < p->nflags; i++)
-    if (strstr(p->flags[i], "-arch") == p->flags[i] ||
-        strstr(p->flags[i], "--gpu-architecture") == p->flags[i])
-      return true;
+/* Older versions of NVRTC refuse a flag that comes twice. */
+static bool has_flag(const cg_CudaC *p, const char *brief, const char *full) {
+  for (int i = 0; i < p->nflags; i++) {
+    const char *flag = p->flags[i] + strspn(p->flags[i], " \t");
+    if (strstr(flag, brief) == flag || strstr(flag, full) == flag) return true;
+  }
   return false;
 }
 
 /* NVRTC's PTX may be too new for the driver, so a GPU gets machine code too.
  * The CPU device cites source lines, and NVRTC's cache would start the driver.
- */
+ * CUDA 13 has moved the C++ library's headers to a folder of their own. */
 static bool compile(const Job *job) {
   const cg_Nvrtc *rtc = job->rtc;
   const cg_CudaC *p = job->program;
   const char *flags[CG_MAX_FLAGS + OWN_FLAGS];
-  char headers[sizeof rtc->headers + 2];
+  char headers[sizeof rtc->headers + 2], cccl[sizeof headers + 5];
   bool on_gpu = job->card->cu->runs_libraries;
   int count = p->nflags, sm = choose_sm(job);
   if (!sm)
@@ -59,11 +63,15 @@ static bool compile(const Job *job) {
   cg_Text arch = cg_text(
       "-arch=%s_%d", on_gpu && sm == cg_sm(job->card) ? "sm" : "compute", sm);
   snprintf(headers, sizeof headers, "-I%s", rtc->headers);
+  snprintf(cccl, sizeof cccl, "%s/cccl", headers);
   memcpy(flags, p->flags, (size_t)count * sizeof *flags);
-  if (!names_arch(p)) flags[count++] = arch.text;
+  if (!has_flag(p, "-arch", "--gpu-architecture")) flags[count++] = arch.text;
   if (rtc->headers[0]) flags[count++] = headers;
-  if (!on_gpu) flags[count++] = "-lineinfo";
-  if (!on_gpu && 100 * rtc->major + rtc->minor >= 1209)
+  if (rtc->headers[0] && rtc->major >= 13) flags[count++] = cccl;
+  if (!on_gpu && !has_flag(p, "-lineinfo", "--generate-line-info"))
+    flags[count++] = "-lineinfo";
+  if (!on_gpu && 100 * rtc->major + rtc->minor >= 1209 &&
+      !has_flag(p, "-no-cache", "--no-cache"))
     flags[count++] = "-no-cache";
   for (int i = 0; i < p->ntemplates; i++)
     if (!check(job, rtc->AddNameExpression(job->handle, p->templates[i])))
@@ -81,11 +89,13 @@ static char *fetch(const Job *job, int (*measure)(nvrtcProgram, size_t *),
   return NULL;
 }
 
+/* NVRTC wants "&" before a variable, which is found without it as well. */
 static bool add_aliases(const Job *job, cg_Module *m) {
   for (int i = 0; i < job->program->ntemplates; i++) {
     const char *name = job->program->templates[i], *symbol = NULL;
     if (!check(job, job->rtc->GetLoweredName(job->handle, name, &symbol)) ||
-        !cg_module_alias(m, name, symbol, job->err))
+        !cg_module_alias(m, name, symbol, job->err) ||
+        (*name == '&' && !cg_module_alias(m, name + 1, symbol, job->err)))
       return false;
   }
   return true;
@@ -100,7 +110,11 @@ static cg_Module *load(const Job *job, cg_Session *session) {
   char *cubin =
       ptx ? fetch(job, rtc->GetCUBINSize, rtc->GetCUBIN, &image.cubin_size)
           : NULL;
-  if (cubin) {
+  if (cubin && !*ptx) {
+    cg_set_error(job->err,
+                 "NVRTC made no PTX of %.1000s; leave out flags such as -dlto",
+                 job->program->name);
+  } else if (cubin) {
     image.size = strlen(image.data = ptx);
     image.cubin = image.cubin_size ? cubin : NULL;
     m = cg_module_load(session, &image, job->err);
@@ -110,6 +124,10 @@ static cg_Module *load(const Job *job, cg_Session *session) {
   if (!m || add_aliases(job, m)) return m;
   m->refs--;
   return NULL;
+}
+
+static const char *skip_byte_order_mark(const char *source) {
+  return strncmp(source, BYTE_ORDER_MARK, 3) == 0 ? source + 3 : source;
 }
 
 cg_Module *cg_compile(cg_Session *session, const cg_CudaC *program, char **log,
@@ -126,12 +144,15 @@ cg_Module *cg_compile(cg_Session *session, const cg_CudaC *program, char **log,
                  rtc->file.problem);
     return NULL;
   }
-  if (!check(&job, rtc->CreateProgram(&job.handle, program->source,
+  if (!check(&job, rtc->CreateProgram(&job.handle,
+                                      skip_byte_order_mark(program->source),
                                       program->name, 0, NULL, NULL)))
     return NULL;
   bool compiled = compile(&job);
   char *words = fetch(&job, rtc->GetProgramLogSize, rtc->GetProgramLog, &size);
   cg_Module *m = compiled && words ? load(&job, session) : NULL;
+  if (!compiled && words && strstr(words, BYTE_ORDER_MARK))
+    cg_append(err, "; save its headers with no byte-order mark");
   rtc->DestroyProgram(&job.handle);
   if (m)
     m->log = words;

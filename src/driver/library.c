@@ -1,6 +1,7 @@
 #include "driver/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,11 +47,15 @@ static void *find(const cg_Wanted *w, cg_Library *l, int newest) {
 static void load(const cg_Wanted *w, cg_Library *l, int newest) {
   void *library = find(w, l, newest);
   const char *missing = library ? cg_bind(library, l, w->symbols) : NULL;
+  struct link_map *map;
   Dl_info file;
   if (missing)
     snprintf(l->problem, sizeof l->problem,
-             "the library has no %s: it is no %s, or too old a one", missing,
-             w->title);
+             "%.500s has no %s: it is no %s, or too old a one; set %s to the "
+             "path of another",
+             dlinfo(library, RTLD_DI_LINKMAP, (void *)&map) ? "the library"
+                                                            : map->l_name,
+             missing, w->title, w->variable);
   if (!library || missing) return;
   snprintf(l->path, sizeof l->path, "%s",
            dladdr(dlsym(library, w->symbols->name), &file) ? file.dli_fname
