@@ -277,9 +277,9 @@ function T.test_bad_paths()
     ["pipe/a.npy"] = "Not a directory",
     [("n"):rep(300)] = "File name too long",
   } do
-    name = folder .. "/" .. name
-    raises(("cannot read %s: %s"):format(name, words), cg.load_array, name)
-    raises(("cannot write %s: %s"):format(name, words), a.save, a, name)
+    local bad = folder .. "/" .. name
+    raises(("cannot read %s: %s"):format(bad, words), cg.load_array, bad)
+    raises(("cannot write %s: %s"):format(bad, words), a.save, a, bad)
   end
   raises("the path must be a string, got nil", a.save, a)
   raises("the path must be a string, got 1", cg.load_array, 1)
