@@ -126,11 +126,20 @@ SECONDS ?= 1200
 $(BUILD)/fuzz: $(FUZZED) $(filter %.h,$(C_FILES))
 	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED) $(LIBS) -o $@
 
-fuzz: all $(BUILD)/fuzz
-	mkdir -p $(BUILD)/inputs && cp ptx/*.ptx $(BUILD)/inputs
+FUZZED_NPY := spec/support/fuzz_npy.c \
+  $(addprefix src/core/,npy_header.c shape.c dtype.c error.c)
+
+$(BUILD)/fuzz_npy: $(FUZZED_NPY) $(filter %.h,$(C_FILES))
+	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED_NPY) -lm -o $@
+
+fuzz: all $(BUILD)/fuzz $(BUILD)/fuzz_npy
+	mkdir -p $(BUILD)/inputs $(BUILD)/headers && cp ptx/*.ptx $(BUILD)/inputs
 	$(RUN) spec/isa/seeds.lua $(BUILD)/inputs
 	$(BUILD)/fuzz -max_total_time=$(SECONDS) -max_len=16384 -timeout=10 \
 	  -rss_limit_mb=8192 -close_fd_mask=1 -artifact_prefix=$(BUILD)/ $(BUILD)/inputs
+	$(BUILD)/fuzz_npy -max_total_time=$(SECONDS) -max_len=512 -len_control=0 \
+	  -use_value_profile=1 -dict=spec/support/npy.dict \
+	  -artifact_prefix=$(BUILD)/ $(BUILD)/headers
 
 BASELINE := bench/baseline.c $(DRIVER)
 

@@ -48,9 +48,11 @@ function T.test_a_thousand_states_leak_nothing()
     cg.sync()
     local heap, device = usage(50)
     local heap_after, device_after = usage(1000)
-    assert(heap_after - heap < 32 * 1000, heap_after - heap)
+    assert(heap_after - heap < 16 * 1000, heap_after - heap)
     assert(device_after <= device, device_after - device)]]
-  lu.assertEquals(support.child(code:format(CHECKED)), "")
+  -- What malloc keeps in a thread's cache would count as used.
+  local env = { GLIBC_TUNABLES = "glibc.malloc.tcache_count=0" }
+  lu.assertEquals(support.child(code:format(CHECKED), env), "")
 end
 
 function T.test_eight_states_on_eight_threads()

@@ -315,7 +315,9 @@ function T.test_await_waits_where_it_cannot_yield()
   end
   wait()
   if _VERSION == "Lua 5.2" then return end -- which cannot tell
-  coroutine.wrap(cg.from_function)(1, wait)
+  coroutine.wrap(function()
+    cg.from_function(1, wait)
+  end)()
 end
 
 function T.test_a_failure_belongs_to_its_stream()
