@@ -222,6 +222,9 @@ function T.test_the_host_takes_arrays()
       host.fill(5, pointer, 8)
       is("40", a:slice({ 2, 3 }):sum())
     end
+    local p = cg.pinned(4, "u32"):fill(1)
+    host.fill(9, select(2, host.take(p)), 4)
+    is("9", p[4])
     is("0", host.take(cg.empty(0)).shape)
     fails("inside cg.record", cg.record, function() host.take(cg.ones(1)) end)]]
 end
@@ -322,11 +325,14 @@ function T.test_the_hosts_own_capture_is_not_spoiled()
     local main = cg.use(side)
     local b = cg.ones(2 ^ 20)
     cg.use(main)
+    cg.empty(4)
+    collectgarbage() -- which leaves a small block to be used again
     host.capture(function()
       bump()
       Litter = nil
       collectgarbage()
       for _, f in ipairs { cg.sync, cg.event, host.sync, function() return a[1] end,
+        function() cg.empty(4) end,
         function() cg.empty(2 ^ 21) end, function() b:fill(0) end, function() a:sum() end } do
         fails("the host is capturing", f)
       end

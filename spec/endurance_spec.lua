@@ -122,7 +122,8 @@ function T.test_each_driver_call_may_fail()
 end
 
 function T.test_a_forked_child_is_told_by_every_call()
-  local output = support.child([[
+  local output = support.child(
+    [[
     local host, p, event, stream = require "embedder", cg.pinned(4), cg.event(), cg.stream()
     local a = cg.ones(4)
     local graph = cg.record(function() a:fill(2) end)
@@ -137,7 +138,9 @@ function T.test_a_forked_child_is_told_by_every_call()
       assert(not ok and why:find("forked after CUDA had started"), why)
     end
     host.delete()
-  ]])
+  ]],
+    { LSAN_OPTIONS = "detect_leaks=0" }
+  ) -- the child must leave the driver's objects
   lu.assertEquals(output, "0\ttrue\n")
 end
 

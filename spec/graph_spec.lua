@@ -258,6 +258,78 @@ function T.test_a_failure_in_a_replay_is_raised_each_time()
   lu.assertEquals(a:totable(), { 0, 1 })
 end
 
+function T.test_a_failure_belongs_to_the_stream_of_the_replay()
+  local s, a, other = cg.stream(), cg.zeros(1), cg.zeros(1)
+  local stray = cg.kernel("function(x) x[2] = 1 end"):over(1)
+  local graph = cg.record(function()
+    stray(a)
+  end)
+  local events = on(s, function()
+    graph()
+    local first = cg.event()
+    graph()
+    for _ = 1, 1100 do -- so many that the CPU device runs them
+      other:fill(0)
+    end
+    return { first, cg.event() }
+  end)
+  cg.sync()
+  raises("index 2 is out of range", events[1].sync, events[1])
+  raises("may have failed too", events[2].sync, events[2])
+  on(s, graph)
+  on(s, stray, a)
+  raises("index 2 is out of range", s.sync, s)
+  s:sync()
+end
+
+function T.test_an_operand_that_is_also_out_survives_failed_replays()
+  local a, d = cg.array({ 4, 6 }, "i32"), cg.array({ 2, 0 }, "i32")
+  local graph = cg.record(function()
+    cg.idiv(a, d, { out = a })
+  end)
+  graph()
+  graph()
+  raises("division by zero", cg.sync)
+  lu.assertEquals(a:totable(), { 4, 6 })
+end
+
+function T.test_ranges_need_no_upload()
+  local graph, a, b, c = cg.record(function()
+    return cg.range(2, 8, 3), cg.linspace(0, 1, 5), cg.range(1, 0)
+  end)
+  graph()
+  lu.assertEquals(
+    { a:totable(), b:totable(), #c },
+    { { 2, 5, 8 }, { 0, 0.25, 0.5, 0.75, 1 }, 0 }
+  )
+end
+
+function T.test_finalizers_stay_out_of_a_recording()
+  lu.skipIf(
+    _VERSION == "Lua 5.1" and not rawget(_G, "jit"),
+    "cannot rest its collector"
+  )
+  local a = cg.zeros(1)
+  local function finalizer()
+    cg.add(a, 1, { out = a })
+  end
+  local graph = cg.record(function()
+    if newproxy then
+      getmetatable(newproxy(true)).__gc = finalizer
+    else
+      setmetatable({}, { __gc = finalizer })
+    end
+    for i = 1, 200000 do
+      local _ = { i }
+    end
+    cg.device():trim()
+  end)
+  collectgarbage()
+  lu.assertEquals(a[1], 1)
+  graph()
+  lu.assertEquals(a[1], 1)
+end
+
 function T.test_checking_mode_waits_for_a_replay()
   cg.checking(true)
   local add = cg.load("ptx/vector.ptx"):kernel("add_vector")

@@ -11,6 +11,9 @@ local fail = cg.kernel "function(a) a[cg.index() + 100] = 1 end"
 local copy =
   cg.kernel "function(to, from) local i = cg.index(); to[i] = from[i] end"
 
+-- With no wait of its own, as support.raises has.
+local raises_at = lu.assertErrorMsgContains
+
 -- Asking twice makes the CPU device run it.
 local function is_pending(event)
   return not event:done()
@@ -347,6 +350,51 @@ function T.test_a_failure_reaches_what_follows_it()
   t:wait(on(s, cg.event))
   raises("index 101 is out of range", t.sync, t)
   s:sync()
+end
+
+function T.test_each_event_has_the_failures_before_it()
+  local a, events = cg.zeros(1), {}
+  local check = cg.kernel("function(_, ok) assert(ok, 'unlucky') end"):over(1)
+  local function queue(...)
+    for i, ok in ipairs { ... } do
+      check(a, ok)
+      events[i] = cg.event()
+    end
+  end
+  local function wait(i)
+    events[i]:sync()
+  end
+  for _, all_have_run in ipairs { false, true } do
+    queue(true, false, true, false, true)
+    if all_have_run then
+      cg.load("ptx/vector.ptx")
+      collectgarbage()
+      cg.load("ptx/vector.ptx") -- which waits, to unload the other
+    end
+    wait(1)
+    raises_at("unlucky", wait, 2)
+    raises_at("queued behind a failed kernel has failed too", wait, 4)
+    wait(5)
+    queue(false, true)
+    raises_at("unlucky", wait, 1)
+    wait(2)
+    cg.sync()
+  end
+end
+
+function T.test_a_failure_spares_those_who_followed_other_work()
+  local s, t, a, b = cg.stream(), cg.stream(), cg.zeros(1), cg.ones(2)
+  local early = on(s, cg.ones, 2)
+  b:sum()
+  on(s, function()
+    fail:over(1)(a)
+    for _ = 1, 1100 do -- so many that the CPU device runs them
+      a:fill(0)
+    end
+  end)
+  b:fill(1)
+  lu.assertEquals({ on(t, b.sum, b), on(t, early.sum, early) }, { 2, 2 })
+  raises("index 101 is out of range", s.sync, s)
 end
 
 function T.test_a_fault_on_the_cpu_device_reaches_what_follows_it()

@@ -59,7 +59,8 @@ extern "C" {
 /* Opening */
 
 /* For package.preload, or luaL_requiref: pushes the module's table. It touches
- * no driver and sets no global. */
+ * no driver and sets no global. Its main streams keep no order with CUDA's
+ * default one, so a host that shares memory should use cudagrid_open. */
 CUDAGRID_API int luaopen_cudagrid(lua_State *L);
 
 /* What scripts may not do; they get an error that says so.
@@ -103,7 +104,8 @@ typedef struct cudagrid_Options {
   /* The most bytes in the state's own arrays, pinned ones and the scratch of
    * operations included, on all devices together; 0 for no limit. Each counts
    * as a multiple of 512. Loans do not count, nor does what the driver and
-   * cuBLAS keep for themselves, nor what a foreign kernel allocates. */
+   * cuBLAS keep for themselves, nor a foreign module's variables and what it
+   * allocates. */
   size_t quota;
 
   uint64_t deny; /* CUDAGRID_DENY_ flags */
@@ -118,7 +120,7 @@ typedef struct cudagrid_Options {
 
   /* cg.kernel(f) needs the text that f was loaded from. This gives it, by the
    * chunk's name as lua_load had it, or NULL if it has none. The text is copied
-   * at once. Without it, a chunk "@path" is read from that file unless files
+   * at once. Otherwise a chunk "@path" is read from that file unless files
    * are denied, and any other must be named by its own text, as by
    * luaL_loadstring.
    */
@@ -164,7 +166,8 @@ typedef struct cudagrid_Array {
  *
  * A read-only array refuses every write by cudagrid or a Lua kernel, and goes
  * to a foreign kernel only where that is declared const. An array whose strides
- * let elements coincide is always read-only. */
+ * let elements coincide is always read-only. Two loans of the same memory are
+ * not known to be one, so lend it once and let scripts make views. */
 CUDAGRID_API int cudagrid_lend(lua_State *L, const cudagrid_Array *array,
                                uint64_t *loan);
 
@@ -204,7 +207,9 @@ CUDAGRID_API int cudagrid_from_dlpack_legacy(lua_State *L,
 
 /* Like cudagrid_toarray, but the memory stays until the tensor's deleter is
  * called, whatever scripts free. That may be on any thread, and after lua_close
- * if the context is still there. A legacy tensor cannot be read-only. */
+ * if the context is still there; it then waits for CUDA's default stream alone,
+ * so finish other work on the memory first. A legacy tensor cannot be
+ * read-only. */
 CUDAGRID_API int cudagrid_to_dlpack(lua_State *L, int index,
                                     struct DLManagedTensorVersioned **tensor);
 CUDAGRID_API int cudagrid_to_dlpack_legacy(lua_State *L, int index,

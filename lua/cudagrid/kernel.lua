@@ -34,7 +34,6 @@ local function kernel(f, options, ...)
   options = options or {}
   check_type(options, "env", "table")
   check_type(options, "unchecked", "boolean")
-  if options.unchecked then core.permit_unchecked() end
   local registers = options.registers ~= nil
     and core.integer(options.registers, "registers", 24, 255)
   local settings = {
@@ -42,6 +41,7 @@ local function kernel(f, options, ...)
     unchecked = options.unchecked,
     registers = registers or nil,
   }
+  if settings.unchecked then core.permit_unchecked() end
   local definition = compile.define(f, settings)
 
   function definition.slicer(launch_options)

@@ -11,7 +11,7 @@ typedef struct {
 
 static void collect(lua_State *L, cg_Device *device, size_t bytes,
                     size_t outside) {
-  lua_gc(L, LUA_GCCOLLECT, 0);
+  cgl_collect(L);
   int kilobytes = lua_gc(L, LUA_GCCOUNT, 0); /* negative in a finalizer */
   cg_tidy(device, false);
   cg_note_collection(device, bytes, outside,

@@ -149,6 +149,9 @@ const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index);
 cg_Device *cgl_device(lua_State *L, cgl_State *S, int index);
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 
+/* graph.c: a full collection, whose finalizers stay out of any recording. */
+void cgl_collect(lua_State *L);
+
 /* array.c and allocate.c */
 
 static inline cg_Array **cgl_known(cgl_State *S, const void *object) {

@@ -27,7 +27,7 @@ void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype) {
   cgl_State *S = cgl_state(L);
   size_t bytes = (size_t)cg_shape_size(shape) * element_size(dtype);
   if (bytes < CG_LARGE) return lua_newuserdata(L, bytes);
-  lua_gc(L, LUA_GCCOLLECT, 0);
+  cgl_collect(L);
   void **block = cgl_new_block(L, S);
   cgl_try(L, S, *block = cg_host_buffer(bytes, &S->err));
   return *block;

@@ -14,7 +14,7 @@ static void close_graph(cgl_State *S, cg_Graph **graph) {
 /* Lua's own words for a yield speak only of a C call. */
 static _Noreturn void rethrow(lua_State *L) {
   if (lua_type(L, -1) == LUA_TSTRING &&
-      strstr(lua_tostring(L, -1), "attempt to yield"))
+      strstr(lua_tostring(L, -1), "attempt to yield across"))
     cgl_raise(
         L,
         "cannot yield inside cg.record, as other code would be recorded too");
@@ -22,6 +22,29 @@ static _Noreturn void rethrow(lua_State *L) {
   __builtin_unreachable();
 }
 
+static int collect_all(lua_State *L) {
+  lua_gc(L, LUA_GCCOLLECT, 0);
+  return 0;
+}
+
+/* Before Lua 5.4, a finalizer's error passes through a collection. */
+void cgl_collect(lua_State *L) {
+  cg_Session *session = &cgl_state(L)->session;
+  cg_Graph *recording = session->recording;
+  if (!recording) {
+    collect_all(L);
+    return;
+  }
+  lua_pushcfunction(L, collect_all);
+  cg_Stream *current = session->current;
+  session->recording = NULL;
+  int failed = lua_pcall(L, 0, 0, 0);
+  session->recording = recording;
+  session->current = current;
+  if (failed) lua_error(L);
+}
+
+/* The collector rests if it can, or what finalizers do would be recorded. */
 static int record(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   if (!lua_isfunction(L, 1) && !luaL_getmetafield(L, 1, "__call"))
@@ -30,9 +53,12 @@ static int record(lua_State *L) {
   cg_Graph **graph = cgl_new(L, S, CGL_GRAPH, sizeof(cg_Graph *));
   lua_insert(L, 1);
   cg_Stream *stream = cgl_stream(L, S);
-  cgl_try(L, S, *graph = cg_record_begin(stream, &S->err));
+  cgl_try(L, S, *graph = cg_record_begin(stream->device, &S->err));
   stream->refs++;
+  bool collecting = cgl_collector_runs(L);
+  if (collecting) lua_gc(L, LUA_GCSTOP, 0);
   bool ran = lua_pcall(L, 0, LUA_MULTRET, 0) == 0;
+  if (collecting) lua_gc(L, LUA_GCRESTART, 0);
   stream->refs--;
   S->session.current = stream;
   if (cg_record_end(*graph, ran, &S->err) && ran) return lua_gettop(L);
@@ -72,8 +98,7 @@ static int text(lua_State *L) {
   const cg_Graph *g = *(cg_Graph **)cgl_self(L, cgl_begin(L, 1), CGL_GRAPH);
   if (g)
     lua_pushstring(L, cg_text("graph of %zu launch%s on %s", g->launches,
-                              g->launches == 1 ? "" : "es",
-                              g->stream->device->card->id)
+                              g->launches == 1 ? "" : "es", g->device->card->id)
                           .text);
   else
     lua_pushliteral(L, "freed graph");

@@ -10,7 +10,7 @@
 void cgl_collect_modules(lua_State *L, cgl_State *S) {
   if (!cg_modules_want_collection(&S->session)) return;
   S->session.module_load = 0;
-  lua_gc(L, LUA_GCCOLLECT, 0);
+  cgl_collect(L);
 }
 
 static cg_Module **push_module(lua_State *L, cgl_State *S) {

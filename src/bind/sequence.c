@@ -66,8 +66,9 @@ static int push_sequence(lua_State *L, long double first, long double step,
   cg_Shape shape = {1, {count}};
   const cg_Array *a =
       cgl_push_array(L, S, cgl_stream(L, S)->device, &shape, dtype);
-  if (count >= LONG_SEQUENCE && !a->storage->device->cu->in_host_memory &&
-      suits_kernel(first, step, last, dtype))
+  bool pays = count >= LONG_SEQUENCE && !a->storage->device->cu->in_host_memory;
+  if (count == 0) return 1;
+  if ((pays || S->session.recording) && suits_kernel(first, step, last, dtype))
     return fill_by_kernel(L, a, first, step, last);
   char *data = cgl_scratch(L, &shape, dtype);
   for (int64_t i = 0; i < count; i++) {

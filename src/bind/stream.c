@@ -41,7 +41,7 @@ cg_Stream *cgl_stream(lua_State *L, cgl_State *S) {
  * has doubled. */
 static void collect_streams(lua_State *L, cgl_State *S, cg_Device *device) {
   if (++S->streams_opened <= LEAST_ALLOWANCE) return;
-  lua_gc(L, LUA_GCCOLLECT, 0);
+  cgl_collect(L);
   S->streams_opened = 0;
   for (const cg_Stream *s = &device->stream; s; s = s->next)
     S->streams_opened -= s->refs > 0;

@@ -178,6 +178,7 @@ void cg_device_close(cg_Device *device) {
   int mode;
   bool entered = open && !cg_push_context(cu, device->context, &mode);
   if (entered && device->heap.pool) cu->MemPoolDestroy(device->heap.pool);
+  cg_failures_close(device, entered);
   cg_streams_close(device, entered);
   if (entered) cg_pop_context(cu, mode);
   if (open && !device->host_context)

@@ -34,7 +34,8 @@ struct cg_Device {
   int nstreams;           /* the others */
   uint64_t epochs;
   CUstream recorder; /* takes the work of all its streams in a recording */
-  struct cg_Failures *failed; /* those that the last wait found */
+  struct cg_Failures *failures; /* of its streams and graphs */
+  uint64_t serial;              /* of the last launch that can fail */
   cg_Heap heap;
   struct cg_Event *events, *spare_events;
   void *mailbox; /* see core/mailbox.h */

@@ -29,6 +29,7 @@ cg_Event *cg_event_record(cg_Stream *stream, cg_Error *err) {
   if (!cg_finish(device, code, "record an event", err) || code) return NULL;
   device->spare_events = e->next_spare;
   e->stream = stream;
+  e->serial = device->serial;
   e->in_graph = in_graph;
   return e;
 }
@@ -49,7 +50,9 @@ bool cg_event_done(const cg_Event *event, bool *done, cg_Error *err) {
   if (!cg_has_graphs(device, err) || !enter(event, err)) return false;
   CUresult code = device->cu->EventQuery(event->handle);
   *done = code != CU_NOT_READY;
-  return cg_finish(device, *done ? cg_verdict(event->stream, code) : CU_SUCCESS,
+  return cg_finish(device,
+                   *done ? cg_verdict(event->stream, event->serial, code)
+                         : CU_SUCCESS,
                    "query an event", err);
 }
 
@@ -57,8 +60,8 @@ bool cg_event_sync(const cg_Event *event, cg_Error *err) {
   cg_Device *device = event->stream->device;
   if (!enter(event, err)) return false;
   CUresult code = device->cu->EventSynchronize(event->handle);
-  return cg_finish(device, cg_verdict(event->stream, code), "wait for an event",
-                   err);
+  return cg_finish(device, cg_verdict(event->stream, event->serial, code),
+                   "wait for an event", err);
 }
 
 bool cg_event_since(const cg_Event *event, const cg_Event *earlier,
@@ -88,7 +91,7 @@ bool cg_event_precede(const cg_Event *event, cg_Stream *stream, cg_Error *err) {
   if (!check_real(event, err) || !cg_has_graphs(device, err) ||
       !cg_enter(device, err))
     return false;
-  stream->follows |= stream != event->stream;
+  cg_note_following(stream, event->stream, event->serial);
   CUresult code = cg_stream_status(stream);
   if (!code)
     code = device->cu->StreamWaitEvent(stream->handle, event->handle, 0);

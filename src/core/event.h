@@ -9,7 +9,8 @@ typedef struct cg_Event {
   struct cg_Event *next, *next_spare;
   cg_Stream *stream;
   CUevent handle;
-  bool in_graph; /* it was made in a recording, and never happens */
+  uint64_t serial; /* the device's, at that time */
+  bool in_graph;   /* it was made in a recording, and never happens */
 } cg_Event;
 
 cg_Event *cg_event_record(cg_Stream *stream, cg_Error *err);

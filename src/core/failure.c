@@ -7,46 +7,84 @@
 #include "core/graph.h"
 #include "core/module.h"
 
-static CUresult clear(cg_Stream *stream) {
-  stream->failures->record->message = 0;
-  stream->failures->cleared = cg_now(stream);
+static uint64_t bit_of(const cg_Stream *stream) {
+  return UINT64_C(1) << cg_stream_slot(stream);
+}
+
+/* Launches that are queued before this can only note that they failed too. */
+static CUresult clear(cg_Failures *f) {
+  cg_Stream *stream = f->last.stream;
+  f->record->message = f->record->serial = 0;
+  f->last = cg_now(stream);
   stream->used = true;
-  return stream->device->cu->MemsetD32Async(stream->failures->claim, 0, 1,
-                                            stream->handle);
+  return stream->device->cu->MemsetD32Async(f->claim, 0, 1, stream->handle);
 }
 
-void cg_failures_close(cg_Stream *stream, bool entered) {
-  cg_Failures *f = stream->failures;
-  if (!f) return;
-  if (entered && f->record) stream->device->cu->MemFreeHost((void *)f->record);
-  if (entered && f->claim) stream->device->cu->MemFree(f->claim);
+static void destroy(const cg_Driver *cu, cg_Failures *f, bool entered) {
+  if (entered && f->record) cu->MemFreeHost((void *)f->record);
+  if (entered && f->claim) cu->MemFree(f->claim);
   free(f);
-  stream->failures = NULL;
 }
 
-/* The claim is on the device, as every thread of a grid may try for it. */
-static CUresult allocate(cg_Stream *stream) {
-  const cg_Driver *cu = stream->device->cu;
-  cg_Failures *f = stream->failures;
+void cg_failures_close(cg_Device *device, bool entered) {
+  while (device->failures) {
+    cg_Failures *f = device->failures;
+    device->failures = f->next;
+    destroy(device->cu, f, entered);
+  }
+}
+
+static CUresult allocate(cg_Failures *f) {
+  const cg_Driver *cu = f->last.stream->device->cu;
   void *record = NULL;
-  CUresult code = cg_stream_status(stream);
+  CUresult code = cg_stream_status(f->last.stream);
   if (!code)
     code = cg_map_host(cu, sizeof(cg_Record), &record, &f->record_address);
-  f->record = record;
-  if (!code) code = cu->MemAlloc(&f->claim, sizeof(uint32_t));
-  return code ? code : clear(stream);
+  if (code) return code;
+  f->record = memset(record, 0, sizeof(cg_Record));
+  code = cu->MemAlloc(&f->claim, sizeof(cg_Claim));
+  return code ? code : clear(f);
+}
+
+static cg_Failures *add(cg_Stream *stream, bool of_graph, cg_Error *err) {
+  cg_Device *device = stream->device;
+  cg_Failures *f = cg_new(1, sizeof *f, err);
+  if (!f || !cg_enter(device, err)) {
+    free(f);
+    return NULL;
+  }
+  f->last.stream = stream;
+  f->of_graph = of_graph;
+  f->streams = of_graph ? 0 : bit_of(stream);
+  CUresult code = allocate(f);
+  if (code) {
+    destroy(device->cu, f, true);
+  } else {
+    f->next = device->failures;
+    device->failures = f;
+  }
+  cg_finish(device, code, "allocate for a kernel's checks", err);
+  return code ? NULL : f;
 }
 
 cg_Failures *cg_failures(cg_Stream *stream, cg_Error *err) {
-  const cg_Graph *recording = stream->device->session->recording;
-  if (recording) stream = recording->stream;
-  if (stream->failures) return stream->failures;
-  if (!cg_enter(stream->device, err)) return NULL;
-  stream->failures = cg_new(1, sizeof(cg_Failures), err);
-  CUresult code = stream->failures ? allocate(stream) : CU_SUCCESS;
-  if (code) cg_failures_close(stream, true);
-  cg_finish(stream->device, code, "allocate for a kernel's checks", err);
-  return stream->failures;
+  cg_Graph *g = stream->device->session->recording;
+  if (!g)
+    return stream->failures ? stream->failures
+                            : (stream->failures = add(stream, false, err));
+  for (cg_Failures *f = stream->device->failures; f && !g->failures;
+       f = f->next)
+    if (f->dropped && !f->streams) (g->failures = f)->dropped = false;
+  return g->failures ? g->failures : (g->failures = add(stream, true, err));
+}
+
+bool cg_failures_replay(cg_Failures *f, cg_Stream *stream, cg_Error *err) {
+  if (!cg_follow(stream, f->last, err)) return false;
+  f->newest = cg_next_serial(stream->device);
+  if (!f->streams) f->first = f->newest;
+  f->streams |= bit_of(stream);
+  f->last = cg_now(stream);
+  return stream->used = true;
 }
 
 static const char *find_message(const cg_Device *device, const cg_Record *r) {
@@ -82,31 +120,72 @@ static void word(const char *message, const cg_Record *r, cg_Error *err) {
   }
 }
 
-static bool collect(cg_Stream *stream) {
-  cg_Failures *f = stream->failures;
-  if (f && f->record->message && !cg_stream_status(stream)) {
-    cg_Record record = *f->record;
-    if (!f->worded)
-      word(find_message(stream->device, &record), &record, &f->failure);
-    clear(stream); /* it can only fail on a lost device */
-    f->worded = true;
-  }
-  if (f && f->worded) stream->device->failed = f;
-  return f && f->worded;
+static uint64_t larger(uint64_t a, uint64_t b) {
+  return a > b ? a : b;
 }
 
-CUresult cg_verdict(cg_Stream *stream, CUresult code) {
-  bool failed = collect(stream);
-  for (cg_Stream *s = &stream->device->stream; s && stream->follows && !failed;
-       s = s->next)
-    failed = collect(s);
+static uint64_t widen(const cg_Device *device, uint32_t serial) {
+  return serial ? device->serial - (uint32_t)(device->serial - serial) : 0;
+}
+
+/* A graph's serial numbers are those of its recording, so any of its replays
+ * may be the one that failed. */
+static void read_record(cg_Failures *f) {
+  const cg_Device *device = f->last.stream->device;
+  uint64_t late = f->of_graph ? 0 : widen(device, f->record->late);
+  uint64_t when = widen(device, f->record->serial);
+  if (when && cg_stream_status(f->last.stream)) return;
+  if (when && f->of_graph) when = larger(f->first, f->told + 1);
+  if (!when || late < when) f->doubt = larger(f->doubt, late);
+  if (!f->when && f->doubt > f->told) {
+    f->when = f->told + 1;
+    cg_set_error(&f->failure,
+                 "work that was queued behind a failed kernel %s too",
+                 f->of_graph ? "may have failed" : "has failed");
+  }
+  if (!when) return;
+  cg_Record record = *f->record;
+  if (!f->when) word(find_message(device, &record), &record, &f->failure);
+  if (!f->when) f->when = when;
+  f->doubt = larger(f->doubt, f->of_graph ? f->newest : when);
+  clear(f); /* it can only fail on a lost device */
+}
+
+/* Up to which serial number a wait on a stream covers those launches. */
+static uint64_t coverage(const cg_Failures *f, const cg_Stream *stream,
+                         uint64_t serial) {
+  if (f->of_graph ? f->streams & bit_of(stream) : f->last.stream == stream)
+    return serial;
+  uint64_t horizon = 0;
+  for (uint64_t rest = f->streams; rest; rest &= rest - 1)
+    horizon = larger(horizon, stream->horizons[__builtin_ctzll(rest)]);
+  return serial < horizon ? serial : horizon;
+}
+
+CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
+  bool failed = false;
+  for (cg_Failures *f = stream->device->failures; f; f = f->next) {
+    uint64_t covered = coverage(f, stream, serial);
+    if (covered) read_record(f);
+    f->due = f->when && f->when <= covered ? covered : 0;
+    failed |= f->due != 0;
+    if (code || f->when || f->last.stream != stream) continue;
+    /* All its launches are known to be over. */
+    if (f->of_graph && f->newest <= serial) f->streams = 0;
+    if (serial == stream->device->serial) f->record->late = 0;
+  }
   return failed && !code ? CU_CHECK_FAILED : code;
 }
 
 void cg_failure_take(cg_Device *device, const char *more, cg_Error *err) {
-  cg_Failures *f = device->failed;
-  cg_set_error(err, "%s%s%s", f ? f->failure.text : "",
-               f && *more ? "\nand the device found that " : "", more);
-  if (f) f->worded = false;
-  device->failed = NULL;
+  const cg_Failures *first = NULL;
+  for (const cg_Failures *f = device->failures; f; f = f->next)
+    if (f->due && (!first || f->when < first->when)) first = f;
+  cg_set_error(err, "%s%s%s", first ? first->failure.text : "",
+               first && *more ? "\nand the device found that " : "", more);
+  for (cg_Failures *f = device->failures; f; f = f->next) {
+    if (!f->due) continue;
+    f->told = larger(f->told, f->due);
+    f->when = f->due = 0;
+  }
 }

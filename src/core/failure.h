@@ -1,6 +1,10 @@
 /* A thread of a compiled kernel that fails a check does not trap, which would
  * cost the process its GPU. It ends, and the first to do so fills a record in
- * the host's memory, so that a wait finds it at no cost. */
+ * the host's memory, so that a wait finds it at no cost.
+ *
+ * A stream has a record, and so has a graph. Launches that can fail, and
+ * replays of them, have serial numbers, by which a wait takes only the failures
+ * from before its point. */
 #ifndef CG_FAILURE_H
 #define CG_FAILURE_H
 
@@ -12,34 +16,57 @@ typedef struct {
   uint64_t module;   /* its address, to be looked up and not followed */
   int64_t origin[3]; /* of the launch's blocks */
   uint32_t message;  /* of the module's, from 1; 0 while there is no failure */
-  uint32_t thread[3], block[3], unused;
+  uint32_t thread[3], block[3], serial;
   uint64_t values[1 + CG_MAX_RANK];
+  uint32_t late; /* the serial of the last launch to find the claim taken */
 } cg_Record;
 
 /* In a message, these stand for the next value, and the last for the thread. */
 enum { CG_SIGNED_HOLE = 1, CG_UNSIGNED_HOLE, CG_FLOAT_HOLE, CG_THREAD_HOLE };
 
+/* On the device, as every thread of a grid may try for it. */
+typedef struct {
+  uint32_t serial; /* 0, or that of the last launch to fail */
+  uint64_t count;  /* of all the threads that ever have */
+} cg_Claim;
+
+/* It lasts as long as its device. */
 typedef struct cg_Failures {
+  struct cg_Failures *next;
   volatile cg_Record *record;
-  CUdeviceptr record_address;
-  CUdeviceptr claim; /* 0, or the serial number of the last launch to fail */
-  uint32_t serial;
-  cg_Point cleared; /* after which both are empty again */
-  bool worded;      /* 'failure' waits to be raised */
+  CUdeviceptr record_address, claim;
+  cg_Point last;    /* of all the queued work that uses them */
+  uint64_t streams; /* a bit for the slot of each that may have failed */
+  bool of_graph, dropped;
+  /* Serial numbers */
+  uint64_t first, newest; /* of the replays that may have failed */
+  uint64_t doubt;         /* of the last launch that did or may have */
+  uint64_t told;          /* up to which failures have been raised */
+  uint64_t when,
+      due; /* of 'failure', or 0; and how far the last wait covers it */
   cg_Error failure;
 } cg_Failures;
 
 /* Those that work queued on a stream now must fill, made first if need be. */
 cg_Failures *cg_failures(cg_Stream *stream, cg_Error *err);
-void cg_failures_close(cg_Stream *stream, bool entered);
+void cg_failures_close(cg_Device *device, bool entered);
 
-/* After a wait that gave 'code', and inside the device: looks at the records of
- * the stream and of any that it may have followed, and puts a failure into
- * words while its module is still there. Gives CU_CHECK_FAILED in place of
+/* They are odd, so that their low halves are never 0. */
+static inline uint64_t cg_next_serial(cg_Device *device) {
+  return device->serial += 2;
+}
+
+/* Before a graph that has these is replayed. */
+bool cg_failures_replay(cg_Failures *failures, cg_Stream *stream,
+                        cg_Error *err);
+
+/* After a wait up to a serial number has given 'code', and inside the device:
+ * puts failures of the stream, and of work that it has followed, into words
+ * while their modules are still there. Gives CU_CHECK_FAILED in place of
  * success, until the words are taken. */
-CUresult cg_verdict(cg_Stream *stream, CUresult code);
+CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code);
 
-/* Sets 'err' to those words, if any, and then 'more'. */
+/* Sets 'err' to the first of the last verdict's, if any, and then 'more'. */
 void cg_failure_take(cg_Device *device, const char *more, cg_Error *err);
 
 #endif

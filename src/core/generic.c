@@ -124,7 +124,7 @@ bool cg_launch_blocks(const cg_Launch *l, const cg_Variant *v,
     if (!f) return false;
     place.record = f->record_address;
     place.claim = f->claim;
-    place.serial = (f->serial += 2) | 1;
+    place.serial = cg_next_serial(stream->device);
   }
   if (count == cg_plan_blocks(&l->plan) && fits(place.grid, limit))
     return launch_box(l, k, &place, stream, err);

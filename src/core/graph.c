@@ -36,8 +36,7 @@ static CUresult begin_capture(cg_Device *device) {
   return code;
 }
 
-cg_Graph *cg_record_begin(cg_Stream *stream, cg_Error *err) {
-  cg_Device *device = stream->device;
+cg_Graph *cg_record_begin(cg_Device *device, cg_Error *err) {
   cg_Session *session = device->session;
   if (session->recording) {
     cg_set_error(err, "cg.record cannot be used inside cg.record");
@@ -49,7 +48,7 @@ cg_Graph *cg_record_begin(cg_Stream *stream, cg_Error *err) {
     free(g);
     return NULL;
   }
-  g->stream = stream;
+  g->device = device;
   g->next = session->graphs;
   g->link = &session->graphs;
   if (g->next) g->next->link = &g->next;
@@ -57,7 +56,7 @@ cg_Graph *cg_record_begin(cg_Stream *stream, cg_Error *err) {
 }
 
 static CUresult end_capture(cg_Graph *g, bool keep) {
-  const cg_Device *device = g->stream->device;
+  const cg_Device *device = g->device;
   CUgraph graph = NULL;
   CUgraphExec exec = NULL;
   CUresult code = device->cu->StreamEndCapture(device->recorder, &graph);
@@ -69,7 +68,7 @@ static CUresult end_capture(cg_Graph *g, bool keep) {
 }
 
 bool cg_record_end(cg_Graph *g, bool keep, cg_Error *err) {
-  cg_Device *device = g->stream->device;
+  cg_Device *device = g->device;
   device->session->recording = NULL;
   bool ok = cg_enter(device, err) &&
             cg_finish(device, end_capture(g, keep), "record a graph", err);
@@ -124,8 +123,7 @@ static bool order_holds(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
 }
 
 bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
-  cg_Device *device = g->stream->device;
-  const cg_Failures *failures = g->stream->failures;
+  cg_Device *device = g->device;
   if (device->session->recording)
     return cg_fail(err, "a graph cannot be called inside cg.record; call the "
                         "function that it was recorded from");
@@ -133,11 +131,10 @@ bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
     return cg_fail(err, "the graph was recorded on %s, but %s is current",
                    device->card->id, stream->device->card->id);
   if (!order_holds(g, stream, err) ||
-      (failures && !cg_follow(stream, failures->cleared, err)) ||
+      (g->failures && !cg_failures_replay(g->failures, stream, err)) ||
       !cg_enter(device, err))
     return false;
   cg_before_kernel(stream);
-  stream->follows |= stream != g->stream;
   CUresult code = cg_stream_status(stream);
   if (!code) code = device->cu->GraphLaunch(g->exec, stream->handle);
   if (!code) cg_note_launch(stream, "a graph");
@@ -145,13 +142,14 @@ bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
 }
 
 void cg_graph_close(cg_Graph *g) {
-  cg_Device *device = g->stream->device;
+  cg_Device *device = g->device;
   cg_Error ignored;
   if (device->session->recording == g) cg_record_end(g, false, &ignored);
   if (g->exec && cg_enter(device, &ignored)) {
     device->cu->GraphExecDestroy(g->exec);
     cg_leave(device);
   }
+  if (g->failures) g->failures->dropped = true;
   while (g->nholds) cg_storage_release(g->holds[--g->nholds].storage);
   while (g->nmodules) g->modules[--g->nmodules]->refs--;
   *g->link = g->next;

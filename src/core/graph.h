@@ -17,7 +17,8 @@ typedef struct {
 /* It replays addresses, so it has a reference to all that they belong to. */
 typedef struct cg_Graph {
   struct cg_Graph *next, **link; /* in its session */
-  cg_Stream *stream;             /* whose failure record its kernels fill */
+  cg_Device *device;
+  struct cg_Failures *failures; /* NULL if no kernel of it can fail */
   CUgraphExec exec;
   cg_Hold *holds;
   cg_Module **modules;
@@ -25,7 +26,7 @@ typedef struct cg_Graph {
 } cg_Graph;
 
 /* Sets the session's 'recording', until the next ends that. */
-cg_Graph *cg_record_begin(cg_Stream *stream, cg_Error *err);
+cg_Graph *cg_record_begin(cg_Device *device, cg_Error *err);
 bool cg_record_end(cg_Graph *graph, bool keep, cg_Error *err);
 
 bool cg_hold(cg_Graph *graph, cg_Storage *storage, cg_Use use, cg_Dtype dtype,

@@ -126,7 +126,8 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
   size_t size = kind < 0 ? bytes + 2 * fence : (size_t)SMALLEST_BLOCK << kind;
   cg_Storage *s = kind < 0 ? NULL : stream->spare[kind];
   if (s) { /* its old uses still count */
-    if (!cg_usable(device, err)) return NULL;
+    if (!cg_usable(device, err) || !cg_not_captured(stream, "allocate", err))
+      return NULL;
     device->heap.spare_bytes -= size;
     cg_storage_move(s, &device->heap.live);
     s->bytes = bytes;
@@ -149,20 +150,21 @@ static bool lock_pages(cg_Device *device, size_t bytes, cg_Title *title,
   cg_tidy(device, true);
   if (!check_quota(device->session, bytes, err) || !cg_enter(device, err))
     return false;
-  CUresult code =
-      cg_map_host(device->cu, bytes ? bytes : 1, &title->pinned, &title->base);
+  CUresult code = cg_map_host(device->cu, bytes, &title->pinned, &title->base);
   return cg_finish(device, code, "allocate pinned memory", err);
 }
 
 cg_Storage *cg_pin(cg_Device *device, size_t bytes, cg_Error *err) {
   cg_Storage *s = cg_storage_new(device, CG_PINNED, bytes, err);
   if (!s) return NULL;
-  if (!lock_pages(device, bytes, &s->title, err)) {
+  if (bytes == 0) s->title.pinned = s; /* it only has to tell the kind */
+  if (bytes ? !lock_pages(device, bytes, &s->title, err)
+            : !cg_usable(device, err)) {
     cg_storage_release(s);
     return NULL;
   }
   s->address = s->title.base;
-  return hold(s, &device->heap.outside);
+  return bytes ? hold(s, &device->heap.outside) : s;
 }
 
 bool cg_wants_collection(const cg_Device *device, size_t bytes,
@@ -216,7 +218,8 @@ bool cg_trim(cg_Device *device, cg_Error *err) {
   cg_tidy(device, true);
   discard_spare(device);
   if (!enter_and_sweep(device, err)) return false;
-  CUresult code = cg_wait_all(device);
+  cg_settle(device); /* for those frees */
+  CUresult code = cg_wait(cg_stream_on(device));
   if (!code && device->heap.pool)
     code = device->cu->MemPoolTrimTo(device->heap.pool, 0);
   device->heap.threshold = 0;
@@ -231,7 +234,8 @@ void cg_heap_close(cg_Device *device) {
   }
   discard_spare(device);
   for (cg_Storage *s = heap->garbage; s; s = s->next) s->refs = 0;
-  for (cg_Storage *s = heap->retired; s; s = s->next) s->refs = s->nuses = 0;
+  for (cg_Storage *s = heap->retired; s; s = s->next)
+    s->refs = s->nuses = s->shared = 0;
   cg_tidy(device, true);
   if (device->context) cg_sweep(device);
   cg_settle(device); /* a pool outlives frees that are pending */

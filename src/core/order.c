@@ -92,16 +92,21 @@ cg_Use cg_array_use(const cg_Array *a, cg_Stream *stream, bool writes) {
                   end == a->storage->bytes ? SIZE_MAX : end, writes};
 }
 
+static bool wait_for(cg_Point point, cg_Error *err) {
+  cg_Device *device = point.stream->device;
+  return cg_is_past(point) ||
+         (cg_enter(device, err) && cg_finish(device, cg_reach(point, true),
+                                             "wait for a pinned array", err));
+}
+
 bool cg_touch_on_host(const cg_Array *a, bool writes, cg_Error *err) {
   const cg_Storage *s = a->storage;
-  cg_Device *device = s->device;
-  cg_Use use = cg_array_use(a, &device->stream, writes);
-  if (!cg_usable(device, err)) return false;
+  cg_Stream *main = &s->device->stream;
+  cg_Use use = cg_array_use(a, main, writes);
+  if (!cg_usable(s->device, err) || (s->shared && !wait_for(cg_now(main), err)))
+    return false;
   for (const cg_Use *u = s->uses; u < s->uses + s->nuses; u++)
-    if (conflicts(u, &use) && !cg_is_past(u->point) &&
-        !(cg_enter(device, err) && cg_finish(device, cg_reach(u->point, true),
-                                             "wait for a pinned array", err)))
-      return false;
+    if (conflicts(u, &use) && !wait_for(u->point, err)) return false;
   return true;
 }
 
@@ -112,17 +117,23 @@ bool cg_follow_uses(const cg_Storage *s, cg_Stream *stream) {
   return true;
 }
 
-/* Work that failed has ended too, and a lost device does no more. */
+/* Work that failed has ended too. */
+static bool is_over(cg_Point point, bool wait) {
+  CUresult code = cg_reach(point, wait);
+  return !code || code == CU_CHECK_FAILED || code == CU_INTERRUPTED ||
+         cg_result(code)->sticky;
+}
+
+/* The host may have work queued on our pinned memory, but its own is its own
+ * concern. A lost device does no more. */
 bool cg_is_idle(const cg_Storage *s, bool wait) {
   cg_Error ignored;
-  bool idle = true;
-  if (s->nuses == 0 || !cg_enter(s->device, &ignored))
-    return s->nuses == 0 || !cg_usable(s->device, &ignored);
-  for (int i = 0; idle && i < s->nuses; i++) {
-    CUresult code = cg_reach(s->uses[i].point, wait);
-    idle = !code || code == CU_CHECK_FAILED || code == CU_INTERRUPTED ||
-           cg_result(code)->sticky;
-  }
+  bool hosts_too = s->shared && s->title.pinned;
+  if (s->nuses == 0 && !hosts_too) return true;
+  if (!cg_enter(s->device, &ignored)) return !cg_usable(s->device, &ignored);
+  bool idle = !hosts_too || is_over(cg_now(&s->device->stream), true);
+  for (int i = 0; idle && i < s->nuses; i++)
+    idle = is_over(s->uses[i].point, wait);
   cg_leave(s->device);
   return idle;
 }

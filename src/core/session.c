@@ -21,7 +21,8 @@ static void add_device(cg_Session *session, cg_Card *card) {
                         .session = session,
                         .index = index,
                         .stream = {.device = device, .epoch = 1},
-                        .epochs = 1};
+                        .epochs = 1,
+                        .serial = 1};
 }
 
 /* Not strtod, which follows the host's locale. */
@@ -172,10 +173,10 @@ cg_Stream *cg_current(cg_Session *session, cg_Error *err) {
 
 bool cg_recordable(const cg_Device *device, cg_Error *err) {
   const cg_Graph *recording = device->session->recording;
-  return !recording || recording->stream->device == device ||
+  return !recording || recording->device == device ||
          cg_fail(err,
                  "cg.record is recording on %s, and cannot take in work on %s",
-                 recording->stream->device->card->id, device->card->id);
+                 recording->device->card->id, device->card->id);
 }
 
 bool cg_use(cg_Stream *stream, cg_Error *err) {

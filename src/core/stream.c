@@ -1,6 +1,7 @@
 #include "core/stream.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/failure.h"
 #include "core/session.h"
@@ -8,7 +9,7 @@
 static void begin_epoch(cg_Stream *stream) {
   stream->epoch = ++stream->device->epochs;
   stream->used = false;
-  stream->unmarked = 0;
+  stream->unmarked.epoch = 0;
 }
 
 static bool is_free(cg_Stream *s) {
@@ -55,24 +56,19 @@ CUresult cg_wait(cg_Stream *stream) {
   if (code) return code;
   code = stream->device->cu->StreamSynchronize(stream->handle);
   if (!code) stream->launched = 0;
-  code = cg_verdict(stream, code);
+  code = cg_verdict(stream, stream->device->serial, code);
   if (code) return code;
   stream->finished = stream->epoch;
-  stream->follows = false;
+  memset(stream->horizons, 0, sizeof stream->horizons);
   begin_epoch(stream);
   return CU_SUCCESS;
 }
 
-CUresult cg_wait_all(cg_Device *device) {
-  CUresult first = CU_SUCCESS;
-  for (cg_Stream *s = &device->stream; s; s = s->next) {
-    CUresult code = cg_wait(s);
-    if (!first) first = code;
-  }
-  return first;
+static cg_Mark present(const cg_Stream *stream) {
+  return (cg_Mark){stream->epoch, stream->device->serial, NULL};
 }
 
-static CUresult add_mark(cg_Stream *stream, uint64_t epoch) {
+static CUresult add_mark(cg_Stream *stream, cg_Mark end) {
   const cg_Driver *cu = stream->device->cu;
   cg_Mark *mark = &stream->marks[stream->marked % CG_MARKS];
   CUresult code = cg_stream_status(stream);
@@ -83,13 +79,13 @@ static CUresult add_mark(cg_Stream *stream, uint64_t epoch) {
   }
   if (!code) code = cu->EventRecord(mark->event, stream->handle);
   if (code) return code;
-  mark->epoch = epoch;
+  *mark = (cg_Mark){end.epoch, end.serial, mark->event};
   stream->marked++;
   return CU_SUCCESS;
 }
 
 static CUresult end_epoch(cg_Stream *stream) {
-  CUresult code = add_mark(stream, stream->epoch);
+  CUresult code = add_mark(stream, present(stream));
   if (!code) begin_epoch(stream);
   return code;
 }
@@ -113,7 +109,7 @@ CUresult cg_reach(cg_Point point, bool wait) {
   if (code) return code;
   code = wait || !cu->has_graphs ? cu->EventSynchronize(mark->event)
                                  : cu->EventQuery(mark->event);
-  if (code != CU_NOT_READY) code = cg_verdict(stream, code);
+  if (code != CU_NOT_READY) code = cg_verdict(stream, mark->serial, code);
   if (!code) stream->finished = mark->epoch;
   return code;
 }
@@ -124,7 +120,6 @@ void cg_streams_close(cg_Device *device, bool entered) {
   device->recorder = NULL;
   for (cg_Stream *s = &device->stream, *next; s; s = next) {
     next = s->next;
-    cg_failures_close(s, entered);
     for (int i = 0; entered && i < CG_MARKS; i++)
       if (s->marks[i].event) cu->EventDestroy(s->marks[i].event);
     if (entered && s->handle && !s->borrowed) cu->StreamDestroy(s->handle);
@@ -134,16 +129,19 @@ void cg_streams_close(cg_Device *device, bool entered) {
   if (!device->stream.borrowed) device->stream.handle = NULL;
 }
 
+bool cg_not_captured(cg_Stream *stream, const char *action, cg_Error *err) {
+  return !stream->borrowed ||
+         (cg_enter(stream->device, err) &&
+          cg_finish(stream->device, cg_stream_status(stream), action, err));
+}
+
 bool cg_may_wait(cg_Stream *stream, const char *action, cg_Error *err) {
-  cg_Device *device = stream->device;
-  if (device->session->recording)
+  if (stream->device->session->recording)
     return cg_fail(err,
                    "cannot %s inside cg.record, whose work only runs when the "
                    "graph is called; do that before or after",
                    action);
-  return !stream->borrowed ||
-         (cg_enter(device, err) &&
-          cg_finish(device, cg_stream_status(stream), action, err));
+  return cg_not_captured(stream, action, err);
 }
 
 bool cg_sync(cg_Stream *stream, cg_Error *err) {
@@ -155,10 +153,24 @@ bool cg_sync(cg_Stream *stream, cg_Error *err) {
 bool cg_settle(cg_Device *device) {
   cg_Error ignored;
   if (!device->context || !cg_enter(device, &ignored)) return true;
-  CUresult code = cg_wait_all(device);
-  bool kept = device->cu->has_diagnosis || code == CU_CHECK_FAILED;
-  cg_finish(device, kept ? CU_SUCCESS : code, "", &ignored);
-  return code != CU_HOST_CAPTURING;
+  bool free_to_wait = true;
+  for (cg_Stream *s = &device->stream; s; s = s->next) {
+    CUresult code = cg_wait(s);
+    if (!device->cu->has_diagnosis && code != CU_CHECK_FAILED)
+      cg_check(device, code, "", &ignored); /* which latches a sticky one */
+    free_to_wait &= code != CU_HOST_CAPTURING;
+  }
+  cg_leave(device);
+  return free_to_wait;
+}
+
+void cg_note_following(cg_Stream *stream, const cg_Stream *other,
+                       uint64_t serial) {
+  for (int i = 0; i < CG_SLOTS && i <= stream->device->nstreams; i++) {
+    bool all = i == cg_stream_slot(other) || other->horizons[i] > serial;
+    uint64_t horizon = all ? serial : other->horizons[i];
+    if (horizon > stream->horizons[i]) stream->horizons[i] = horizon;
+  }
 }
 
 bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err) {
@@ -174,7 +186,7 @@ bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err) {
   if (!code) code = device->cu->StreamWaitEvent(stream->handle, mark->event, 0);
   if (!code) {
     *last = (cg_Point){point.stream, mark->epoch};
-    stream->follows = true;
+    cg_note_following(stream, point.stream, mark->serial);
   }
   return cg_finish(device, code, "order two streams", err);
 }
@@ -188,7 +200,7 @@ bool cg_follow_all(cg_Stream *stream, cg_Error *err) {
 /* After a failure here, the first that waits for the epoch will mark it. */
 void cg_end_epoch(cg_Stream *stream) {
   cg_Error ignored;
-  if (!(stream->used || stream->unmarked) ||
+  if (!(stream->used || stream->unmarked.epoch) ||
       !cg_enter(stream->device, &ignored))
     return;
   end_epoch(stream);
@@ -196,7 +208,7 @@ void cg_end_epoch(cg_Stream *stream) {
 }
 
 void cg_end_epoch_lazily(cg_Stream *stream) {
-  uint64_t ended = stream->epoch;
+  cg_Mark ended = present(stream);
   begin_epoch(stream);
   stream->unmarked = ended;
 }
@@ -205,6 +217,6 @@ void cg_mark_late(cg_Stream *stream) {
   cg_Error ignored;
   if (!cg_enter(stream->device, &ignored)) return;
   add_mark(stream, stream->unmarked);
-  stream->unmarked = 0;
+  stream->unmarked.epoch = 0;
   cg_leave(stream->device);
 }

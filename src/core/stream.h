@@ -13,7 +13,7 @@ typedef struct cg_Device cg_Device;
 typedef struct cg_Storage cg_Storage;
 typedef struct cg_Stream cg_Stream;
 
-enum { CG_IN_FLIGHT = 8, CG_MARKS = 8, CG_BLOCK_SIZES = 12 };
+enum { CG_IN_FLIGHT = 8, CG_MARKS = 8, CG_SLOTS = 64, CG_BLOCK_SIZES = 12 };
 
 /* The end of an epoch. No two on a device have the same number. */
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
   uint64_t epoch;
+  uint64_t serial; /* the device's, at that time */
   CUevent event;
 } cg_Mark;
 
@@ -33,15 +34,16 @@ struct cg_Stream {
   CUstream handle;
   int number; /* 0 for the main one */
   unsigned refs;
-  bool borrowed; /* from the host */
-  bool used;     /* in this epoch */
-  bool
-      follows; /* other streams since its last wait, and so shares their fate */
+  bool borrowed;            /* from the host */
+  bool used;                /* in this epoch */
   uint64_t epoch, finished; /* the present one, and the last known to be done */
   cg_Mark marks[CG_MARKS];  /* the latest, in a ring */
   uint64_t marked;
-  uint64_t unmarked; /* an epoch that has ended, and has no mark yet; or 0 */
+  cg_Mark unmarked; /* an epoch that has ended, and has no event yet; or 0 */
   cg_Point followed[CG_MARKS]; /* the latest of other streams, by number */
+  /* Up to which serial number it shares the failures of each other stream, by
+   * cg_stream_slot, having followed that since its last wait. */
+  uint64_t horizons[CG_SLOTS];
   /* The last kernels since the last wait, to be named if one of them faults.
    * Their modules are only unloaded after a wait. */
   const char *in_flight[CG_IN_FLIGHT];
@@ -58,9 +60,18 @@ static inline bool cg_is_past(cg_Point point) {
   return point.epoch <= point.stream->finished;
 }
 
+/* Streams that share one may be blamed for each other's failures. */
+static inline int cg_stream_slot(const cg_Stream *stream) {
+  return stream->number % CG_SLOTS;
+}
+
 static inline void cg_note_launch(cg_Stream *stream, const char *name) {
   stream->in_flight[stream->launched++ % CG_IN_FLIGHT] = name;
 }
+
+/* Notes that a stream waits for another's work up to a serial number. */
+void cg_note_following(cg_Stream *stream, const cg_Stream *other,
+                       uint64_t serial);
 
 /* An idle stream that nothing refers to, or else a new one. */
 cg_Stream *cg_stream_open(cg_Device *device, cg_Error *err);
@@ -70,9 +81,7 @@ cg_Stream *cg_stream_open(cg_Device *device, cg_Error *err);
 /* CU_HOST_CAPTURING, if all but queueing work would spoil the host's graph. */
 CUresult cg_stream_status(const cg_Stream *stream);
 
-/* Wait for a stream, or all of a device's. */
 CUresult cg_wait(cg_Stream *stream);
-CUresult cg_wait_all(cg_Device *device);
 
 /* Waits for a point, or else may give CU_NOT_READY. A failure stays to be found
  * again, until cg_check has worded it. */
@@ -81,6 +90,9 @@ CUresult cg_reach(cg_Point point, bool wait);
 void cg_streams_close(cg_Device *device, bool entered);
 
 /* From outside */
+
+/* Refuses an action while the host is capturing the stream. */
+bool cg_not_captured(cg_Stream *stream, const char *action, cg_Error *err);
 
 /* Refuses an action that waits, where the work before it is only recorded. */
 bool cg_may_wait(cg_Stream *stream, const char *action, cg_Error *err);
@@ -106,7 +118,7 @@ void cg_end_epoch_lazily(cg_Stream *stream);
 void cg_mark_late(cg_Stream *stream);
 
 static inline void cg_before_kernel(cg_Stream *stream) {
-  if (stream->unmarked) cg_mark_late(stream);
+  if (stream->unmarked.epoch) cg_mark_late(stream);
 }
 
 #endif

@@ -11,6 +11,8 @@ return {
     grid = 56,
     extent = 80,
   },
-  values = 64, -- in cg_Record
+  -- cg_Record
+  values = 64,
+  late = 136,
   holes = { signed = "\1", unsigned = "\2", float = "\3", thread = "\4" },
 }

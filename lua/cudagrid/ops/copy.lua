@@ -125,7 +125,7 @@ function copy.deliver(plan, out, compute, is_map)
     copy.into(plan, out, result)
     return
   end
-  local before = copy.into(plan, plan:new({}, "u32"), plan:claim())
+  local before = copy.into(plan, plan:new({}, "u64"), plan:claim())
   table.insert(plan.steps, 1, table.remove(plan.steps))
   map(
     plan,

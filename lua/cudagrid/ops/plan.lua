@@ -93,11 +93,11 @@ function Plan:value(name)
   return dense(MAILBOX, {}, name, CELL * (#self.values - 1))
 end
 
----A word on the device that changes when a launch fails.
+---A count on the device that grows when a launch fails.
 ---@return cudagrid.View
 function Plan:claim()
   self.claims = true
-  return dense(CLAIM, {}, "u32")
+  return dense(CLAIM, {}, "u64", 8)
 end
 
 ---@param f cudagrid.Function

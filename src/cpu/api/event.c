@@ -8,6 +8,7 @@
 typedef struct {
   unsigned refs;
   bool done, polled;
+  bool failed; /* some work before it */
   double time;
   CUstream stream; /* which may be gone once this is done */
 } Mark;
@@ -29,18 +30,19 @@ static void drop(Mark *mark) {
 
 static void reach(cpu_Work *work, CUstream stream) {
   Mark *mark = ((Marking *)work)->mark;
-  (void)stream;
+  mark->failed = cpu_stream_status(stream) != CU_SUCCESS;
   mark->done = true;
   mark->time = cpu_now();
   drop(mark);
 }
 
-/* Runs the work before a mark, and gives its stream unless that is gone. */
+/* Runs the work before a mark. If that failed, gives its stream unless that is
+ * gone. */
 static CUstream run_to(CUcontext context, Mark *mark) {
   CUstream s = context->streams;
   if (!mark->done) cpu_drain(mark->stream, &mark->done);
   while (s && s != mark->stream) s = s->next;
-  return s;
+  return mark->failed ? s : NULL;
 }
 
 static void await(cpu_Work *work, CUstream stream) {

@@ -1,5 +1,5 @@
 -- Checks, and the code that a thread runs when it fails one: it claims the
--- stream's record, fills it if it is the first, and ends. See core/failure.h.
+-- record, fills it if it is the first, and ends. See core/failure.h.
 local Builder = require "cudagrid.compiler.ir.init"
 local errors = require "cudagrid.compiler.errors"
 local layout = require "cudagrid.compiler.layout"
@@ -114,10 +114,14 @@ $failed:
   .reg .b64 %at, %pair<4>;
   ld.param.u64 %at, [$place+<claim>];
   ld.param.u32 %serial, [$place+<serial>];
-  atom.global.exch.b32 %serial, [%at], %serial;
-  setp.ne.u32 %late, %serial, 0;
+  red.global.add.u64 [%at+8], 1;
+  atom.global.exch.b32 %w0, [%at], %serial;
+  setp.eq.u32 %late, %w0, %serial;
   @%late exit;
   ld.param.u64 %at, [$place+<record>];
+  setp.ne.u32 %late, %w0, 0;
+  @%late st.global.u32 [%at+<late>], %serial;
+  @%late exit;
   ld.param.v2.u64 {%pair0, %pair1}, [$place];
   ld.param.v2.u64 {%pair2, %pair3}, [$place+16];
   mov.u32 %w0, %tid.x;
@@ -132,7 +136,10 @@ $failed:
   st.global.v4.u32 [%at+48], {%w3, %w4, %w5, %serial};]]
 
 function Emitter:report()
-  self:write_cold("%s", (REPORT:gsub("<(%a+)>", layout.place)))
+  self:write_cold(
+    "%s",
+    (REPORT:gsub("<late>", layout.late):gsub("<(%a+)>", layout.place))
+  )
   for i = 0, self.most_shown - 1 do
     self:write_cold(
       "st.global.u64 [%%at+%d], %%shown%d;",
