@@ -80,7 +80,7 @@ local function pipeline()
   local main = cg.use(cg.device())
   local from, to = cg.pinned({ PARTS, SIZE }):fill(1), cg.pinned { PARTS, SIZE }
   local buffers = { cg.empty(SIZE), cg.empty(SIZE), cg.empty(SIZE) }
-  local function on(up, compute, down)
+  local function on(turns, up, compute, down)
     return function()
       local start = now()
       for i = 1, PARTS do
@@ -88,7 +88,7 @@ local function pipeline()
         cg.use(up)
         buffer:copy_from(from[i])
         cg.use(compute)
-        churn:over(buffer)(buffer, TURNS)
+        if turns then churn:over(buffer)(buffer, turns) end
         cg.use(down)
         to[i]:copy_from(buffer)
       end
@@ -97,28 +97,34 @@ local function pipeline()
       return now() - start
     end
   end
+  local three = { cg.stream(), cg.stream(), cg.stream() }
+  local overlapped = on(TURNS, three[1], three[2], three[3])
   local t = measure.in_turn(9, {
-    serial = on(main, main, main),
-    overlapped = on(cg.stream(), cg.stream(), cg.stream()),
+    serial = on(TURNS, main, main, main),
+    overlapped = overlapped,
+    copies = on(nil, three[1], three[2], three[3]),
     kernels = timed(function()
       churn:over(SIZE)(buffers[1], TURNS)
     end, PARTS),
   })
+  to:fill(0)
+  overlapped()
   cg.verify(to, 2)
-  report {
-    name = "pipeline, its kernels alone, ms",
-    scale = 1e3,
-    ours = t.kernels,
-  }
-  report { name = "pipeline on one stream, ms", scale = 1e3, ours = t.serial }
-  report {
-    name = "pipeline on three streams, ms",
-    scale = 1e3,
-    ours = t.overlapped,
-    against = t.serial,
-    limit = 0.5,
-    of = "one",
-  }
+  for _, row in ipairs {
+    { name = "pipeline, its kernels alone, ms", ours = t.kernels },
+    { name = "pipeline, its copies alone, ms", ours = t.copies },
+    { name = "pipeline on one stream, ms", ours = t.serial },
+    {
+      name = "pipeline on three streams, ms",
+      ours = t.overlapped,
+      against = math.max(t.kernels, t.copies),
+      limit = 1.2,
+      of = "the slower part",
+    },
+  } do
+    row.scale = 1e3
+    report(row)
+  end
 end
 
 ---The host's time for a launch that must wait for another stream.
@@ -149,7 +155,7 @@ end
 return function()
   replays(10)
   replays(200)
-  copies(1 / 16, 1 / 0.95)
+  copies(1 / 16) -- where the call takes longer than the copy
   copies(1, 1 / 0.95)
   copies(256, 1 / 0.95)
   pipeline()

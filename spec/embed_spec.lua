@@ -331,9 +331,9 @@ function T.test_the_hosts_own_capture_is_not_spoiled()
       bump()
       Litter = nil
       collectgarbage()
-      for _, f in ipairs { cg.sync, cg.event, host.sync, function() return a[1] end,
+      for _, f in ipairs { function() b:fill(0) end, cg.sync, cg.event, host.sync, function() return a[1] end,
         function() cg.empty(4) end,
-        function() cg.empty(2 ^ 21) end, function() b:fill(0) end, function() a:sum() end } do
+        function() cg.empty(2 ^ 21) end, function() a:sum() end } do
         fails("the host is capturing", f)
       end
       cg.load "ptx/matrix.ptx"

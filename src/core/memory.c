@@ -125,13 +125,15 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
   int kind = block_kind(device, bytes, fence);
   size_t size = kind < 0 ? bytes + 2 * fence : (size_t)SMALLEST_BLOCK << kind;
   cg_Storage *s = kind < 0 ? NULL : stream->spare[kind];
-  if (s) { /* its old uses still count */
+  if (s) {
     if (!cg_usable(device, err) || !cg_not_captured(stream, "allocate", err))
       return NULL;
     device->heap.spare_bytes -= size;
     cg_storage_move(s, &device->heap.live);
     s->bytes = bytes;
     s->refs = 1;
+    if (s->nuses == 1)
+      cg_note_birth(s, stream); /* or other streams' still count */
     return hold(s, &device->heap.used);
   }
   if (!(s = cg_storage_new(device, CG_POOLED, bytes, err))) return NULL;

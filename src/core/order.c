@@ -59,7 +59,10 @@ static bool remember(cg_Storage *s, cg_Use use, cg_Error *err) {
 }
 
 void cg_note_birth(cg_Storage *s, cg_Stream *stream) {
-  remember(s, cg_whole_use(stream, true), NULL);
+  s->nuses = 1;
+  s->uses[0] = cg_whole_use(stream, true);
+  s->owned = stream->epoch;
+  stream->used = true;
 }
 
 static bool check_writable(const cg_Storage *s, bool writes, cg_Error *err) {

@@ -38,7 +38,7 @@ static inline bool cg_touch(const cg_Array *a, cg_Stream *stream, bool writes,
 /* Waits until the host may read or write a pinned array in place. */
 bool cg_touch_on_host(const cg_Array *a, bool writes, cg_Error *err);
 
-/* Pooled memory is only there once its stream has come so far. */
+/* Memory is only there once its stream has come so far. Forgets other uses. */
 void cg_note_birth(cg_Storage *storage, cg_Stream *stream);
 
 /* These keep any failure for a later call. The first makes a stream wait for

@@ -29,26 +29,27 @@ typedef struct {
 
 enum { CG_USES = 8 };
 
+/* What every operation needs comes first, to take few lines of the cache. */
 struct cg_Storage {
   cg_Storage *next, **link; /* in one list of its device's */
   cg_Device *device;
   CUdeviceptr address;
   size_t bytes;
   uint64_t owned; /* an epoch that may do anything to it with no more ado */
+  size_t fence;   /* guard bytes on either side */
   unsigned refs;
   bool freed, revoked; /* while still referred to */
   bool read_only;
   bool shared; /* the host may use it on the main stream at any time */
   enum { CG_HELD, CG_LEAVING, CG_GONE } stage; /* of the memory itself */
-  size_t fence;                                /* guard bytes on either side */
+  int nuses;
   cg_Title title;
+  cg_Use uses[CG_USES];   /* the oldest first; see core/order.h */
   uint64_t loan;          /* its number, if it is one */
   struct cg_Share *share; /* while it is exported */
   cg_Storage *sibling;    /* among a module's variables */
   bool constant;          /* as such a variable */
   size_t hold;            /* its place in a recording */
-  int nuses;
-  cg_Use uses[CG_USES]; /* the oldest first; see core/order.h */
 };
 
 /* What only a collection would free of memory that is not the pool's. */
