@@ -23,7 +23,11 @@ local PRELUDE = (
   end
   local function is(want, ...) assert(text(...) == want, text(...)) end
   local function late_fill(a, x)
-    local spin = cg.kernel "function(a, x, n) local w = cg.f32(x) for _ = 1, n do w = w * 0.999 + 1 end a[cg.index()] = w >= 0 and x or 0 end"
+    local spin = cg.kernel [=[function(a, x, n)
+      local w = cg.f32(x)
+      for _ = 1, n do w = w * 0.999 + 1 end
+      a[cg.index()] = w >= 0 and x or 0
+    end]=]
     spin:over(a)(a, x, a.device.kind == "gpu" and 4000000 or 1)
   end
 ]]):gsub("%s+", " ")
@@ -274,8 +278,10 @@ function T.test_an_export_outlives_free_and_the_state()
     local device = cg.device()
     local type = device.kind == "gpu" and 2 or 1
     local function used() collectgarbage(); return device:memory().used end
-    for dtype, code in pairs { bool = "6/8", i16 = "0/16", u64 = "1/64", f16 = "2/16", bf16 = "4/16" } do
-      assert(host.export(cg.empty(1, dtype)).kind == ("1.0: type %d/0, code %s/1"):format(type, code))
+    local codes = { bool = "6/8", i16 = "0/16", u64 = "1/64", f16 = "2/16", bf16 = "4/16" }
+    for dtype, code in pairs(codes) do
+      local kind = ("1.0: type %d/0, code %s/1"):format(type, code)
+      assert(host.export(cg.empty(1, dtype)).kind == kind)
       assert(host.round_trip(cg.empty(1, dtype), true).dtype == dtype)
     end
     host.delete()
@@ -331,8 +337,8 @@ function T.test_the_hosts_own_capture_is_not_spoiled()
       bump()
       Litter = nil
       collectgarbage()
-      for _, f in ipairs { function() b:fill(0) end, cg.sync, cg.event, host.sync, function() return a[1] end,
-        function() cg.empty(4) end,
+      for _, f in ipairs { function() b:fill(0) end, cg.sync, cg.event, host.sync,
+        function() return a[1] end, function() cg.empty(4) end,
         function() cg.empty(2 ^ 21) end, function() a:sum() end } do
         fails("the host is capturing", f)
       end
@@ -414,7 +420,8 @@ function T.test_where_a_functions_source_comes_from()
   end)
   local checked = [[
     local pick = cg.elementwise(function(i) local t = { 1, 2 }; t[i] = 3; return t[1] end)
-    fails("script:1: index 9 is out of range", function() pick(cg.full(1, 9, "i32")):totable() end)]]
+    local nine = cg.full(1, 9, "i32")
+    fails("script:1: index 9 is out of range", function() pick(nine):totable() end)]]
   lu.assertEquals(hosted(checked:gsub("\n", " ", 1), "deny = 7"), "")
 end
 

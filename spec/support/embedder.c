@@ -46,6 +46,10 @@ static lua_Number number(lua_State *L, int table, const char *key) {
   return n;
 }
 
+static bool flag(lua_State *L, int table, const char *key) {
+  return number(L, table, key) != 0;
+}
+
 static const char *text(lua_State *L, int table, const char *key) {
   lua_getfield(L, table, key);
   const char *s = lua_tostring(L, -1);
@@ -79,8 +83,8 @@ static void set_list(lua_State *L, const char *key, const int64_t *items,
 }
 
 static char *buffer(bool on_host) {
-  return gpu.cu && !on_host ? (char *)(uintptr_t)gpu.buffer
-                            : memory; /* NOLINT */
+  if (!gpu.cu || on_host) return memory;
+  return (char *)(uintptr_t)gpu.buffer; /* NOLINT */
 }
 
 /* The host's own work */
@@ -94,8 +98,7 @@ static void leave(void) {
   must(gpu.cu->CtxPopCurrent(&popped));
 }
 
-/* fill(value [, pointer, count]): u32s, behind some milliseconds of other work
- */
+/* fill(value [, pointer, count]): u32s, after milliseconds of other work */
 static int fill(lua_State *L) {
   unsigned value = (unsigned)luaL_checknumber(L, 1);
   char *to = lua_isnone(L, 2) ? buffer(false) : lua_touserdata(L, 2);
@@ -154,13 +157,12 @@ static int capture(lua_State *L) {
 
 /* Arrays */
 
-/* lend{shape = , strides = , offset = , dtype = , device = , flags = , on_host
- * = } */
+/* lend{shape, strides, offset, dtype, device, flags, on_host} */
 static int lend(lua_State *L) {
   int64_t shape[MOST_AXES], strides[MOST_AXES];
   uint64_t loan = 99;
   cudagrid_Array a = {
-      .data = buffer(number(L, 1, "on_host")) + (int)number(L, 1, "offset"),
+      .data = buffer(flag(L, 1, "on_host")) + (int)number(L, 1, "offset"),
       .device = text(L, 1, "device"),
       .dtype = text(L, 1, "dtype"),
       .rank = list(L, "shape", shape),
@@ -219,7 +221,7 @@ static void count_legacy(DLManagedTensor *t) {
   free(t->manager);
 }
 
-/* import{major = , type = , code = , bits = , legacy = }, and the rest as for
+/* import{newer, type, code, bits, legacy}, and the rest as for
  * lend. It is on the heap, so that a sanitizer sees a late use. */
 static int import(lua_State *L) {
   struct {
@@ -228,10 +230,10 @@ static int import(lua_State *L) {
     int64_t shape[MOST_AXES], strides[MOST_AXES];
   } t = {0}, *copy;
   uint64_t loan;
-  bool legacy = number(L, 1, "legacy"),
+  bool legacy = flag(L, 1, "legacy"),
        has_strides = list(L, "strides", t.strides) >= 0;
   int type = (int)number(L, 1, "type");
-  DLTensor tensor = {.data = buffer(number(L, 1, "on_host")),
+  DLTensor tensor = {.data = buffer(flag(L, 1, "on_host")),
                      .device_type = type     ? type
                                     : gpu.cu ? DL_CUDA
                                              : DL_CPU,
@@ -314,11 +316,10 @@ typedef struct {
   const char *code;
   cudagrid_Options options;
   uint64_t later; /* an option of some later version */
-  bool bare;
-  long budget; /* allocations that opening may make; 0 for any number */
+  long budget;    /* allocations that opening may make; 0 for any number */
   lua_Alloc allocate;
   void *context;
-  bool starved;
+  bool bare, starved;
   char error[4096];
 } Job;
 
@@ -430,23 +431,23 @@ static int primary_is_active(lua_State *L) {
  * With 'gpu', the host has a buffer there. It gives the log, the first u32 of a
  * tensor that is still exported, and whether opening starved. */
 static int run(lua_State *L) {
-  bool own_context = number(L, 2, "own_context");
+  bool own_context = flag(L, 2, "own_context");
   unsigned survivor = 0;
   Job job = {.code = luaL_checkstring(L, 1),
              .later = (uint64_t)number(L, 2, "later"),
-             .bare = number(L, 2, "bare"),
+             .bare = flag(L, 2, "bare"),
              .budget = (long)number(L, 2, "budget")};
-  if (number(L, 2, "gpu")) open_gpu(own_context, number(L, 2, "own_stream"));
+  if (flag(L, 2, "gpu")) open_gpu(own_context, flag(L, 2, "own_stream"));
   job.options = (cudagrid_Options){
       .size = sizeof job.options + (size_t)(long)number(L, 2, "larger"),
       .device = text(L, 2, "device"),
       .context = own_context ? gpu.context : NULL,
-      .stream = number(L, 2, "default_stream") ? (void *)1 : gpu.stream,
+      .stream = flag(L, 2, "default_stream") ? (void *)1 : gpu.stream,
       .quota = (size_t)number(L, 2, "quota"),
       .deny = (uint64_t)number(L, 2, "deny"),
       .user = &job,
       .log = log_line,
-      .source = number(L, 2, "no_source") ? NULL : find_source};
+      .source = flag(L, 2, "no_source") ? NULL : find_source};
   lines[0] = 0;
   do_job(&job);
   if (exported) read_into(&survivor, exported->tensor.data, 1);

@@ -97,14 +97,15 @@ static int launch_step(lua_State *L) {
   cg_Generic *g = cgl_self(L, S, CGL_GENERIC);
   cg_Device *device = cgl_stream(L, S)->device;
   cg_Launch launch = {.request = {.has_shape = true, .shape = cgl_shape(L, 2)}};
-  cg_Signature signature = {.count = lua_gettop(L) - 2};
+  int count = lua_gettop(L) - 2;
+  cg_Signature signature = {.count = count};
   cg_Storage nowhere = {0};
   Given given[CG_MAX_ARGUMENTS];
   const cg_Variant *v;
   if (g->closed) cgl_raise(L, "the kernel was collected");
   cgl_try(L, S, cg_generic_plan(&launch, g, device, &S->err));
   cg_sign_launch(&signature, g, device, &launch);
-  for (int i = 0; i < signature.count; i++) {
+  for (int i = 0; i < count; i++) {
     given[i] =
         (Given){.array.storage = &nowhere, .patch = {.slot = i, .source = -1}};
     signature.facts[i] = sign(L, S, i + 3, &signature, &given[i]);
@@ -113,11 +114,11 @@ static int launch_step(lua_State *L) {
     cgl_compile(L, S, g, &signature, false);
   cg_Kernel *k = v->kernel;
   cgl_try(L, S, cg_launch_fit(&launch, k, v->shared, &S->err));
-  cgl_Step *step = push_step(L, signature.count, k->size);
+  cgl_Step *step = push_step(L, count, k->size);
   step->kernel = g;
   step->variant = v;
   step->launch = launch;
-  for (int i = 0; i < signature.count; i++) {
+  for (int i = 0; i < count; i++) {
     void *slot = step->values + ((char *)k->slots[i] - k->values);
     if (signature.facts[i].form == CG_AN_ARRAY)
       cg_pack_array(&given[i].array, slot);

@@ -54,9 +54,10 @@ static void pack(lua_State *L, const cg_Generic *g, const cg_Variant *v,
 }
 
 static void touch(lua_State *L, cgl_State *S, const cg_Generic *g,
-                  const cg_Variant *v, const Given *given) {
-  for (int i = 0; i < v->signature.count; i++) {
-    if (v->signature.facts[i].form != CG_AN_ARRAY) continue;
+                  const cg_Variant *v, const cg_Signature *signature,
+                  const Given *given) {
+  for (int i = 0; i < signature->count; i++) {
+    if (signature->facts[i].form != CG_AN_ARRAY) continue;
     if (v->written[i] && given[i].array->storage->read_only)
       refuse(L, g, i, "an array that it may write", "; it is " CG_READ_ONLY);
     cgl_try(
@@ -160,7 +161,7 @@ cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cg_Variant *v = cg_find_variant(g, &signature, !launch);
     if (!v) continue;
     pack(L, g, v, &signature, given);
-    if (launch) touch(L, S, g, v, given);
+    if (launch) touch(L, S, g, v, &signature, given);
     return v;
   }
 }

@@ -200,8 +200,9 @@ static bool unload(cg_Module *m) {
       cg_leave(device);
     }
     m->handles[i] = NULL;
-    for (cg_Stream *s = &device->stream; s; s = s->next)
-      s->launched = 0; /* those in flight are named by this module */
+    cg_Stream *s = &device->stream;
+    do s->launched = 0; /* those in flight are named by this module */
+    while ((s = s->next));
   }
   return true;
 }

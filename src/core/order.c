@@ -8,12 +8,11 @@ static bool conflicts(const cg_Use *a, const cg_Use *b) {
   return (a->writes || b->writes) && a->first < b->end && b->first < a->end;
 }
 
-/* Whether all that would wait for the old use will wait for the new, which
- * comes after it. */
-static bool replaces(const cg_Use *new, const cg_Use *old) {
-  return new->first <= old->first &&new->end >= old->end &&
-         (new->writes ||
-          (!old->writes && new->point.stream == old->point.stream));
+/* Whether all that would wait for the old use will wait for the later one. */
+static bool replaces(const cg_Use *later, const cg_Use *old) {
+  return later->first <= old->first && later->end >= old->end &&
+         (later->writes ||
+          (!old->writes && later->point.stream == old->point.stream));
 }
 
 void cg_widen_use(cg_Use *use, const cg_Use *other) {
@@ -28,8 +27,8 @@ static void forget(cg_Storage *s, int i) {
 }
 
 /* The oldest use that can goes into the next of its stream. If each has its own
- * stream, the new use waits for the oldest and stands in for it. */
-static bool make_room(cg_Storage *s, cg_Use *new, cg_Error *err) {
+ * stream, the later use waits for the oldest and stands in for it. */
+static bool make_room(cg_Storage *s, cg_Use *later, cg_Error *err) {
   for (int i = 0; i < CG_USES; i++)
     for (int k = i + 1; k < CG_USES; k++)
       if (s->uses[i].point.stream == s->uses[k].point.stream) {
@@ -37,8 +36,8 @@ static bool make_room(cg_Storage *s, cg_Use *new, cg_Error *err) {
         forget(s, i);
         return true;
       }
-  if (!cg_follow(new->point.stream, s->uses[0].point, err)) return false;
-  cg_widen_use(new, &s->uses[0]);
+  if (!cg_follow(later->point.stream, s->uses[0].point, err)) return false;
+  cg_widen_use(later, &s->uses[0]);
   forget(s, 0);
   return true;
 }

@@ -118,14 +118,13 @@ void cg_streams_close(cg_Device *device, bool entered) {
   const cg_Driver *cu = device->cu;
   if (entered && device->recorder) cu->StreamDestroy(device->recorder);
   device->recorder = NULL;
-  for (cg_Stream *s = &device->stream, *next; s; s = next) {
-    next = s->next;
-    for (int i = 0; entered && i < CG_MARKS; i++)
+  for (cg_Stream *s = &device->stream; entered && s; s = s->next) {
+    for (int i = 0; i < CG_MARKS; i++)
       if (s->marks[i].event) cu->EventDestroy(s->marks[i].event);
-    if (entered && s->handle && !s->borrowed) cu->StreamDestroy(s->handle);
-    if (s->number) free(s);
+    if (s->handle && !s->borrowed) cu->StreamDestroy(s->handle);
   }
-  device->stream.next = NULL;
+  for (cg_Stream *s; (s = device->stream.next); free(s))
+    device->stream.next = s->next;
   if (!device->stream.borrowed) device->stream.handle = NULL;
 }
 
