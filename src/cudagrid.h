@@ -120,10 +120,8 @@ typedef struct cudagrid_Options {
 
   /* cg.kernel(f) needs the text that f was loaded from. This gives it, by the
    * chunk's name as lua_load had it, or NULL if it has none. The text is copied
-   * at once. Otherwise a chunk "@path" is read from that file unless files
-   * are denied, and any other must be named by its own text, as by
-   * luaL_loadstring.
-   */
+   * at once. Otherwise a chunk "@path" is read from that file, unless files are
+   * denied; any other must be named by its text, as by luaL_loadstring. */
   const char *(*source)(void *user, const char *chunk, size_t *length);
 } cudagrid_Options;
 
