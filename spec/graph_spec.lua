@@ -330,6 +330,22 @@ function T.test_finalizers_stay_out_of_a_recording()
   lu.assertEquals(a[1], 1)
 end
 
+-- Unloading would wait, and so make the CPU device run what is queued.
+function T.test_no_module_is_unloaded_inside_a_recording()
+  on("cpu", function()
+    local old, a = { cg.load("ptx/vector.ptx") }, cg.zeros(4)
+    old[1]:kernel("axpy"):over(a)(1, a, a, 4)
+    local event = cg.event()
+    cg.record(function()
+      old[1] = nil
+      collectgarbage()
+      collectgarbage()
+      cg.load("ptx/matrix.ptx")
+    end)
+    lu.assertFalse(event:done())
+  end)
+end
+
 function T.test_checking_mode_waits_for_a_replay()
   cg.checking(true)
   local add = cg.load("ptx/vector.ptx"):kernel("add_vector")

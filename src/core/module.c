@@ -224,6 +224,7 @@ static void destroy(cg_Module *m) {
 
 /* A module is unloaded while its last failure can still find its messages. */
 void cg_modules_sweep(cg_Session *session) {
+  if (session->recording) return; /* compute-sanitizer would spoil it */
   for (cg_Module **link = &session->modules; *link;) {
     cg_Module *m = *link;
     if (is_wanted(m) || !unload(m)) {

@@ -61,7 +61,8 @@ bool cg_touch_variables(const cg_Module *module, cg_Stream *stream,
 /* A collector cannot see what modules hold either. */
 bool cg_modules_want_collection(const cg_Session *session);
 
-/* Unloads the modules that nothing refers to, or all. Both may wait. */
+/* Unloads the modules that nothing refers to, except during a recording, or
+ * all. Both may wait. */
 void cg_modules_sweep(cg_Session *session);
 void cg_modules_close(cg_Session *session);
 
