@@ -7,25 +7,14 @@
 
 #include "core/failure.h"
 
-enum { X = 1, ALL_AXES = 7 };
-
-static const char *block_matters(const ptx_Traits *t) {
-  if (t->shared) return "it uses cg.shared";
-  if (t->collective) return "it has a barrier or a warp operation";
-  if (t->tid != t->ctaid || t->ntid != t->ctaid)
-    return "it does not read thread_idx, block_idx and block_dim on each axis "
-           "that it uses";
-  return NULL;
-}
-
 static bool settle_block(const cg_Generic *g, cg_Request *r, cg_Error *err) {
   if (g->block[0] && !r->block[0]) memcpy(r->block, g->block, sizeof r->block);
   if (g->block[0] && memcmp(r->block, g->block, sizeof r->block) != 0)
     return cg_fail(err, "'%s' was defined with block %s, got %s", g->name,
                    cg_triple_text(g->block).text,
                    cg_triple_text(r->block).text);
-  const char *reason =
-      r->has_shape ? block_matters(&g->traits) : "kernel:with chooses none";
+  const char *reason = r->has_shape ? cg_block_matters(&g->traits, true)
+                                    : "kernel:with chooses none";
   return r->block[0] || !reason ||
          cg_fail(err,
                  "'%s' needs a block, since %s; give the one it was written "
@@ -33,27 +22,24 @@ static bool settle_block(const cg_Generic *g, cg_Request *r, cg_Error *err) {
                  g->name, reason);
 }
 
-/* Blocks or threads that cannot tell themselves apart repeat the same work. */
 static bool check_axes(const cg_Generic *g, const cg_Launch *l, cg_Error *err) {
-  const ptx_Traits *t = &g->traits;
-  bool shaped = l->request.has_shape;
-  unsigned indexed = 0;
-  for (int i = 0; g->indexed && shaped && i < l->request.shape.rank; i++)
-    indexed |= 1U << l->plan.axis[i];
-  if (!shaped && !t->ctaid && t->atomics) return true;
-  for (int a = 0; a < 3; a++) {
-    bool blocks = l->plan.grid[a] > 1 && !((t->ctaid | indexed) >> a & 1);
-    bool threads =
-        shaped && l->plan.block[a] > 1 && !((t->tid | indexed) >> a & 1);
-    if (blocks || threads)
-      return cg_fail(err,
-                     "there are %" PRId64 " %s along %c, but '%s' never reads "
-                     "cg.%s_idx.%c, so they would all do the same work",
-                     blocks ? l->plan.grid[a] : l->plan.block[a],
-                     blocks ? "blocks" : "threads", "xyz"[a], g -> name,
-                     blocks ? "block" : "thread", "xyz"[a]);
-  }
-  return true;
+  ptx_Traits t = g->traits;
+  unsigned indexed = 0; /* the axes that cg.index() reads */
+  bool of_blocks;
+  if (g->indexed && l->request.has_shape)
+    for (int i = 0; i < l->request.shape.rank; i++)
+      indexed |= 1U << l->plan.axis[i];
+  t.ctaid |= indexed;
+  t.tid |= indexed;
+  int a = cg_repeating_axis(l, &t, &of_blocks);
+  if (a < 0) return true;
+  const char *unit = of_blocks ? "block" : "thread";
+  char axis = "xyz"[a];
+  return cg_fail(err,
+                 "there are %" PRId64 " %ss along %c, but '%s' never reads "
+                 "cg.%s_idx.%c, so they would all do the same work",
+                 of_blocks ? l->plan.grid[a] : l->plan.block[a], unit, axis,
+                 g->name, unit, axis);
 }
 
 bool cg_generic_plan(cg_Launch *l, const cg_Generic *g, cg_Device *device,
@@ -65,8 +51,8 @@ bool cg_generic_plan(cg_Launch *l, const cg_Generic *g, cg_Device *device,
   cg_Freedom freedom = {.limits = &device->card->limits,
                         .threads = CG_BEST_THREADS,
                         .max_threads = CG_BEST_THREADS,
-                        .axes = boxed ? ALL_AXES : t->ctaid,
-                        .flatten = !boxed && (t->ctaid | t->tid) <= X,
+                        .axes = boxed ? CG_ALL_AXES : t->ctaid,
+                        .flatten = !boxed && (t->ctaid | t->tid) <= CG_ONLY_X,
                         .any_size = boxed};
   l->device = NULL;
   if (g->needs_shape && !request.has_shape)
@@ -75,8 +61,7 @@ bool cg_generic_plan(cg_Launch *l, const cg_Generic *g, cg_Device *device,
                    "launch it with kernel:over(shape)",
                    g->name);
   if (!settle_block(g, &request, err) ||
-      !cg_plan(&request, &freedom, &l->plan, err) ||
-      (!cg_plan_is_empty(&l->plan) && !check_axes(g, l, err)))
+      !cg_plan(&request, &freedom, &l->plan, err) || !check_axes(g, l, err))
     return false;
   l->device = device;
   return true;

@@ -15,7 +15,7 @@ static const cg_Limits common_limits = {.threads = 1024,
 const cg_Freedom cg_any_kernel = {.limits = &common_limits,
                                   .threads = CG_BEST_THREADS,
                                   .max_threads = 1024,
-                                  .axes = 7};
+                                  .axes = CG_ALL_AXES};
 
 cg_Text cg_triple_text(const int64_t triple[3]) {
   return cg_shape_text(&(cg_Shape){3, {triple[0], triple[1], triple[2]}});

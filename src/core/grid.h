@@ -22,6 +22,8 @@ typedef struct {
 uint64_t cg_request_hash(const cg_Request *request);
 bool cg_request_equal(const cg_Request *a, const cg_Request *b);
 
+enum { CG_ONLY_X = 1, CG_ALL_AXES = 7 }; /* as masks */
+
 /* What a kernel allows. */
 typedef struct {
   const cg_Limits *limits;

@@ -50,12 +50,20 @@ typedef struct {
   cg_Plan plan;
 } cg_Launch;
 
+/* Why the block may change a kernel's result, in the terms of Lua or of PTX;
+ * NULL if it cannot. */
+const char *cg_block_matters(const ptx_Traits *traits, bool in_lua);
+
+/* Blocks or threads that cannot tell themselves apart repeat the same work.
+ * Gives the first axis that has such, or -1, and says which of the two. */
+int cg_repeating_axis(const cg_Launch *launch, const ptx_Traits *traits,
+                      bool *of_blocks);
+
 /* Plans launch->request, and refuses all that the kernel cannot run. */
 bool cg_launch_prepare(cg_Launch *launch, cg_Kernel *kernel, cg_Device *device,
                        cg_Error *err);
 
-/* Only the checks that depend on the code, for a launch planned by other rules.
- */
+/* Only the checks that depend on the code, for a launch planned otherwise. */
 bool cg_launch_fit(cg_Launch *launch, cg_Kernel *kernel, int64_t shared,
                    cg_Error *err);
 

@@ -5,24 +5,37 @@
 #include "core/graph.h"
 #include "core/kernel.h"
 
-enum { X = 1, ALL_AXES = 7 };
-
-/* Why the block may change the kernel's result; NULL if it cannot. */
-static const char *block_matters(const cg_Kernel *k) {
-  const ptx_Traits *t = &k->traits;
-  if (!k->entry.ptx) return "a cubin or fatbin does not show how it is used";
-  if (t->shared) return "it uses shared memory";
+const char *cg_block_matters(const ptx_Traits *t, bool in_lua) {
+  if (t->shared) return in_lua ? "it uses cg.shared" : "it uses shared memory";
   if (t->collective) return "it has a barrier or a warp operation";
-  if (t->tid != t->ctaid || t->ntid != t->ctaid)
-    return "it does not read %tid, %ctaid and %ntid on each axis that it uses";
-  return NULL;
+  if (t->tid == t->ctaid && t->ntid == t->ctaid) return NULL;
+  return in_lua ? "it does not read thread_idx, block_idx and block_dim on "
+                  "each axis that it uses"
+                : "it does not read %tid, %ctaid and %ntid on each axis that "
+                  "it uses";
+}
+
+int cg_repeating_axis(const cg_Launch *l, const ptx_Traits *t,
+                      bool *of_blocks) {
+  bool shaped = l->request.has_shape;
+  if (cg_plan_is_empty(&l->plan)) return -1;
+  /* Workers that draw their tasks from a counter need no index. */
+  if (!shaped && !t->ctaid && t->atomics) return -1;
+  for (int a = 0; a < 3; a++) {
+    *of_blocks = l->plan.grid[a] > 1 && !(t->ctaid >> a & 1);
+    if (*of_blocks || (shaped && l->plan.block[a] > 1 && !(t->tid >> a & 1)))
+      return a;
+  }
+  return -1;
 }
 
 /* Settles the block where the request leaves it out and there is no choice. */
 static bool default_block(const cg_Kernel *k, cg_Request *request,
                           cg_Error *err) {
   const ptx_Function *f = k->entry.ptx;
-  const char *reason = request->has_shape ? block_matters(k) : NULL;
+  const char *reason = !request->has_shape ? NULL
+                       : f                 ? cg_block_matters(&k->traits, false)
+                           : "a cubin or fatbin does not show how it is used";
   bool fixed = f && f->reqntid[0];
   for (int a = 0; fixed && a < 3; a++) request->block[a] = f->reqntid[a];
   if (!reason && (fixed || request->has_shape)) return true;
@@ -54,32 +67,21 @@ static bool check_threads(const cg_Kernel *k, const cg_Code *code,
           : cg_text("it has %d registers a thread", code->registers).text);
 }
 
-/* Blocks or threads that cannot tell themselves apart repeat the same work. */
 static bool check_axes(const cg_Kernel *k, const cg_Launch *l, cg_Error *err) {
-  const ptx_Traits *t = &k->traits;
-  const cg_Plan *plan = &l->plan;
-  /* Workers that draw their tasks from a counter need no index. */
-  if (!l->request.has_shape && !t->ctaid && t->atomics) return true;
-  for (int a = 0; a < 3; a++) {
-    char axis = "xyz"[a];
-    if (plan->grid[a] > 1 && !(t->ctaid >> a & 1))
-      return cg_fail(err,
-                     "grid %s has %" PRId64 " blocks along %c, but '%s' never "
-                     "reads %%ctaid.%c, so they would all do the same work",
-                     cg_triple_text(plan->grid).text, plan->grid[a], axis,
-                     k->entry.name, axis);
-    /* Along x, %laneid can tell threads apart as well. */
-    bool needs_tid = a > 0 || (t->ctaid & X && !t->collective);
-    if (l->request.has_shape && needs_tid && plan->block[a] > 1 &&
-        !(t->tid >> a & 1))
-      return cg_fail(err,
-                     "block %s has %" PRId64
-                     " threads along %c, but '%s' never "
-                     "reads %%tid.%c, so they would all do the same work",
-                     cg_triple_text(plan->block).text, plan->block[a], axis,
-                     k->entry.name, axis);
-  }
-  return true;
+  ptx_Traits t = k->traits;
+  bool of_blocks;
+  /* Along x, %laneid can tell threads apart as well. */
+  if (t.collective || !(t.ctaid & CG_ONLY_X)) t.tid |= CG_ONLY_X;
+  int a = cg_repeating_axis(l, &t, &of_blocks);
+  if (a < 0) return true;
+  const int64_t *extent = of_blocks ? l->plan.grid : l->plan.block;
+  char axis = "xyz"[a];
+  return cg_fail(err,
+                 "%s %s has %" PRId64 " %s along %c, but '%s' never reads "
+                 "%s.%c, so they would all do the same work",
+                 of_blocks ? "grid" : "block", cg_triple_text(extent).text,
+                 extent[a], of_blocks ? "blocks" : "threads", axis,
+                 k->entry.name, of_blocks ? "%ctaid" : "%tid", axis);
 }
 
 /* The limit is only ever raised, as other launchers share the function. */
@@ -119,17 +121,17 @@ bool cg_launch_prepare(cg_Launch *l, cg_Kernel *k, cg_Device *device,
   bool readable = k->entry.ptx != NULL;
   l->device = NULL;
   if (!code) return false;
-  cg_Freedom freedom = {&device->card->limits,
-                        code->best_threads,
-                        code->max_threads,
-                        readable ? t->ctaid : ALL_AXES,
-                        readable && (t->ctaid | t->tid) <= X,
-                        false};
+  cg_Freedom freedom = {.limits = &device->card->limits,
+                        .threads = code->best_threads,
+                        .max_threads = code->max_threads,
+                        .axes = readable ? t->ctaid : CG_ALL_AXES,
+                        .flatten =
+                            readable && (t->ctaid | t->tid) <= CG_ONLY_X};
   cg_Request request = l->request;
   if (!request.block[0] && !default_block(k, &request, err)) return false;
   if (!cg_plan(&request, &freedom, &l->plan, err) ||
       !check_threads(k, code, l->plan.block, err) ||
-      (readable && !cg_plan_is_empty(&l->plan) && !check_axes(k, l, err)) ||
+      (readable && !check_axes(k, l, err)) ||
       !check_shared(k, code, &l->request, device, err))
     return false;
   l->function = code->function;
