@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/order.h"
+#include "core/staging.h"
 
 typedef unsigned char Fences[2][CG_FENCE];
 
@@ -21,21 +22,23 @@ static void make_pattern(const cg_Storage *s, Fences out) {
     }
 }
 
-static CUdeviceptr fence_address(const cg_Storage *s, int side) {
-  return side ? s->address + s->bytes : s->address - CG_FENCE;
+/* Waits even after a failure, as the host memory is about to go. */
+static CUresult move_fences(const cg_Storage *s, cg_Direction direction,
+                            Fences host) {
+  cg_Stream *stream = cg_stream_on(s->device);
+  CUdeviceptr address[] = {s->address - CG_FENCE, s->address + s->bytes};
+  CUresult code = CU_SUCCESS;
+  for (int side = 0; !code && side < 2; side++)
+    code = cg_move_bytes(stream, direction, address[side], (char *)host[side],
+                         CG_FENCE);
+  CUresult waited = cg_wait(stream);
+  return code ? code : waited;
 }
 
 static CUresult write_fences(const cg_Storage *s) {
-  cg_Device *device = s->device;
-  cg_Stream *stream = cg_stream_on(device);
-  CUresult code = CU_SUCCESS;
   Fences pattern;
   make_pattern(s, pattern);
-  for (int side = 0; !code && side < 2; side++)
-    code = device->cu->MemcpyHtoDAsync(fence_address(s, side), pattern[side],
-                                       CG_FENCE, stream->handle);
-  CUresult waited = cg_wait(stream);
-  return code ? code : waited;
+  return move_fences(s, CG_UPLOAD, pattern);
 }
 
 static bool set(const cg_Array *a, cg_Error *err) {
@@ -81,17 +84,11 @@ static cg_Text find_damage(const cg_Array *a, Fences found) {
 bool cg_fence_check(const cg_Array *a, cg_Text *damage, cg_Error *err) {
   const cg_Storage *s = a->storage;
   cg_Device *device = s->device;
-  cg_Stream *stream = cg_stream_on(device);
-  CUresult code = CU_SUCCESS;
   Fences found;
   damage->text[0] = 0;
   if (!s->fence) return true;
   if (!cg_enter(device, err)) return false;
-  for (int side = 0; !code && side < 2; side++)
-    code = device->cu->MemcpyDtoHAsync(found[side], fence_address(s, side),
-                                       CG_FENCE, stream->handle);
-  CUresult waited = cg_wait(stream);
-  if (!code) code = waited;
+  CUresult code = move_fences(s, CG_DOWNLOAD, found);
   if (!code) *damage = find_damage(a, found);
   if (damage->text[0]) code = write_fences(s);
   return cg_finish(device, code, "check an array's fences", err);
