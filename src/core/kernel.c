@@ -2,7 +2,6 @@
 #include "core/kernel.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { OLD_PARAM_BYTES = 4096 }; /* the limit before PTX 8.1 and sm_70 */
 

@@ -6,8 +6,6 @@
 
 typedef struct nvrtcProgram_st *nvrtcProgram;
 
-enum { NVRTC_COMPILATION = 6 };
-
 /* clang-format off */
 #define CG_NVRTC(F)                                                            \
   F(Version, (int *, int *))                                                   \
