@@ -16,8 +16,8 @@ typedef struct {
   struct cg_Share *shares;
   unsigned returns; /* of shares, as last seen */
   size_t spare_bytes;
-  size_t used,
-      threshold; /* the pool's bytes, and those that ask for a collection */
+  size_t used;                       /* the pool's bytes */
+  size_t threshold;                  /* of those, which asks for a collection */
   size_t outside, outside_threshold; /* the same of pinned and imported ones */
 } cg_Heap;
 

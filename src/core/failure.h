@@ -42,8 +42,8 @@ typedef struct cg_Failures {
   uint64_t first, newest; /* of the replays that may have failed */
   uint64_t doubt;         /* of the last launch that did or may have */
   uint64_t told;          /* up to which failures have been raised */
-  uint64_t when,
-      due; /* of 'failure', or 0; and how far the last wait covers it */
+  uint64_t when;          /* of 'failure', or 0 */
+  uint64_t due;           /* how far the last wait covers that */
   cg_Error failure;
 } cg_Failures;
 

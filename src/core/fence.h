@@ -11,8 +11,7 @@ enum { CG_FENCE = 4096 };
 /* The byte that fills a new array: NaN in every float, and a rare integer. */
 unsigned char cg_poison(cg_Dtype dtype);
 
-/* The guard bytes that checking mode needs; none where every access is checked.
- */
+/* The guard bytes to allocate; none where the device checks every access. */
 static inline size_t cg_fence_size(const cg_Device *device) {
   return device->cu->has_diagnosis ? 0 : CG_FENCE;
 }

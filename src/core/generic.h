@@ -80,8 +80,7 @@ cg_Facts cg_sign_array(cg_Signature *signature, const cg_Array *array);
 cg_Variant *cg_find_variant(const cg_Generic *generic,
                             const cg_Signature *signature, bool any_launch);
 
-/* These fill an argument's slot. Where the second refuses, the third says why.
- */
+/* These fill an argument's slot. If the second refuses, the third says why. */
 void cg_pack_array(const cg_Array *array, int64_t *slot);
 bool cg_pack_number(cg_Value value, bool integer, char *slot);
 const char *cg_number_advice(bool integer);

@@ -7,8 +7,7 @@
 
 enum { CG_MAILBOX_CELLS = 8, CG_CELL = 8 /* bytes */ };
 
-/* Sets the device's 'mailbox' and 'mailbox_address', if they are not yet set.
- */
+/* Sets the device's 'mailbox' and 'mailbox_address', unless they are set. */
 bool cg_mailbox_open(cg_Device *device, cg_Error *err);
 void cg_mailbox_close(cg_Device *device);
 

@@ -1,5 +1,4 @@
-/* What a C++ symbol says about a kernel: its name, and its parameters' types.
- */
+/* What a C++ symbol says of a kernel: its name, and its parameters' types. */
 #ifndef CG_MANGLE_H
 #define CG_MANGLE_H
 

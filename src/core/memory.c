@@ -132,8 +132,8 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t fence,
     cg_storage_move(s, &device->heap.live);
     s->bytes = bytes;
     s->refs = 1;
-    if (s->nuses == 1)
-      cg_note_birth(s, stream); /* or other streams' still count */
+    /* With more uses than one, those of other streams still count. */
+    if (s->nuses == 1) cg_note_birth(s, stream);
     return hold(s, &device->heap.used);
   }
   if (!(s = cg_storage_new(device, CG_POOLED, bytes, err))) return NULL;
@@ -180,8 +180,8 @@ bool cg_wants_collection(const cg_Device *device, size_t bytes,
 
 /* A collection costs in proportion to the host heap, so the bytes allowed
  * before the next one grow with that, at the pace at which the device fills
- * memory, and with what survived. They stay under
- * half of what the device has left. */
+ * memory, and with what survived. They stay under half of what the device has
+ * left. */
 void cg_note_collection(cg_Device *device, size_t bytes, size_t outside,
                         size_t host_heap) {
   size_t total = device->card->limits.memory;

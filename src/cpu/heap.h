@@ -20,9 +20,7 @@ typedef enum {
  * are the generic addresses of the three small spaces. Those have 32 bits, in
  * windows of 1 MiB whose regions start 256 KiB in. */
 enum { CPU_WINDOW_BITS = 37, CPU_SMALL_BITS = 20, CPU_SMALL_WINDOWS = 4096 };
-enum {
-  CPU_PARAM_WINDOW = CPU_SMALL_WINDOWS - 1
-}; /* a kernel's, in CPU_LOCAL */
+enum { CPU_PARAM_WINDOW = CPU_SMALL_WINDOWS - 1 }; /* a kernel's, and local */
 #define CPU_MAX_REGION (1ULL << (CPU_WINDOW_BITS - 1))
 #define CPU_MAX_SMALL (1U << (CPU_SMALL_BITS - 1))
 

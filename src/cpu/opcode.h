@@ -1,5 +1,4 @@
-/* Instructions as the files of isa/ define them, and as the decoder reads them.
- */
+/* Instructions, as the files of isa/ define them and the decoder reads them. */
 #ifndef CPU_OPCODE_H
 #define CPU_OPCODE_H
 

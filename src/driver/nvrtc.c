@@ -21,8 +21,7 @@ static void find_headers(cg_Nvrtc *rtc, int folder) {
   rtc->headers[0] = 0;
 }
 
-/* NVRTC opens its other half by name, and does not always look beside itself.
- */
+/* NVRTC opens its other half by name, and may not look beside itself. */
 static void prepare(void *table) {
   cg_Nvrtc *rtc = table;
   const char *slash = strrchr(rtc->file.path, '/');

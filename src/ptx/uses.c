@@ -68,8 +68,7 @@ static void note_type(Value v, ptx_Type type, bool sign_matters) {
                                 [PTX_BFLOAT] = PTX_AS_BFLOAT};
   if (!v.exact || v.size != type.size) return;
   note(v, as[type.kind]);
-  /* Compilers extend the sign of narrow unsigned values to test their top bit.
-   */
+  /* Compilers sign-extend narrow unsigned values to test their top bit. */
   if (sign_matters && type.kind == PTX_SIGNED && type.size >= 4)
     note(v, PTX_AS_SIGNED);
 }

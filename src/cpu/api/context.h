@@ -75,8 +75,7 @@ CUresult cpu_enqueue(CUstream stream, const cpu_Work *work);
 void cpu_drain(CUstream stream, const bool *until);
 void cpu_drain_all(CUcontext context);
 
-/* The first keeps a failure, and the second gives its code until it is taken.
- */
+/* The first keeps a failure, whose code the second gives until it is taken. */
 void cpu_fail_stream(CUstream stream, const cpu_Report *report);
 CUresult cpu_stream_status(CUstream stream);
 

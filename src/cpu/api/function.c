@@ -118,8 +118,12 @@ CUresult cpu_LaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz,
   Launch l;
   if (code) return code;
   if (stream->stop) return stream->stop;
-  l.request = (cpu_Request){f,      {gx, gy, gz},     {bx, by, bz},
-                            shared, stream->checking, stream->time_limit};
+  l.request = (cpu_Request){.kernel = f,
+                            .grid = {gx, gy, gz},
+                            .block = {bx, by, bz},
+                            .dynamic_shared = shared,
+                            .checking = stream->checking,
+                            .time_limit = stream->time_limit};
   if ((code = fits(&l.request) ? pack(&l, params, extra) : CU_INVALID_VALUE))
     return code;
   l.work = (cpu_Work){

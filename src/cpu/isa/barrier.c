@@ -33,8 +33,7 @@ static void try_to_complete(cpu_Block *block, uint32_t id) {
 
 static cpu_Run arrive;
 
-/* All but a plain 'barrier' promise that a warp's lanes come to the same one.
- */
+/* All but a plain 'barrier' promise that a whole warp comes to the same one. */
 static void check_aligned(cpu_Warp *w) {
   const cpu_Op *op = w->places[cpu_first(w->alive)] - 1;
   const char *text = op->source->opcode->text;

@@ -83,7 +83,7 @@ static uint64_t permute_by(uint64_t rows, uint64_t a, uint64_t b, uint64_t c) {
   return permute(a, b, rows >> 16 * (c & 3));
 }
 
-CPU_MAP(both, a &b)
+CPU_MAP(both, (a & b))
 CPU_MAP(either, a | b)
 CPU_MAP(differ, a ^ b)
 CPU_MAP(invert, ~a)

@@ -58,7 +58,7 @@ CPU_MAP(fma_f64,
 
 FLOAT_MAP(add, A + B)
 FLOAT_MAP(sub, A - B)
-FLOAT_MAP(mul, A *B)
+FLOAT_MAP(mul, (A * B))
 FLOAT_MAP(mad, fused(code, A, B, SOURCE(c)))
 FLOAT_MAP(divide, A / B)
 FLOAT_MAP(divide_roughly, rough_quotient(A, B))

@@ -91,7 +91,7 @@ static void arrive_copied(cpu_Warp *w, const cpu_Op *op) {
   arrive(w, op);
 }
 
-CPU_MAP(pending_count, a &COUNTS)
+CPU_MAP(pending_count, (a & COUNTS))
 
 #define WHERE " ?" SEMANTICS " ?" SCOPE " ?shared b64"
 

@@ -1,5 +1,4 @@
-/* The functions that a driver gives to kernels: printf, assert, malloc, free.
- */
+/* What a driver gives to kernels: printf, assert, malloc and free. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -63,8 +63,8 @@ static uint64_t scalar(const cpu_Inputs *in, Step *step, uint64_t a, uint64_t b,
   int64_t result = step(code, selected(in, 1, a), selected(in, 2, b));
   bool is_shift = step == vshl_step || step == vshr_step;
   if (code->flags & CPU_SAT) result = saturated(t, result, is_shift);
-  if (t.bits == 16 && pick(in, 0, 0))
-    result >>= 16; /* taken from its own place */
+  /* An upper half is taken from its own place. */
+  if (t.bits == 16 && pick(in, 0, 0)) result >>= 16;
   if (!code->operation)
     return merge(c, t.bits, pick(in, 0, 0), (uint64_t)result);
   if (step == vadd_step || step == vsub_step) result = (int32_t)result;

@@ -157,8 +157,7 @@ static inline const uint64_t *cpu_read(const cpu_Warp *w, const cpu_Operand *o,
 void cpu_write(cpu_Warp *w, const cpu_Operand *o,
                const uint64_t *restrict values);
 
-/* Sets the nth result, if it has one, of the instruction that a lane waits in.
- */
+/* Sets the nth result, if any, of the instruction that a lane waits in. */
 void cpu_deliver(cpu_Warp *w, uint32_t lane, uint32_t n, uint64_t value);
 
 /* An instruction's sources, of which there are at most 4. */

@@ -115,18 +115,18 @@ void cpu_race_acquire(cpu_Warp *w) {
     w->block->clocks->acquired = w->launch->races->last_release;
 }
 
-static bool is_seen(const cpu_Access *x, Stamp old, Stamp new) {
+static bool is_seen(const cpu_Access *x, Stamp old, Stamp stamp) {
   const cpu_Clocks *c = x->warp->block->clocks;
-  uint32_t warp = new.thread / CPU_LANES;
+  uint32_t warp = stamp.thread / CPU_LANES;
   if (old.time == 0) return true;
-  if (old.block == new.block) {
-    if (old.thread == new.thread ||
+  if (old.block == stamp.block) {
+    if (old.thread == stamp.thread ||
         old.time < c->of[warp].warps[old.thread / CPU_LANES])
       return true;
     if (old.thread / CPU_LANES == warp &&
         (old.time < c->of[warp].whole ||
-         old.time <
-             c->of[warp].lanes[new.thread % CPU_LANES][old.thread % CPU_LANES]))
+         old.time < c->of[warp].lanes[stamp.thread % CPU_LANES]
+                                     [old.thread % CPU_LANES]))
       return true;
   } else if (x->region->kind == CPU_BLOCKWIDE) {
     return true; /* it was another block's memory then */
@@ -164,18 +164,18 @@ static _Noreturn void report(const cpu_Access *x, uint32_t lane,
 }
 
 static inline void check(const cpu_Access *x, uint32_t lane, uint64_t offset,
-                         Stamp old, Stamp new) {
-  if (!may_overlap(old.how, new.how) && !is_seen(x, old, new))
+                         Stamp old, Stamp stamp) {
+  if (!may_overlap(old.how, stamp.how) && !is_seen(x, old, stamp))
     report(x, lane, offset, old);
 }
 
 /* The first of the others stays until it is safely in the past. */
-static Stamp *slot_for(const cpu_Access *x, Cell *cell, Stamp new) {
+static Stamp *slot_for(const cpu_Access *x, Cell *cell, Stamp stamp) {
   Stamp first = cell->others[0];
-  if (new.how == CPU_WRITES) return &cell->write;
+  if (stamp.how == CPU_WRITES) return &cell->write;
   bool stays =
-      !is_seen(x, first, new) ||
-      (first.time && first.thread == new.thread &&first.how != new.how);
+      !is_seen(x, first, stamp) ||
+      (first.time && first.thread == stamp.thread && first.how != stamp.how);
   return &cell->others[stays];
 }
 
@@ -202,9 +202,9 @@ static Page *page_of(const cpu_Access *x, uint64_t offset) {
 void cpu_race_check(cpu_Access *x, uint32_t lane, uint64_t offset,
                     const void *data) {
   const cpu_Warp *w = x->warp;
-  Stamp new = {w->launch->races->now,
-               (uint64_t)(w->op - w->launch->program->ops), w->block->serial,
-               w->index * CPU_LANES + lane, x->how};
+  Stamp stamp = {w->launch->races->now,
+                 (uint64_t)(w->op - w->launch->program->ops), w->block->serial,
+                 w->index * CPU_LANES + lane, x->how};
   const Page *page = page_of(x, offset);
   size_t size = (size_t)1 << page->shift;
   Cell *cell = &page->cells[offset % PAGE >> page->shift];
@@ -212,9 +212,9 @@ void cpu_race_check(cpu_Access *x, uint32_t lane, uint64_t offset,
     /* Threads that store one value agree, whichever is last. */
     bool agrees = data && !memcmp((const char *)data + at,
                                   x->region->bytes + offset + at, size);
-    if (!agrees) check(x, lane, offset, cell->write, new);
-    check(x, lane, offset, cell->others[0], new);
-    check(x, lane, offset, cell->others[1], new);
-    *slot_for(x, cell, new) = new;
+    if (!agrees) check(x, lane, offset, cell->write, stamp);
+    check(x, lane, offset, cell->others[0], stamp);
+    check(x, lane, offset, cell->others[1], stamp);
+    *slot_for(x, cell, stamp) = stamp;
   }
 }
