@@ -1,3 +1,4 @@
+/* A device's cuBLAS handle, and row-major products through it. */
 #include "core/blas.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Asking a driver for its cards and their limits. */
 #include "core/card.h"
 
 #include <pthread.h>

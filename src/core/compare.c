@@ -1,3 +1,4 @@
+/* Default tolerances, and the search for mismatches. */
 #include "core/compare.h"
 
 #include <math.h>

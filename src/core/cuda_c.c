@@ -1,3 +1,4 @@
+/* Running NVRTC with the flags that suit a device, and loading its result. */
 #include "core/cuda_c.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Opening, entering and closing a device, and wording its failures. */
 #include "core/device.h"
 
 #include "core/failure.h"

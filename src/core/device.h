@@ -74,7 +74,7 @@ bool cg_has_graphs(const cg_Device *device, cg_Error *err);
 CUresult cg_map_host(const cg_Driver *cu, size_t bytes, void **memory,
                      CUdeviceptr *address);
 
-/* Gives up the streams, the pool and the context. */
+/* Gives up the pool, the failure records, the streams and the context. */
 void cg_device_close(cg_Device *device);
 
 #endif

@@ -1,3 +1,4 @@
+/* A script's events: recording them, and waiting for them. */
 #include "core/event.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Reading the records of failed checks, and giving each to the right wait. */
 #include "core/failure.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Writing poison and fences, and finding where a fence was damaged. */
 #include "core/fence.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Capturing a graph, holding what it uses, and replaying it. */
 #include "core/graph.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* Choosing a block, and holding a plan to a device's limits. */
 #include "core/grid.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Worker threads, and large blocks of host memory. */
 #include "core/host.h"
 
 #include <pthread.h>

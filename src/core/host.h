@@ -10,12 +10,14 @@ enum {
   CG_MAX_WORKERS = 8
 };
 
+/* The cores that this thread may use, up to CG_MAX_WORKERS. */
 int cg_workers(void);
 
 /* The bytes that the machine has. */
 size_t cg_host_memory(void);
 
-/* Calls work(job, i) for each i below 'count', on threads if it can. */
+/* Calls work(job, i) for each i below 'count', which is at most CG_MAX_WORKERS,
+ * on threads if it can. */
 void cg_parallel(void (*work)(void *job, int i), void *job, int count);
 
 /* Maps a large block that nothing has written yet, which saves most of the time

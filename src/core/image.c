@@ -1,3 +1,4 @@
+/* Recognising cubins and fatbins, and checking that they are whole. */
 #include "core/image.h"
 
 #include <elf.h>

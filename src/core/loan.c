@@ -1,3 +1,4 @@
+/* Borrowing the host's memory, and showing the host our own. */
 #include "core/loan.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Allocating a device's mailbox at first need, and freeing it. */
 #include "core/mailbox.h"
 
 bool cg_mailbox_open(cg_Device *device, cg_Error *err) {

@@ -1,3 +1,4 @@
+/* Allocating from the pool and giving back to it, and pacing collections. */
 #include "core/memory.h"
 
 #include "core/order.h"

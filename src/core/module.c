@@ -1,3 +1,4 @@
+/* Loading modules on devices, and unloading those that nothing refers to. */
 #include "core/module.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Moving an array's elements to and from an .npy file. */
 #include "core/npy.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Parsing and writing the header of an .npy file. */
 #include "core/npy_header.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Keeping a storage's uses, and waiting for those that conflict. */
 #include "core/order.h"
 
 #include <string.h>

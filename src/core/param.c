@@ -1,3 +1,4 @@
+/* A parameter's kind, from its uses in the PTX and from a signature. */
 #include "core/param.h"
 
 #include <stdlib.h>

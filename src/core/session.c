@@ -1,3 +1,4 @@
+/* A session's devices: naming them, choosing one, and closing them all. */
 #include "core/session.h"
 
 #include <stdarg.h>

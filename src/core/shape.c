@@ -1,3 +1,4 @@
+/* Arithmetic on shapes and layouts, which touches no element. */
 #include "core/shape.h"
 
 #include <inttypes.h>

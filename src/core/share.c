@@ -1,3 +1,4 @@
+/* Counting the users of an export, the last of whom may outlive the session. */
 #include "core/share.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* The life of storage, from its first reference until its memory has gone. */
 #include "core/storage.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Making streams, ending their epochs, and waiting for points in them. */
 #include "core/stream.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Regions, their windows, and the budget of host memory behind them. */
 #include "cpu/heap.h"
 
 #include <pthread.h>

@@ -19,7 +19,7 @@ typedef enum {
 } cpu_Kind;
 
 typedef struct {
-  uint8_t kind;
+  uint8_t kind;               /* a cpu_Kind */
   uint8_t bits, count;        /* 16 and 2 for f16x2; 64 and 2 for b128 */
   uint8_t exponent, fraction; /* the bits of a float's fields */
 } cpu_Type;
@@ -144,7 +144,7 @@ const char *cpu_left_out(const char *text);
 /* The special register of that name, from 1; or 0. */
 uint32_t cpu_special_named(const char *name);
 
-/* The function of the device's runtime, such as vprintf, of that name. */
+/* A function of the device's runtime, such as vprintf. */
 typedef struct {
   const char *name;
   int nparams, nresults;
@@ -153,6 +153,7 @@ typedef struct {
 
 enum { CPU_BUILTIN_PARAMS = 5 };
 
+/* NULL if there is none. */
 const cpu_Builtin *cpu_builtin_named(const char *name);
 
 static inline uint64_t cpu_round_up(uint64_t n, uint64_t unit) {

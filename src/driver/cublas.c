@@ -1,3 +1,4 @@
+/* The names of cuBLAS's files and functions. */
 #include "driver/cublas.h"
 
 const cg_Cublas *cg_cublas(int newest) {

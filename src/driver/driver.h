@@ -183,6 +183,7 @@ typedef struct {
   F(FuncGetName, "", (const char **, CUfunction))                              \
   F(FuncGetParamInfo, "", (CUfunction, size_t, size_t *, size_t *))
 
+/* For more streams than one, too. */
 #define CG_DRIVER_GRAPHS(F)                                                    \
   F(EventQuery, "", (CUevent))                                                 \
   F(StreamQuery, "", (CUstream))                                               \
@@ -211,8 +212,8 @@ typedef struct {
 
 /* What NVIDIA's driver lacks. A device with these checks every access itself,
  * and outlives a fault: waits fail only until TakeReport has given the words
- * for their code. That also explains a refused look-up. Labels are names for those
- * words. The checks are for later launches: checking mode, and a limit in
+ * for their code. That also explains a refused look-up. Labels are names for
+ * those words. The checks are for later launches: checking mode, and a limit in
  * seconds or 0. Reading an allocation after MemUnsetAsync is then a fault. */
 #define CG_DRIVER_DIAGNOSIS(F)                                                 \
   F(TakeReport, "", (CUstream, CUresult, char *, size_t))                      \
@@ -234,7 +235,7 @@ typedef struct {
   bool has_pools, has_reflection, has_graphs, has_ownership, has_diagnosis;
   bool in_host_memory;   /* so there is no bus to keep busy */
   bool launches_unbound; /* a launch takes its context from its stream */
-  bool runs_libraries;   /* such as cuBLAS, which finds the driver for itself */
+  bool runs_libraries;   /* cubins too; cuBLAS finds the driver for itself */
   int version; /* 11040 for CUDA 11.4 */
 } cg_Driver;
 /* clang-format on */

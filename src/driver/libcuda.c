@@ -1,3 +1,4 @@
+/* Filling the table from NVIDIA's driver, or saying why that cannot be done. */
 #include "driver/libcuda.h"
 
 #include <dlfcn.h>

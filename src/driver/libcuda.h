@@ -21,8 +21,8 @@ typedef struct {
 /* Loads the driver on the first call from any thread. It is never unloaded. */
 const cg_Libcuda *cg_libcuda(void);
 
-/* The second is true in a child that was forked after the first was called, as
- * it is when the driver starts. No driver may be called there. */
+/* The second is true in a child that was forked after a call of the first. No
+ * driver may be called there. */
 void cg_watch_forks(void);
 bool cg_forked(void);
 

@@ -1,3 +1,4 @@
+/* Where libraries are looked for, and in what order. */
 #include "driver/library.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+/* Loading NVRTC, and finding its toolkit's headers. */
 #include "driver/nvrtc.h"
 
 #include <dlfcn.h>

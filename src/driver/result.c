@@ -1,3 +1,4 @@
+/* The names and meanings of result codes. The last stands for any other. */
 #include "driver/driver.h"
 
 static const cg_Result results[] = {

@@ -1,3 +1,4 @@
+/* From bytes in any common encoding to plain text, and from that to tokens. */
 #include "ptx/lexer.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* The parts of a dotted word, and the types that they name. */
 #include "ptx/opcode.h"
 
 #include <string.h>

@@ -103,6 +103,7 @@ void cpu_find_needs(cpu_Decoder *d, cpu_Function *f);
 
 /* order.c */
 
+/* Sets the 'rank' and 'joins' of a function's instructions. */
 void cpu_order(cpu_Decoder *d, cpu_Op *ops, uint32_t count);
 
 #endif

@@ -1,3 +1,4 @@
+/* Converting and rounding between doubles and the narrower floats. */
 #include "cpu/isa/number.h"
 
 #include <math.h>

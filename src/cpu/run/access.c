@@ -1,3 +1,4 @@
+/* Finding the region of an address, and checking an access to it. */
 #include "cpu/run/access.h"
 
 #include <string.h>

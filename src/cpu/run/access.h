@@ -84,6 +84,7 @@ _Noreturn void cpu_bad_access(const cpu_Access *x, uint32_t lane,
  */
 void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset);
 
+/* Adds ", element 3 (4 bytes at offset 8)". */
 void cpu_say_element(const cpu_Access *x, uint64_t offset);
 
 #endif

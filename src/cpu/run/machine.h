@@ -190,6 +190,8 @@ void cpu_say_region(const cpu_Launch *launch, const cpu_Region *region);
 unsigned cpu_watch(void);
 void cpu_unwatch(void);
 unsigned cpu_interrupts(void);
+
+/* In seconds, on a clock that is never set. */
 double cpu_now(void);
 
 /* isa/ */
@@ -201,6 +203,7 @@ const uint64_t *cpu_special(const cpu_Warp *w, const cpu_Operand *o,
 void cpu_settle_barriers(cpu_Warp *w);
 void cpu_settle_gatherings(cpu_Warp *w);
 
+/* Completes all the asynchronous copies of some lanes. */
 void cpu_land_copies(cpu_Warp *w, uint32_t lanes);
 
 static inline uint32_t cpu_first(uint32_t mask) {

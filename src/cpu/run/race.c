@@ -1,4 +1,6 @@
-/* Each access is stamped with the launch's time, which ticks at every
+/* Finding races by clocks.
+ *
+ * Each access is stamped with the launch's time, which ticks at every
  * synchronisation. Lanes know up to what time they have seen each other lane of
  * their warp, and warps each other warp of their block, so barriers are judged
  * exactly. Fences are judged coarsely, in the kernel's favour: an access is

@@ -1,5 +1,6 @@
-/* Ctrl-C. While kernels run, a handler stands before the host's and passes the
- * signal on. Where the host has none, the signal ends the process as ever. */
+/* Ctrl-C, and the clock for time limits. While kernels run, a handler stands
+ * before the host's and passes the signal on. Where the host has none, the
+ * signal ends the process as ever. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
