@@ -90,8 +90,11 @@ const uint64_t *cpu_special(const cpu_Warp *w, const cpu_Operand *o,
   Kind kind = o->index / AXES;
   uint32_t axis = o->index % AXES;
   uint64_t keep = cpu_ones(o->bits), value = common(w, kind, axis) & keep;
-  if (kind == TID && axis < 3 && o->bits > 8) return w->tid[axis];
-  if (kind >= LANE && kind <= GE)
+  bool is_tid = kind == TID && axis < 3;
+  if (is_tid && o->bits > 8) return w->tid[axis];
+  if (is_tid)
+    for (int i = 0; i < CPU_LANES; i++) scratch[i] = w->tid[axis][i] & keep;
+  else if (kind >= LANE && kind <= GE)
     for (uint32_t i = 0; i < CPU_LANES; i++)
       scratch[i] = of_lane(kind, i) & keep;
   else
