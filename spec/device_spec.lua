@@ -110,6 +110,29 @@ function T.test_time()
   lu.assertEquals(a[#a], calls)
 end
 
+function T.test_info_and_limits()
+  local output = support.child(
+    [[
+    local info, limits = cg.info(), cg.device().limits
+    print(info.driver.path, info.driver.cuda, info.driver.problem, #info.devices, info.checking)
+    print(limits.multiprocessors, limits.watchdog, limits.shared, limits.threads, limits.memory)
+    print(info.version)]],
+    shell.fake { CUDAGRID_CHECK = 1 }
+  )
+  lu.assertEquals(
+    output,
+    shell.build
+      .. "/fake_cuda.so\t12.4\tnil\t3\ttrue\n4\tfalse\t232448\t1024\t268435456\n"
+      .. shell.read("src/cudagrid.h"):match('CUDAGRID_VERSION "(.-)"')
+      .. "\n"
+  )
+end
+
+function T.test_time_is_the_median()
+  local code = "print(('%.4f'):format(cg.time(function() end)))"
+  lu.assertEquals(support.child(code, shell.fake()), "0.0020\n")
+end
+
 function T.test_time_passes_errors_on()
   raises("takes a function", cg.time, 1)
   raises("too many arguments", cg.time, print, {})

@@ -38,6 +38,51 @@ function T.test_stub()
   )
 end
 
+local WSL = "/usr/lib/wsl/lib/libcuda.so.1"
+
+-- Runs code in a child with a folder first on its library path, once a command
+-- has filled that. There, $FAKE and $BARE are the two stand-in drivers.
+local function installed(command, code, env)
+  lu.skipIf(select(2, shell.run("test -e " .. WSL)) == 0, "is on WSL")
+  local folder = shell.run("mktemp -d"):match("[^\n]+")
+  local script =
+    "cd %s && FAKE=$PWD/fake_cuda.so BARE=$PWD/fake_r470.so && cd %s && %s"
+  local log, failed = shell.run(script:format(shell.build, folder, command))
+  env.LD_LIBRARY_PATH = folder
+  env.CUDAGRID_DRIVER = env.CUDAGRID_DRIVER or ""
+  local output, status = shell.child((code:gsub("FOLDER", folder)), env)
+  shell.run("rm -rf " .. shell.quote(folder))
+  lu.assertEquals({ failed, status }, { 0, 0 }, log .. output)
+  return output, folder
+end
+
+function T.test_a_stub_on_the_library_path()
+  local output, folder = installed(
+    'cp "$FAKE" libcuda.so.1 && cp "$BARE" libcuda.so',
+    "print(cg.device 'gpu')",
+    { FAKE_INIT = 34 }
+  )
+  lu.assertStrContains(
+    output,
+    "nil\t" .. folder .. "/libcuda.so.1 is the CUDA toolkit's stub"
+  )
+  lu.assertStrContains(output, "take its folder off the library path")
+end
+
+-- The loader takes a library that is already open for the path in its soname.
+function T.test_wsls_driver_comes_first_unless_another_is_named()
+  local both = 'cp "$FAKE" libcuda.so.1 && cc -shared -Wl,-soname,'
+    .. WSL
+    .. ' -Wl,--no-as-needed "$BARE" -o wsl.so'
+  local wsl = "package.loadlib('FOLDER/wsl.so', '*');"
+  local show = [[local info = cg.info()
+    assert(tostring(info):find(info.driver.path, 1, true))
+    io.write(info.driver.path:match("[^/]*$"))]]
+  lu.assertEquals(installed(both, show, {}), "libcuda.so.1")
+  lu.assertEquals(installed(both, wsl .. show, {}), "fake_r470.so")
+  lu.assertEquals(installed(both, wsl .. show, shell.fake()), "fake_cuda.so")
+end
+
 function T.test_no_device()
   probe({ FAKE_INIT = 100 }, "sees no GPU", "1 devices")
 end
@@ -108,6 +153,52 @@ function T.test_a_driver_without_the_optional_functions()
   lu.assertEquals(output, "")
 end
 
+function T.test_a_missing_function_costs_only_its_feature()
+  local output = support.child(
+    "try(cg.record, print) try(cg.stream) print(cg.array { 1, 2 }[2] == 2)",
+    shell.fake { CUDAGRID_DRIVER = shell.build .. "/fake_r470.so" }
+  )
+  lu.assertStrMatches(
+    output,
+    ("[^\n]*lacks the functions for streams and graphs[^\n]*\n"):rep(2)
+      .. "true\n"
+  )
+end
+
+function T.test_ptx_that_is_one_step_too_new()
+  for _, case in ipairs {
+    { 11040, "11.4", "7.4", "7.5" },
+    { 12040, "12.4", "8.4", "8.5" },
+    { 12060, "12.6", "8.5", "8.6" },
+  } do
+    local version, cuda, newest, next = support.unpack(case)
+    local output = support.child(
+      ("cg.load_string(%q) try(cg.load_string, %q)"):format(
+        support.header:gsub("7%.0", newest) .. "",
+        support.header:gsub("7%.0", next) .. ""
+      ),
+      shell.fake {
+        FAKE_VERSION = version,
+        FAKE_PTX = newest:gsub("%.", "") .. "",
+      }
+    )
+    local words =
+      "it has .version %s, and this driver (CUDA %s) takes up to %s; update the driver"
+    lu.assertStrContains(output, words:format(next, cuda, newest))
+  end
+end
+
+function T.test_the_oldest_driver_takes_all_of_our_ptx()
+  local code = [[
+    for _, name in ipairs { "vector", "matrix", "math" } do cg.load("ptx/" .. name .. ".ptx") end
+    local a = cg.ones(4)
+    cg.kernel("function(x) x[1] = math.sin(x[1]) end"):over(1)(a)
+    print(#cg.exp(a):sort())
+  ]]
+  local env = shell.fake { FAKE_VERSION = 11040, FAKE_PTX = 74 }
+  lu.assertEquals(support.child(code, env), "4\n")
+end
+
 function T.test_a_launch_that_needs_a_context_gets_one()
   local ptx = support.header .. support.entry("fault", "", "")
   local code = "cg.load_string(%q):kernel('fault'):over(1)() try(cg.sync)"
@@ -122,7 +213,8 @@ function T.test_require_leaves_no_trace()
     local globals, modules = count(_G), count(package.loaded)
     require("cudagrid").grid { 3, 4 }
     local maps = io.open("/proc/self/maps"):read("*a")
-    print(count(_G) - globals, count(package.loaded) - modules, maps:find("_cuda.so"))
+    local opened = maps:find("_cuda.so") or maps:find("libnvrtc") or maps:find("libcublas")
+    print(count(_G) - globals, count(package.loaded) - modules, opened)
   ]]
   local command = shell.lua(shell.fake()) .. " -e " .. shell.quote(code)
   lu.assertEquals(shell.run(command), "0\t1\tnil\n")

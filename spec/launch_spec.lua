@@ -178,6 +178,18 @@ function T.test_shared_memory_limits()
   )
 end
 
+function T.test_static_shared_memory_counts_towards_the_limit()
+  local k, most = sharing(), cg.device().limits.shared
+  local words =
+    "%d bytes of shared memory (16 static and %d dynamic); %s allows %d"
+  raises(
+    words:format(most + 1, most - 15, cg.device().id, most),
+    k.with,
+    k,
+    { grid = 1, block = 1, shared = most - 15 }
+  )
+end
+
 function T.test_shared_memory_is_opted_in()
   local k, out, launchers = sharing(), cg.zeros(1, "u32"), {}
   local sizes = { 49152, cg.device().limits.shared - 16, 49156 }
@@ -216,6 +228,48 @@ function T.test_a_kernel_with_many_registers()
   cg.sync()
 end
 
+function T.test_blocks_keep_to_the_kernels_own_limit()
+  local output = support.child(
+    [[
+    local add = cg.load("ptx/matrix.ptx"):kernel("add_matrix")
+    try(add.over, add, { 64, 64 }, { block = { 32, 32 } })
+    for _, shape in ipairs { { 64, 64 }, { 4096, 4096 }, { 1e7, 1 } } do
+      local block = add:over(shape).plan.block
+      assert(block[1] * block[2] <= 384)
+    end
+    add:over({ 64, 64 }, { block = { 32, 12 } })
+  ]],
+    shell.fake { FAKE_REGISTERS = 168 }
+  )
+  lu.assertStrContains(
+    output,
+    "1024 threads, but 'add_matrix' allows 384 (it has 168 registers a thread)"
+  )
+end
+
+function T.test_blocks_grow_where_that_fills_a_multiprocessor()
+  local code =
+    "print(cg.load('ptx/vector.ptx'):kernel('axpy'):over(1e6).plan.block[1])"
+  for blocks, threads in pairs { [32] = "256\n", [4] = "512\n" } do
+    lu.assertEquals(
+      support.child(code, shell.fake { FAKE_BLOCKS = blocks }),
+      threads
+    )
+  end
+end
+
+function T.test_a_grid_past_a_limit_is_never_clamped()
+  local k = kernel("", reads("xyz"))
+  for axis, shape in pairs { y = { 1, 65536, 1 }, z = { 65536, 1, 1 } } do
+    local words = "65536 blocks along " .. axis .. "; the limit is 65535"
+    raises(words, over, k, shape, { block = 1 })
+  end
+  lu.assertEquals(
+    over(k, { 65535, 65535, 1 }, { block = 1 }).grid,
+    { 1, 65535, 65535 }
+  )
+end
+
 function T.test_an_empty_shape_launches_nothing()
   local none = cg.zeros { 0, 1e6 }
   kernel(".param .u64 p", reads("xy") .. "trap;"):over(none)(none)
@@ -241,6 +295,15 @@ function T.test_printing_as_the_last_statement()
     support.child(("cg.load_string(%q):kernel('k'):over(1)()"):format(ptx)),
     "hi\n"
   )
+end
+
+function T.test_a_wait_flushes_what_kernels_print()
+  local output = support.child [[
+    cg.kernel("function() print('first') end"):over(1)()
+    cg.sync()
+    io.stderr:write("second\n")
+  ]]
+  lu.assertEquals(output, "first\nsecond\n")
 end
 
 function T.test_the_programs_in_the_manual()

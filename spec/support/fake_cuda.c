@@ -7,8 +7,12 @@
  * FAKE_INIT is the code that cuInit gives, and FAKE_VERSION the CUDA version.
  * FAKE_FAIL=n fails the nth call that does more than describe the device or
  * give something back, and with FAKE_COUNT set it tells at exit how many there
- * were. FAKE_SAVE names a folder for the PTX that is loaded. With BARE defined
- * it has only the functions that cudagrid requires. */
+ * were. FAKE_SAVE names a folder for the PTX that is loaded, and FAKE_PTX=74 is
+ * the newest version that it takes. FAKE_REGISTERS is what each kernel uses,
+ * and FAKE_BLOCKS the most blocks on a multiprocessor. Events lie 1, 2 and 90
+ * ms apart, in turn. FAKE_TRACE prints the name of each call that enters a
+ * context, waits or gives something back, among others. With BARE defined it
+ * has only the functions that cudagrid requires. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +42,10 @@ static pid_t owner;
 static int setting(const char *name, int fallback) {
   const char *text = getenv(name);
   return text ? (int)strtol(text, NULL, 10) : fallback;
+}
+
+static void trace(const char *name) {
+  if (getenv("FAKE_TRACE")) puts(name);
 }
 
 static CUresult status(void) {
@@ -71,6 +79,14 @@ static void save(const char *ptx) {
   snprintf(path, sizeof path, "%s/loaded%04d.ptx", folder, ++saved);
   FILE *file = fopen(path, "w");
   if (!file || fputs(ptx, file) < 0 || fclose(file)) abort();
+}
+
+static CUresult load(CUmodule *module, const char *image) {
+  const char *version = strstr(image, ".version ");
+  save(image);
+  if (version && strtod(version + 9, NULL) * 10 > setting("FAKE_PTX", 99) + 0.5)
+    return CU_UNSUPPORTED_PTX_VERSION;
+  return acquire(module);
 }
 
 static CUresult release(void) {
@@ -142,11 +158,13 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  trace(__func__);
   held--;
   return CU_SUCCESS;
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  trace(__func__);
   if (depth == 4) abort();
   stack[depth++] = context;
   return CU_SUCCESS;
@@ -184,6 +202,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
   size_t bytes;
+  trace(__func__);
   if (status()) return status();
   memcpy(&bytes, host(address - HEADER), sizeof bytes);
   stack[depth - 1]->used -= bytes;
@@ -204,6 +223,7 @@ CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *block,
 }
 
 CUresult cuMemFreeHost(void *block) {
+  trace(__func__);
   free(block);
   return release();
 }
@@ -242,18 +262,24 @@ CUresult cuModuleGetFunction(CUfunction *f, CUmodule m, const char *name) {
 }
 
 CUresult cuFuncGetAttribute(int *value, int attribute, CUfunction f) {
-  *value = attribute == CU_FUNC_MAX_THREADS ? 1024 : 0;
+  int registers = setting("FAKE_REGISTERS", 64);
+  *value = attribute == CU_FUNC_MAX_THREADS ? 65536 / registers / 32 * 32
+           : attribute == CU_FUNC_REGISTERS ? registers
+                                            : 0;
   return attempt();
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction f,
                                                      int threads, size_t n) {
-  *blocks = 2048 / threads;
+  int most = setting("FAKE_BLOCKS", 64);
+  *blocks = 2048 / threads < most ? 2048 / threads : most;
   return attempt();
 }
 
 CUresult cuEventElapsedTime(float *ms, CUevent from, CUevent to) {
-  *ms = 1;
+  static const float times[] = {1, 2, 90};
+  static atomic_int turn;
+  *ms = times[turn++ % 3];
   return attempt();
 }
 
@@ -266,7 +292,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz,
 }
 
 /* clang-format off */
-#define DEFINE(name, params, result) CUresult name params { return result; }
+#define DEFINE(name, params, result) \
+  CUresult name params { trace(#name); return result; }
 DEFINE(cuStreamCreate, (CUstream *s, unsigned flags), acquire(s))
 DEFINE(cuStreamDestroy_v2, (CUstream s), release())
 DEFINE(cuStreamSynchronize, (CUstream s), attempt())
@@ -287,7 +314,7 @@ DEFINE(cuMemsetD16Async, (CUdeviceptr to, unsigned short x, size_t n,
 DEFINE(cuMemsetD32Async, (CUdeviceptr to, unsigned x, size_t n, CUstream s),
        set(to, x, 4, n))
 DEFINE(cuModuleLoadDataEx, (CUmodule *m, const void *image, unsigned n,
-       int *options, void **values), (save(image), acquire(m)))
+       int *options, void **values), load(m, image))
 DEFINE(cuModuleUnload, (CUmodule m), release())
 DEFINE(cuModuleGetGlobal_v2, (CUdeviceptr *address, size_t *bytes, CUmodule m,
        const char *name), CU_NOT_FOUND)
