@@ -233,6 +233,19 @@ function T.test_the_host_takes_arrays()
     fails("inside cg.record", cg.record, function() host.take(cg.ones(1)) end)]]
 end
 
+function T.test_toarray_gives_a_status_and_never_raises()
+  local script = [[
+    local rank, ok, pushed = host.probe(cg.ones { 2, 3 })
+    assert(rank == 2 and ok and pushed == 0)
+    local freed = cg.ones(1)
+    freed:free()
+    for _, bad in ipairs { 3, freed } do
+      local why, taken, count = host.probe(bad)
+      assert(why:find("expected a live array") and not taken and count == 1, why)
+    end]]
+  lu.assertEquals(hosted(script), "")
+end
+
 function T.test_tensors_come_in_and_are_deleted_once_idle()
   holds [[
     host.fill(2)
@@ -349,6 +362,25 @@ function T.test_the_hosts_own_capture_is_not_spoiled()
       bump()
     end, 3)
     is("7", a[4])]]
+  lu.assertEquals(hosted(script, "own_stream = true"), "")
+end
+
+function T.test_other_threads_finalize_during_the_hosts_capture()
+  support.needs_gpu()
+  local script = [=[
+    local a = host.lend({ shape = { 4 }, dtype = "u32" }):fill(0)
+    local function bump() cg.add(a, 1, { out = a }) end
+    bump()
+    host.capture(function()
+      bump()
+      io.write(host.threads [[
+        for _ = 1, 3 do
+          assert(cg.ones(2 ^ 19)[1] + cg.ones(4)[1] == 2)
+          collectgarbage()
+        end]])
+      bump()
+    end, 3)
+    is("7", a[4])]=]
   lu.assertEquals(hosted(script, "own_stream = true"), "")
 end
 

@@ -90,6 +90,26 @@ function T.test_every_later_call_cites_the_first_fault()
   lu.assertEquals(select(2, output:gsub(cited, "")), 6, output)
 end
 
+function T.test_a_fault_reaches_every_kind_of_object_but_not_the_cpu_device()
+  local output = support.child(FAULT .. [[
+    local p, stream, event, device = cg.pinned(1), cg.stream(), cg.event(), cg.device()
+    local graph = cg.record(function() a:fill(2) end)
+    local own = cg.kernel("function(x) x[1] = 1 end"):over(1)
+    own(-a)
+    fault(cg.null)
+    for _, f in ipairs { cg.sync, graph, cg.stream, cg.event, function() own(a) end,
+      function() return -a end, function() return p[1] end, function() stream:sync() end,
+      function() event:done() end, function() device:memory() end,
+      function() cg.record(print) end, function() cg.pinned(1) end } do
+      local ok, why = pcall(f)
+      assert(not ok and why:find("was lost to an illegal memory access"), why)
+    end
+    cg.use "cpu"
+    print(cg.ones(3):sum() == 3)
+  ]], checked(0))
+  lu.assertEquals(output, "true\n")
+end
+
 function T.test_checking_mode_blames_the_launch()
   local line = select(2, FAULT:gsub("\n", "")) + 2
   local output = support.child(

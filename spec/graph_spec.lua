@@ -1,6 +1,7 @@
 -- cg.record, and replaying what it gives.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local shell = require "support.shell"
 local slow = require "support.slow"
 local support = require "support.common"
 
@@ -344,6 +345,46 @@ function T.test_no_module_is_unloaded_inside_a_recording()
     end)
     lu.assertFalse(event:done())
   end)
+end
+
+function T.test_a_dropped_module_is_unloaded_after_the_recording()
+  local output = support.child(
+    [[
+    Module = cg.load "ptx/vector.ptx"
+    cg.record(function()
+      Module = nil
+      collectgarbage()
+      Module = cg.load "ptx/matrix.ptx"
+      cg.device():trim()
+    end)
+    cg.device():trim()
+    print "trimmed"
+  ]],
+    shell.fake { FAKE_TRACE = 1 }
+  )
+  local inside, after =
+    output:match("BeginCapture(.*)EndCapture(.*)\ntrimmed\n")
+  lu.assertNotStrContains(inside, "cuModuleUnload")
+  lu.assertStrContains(after, "cuModuleUnload")
+end
+
+function T.test_other_threads_finalize_during_a_recording()
+  local code = [=[
+    local a = cg.zeros(4)
+    local graph = cg.record(function()
+      cg.add(a, 1, { out = a })
+      io.write(require("embedder").threads [[
+        for _ = 1, 3 do
+          assert(cg.ones(2 ^ 19)[1] + cg.ones(4)[1] == 2)
+          collectgarbage()
+        end]])
+      cg.add(a, 1, { out = a })
+    end)
+    graph()
+    graph()
+    print(a:sum() == 16)
+  ]=]
+  lu.assertEquals(support.child(code), "true\n")
 end
 
 function T.test_checking_mode_waits_for_a_replay()

@@ -131,6 +131,37 @@ function T.test_a_forked_child_is_told()
   lu.assertStrMatches(output, ".*forked after CUDA had started.*\n0\ttrue\n")
 end
 
+function T.test_a_forked_child_never_calls_the_driver()
+  local output = support.child(
+    [[
+    local host, a = require "host", cg.ones(4)
+    Litter = { cg.ones(2 ^ 20), cg.pinned(4), cg.stream(), cg.event(),
+      cg.load "ptx/vector.ptx", (cg.record(function() a:fill(2) end)) }
+    print "forking"
+    local status = host.fork()
+    if status then return print("ended", status) end
+    try(cg.zeros, 1)
+    try(host.run, "return require('cudagrid').sync")
+    Litter = nil
+    collectgarbage()
+    a:free()
+  ]],
+    shell.fake { FAKE_TRACE = 1, LSAN_OPTIONS = "detect_leaks=0" }
+  )
+  lu.assertStrMatches(
+    output:match("forking\n(.*ended\t%d+)"),
+    ("[^\n]*forked after CUDA had started[^\n]*\n"):rep(2) .. "ended\t0"
+  )
+end
+
+function T.test_a_fork_before_the_first_use_does_no_harm()
+  local output = support.child [[
+    cg.grid { 3, 4 }
+    print(require("host").fork(), cg.ones(3):sum() == 3)
+  ]]
+  lu.assertEquals(output, "nil\ttrue\n0\ttrue\n")
+end
+
 function T.test_finalizers_that_outlive_the_library()
   local code = FINALIZED
     .. [[
@@ -198,6 +229,50 @@ function T.test_coroutines_share_objects()
       return a:copy()[2]
     end)(),
     2
+  )
+end
+
+function T.test_the_coroutine_that_opened_it_may_go()
+  local code = [=[require("host").run [[
+    local cg, a, double, graph
+    local gone = setmetatable({}, { __mode = "k" })
+    local opener = coroutine.create(function()
+      cg = require "cudagrid"
+      a, double = cg.ones(3), cg.kernel "function(x) x[cg.index()] = 2 * x[cg.index()] end"
+      graph = cg.record(function() cg.add(a, a, { out = a }) end)
+    end)
+    assert(coroutine.resume(opener))
+    gone[opener], opener = true, nil
+    collectgarbage()
+    assert(next(gone) == nil)
+    return function()
+      coroutine.wrap(function()
+        double:over(a:fill(1))(a)
+        graph()
+        assert(not pcall(cg.add, a, cg.ones(2)))
+        assert((a * a):sum() == 48)
+      end)()
+    end]]
+    print "done"]=]
+  lu.assertEquals(support.child(code), "done\n")
+end
+
+function T.test_each_state_has_its_own_settings()
+  local code = [=[
+    local side = cg.stream()
+    cg.use(side)
+    cg.seed(1)
+    require("host").run [[return function()
+      local other = require "cudagrid"
+      other.use(other.stream())
+      other.checking(true)
+      other.seed(2)
+    end]]
+    print(cg.use(side) == side, cg.checking(), cg.random(1)[1] == cg.random(1, { seed = 1 })[1])
+  ]=]
+  lu.assertEquals(
+    support.child(code, { CUDAGRID_CHECK = 0 }),
+    "true\tfalse\ttrue\n"
   )
 end
 

@@ -1,6 +1,7 @@
 -- The life of device memory.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local shell = require "support.shell"
 local support = require "support.common"
 
 local raises = support.raises
@@ -51,6 +52,50 @@ function T.test_close()
   local a = cg.ones(1)
   lu.assertEquals(scope(a), 1)
   raises("was freed", a.bytes, a)
+end
+
+function T.test_closing_a_view_ends_only_that_view()
+  local scope = (loadstring or load)("local a <close> = ...")
+  lu.skipIf(not scope, "needs Lua 5.4")
+  local a = cg.ones { 2, 2 }
+  local row, other = a[1], a[2]
+  scope(row)
+  scope(row)
+  raises("was freed", row.bytes, row)
+  lu.assertEquals({ a:sum(), other:sum() }, { 4, 2 })
+  scope(a)
+  scope(a)
+  raises("was freed", other.bytes, other)
+end
+
+-- Queued kernels may be waiting for one that is still to be launched.
+function T.test_finalizers_never_wait()
+  local output = support.child(
+    [[
+    local function litter()
+      local small, large, pinned = cg.ones(4), cg.ones(2 ^ 20), cg.pinned(4)
+      local graph = cg.record(function() small:copy() end)
+      local main = cg.use(cg.stream())
+      cg.load("ptx/vector.ptx"):kernel("axpy"):over(4)(1, pinned, large, 4)
+      cg.kernel("function(a) a[1] = 1 end"):over(1)(small)
+      graph()
+      return { small, large, pinned, graph, cg.event(), (cg.use(main)) }
+    end
+    collectgarbage("stop")
+    litter()
+    print "collecting"
+    collectgarbage()
+    collectgarbage()
+    print "collected"
+    print(cg.device():memory().used)
+  ]],
+    shell.fake { FAKE_TRACE = 1 }
+  )
+  local calls = output:match("collecting\n(.*)collected\n.*\n0\n")
+  lu.assertNotNil(calls, output)
+  for _, slow in ipairs { "Synchronize", "MemFree", "ModuleUnload" } do
+    lu.assertNotStrContains(calls, slow)
+  end
 end
 
 function T.test_ten_times_the_card_without_collectgarbage()

@@ -266,6 +266,30 @@ function T.test_hand_overs_under_a_constant_collector()
   lu.assertEquals(support.child(code), "true\ttrue\n")
 end
 
+function T.test_work_that_gives_lua_no_value_is_only_queued()
+  cg.use("cpu")
+  local a, b = cg.ones { 4, 4 }, cg.empty { 4, 4 }
+  local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)
+  -- stylua: ignore
+  for name, work in pairs {
+    launch = function() add(a, a, b, 16) end,
+    lua_kernel = function() copy:over(4)(b[1], a[1]) end,
+    operation = function() return a + a end,
+    copy = function() b:copy_from(a:transpose()) end,
+    fill = function() b:fill(2) end,
+    reduction = function() return a:sum(1), a:argmax { keepdims = true } end,
+    order = function() return a:cumsum(), a:sort() end,
+    product = function() return cg.matmul(a, a) end,
+    random = function() return cg.random(4) end,
+  } do
+    work() -- compiling may wait, to unload other modules
+    cg.sync()
+    local before = cg.event()
+    work()
+    lu.assertTrue(is_pending(before), name)
+  end
+end
+
 function T.test_events_order_and_time()
   local s, t = cg.stream(), cg.stream()
   local start = on(s, cg.event)

@@ -194,6 +194,18 @@ static int take(lua_State *L) {
   return 2;
 }
 
+/* Gives the rank or cudagrid_toarray's message, whether it succeeded, and how
+ * many values it pushed. */
+static int probe(lua_State *L) {
+  cudagrid_Array a;
+  int top = lua_gettop(L), status = cudagrid_toarray(L, -1, &a);
+  int pushed = lua_gettop(L) - top;
+  if (!status) lua_pushinteger(L, a.rank);
+  lua_pushboolean(L, !status);
+  lua_pushinteger(L, pushed);
+  return 3;
+}
+
 static int join(lua_State *L) {
   return checked(L, cudagrid_join(L), 0);
 }
@@ -497,6 +509,7 @@ int luaopen_embedder(lua_State *L) {
       {"lend", lend},
       {"revoke", revoke},
       {"take", take},
+      {"probe", probe},
       {"join", join},
       {"sync", sync_all},
       {"has_the_hosts_stream", has_the_hosts_stream},
