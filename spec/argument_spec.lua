@@ -117,6 +117,14 @@ function T.test_views()
   raises("freed", once(kernel(".param .align 8 .b8 s[8]", "")), struct)
 end
 
+function T.test_the_copy_of_a_refused_view_is_dense()
+  local part = cg.range(0, 9, 1, "f32"):reshape({ 2, 5 }):slice({}, { 1, 4 })
+  local axpy, out = vector("axpy"):over(8), cg.zeros(8)
+  raises("not dense, so pass its copy()", axpy, 1, part, out, 8)
+  axpy(1, part:copy(), out, 8)
+  lu.assertEquals(out:totable(), { 0, 1, 2, 3, 5, 6, 7, 8 })
+end
+
 function T.test_wide_accesses_need_aligned_views()
   local address =
     "ld.param.u64 %d1, [p]; mov.u32 %r1, %tid.x; mad.wide.u32 %d2, %r1, 16, %d1;"
@@ -240,6 +248,7 @@ end
 function T.test_values_arrive()
   for _, case in ipairs {
     { ".f32 x", 2, "\0\0\0\64" },
+    { ".f32 x", 2.0, "\0\0\0\64" },
     { ".f64 x", -2, "\0\0\0\0\0\0\0\192" },
     { ".u32 x", -2.0, "\254\255\255\255" },
     { ".u32 x", 2 ^ 32 - 2, "\254\255\255\255" },

@@ -47,6 +47,62 @@ function T.test_every_dtype()
   end
 end
 
+function T.test_a_dtype_may_be_an_option_anywhere()
+  local module = cg.load_string(support.header .. ".global .b8 bytes[8];")
+  for _, call in ipairs {
+    { cg.empty, 1 },
+    { cg.pinned, 1 },
+    { cg.zeros, 1 },
+    { cg.ones, 1 },
+    { cg.full, 1, 1 },
+    { cg.array, { 1 } },
+    { cg.from_function, 1, math.abs },
+    { cg.from_bytes, "12345678", 1 },
+    { cg.identity, 1 },
+    { cg.range, 1, 2, 1 },
+    { cg.linspace, 0, 1, 2 },
+    { cg.random, 1 },
+    { cg.normal, 1 },
+    { cg.ones(1).astype, cg.ones(1) },
+    { module.global, module, "bytes" },
+  } do
+    local last = #call + 1
+    for _, dtype in ipairs { "f64", { dtype = "f64" } } do
+      call[last] = dtype
+      lu.assertEquals(call[1](support.unpack(call, 2)).dtype, "f64")
+    end
+    call[last] = { dtype = "f64", order = "C" }
+    raises("unknown option 'order'", support.unpack(call))
+  end
+end
+
+function T.test_an_integer_may_be_a_whole_float_anywhere()
+  local a, plan = cg.ones { 4, 4, 4, 4 }, cg.grid(8)
+  -- stylua: ignore
+  for _, f in ipairs {
+    function(n) return cg.zeros { n, 2 } end,
+    function(n) return cg.identity(n) end,
+    function(n) return cg.linspace(0, 1, n) end,
+    function(n) return cg.full(1, n, "i32") end,
+    function(n) return cg.u64(n) end,
+    function(n) return cg.random(2, { seed = n }) end,
+    function(n) return cg.concat({ a, a }, n).shape end,
+    function(n) return cg.grid(9, { block = n }) end,
+    function(n) return (plan:order("linear", n)) end,
+    function(n) return a:get(1, 1, 1, n) end,
+    function(n) return a:slice({ 1, n }, n).shape end,
+    function(n) return a:permute(n, 1, 2, 3).strides[1] end,
+    function(n) return a:reshape({ n, -1 }).shape end,
+    function(n) return a:resized(n).shape end,
+    function(n) return a:sum({ axis = n }).shape end,
+    function(n) return a:take({ n }, 1).shape end,
+    function(n) return (a:histogram(n)) end,
+  } do
+    lu.assertEquals(tostring(f(4.0)), tostring(f(4)))
+    raises("4.5", f, 4.5)
+  end
+end
+
 function T.test_full_with_wide_elements()
   for n = 0, 9 do
     lu.assertEquals(

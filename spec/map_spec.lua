@@ -165,6 +165,26 @@ function T.test_operators()
   )
 end
 
+function T.test_promotion()
+  local function of(dtype)
+    return cg.ones(1, dtype)
+  end
+  for i, case in ipairs {
+    { of "u8" + of "i8", "i16" },
+    { of "u64" + of "i64", "f64" },
+    { of "f16" + of "f32", "f32" },
+    { of "i64" + of "f32", "f32" },
+    { of "i64" + of "f64", "f64" },
+    { of "i64" / of "i64", "f32" },
+    { of "u8" + 1, "u8" },
+    { of "i32" * 2.0, "i32" },
+    { of "f16" * 0.5, "f16" },
+    { of "i64" * 0.5, "f32" },
+  } do
+    lu.assertEquals(case[1].dtype, case[2], "case " .. i)
+  end
+end
+
 function T.test_a_kept_plan_takes_new_arrays_and_numbers()
   local a = cg.range(1, 12, 1, "i32")
   for round = 1, 2 do
@@ -182,6 +202,40 @@ function T.test_a_kept_plan_takes_new_arrays_and_numbers()
   for n = 1, 600 do -- more than are kept
     lu.assertEquals((cg.ones(n) + n)[n], n + 1)
   end
+end
+
+function T.test_views_that_are_not_aligned()
+  for _, n in ipairs { 10, 5000 } do
+    local a = cg.range(1, n, 1, "f32")
+    for first = 1, 5 do
+      local rest = a:slice { first, n }
+      cg.verify(rest + rest, function(i)
+        return 2 * (first + i - 1)
+      end, { atol = 0 })
+    end
+    local rest = a:slice { 2, n }
+    cg.add(rest, rest, { out = rest })
+    lu.assertEquals({ a[1], a[2], a[n] }, { 1, 4, 2 * n })
+  end
+end
+
+function T.test_more_rows_than_a_grid_has_blocks_along_y_or_z()
+  local n = 65537
+  local a = cg.range(1, 4 * n, 1, "i32"):reshape { n, 2, 2 }
+  local last = 4 * n
+  local function ends(got)
+    return { got[1]:totable(), got[n]:totable() }
+  end
+  lu.assertEquals(ends(a:permute(1, 3, 2) + a[1]), {
+    { { 2, 5 }, { 5, 8 } },
+    { { last - 2, last + 1 }, { last + 1, last + 4 } },
+  })
+  lu.assertEquals(ends(a:sum(2)), { { 4, 6 }, { 2 * last - 4, 2 * last - 2 } })
+  lu.assertEquals(ends(a:cumsum(2)), {
+    { { 1, 2 }, { 4, 6 } },
+    { { last - 3, last - 2 }, { 2 * last - 4, 2 * last - 2 } },
+  })
+  lu.assertEquals(ends(cg.matmul(a, cg.identity(2, "i32"))), ends(a))
 end
 
 function T.test_long_sequences_are_as_the_short_ones()

@@ -170,7 +170,9 @@ function T.test_cpp_names()
   } do
     lu.assertEquals(tostring(module:kernel(name)), "kernel " .. text)
   end
-  raises("'sum' names 2 kernels", module.kernel, module, "sum")
+  local choices = raises("'sum' names 2 kernels", module.kernel, module, "sum")
+  lu.assertStrContains(choices, "ns::sum<float, 16>")
+  lu.assertStrContains(choices, "ns::sum<double, -1>")
   raises(
     "takes an array of f32 there",
     module.kernel,

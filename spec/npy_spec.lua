@@ -86,6 +86,22 @@ function T.test_the_file_is_numpys()
   lu.assertStrContains(shell.read(path), dictionary("|b1", "2,"))
 end
 
+-- A shape is a Python tuple, and the elements start at a multiple of 64 bytes.
+function T.test_the_header_of_every_rank()
+  local shape = {}
+  for rank = 0, 8 do
+    local a = cg.ones(shape, "u8")
+    local tuple = table.concat(shape, ", ") .. (rank == 1 and "," or "")
+    local text = dictionary("|u1", tuple)
+    a:save(path)
+    lu.assertEquals(
+      shell.read(path),
+      header(text .. (" "):rep(117 - #text) .. "\n") .. ("\1"):rep(a.size)
+    )
+    shape[rank + 1] = rank % 2 + 2
+  end
+end
+
 function T.test_every_dtype_and_rank()
   local shapes = { {}, { 0 }, { 7 }, { 3, 0, 2 }, { 2, 1, 2, 1, 2, 1, 2, 3 } }
   for _, dtype in ipairs(support.dtypes) do

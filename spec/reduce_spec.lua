@@ -289,6 +289,33 @@ function T.test_errors_do_not_grow()
   lu.assertEquals((cg.array { 1, 3, 1, 3 } + 2 ^ 20):std(), 1)
 end
 
+function T.test_nan_propagates()
+  local a = cg.ones { 2, 700 }
+  a[2][345] = 0 / 0
+  for _, name in ipairs { "sum", "prod", "min", "max", "mean", "std", "norm" } do
+    local each = a[name](a, 2):totable()
+    lu.assertNaN(a[name](a), name)
+    lu.assertNotIsNaN(each[1], name)
+    lu.assertNaN(each[2], name)
+  end
+  lu.assertEquals(
+    { { a:argmin() }, { a:argmax() } },
+    { { 2, 345 }, { 2, 345 } }
+  )
+end
+
+function T.test_integers_sum_in_64_bits()
+  for dtype, wide in pairs { i32 = "i64", u32 = "u64" } do
+    local a = cg.full(3, 2 ^ 31 - 1, dtype)
+    local want = 3 * (2 ^ 31 - 1)
+    lu.assertEquals(
+      { a:sum(), a:sum(1):get(), a:cumsum()[3] },
+      { want, want, want }
+    )
+    lu.assertEquals({ a:sum(1).dtype, a:cumsum().dtype }, { wide, wide })
+  end
+end
+
 function T.test_the_same_bits_on_every_run_and_device()
   support.needs_gpu()
   local function results()

@@ -122,6 +122,13 @@ function T.test_env()
   rawset(_G, "LIMIT_IN_SPEC", nil)
 end
 
+function T.test_a_string_sees_no_globals()
+  local output = support.child [[
+    Limit = 5
+    try(cg.kernel, "function(out) out[1] = Limit end")]]
+  lu.assertStrContains(output, "'Limit' is unknown")
+end
+
 function T.test_const_locals()
   lu.skipIf(_VERSION < "Lua 5.4", "needs <const>")
   lu.assertEquals(

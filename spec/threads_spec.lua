@@ -223,6 +223,26 @@ function T.test_shared_memory_and_barriers()
   end
 end
 
+function T.test_spare_threads_run_only_where_others_need_them()
+  local source = [[function(seen)
+    local i = cg.index()
+    %s
+    seen[cg.thread_idx.x + 1] = cg.inside() and i or -i
+  end]]
+  for line, spare in pairs {
+    [""] = { 0, 0 },
+    ["cg.barrier()"] = { -31, -32 },
+    ["i = cg.shuffle_xor(i, 0)"] = { -31, -32 },
+  } do
+    local seen = cg.zeros(32, "i32")
+    cg.kernel(source:format(line), { block = 32 }):over(30)(seen)
+    lu.assertEquals(
+      seen:slice({ 30, 32 }):totable(),
+      { 30, spare[1], spare[2] }
+    )
+  end
+end
+
 function T.test_large_shared_memory_and_swapped_buffers()
   local source = [[function(a, steps)
     local from, to = cg.shared({ 2, N }, "f64")[2], cg.shared(N, "f64")
