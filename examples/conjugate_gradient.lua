@@ -1,0 +1,58 @@
+-- An iteration as a graph: Poisson's equation on the unit square.
+local cg = require "cudagrid"
+
+local n = cg.device().kind == "gpu" and 256 or 48
+n = assert(tonumber(arg[1] or n), "usage: conjugate_gradient.lua [side]")
+local h = 1 / (n + 1)
+local BATCH = 25 -- iterations between looks at the residual, each of which waits
+
+-- Minus the Laplacian, times h^2, with zeros beyond the edge.
+local stencil = cg.kernel(function(u, v)
+  local i, j = cg.index()
+  local function at(y, x)
+    return y >= 1 and y <= #u and x >= 1 and x <= #u and u[y][x] or 0
+  end
+  v[i][j] = 4 * u[i][j] - at(i - 1, j) - at(i + 1, j) - at(i, j - 1) - at(i, j + 1)
+end):over { n, n }
+
+-- The factor is a quotient, which is 0 / 0 once the residual has vanished.
+local add_multiple = cg.elementwise(function(a, b, above, below)
+  return below == 0 and a or a + above / below * b
+end)
+
+-- With this right side, u is x (1 - x^2) y (1 - y), even on the grid.
+local r = cg.from_function({ n, n }, function(i, j)
+  local x, y = j * h, i * h
+  return h * h * (6 * x * y * (1 - y) + 2 * x * (1 - x * x))
+end, "f64")
+local u, p, q = cg.zeros(r.shape, "f64"), r:copy(), cg.empty(r.shape, "f64")
+local rr = cg.dot(r, r, {})
+local enough = 1e-20 * rr:get()
+
+-- A replay cannot ask Lua for anything, so the scalars are arrays too. With
+-- options, even none, a reduction leaves its result on the device.
+local iterate = cg.record(function()
+  stencil(p, q)
+  local pq = cg.dot(p, q, {})
+  add_multiple(u, p, rr, pq, { out = u })
+  add_multiple(r, q, -rr, pq, { out = r })
+  local next_rr = cg.dot(r, r, {})
+  add_multiple(r, p, next_rr, rr, { out = p })
+  rr:copy_from(next_rr)
+end)
+
+local start, iterations = cg.event(), 0
+while rr:get() > enough do
+  assert(iterations <= 10 * n, "it does not converge")
+  for _ = 1, BATCH do
+    iterate()
+  end
+  iterations = iterations + BATCH
+end
+local seconds = cg.event():since(start)
+
+cg.verify(u, function(i, j)
+  local x, y = j * h, i * h
+  return x * (1 - x * x) * y * (1 - y)
+end, { atol = 1e-9 })
+print(("%s in %d iterations: verified, %.2f us each"):format(tostring(u.shape), iterations, 1e6 * seconds / iterations))

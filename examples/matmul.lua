@@ -1,0 +1,63 @@
+-- Shared memory: the same product, with ever fewer reads of global memory.
+local cg = require "cudagrid"
+
+local n = cg.device().kind == "gpu" and 2000 or 70
+n = assert(tonumber(arg[1] or n), "usage: matmul.lua [side]")
+local TILE = 16
+
+local naive = cg.kernel(function(a, b, c)
+  local i, j = cg.index()
+  local sum = 0
+  for k = 1, #b do
+    sum = sum + a[i][k] * b[k][j]
+  end
+  c[i][j] = sum
+end)
+
+-- A block reads a tile of each factor once, and uses every value TILE times.
+-- Spare threads must reach the barriers too, so they run, and load zeros.
+local tiled = cg.kernel(function(a, b, c)
+  local left, right = cg.shared { TILE, TILE }, cg.shared { TILE, TILE }
+  local y, x = cg.thread_idx.y + 1, cg.thread_idx.x + 1
+  local i, j = cg.index()
+  local sum = 0
+  for t = 0, #b - 1, TILE do
+    left[y][x] = i <= #a and t + x <= #b and a[i][t + x] or 0
+    right[y][x] = t + y <= #b and j <= b.shape[2] and b[t + y][j] or 0
+    cg.barrier()
+    for k = 1, TILE do
+      sum = sum + left[y][k] * right[k][x]
+    end
+    cg.barrier()
+  end
+  if cg.inside() then c[i][j] = sum end
+end, { block = { TILE, TILE } })
+
+local a, b = cg.random({ n, n }, { seed = 1 }), cg.random({ n, n }, { seed = 2 })
+
+-- The host is far slower, so it computes up to 100x100 of the product.
+local some = { -1, 1, -math.ceil(n / 100) }
+local rows, columns = a:slice(some):totable(), b:transpose():slice(some):totable()
+
+---@param name string
+---@param multiply fun(a: cudagrid.Array, b: cudagrid.Array, c: cudagrid.Array)
+local function measure(name, multiply)
+  local c = cg.zeros { n, n }
+  local seconds = cg.time(function()
+    multiply(a, b, c)
+  end)
+  cg.verify(c:slice(some, some), function(i, j)
+    local sum = 0
+    for k = 1, n do
+      sum = sum + rows[i][k] * columns[j][k]
+    end
+    return sum
+  end)
+  print(("%-9s  verified  %9.2f GFLOP/s"):format(name, 2 * n ^ 3 / seconds / 1e9))
+end
+
+measure("naive", naive:over { n, n })
+measure("tiled", tiled:over { n, n })
+measure("cg.matmul", function(x, y, out)
+  cg.matmul(x, y, { out = out })
+end)

@@ -1,0 +1,41 @@
+-- From a matrix to a grid of blocks, whose counts must round up.
+local cg = require "cudagrid"
+
+local usage = "usage: matrix_add.lua [rows] [columns]"
+local rows = assert(tonumber(arg[1] or 1000), usage)
+local columns = assert(tonumber(arg[2] or 777), usage)
+local BLOCK = { 16, 16 }
+
+local add = cg.kernel(function(a, b, c)
+  local i = cg.block_idx.y * cg.block_dim.y + cg.thread_idx.y + 1
+  local j = cg.block_idx.x * cg.block_dim.x + cg.thread_idx.x + 1
+  if i <= #c and j <= c.shape[2] then c[i][j] = a[i][j] + b[i][j] end
+end)
+
+---Adds two matrices of that shape, and compares with the host's sums.
+---@param shape integer[]
+---@param launch cudagrid.Launcher
+---@return boolean ok, cudagrid.Report report
+local function try(shape, launch)
+  local a = cg.from_function(shape, function(i, j)
+    return 3 * i + j
+  end)
+  local b, c = cg.full(shape, 0.5), cg.zeros(shape)
+  print(launch.plan)
+  launch(a, b, c)
+  return cg.compare(c, function(i, j)
+    return 3 * i + j + 0.5
+  end)
+end
+
+-- `over` divides the shape by the block, with columns along x, and rounds up.
+for _, shape in ipairs { { 1024, 1024 }, { rows, columns } } do
+  assert(try(shape, add:over(shape, { block = BLOCK })))
+  print("  verified")
+end
+
+-- A grid made by hand, rounded down, misses the last rows and columns.
+local x, y = math.floor(columns / BLOCK[1]), math.floor(rows / BLOCK[2])
+local ok, report = try({ rows, columns }, add:with { grid = { x, y }, block = BLOCK })
+assert(report.count == rows * columns - x * BLOCK[1] * y * BLOCK[2])
+print(ok and "  verified, as the block divides the shape" or report)
