@@ -79,6 +79,18 @@
 ---@field combine cudagrid.Source # Joins two values. It must not depend on order or grouping.
 ---@field identity number|boolean # The value that changes nothing in `combine`.
 
+---@class cudagrid.ScaleOptions
+---@field min? number # The value of the darkest colour, by default the least that is finite.
+---@field max? number # The value of the brightest colour, by default the greatest that is finite.
+
+---@class cudagrid.HeatmapOptions: cudagrid.ScaleOptions
+---@field width? integer # At most so many columns, by default 72.
+---@field height? integer # At most so many lines, by default 24, and one more for the legend.
+---@field color? boolean # By default, only if stdout is a terminal and NO_COLOR is not set.
+
+---@class cudagrid.PngOptions: cudagrid.ScaleOptions
+---@field scale? integer # The pixels along an element's side, by default 1.
+
 ---@class cudagrid.Tolerance
 ---@field rtol? number # An element passes if |got - want| <= atol + rtol * |want|.
 ---@field atol? number # The defaults of both go by the coarser dtype.
@@ -139,6 +151,8 @@
 ---@field totable fun(self): any # All elements as nested lists, or the one value at rank 0.
 ---@field bytes fun(self): string # All elements, little-endian and row-major.
 ---@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
+---@field heatmap fun(self, options?: cudagrid.HeatmapOptions): string # A matrix or a vector as text to print, in which a cell is the mean of its elements.
+---@field save_png fun(self, path: string, options?: cudagrid.PngOptions) # Writes a matrix as a picture, or an HxWx3 or HxWx4 array as RGB or RGBA.
 ---@field fill fun(self, value: number|boolean): cudagrid.Array # Sets every element, and gives the array.
 ---@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array # Copies in, with broadcasting, and gives the array.
 ---@field copy fun(self): cudagrid.Array # A dense copy.

@@ -17,13 +17,15 @@ local INCLUDES = {
 }
 
 local HALF = "core await compile cuda_c display info kernel option plan "
-  .. "slices time verify"
+  .. "slices suggest time verify"
 
 local REQUIRES = {
   { "lua/cudagrid/compiler/", "compiler." },
   { "lua/cudagrid/ops/", "ops. core compile display option" },
+  { "lua/cudagrid/help/", "help. core display suggest" },
+  { "lua/cudagrid/picture/", "picture. core display option" },
   { "lua/cudagrid/compile.lua", "core compiler." },
-  { "lua/cudagrid/init.lua", HALF .. " ops.init" },
+  { "lua/cudagrid/init.lua", HALF .. " ops.init help.init picture." },
   { "lua/cudagrid/verify.lua", HALF .. " ops.compare" },
   { "lua/cudagrid/", HALF },
 }

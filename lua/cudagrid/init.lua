@@ -16,6 +16,18 @@ function cg.compile(...)
   return require "cudagrid.cuda_c"(...)
 end
 
+function cg.help(...)
+  return require "cudagrid.help.init"(...)
+end
+
+function core.array.members.heatmap(...)
+  return require "cudagrid.picture.heatmap"(...)
+end
+
+function core.array.members.save_png(...)
+  return require "cudagrid.picture.png"(...)
+end
+
 core.plan = require "cudagrid.plan"
 core.array.__tostring = display.array
 core.kernel.__tostring = display.kernel

@@ -215,6 +215,7 @@ void cgl_open_stream(lua_State *L);
 void cgl_open_event(lua_State *L);
 void cgl_open_graph(lua_State *L);
 void cgl_open_npy(lua_State *L);
+void cgl_open_picture(lua_State *L);
 void cgl_open_reflect(lua_State *L);
 void cgl_open_host(lua_State *L);
 void cgl_open_helpers(lua_State *L);

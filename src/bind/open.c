@@ -37,7 +37,7 @@ static void build(lua_State *L, cgl_State *S) {
       cgl_open_copy,      cgl_open_npy,      cgl_open_construct,
       cgl_open_sequence,  cgl_open_module,   cgl_open_kernel,
       cgl_open_generic,   cgl_open_argument, cgl_open_compare,
-      cgl_open_operation, cgl_open_step};
+      cgl_open_operation, cgl_open_step,     cgl_open_picture};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);
