@@ -242,6 +242,20 @@ function rules.row(low, node)
   return low:row(low:value(node.args[1]), low:value(node.args[2]), node.at)
 end
 
+function rules.has_length(low, node)
+  local b, row, count = low.b, low:value(node.args[1]), node.count
+  low:consider_width(row, b:int(count))
+  if not low:checks_indices(node.at) then return end
+  local text = ("a list of %d cannot fill axis %d of %s, whose extent is %s"):format(
+    count,
+    #row.whole.shape - #row.extents + 1,
+    row.whole.name,
+    HOLE
+  )
+  local extent = row.extents[1]
+  low:check(b:equal(extent, b:int(count)), node.at, text, { extent })
+end
+
 function rules.load(low, node)
   return low:load(low:value(node.args[1]))
 end

@@ -259,17 +259,36 @@ function Typer:items(list, call)
   return items
 end
 
----@param at cudagrid.Token
+---A row takes a table of its own length, and an element a value.
+---@param syntax cudagrid.Syntax
+---@param place cudagrid.Node
+---@param value cudagrid.Node
+function Typer:fill(syntax, place, value)
+  local at, given = syntax.at, types.find(value.type)
+  if place.type.rank == 0 then return self:store(place, value) end
+  if given.kind ~= "table" or #given.keys > 0 then
+    refuse(
+      at,
+      "a whole row takes a list such as {x, y, z}, got %s; is an index missing?",
+      types.describe(given)
+    )
+  end
+  self:emit("has_length", nil, at, { place }).count = given.length
+  for i = 1, given.length do
+    local index = constant(types.int, i + 0.0, at)
+    local item = self:index(syntax, value, index)
+    self:fill(syntax, self:row(place, index, at), item)
+  end
+end
+
+---@param syntax cudagrid.Syntax
 ---@param object cudagrid.Node
 ---@param key cudagrid.Node
 ---@param value cudagrid.Node
-function Typer:assign_index(at, object, key, value)
-  local type = types.find(object.type)
+function Typer:assign_index(syntax, object, key, value)
+  local at, type = syntax.at, types.find(object.type)
   if type.kind == "array" then
-    if type.rank > 1 then
-      refuse(at, "a whole row cannot be assigned; index all %d axes", type.rank)
-    end
-    return self:store(self:row(object, key, at), value)
+    return self:fill(syntax, self:row(object, key, at), value)
   end
   local slot, index = self:cell(object, key, at)
   if type.frozen then

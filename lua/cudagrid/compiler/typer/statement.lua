@@ -94,7 +94,7 @@ function rules.assign(typer, syntax)
   for i = #syntax.targets, 1, -1 do -- in Lua's own order
     local target = syntax.targets[i]
     if objects[i] then
-      typer:assign_index(target.at, objects[i], keys[i], values[i])
+      typer:assign_index(target, objects[i], keys[i], values[i])
     else
       typer:set(typer:binding(target.decl), values[i], target.at)
     end
