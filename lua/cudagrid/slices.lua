@@ -10,11 +10,11 @@ local FEWEST = 16 -- slices; blocks that were quick say little about all the res
 ---@param name string
 ---@return fun(done: number)
 local function meter(name)
-  local shown
+  local shown = -1
   return function(done)
     local percent = math.floor(100 * done)
     if percent == shown then return end
-    core.progress(name, percent)
+    core.progress(name, percent, shown)
     shown = percent
   end
 end
@@ -39,8 +39,8 @@ local function run(launcher, seconds, progress, ...)
     done = done + count
     if progress then progress(done == total and 1 or done / total) end
     local factor = math.min(GROWTH, AIM * seconds / math.max(taken, 1e-9))
-    -- A slice with fewer blocks than run at once would take just as long.
-    count = math.max(wave, math.min(most, math.floor(count * factor)))
+    -- A slice lasts as long as its busiest multiprocessor, so all get the same.
+    count = wave * math.max(1, math.floor(math.min(most, count * factor) / wave))
   until done == total
 end
 

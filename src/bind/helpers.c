@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "bind/bind.h"
 
@@ -57,15 +58,18 @@ static int permit_unchecked(lua_State *L) {
   return 0;
 }
 
-/* core.progress(name, percent): on stderr, each replaces the one before. */
+/* core.progress(name, percent, before): in a terminal, each replaces the one
+ * before. A file gets a line for each tenth. */
 static int progress(lua_State *L) {
   const cg_Session *session = &cgl_live_state(L)->session;
   const char *name = luaL_checkstring(L, 1);
   int percent = (int)luaL_checknumber(L, 2);
   if (session->log)
     cg_log(session, "%s: %d%%", name, percent);
-  else
+  else if (isatty(STDERR_FILENO))
     fprintf(stderr, "\r%s: %3d%%%s", name, percent, percent == 100 ? "\n" : "");
+  else if (percent / 10 > (int)luaL_checknumber(L, 3) / 10)
+    fprintf(stderr, "%s: %d%%\n", name, percent);
   return 0;
 }
 
