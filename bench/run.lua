@@ -208,6 +208,7 @@ local function gpu(start)
     transfers(mebibytes)
   end
   require "streams"()
+  require "workloads"(build)
 end
 
 local start = start_up()

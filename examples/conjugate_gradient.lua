@@ -20,23 +20,26 @@ local add_multiple = cg.elementwise(function(a, b, above, below)
   return below == 0 and a or a + above / below * b
 end)
 
+-- A replay cannot ask Lua for anything, so the scalars stay on the device.
+local function dot(a, b)
+  return cg.dot(a, b, { out = cg.empty({}, "f64") })
+end
+
 -- With this right side, u is x (1 - x^2) y (1 - y), even on the grid.
 local r = cg.from_function({ n, n }, function(i, j)
   local x, y = j * h, i * h
   return h * h * (6 * x * y * (1 - y) + 2 * x * (1 - x * x))
 end, "f64")
 local u, p, q = cg.zeros(r.shape, "f64"), r:copy(), cg.empty(r.shape, "f64")
-local rr = cg.dot(r, r, {})
+local rr = dot(r, r)
 local enough = 1e-20 * rr:get()
 
--- A replay cannot ask Lua for anything, so the scalars are arrays too. With
--- options, even none, a reduction leaves its result on the device.
 local iterate = cg.record(function()
   stencil(p, q)
-  local pq = cg.dot(p, q, {})
+  local pq = dot(p, q)
   add_multiple(u, p, rr, pq, { out = u })
   add_multiple(r, q, -rr, pq, { out = r })
-  local next_rr = cg.dot(r, r, {})
+  local next_rr = dot(r, r)
   add_multiple(r, p, next_rr, rr, { out = p })
   rr:copy_from(next_rr)
 end)

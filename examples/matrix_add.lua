@@ -15,7 +15,7 @@ end)
 ---Adds two matrices of that shape, and compares with the host's sums.
 ---@param shape integer[]
 ---@param launch cudagrid.Launcher
----@return boolean ok, cudagrid.Report report
+---@return boolean ok, cudagrid.Report report, cudagrid.Array sum
 local function try(shape, launch)
   local a = cg.from_function(shape, function(i, j)
     return 3 * i + j
@@ -23,9 +23,10 @@ local function try(shape, launch)
   local b, c = cg.full(shape, 0.5), cg.zeros(shape)
   print(launch.plan)
   launch(a, b, c)
-  return cg.compare(c, function(i, j)
+  local ok, report = cg.compare(c, function(i, j)
     return 3 * i + j + 0.5
   end)
+  return ok, report, c
 end
 
 -- `over` divides the shape by the block, with columns along x, and rounds up.
@@ -36,6 +37,8 @@ end
 
 -- A grid made by hand, rounded down, misses the last rows and columns.
 local x, y = math.floor(columns / BLOCK[1]), math.floor(rows / BLOCK[2])
-local ok, report = try({ rows, columns }, add:with { grid = { x, y }, block = BLOCK })
+local ok, report, c = try({ rows, columns }, add:with { grid = { x, y }, block = BLOCK })
 assert(report.count == rows * columns - x * BLOCK[1] * y * BLOCK[2])
 print(ok and "  verified, as the block divides the shape" or report)
+print("where nothing was written:")
+print(cg.equal(c, 0):heatmap { height = 12 })

@@ -54,18 +54,30 @@ local first_faces = cg.empty({ 2 * AROUND * ACROSS, 3 }, "i32")
 generate:over { AROUND, ACROSS }(first_points, first_faces)
 local before = first_points:take(first_faces, 1):totable()
 
-local points, faces = first_points, first_faces
-for level = 0, levels do
+---@param points cudagrid.Array
+---@param faces cudagrid.Array
+---@return cudagrid.Array points, cudagrid.Array faces
+local function subdivide(points, faces)
   local edges, sides = find_edges(faces)
-  print(("level %d: %d points, %d edges, %d faces"):format(level, #points, #edges, #faces))
-  assert(#points - #edges + #faces == 0, "Euler's formula fails for this torus")
-  if level == levels then break end
-  local grown, children = points:resized(#points + #edges), cg.empty({ #faces, 4, 3 }, "i32")
+  local grown = points:resized(#points + #edges)
   local midpoints = grown:slice { #points + 1, -1 }
+  local children = cg.empty({ #faces, 4, 3 }, "i32")
   add_midpoints:over(midpoints)(points, edges, midpoints)
   split:over(#faces)(faces, sides, #points, children)
-  points, faces = grown, children:reshape { -1, 3 }
+  return grown, children:reshape { -1, 3 }
 end
+
+local points, faces
+local seconds = cg.time(function()
+  points, faces = first_points, first_faces
+  for _ = 1, levels do
+    points, faces = subdivide(points, faces)
+  end
+end)
+
+local edges = find_edges(faces)
+print(("%d points, %d edges, %d faces"):format(#points, #edges, #faces))
+assert(#points - #edges + #faces == 0, "Euler's formula fails for a torus")
 
 ---The host's version knows no edges: a face is three corners, from its parent's.
 ---@param f integer
@@ -89,4 +101,5 @@ for f = 1, #faces, step do
 end
 cg.verify(points:take(faces:slice { 1, -1, step }, 1), wanted)
 cg.verify(first_points:take(first_faces, 1), before, { atol = 0 })
-print(("verified: %d faces against the host, and the input is untouched"):format(#wanted))
+print(("%d faces are the host's, and the input is untouched"):format(#wanted))
+print(("%d levels: verified, %.2f ms"):format(levels, 1e3 * seconds))
