@@ -16,11 +16,14 @@ local INCLUDES = {
   { "src/cudagrid.h", "" },
 }
 
-local HALF = "core await compile cuda_c display info kernel option plan "
-  .. "slices suggest time verify"
+local HALF = "core await compile cuda_c display hint info kernel missing "
+  .. "option plan slices suggest time verify"
 
 local REQUIRES = {
+  { "lua/cudagrid/compiler/errors.lua", "hint" },
   { "lua/cudagrid/compiler/", "compiler." },
+  { "lua/cudagrid/hint.lua", "suggest" }, -- so that it needs no binding either
+  { "lua/cudagrid/suggest.lua", "" },
   { "lua/cudagrid/ops/", "ops. core compile display option" },
   { "lua/cudagrid/help/", "help. core display suggest" },
   { "lua/cudagrid/picture/", "picture. core display option" },

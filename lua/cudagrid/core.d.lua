@@ -24,6 +24,7 @@
 ---@field plan table The metatable that C gives to plans.
 ---@field assign fun(to: cudagrid.Array, from: any) For C's fills and copies.
 ---@field sequence function For C's long ranges.
+---@field hint fun(typed: any, names: cudagrid.Names): string To end an error with.
 local core = {}
 
 ---Raises at the nearest line of the user's code.
@@ -100,6 +101,14 @@ function core.yield(...) end
 ---@param chunk string A chunk's name.
 ---@return string? text, boolean? built_in
 function core.source(chunk) end
+
+---For an __index: the line that looks the key up, if that is the user's.
+---@return string? chunk, integer? line
+function core.indexer() end
+
+---To the host's log, or else to stderr.
+---@param line string
+function core.log(line) end
 
 ---@param f function
 ---@return cudagrid.Inspection

@@ -56,4 +56,23 @@ function core.array.members.rows(array, ...)
   end
 end
 
-return cg
+function core.hint(...)
+  return require("cudagrid.missing").hint(...)
+end
+
+---An __index that only ever gives nil, for a table with these names.
+---@param owner string
+---@param names cudagrid.Names
+---@return function
+local function hinting(owner, names)
+  return function(_, name)
+    local chunk, line = core.indexer()
+    if not (chunk and line) then return end
+    require("cudagrid.missing").index(owner, names, name, chunk, line)
+  end
+end
+
+local PLAN = "grid block threads idle shared shape axes locate order"
+setmetatable(core.plan.__index, { __index = hinting("a plan", PLAN) })
+
+return setmetatable(cg, { __index = hinting("cudagrid", cg) })

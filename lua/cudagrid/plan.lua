@@ -112,7 +112,7 @@ end
 function Plan:order(kind, ...)
   if getmetatable(self) == metatable and not orders[kind] then
     local message = "the order must be 'linear', 'blocked' or 'morton', got "
-    core.raise(message .. core.describe(kind))
+    core.raise(message .. core.describe(kind) .. core.hint(kind, orders))
   end
   local index, shape = element(self, ...)
   return orders[kind](index, shape, self) + 1

@@ -1,40 +1,103 @@
 -- Finds the name that a mistyped one was meant to be.
 
+local LONGEST = 100 -- characters of a name that someone may have typed
+
+-- What CUDA C, CuPy, NumPy, cutorch and PyTorch call things, in lower case, and
+-- the names that those may have here.
+-- stylua: ignore
+local FOREIGN = {
+  -- dtypes
+  float16 = "f16", float32 = "f32", float64 = "f64", bfloat16 = "bf16",
+  int8 = "i8", int16 = "i16", int32 = "i32", int64 = "i64",
+  uint8 = "u8", uint16 = "u16", uint32 = "u32", uint64 = "u64",
+  half = "f16", float = "f32", double = "f64", boolean = "bool",
+  byte = "u8", short = "i16", int = "i32", long = "i64",
+  -- constructors
+  arange = "range", eye = "identity", asarray = "array", tensor = "array",
+  cudatensor = "array", frombuffer = "from_bytes", rand = "random",
+  randint = "random", uniform = "random", randn = "normal",
+  manual_seed = "seed", manualseed = "seed", cat = "concat",
+  concatenate = "concat", zeros_like = "zeros", ones_like = "ones",
+  empty_like = "empty", full_like = "full",
+  -- arrays
+  ndim = "rank", dim = "axis rank", dims = "axis", numel = "size",
+  nelement = "size", t = "transpose", tolist = "totable", asnumpy = "totable",
+  numpy = "totable", tobytes = "bytes", item = "get", clone = "copy",
+  contiguous = "copy", view = "reshape", flatten = "reshape",
+  ravel = "reshape", narrow = "slice", cpu = "to", cuda = "to",
+  data_ptr = "pointer", amin = "min", amax = "max", low = "min", high = "max",
+  -- operations
+  subtract = "sub", multiply = "mul", divide = "div", power = "pow",
+  negative = "neg", clamp = "clip", mm = "matmul", arcsin = "asin",
+  arccos = "acos", arctan = "atan", arctan2 = "atan2", lt = "less",
+  le = "less_equal", gt = "greater", ge = "greater_equal", eq = "equal",
+  ne = "not_equal", allclose = "compare", assert_close = "verify",
+  -- devices and kernels
+  synchronize = "sync", query = "done", elapsed_time = "since",
+  set_device = "use", setdevice = "use", getdevice = "device",
+  device_count = "devices", getdevicecount = "devices", empty_cache = "trim",
+  rawkernel = "compile", rawmodule = "compile", get_function = "kernel",
+  elementwisekernel = "elementwise", reductionkernel = "reduction",
+  launch = "over", threads = "block", shared_mem = "shared",
+  syncthreads = "barrier", __syncthreads = "barrier", __threadfence = "fence",
+}
+
 ---The edits that turn `a` into `b`, where swapping neighbours is one.
 ---@param a string
 ---@param b string
+---@param most integer Past this, any greater count will do.
 ---@return integer
-local function distance(a, b)
+local function distance(a, b, most)
+  if math.abs(#a - #b) > most then return most + 1 end
   local before, last = {}, {}
   for j = 0, #b do
     last[j] = j
   end
   for i = 1, #a do
-    local row = { [0] = i }
+    local row, least, x = { [0] = i }, i, a:byte(i)
     for j = 1, #b do
-      local change = a:byte(i) == b:byte(j) and 0 or 1
+      local y = b:byte(j)
+      local change = x == y and 0 or 1
       row[j] = math.min(last[j] + 1, row[j - 1] + 1, last[j - 1] + change)
-      if i > 1 and j > 1 and a:sub(i - 1, i) == b:sub(j - 1, j):reverse() then
+      if i > 1 and j > 1 and x == b:byte(j - 1) and y == a:byte(i - 1) then
         row[j] = math.min(row[j], before[j - 2] + 1)
       end
+      least = math.min(least, row[j])
     end
+    if least > most then return least end
     before, last = last, row
   end
   return last[#b]
+end
+
+---A third of a name may be wrong, up to three characters. Case is free.
+---@param word string In lower case.
+---@param names string[]
+---@return string? nearest Of several, the first in the alphabet.
+local function nearest(word, names)
+  local best, most = nil, math.min(3, math.floor(#word / 3))
+  for _, name in ipairs(names) do
+    local edits = distance(word, name:lower(), most)
+    if edits < most or edits == most and (not best or name < best) then
+      best, most = name, edits
+    end
+  end
+  return best
 end
 
 ---@param typed string
 ---@param names string[]
 ---@return string? nearest Unless none is near.
 return function(typed, names)
-  local best, least = nil, math.floor((#typed + 2) / 3) + 1
+  if #typed > LONGEST then return nil end
+  local word, known = typed:lower(), {}
   for _, name in ipairs(names) do
-    if math.abs(#name - #typed) <= least then
-      local edits = distance(typed:lower(), name:lower())
-      if edits < least or edits == least and best and name < best then
-        best, least = name, edits
-      end
-    end
+    known[name] = true
   end
-  return best
+  if known[typed] then return typed end
+  if known[word] then return word end
+  for name in (FOREIGN[word] or ""):gmatch("%S+") do
+    if known[name] then return name end
+  end
+  return nearest(word, names)
 end

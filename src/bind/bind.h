@@ -56,11 +56,18 @@ static inline cgl_State *cgl_state(lua_State *L) {
   return lua_touserdata(L, lua_upvalueindex(1));
 }
 
+/* Whether a frame, with its "Sl" filled in, is a line of the user's code. */
+bool cgl_is_users(const lua_Debug *frame);
+
 /* Blames the nearest line of the user's code. */
 CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
 
 /* The same with the message, of any length, on top of the stack. */
 _Noreturn void cgl_throw(lua_State *L);
+
+/* The same with a hint after the message, for the name at 'typed'. The right
+ * ones lie below the message, as words or as the keys of a table. */
+_Noreturn void cgl_misnamed(lua_State *L, int typed);
 
 static inline cgl_State *cgl_live_state(lua_State *L) {
   cgl_State *S = cgl_state(L);

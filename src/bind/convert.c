@@ -23,12 +23,23 @@ static cg_Text describe_userdata(lua_State *L, int index) {
   return text;
 }
 
+/* As the first argument of cg:zeros(3) is. */
+static bool is_library(lua_State *L, int index) {
+  const void *given = lua_topointer(L, index);
+  cgl_push_private(L, cgl_state(L), "public");
+  bool same = lua_topointer(L, -1) == given;
+  lua_pop(L, 1);
+  return same;
+}
+
 cg_Text cgl_describe(lua_State *L, int index) {
   cg_Value value;
   size_t length;
   if (cgl_to_value(L, index, &value)) return cg_value_text(value, CG_F64, 17);
   if (lua_isnoneornil(L, index)) return cg_text("nil");
   if (lua_isuserdata(L, index)) return describe_userdata(L, index);
+  if (lua_istable(L, index) && is_library(L, index))
+    return cg_text("cg itself (write '.' after it, not ':')");
   if (!lua_isstring(L, index)) return cg_text("a %s", luaL_typename(L, index));
   const char *text = lua_tolstring(L, index, &length);
   bool quotable = length <= 60;
@@ -98,15 +109,20 @@ static bool is_listed(lua_State *L, int index, const char *list) {
   return false;
 }
 
+static _Noreturn void refuse_option(lua_State *L, int key, const char *keys) {
+  lua_pushstring(L, keys);
+  lua_pushfstring(L, "unknown option %s; the options are: %s",
+                  cgl_describe(L, key).text, *keys ? keys : "none");
+  cgl_misnamed(L, key);
+}
+
 bool cgl_options(lua_State *L, int index, const char *keys) {
   if (lua_isnoneornil(L, index)) return false;
   if (!lua_istable(L, index))
     cgl_raise(L, "options must be a table with any of the keys %s; got %s",
               keys, cgl_describe(L, index).text);
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
-    if (!is_listed(L, -2, keys))
-      cgl_raise(L, "unknown option %s; the options are: %s",
-                cgl_describe(L, lua_gettop(L) - 1).text, *keys ? keys : "none");
+    if (!is_listed(L, -2, keys)) refuse_option(L, lua_gettop(L) - 1, keys);
   return true;
 }
 
@@ -115,6 +131,15 @@ bool cgl_option(lua_State *L, int index, const char *key) {
   if (!lua_isnil(L, -1)) return true;
   lua_pop(L, 1);
   return false;
+}
+
+static _Noreturn void refuse_dtype(lua_State *L, int given) {
+  bool is_number = lua_type(L, given) == LUA_TNUMBER;
+  lua_pushliteral(L, CG_DTYPE_NAMES);
+  lua_pushfstring(L, "a dtype must be one of " CG_DTYPE_NAMES ", got %s%s",
+                  cgl_describe(L, given).text,
+                  is_number ? "; a shape is one list, as in {2, 3}" : "");
+  cgl_misnamed(L, given);
 }
 
 cg_Dtype cgl_dtype(lua_State *L, int index, cg_Dtype fallback) {
@@ -127,12 +152,14 @@ cg_Dtype cgl_dtype(lua_State *L, int index, cg_Dtype fallback) {
   bool is_number = lua_type(L, -1) == LUA_TNUMBER;
   const char *name = is_number ? NULL : lua_tolstring(L, -1, &length);
   cg_Dtype dtype = name ? cg_dtype_named(name, length) : CG_UNTYPED;
-  if (dtype == CG_UNTYPED)
-    cgl_raise(L, "a dtype must be one of " CG_DTYPE_NAMES ", got %s%s",
-              cgl_describe(L, -1).text,
-              is_number ? "; a shape is one list, as in {2, 3}" : "");
+  if (dtype == CG_UNTYPED) refuse_dtype(L, lua_gettop(L));
   lua_pop(L, 1);
   return dtype;
+}
+
+static _Noreturn void refuse_list(lua_State *L, int index, const char *what) {
+  cgl_raise(L, "%s must be a number or a list of numbers, got %s", what,
+            cgl_describe(L, index).text);
 }
 
 int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
@@ -141,16 +168,16 @@ int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
     out[0] = cgl_integer(L, index, what, min, CG_MAX_SIZE);
     return 1;
   }
-  if (!lua_istable(L, index))
-    cgl_raise(L, "%s must be a number or a list of numbers, got %s", what,
-              cgl_describe(L, index).text);
+  if (!lua_istable(L, index)) refuse_list(L, index, what);
   int count = 0, last = 0;
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1), count++) {
     lua_Number key = lua_type(L, -2) == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
-    if (!(key >= 1 && key <= room && key == (int)key))
+    if (!(key >= 1 && key <= room && key == (int)key)) {
+      if (is_library(L, index)) refuse_list(L, index, what);
       cgl_raise(L,
                 "%s must be a list of at most %d numbers, but has the key %s",
                 what, room, cgl_describe(L, lua_gettop(L) - 1).text);
+    }
     if (key > last) last = (int)key;
     /* Only a failure pays for the words. */
     if (!to_integer(L, -1, min, CG_MAX_SIZE, &out[(int)key - 1]))

@@ -6,6 +6,7 @@
 #include "core/cuda_c.h"
 #include "core/file.h"
 #include "core/image.h"
+#include "core/mangle.h"
 
 void cgl_collect_modules(lua_State *L, cgl_State *S) {
   if (!cg_modules_want_collection(&S->session)) return;
@@ -100,6 +101,43 @@ static int kernels(lua_State *L) {
   return 1;
 }
 
+static void add_key(lua_State *L, const char *name, size_t length) {
+  lua_pushlstring(L, name, length);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+}
+
+/* A C++ name may also be typed without its namespaces and its arguments. */
+static void add_names(lua_State *L, const char *symbol) {
+  cg_Demangled cpp;
+  const char *name = cg_demangle(symbol, &cpp) ? cpp.name : symbol;
+  size_t end = strcspn(name, "<"), start = end;
+  while (start > 0 && name[start - 1] != ':') start--;
+  add_key(L, name, strlen(name));
+  add_key(L, name + start, end - start);
+}
+
+static void add_kernels(lua_State *L, const cg_Module *m) {
+  for (int i = 0; i < m->nentries; i++) add_names(L, m->entries[i].symbol);
+}
+
+static void add_globals(lua_State *L, const cg_Module *m) {
+  for (const ptx_Variable *v = m->ptx ? m->ptx->variables : NULL; v;
+       v = v->next)
+    if (cg_is_global(v)) add_names(L, v->name->text);
+}
+
+/* Raises the state's error, with a hint if argument 2 was not found. */
+static _Noreturn void refuse(lua_State *L, cgl_State *S,
+                             void (*add)(lua_State *, const cg_Module *)) {
+  if (S->err.code != CU_NOT_FOUND) cgl_fail(L, S);
+  cg_Error complaint = S->err; /* a finalizer may make another */
+  lua_newtable(L);
+  add(L, self(L, S));
+  lua_pushstring(L, complaint.text);
+  cgl_misnamed(L, 2);
+}
+
 static int kernel(lua_State *L) {
   cgl_State *S = cgl_begin(L, 3);
   self(L, S);
@@ -109,7 +147,7 @@ static int kernel(lua_State *L) {
   cg_Kernel **k = cgl_new_kernel(L, S, CGL_KERNEL, sizeof(cg_Kernel *));
   *k = cg_kernel_open(self(L, S), cgl_stream(L, S)->device, name, signature,
                       &S->err);
-  cgl_try(L, S, *k);
+  if (!*k) refuse(L, S, add_kernels);
   return 1;
 }
 
@@ -120,7 +158,8 @@ static int global(lua_State *L) {
   cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
   cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
   cg_Device *device = cgl_stream(L, S)->device;
-  cgl_try(L, S, cg_module_global(self(L, S), device, name, dtype, a, &S->err));
+  if (!cg_module_global(self(L, S), device, name, dtype, a, &S->err))
+    refuse(L, S, add_globals);
   return 1;
 }
 

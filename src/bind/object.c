@@ -8,12 +8,16 @@
 
 #define OWN_CHUNKS "=cudagrid."
 
+bool cgl_is_users(const lua_Debug *frame) {
+  return frame->currentline >= 0 &&
+         strncmp(frame->source, OWN_CHUNKS, strlen(OWN_CHUNKS)) != 0;
+}
+
 static void push_position(lua_State *L) {
   lua_Debug frame;
   int level = 1;
   while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) &&
-         (frame.currentline < 0 ||
-          strncmp(frame.source, OWN_CHUNKS, strlen(OWN_CHUNKS)) == 0))
+         !cgl_is_users(&frame))
     level++;
   luaL_where(L, level);
 }
@@ -24,6 +28,16 @@ void cgl_throw(lua_State *L) {
   lua_concat(L, 2);
   lua_error(L);
   abort(); /* not reached */
+}
+
+void cgl_misnamed(lua_State *L, int typed) {
+  int names = lua_gettop(L) - 1;
+  cgl_push_private(L, cgl_state(L), "hint");
+  lua_pushvalue(L, typed);
+  lua_pushvalue(L, names);
+  lua_call(L, 2, 1);
+  lua_concat(L, 2);
+  cgl_throw(L);
 }
 
 void cgl_raise(lua_State *L, const char *format, ...) {
@@ -102,15 +116,21 @@ static const char *class_name(lua_State *L) {
   return luaL_getmetafield(L, 1, "__name") ? lua_tostring(L, -1) : "object";
 }
 
+static _Noreturn void refuse_member(lua_State *L) {
+  const char *class = class_name(L);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_pushfstring(L, "%s has no field or method %s", class,
+                  cgl_describe(L, 2).text);
+  cgl_misnamed(L, 2);
+}
+
 /* Upvalue 2 maps a name to a method, or to the luaL_Reg of a field's getter. */
 int cgl_index(lua_State *L) {
   lua_pushvalue(L, 2);
   lua_rawget(L, lua_upvalueindex(2));
   int type = lua_type(L, -1);
   if (type == LUA_TFUNCTION) return 1;
-  if (type == LUA_TNIL)
-    cgl_raise(L, "%s has no field or method %s", class_name(L),
-              cgl_describe(L, 2).text);
+  if (type == LUA_TNIL) refuse_member(L);
   const luaL_Reg *field = lua_touserdata(L, -1);
   lua_settop(L, 1);
   return field->func(L);

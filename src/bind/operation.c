@@ -103,6 +103,17 @@ static void read_out(lua_State *L, cgl_State *S, cgl_Call *c, int top) {
     refuse(L, c, c->out, "an array", "");
 }
 
+/* Those with any count of operands are the user's, whatever their names. */
+static bool is_method(lua_State *L, cgl_State *S, const char *name) {
+  if (lua_tointeger(L, lua_upvalueindex(OPERANDS)) == ANY_COUNT) return false;
+  cgl_push_private(L, S, "array");
+  lua_getfield(L, -1, "members");
+  lua_getfield(L, -1, name);
+  bool found = lua_isfunction(L, -1);
+  lua_pop(L, 3);
+  return found;
+}
+
 static void read_operand(lua_State *L, cgl_State *S, cgl_Call *c, Key *key,
                          int i) {
   const cgl_Argument *scalar;
@@ -113,6 +124,8 @@ static void read_operand(lua_State *L, cgl_State *S, cgl_Call *c, Key *key,
   } else if ((scalar = cgl_to_scalar(L, S, i + 1))) {
     c->numbers[i] = cg_decode(scalar->dtype, scalar->bytes);
     add(L, key, LUA_TLIGHTUSERDATA | scalar->dtype << 8);
+  } else if (i == 0 && is_method(L, S, c->name)) {
+    refuse(L, c, 1, "an array", "; write ':' before a method, not '.'");
   } else {
     refuse(L, c, i + 1, "an array or a number",
            lua_istable(L, i + 1) ? "; upload it with cg.array" : "");

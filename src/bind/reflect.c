@@ -104,9 +104,28 @@ static int source(lua_State *L) {
   return chunk[0] != '=';
 }
 
+/* For an __index: the chunk and the line that look the key up, if they are the
+ * user's. */
+static int indexer(lua_State *L) {
+  lua_Debug frame;
+  if (cgl_state(L)->closed || !lua_getstack(L, 2, &frame) ||
+      !lua_getinfo(L, "Sl", &frame) || !cgl_is_users(&frame))
+    return 0;
+  lua_pushstring(L, frame.source);
+  lua_pushinteger(L, frame.currentline);
+  return 2;
+}
+
+/* For a hint about such a line, where its source is gone. */
+static int log_line(lua_State *L) {
+  cg_log(&cgl_live_state(L)->session, "%s", luaL_checkstring(L, 1));
+  return 0;
+}
+
 void cgl_open_reflect(lua_State *L) {
-  static const luaL_Reg functions[] = {{"inspect", inspect}, {"is_c", is_c},
-                                       {"dump", dump},       {"load", load},
-                                       {"source", source},   {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"inspect", inspect}, {"is_c", is_c},     {"dump", dump},
+      {"load", load},       {"source", source}, {"indexer", indexer},
+      {"log", log_line},    {NULL, NULL}};
   cgl_export(L, CGL_PRIVATE, functions);
 }

@@ -75,11 +75,8 @@ bool cg_module_entry(cg_Module *m, cg_Device *device, const char *name,
     cg_set_error(err, "'%.200s' names %d kernels of %.1000s; choose from", name,
                  matches, m->name);
   list_entries(m, matches ? name : NULL, err);
+  if (matches == 0) err->code = CU_NOT_FOUND;
   return false;
-}
-
-static bool is_global(const ptx_Variable *v) {
-  return v->space == PTX_GLOBAL || v->space == PTX_CONST;
 }
 
 static const ptx_Variable *find_variable(const cg_Module *m, const char *name,
@@ -88,7 +85,7 @@ static const ptx_Variable *find_variable(const cg_Module *m, const char *name,
   cg_Demangled cpp;
   int matches = 0, shown = 0;
   for (v = m->ptx->variables; v; v = v->next) {
-    if (!is_global(v)) continue;
+    if (!cg_is_global(v)) continue;
     if (strcmp(v->name->text, name) == 0) return v;
     if (cg_demangle(v->name->text, &cpp) && cg_name_matches(cpp.name, name))
       found = v, matches++;
@@ -97,10 +94,11 @@ static const ptx_Variable *find_variable(const cg_Module *m, const char *name,
   cg_set_error(err, "%.1000s has %s global '%.200s'; it has", m->name,
                matches ? "more than one" : "no", name);
   for (v = m->ptx->variables; v; v = v->next)
-    if (is_global(v) && ++shown <= MAX_SHOWN)
+    if (cg_is_global(v) && ++shown <= MAX_SHOWN)
       cg_append(err, "%s %.120s", shown > 1 ? "," : "", v->name->text);
   if (shown > MAX_SHOWN) cg_append(err, " and %d more", shown - MAX_SHOWN);
   if (shown == 0) cg_append(err, " none");
+  if (matches == 0) err->code = CU_NOT_FOUND;
   return NULL;
 }
 

@@ -46,9 +46,14 @@ cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
 
 CUmodule cg_module_on(cg_Module *module, cg_Device *device, cg_Error *err);
 
-/* Finds a kernel by its symbol, or by a C++ name that only one has. */
+/* Finds a kernel by its symbol, or by a C++ name that only one has. Here and
+ * for a variable, a name that is not listed has the code CU_NOT_FOUND. */
 bool cg_module_entry(cg_Module *module, cg_Device *device, const char *name,
                      cg_Entry *entry, cg_Error *err);
+
+static inline bool cg_is_global(const ptx_Variable *v) {
+  return v->space == PTX_GLOBAL || v->space == PTX_CONST;
+}
 
 /* Makes 'out' an array over a variable. CG_UNTYPED means its declared type. */
 bool cg_module_global(cg_Module *module, cg_Device *device, const char *name,

@@ -65,6 +65,30 @@ local function host_value(path, libraries, host)
   return (path == "print" or host.is_c(value)) and value or nil
 end
 
+---The way out, where a library has no such member in a kernel.
+---@param library string
+---@param key string
+---@return string
+function Captor:advice(library, key)
+  if library == "math" and key == "random" then
+    return "; pass an array of random numbers"
+  elseif builtins["math." .. key] or key == "pi" or key == "huge" then
+    return "; write math." .. key
+  end
+  local on_host = self.libraries[library]
+  local members = library == "math" and "pi huge maxinteger mininteger" or ""
+  for path in pairs(builtins) do
+    local owner, member = path:match("^(.*)%.(.*)$")
+    if owner == library then members = members .. " " .. member end
+  end
+  local hint = on_host and on_host[key] ~= nil and ""
+    or errors.hint(key, members, builtins)
+  return hint ~= "" and hint
+    or on_host and "; do that on the host"
+    or builtins[library .. ".x"] and "; it has x, y and z"
+    or "; it is a function"
+end
+
 ---@param owner cudagrid.Free
 ---@param key string
 ---@param at cudagrid.Token
@@ -79,10 +103,7 @@ function Captor:field(owner, key, at)
   elseif
     library and not (library == "math" and type(math[key]) == "number")
   then
-    local advice = name == "math.random" and "pass an array of random numbers"
-      or builtins["math." .. key] and "write math." .. key
-      or "do that on the host"
-    refuse(at, "a kernel has no %s; %s", name, advice)
+    refuse(at, "a kernel has no %s%s", name, self:advice(library, key))
   end
   if type(owner.value) ~= "table" then return nil end
   return { name = name, value = owner.value[key] }

@@ -48,6 +48,15 @@ function errors.refuse(at, message, ...)
   error(setmetatable({ text = text }, Refusal))
 end
 
+---Such as "; did you mean 'x'?", or else "". Only a refusal pays to load it.
+---@param typed any
+---@param names cudagrid.Names
+---@param elsewhere? cudagrid.Names
+---@return string
+function errors.hint(typed, names, elsewhere)
+  return errors.plain(require "cudagrid.hint"(typed, names, elsewhere))
+end
+
 ---@param value any
 ---@return boolean
 function errors.is_refusal(value)

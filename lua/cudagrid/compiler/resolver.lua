@@ -1,6 +1,7 @@
 -- Gives each name its meaning, in a copy of a function's syntax. A name becomes
 --   variable  decl, which all the uses of one local share
 -- or, if it is free, a snapshot of its value as capture.lua makes one.
+local builtins = require "cudagrid.compiler.typer.builtin"
 local capture = require "cudagrid.compiler.capture"
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
@@ -73,16 +74,38 @@ function Resolver:find(name)
   return scope and scope.names[name]
 end
 
+---@param at cudagrid.Token
+---@param searched table[] By the lookup, which did not find the name.
+function Resolver:refuse_unknown(at, searched)
+  local names, scope = {}, self.scope
+  local function add(known)
+    for name in next, type(known) == "table" and known or {} do
+      names[name] = true
+    end
+  end
+  for _, known in ipairs(searched) do
+    add(known)
+  end
+  while scope do
+    add(scope.names)
+    scope = scope.outer
+  end
+  refuse(
+    at,
+    "'%s' is unknown; declare it as a local, or give it in {env = {%s = ...}}%s",
+    at.text,
+    at.text,
+    errors.hint(at.text, names, builtins)
+  )
+end
+
 ---Follows a path such as `config.grid.size` on the host, as far as it is free.
 ---@param node cudagrid.Syntax
 ---@return cudagrid.Free?
 function Resolver:free(node)
   if node.op == "name" and not self:find(node.at.text) then
     local known, value, float = self.lookup(node.at.text)
-    if not known then
-      local advice = "declare it as a local, or give it in {env = {%s = ...}}"
-      refuse(node.at, "'%s' is unknown; " .. advice, node.at.text, node.at.text)
-    end
+    if not known then self:refuse_unknown(node.at, value) end
     return { value = value, float = float, name = node.at.text }
   elseif node.op == "index" and node.key.op == "string" then
     local owner = self:free(node.object)
@@ -215,7 +238,8 @@ function rules.method(resolver, node)
     refuse(
       node.at,
       "a kernel has only the methods a:get and a:set; call a function as f(x), "
-        .. "and make views on the host"
+        .. "and make views on the host%s",
+      errors.hint(node.at.text, "get set")
     )
   end
   local callee = { op = "builtin", at = node.at, name = ":" .. node.at.text }

@@ -194,6 +194,7 @@ local function spelled_as_float(text, value, host)
 end
 
 ---Gives whether a name is known, its value, and whether that must be a float.
+---An unknown name has the tables that were searched in place of a value.
 ---@alias cudagrid.Lookup fun(name: string): boolean, any, boolean?
 
 ---@param tables table[]
@@ -206,7 +207,7 @@ function source.lookup_in(tables)
       end)
       if ok and value ~= nil then return true, value end
     end
-    return false
+    return false, tables
   end
 end
 
@@ -232,7 +233,8 @@ function source.of_function(f, env, host)
       elseif constants[name] then
         return true, assert(host.load("return " .. constants[name]))()
       end
-      return global(name)
+      local known, value = global(name)
+      return known, not known and { upvalues, constants, env, globals } or value
     end
 end
 

@@ -10,6 +10,8 @@ local view = require "cudagrid.ops.view"
 local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
+local COLON = "; write ':' before a method, not '.'"
+
 local composite = {}
 
 local take = operation("take", 2, "selection.take")
@@ -21,8 +23,9 @@ local count_bins = operation("histogram", 2, "histogram.count")
 
 ---@param value any
 ---@param what string
+---@param advice? string For what is no array at all.
 ---@return cudagrid.Array
-local function operand(value, what)
+local function operand(value, what, advice)
   if
     not (
       core.is_array(value)
@@ -30,8 +33,9 @@ local function operand(value, what)
       and value.device == cg.device()
     )
   then
-    local message = "%s must be a live array of the current device, got %s"
-    core.raise(message:format(what, core.describe(value)))
+    local message = "%s must be a live array of the current device, got %s%s"
+    advice = not core.is_array(value) and advice or ""
+    core.raise(message:format(what, core.describe(value), advice))
   end
   return value
 end
@@ -100,7 +104,7 @@ end
 ---@param given? integer|{ bins: integer?, min: number?, max: number? }
 ---@return cudagrid.Array counts, cudagrid.Array edges
 function composite.histogram(a, given, ...)
-  operand(a, "a histogram's data")
+  operand(a, "a histogram's data", COLON)
   local options = option.read(given, "bins", "bins min max", ...)
   local bins = options.bins == nil and 10
     or core.integer(options.bins, "bins", 1, 2 ^ 29)
@@ -117,7 +121,7 @@ end
 ---@param rows integer
 ---@return cudagrid.Array
 function composite.resized(a, rows, ...)
-  local shape, kept = operand(a, "what is resized").shape, #a
+  local shape, kept = operand(a, "what is resized", COLON).shape, #a
   core.nothing_more(...)
   shape[1] = core.integer(rows, "the count of rows", 0, 2 ^ 53)
   kept = math.min(kept, shape[1])

@@ -132,7 +132,14 @@ end
 function Plan:array(position)
   local v = self.operands[position]
   if not v.shape then
-    self:refuse("takes an array as argument #%s, got a number", position)
+    self:refuse(
+      "takes an array as argument #%s, got a number%s",
+      position,
+      position == 1
+          and core.array.members[self.name]
+          and "; write ':' before a method, not '.'"
+        or ""
+    )
   end
   return v
 end

@@ -288,8 +288,9 @@ function Typer.dtype(node, call)
   if not types.dtypes[name] then
     refuse(
       call.at,
-      '%s takes a constant dtype, such as "f32" or a.dtype',
-      call.name
+      '%s takes a constant dtype, such as "f32" or a.dtype%s',
+      call.name,
+      errors.hint(name, types.dtypes)
     )
   end
   return name

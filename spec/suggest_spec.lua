@@ -1,0 +1,217 @@
+-- A mistyped name suggests the right one, and a probe still gives nil.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local shell = require "support.shell"
+local support = require "support.common"
+
+local suggest = dofile("lua/cudagrid/suggest.lua")
+local load = loadstring or load
+local T = {}
+
+-- The call must raise with that hint, or with none.
+local function means(name, f, ...)
+  local message = support.raises("", f, ...)
+  lu.assertEquals(message:match("; did you mean '(.-)'%?"), name, message)
+end
+
+local function field(object, key)
+  return object[key]
+end
+
+function T.test_the_nearest_name()
+  local names = { "zeros", "ones", "sum", "sin", "thread_idx", "x", "range" }
+  for typed, meant in pairs {
+    zeroes = "zeros",
+    zreos = "zeros",
+    ZEROS = "zeros",
+    one = "ones",
+    threadIdx = "thread_idx",
+    sun = "sin", -- of two, the first in the alphabet
+    X = "x",
+    sum = "sum",
+    arange = "range",
+    eye = false, -- as "identity" is not among them
+    y = false,
+    solve = false,
+    [""] = false,
+  } do
+    lu.assertEquals(suggest(typed, names) or false, meant, typed)
+  end
+  lu.assertNil(suggest("zeros", {}))
+  lu.assertEquals(suggest("dim", { "dims", "rank" }), "rank")
+end
+
+function T.test_a_long_name_is_answered_at_once()
+  local long, start = ("a"):rep(2 ^ 24), os.clock()
+  lu.assertNil(suggest(long, { long .. "b" }))
+  means(nil, field, cg.zeros(1), long)
+  means(nil, cg.zeros, 1, long)
+  lu.assertNil(cg[long])
+  lu.assertTrue(os.clock() - start < 2)
+end
+
+function T.test_members_of_objects()
+  local a = cg.zeros(2)
+  means("shape", field, a, "shap")
+  means("transpose", field, a, "T")
+  means("totable", field, a, "tolist")
+  means("cg.sqrt", field, a, "sqrt")
+  means("sync", field, cg.stream(), "synchronize")
+  means("limits", field, a.device, "limit")
+  means(nil, field, a, "unheard_of")
+  means(nil, field, a.device, 1)
+  means("locate", function()
+    cg.grid(4):locat(1)
+  end)
+  lu.assertNil(cg.grid(4).shap)
+end
+
+function T.test_options_and_dtypes()
+  local a, plan = cg.zeros(2), cg.grid(4)
+  means("keepdims", a.sum, a, { keepdim = true })
+  means("axis", a.sum, a, { dim = 1 })
+  means("block", cg.grid, 4, { blocks = 1 })
+  means(nil, cg.grid, 4, { 1 })
+  means("f32", cg.zeros, 1, "float32")
+  means("i64", a.astype, a, { dtype = "long" })
+  means(nil, cg.zeros, 1, 2)
+  means("morton", plan.order, plan, "mortn", 1)
+end
+
+function T.test_names_in_a_module()
+  local module = cg.load_string(
+    support.header
+      .. ".global .u32 counter;\n"
+      .. support.entry("scale", "", "")
+      .. support.entry("_ZN4rows5totalIfEEvv", "", "")
+  )
+  means("scale", module.kernel, module, "scael")
+  means("total", module.kernel, module, "totl")
+  means("rows::total<float>", module.kernel, module, "row::total<float>")
+  means(nil, module.kernel, module, "scale", "f32")
+  means("counter", module.global, module, "countr")
+  means(nil, module.global, module, "scael")
+end
+
+function T.test_names_in_a_kernel()
+  local a = cg.zeros(1)
+  local function compile(body)
+    cg.kernel(("function(a) %s end"):format(body), { env = { length = 1 } })
+      :over(1, { block = 1 })(a)
+  end
+  for body, meant in pairs {
+    ["cg.indx()"] = "index",
+    ["cg.syncthreads()"] = "barrier",
+    ["math.sqr(2)"] = "sqrt",
+    ["math.rsqrt(2)"] = "cg.rsqrt",
+    ["a[1] = math.PI"] = "pi",
+    ["a[1] = cg.thread_idx.X"] = "x",
+    ["sqrt(2)"] = "math.sqrt",
+    ["a[1] = threadIdx.x"] = "cg.thread_idx",
+    ["pritn(1)"] = "print",
+    ["local total = 1 do a[1] = totl end"] = "total",
+    ["do local total = 1 end a[1] = totl"] = false,
+    ["a[1] = lenght"] = "length",
+    ["a:sett(1, 1)"] = "set",
+    ["cg.shared(4, 'float32')"] = "f32",
+    ["cg.range(1, 2)"] = false, -- which is no mistake on the host
+  } do
+    means(meant or nil, compile, body)
+  end
+  support.raises("write math.pi", compile, "a[1] = cg.pi")
+  support.raises("it has x, y and z", compile, "a[1] = cg.block_idx.w")
+  local factor = math.random()
+  means("factor", cg.kernel, function(b)
+    b[1] = factor * factr -- luacheck: ignore 113
+  end)
+end
+
+function T.test_a_dot_for_a_colon_and_back()
+  local a = cg.zeros(2)
+  for _, name in ipairs { "sum", "argmax", "sort", "histogram", "resized" } do
+    support.raises("write ':' before a method", a[name])
+    support.raises("write ':' before a method", a[name], 1)
+  end
+  support.raises("write '.' after it", cg.zeros, cg, 3)
+  support.raises("write '.' after it", cg.load, cg, "ptx/vector.ptx")
+  local own = cg.elementwise "local function sum(x) return x end return sum"
+  support.raises("upload it with cg.array", own, { 1 }, a)
+end
+
+-- Each in a new process, as a name is only looked into until it has been probed.
+function T.test_what_cg_lacks_is_refused_where_lua_would_fail()
+  local output = support.child [==[
+    try(function() local a = cg.zeroes(3) end)
+    try(function() return cg.arange { 1 } end)
+    try(function() local sum = cg.sum(cg.null) end)
+    try(function() return cg.shape(cg.null)[1] end)
+    try(function() return cg.thread_id.x end)
+    try(function() cg.kernal [[
+      ]] end)
+    try(function() cg.zeroes(3) end)
+    try(function() cg.unheard_of() end)
+  ]==]
+  local found = {}
+  for line, name in output:gmatch(":(%d): cudagrid has no [^;]*; [^']*'(.-)'") do
+    found[#found + 1] = line .. " " .. name
+  end
+  lu.assertEquals(
+    table.concat(found, ", "),
+    "1 zeros, 2 range, 3 a:sum, 4 a.shape, 5 thread_idx, 6 kernel, 8 zeros"
+  )
+  lu.assertStrContains(output, "attempt to call")
+end
+
+function T.test_probes_give_nil()
+  for _, code in ipairs {
+    "assert(cg.zeroes == nil and cg[1] == nil and cg[0 / 0] == nil)",
+    "local f = cg.zeroes; assert(not f) -- cg.zeroes(3)",
+    "local _ = cg.zeroes and cg.zeroes(3)",
+    "if cg.zeroes then cg.zeroes(3) end",
+    "if cg.zeroes\nthen cg.zeroes(3) end",
+    "local _ = cg.zeroes\n  and cg.zeroes(3)",
+    "local _ = cg.zeroes -- a probe\r\r  ~= nil and cg.zeroes(3)",
+    "local _ = (cg.zeroes or cg.ones)(3)",
+    "if cg['zeroes'] then cg.zeroes(3) end",
+    "local k = 'max'\nlocal _ = cg[k] or math.max(1, 2)",
+    "local k = 'max'\nlocal _ = cg[k]\n  or math.max(1, 2)",
+    "cg.zeroes = cg.zeroes or cg.ones; assert(cg.zeroes)",
+    "local t = setmetatable({}, { __concat = type })\nlocal _ = cg.zeroes..t",
+    "local _ = ('zeroes'):gsub('.+', cg) or cg.zeroes(3)",
+    "local plan = cg.grid(1)\nif plan.locat then plan:locat(1) end",
+    "for i = 1, 1e5 do assert(not cg['zeros' .. i]) end",
+  } do
+    local output, status = shell.child("\n" .. code, nil, 20)
+    lu.assertEquals({ output, status }, { "", 0 }, code)
+  end
+end
+
+function T.test_a_prompt_gets_the_hint_on_stderr()
+  local code = "cg = require 'cudagrid'; print(cg.zeroes, cg.unheard_of)"
+  local command = shell.lua() .. " -e " .. shell.quote(code)
+  lu.assertEquals(shell.run(command .. " 2>/dev/null"), "nil\tnil\n")
+  lu.assertEquals(
+    shell.run(command .. " >/dev/null"),
+    "cudagrid: there is no 'zeroes'; did you mean 'zeros'?\n"
+  )
+end
+
+function T.test_without_the_source_lua_has_the_word()
+  local chunk = load("local cg = ...; cg.linspaec(0, 1, 2)", "=gone")
+  lu.assertErrorMsgContains("attempt to call", chunk, cg)
+end
+
+function T.test_a_host_that_denies_files_has_none_read()
+  local script = "\nreturn function(cg)\n  cg.zeroes(3)\nend"
+  shell.with_file(script, function(path)
+    local inner = ("error(select(2, pcall((loadstring or load)(%q, %q)(), cg)))"):format(
+      script,
+      "@" .. path
+    )
+    local code = 'try(require("embedder").run, %q, { deny = %d })'
+    lu.assertStrContains(support.child(code:format(inner, 0)), "'zeros'?")
+    lu.assertStrContains(support.child(code:format(inner, 1)), "attempt to")
+  end)
+end
+
+return T
