@@ -21,6 +21,7 @@
 ---@field array cudagrid.Class
 ---@field kernel cudagrid.Class
 ---@field shape table The metatable that C gives to shapes.
+---@field plain table The metatable that C gives to other tables for the user.
 ---@field plan table The metatable that C gives to plans.
 ---@field assign fun(to: cudagrid.Array, from: any) For C's fills and copies.
 ---@field sequence function For C's long ranges.

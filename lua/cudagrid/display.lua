@@ -32,6 +32,59 @@ function display.shape(shape)
   return #shape == 0 and "scalar" or display.join(shape, "x")
 end
 
+-- The metatable of the plain tables that we give out, so that they print.
+display.Plain = {}
+
+local WIDTH = 80 -- columns, past which a table has a line for each item
+local DEEPEST = 4 -- their owner may have put a cycle into them
+
+---@param value any
+---@param depth integer
+---@return string
+local function plain_text(value, depth)
+  if type(value) == "string" then return ("%q"):format(value) end
+  if type(value) == "number" and value % 1 == 0 then
+    return display.count(value)
+  end
+  if getmetatable(value) ~= display.Plain then return tostring(value) end
+  if depth > DEEPEST then return "{...}" end
+  local items, fields = {}, {}
+  for i, item in ipairs(value) do
+    items[i] = plain_text(item, depth + 1)
+  end
+  for key, item in pairs(value) do
+    if not items[key] then
+      fields[#fields + 1] = tostring(key)
+        .. " = "
+        .. plain_text(item, depth + 1)
+    end
+  end
+  table.sort(fields)
+  for _, field in ipairs(fields) do
+    items[#items + 1] = field
+  end
+  local line = "{" .. table.concat(items, ", ") .. "}"
+  if #line <= WIDTH then return line end
+  return "{" .. table.concat(items, ",\n"):gsub("\n", "\n ") .. "}"
+end
+
+function display.Plain.__tostring(t)
+  return plain_text(t, 1)
+end
+
+---Makes a table print its contents, and so those in it that have no metatable.
+---@generic T: table
+---@param t T
+---@return T
+function display.plain(t)
+  for _, item in pairs(t) do
+    if type(item) == "table" and not getmetatable(item) then
+      display.plain(item)
+    end
+  end
+  return setmetatable(t, display.Plain)
+end
+
 ---The indices to show along each axis: all of a small array, else the edges,
 ---and fewer of those along the outer axes when there are many.
 ---@param array cudagrid.Array

@@ -1,4 +1,5 @@
 local core = require "cudagrid.core"
+local display = require "cudagrid.display"
 
 local Info = {}
 
@@ -30,14 +31,15 @@ local function info(...)
   local driver, luajit = core.driver(), rawget(_G, "jit")
   local devices = driver.problem and { (core.public.device("cpu")) }
     or core.public.devices()
-  return setmetatable({
+  local found = display.plain {
     version = core.version,
     lua = luajit and luajit.version or _VERSION,
     driver = driver,
     libraries = devices[1] and core.libraries(devices[1]) or {},
     devices = devices,
     checking = core.public.checking(),
-  }, Info)
+  }
+  return setmetatable(found, Info)
 end
 
 return info

@@ -32,6 +32,7 @@ core.plan = require "cudagrid.plan"
 core.array.__tostring = display.array
 core.kernel.__tostring = display.kernel
 
+core.plain = display.Plain
 core.shape = { __tostring = display.shape }
 
 ---@param a cudagrid.Shape
@@ -75,4 +76,9 @@ end
 local PLAN = "grid block threads idle shared shape axes locate order"
 setmetatable(core.plan.__index, { __index = hinting("a plan", PLAN) })
 
-return setmetatable(cg, { __index = hinting("cudagrid", cg) })
+return setmetatable(cg, {
+  __index = hinting("cudagrid", cg),
+  __tostring = function()
+    return ("cudagrid %s; try cg.help() or cg.info()"):format(core.version)
+  end,
+})

@@ -1,6 +1,7 @@
 -- cg.kernel, and what the kernel language's own names do on the host.
 local compile = require "cudagrid.compile"
 local core = require "cudagrid.core"
+local display = require "cudagrid.display"
 local slices = require "cudagrid.slices"
 
 local cg = core.public
@@ -53,7 +54,7 @@ local function kernel(f, options, ...)
     for i, decl in ipairs(definition.syntax.params) do
       params[i] = { name = decl.name }
     end
-    return params
+    return display.plain(params)
   end
 
   function definition.text()
@@ -86,7 +87,12 @@ do
 end
 
 for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
-  cg[name] = setmetatable({}, { __index = only_in_kernels(name) })
+  cg[name] = setmetatable({}, {
+    __index = only_in_kernels(name),
+    __tostring = function()
+      return ("cg.%s, which has x, y and z inside cg.kernel"):format(name)
+    end,
+  })
 end
 
 -- These work on the host too, so that a helper can give its own reference.

@@ -49,7 +49,7 @@ function Plan:locate(...)
     block[a], thread[a] =
       floor(place[a] / self.block[a]), place[a] % self.block[a]
   end
-  return block, thread
+  return display.plain(block), display.plain(thread)
 end
 
 ---Each counts the elements that come before one.

@@ -106,7 +106,7 @@ function verify.compare(got, want, options, ...)
   local equal_nan = option.flag(options, "equal_nan")
   local report = choose(got, want)(got, want, rtol, atol, equal_nan or false)
   local ok = report.count == 0 and not report.wanted_shape
-  return ok, setmetatable(report, Report)
+  return ok, setmetatable(display.plain(report), Report)
 end
 
 ---Takes what `compare` takes.

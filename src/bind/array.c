@@ -31,6 +31,7 @@ static int get_shape(lua_State *L) {
 static int get_strides(lua_State *L) {
   const cg_Layout *layout = &self(L)->layout;
   cgl_push_list(L, layout->stride, layout->shape.rank);
+  cgl_set_plain(L);
   return 1;
 }
 

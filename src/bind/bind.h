@@ -125,6 +125,10 @@ void cgl_push_integer(lua_State *L, int64_t n);
 void cgl_push_value(lua_State *L, cg_Value value);
 void cgl_push_list(lua_State *L, const int64_t *list, int count);
 void cgl_push_shape(lua_State *L, cgl_State *S, const cg_Shape *shape);
+
+/* Has the table on top of the stack, which is for the user, print as such. */
+void cgl_set_plain(lua_State *L);
+
 void cgl_set_integer(lua_State *L, const char *key, int64_t n);
 void cgl_set_string(lua_State *L, const char *key, const char *text);
 void cgl_set_boolean(lua_State *L, const char *key, bool value);

@@ -234,6 +234,11 @@ void cgl_push_shape(lua_State *L, cgl_State *S, const cg_Shape *shape) {
   lua_setmetatable(L, -2);
 }
 
+void cgl_set_plain(lua_State *L) {
+  cgl_push_private(L, cgl_state(L), "plain");
+  lua_setmetatable(L, -2);
+}
+
 void cgl_set_integer(lua_State *L, const char *key, int64_t n) {
   cgl_push_integer(L, n);
   lua_setfield(L, -2, key);

@@ -54,6 +54,7 @@ static void set_list(lua_State *L, const char *key, const int *list,
   int64_t wide[3] = {0};
   for (int i = 0; i < count; i++) wide[i] = list[i];
   cgl_push_list(L, wide, count);
+  cgl_set_plain(L);
   lua_setfield(L, -2, key);
 }
 
@@ -69,6 +70,7 @@ static int get_limits(lua_State *L) {
   cgl_set_integer(L, "multiprocessors", limits->multiprocessors);
   cgl_set_integer(L, "memory", (int64_t)limits->memory);
   cgl_set_boolean(L, "watchdog", limits->watchdog);
+  cgl_set_plain(L);
   return 1;
 }
 
@@ -81,6 +83,7 @@ static int memory(lua_State *L) {
   cgl_set_integer(L, "cached", (int64_t)usage.cached);
   cgl_set_integer(L, "free", (int64_t)usage.free);
   cgl_set_integer(L, "total", (int64_t)usage.total);
+  cgl_set_plain(L);
   return 1;
 }
 
@@ -126,6 +129,7 @@ static int devices(lua_State *L) {
     cgl_push_device(L, S, &S->session.devices[i % count]); /* the CPU last */
     lua_rawseti(L, -2, i);
   }
+  cgl_set_plain(L);
   return 1;
 }
 

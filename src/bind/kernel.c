@@ -33,8 +33,10 @@ static int get_params(lua_State *L) {
     if (p.dtype != CG_UNTYPED)
       cgl_set_string(L, "dtype", cg_dtypes[p.dtype].name);
     if (p.is_const) cgl_set_boolean(L, "const", true);
+    cgl_set_plain(L);
     lua_rawseti(L, -2, i + 1);
   }
+  cgl_set_plain(L);
   return 1;
 }
 

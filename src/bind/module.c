@@ -98,6 +98,7 @@ static int kernels(lua_State *L) {
     lua_pushstring(L, self(L, S)->entries[i].symbol);
     lua_rawseti(L, -2, i + 1);
   }
+  cgl_set_plain(L);
   return 1;
 }
 

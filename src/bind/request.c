@@ -72,8 +72,10 @@ void cgl_push_plan(lua_State *L, cgl_State *S, const cg_Request *request,
   for (int a = 0; a < 3; a++) threads *= plan->grid[a] * plan->block[a];
   lua_newtable(L);
   cgl_push_list(L, plan->grid, 3);
+  cgl_set_plain(L);
   lua_setfield(L, -2, "grid");
   cgl_push_list(L, plan->block, 3);
+  cgl_set_plain(L);
   lua_setfield(L, -2, "block");
   cgl_set_integer(L, "shared", request->shared);
   set_count(L, "threads", threads);
