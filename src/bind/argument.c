@@ -1,3 +1,4 @@
+/* Making typed scalars, pointers and structs. */
 #include "bind/argument.h"
 
 #include <errno.h>

@@ -200,14 +200,11 @@ void cgl_open_generic(lua_State *L) {
                                      {NULL, NULL}};
   static const luaL_Reg fields[] = {
       {"name", get_name}, {"params", get_params}, {NULL, NULL}};
-  static const luaL_Reg launcher_metamethods[] = {
-      {"__call", launch}, {"__tostring", launcher_text}, {NULL, NULL}};
   static const luaL_Reg private[] = {
       {"generic", define}, {"launch_blocks", launch_slice}, {NULL, NULL}};
   cgl_define(L, CGL_GENERIC,
              &(cgl_Class){"lua_kernel", metamethods, methods, fields});
-  cgl_define(L, CGL_GENERIC_LAUNCHER,
-             &(cgl_Class){"lua_launcher", launcher_metamethods, NULL,
-                          cgl_launcher_fields});
+  cgl_define_launcher(L, CGL_GENERIC_LAUNCHER, "lua_launcher", launch,
+                      launcher_text);
   cgl_export(L, CGL_PRIVATE, private);
 }

@@ -105,12 +105,8 @@ void cgl_open_kernel(lua_State *L) {
       {"over", over}, {"with", with}, {NULL, NULL}};
   static const luaL_Reg fields[] = {
       {"name", get_name}, {"params", get_params}, {NULL, NULL}};
-  static const luaL_Reg launcher_metamethods[] = {
-      {"__call", launch}, {"__tostring", launcher_text}, {NULL, NULL}};
   cgl_define(L, CGL_KERNEL,
              &(cgl_Class){"kernel", metamethods, methods, fields});
-  cgl_define(L, CGL_LAUNCHER,
-             &(cgl_Class){"launcher", launcher_metamethods, NULL,
-                          cgl_launcher_fields});
+  cgl_define_launcher(L, CGL_LAUNCHER, "launcher", launch, launcher_text);
   cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"grid", grid}, {NULL, NULL}});
 }

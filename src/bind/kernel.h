@@ -26,7 +26,8 @@ cgl_Launcher *cgl_new_launcher(lua_State *L, cgl_State *S, cgl_Type type,
 int cgl_push_launcher(lua_State *L, cgl_State *S, cgl_Type type,
                       const cg_Request *request, cgl_Plan *plan);
 
-extern const luaL_Reg cgl_launcher_fields[];
+void cgl_define_launcher(lua_State *L, cgl_Type type, const char *name,
+                         lua_CFunction launch, lua_CFunction text);
 int cgl_launcher_text(lua_State *L, const cgl_Launcher *launcher,
                       const char *name);
 int cgl_refuse_call(lua_State *L);

@@ -51,7 +51,13 @@ static int get_plan(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg cgl_launcher_fields[] = {{"plan", get_plan}, {NULL, NULL}};
+void cgl_define_launcher(lua_State *L, cgl_Type type, const char *name,
+                         lua_CFunction launch, lua_CFunction text) {
+  static const luaL_Reg fields[] = {{"plan", get_plan}, {NULL, NULL}};
+  const luaL_Reg metamethods[] = {
+      {"__call", launch}, {"__tostring", text}, {NULL, NULL}};
+  cgl_define(L, type, &(cgl_Class){name, metamethods, NULL, fields});
+}
 
 int cgl_launcher_text(lua_State *L, const cgl_Launcher *l, const char *name) {
   lua_pushfstring(L, "launcher of %s: %s blocks of %s threads", name,

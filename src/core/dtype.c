@@ -1,3 +1,4 @@
+/* Encoding, decoding and wording single elements. */
 #include "core/dtype.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Wording errors, and allocating where a failure needs words. */
 #include "core/error.h"
 
 #include <stdarg.h>

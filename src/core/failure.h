@@ -24,7 +24,9 @@ typedef struct {
 /* In a message, these stand for the next value, and the last for the thread. */
 enum { CG_SIGNED_HOLE = 1, CG_UNSIGNED_HOLE, CG_FLOAT_HOLE, CG_THREAD_HOLE };
 
-/* On the device, as every thread of a grid may try for it. */
+/* On the device, as every thread of a grid may try for it. Only kernels read
+ * it: an operation learns from 'count' whether its own steps have failed, and
+ * then leaves its 'out' alone; see lua/cudagrid/ops/copy.lua. */
 typedef struct {
   uint32_t serial; /* 0, or that of the last launch to fail */
   uint64_t count;  /* of all the threads that ever have */

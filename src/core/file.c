@@ -1,3 +1,4 @@
+/* Reading a whole file, and putting a new one in the place of another. */
 #include "core/file.h"
 
 #include <errno.h>
