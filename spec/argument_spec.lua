@@ -287,4 +287,9 @@ function T.test_a_kept_launcher_allocates_nothing()
   lu.assertEquals(least, 0)
 end
 
+function T.test_the_article_of_a_byte()
+  local launch = support.once(support.kernel(".param .u8 x", ""))
+  raises("expected an 8-bit integer, got 256", launch, 256)
+end
+
 return T

@@ -101,7 +101,10 @@ cg_Text cg_param_text(const cg_Param *p) {
   case CG_PARAM_STRUCT: return cg_text("a struct of %zu bytes", p->size);
   case CG_PARAM_BITS: return cg_text("a typed scalar of %zu bits", bits);
   default:
-    return cg_text("%s %zu-bit integer", p->used_signed ? "a signed" : "a",
+    return cg_text("%s %zu-bit integer",
+                   p->used_signed ? "a signed"
+                   : bits == 8    ? "an"
+                                  : "a",
                    bits);
   }
 }
