@@ -36,6 +36,17 @@ function T.test_axes()
   raises("has 4 axes", cg.grid, { 2, 2, 2, 2 })
 end
 
+function T.test_the_advice_at_a_limit_can_be_followed()
+  local words = "Use a block of at least 1x2x1, or run that axis along x"
+  raises(words, cg.grid, { 65536, 1 }, { block = 32 })
+  lu.assertEquals(cg.grid({ 65536, 1 }, { block = { 1, 2 } }).grid[2], 32768)
+  raises("large enough; run that axis along x", cg.grid, { 2 ^ 27, 1 })
+  lu.assertEquals(cg.grid({ 2 ^ 27, 1 }, { axes = "xy" }).idle, 0)
+  for _, shape in ipairs { 2 ^ 42, { 2 ^ 26, 2 ^ 26 } } do
+    raises("large enough; launch the work in parts", cg.grid, shape)
+  end
+end
+
 function T.test_limits()
   raises(
     "65536 blocks along y; the limit is 65535",

@@ -100,16 +100,43 @@ static bool check_block(const int64_t block[3], const cg_Limits *limits,
                  cg_triple_text(block).text, threads, limits->threads);
 }
 
-static bool check_grid(const cg_Plan *plan, const cg_Limits *limits,
-                       cg_Error *err) {
+/* The least block that keeps the grid in its limits, if the kernel allows it.
+ */
+static bool least_block(const int64_t extent[3], const cg_Freedom *freedom,
+                        int64_t block[3]) {
+  const cg_Limits *limits = freedom->limits;
+  for (int a = 0; a < 3; a++) {
+    block[a] = (extent[a] + limits->grid[a] - 1) / limits->grid[a];
+    if (block[a] > (freedom->axes >> a & 1 ? limits->block[a] : 1))
+      return false;
+  }
+  return block[0] * block[1] * block[2] <= freedom->max_threads;
+}
+
+/* Gives only the ways out that exist, for too many blocks along axis 'a'. */
+static cg_Text advice(const int64_t extent[3], int a,
+                      const cg_Freedom *freedom) {
+  int64_t block[3], turned[3] = {extent[0], extent[1], extent[2]};
+  turned[0] = extent[a], turned[a] = extent[0];
+  bool turns = a > 0 && least_block(turned, freedom, block);
+  if (least_block(extent, freedom, block))
+    return cg_text("Use a block of at least %s%s", cg_triple_text(block).text,
+                   turns ? ", or run that axis along x" : "");
+  return cg_text("No block is large enough; %s",
+                 turns ? "run that axis along x" : "launch the work in parts");
+}
+
+/* 'extent' is NULL if the user gave the grid. */
+static bool check_grid(const cg_Plan *plan, const int64_t *extent,
+                       const cg_Freedom *freedom, cg_Error *err) {
+  const int *limit = freedom->limits->grid;
   for (int a = 0; a < 3; a++)
-    if (plan->grid[a] > limits->grid[a] && !cg_plan_is_empty(plan))
-      return cg_fail(err,
-                     "grid %s has %" PRId64 " blocks along %c; the limit is "
-                     "%d. Use a block larger than %s along %c%s",
-                     cg_triple_text(plan->grid).text, plan->grid[a], letters[a],
-                     limits->grid[a], cg_triple_text(plan->block).text,
-                     letters[a], a ? ", or run that axis along x" : "");
+    if (plan->grid[a] > limit[a] && !cg_plan_is_empty(plan))
+      return cg_fail(
+          err, "grid %s has %" PRId64 " blocks along %c; the limit is %d. %s",
+          cg_triple_text(plan->grid).text, plan->grid[a], letters[a], limit[a],
+          extent ? advice(extent, a, freedom).text
+                 : "Use fewer, or launch the work in parts");
   return true;
 }
 
@@ -118,12 +145,13 @@ bool cg_plan(const cg_Request *request, const cg_Freedom *freedom,
   memcpy(plan->grid, request->grid, sizeof plan->grid);
   memcpy(plan->block, request->block, sizeof plan->block);
   if (!check_block(plan->block, freedom->limits, err)) return false;
+  int64_t extent[3];
   if (request->has_shape) {
-    int64_t extent[3];
     if (!spread(request, freedom, plan, extent, err)) return false;
     if (!request->block[0]) choose_block(extent, freedom, plan->block);
     for (int a = 0; a < 3; a++)
       plan->grid[a] = (extent[a] + plan->block[a] - 1) / plan->block[a];
   }
-  return freedom->any_size || check_grid(plan, freedom->limits, err);
+  return freedom->any_size ||
+         check_grid(plan, request->has_shape ? extent : NULL, freedom, err);
 }
