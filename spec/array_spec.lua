@@ -332,4 +332,36 @@ function T.test_indexing()
   lu.assertEquals(a:totable(), rows)
 end
 
+function T.test_typed_scalars_are_elements()
+  local most, ones = cg.u64 "0xffffffffffffffff", ("\255"):rep(8)
+  local a = cg.zeros({ 2, 3 }, "u64")
+  a[1][1] = most
+  a:set(1, 2, most)
+  a[2] = { most, 0, 0 }
+  a:transpose()[3]:fill(most)
+  lu.assertEquals(a:bytes(), ones:rep(4) .. ("\0"):rep(8) .. ones)
+  lu.assertEquals(cg.array(most, "u64"):bytes(), ones)
+  lu.assertTrue(cg.verify(cg.full(2, most, "u64"), most))
+  local odd = cg.zeros({ 3, 3, 3 }, "u64"):slice({ 1, 3, 2 }, nil, { 1, 3, 2 })
+  lu.assertEquals(
+    odd:fill(cg.u64 "0xfffffffffffffffe"):bytes(),
+    ("\254" .. ones:sub(2)):rep(12)
+  )
+  for _, dtype in ipairs(support.dtypes) do
+    local view = cg.zeros({ 3, 3, 3 }, dtype)
+      :slice({ 1, 3, 2 }, nil, { 1, 3, 2 })
+    for _, one in ipairs { cg.f64(1), cg.u8(1), cg.f16(1), cg[dtype](1) } do
+      lu.assertEquals(
+        view:fill(0):fill(one):bytes(),
+        cg.ones(12, dtype):bytes()
+      )
+    end
+  end
+  lu.assertEquals(cg.full(1, cg.f32(0.1), "f64")[1], cg.full(1, 0.1)[1])
+  raises("got cg.f32(1.5)", a.fill, a, cg.f32(1.5))
+  raises("got cg.i8(-1)", cg.array, { cg.i8(-1) }, "u8")
+  raises("got cg.bool(true)", cg.full, 1, cg.bool(true))
+  raises("got cg.null", a.fill, a, cg.null)
+end
+
 return T

@@ -103,8 +103,12 @@ void cgl_define(lua_State *L, cgl_Type type, const cgl_Class *class);
 
 cg_Text cgl_describe(lua_State *L, int index);
 bool cgl_to_value(lua_State *L, int index, cg_Value *value);
+
+/* These take a typed scalar too, as the number that it holds. */
+bool cgl_to_element(lua_State *L, int index, cg_Value *value);
 void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
                 const char *what);
+
 int64_t cgl_integer(lua_State *L, int index, const char *what, int64_t min,
                     int64_t max);
 const char *cgl_name(lua_State *L, int index, const char *what);

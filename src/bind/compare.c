@@ -16,7 +16,8 @@ static cg_Samples fetch(lua_State *L, cgl_State *S, int index,
   }
   cg_Value value;
   bool is_function = like && lua_isfunction(L, index);
-  if (!is_function && !lua_istable(L, index) && !cgl_to_value(L, index, &value))
+  if (!is_function && !lua_istable(L, index) &&
+      !cgl_to_element(L, index, &value))
     cgl_raise(L, "%s must be an array, a table%s or a number, got %s",
               like ? "'want'" : "'got'", like ? ", a function" : "",
               cgl_describe(L, index).text);

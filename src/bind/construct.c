@@ -75,8 +75,8 @@ static int identity(lua_State *L) {
 static int array(lua_State *L) {
   cgl_begin(L, 2);
   cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
-  int type = lua_type(L, 1);
-  if (type != LUA_TTABLE && type != LUA_TNUMBER && type != LUA_TBOOLEAN)
+  cg_Value value;
+  if (!lua_istable(L, 1) && !cgl_to_element(L, 1, &value))
     cgl_raise(L, "cg.array takes nested tables or a number, got %s",
               cgl_describe(L, 1).text);
   cg_Shape shape = cgl_nested_shape(L, 1, NULL);

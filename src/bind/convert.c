@@ -61,10 +61,17 @@ bool cgl_to_value(lua_State *L, int index, cg_Value *value) {
   return true;
 }
 
+bool cgl_to_element(lua_State *L, int index, cg_Value *value) {
+  if (cgl_to_value(L, index, value)) return true;
+  const cgl_Argument *scalar = cgl_to_scalar(L, cgl_state(L), index);
+  if (scalar) *value = cg_decode(scalar->dtype, scalar->bytes);
+  return scalar != NULL;
+}
+
 void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
                 const char *what) {
   cg_Value value;
-  if (!cgl_to_value(L, index, &value) || !cg_encode(dtype, value, out))
+  if (!cgl_to_element(L, index, &value) || !cg_encode(dtype, value, out))
     cgl_raise(L, "%s must be %s, got %s", what, cg_dtype_text(dtype).text,
               cgl_describe(L, index).text);
 }

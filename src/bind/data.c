@@ -91,7 +91,7 @@ static cg_Text place(const Gatherer *g, int rank) {
 static void store(lua_State *L, Gatherer *g) {
   cg_Value value;
   bool untyped = g->dtype == CG_UNTYPED;
-  if (!cgl_to_value(L, -1, &value) ||
+  if (!cgl_to_element(L, -1, &value) ||
       (!untyped && !cg_encode(g->dtype, value, g->out)))
     cgl_raise(L, "%s must be %s, got %s", place(g, g->shape->rank).text,
               untyped ? "a number" : cg_dtype_text(g->dtype).text,
