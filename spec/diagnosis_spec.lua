@@ -244,7 +244,7 @@ function T.test_later_work_goes_on_and_the_first_fault_is_kept()
   axpy(1, cg.empty(0), a, 4)
   collectgarbage()
   collectgarbage()
-  cg.load("ptx/matrix.ptx") -- which unloads the first kernel, and so waits
+  cg.device():trim() -- which unloads the first kernel, and so waits
   lu.assertStrContains(
     raises("reached a trap", a.totable, a),
     "later launches that failed too: 1"

@@ -216,4 +216,56 @@ function T.test_a_launcher_keeps_its_module()
   lu.assertStrContains(tostring(launch), "axpy")
 end
 
+local ON_CPU = { CUDAGRID_DEVICE = "cpu" } -- which only works when waited for
+
+function T.test_a_load_does_not_wait_for_a_dropped_module()
+  local code = [[
+    local a = cg.zeros(4)
+    for _, load in ipairs { cg.exp, function() cg.load "ptx/matrix.ptx" end } do
+      cg.load "ptx/vector.ptx"
+      collectgarbage()
+      a:fill(1)
+      local event = cg.event()
+      load(a)
+      print(event:done())
+      cg.sync()
+    end]]
+  lu.assertEquals(support.child(code, ON_CPU), "false\nfalse\n")
+end
+
+function T.test_dropped_modules_go_when_idle_or_too_many()
+  local code = [[
+    local a = cg.zeros(4)
+    for _ = 1, %d do
+      cg.load "ptx/vector.ptx"
+      collectgarbage()
+      a:fill(1)
+      %s
+    end
+    cg.load "ptx/vector.ptx"
+    print "over"]]
+  local function unloads(count, wait)
+    local env = shell.fake { FAKE_TRACE = 1 }
+    local trace = support.child(code:format(count, wait), env)
+    return select(2, trace:match("(.*)\nover\n"):gsub("cuModuleUnload", ""))
+  end
+  lu.assertEquals(unloads(5, ""), 0)
+  lu.assertEquals(unloads(5, "cg.sync()"), 5)
+  lu.assertEquals(unloads(5, "local _ = a[1]"), 5)
+  lu.assertTrue(unloads(400, "") > 400 - 128)
+end
+
+function T.test_dropped_modules_give_way_when_memory_is_short()
+  local code = [[
+    local a, size = cg.zeros(4), math.floor(0.6 * cg.device():memory().total)
+    local text = (%q .. ".global .b8 big[%%.0f];"):format(size)
+    for _ = 1, 2 do
+      cg.load_string(text)
+      collectgarbage()
+      a:fill(1)
+    end
+    print(cg.empty(size, "u8").size == size)]]
+  lu.assertEquals(support.child(code:format(header), ON_CPU), "true\n")
+end
+
 return T

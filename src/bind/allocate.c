@@ -2,6 +2,7 @@
 #include "bind/bind.h"
 #include "core/fence.h"
 #include "core/host.h"
+#include "core/module.h"
 
 typedef struct {
   cg_Device *device;
@@ -25,6 +26,7 @@ void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
 
 /* The quota is for all devices together. */
 static void trim(lua_State *L, cgl_State *S, cg_Device *device) {
+  cg_modules_sweep(&S->session);
   for (int i = 0; S->session.quota && i < S->session.ndevices; i++) {
     cg_settle(&S->session.devices[i]);
     cg_tidy(&S->session.devices[i], true);

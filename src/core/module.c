@@ -7,7 +7,12 @@
 #include "core/image.h"
 #include "core/mangle.h"
 
-enum { MODULE_OVERHEAD = 1 << 20, COLLECTION_LOAD = 64 << 20 };
+/* Weights: what a module is taken to hold, on the host and on its devices. */
+enum {
+  MODULE_OVERHEAD = 1 << 20,
+  COLLECTION_LOAD = 64 << 20,
+  MOST_DROPPED = 2 * COLLECTION_LOAD
+};
 
 static void quote_line(const ptx_Module *ptx, long line, cg_Error *err) {
   int length;
@@ -63,6 +68,10 @@ CUmodule cg_module_on(cg_Module *m, cg_Device *device, cg_Error *err) {
                   device->cu->runs_libraries);
   CUresult code = device->cu->ModuleLoadDataEx(
       &handle, native ? m->binary : m->ptx->text, 2, options, values);
+  if (code == CU_OUT_OF_MEMORY && cg_modules_sweep(m->session)) {
+    cg_leave(device);
+    return cg_module_on(m, device, err);
+  }
   if (!code && device->cu->has_diagnosis)
     code = device->cu->ModuleSetLabel(handle, m->name);
   if (cg_finish(device, code, "load a module", err))
@@ -161,24 +170,6 @@ static bool load(cg_Module *m, cg_Device *device, const cg_Image *image,
          (!device->cu->has_reflection || list_binary(m, device, err));
 }
 
-cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
-                          cg_Error *err) {
-  cg_Stream *stream = cg_current(session, err);
-  if (!stream) return NULL;
-  cg_modules_sweep(session);
-  cg_Module *m = cg_new(1, sizeof *m, err);
-  if (!m) return NULL;
-  m->session = session;
-  m->next = session->modules;
-  session->modules = m;
-  session->module_load += MODULE_OVERHEAD + 8 * image->size;
-  m->name = cg_strdup(image->name, err);
-  m->refs = m->name && load(m, stream->device, image, err);
-  if (m->refs) return m;
-  cg_modules_sweep(session);
-  return NULL;
-}
-
 bool cg_modules_want_collection(const cg_Session *session) {
   return session->module_load > COLLECTION_LOAD;
 }
@@ -223,18 +214,59 @@ static void destroy(cg_Module *m) {
   free(m);
 }
 
+static bool is_idle(const cg_Module *m) {
+  for (int i = 0; i < m->session->ndevices; i++)
+    if (m->handles[i] && !cg_is_settled(&m->session->devices[i])) return false;
+  return true;
+}
+
 /* A module is unloaded while its last failure can still find its messages. */
-void cg_modules_sweep(cg_Session *session) {
-  if (session->recording) return; /* compute-sanitizer would spoil it */
+static bool sweep(cg_Session *session, bool wait) {
+  bool any = false;
+  if (session->recording) return false; /* compute-sanitizer would spoil it */
   for (cg_Module **link = &session->modules; *link;) {
     cg_Module *m = *link;
-    if (is_wanted(m) || !unload(m)) {
+    if (is_wanted(m) || !(wait || is_idle(m)) || !unload(m)) {
       link = &m->next;
     } else {
       *link = m->next;
       destroy(m);
+      any = true;
     }
   }
+  return any;
+}
+
+bool cg_modules_sweep(cg_Session *session) {
+  return sweep(session, true);
+}
+
+/* A load must not stall the streams, unless too much has been dropped. */
+static void tidy(cg_Session *session) {
+  size_t dropped = 0;
+  for (const cg_Module *m = session->modules; m; m = m->next)
+    if (!is_wanted(m)) dropped += m->weight;
+  sweep(session, dropped > MOST_DROPPED);
+}
+
+cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
+                          cg_Error *err) {
+  cg_Stream *stream = cg_current(session, err);
+  if (!stream) return NULL;
+  tidy(session);
+  cg_Module *m = cg_new(1, sizeof *m, err);
+  if (!m) return NULL;
+  m->session = session;
+  m->next = session->modules;
+  session->modules = m;
+  m->weight = MODULE_OVERHEAD + 8 * image->size;
+  session->module_load += m->weight;
+  m->name = cg_strdup(image->name, err);
+  m->refs = 1;
+  if (m->name && load(m, stream->device, image, err)) return m;
+  m->refs = 0;
+  tidy(session);
+  return NULL;
 }
 
 void cg_modules_close(cg_Session *session) {

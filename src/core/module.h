@@ -17,6 +17,7 @@ struct cg_Module {
   cg_Module *next;
   cg_Session *session;
   unsigned refs; /* at 0 it waits for cg_modules_sweep */
+  size_t weight; /* a guess at the bytes that it holds */
   char *name;
   ptx_Module *ptx;
   char *binary;      /* beside PTX, it is for the GPUs of that target */
@@ -40,7 +41,8 @@ typedef struct {
   size_t cubin_size;
 } cg_Image;
 
-/* Loads on the current device, and gives one reference. */
+/* Loads on the current device, and gives one reference. Dropped modules are
+ * unloaded first, if that takes no wait or if there are too many. */
 cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
                           cg_Error *err);
 
@@ -67,8 +69,8 @@ bool cg_touch_variables(const cg_Module *module, cg_Stream *stream,
 bool cg_modules_want_collection(const cg_Session *session);
 
 /* Unloads the modules that nothing refers to, except during a recording, or
- * all. Both may wait. */
-void cg_modules_sweep(cg_Session *session);
+ * all. Both may wait. The first tells whether it found any. */
+bool cg_modules_sweep(cg_Session *session);
 void cg_modules_close(cg_Session *session);
 
 bool cg_module_alias(cg_Module *module, const char *name, const char *symbol,

@@ -164,6 +164,30 @@ bool cg_settle(cg_Device *device) {
   return free_to_wait;
 }
 
+/* Whether we have queued work that no wait has covered. */
+static bool has_work(const cg_Stream *s) {
+  const cg_Mark *last = &s->marks[(s->marked + CG_MARKS - 1) % CG_MARKS];
+  return s->used || s->launched || s->unmarked.epoch ||
+         last->epoch > s->finished;
+}
+
+/* Only the driver knows what the host has queued. */
+static bool has_hosts_work(const cg_Stream *s) {
+  const cg_Driver *cu = s->device->cu;
+  cg_Error ignored;
+  if (!s->borrowed || !cu->has_graphs || !cg_enter(s->device, &ignored))
+    return false;
+  bool busy = cg_stream_status(s) || cu->StreamQuery(s->handle) == CU_NOT_READY;
+  cg_leave(s->device);
+  return busy;
+}
+
+bool cg_is_settled(cg_Device *device) {
+  for (const cg_Stream *s = &device->stream; s; s = s->next)
+    if (has_work(s) || has_hosts_work(s)) return false;
+  return true;
+}
+
 void cg_note_following(cg_Stream *stream, const cg_Stream *other,
                        uint64_t serial) {
   for (int i = 0; i < CG_SLOTS && i <= stream->device->nstreams; i++) {

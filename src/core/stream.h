@@ -103,6 +103,9 @@ bool cg_sync(cg_Stream *stream, cg_Error *err);
  * next call. False if the host's capture is in the way. */
 bool cg_settle(cg_Device *device);
 
+/* Whether that would find nothing to wait for. In doubt, it is false. */
+bool cg_is_settled(cg_Device *device);
+
 /* Makes a stream's later work wait for a point on the same device. */
 bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err);
 
