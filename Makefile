@@ -7,7 +7,9 @@
 #              SECONDS=1200 each; it needs clang
 # make bench   times cudagrid beside C, CuPy and PyTorch
 # make ptx     regenerates ptx/math.ptx; it needs micromamba, and gcc 12 or older
+# make docs    regenerates docs/reference.md from lua/cudagrid.d.lua
 # make lint    checks format, warnings and types; make format mends the first
+# make clean   removes build/, with any tools that were unpacked there
 # make install PREFIX=/usr/local
 #
 # LUA=luajit picks the interpreter, and LUA_INCDIR names headers in an odd place.
@@ -35,9 +37,9 @@ SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 LUA_SOURCES := $(filter-out %.d.lua,$(shell find lua -name '*.lua' | sort))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench examples -name '*.[ch]' | sort)
-LUA_FOLDERS := lua src spec examples bench
+LUA_FOLDERS := lua src spec examples bench docs
 
-.PHONY: all demo host test fuzz bench ptx lint format install clean
+.PHONY: all demo host test fuzz bench ptx docs lint format install clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/cudagrid.so
@@ -55,7 +57,8 @@ $(BUILD)/%.o: %.c Makefile $(BUILD)/config.mk
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
 
-$(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) ptx/math.ptx
+$(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) lua/cudagrid.d.lua \
+  ptx/math.ptx
 	$(RUN) $^ >$@
 
 $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/sources.h
@@ -155,6 +158,10 @@ bench: all $(BUILD)/baseline.so $(BUILD)/first_result
 ptx:
 	sh ptx/generate.sh $(CURDIR)/build/nvcc-12.0 >build/math.ptx
 	cp build/math.ptx ptx/math.ptx
+
+docs:
+	$(RUN) docs/reference.lua >$(BUILD)/reference.md
+	cp $(BUILD)/reference.md docs/reference.md
 
 lint:
 	$(COMPILE) -Werror -fsyntax-only $(filter %.c,$(C_FILES))

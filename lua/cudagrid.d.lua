@@ -1,30 +1,35 @@
 ---@meta cudagrid
--- The types of cudagrid, for the Lua language server. This file is never run.
+-- The public API of cudagrid, for the Lua language server, for cg.help and for
+-- docs/reference.md, which `make docs` regenerates. This file is never run.
+--
+-- Lists show only the first sentence of a description. A last sentence such as
+-- "See docs/arrays.md." names the page that tells more; without one, a field has
+-- that of the heading above it, or else of its class. The tests run each example.
 
 ---@alias cudagrid.Dtype "bool"|"i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"
----@alias cudagrid.DtypeLike cudagrid.Dtype|cudagrid.DtypeOptions
----@alias cudagrid.ShapeLike cudagrid.Shape|integer[]|integer
----@alias cudagrid.DeviceLike cudagrid.Device|string
----@alias cudagrid.Triple integer[]|integer A number, or CUDA's {x, y, z}.
----@alias cudagrid.Source function|string A function in the kernel language, or its text.
----@alias cudagrid.Operand cudagrid.Array|number|boolean Or a typed scalar.
----@alias cudagrid.Data cudagrid.Operand|table Or nested lists.
+---@alias cudagrid.DtypeLike cudagrid.Dtype|{ dtype?: cudagrid.Dtype }
+---@alias cudagrid.ShapeLike cudagrid.Shape|integer[]|integer # Extents, outermost first; a number for a vector.
+---@alias cudagrid.DeviceLike cudagrid.Device|string # Such as "gpu", "gpu:1" or "cpu".
+---@alias cudagrid.Triple integer[]|integer # A number, or CUDA's {x, y, z}.
+---@alias cudagrid.Source function|string # A function in the kernel language, or its text.
+---@alias cudagrid.Operand cudagrid.Array|number|boolean # Or a typed scalar.
+---@alias cudagrid.Data cudagrid.Operand|table # A table is nested lists.
 
 -- What these give is `any` where it is one thing on the host and a number in a kernel.
 
 ---@alias cudagrid.Constructor fun(shape: cudagrid.ShapeLike, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---@alias cudagrid.Unary fun(x: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
 ---@alias cudagrid.Binary fun(a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
----@alias cudagrid.DualUnary fun(x: cudagrid.Operand, options?: cudagrid.OutOptions): any
----@alias cudagrid.DualBinary fun(a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): any
----@alias cudagrid.Typed fun(x: number|boolean): any
----@alias cudagrid.Typed64 fun(x: number|boolean|string): any
----@alias cudagrid.Shuffle fun(v: any, n: integer): any
----@alias cudagrid.Atomic fun(a: cudagrid.Array, ...: number): any
+---@alias cudagrid.DualUnary fun(x: cudagrid.Operand, options?: cudagrid.OutOptions): result: any
+---@alias cudagrid.DualBinary fun(a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): result: any
+---@alias cudagrid.Typed fun(x: number|boolean): scalar: any
+---@alias cudagrid.Typed64 fun(x: number|boolean|string): scalar: any
+---@alias cudagrid.Shuffle fun(v: any, n: integer): value: any
+---@alias cudagrid.Atomic fun(a: cudagrid.Array, ...: number): old: any
 
 -- A reduction gives a Lua value as it stands, and an array with an axis or options.
 
----@alias cudagrid.Along integer|cudagrid.ReduceOptions
+---@alias cudagrid.Along integer|cudagrid.ReduceOptions # With it, the result is an array and nothing waits.
 ---@alias cudagrid.Reduce (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
 ---@alias cudagrid.Find (fun(self: cudagrid.Array): ...: integer)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
 ---@alias cudagrid.Test (fun(self: cudagrid.Array): boolean)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
@@ -35,41 +40,41 @@
 -- Options
 
 ---@class cudagrid.DtypeOptions
----@field dtype? cudagrid.Dtype # The elements' type.
+---@field dtype? cudagrid.Dtype # The type of the result's elements.
 
 ---@class cudagrid.OutOptions
 ---@field out? cudagrid.Array # Takes the result, and is given back. It may overlap the operands.
 
 ---@class cudagrid.AxisOptions
----@field axis? integer # From 1, or from the end if negative.
+---@field axis? integer # The axis, from 1, or from the end if negative.
 
 ---@class cudagrid.CumsumOptions: cudagrid.AxisOptions, cudagrid.OutOptions
 
 ---@class cudagrid.ReduceOptions: cudagrid.OutOptions
----@field axis? integer|integer[] # All of them by default.
+---@field axis? integer|integer[] # The axes to reduce, from 1, or from the end if negative. All of them by default.
 ---@field keepdims? boolean # Keeps those axes, with an extent of 1.
 
 ---@class cudagrid.UniqueOptions
 ---@field inverse? boolean # False saves the work of the second result.
 
 ---@class cudagrid.HistogramOptions
----@field bins? integer # 10 by default.
+---@field bins? integer # How many there are, by default 10.
 ---@field min? number # The first edge, by default the least element.
 ---@field max? number # The last edge, by default the greatest element.
 
 ---@class cudagrid.MatmulOptions: cudagrid.OutOptions
----@field backend? "own"|"cublas" # By default cuBLAS, where it can be used.
+---@field backend? "own"|"cublas" # Whose kernels to use. By default those of cuBLAS, where it can be used.
 ---@field tf32? boolean # Allows cuBLAS to round f32 factors to 11 bits.
 
 ---@class cudagrid.RandomOptions: cudagrid.DtypeOptions
----@field seed? integer # For this call only.
----@field min? number # 0 by default.
+---@field seed? integer # A seed for this call only. It leaves the sequence alone.
+---@field min? number # The least value, by default 0.
 ---@field max? number # Floats stay below it, by default 1. Integers include it, by default the dtype's largest.
 
 ---@class cudagrid.NormalOptions: cudagrid.DtypeOptions
----@field seed? integer # For this call only.
----@field mean? number # 0 by default.
----@field std? number # 1 by default.
+---@field seed? integer # A seed for this call only. It leaves the sequence alone.
+---@field mean? number # The mean, by default 0.
+---@field std? number # The standard deviation, by default 1.
 
 ---@class cudagrid.ElementwiseOptions: cudagrid.DtypeOptions
 ---@field env? table<string, any> # Values for free names.
@@ -92,15 +97,15 @@
 ---@field scale? integer # The pixels along an element's side, by default 1.
 
 ---@class cudagrid.Tolerance
----@field rtol? number # An element passes if |got - want| <= atol + rtol * |want|.
----@field atol? number # The defaults of both go by the coarser dtype.
+---@field rtol? number # An element passes if `|got - want| <= atol + rtol * |want|`. By default 1e-5 for f32, and 0 for integers.
+---@field atol? number # By default 2e-6 of the largest finite `|want|` for f32. Both defaults go by the coarser dtype.
 ---@field equal_nan? boolean # NaN passes where NaN is wanted.
 
 ---@class cudagrid.CompileOptions
 ---@field name? string # The source's name in messages, by default "source.cu".
----@field defines? table<string, number|boolean|string> # Macros, such as {N = 4}.
+---@field defines? table<string, number|boolean|string> # Macros, such as `{N = 4}`.
 ---@field include? string|string[] # Folders of headers.
----@field templates? string|string[] # Kernels to instantiate, such as "sum<float, 16>".
+---@field templates? string|string[] # Kernels to instantiate, such as `"sum<float, 16>"`.
 ---@field flags? string|string[] # More arguments for NVRTC.
 
 ---@class cudagrid.KernelOptions
@@ -110,19 +115,19 @@
 ---@field registers? integer # At most so many for a thread, from 24 to 255.
 
 ---@class cudagrid.GridOptions
----@field block? cudagrid.Triple # The threads of a block. It is chosen for you where that cannot change the result.
+---@field block? cudagrid.Triple # The threads of a block, as a number or CUDA's {x, y, z}. It is chosen for you where that cannot change the result.
 ---@field axes? string # The CUDA axis of each array axis, such as "xy". By default the last runs along x.
 
 ---@class cudagrid.OverOptions: cudagrid.GridOptions
 ---@field shared? integer # Bytes of dynamic shared memory.
 
 ---@class cudagrid.LuaOverOptions: cudagrid.GridOptions
----@field slice_ms? number # Runs as several launches that each take less than this, and waits for each.
----@field progress? boolean|fun(done: number) # Shows a percentage on stderr, or is called after each slice.
+---@field slice_ms? number # Runs as several launches that each take less than so many milliseconds, and waits for each.
+---@field progress? boolean|fun(done: number) # Shows a percentage on stderr, or is called after each slice with the fraction that is done.
 
 ---@class cudagrid.LuaWithOptions
----@field grid cudagrid.Triple # The blocks.
----@field block? cudagrid.Triple # The threads of a block.
+---@field grid cudagrid.Triple # The blocks, as a number or CUDA's {x, y, z}.
+---@field block? cudagrid.Triple # The threads of a block, as a number or CUDA's {x, y, z}.
 
 ---@class cudagrid.WithOptions: cudagrid.LuaWithOptions
 ---@field shared? integer # Bytes of dynamic shared memory.
@@ -130,14 +135,17 @@
 -- Arrays
 
 ---Extents, outermost first. It prints as 2x3, and two compare with `==`.
+---See docs/arrays.md.
 ---@class cudagrid.Shape
----@field [integer] integer
+---@field [integer] integer # The extent of an axis.
 
----Elements of one dtype on a device, or a view of them. A `<close>` variable frees it.
+---Elements of one dtype on a device, or a view of them. Arithmetic and bit operators
+---work element by element, with broadcasting. `#a` is the first extent, and `a == b` is
+---identity. A `<close>` variable frees it. See docs/arrays.md.
 ---@class cudagrid.Array
----@field [integer] any # A row view, or an element at rank 1.
+---@field [integer] any # A row view, or an element at rank 1. Assigning to it copies in. Outside 1 to `#a` it raises.
 ---@field shape cudagrid.Shape # The extents.
----@field strides integer[] # In elements.
+---@field strides integer[] # The step along each axis, in elements.
 ---@field dtype cudagrid.Dtype # The elements' type.
 ---@field itemsize integer # The bytes of an element.
 ---@field size integer # The count of elements.
@@ -145,26 +153,43 @@
 ---@field device cudagrid.Device # The device that it belongs to.
 ---@field pinned boolean # It lies in page-locked host memory.
 ---@field read_only boolean # The host has lent it for reading only.
----@field get fun(self, ...: integer): any # One element, with an index for each axis.
+-- Elements
+---@field get fun(self, ...: integer): element: any # One element, with an index for each axis. Each call is a round trip to the device.
 ---@field set fun(self, ...: number|boolean) # Sets one element: the indices, then the value.
----@field rows fun(self): (fun(): any) # Iterates over a[1], a[2] and so on.
----@field totable fun(self): any # All elements as nested lists, or the one value at rank 0.
+---Iterates over `a[1]`, `a[2]` and so on.
+---```lua
+---for row in cg.identity(3):rows() do print(row) end
+---```
+---@field rows fun(self): iterator: (fun(): any)
+---@field totable fun(self): lists: any # All elements as nested lists, or the one value at rank 0.
 ---@field bytes fun(self): string # All elements, little-endian and row-major.
----@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
----@field heatmap fun(self, options?: cudagrid.HeatmapOptions): string # A matrix or a vector as text to print, in which a cell is the mean of its elements.
----@field save_png fun(self, path: string, options?: cudagrid.PngOptions) # Writes a matrix as a picture, or an HxWx3 or HxWx4 array as RGB or RGBA.
 ---@field fill fun(self, value: number|boolean): cudagrid.Array # Sets every element, and gives the array.
----@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array # Copies in, with broadcasting, and gives the array.
+---Copies in, with broadcasting, and gives the array. For a narrower dtype, use `astype`
+---first.
+---@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array
+-- Files and pictures
+---@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
+---@field heatmap fun(self, options?: cudagrid.HeatmapOptions): string # A matrix or a vector as text to print. A cell shows the mean of its elements.
+---@field save_png fun(self, path: string, options?: cudagrid.PngOptions) # Writes a matrix as a picture, or an HxWx3 or HxWx4 array as RGB or RGBA.
+-- Copies and views
 ---@field copy fun(self): cudagrid.Array # A dense copy.
 ---@field to fun(self, device: cudagrid.DeviceLike): cudagrid.Array # A dense copy on that device.
 ---@field astype fun(self, dtype: cudagrid.DtypeLike): cudagrid.Array # A dense copy in that dtype. Floats are truncated, and integers wrap.
 ---@field resized fun(self, rows: integer): cudagrid.Array # A new array with so many rows: the leading ones, then zeros.
----@field slice fun(self, ...: integer[]|integer|nil): cudagrid.Array # A view: {first, last, step} for each axis, or a number to drop it.
+---A view of a part. Each axis takes `{first, last, step}`, or `{}` for all of it, or a
+---number to drop it. Negatives count from the end.
+---```lua
+---local a = cg.range(1, 12):reshape { 3, 4 }
+---print(a:slice({ 2, 3 }, { -1, 1, -1 })) -- two rows, each reversed
+---print(a:slice({}, 2)) -- the second column
+---```
+---@field slice fun(self, ...: integer[]|integer|nil): cudagrid.Array
 ---@field transpose fun(self): cudagrid.Array # A view with the axes reversed.
----@field permute fun(self, ...: integer): cudagrid.Array # A view with the axes in that order.
----@field reshape fun(self, shape: cudagrid.ShapeLike): cudagrid.Array # A view. One extent may be -1. It raises if it would have to copy.
----@field pointer fun(self): cudagrid.Argument # The first element of any view, for a kernel that is told the strides.
----@field free fun(self) # Releases the memory now. On a view it ends only that view.
+---@field permute fun(self, ...: integer): cudagrid.Array # A view with the axes in that order, as in `a:permute(3, 1, 2)`.
+---@field reshape fun(self, shape: cudagrid.ShapeLike): cudagrid.Array # A view of another shape. One extent may be -1. It raises if it would have to copy.
+---@field pointer fun(self): cudagrid.Argument # The first element of any view, for a kernel that is told the strides. See docs/kernels.md.
+---@field free fun(self) # Releases the memory now, without waiting for the collector. On a view it ends only that view.
+-- Reductions (docs/operations.md)
 ---@field sum cudagrid.Reduce # The sum. Integers and bool are summed in 64 bits.
 ---@field prod cudagrid.Reduce # The product.
 ---@field mean cudagrid.Reduce # The mean.
@@ -176,13 +201,18 @@
 ---@field argmax cudagrid.Find # The first greatest element, as an index for each axis.
 ---@field any cudagrid.Test # Whether any element is not 0.
 ---@field all cudagrid.Test # Whether no element is 0.
+-- Order and selection (docs/operations.md)
 ---@field cumsum fun(self, axis?: integer|cudagrid.CumsumOptions): cudagrid.Array # Running sums. With no axis, over all the elements.
 ---@field sort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # A sorted copy, ascending and stable, along the last axis by default.
----@field argsort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The indices that would sort it.
----@field take fun(self, indices: cudagrid.Array|table|integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # What the indices pick.
----@field nonzero fun(self): ...: cudagrid.Array # A vector of indices for each axis. It waits.
----@field unique fun(self, options?: cudagrid.UniqueOptions): cudagrid.Array, cudagrid.Array # The different values in order, and the inverse. It waits.
----@field histogram fun(self, bins?: integer|cudagrid.HistogramOptions): cudagrid.Array, cudagrid.Array # The counts and the edges. It waits.
+---@field argsort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The indices that would sort it, along the last axis by default.
+---What the indices pick along an axis, or with none out of all the elements.
+---@field take fun(self, indices: cudagrid.Array|table|integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
+---@field nonzero fun(self): ...: cudagrid.Array # Where the elements are not 0, as a vector of indices for each axis. It waits.
+---The different values in order. `values:take(inverse)` is the array again. It waits.
+---@field unique fun(self, options?: cudagrid.UniqueOptions): values: cudagrid.Array, inverse: cudagrid.Array
+---The counts of equal bins, and their edges. Only the last includes its upper edge. It
+---waits.
+---@field histogram fun(self, bins?: integer|cudagrid.HistogramOptions): counts: cudagrid.Array, edges: cudagrid.Array
 ---@operator len: integer
 ---@operator unm: cudagrid.Array
 ---@operator bnot: cudagrid.Array
@@ -199,7 +229,7 @@
 
 -- Devices
 
----A GPU, or the CPU device.
+---A GPU, or the CPU device. See docs/arrays.md.
 ---@class cudagrid.Device
 ---@field id string # Such as "gpu:0" or "cpu".
 ---@field name string # Such as "NVIDIA H200".
@@ -207,251 +237,335 @@
 ---@field limits cudagrid.Limits # What it has, and what a launch may ask for.
 ---@field memory fun(self): cudagrid.Memory # Its memory now, in bytes.
 ---@field trim fun(self) # Collects garbage, and gives cached memory back to the system.
----@field time_limit fun(self, seconds?: number): number # Limits each launch on the CPU device, and gives the previous limit. 0 is none.
+---Limits each launch on the CPU device. 0 is no limit, and with no argument it only
+---asks. See docs/cpu.md.
+---@field time_limit fun(self, seconds?: number): previous: number
 
+---What `device.limits` holds. See docs/arrays.md.
 ---@class cudagrid.Limits
----@field threads integer # For a block.
----@field shared integer # Bytes for a block.
----@field block integer[] # The largest {x, y, z}.
----@field grid integer[] # The largest {x, y, z}.
+---@field threads integer # The most threads in a block.
+---@field shared integer # The most bytes of shared memory for a block.
+---@field block integer[] # The largest block, as {x, y, z}.
+---@field grid integer[] # The largest grid, as {x, y, z}.
 ---@field warp integer # The threads of a warp.
 ---@field multiprocessors integer # How many it has.
----@field capability integer[] # {major, minor}.
+---@field capability integer[] # The compute capability, as {major, minor}.
 ---@field memory integer # Bytes in all.
 ---@field watchdog boolean # It ends any kernel that runs for a few seconds.
 
+---What `device:memory()` gives, in bytes. See docs/arrays.md.
 ---@class cudagrid.Memory
----@field used integer # By arrays.
----@field cached integer # In the pool.
----@field free integer # On the card.
----@field total integer # On the card.
+---@field used integer # Held by arrays.
+---@field cached integer # Kept in the pool for new arrays.
+---@field free integer # Free on the card.
+---@field total integer # All that the card has.
 
----A queue of work on a device.
+---A queue of work on a device. `cg.use` makes it current. See docs/streams.md.
 ---@class cudagrid.Stream
 ---@field device cudagrid.Device # The device that it belongs to.
 ---@field sync fun(self) # Waits for its work.
 ---@field wait fun(self, event: cudagrid.Event) # Makes its later work follow the event. The host does not wait.
 
----A point in a stream's work.
+---A point in a stream's work. See docs/streams.md.
 ---@class cudagrid.Event
 ---@field done fun(self): boolean # Whether the stream has come so far. It never waits.
----@field sync fun(self) # Waits until it has.
+---@field sync fun(self) # Waits until the stream has come so far.
 ---@field since fun(self, earlier: cudagrid.Event): number # The device's seconds between the two. It waits.
 
----Recorded work, which a call replays. A `<close>` variable frees it.
+---Recorded work, which `graph()` replays. A `<close>` variable frees it.
+---See docs/streams.md.
 ---@class cudagrid.Graph
 ---@field free fun(self) # Releases it now, with its hold on arrays.
 ---@overload fun()
 
----It prints as a summary.
+---What `cg.info()` gives. It prints as a summary. See docs/arrays.md.
 ---@class cudagrid.Info
----@field version string # Of cudagrid.
+---@field version string # The version of cudagrid.
 ---@field lua string # The interpreter and its version.
----@field driver cudagrid.Driver # NVIDIA's.
+---@field driver cudagrid.Driver # NVIDIA's driver.
 ---@field libraries cudagrid.Libraries # Those that the first device would use.
 ---@field devices cudagrid.Device[] # The GPUs, then the CPU device.
 ---@field checking boolean # Checking mode is on.
 
+---What `info.driver` holds. See docs/arrays.md.
 ---@class cudagrid.Driver
 ---@field path? string # The library that was loaded.
 ---@field cuda? string # The CUDA version, such as "13.0".
 ---@field problem? string # Why there is no GPU.
 
+---What `info.libraries` holds. See docs/arrays.md.
 ---@class cudagrid.Libraries
 ---@field nvrtc? cudagrid.Library # For cg.compile.
 ---@field cublas? cudagrid.Library # For cg.matmul, on a GPU.
 
+---One of `info.libraries`. See docs/arrays.md.
 ---@class cudagrid.Library
 ---@field path? string # The file that was loaded.
 ---@field problem? string # Why none was.
 
 -- Kernels
 
----Compiled code, from PTX, a cubin, a fatbin or CUDA C.
+---Compiled code, from PTX, a cubin, a fatbin or CUDA C. See docs/kernels.md.
 ---@class cudagrid.Module
 ---@field ptx? string # Its text, unless it is a cubin or a fatbin.
 ---@field log? string # What NVRTC said, if it comes from cg.compile.
 ---@field kernels fun(self): string[] # The kernels' symbols.
----@field kernel fun(self, name: string, signature?: string): cudagrid.Kernel # A kernel. A signature such as "const f32*, i32" is enforced.
+---The kernel of that name. A C++ name needs only enough to be unique. A signature such
+---as `"const f32*, i32"` is enforced at each launch.
+---@field kernel fun(self, name: string, signature?: string): cudagrid.Kernel
 ---@field global fun(self, name: string, dtype?: cudagrid.DtypeLike): cudagrid.Array # A vector over a `__device__` or `__constant__` variable.
 
----A kernel of a module. It guards its own bounds.
+---A kernel of a module. It guards its own bounds. See docs/kernels.md.
 ---@class cudagrid.Kernel
 ---@field name string # Its name in the module.
 ---@field params cudagrid.Param[] # What it takes.
----@field over fun(self, shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.OverOptions): cudagrid.Launcher # One thread for each element.
----@field with fun(self, options: cudagrid.WithOptions): cudagrid.Launcher # Exactly that grid.
+---A launcher with a thread for each element. Block counts round up, so the kernel must
+---test its bounds. See docs/grids.md.
+---@field over fun(self, shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.OverOptions): cudagrid.Launcher
+---@field with fun(self, options: cudagrid.WithOptions): cudagrid.Launcher # A launcher with exactly that grid. See docs/grids.md.
 
+---One of the `params` of a module's kernel. See docs/kernels.md.
 ---@class cudagrid.Param
 ---@field kind "pointer"|"integer"|"float"|"word"|"bits"|"struct" # What the code shows it to be.
----@field size integer # In bytes.
----@field name? string # In the PTX.
+---@field size integer # Its size in bytes.
+---@field name? string # Its name in the PTX.
 ---@field dtype? cudagrid.Dtype # Its own, or that of what it points to.
 ---@field const? boolean # It points to what is only read.
 
----A kernel in Lua. It is compiled for each kind of arguments.
+---A kernel in Lua. It is compiled for each kind of arguments. See docs/language.md.
 ---@class cudagrid.LuaKernel
 ---@field name string # Its name in messages.
 ---@field params { name: string }[] # What it takes.
----@field over fun(self, shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.LuaOverOptions): cudagrid.Launcher # One thread for each element.
----@field with fun(self, options: cudagrid.LuaWithOptions): cudagrid.Launcher # Exactly that grid.
+---A launcher with a thread for each element, whose place `cg.index()` gives.
+---See docs/grids.md.
+---@field over fun(self, shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.LuaOverOptions): cudagrid.Launcher
+---@field with fun(self, options: cudagrid.LuaWithOptions): cudagrid.Launcher # A launcher with exactly that grid. See docs/grids.md.
 ---@field prepare fun(self, ...: any): cudagrid.LuaKernel # Compiles ahead for such arguments, and gives the kernel.
 ---@field ptx fun(self, ...: any): string # The PTX for such arguments.
 
 ---A kernel with its grid. Call it with the kernel's arguments, as often as you like.
+---See docs/grids.md.
 ---@class cudagrid.Launcher
 ---@field plan cudagrid.Plan # Its grid.
 ---@overload fun(...: any)
 
----A pointer or a struct, for a kernel of a module.
+---A typed scalar, a pointer or a struct, to pass to a kernel. See docs/kernels.md.
 ---@class cudagrid.Argument
 
----A grid. It prints as an explanation.
+---A grid, from `cg.grid` or `launcher.plan`. It prints as an explanation.
+---See docs/grids.md.
 ---@class cudagrid.Plan
 ---@field grid integer[] # The blocks, as {x, y, z}.
 ---@field block integer[] # The threads of a block, as {x, y, z}.
----@field threads integer # In all.
+---@field threads integer # Threads in all.
 ---@field idle integer # Threads with no element.
 ---@field shared integer # Bytes of dynamic shared memory.
----@field shape? cudagrid.Shape # As launched. A plan from `with` has none.
+---@field shape? cudagrid.Shape # The shape as launched. A plan from `with` has none.
 ---@field axes? string # The CUDA axis of each array axis; all x when flattened.
----@field locate fun(self, ...: integer): integer[], integer[] # The block and the thread that own an element, each {x, y, z} from 0.
----@field order fun(self, kind: "linear"|"blocked"|"morton", ...: integer): integer # An element's place in that order, from 1.
+---The block and the thread that own the element at those indices. Each is {x, y, z},
+---from 0.
+---@field locate fun(self, ...: integer): block: integer[], thread: integer[]
+---@field order fun(self, kind: "linear"|"blocked"|"morton", ...: integer): integer # The place in that order of the element at those indices, from 1.
 
----One of CUDA's own triples, in a kernel.
+---One of CUDA's own triples, in a kernel. See docs/language.md.
 ---@class cudagrid.Dim3
----@field x integer
----@field y integer
----@field z integer
+---@field x integer # Along x.
+---@field y integer # Along y.
+---@field z integer # Along z.
 
 -- Verification
 
----It prints as text.
+---What `cg.compare` found. It prints as text. See docs/debugging.md.
 ---@class cudagrid.Report
----@field count integer # Mismatches.
+---@field count integer # The count of mismatches.
 ---@field size integer # Elements in all.
----@field shape cudagrid.Shape # Of what was got.
----@field wanted_shape? cudagrid.Shape # Only if it differs.
----@field rtol number # As used.
----@field atol number # As used.
----@field first? cudagrid.Mismatch # In row-major order.
----@field worst? cudagrid.Mismatch # The furthest off.
+---@field shape cudagrid.Shape # The shape of `got`.
+---@field wanted_shape? cudagrid.Shape # The shape of `want`, if it differs.
+---@field rtol number # The relative tolerance that was used.
+---@field atol number # The absolute tolerance that was used.
+---@field first? cudagrid.Mismatch # The first mismatch, in row-major order.
+---@field worst? cudagrid.Mismatch # The mismatch that is furthest off.
 ---@field box? { first: integer[], last: integer[] } # The indices between which all mismatches lie.
 ---@field transposed? boolean # `got` holds `want` with its axes reversed.
----@field unwritten? "zeros"|"poison" # If that is all the mismatches hold.
+---@field unwritten? "zeros"|"poison" # What the mismatches hold, if that suggests that nothing wrote them.
 
+---An element that failed a comparison. See docs/debugging.md.
 ---@class cudagrid.Mismatch
----@field index integer[] # One for each axis.
----@field got string # As text.
----@field want string # As text.
+---@field index integer[] # Its index along each axis.
+---@field got string # What it holds, as text.
+---@field want string # What was wanted, as text.
 
 ---CUDA for Lua. Indices, axes and ranges count from 1, and the default dtype is f32.
 ---@class cudagrid
--- Devices and streams
+-- Devices (docs/arrays.md)
 ---@field devices fun(): cudagrid.Device[] # The GPUs, then the CPU device.
----@field device (fun(): cudagrid.Device)|(fun(name: string): cudagrid.Device?, string?) # The current device; or "gpu", "gpu:1" or "cpu", else nil and why.
----@field use fun(target: cudagrid.DeviceLike|cudagrid.Stream): cudagrid.Stream # Makes it current, and gives the previous stream.
+---The current device, or that of a name: "gpu", "gpu:1" or "cpu". If there is none
+---such, it gives nil and why.
+---@field device (fun(): cudagrid.Device)|(fun(name: string): cudagrid.Device?, why: string?)
+---@field use fun(target: cudagrid.DeviceLike|cudagrid.Stream): cudagrid.Stream # Makes a device or a stream current, and gives the previous stream.
+---@field info fun(): cudagrid.Info # Versions, libraries and devices. It works without a driver.
+---@field time fun(f: function|cudagrid.Graph): number # The median device seconds of `f`, after two runs to warm up.
+-- Streams (docs/streams.md)
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.
 ---@field stream fun(): cudagrid.Stream # A new stream on the current device.
 ---@field event fun(): cudagrid.Event # Marks the work that the current stream has so far.
----@field await fun(event: cudagrid.Event) # Yields the event until it is done, or waits where it cannot yield.
----Captures the work of `f` without running it. The results of `f` follow the graph.
+---@field await fun(event: cudagrid.Event) # In a coroutine, yields the event until it is done. Where it cannot yield, it waits.
+---Captures the work of `f` in a graph, without running it. Calling the graph replays
+---that work. The results of `f` follow the graph.
+---```lua
+---local x = cg.zeros(4)
+---local step = cg.record(function() x:copy_from(x + 1) end)
+---for _ = 1, 10 do step() end
+---```
 ---@field record fun(f: function|cudagrid.Launcher): cudagrid.Graph, ...: any
----@field time fun(f: function|cudagrid.Graph): number # The median device seconds of `f`, after two runs to warm up.
----@field checking fun(on?: boolean): boolean # Turns checking mode on or off, and gives the previous setting.
----@field info fun(): cudagrid.Info # Versions, libraries and devices. It works without a driver.
--- Constructors
+-- Arrays (docs/arrays.md)
 ---@field empty cudagrid.Constructor # An array with unset elements.
----@field zeros cudagrid.Constructor # An array of 0.
----@field ones cudagrid.Constructor # An array of 1.
----@field pinned cudagrid.Constructor # An unset array in page-locked host memory.
+---@field zeros cudagrid.Constructor # An array of 0, by default in f32.
+---@field ones cudagrid.Constructor # An array of 1, by default in f32.
+---@field pinned cudagrid.Constructor # An unset array in page-locked host memory. Copies to and from it are queued. See docs/streams.md.
 ---@field full fun(shape: cudagrid.ShapeLike, value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # An array of one value.
----@field array fun(nested: table|number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # From nested lists, or one value for rank 0.
----@field from_function fun(shape: cudagrid.ShapeLike, f: function, dtype?: cudagrid.DtypeLike): cudagrid.Array # From f(i, j, ...), called on the host.
----@field from_bytes fun(bytes: string, shape?: cudagrid.ShapeLike, dtype?: cudagrid.DtypeLike): cudagrid.Array # Little-endian, row-major; by default a vector.
----@field load_array fun(path: string): cudagrid.Array # From a file in NumPy's .npy format.
+---@field array fun(nested: table|number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # An array from nested lists, or from one value for rank 0.
+---An array of `f(i, j, ...)`, which is called on the host.
+---```lua
+---print(cg.from_function({ 2, 3 }, function(i, j) return 10 * i + j end))
+---```
+---@field from_function fun(shape: cudagrid.ShapeLike, f: function, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---An array from little-endian, row-major bytes. With no shape, it is a vector.
+---@field from_bytes fun(bytes: string, shape?: cudagrid.ShapeLike, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---@field load_array fun(path: string): cudagrid.Array # An array from a file in NumPy's .npy format.
 ---@field identity fun(n: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array # The identity matrix.
----@field range fun(first: number, last: number, step?: number, dtype?: cudagrid.DtypeLike): cudagrid.Array # With both ends; i64 when all three are whole.
----@field linspace fun(first: number, last: number, count: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array # Evenly spaced, with both ends.
+---A vector from `first` to `last`, as a `for` counts. It is i64 by default when all
+---three numbers are whole.
+---@field range fun(first: number, last: number, step?: number, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---A vector of evenly spaced numbers, with both ends.
+---@field linspace fun(first: number, last: number, count: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---@field concat fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The arrays joined along an axis, by default the first.
----@field random fun(shape: cudagrid.ShapeLike, options?: cudagrid.RandomOptions|cudagrid.Dtype): cudagrid.Array # Uniform random numbers.
----@field normal fun(shape: cudagrid.ShapeLike, options?: cudagrid.NormalOptions|cudagrid.Dtype): cudagrid.Array # Normal random floats.
----@field seed fun(seed: integer) # Starts the sequence of random numbers anew.
--- Verification
----@field verify fun(got: cudagrid.Data, want: cudagrid.Data|function, options?: cudagrid.Tolerance): true # Raises on a mismatch. A function takes the indices.
----@field compare fun(got: cudagrid.Data, want: cudagrid.Data|function, options?: cudagrid.Tolerance): boolean, cudagrid.Report # As `verify`, without raising.
--- Modules, kernels and grids
----@field load fun(path: string): cudagrid.Module # From a file of PTX, a cubin or a fatbin.
----@field load_string fun(data: string): cudagrid.Module # From PTX, a cubin or a fatbin.
----@field compile fun(source: string, options?: cudagrid.CompileOptions): cudagrid.Module # From CUDA C. It needs NVRTC.
----@field kernel fun(f: cudagrid.Source, options?: cudagrid.KernelOptions): cudagrid.LuaKernel # A kernel from a Lua function, or its text.
----@field grid fun(shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.GridOptions): cudagrid.Plan # A plan alone, with no kernel or device.
----@field struct fun(members: { [integer]: any, align?: integer }): cudagrid.Argument # Typed scalars, arrays, pointers and structs, laid out as C does.
+---Uniform random numbers, by default from 0 up to 1. See docs/operations.md.
+---@field random fun(shape: cudagrid.ShapeLike, options?: cudagrid.RandomOptions|cudagrid.Dtype): cudagrid.Array
+---Random floats of a normal distribution. See docs/operations.md.
+---@field normal fun(shape: cudagrid.ShapeLike, options?: cudagrid.NormalOptions|cudagrid.Dtype): cudagrid.Array
+---@field seed fun(seed: integer) # Starts the sequence of random numbers anew. Until then it differs on every run. See docs/operations.md.
+-- Debugging (docs/debugging.md)
+---Turns checking mode on or off, or with no argument only asks. In it each launch is
+---waited for, new arrays are poisoned and fenced, and the CPU device finds races and
+---unset reads.
+---@field checking fun(on?: boolean): previous: boolean
+---Raises unless `got` matches `want`, and says where they differ. A number stands for
+---every element, and a function takes the indices.
+---```lua
+---cg.verify(2 * cg.range(1, 5), function(i) return 2 * i end)
+---```
+---@field verify fun(got: cudagrid.Data, want: cudagrid.Data|function, options?: cudagrid.Tolerance): true
+---As `cg.verify`, but it gives a report instead of raising.
+---@field compare fun(got: cudagrid.Data, want: cudagrid.Data|function, options?: cudagrid.Tolerance): ok: boolean, cudagrid.Report
+---Prints what a function, a method, an object or a name is. With no argument, it lists
+---the names.
+---```lua
+---cg.help(cg.zeros)
+---cg.help(cg.zeros(3)) -- an array's fields and methods
+---cg.help "a:sum"
+---```
+---@field help fun(thing?: any)
+-- Kernels (docs/kernels.md)
+---A module from a file of PTX, a cubin or a fatbin.
+---```lua
+---local add = cg.load("ptx/vector.ptx"):kernel("add_vector")
+---local a, c = cg.ones(100), cg.empty(100)
+---add:over(c)(a, a, c, 100)
+---```
+---@field load fun(path: string): cudagrid.Module
+---@field load_string fun(data: string): cudagrid.Module # A module from a string of PTX, a cubin or a fatbin.
+---@field compile fun(source: string, options?: cudagrid.CompileOptions): cudagrid.Module # A module from CUDA C. It needs NVRTC.
+---A kernel from a Lua function, or from its text. A function is read from its file, so
+---in a REPL give the text. See docs/language.md.
+---```lua
+---local scale = cg.kernel [[function(m, k)
+---  local i, j = cg.index()
+---  m[i][j] = k * m[i][j]
+---end]]
+---local m = cg.ones { 2, 3 }
+---scale:over(m)(m, 0.5)
+---```
+---@field kernel fun(f: cudagrid.Source, options?: cudagrid.KernelOptions): cudagrid.LuaKernel
+---The plan of a grid over a shape, with no kernel or device. See docs/grids.md.
+---```lua
+---print(cg.grid({ 1000, 777 }, { block = { 16, 16 } }))
+---```
+---@field grid fun(shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.GridOptions): cudagrid.Plan
+---A struct to pass by value. Its members are typed scalars, arrays, pointers and
+---structs, laid out as C does.
+---```lua
+---print(cg.struct { cg.i32(4), cg.zeros(4), align = 16 })
+---```
+---@field struct fun(members: { [integer]: any, align?: integer }): cudagrid.Argument
 ---@field null cudagrid.Argument # The null pointer.
--- Typed scalars, which are casts in a kernel
----@field bool cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field i8 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field u8 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field i16 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field u16 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field i32 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field u32 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field i64 cudagrid.Typed64 # A typed scalar, also from a decimal or 0x string; in a kernel, a cast.
----@field u64 cudagrid.Typed64 # A typed scalar, also from a decimal or 0x string; in a kernel, a cast.
----@field f16 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field bf16 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field f32 cudagrid.Typed # A typed scalar; in a kernel, a cast.
----@field f64 cudagrid.Typed # A typed scalar; in a kernel, a cast.
--- Element by element
----@field add cudagrid.Binary # a + b.
----@field sub cudagrid.Binary # a - b.
----@field mul cudagrid.Binary # a * b.
----@field div cudagrid.Binary # a / b, as a float.
----@field idiv cudagrid.DualBinary # a // b, which floors. It also takes numbers alone.
----@field mod cudagrid.Binary # a % b, which floors.
----@field pow cudagrid.Binary # a ^ b.
----@field neg cudagrid.Unary # -x.
+-- Scalars (docs/kernels.md)
+---@field bool cudagrid.Typed # A typed scalar of a boolean. In a kernel, a cast.
+---@field i8 cudagrid.Typed # A typed scalar of a signed 8-bit integer. In a kernel, a cast.
+---@field u8 cudagrid.Typed # A typed scalar of an unsigned 8-bit integer. In a kernel, a cast.
+---@field i16 cudagrid.Typed # A typed scalar of a signed 16-bit integer. In a kernel, a cast.
+---@field u16 cudagrid.Typed # A typed scalar of an unsigned 16-bit integer. In a kernel, a cast.
+---@field i32 cudagrid.Typed # A typed scalar of a signed 32-bit integer. In a kernel, a cast.
+---@field u32 cudagrid.Typed # A typed scalar of an unsigned 32-bit integer. In a kernel, a cast.
+---@field i64 cudagrid.Typed64 # A typed scalar of a signed 64-bit integer. It also takes a decimal or 0x string. In a kernel, a cast.
+---@field u64 cudagrid.Typed64 # A typed scalar of an unsigned 64-bit integer. It also takes a decimal or 0x string. In a kernel, a cast.
+---@field f16 cudagrid.Typed # A typed scalar of a 16-bit float. In a kernel, a cast.
+---@field bf16 cudagrid.Typed # A typed scalar of a bfloat16. In a kernel, a cast.
+---@field f32 cudagrid.Typed # A typed scalar of a 32-bit float. In a kernel, a cast.
+---@field f64 cudagrid.Typed # A typed scalar of a 64-bit float. In a kernel, a cast.
+-- Arithmetic (docs/operations.md)
+---@field add cudagrid.Binary # `a + b`.
+---@field sub cudagrid.Binary # `a - b`.
+---@field mul cudagrid.Binary # `a * b`, element by element. For the product of matrices, use `cg.matmul`.
+---@field div cudagrid.Binary # `a / b`, as a float.
+---@field idiv cudagrid.DualBinary # `a // b`, which floors. It also takes numbers alone, and works in kernels.
+---@field mod cudagrid.Binary # `a % b`, which floors.
+---@field pow cudagrid.Binary # `a ^ b`.
+---@field neg cudagrid.Unary # `-x`.
 ---@field abs cudagrid.Unary # The magnitude.
----@field sign cudagrid.Unary # -1, 0 or 1.
+---@field sign cudagrid.Unary # The sign: -1, 0 or 1.
 ---@field floor cudagrid.Unary # Rounds down.
 ---@field ceil cudagrid.Unary # Rounds up.
 ---@field trunc cudagrid.DualUnary # Rounds towards 0. Also in kernels.
 ---@field round cudagrid.DualUnary # Rounds to nearest, with halves to even. Also in kernels.
 ---@field minimum cudagrid.Binary # The lesser. NaN propagates.
 ---@field maximum cudagrid.Binary # The greater. NaN propagates.
----@field clip fun(x: cudagrid.Operand, low: cudagrid.Operand, high: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array # Keeps x between the two.
----a * b + c, rounded once. It also takes numbers alone.
----@field fma fun(a: cudagrid.Operand, b: cudagrid.Operand, c: cudagrid.Operand, options?: cudagrid.OutOptions): any
----@field band cudagrid.Binary # a & b, for integers and bool.
----@field bor cudagrid.Binary # a | b, for integers and bool.
----@field bxor cudagrid.Binary # a ~ b, for integers and bool.
----@field bnot cudagrid.Unary # ~x, for integers and bool.
+---Keeps `x` between `low` and `high`.
+---@field clip fun(x: cudagrid.Operand, low: cudagrid.Operand, high: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
+---`a * b + c`, rounded once. It also takes numbers alone, and works in kernels.
+---@field fma fun(a: cudagrid.Operand, b: cudagrid.Operand, c: cudagrid.Operand, options?: cudagrid.OutOptions): result: any
+---@field band cudagrid.Binary # `a & b`, for integers and bool.
+---@field bor cudagrid.Binary # `a | b`, for integers and bool.
+---@field bxor cudagrid.Binary # `a ~ b`, for integers and bool.
+---@field bnot cudagrid.Unary # `~x`, for integers and bool.
+-- Math (docs/operations.md)
 ---@field sqrt cudagrid.Unary # The square root.
----@field rsqrt cudagrid.DualUnary # 1 / sqrt(x). It also takes a number alone.
----@field exp cudagrid.Unary # e ^ x.
----@field expm1 cudagrid.DualUnary # e ^ x - 1, accurate near 0. Also in kernels.
+---@field rsqrt cudagrid.DualUnary # `1 / sqrt(x)`. It also takes a number alone, and works in kernels.
+---@field exp cudagrid.Unary # `e ^ x`.
+---@field expm1 cudagrid.DualUnary # `e ^ x - 1`, accurate near 0. Also in kernels.
 ---@field log cudagrid.Unary # The natural logarithm.
 ---@field log2 cudagrid.Unary # The logarithm to base 2.
 ---@field log10 cudagrid.Unary # The logarithm to base 10.
----@field log1p cudagrid.DualUnary # log(1 + x), accurate near 0. Also in kernels.
+---@field log1p cudagrid.DualUnary # `log(1 + x)`, accurate near 0. Also in kernels.
 ---@field sin cudagrid.Unary # The sine, of radians.
 ---@field cos cudagrid.Unary # The cosine, of radians.
 ---@field tan cudagrid.Unary # The tangent, of radians.
 ---@field asin cudagrid.Unary # The inverse sine.
 ---@field acos cudagrid.Unary # The inverse cosine.
 ---@field atan cudagrid.Unary # The inverse tangent.
----@field atan2 cudagrid.Binary # The inverse tangent of a / b, in the quadrant of their signs.
+---@field atan2 cudagrid.Binary # The inverse tangent of `a / b`, in the quadrant of their signs.
 ---@field sinh cudagrid.Unary # The hyperbolic sine.
 ---@field cosh cudagrid.Unary # The hyperbolic cosine.
 ---@field tanh cudagrid.Unary # The hyperbolic tangent.
 ---@field erf cudagrid.DualUnary # The error function. Also in kernels.
----@field hypot cudagrid.DualBinary # sqrt(a * a + b * b). Also in kernels.
----@field less cudagrid.Binary # a < b, as bool.
----@field less_equal cudagrid.Binary # a <= b, as bool.
----@field greater cudagrid.Binary # a > b, as bool.
----@field greater_equal cudagrid.Binary # a >= b, as bool.
----@field equal cudagrid.Binary # a == b, as bool.
----@field not_equal cudagrid.Binary # a ~= b, as bool.
+---@field hypot cudagrid.DualBinary # `sqrt(a * a + b * b)`. Also in kernels.
+-- Logic (docs/operations.md)
+---@field less cudagrid.Binary # `a < b`, as bool.
+---@field less_equal cudagrid.Binary # `a <= b`, as bool.
+---@field greater cudagrid.Binary # `a > b`, as bool.
+---@field greater_equal cudagrid.Binary # `a >= b`, as bool.
+---@field equal cudagrid.Binary # `a == b`, as bool.
+---@field not_equal cudagrid.Binary # `a ~= b`, as bool.
 ---@field isnan cudagrid.Unary # Whether it is NaN.
 ---@field isinf cudagrid.Unary # Whether it is an infinity.
 ---@field isfinite cudagrid.Unary # Whether it is neither NaN nor an infinity.
@@ -459,16 +573,32 @@
 ---@field logical_or cudagrid.Binary # Whether either is true. 0 is false.
 ---@field logical_xor cudagrid.Binary # Whether just one is true. 0 is false.
 ---@field logical_not cudagrid.Unary # Whether it is false or 0.
----@field where fun(condition: cudagrid.Operand, a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array # a if not 0, else b.
--- Products, and operations of your own
----@field dot cudagrid.Dot # The sum of the elements' products.
+---`a` where the condition is not 0, and else `b`.
+---@field where fun(condition: cudagrid.Operand, a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
+-- Compound (docs/operations.md)
+---@field dot cudagrid.Dot # The sum of the elements' products. For the product of matrices, use `cg.matmul`.
 ---@field matmul fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array # The product of matrices, vectors or batches.
----Fuses a formula.
+---Makes an operation out of a function of elements. It takes one pass over memory, and
+---`{out = }` after its operands.
+---```lua
+---local lerp = cg.elementwise "function(a, b, t) return a + t * (b - a) end"
+---print(lerp(cg.zeros(3), cg.range(1, 3), 0.25))
+---```
 ---@field elementwise fun(f: cudagrid.Source, options?: cudagrid.ElementwiseOptions): (fun(...: cudagrid.Operand|cudagrid.OutOptions): cudagrid.Array)
----@field reduction fun(options: cudagrid.ReductionOptions): (fun(...: cudagrid.Operand|cudagrid.ReduceOptions): any) # Fuses a map into a reduction.
--- Only in kernels
+---Makes a reduction with a map fused into it. It takes the operands of `map`, and then
+---the options of `a:sum`.
+---```lua
+---local distance = cg.reduction {
+---  map = "function(a, b) return math.abs(a - b) end",
+---  combine = "function(x, y) return x + y end",
+---  identity = 0,
+---}
+---print(distance(cg.zeros(3), cg.range(1, 3)))
+---```
+---@field reduction fun(options: cudagrid.ReductionOptions): (fun(...: cudagrid.Operand|cudagrid.ReduceOptions): any)
+-- In kernels (docs/language.md)
 ---@field index fun(): ...: integer # The thread's place in the shape of `over`, from 1, with a value for each axis.
----@field inside fun(): boolean # False in a spare thread, which lies outside the shape.
+---@field inside fun(): boolean # False in a spare thread, which lies outside the shape. Those run only in a kernel with barriers or warp operations.
 ---@field thread_idx cudagrid.Dim3 # The thread in its block, from 0.
 ---@field block_idx cudagrid.Dim3 # The block in the grid, from 0.
 ---@field block_dim cudagrid.Dim3 # The threads of a block.
@@ -482,18 +612,20 @@
 ---@field shuffle_down cudagrid.Shuffle # `v` of the lane `n` above, or its own past the warp's edge.
 ---@field shuffle_xor cudagrid.Shuffle # `v` of the lane that differs in the bits of `n`.
 ---@field ballot fun(condition: any): integer # A u32 with a bit for each lane in which it holds.
----@field atomic_add cudagrid.Atomic # (a, i, j, v) adds to an element, and gives the old value.
----@field atomic_min cudagrid.Atomic # (a, i, j, v) keeps the lesser, and gives the old value.
----@field atomic_max cudagrid.Atomic # (a, i, j, v) keeps the greater, and gives the old value.
----@field atomic_exchange cudagrid.Atomic # (a, i, j, v) stores, and gives the old value.
----@field atomic_cas cudagrid.Atomic # (a, i, j, expected, v) stores if the element has the bits of `expected`, and gives the old value.
----@field atomic_load fun(a: cudagrid.Array, ...: integer): any # (a, i, j) reads what other blocks have stored.
----@field atomic_store fun(a: cudagrid.Array, ...: number) # (a, i, j, v) stores so that other blocks see it at once.
----@field load_vector fun(a: cudagrid.Array, ...: integer): table # (a, i, j, n) gives a[i][j] and the elements after it, by default 16 bytes in all.
----@field store_vector fun(a: cudagrid.Array, ...: integer|table) # (a, i, j, t) stores such a table.
----@field cast fun(x: number|boolean, dtype: cudagrid.DtypeLike): any # `x` as an element of that dtype would load.
----@field bitcast fun(x: number, dtype: cudagrid.DtypeLike): any # The same 32 or 64 bits.
----@field popcount fun(n: integer): integer # The bits that are set.
+---@field atomic_add cudagrid.Atomic # Adds to an element: `cg.atomic_add(a, i, j, v)`. It gives the old value.
+---@field atomic_min cudagrid.Atomic # Keeps the lesser in an element: `cg.atomic_min(a, i, j, v)`. It gives the old value.
+---@field atomic_max cudagrid.Atomic # Keeps the greater in an element: `cg.atomic_max(a, i, j, v)`. It gives the old value.
+---@field atomic_exchange cudagrid.Atomic # Stores an element: `cg.atomic_exchange(a, i, j, v)`. It gives the old value.
+---@field atomic_cas cudagrid.Atomic # Stores `v` if the element has the bits of `expected`: `cg.atomic_cas(a, i, j, expected, v)`. It gives the old value.
+---@field atomic_load fun(a: cudagrid.Array, ...: integer): element: any # Reads what other blocks have stored: `cg.atomic_load(a, i, j)`.
+---@field atomic_store fun(a: cudagrid.Array, ...: number) # Stores so that other blocks see it at once: `cg.atomic_store(a, i, j, v)`.
+---`a[i][j]` and the elements after it: `cg.load_vector(a, i, j, n)`. By default they
+---fill 16 bytes.
+---@field load_vector fun(a: cudagrid.Array, ...: integer): table
+---@field store_vector fun(a: cudagrid.Array, ...: integer|table) # Stores a table from `a[i][j]` on: `cg.store_vector(a, i, j, t)`.
+---@field cast fun(x: number|boolean, dtype: cudagrid.DtypeLike): value: any # `x` as an element of that dtype would load.
+---@field bitcast fun(x: number, dtype: cudagrid.DtypeLike): value: any # The same 32 or 64 bits, as another dtype.
+---@field popcount fun(n: integer): integer # The count of bits that are set.
 ---@field leading_zeros fun(n: integer): integer # The zeros above the highest bit, in the type's width.
 local cg = {}
 

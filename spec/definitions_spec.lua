@@ -1,6 +1,7 @@
 -- lua/cudagrid.d.lua must name all of the public API, and nothing else.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local shell = require "support.shell"
 local support = require "support.common"
 
 local T = support.suite("cpu", false)
@@ -65,6 +66,14 @@ local function options_of(f, ...)
   return names
 end
 
+local function common(these, those)
+  local names = {}
+  for name in pairs(these) do
+    names[name] = those[name]
+  end
+  return names
+end
+
 local function find_objects()
   local a, module = cg.ones { 2, 2 }, cg.load("ptx/vector.ptx")
   local kernel = module:kernel("axpy", "f32, const f32*, f32*, u64")
@@ -81,6 +90,8 @@ local function find_objects()
   -- Which of these fields are there depends on what is installed.
   local library = { path = true, problem = true }
   local driver = { path = true, cuda = true, problem = true }
+  local heatmap = options_of(a.heatmap, a)
+  local png = options_of(a.save_png, a, shell.build .. "/unwritten.png")
   return {
     Shape = members_of(a.shape),
     Array = members_of(a),
@@ -117,6 +128,9 @@ local function find_objects()
     NormalOptions = options_of(cg.normal, 1),
     ElementwiseOptions = options_of(cg.elementwise, ""),
     ReductionOptions = options_of(cg.reduction),
+    ScaleOptions = common(heatmap, png),
+    HeatmapOptions = heatmap,
+    PngOptions = png,
     Tolerance = options_of(cg.compare, a, a),
     CompileOptions = options_of(cg.compile, ""),
     KernelOptions = options_of(cg.kernel, ""),
