@@ -1,0 +1,237 @@
+-- Runs every fenced block of README.md and docs/, and follows every link.
+--
+-- Each block runs by itself, in a child and a scratch folder that has ptx/:
+--   lua   as script.lua, with `cg` required for it if it does not do that
+--   c     as host.c; without a main, or Lua's library, it is only compiled
+--   sh    beside the files of the page's earlier blocks; but a line that starts
+--         with `make` must be one that CI runs
+--   text  is what the block before it, under the same heading, prints. If that
+--         ends in an error, it has the message without the traceback.
+-- Words after the kind, as in "lua nvrtc", name what it needs; see NEEDS.
+local cg = require "cudagrid"
+local lu = require "luaunit"
+local markdown = require "support.markdown"
+local shell = require "support.shell"
+local support = require "support.common"
+
+local T = {}
+
+local FILES = { lua = "script.lua", c = "host.c" }
+local REQUIRE = 'local cg = require "cudagrid"'
+local ROOT = shell.run("pwd"):match("[^\n]*")
+local BUILD = ROOT .. "/" .. shell.build
+
+local function succeeds(command)
+  return select(2, shell.run(command)) == 0
+end
+
+local function must(command)
+  local output, status = shell.run(command)
+  lu.assertEquals(status, 0, command .. "\n" .. output)
+  return output
+end
+
+local function write(path, text)
+  local file = assert(io.open(path, "wb"))
+  assert(file:write(text))
+  assert(file:close())
+end
+
+local function run_in(folder, command)
+  local script = "cd %s || exit; export CUDAGRID_DEVICE=%s CUDAGRID_CHECK=0 "
+    .. "PKG_CONFIG_PATH=$PWD/lib/pkgconfig:$PKG_CONFIG_PATH\n%s\n"
+  return shell.run(script:format(shell.quote(folder), shell.device, command))
+end
+
+local function needs_lua(version)
+  return function()
+    lu.skipIf(_VERSION < version, "needs " .. version)
+  end
+end
+
+-- Each skips the test, or makes the scratch folder ready for it.
+local NEEDS = {
+  ["5.3"] = needs_lua("Lua 5.3"),
+  ["5.4"] = needs_lua("Lua 5.4"),
+  gpu = support.needs_gpu,
+}
+
+function NEEDS.nvrtc()
+  lu.skipIf(not cg.info().libraries.nvrtc.path, "needs NVRTC")
+end
+
+function NEEDS.installed(folder)
+  lu.skipIf(
+    not shell.build:find("lua5%.4$"),
+    "is for Lua 5.4, with no sanitizer"
+  )
+  lu.skipIf(not succeeds("pkg-config lua5.4"), "needs pkg-config's lua5.4")
+  must("MAKEFLAGS= make install LUA=lua5.4 PREFIX=" .. shell.quote(folder))
+end
+
+-- Each gives what a block printed, and whether it ended as a block may.
+local runners = {}
+
+function runners.lua(block, folder, has_output)
+  if not block.text:find(REQUIRE, 1, true) then
+    write(folder .. "/script.lua", REQUIRE .. " " .. block.text)
+  end
+  local lua = shell.quote(BUILD .. "/lua")
+  local output, status =
+    run_in(folder, lua .. [[ -e 'io.stdout:setvbuf "no"' script.lua]])
+  local shown, errors = output:gsub("\nstack traceback:\n.*\t[^\n]*", "")
+  -- The interpreter puts its own name before the message.
+  shown = shown:gsub("[^\n:]*: (script%.lua:%d+:)", "%1", errors)
+  return shown, status == 0 or has_output and status == 1 and errors == 1
+end
+
+function runners.c(block, folder)
+  local config = shell.read(BUILD .. "/config.mk")
+  local libraries = config:match("LUA_LIBS %?= ([^\n]*)")
+  local compile = ("cc -std=c11 -Wall -Wextra -Werror -I%s %s host.c"):format(
+    shell.quote(ROOT .. "/src"),
+    config:match("LUA_CFLAGS := ([^\n]*)")
+  )
+  local output, status = run_in(folder, compile .. " -c")
+  lu.assertEquals(status, 0, output)
+  if not block.text:find("int main(", 1, true) then return "", true end
+  lu.skipIf(not libraries:find("%S"), "needs Lua's library")
+  lu.skipIf(shell.build:find("sanitized"), "is for builds with no sanitizer")
+  output, status = run_in(
+    folder,
+    ("cc host.o %s %s -ldl -lm -pthread -o host && ./host"):format(
+      shell.quote(BUILD .. "/libcudagrid.a"),
+      libraries
+    )
+  )
+  return output, status == 0
+end
+
+local function ci_runs(command)
+  local ci = shell.read(".ci/run") .. shell.read(".ci/installs")
+  local code = ci:gsub("\n *#[^\n]*", ""):gsub("%s", " ")
+  return code:find(" " .. command .. " ", 1, true) ~= nil
+end
+
+function runners.sh(block, folder)
+  local script = ("\n" .. block.text):gsub("\n(make[^\n]*)", function(line)
+    local command = line:gsub(" +#.*", "")
+    lu.assertTrue(ci_runs(command), "CI does not run: " .. command)
+    return ""
+  end)
+  local output, status = run_in(folder, "set -e\n" .. script)
+  return output, status == 0
+end
+
+local function output_of(blocks, i)
+  local block, after = blocks[i], blocks[i + 1]
+  return block.kind ~= "text"
+    and after
+    and after.kind == "text"
+    and after.section == block.section
+    and after.text
+end
+
+local function run_block(blocks, i, folder)
+  local block, wanted = blocks[i], output_of(blocks, i)
+  local runner = runners[block.kind]
+  lu.assertNotNil(runner, ("nothing tests this '%s' block"):format(block.kind))
+  for _, mark in ipairs(block.marks) do
+    lu.assertNotNil(NEEDS[mark], "unknown mark: " .. mark)
+    NEEDS[mark](folder)
+  end
+  must(("ln -s %s %s"):format(shell.quote(ROOT .. "/ptx"), shell.quote(folder)))
+  for k = 1, i do
+    local name = FILES[blocks[k].kind]
+    if name then write(folder .. "/" .. name, blocks[k].text) end
+  end
+  local output, ended_well = runner(block, folder, wanted)
+  lu.assertTrue(ended_well, output)
+  if wanted then
+    lu.assertEquals(output, (wanted:gsub("gpu:0", shell.device)))
+  end
+end
+
+local function check_block(blocks, i)
+  local folder = must("mktemp -d"):match("[^\n]*")
+  local ok, why = pcall(run_block, blocks, i, folder)
+  must("rm -rf " .. shell.quote(folder))
+  if not ok then error(why, 0) end
+end
+
+-- By line, for each block that is not another's output.
+local function tests_of(blocks)
+  local tests = {}
+  for i, block in ipairs(blocks) do
+    if i == 1 or not output_of(blocks, i - 1) then
+      tests[block.line] = function()
+        check_block(blocks, i)
+      end
+    end
+  end
+  return tests
+end
+
+local function is_broken(link, path)
+  if link:find("^%a+:") then return false end
+  local file, anchor = link:match("^([^#]*)#?(.*)")
+  local target = file == "" and path or path:gsub("[^/]*$", "") .. file
+  local handle = io.open(target)
+  if not handle then return true end
+  handle:close()
+  return anchor ~= "" and not markdown.parse(shell.read(target)).anchors[anchor]
+end
+
+local pages = {}
+for path in shell.run("ls README.md docs/*.md"):gmatch("[^\n]+") do
+  local page, name = markdown.parse(shell.read(path)), path:match("([^/]*)%.md")
+  pages[path] = page
+  for line, test in pairs(tests_of(page.blocks)) do
+    T[("test_%s_line_%d"):format(name, line)] = test
+  end
+end
+
+function T.test_every_link_leads_somewhere()
+  local broken = {}
+  for path, page in pairs(pages) do
+    for _, link in ipairs(page.links) do
+      if is_broken(link, path) then
+        broken[#broken + 1] = path .. ": " .. link
+      end
+    end
+  end
+  table.sort(broken)
+  lu.assertEquals(broken, {})
+end
+
+function T.test_the_readme_lists_every_page_and_example()
+  local links = table.concat(pages["README.md"].links, "\n") .. "\n"
+  for path in must("ls docs/*.md examples/*.lua"):gmatch("[^\n]+\n") do
+    lu.assertStrContains(links, path)
+  end
+end
+
+function T.test_a_wrong_page_fails()
+  for words, text in pairs {
+    ["this 'python' block"] = "```python\npass\n```",
+    ["this '' block"] = "- Item\n  ~~~\n  x\n  ~~~",
+    ["this 'text' block"] = "```lua\nprint(1)\n```\n# Next\n```text\n1\n```",
+    ["unknown mark: skip"] = "```lua skip\n```",
+    ["stale"] = "```lua\nprint 'new'\n```\n```text\nstale\n```",
+    ["oops"] = "```lua\nerror 'oops'\n```",
+    ["undeclared"] = "```c\nint x = undeclared;\n```",
+    ["CI does not run: make tea"] = "```sh\nmake tea # for two\n```",
+    ["spilt"] = "```sh\necho spilt\nfalse\ntrue\n```",
+  } do
+    local blocks = markdown.parse(text).blocks
+    lu.assertErrorMsgContains(words, function()
+      for _, test in pairs(tests_of(blocks)) do
+        test()
+      end
+    end)
+  end
+  lu.assertTrue(is_broken("nowhere.md", "docs/cpu.md"))
+  lu.assertTrue(is_broken("cpu.md#nowhere", "docs/cpu.md"))
+end
+
+return T
