@@ -17,13 +17,21 @@ local WAYS = {
 ---@param arguments string
 ---@return { name: string, scale: number, ours: number }
 local function run(build, name, example, arguments)
-  local command = ("%s/lua examples/%s.lua %s 2>&1"):format(build, example, arguments)
+  local command = ("%s/lua examples/%s.lua %s 2>&1"):format(
+    build,
+    example,
+    arguments
+  )
   local pipe = assert(io.popen(command))
   local output = pipe:read("*a")
   pipe:close()
   local time, unit = output:match("verified, (%S+) (%a+)")
   assert(time, output)
-  return { name = name .. ", " .. unit, scale = UNITS[unit], ours = time / UNITS[unit] }
+  return {
+    name = name .. ", " .. unit,
+    scale = UNITS[unit],
+    ours = time / UNITS[unit],
+  }
 end
 
 ---@param build string
@@ -32,7 +40,8 @@ end
 ---@param arguments string
 local function race(build, name, example, arguments)
   local row = run(build, name, example, arguments)
-  local cupy = measure.figures(("workloads.py %s %s"):format(example, arguments))
+  local cupy =
+    measure.figures(("workloads.py %s %s"):format(example, arguments))
   for _, way in ipairs(WAYS) do
     if cupy[way[1]] or way[1] == "kernels" then
       row.cupy, row.against = cupy[way[1]], cupy[way[1]]
@@ -46,5 +55,7 @@ return function(build)
   race(build, "coulomb, 10000 atoms on 256^3", "coulomb", "256 10000")
   race(build, "conjugate gradient step, 256^2", "conjugate_gradient", "256")
   race(build, "conjugate gradient step, 4096^2", "conjugate_gradient", "4096")
-  measure.report(run(build, "subdivide to 12.6 million faces", "subdivide", "8"))
+  measure.report(
+    run(build, "subdivide to 12.6 million faces", "subdivide", "8")
+  )
 end

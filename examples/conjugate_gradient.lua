@@ -12,7 +12,11 @@ local stencil = cg.kernel(function(u, v)
   local function at(y, x)
     return y >= 1 and y <= #u and x >= 1 and x <= #u and u[y][x] or 0
   end
-  v[i][j] = 4 * u[i][j] - at(i - 1, j) - at(i + 1, j) - at(i, j - 1) - at(i, j + 1)
+  v[i][j] = 4 * u[i][j]
+    - at(i - 1, j)
+    - at(i + 1, j)
+    - at(i, j - 1)
+    - at(i, j + 1)
 end):over { n, n }
 
 -- The factor is a quotient, which is 0 / 0 once the residual has vanished.
@@ -58,4 +62,10 @@ cg.verify(u, function(i, j)
   local x, y = j * h, i * h
   return x * (1 - x * x) * y * (1 - y)
 end, { atol = 1e-9 })
-print(("%s in %d iterations: verified, %.2f us each"):format(tostring(u.shape), iterations, 1e6 * seconds / iterations))
+print(
+  ("%s in %d iterations: verified, %.2f us each"):format(
+    tostring(u.shape),
+    iterations,
+    1e6 * seconds / iterations
+  )
+)

@@ -49,4 +49,10 @@ end)
 local middle = map[math.ceil(n / 2)]
 print(middle:heatmap { width = 48 })
 if arg[3] then middle:save_png(arg[3]) end
-print(("%d atoms on %s: verified, %.2f ms"):format(count, tostring(map.shape), 1e3 * seconds))
+print(
+  ("%d atoms on %s: verified, %.2f ms"):format(
+    count,
+    tostring(map.shape),
+    1e3 * seconds
+  )
+)

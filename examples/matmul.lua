@@ -33,11 +33,13 @@ local tiled = cg.kernel(function(a, b, c)
   if cg.inside() then c[i][j] = sum end
 end, { block = { TILE, TILE } })
 
-local a, b = cg.random({ n, n }, { seed = 1 }), cg.random({ n, n }, { seed = 2 })
+local a, b =
+  cg.random({ n, n }, { seed = 1 }), cg.random({ n, n }, { seed = 2 })
 
 -- The host is far slower, so it computes up to 100x100 of the product.
 local some = { -1, 1, -math.ceil(n / 100) }
-local rows, columns = a:slice(some):totable(), b:transpose():slice(some):totable()
+local rows, columns =
+  a:slice(some):totable(), b:transpose():slice(some):totable()
 
 ---@param name string
 ---@param multiply fun(a: cudagrid.Array, b: cudagrid.Array, c: cudagrid.Array)
@@ -53,7 +55,9 @@ local function measure(name, multiply)
     end
     return sum
   end)
-  print(("%-9s  verified  %9.2f GFLOP/s"):format(name, 2 * n ^ 3 / seconds / 1e9))
+  print(
+    ("%-9s  verified  %9.2f GFLOP/s"):format(name, 2 * n ^ 3 / seconds / 1e9)
+  )
 end
 
 measure("naive", naive:over { n, n })

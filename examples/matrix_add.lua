@@ -37,7 +37,8 @@ end
 
 -- A grid made by hand, rounded down, misses the last rows and columns.
 local x, y = math.floor(columns / BLOCK[1]), math.floor(rows / BLOCK[2])
-local ok, report, c = try({ rows, columns }, add:with { grid = { x, y }, block = BLOCK })
+local ok, report, c =
+  try({ rows, columns }, add:with { grid = { x, y }, block = BLOCK })
 assert(report.count == rows * columns - x * BLOCK[1] * y * BLOCK[2])
 print(ok and "  verified, as the block divides the shape" or report)
 print("where nothing was written:")

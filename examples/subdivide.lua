@@ -34,7 +34,8 @@ end)
 local split = cg.kernel(function(faces, sides, old_points, children)
   local f = cg.index()
   local corner, side, child = faces[f], sides[f], children[f]
-  local ab, bc, ca = old_points + side[1], old_points + side[2], old_points + side[3]
+  local ab, bc, ca =
+    old_points + side[1], old_points + side[2], old_points + side[3]
   child[1] = { corner[1], ab, ca }
   child[2] = { ab, corner[2], bc }
   child[3] = { ca, bc, corner[3] }

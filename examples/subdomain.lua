@@ -29,7 +29,9 @@ local function wanted(i, j)
 end
 
 cg.verify(heated({ top, bottom }, { left, right }), wanted)
-print(("rows %d to %d, columns %d to %d: verified"):format(top, bottom, left, right))
+print(
+  ("rows %d to %d, columns %d to %d: verified"):format(top, bottom, left, right)
+)
 
 -- CUDA's x comes first, but a shape has its rows first. Here is that mistake.
 local ok, report = cg.compare(heated({ left, right }, { top, bottom }), wanted)
@@ -50,4 +52,9 @@ local frames = stored:permute(3, 2, 1):copy()
 cg.verify(frames, function(t, y, x)
   return sample(x, y, t)
 end)
-print(("x, y, t of %s as t, y, x of %s: verified"):format(tostring(stored.shape), tostring(frames.shape)))
+print(
+  ("x, y, t of %s as t, y, x of %s: verified"):format(
+    tostring(stored.shape),
+    tostring(frames.shape)
+  )
+)

@@ -15,7 +15,8 @@ end
 
 local sign_in = cg.kernel(function(visits, xs)
   local size = cg.block_dim.x * cg.block_dim.y * cg.block_dim.z
-  local id = flatten(cg.block_idx, cg.grid_dim) * size + flatten(cg.thread_idx, cg.block_dim)
+  local id = flatten(cg.block_idx, cg.grid_dim) * size
+    + flatten(cg.thread_idx, cg.block_dim)
   cg.atomic_add(visits, id + 1, 1)
   xs[id + 1] = cg.thread_idx.x
 end)
@@ -29,7 +30,12 @@ cg.verify(xs, function(i)
   return (i - 1) % 5
 end)
 print(launch.plan)
-print(("verified: %d ids, of which %d have thread x = 0"):format(visits:sum(), cg.equal(xs, 0):sum()))
+print(
+  ("verified: %d ids, of which %d have thread x = 0"):format(
+    visits:sum(),
+    cg.equal(xs, 0):sum()
+  )
+)
 
 -- The same sum, in two dimensions, is where an element lies in memory.
 local number = cg.kernel(function(m)

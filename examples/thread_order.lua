@@ -16,7 +16,8 @@ local number = cg.kernel [[function(linear, blocked, morton)
   morton[i][j] = z + 1
 end]]
 
-local kinds, orders = { "linear", "blocked", "morton" }, cg.empty({ 3, 8, 8 }, "i32")
+local kinds, orders =
+  { "linear", "blocked", "morton" }, cg.empty({ 3, 8, 8 }, "i32")
 local launch = number:over({ 8, 8 }, { block = { 4, 4 } })
 launch(orders[1], orders[2], orders[3])
 cg.verify(orders, function(kind, i, j)
@@ -48,5 +49,7 @@ for _, way in ipairs { { "row-wise", "yx" }, { "column-wise", "xy" } } do
   cg.verify(to, function(i, j)
     return 2 * ((i - 1) * n + j)
   end)
-  print(("%-11s  verified  %8.2f GB/s"):format(way[1], 8 * n * n / seconds / 1e9))
+  print(
+    ("%-11s  verified  %8.2f GB/s"):format(way[1], 8 * n * n / seconds / 1e9)
+  )
 end

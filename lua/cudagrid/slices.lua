@@ -40,7 +40,8 @@ local function run(launcher, seconds, progress, ...)
     if progress then progress(done == total and 1 or done / total) end
     local factor = math.min(GROWTH, AIM * seconds / math.max(taken, 1e-9))
     -- A slice lasts as long as its busiest multiprocessor, so all get the same.
-    count = wave * math.max(1, math.floor(math.min(most, count * factor) / wave))
+    count = wave
+      * math.max(1, math.floor(math.min(most, count * factor) / wave))
   until done == total
 end
 

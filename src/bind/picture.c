@@ -31,7 +31,7 @@ static int save_png(lua_State *L) {
 }
 
 void cgl_open_picture(lua_State *L) {
-  static const luaL_Reg functions[] = {{"shows_color", shows_color}, {"save_png", save_png},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"shows_color", shows_color}, {"save_png", save_png}, {NULL, NULL}};
   cgl_export(L, CGL_PRIVATE, functions);
 }

@@ -41,7 +41,9 @@ static void begin_chunk(Writer *w, const char *type, size_t size) {
   put(w, type, 4);
 }
 
-static void end_chunk(Writer *w) { put_word(w, ~w->crc); }
+static void end_chunk(Writer *w) {
+  put_word(w, ~w->crc);
+}
 
 static void put_chunk(Writer *w, const char *type, const void *data,
                       size_t size) {
