@@ -2,6 +2,7 @@
 local cg = require "cudagrid"
 local harness = require "compiler.harness"
 local lu = require "luaunit"
+local shell = require "support.shell"
 local support = require "support.common"
 
 local launcher, raises = harness.launcher, support.raises
@@ -405,6 +406,57 @@ function T.test_vectors_move_at_once_where_they_are_aligned()
   lu.assertNotStrContains(kernel:ptx(a:slice({}, { 2, 9 }), a), "ld.global.v")
 end
 
+local WEIGH = [[function(p, out)
+  local i = cg.index()
+  out[i] = p[i][4] + 2 * p[i][2] * p[i][2] + 3 * p[i][1] - p[i][3] + p[i][4]
+end]]
+
+function T.test_neighbouring_columns_load_as_vectors()
+  local kernel = cg.kernel(WEIGH)
+  local function loads(p)
+    local out, rows, forms = cg.zeros(#p, "f64"), p:totable(), {}
+    launcher(kernel, out)(p, out)
+    cg.verify(out, function(i)
+      local r = rows[i]
+      return 2 * r[4] + 2 * r[2] * r[2] + 3 * r[1] - r[3]
+    end)
+    for form in kernel:ptx(p, out):gmatch("ld%.global%.(v?%d?)") do
+      forms[#forms + 1] = form == "" and "1" or form
+    end
+    return table.concat(forms, " ")
+  end
+  local ONE_BY_ONE = "1 1 1 1 1 1"
+  for dtype, want in pairs {
+    f32 = { "v4", "v2 v2" },
+    i32 = { "v4", "v2 v2" },
+    f64 = { "v2 v2", "v2 v2" },
+    i64 = { "v2 v2", "v2 v2" },
+    i16 = { ONE_BY_ONE, ONE_BY_ONE },
+  } do
+    local a = cg.range(-20, 99):astype(dtype)
+    local wide = a:reshape { -1, 8 }
+    lu.assertEquals(loads(wide:slice({}, { 2, 5 })), ONE_BY_ONE)
+    lu.assertEquals(loads(a:reshape { -1, 4 }), want[1])
+    lu.assertEquals(loads(wide:slice({ -1, 1, -2 }, { 5, 8 })), want[1])
+    lu.assertEquals(loads(wide:slice({}, { 3, 6 })), want[2])
+    lu.assertEquals(loads(a:reshape { -1, 6 }), want[2])
+    lu.assertEquals(loads(a:reshape { -1, 5 }), ONE_BY_ONE)
+    lu.assertEquals(loads(wide:slice({}, { 1, 8, 2 })), ONE_BY_ONE)
+  end
+end
+
+function T.test_columns_do_not_load_ahead_of_a_store_or_a_test()
+  local p, out = cg.array { { 1, 2 }, { 3, 4 } }, cg.zeros(3)
+  launcher(function(a, same, sums)
+    local x = a[1][1]
+    same[1][2] = 20
+    sums[1] = x + a[1][2]
+    sums[2] = a[2][1] + (x > 5 and a[2][2] or 0)
+    sums[3] = a[1][2] + a[2][1] -- neighbours, but not aligned
+  end, 1)(p, p, out)
+  lu.assertEquals(out:totable(), { 21, 3, 23 })
+end
+
 function T.test_recursion_that_constants_end()
   local function total(x, ...)
     return x == nil and 0 or x + total(...)
@@ -496,12 +548,18 @@ function T.test_slices_stop_for_an_error()
 end
 
 function T.test_progress_on_stderr()
-  local output = support.child([=[
+  local code = [=[
     local fill = cg.kernel [[function fill(a) a[cg.index()] = 1 end]]
     local a = cg.zeros(9000)
     fill:over(a, { block = 4, progress = true })(a)
-    cg.verify(a, 1)]=])
-  lu.assertStrMatches(output, "\rfill: +%d%%.*\rfill: 100%%\n")
+    cg.verify(a, 1)]=]
+  local rest, lines = support.child(code):gsub("fill: %d+%%\n", "")
+  lu.assertEquals(rest, "")
+  lu.assertTrue(lines > 1 and lines <= 11)
+  lu.assertStrMatches(
+    shell.in_terminal(code),
+    "\rfill: +%d%%[^\n]*\rfill: 100%%\n"
+  )
 end
 
 return T

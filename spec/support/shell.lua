@@ -60,4 +60,21 @@ function shell.child(code, env, seconds)
   end)
 end
 
+-- Runs code with a terminal as its stdin, stdout and stderr. With `typed`, that
+-- goes to the interpreter's prompt instead.
+function shell.in_terminal(code, env, typed)
+  local missing = select(2, shell.run("command -v script")) ~= 0
+  require("luaunit").skipIf(missing, "needs util-linux's script")
+  return shell.with_file("cg = require 'cudagrid'; " .. code, function(path)
+    local lua = shell.lua(env) .. (typed and " -i " or " ") .. path
+    local output = shell.run(
+      ("printf %%s %s | env -u NO_COLOR TERM=xterm script -qc %s /dev/null"):format(
+        shell.quote(typed or ""),
+        shell.quote(lua)
+      )
+    )
+    return (output:gsub("\r\n", "\n"))
+  end)
+end
+
 return shell

@@ -1,5 +1,5 @@
 -- Lua to PTX. A kernel is defined once: lexer, parser, resolver. It is then
--- compiled for each signature: typer, lowering, schedule, emission.
+-- compiled for each signature: typer, lowering, schedule, widening, emission.
 local capture = require "cudagrid.compiler.capture"
 local emit = require "cudagrid.compiler.emit.init"
 local errors = require "cudagrid.compiler.errors"
@@ -7,6 +7,7 @@ local lower = require "cudagrid.compiler.lower.init"
 local resolve = require "cudagrid.compiler.resolver"
 local schedule = require "cudagrid.compiler.schedule"
 local type_kernel = require "cudagrid.compiler.typer.init"
+local widen = require "cudagrid.compiler.widen"
 
 ---The binding plans launches by the fields from `indexed` on.
 ---@class cudagrid.Definition
@@ -166,8 +167,9 @@ end
 function compiler.compile(definition, signature)
   local program = typed(definition, signature)
   local unit = lower(program, signature, definition)
+  local code = widen(schedule(unit.code), signature, unit.findings)
   local ptx, messages, shared =
-    emit(schedule(unit.code), unit.memory, signature, program.axes, definition)
+    emit(code, unit.memory, signature, program.axes, definition)
   messages[#messages + 1] = ""
   return {
     ptx = ptx,

@@ -134,8 +134,8 @@ function rules.select(out, v, to, width)
   out:instruction(v, "selp." .. Emitter.bits(v, width), to, width)
 end
 
-function rules.copy(out, v, to)
-  out:instruction(v, "mov.pred", to)
+function rules.copy(out, v, to, width)
+  out:instruction(v, "mov." .. Emitter.bits(v, width), to, width)
 end
 
 function rules.parameter(out, v, to, width)

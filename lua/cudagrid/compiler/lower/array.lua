@@ -173,7 +173,11 @@ function Lowering:row(array, index, at)
   local axis = #array.whole.shape - #array.extents + 1
   self:consider_width(array, index)
   self:check_index(index, array.extents[1], array.whole, axis, at)
-  return self:advance(array, index)
+  local row = self:advance(array, index)
+  if axis > 1 and not row.extents[1] and array.strides[1].value == 1 then
+    row.column = array.argument and index.value
+  end
+  return row
 end
 
 ---An array that several paths meet in may be any argument of its dtype.
@@ -229,7 +233,10 @@ end
 ---@param place cudagrid.Held
 ---@return cudagrid.Value
 function Lowering:load(place)
-  return self:decode(self:access(self.b.pin, "load", place, {}), place.dtype)
+  local load = self:access(self.b.pin, "load", place, {})
+  load.argument, load.column = place.argument, place.column -- for widen.lua
+  load.size = types.dtypes[place.dtype].size
+  return self:decode(load, place.dtype)
 end
 
 ---@param place cudagrid.Held

@@ -6,7 +6,7 @@ local types = require "cudagrid.compiler.types"
 local find = types.find
 
 ---A node stands for a cudagrid.Value, or for one of these by its `kind`:
----  array   dtype, space, base, offset, extents, strides, whole, argument
+---  array   dtype, space, base, offset, extents, strides, whole, argument, column
 ---  table   cells: values, or the builder's variables if it is mutable
 ---  unset   why it cannot be used, or the type of table to `spill` so it can
 ---@alias cudagrid.Held table
