@@ -1,8 +1,8 @@
 -- An iteration as a graph: Poisson's equation on the unit square.
 local cg = require "cudagrid"
 
-local n = cg.device().kind == "gpu" and 256 or 48
-n = assert(tonumber(arg[1] or n), "usage: conjugate_gradient.lua [side]")
+local n = tonumber(arg[1] or cg.device().kind == "gpu" and 256 or 48)
+assert(n and n >= 1, "usage: conjugate_gradient.lua [side]")
 local h = 1 / (n + 1)
 local BATCH = 25 -- iterations between looks at the residual, each of which waits
 
@@ -12,11 +12,8 @@ local stencil = cg.kernel(function(u, v)
   local function at(y, x)
     return y >= 1 and y <= #u and x >= 1 and x <= #u and u[y][x] or 0
   end
-  v[i][j] = 4 * u[i][j]
-    - at(i - 1, j)
-    - at(i + 1, j)
-    - at(i, j - 1)
-    - at(i, j + 1)
+  local around = at(i - 1, j) + at(i + 1, j) + at(i, j - 1) + at(i, j + 1)
+  v[i][j] = 4 * u[i][j] - around
 end):over { n, n }
 
 -- The factor is a quotient, which is 0 / 0 once the residual has vanished.
@@ -62,10 +59,5 @@ cg.verify(u, function(i, j)
   local x, y = j * h, i * h
   return x * (1 - x * x) * y * (1 - y)
 end, { atol = 1e-9 })
-print(
-  ("%s in %d iterations: verified, %.2f us each"):format(
-    tostring(u.shape),
-    iterations,
-    1e6 * seconds / iterations
-  )
-)
+local summary = "%s in %d iterations: verified, %.2f us each"
+print(summary:format(tostring(u.shape), iterations, 1e6 * seconds / iterations))

@@ -3,8 +3,9 @@ local cg = require "cudagrid"
 
 local usage = "usage: coulomb.lua [side] [atoms] [picture.png]"
 local large = cg.device().kind == "gpu"
-local n = assert(tonumber(arg[1] or large and 256 or 32), usage)
-local count = assert(tonumber(arg[2] or large and 10000 or 100), usage)
+local n = tonumber(arg[1] or large and 256 or 32)
+local count = tonumber(arg[2] or large and 10000 or 100)
+assert(n and count and n >= 1 and count >= 1, usage)
 local SOFTENING = 1e-4 -- keeps a point that lies on an atom finite
 
 -- A row is x, y, z in the unit cube, and a charge that grows with x.
@@ -49,10 +50,5 @@ end)
 local middle = map[math.ceil(n / 2)]
 print(middle:heatmap { width = 48 })
 if arg[3] then middle:save_png(arg[3]) end
-print(
-  ("%d atoms on %s: verified, %.2f ms"):format(
-    count,
-    tostring(map.shape),
-    1e3 * seconds
-  )
-)
+local summary = "%d atoms on %s: verified, %.2f ms"
+print(summary:format(count, tostring(map.shape), 1e3 * seconds))

@@ -1,8 +1,8 @@
 -- Shared memory: the same product, with ever fewer reads of global memory.
 local cg = require "cudagrid"
 
-local n = cg.device().kind == "gpu" and 2000 or 70
-n = assert(tonumber(arg[1] or n), "usage: matmul.lua [side]")
+local n = tonumber(arg[1] or cg.device().kind == "gpu" and 2000 or 70)
+assert(n and n >= 1, "usage: matmul.lua [side]")
 local TILE = 16
 
 local naive = cg.kernel(function(a, b, c)
@@ -33,13 +33,13 @@ local tiled = cg.kernel(function(a, b, c)
   if cg.inside() then c[i][j] = sum end
 end, { block = { TILE, TILE } })
 
-local a, b =
-  cg.random({ n, n }, { seed = 1 }), cg.random({ n, n }, { seed = 2 })
+cg.seed(1)
+local a, b = cg.random { n, n }, cg.random { n, n }
 
 -- The host is far slower, so it computes up to 100x100 of the product.
 local some = { -1, 1, -math.ceil(n / 100) }
-local rows, columns =
-  a:slice(some):totable(), b:transpose():slice(some):totable()
+local rows = a:slice(some):totable()
+local columns = b:transpose():slice(some):totable()
 
 ---@param name string
 ---@param multiply fun(a: cudagrid.Array, b: cudagrid.Array, c: cudagrid.Array)
@@ -55,9 +55,8 @@ local function measure(name, multiply)
     end
     return sum
   end)
-  print(
-    ("%-9s  verified  %9.2f GFLOP/s"):format(name, 2 * n ^ 3 / seconds / 1e9)
-  )
+  local summary = "%-9s  verified  %9.2f GFLOP/s"
+  print(summary:format(name, 2 * n ^ 3 / seconds / 1e9))
 end
 
 measure("naive", naive:over { n, n })

@@ -1,9 +1,9 @@
 -- From a matrix to a grid of blocks, whose counts must round up.
 local cg = require "cudagrid"
 
-local usage = "usage: matrix_add.lua [rows] [columns]"
-local rows = assert(tonumber(arg[1] or 1000), usage)
-local columns = assert(tonumber(arg[2] or 777), usage)
+local usage = "usage: matrix_add.lua [rows] [columns], each at least 16"
+local rows, columns = tonumber(arg[1] or 1000), tonumber(arg[2] or 777)
+assert(rows and columns and rows >= 16 and columns >= 16, usage)
 local BLOCK = { 16, 16 }
 
 local add = cg.kernel(function(a, b, c)
@@ -37,9 +37,9 @@ end
 
 -- A grid made by hand, rounded down, misses the last rows and columns.
 local x, y = math.floor(columns / BLOCK[1]), math.floor(rows / BLOCK[2])
-local ok, report, c =
-  try({ rows, columns }, add:with { grid = { x, y }, block = BLOCK })
+local short = add:with { grid = { x, y }, block = BLOCK }
+local ok, report, c = try({ rows, columns }, short)
 assert(report.count == rows * columns - x * BLOCK[1] * y * BLOCK[2])
 print(ok and "  verified, as the block divides the shape" or report)
 print("where nothing was written:")
-print(cg.equal(c, 0):heatmap { height = 12 })
+print(cg.equal(c, 0):heatmap { height = 12, max = 0.05 })

@@ -1,8 +1,9 @@
 -- Lists that grow on the device: each edge of a mesh is split, level by level.
 local cg = require "cudagrid"
 
-local levels = cg.device().kind == "gpu" and 8 or 3
-levels = assert(tonumber(arg[1] or levels), "usage: subdivide.lua [levels]")
+local usage = "usage: subdivide.lua [levels]"
+local levels = tonumber(arg[1] or cg.device().kind == "gpu" and 8 or 3)
+assert(levels and levels >= 0 and levels % 1 == 0, usage)
 local AROUND, ACROSS = 12, 8
 
 -- A torus. Each point is the corner of a patch of two triangles.
@@ -31,11 +32,11 @@ local add_midpoints = cg.kernel(function(points, edges, midpoints)
   midpoints[e][axis] = (points[a][axis] + points[b][axis]) / 2
 end)
 
-local split = cg.kernel(function(faces, sides, old_points, children)
+-- The midpoint of edge e is point old + e.
+local split = cg.kernel(function(faces, sides, old, children)
   local f = cg.index()
   local corner, side, child = faces[f], sides[f], children[f]
-  local ab, bc, ca =
-    old_points + side[1], old_points + side[2], old_points + side[3]
+  local ab, bc, ca = old + side[1], old + side[2], old + side[3]
   child[1] = { corner[1], ab, ca }
   child[2] = { ab, corner[2], bc }
   child[3] = { ca, bc, corner[3] }
@@ -96,7 +97,8 @@ local function corners(f, level)
   return { mid(c, 1), mid(c, 2), mid(c, 3) }
 end
 
-local step, wanted = 2 * math.floor(#faces / 40000) + 1, {} -- odd, to meet every kind of child
+-- The step is odd, so as to meet every kind of child.
+local step, wanted = 2 * math.floor(#faces / 40000) + 1, {}
 for f = 1, #faces, step do
   wanted[#wanted + 1] = corners(f, levels)
 end

@@ -1,7 +1,8 @@
 -- Views: a rectangle of a matrix, and the axes in another order.
 local cg = require "cudagrid"
 
-local n = assert(tonumber(arg[1] or 128), "usage: subdomain.lua [side]")
+local n = tonumber(arg[1] or 128)
+assert(n and n >= 1, "usage: subdomain.lua [side]")
 local top, bottom = math.ceil(n / 8), math.ceil(n / 2)
 local left, right = math.ceil(n / 4), math.ceil(n * 7 / 8)
 
@@ -29,9 +30,8 @@ local function wanted(i, j)
 end
 
 cg.verify(heated({ top, bottom }, { left, right }), wanted)
-print(
-  ("rows %d to %d, columns %d to %d: verified"):format(top, bottom, left, right)
-)
+local summary = "rows %d to %d, columns %d to %d: verified"
+print(summary:format(top, bottom, left, right))
 
 -- CUDA's x comes first, but a shape has its rows first. Here is that mistake.
 local ok, report = cg.compare(heated({ left, right }, { top, bottom }), wanted)
@@ -52,9 +52,5 @@ local frames = stored:permute(3, 2, 1):copy()
 cg.verify(frames, function(t, y, x)
   return sample(x, y, t)
 end)
-print(
-  ("x, y, t of %s as t, y, x of %s: verified"):format(
-    tostring(stored.shape),
-    tostring(frames.shape)
-  )
-)
+local from, to = tostring(stored.shape), tostring(frames.shape)
+print(("x, y, t of %s as t, y, x of %s: verified"):format(from, to))

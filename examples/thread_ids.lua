@@ -2,8 +2,8 @@
 local cg = require "cudagrid"
 
 local usage = "usage: thread_ids.lua [rows] [columns]"
-local rows = assert(tonumber(arg[1] or 5), usage)
-local columns = assert(tonumber(arg[2] or 12), usage)
+local rows, columns = tonumber(arg[1] or 5), tonumber(arg[2] or 12)
+assert(rows and columns and rows >= 1 and columns >= 1, usage)
 
 ---A place in a box, from 0, with x running fastest.
 ---@param place cudagrid.Dim3
@@ -30,12 +30,8 @@ cg.verify(xs, function(i)
   return (i - 1) % 5
 end)
 print(launch.plan)
-print(
-  ("verified: %d ids, of which %d have thread x = 0"):format(
-    visits:sum(),
-    cg.equal(xs, 0):sum()
-  )
-)
+local summary = "verified: %d ids, of which %d have thread x = 0"
+print(summary:format(visits:sum(), cg.equal(xs, 0):sum()))
 
 -- The same sum, in two dimensions, is where an element lies in memory.
 local number = cg.kernel(function(m)

@@ -1,8 +1,8 @@
 -- Orders in which to walk a matrix, and what the wrong one costs.
 local cg = require "cudagrid"
 
-local n = cg.device().kind == "gpu" and 8192 or 512
-n = assert(tonumber(arg[1] or n), "usage: thread_order.lua [side]")
+local n = tonumber(arg[1] or cg.device().kind == "gpu" and 4096 or 512)
+assert(n and n >= 1, "usage: thread_order.lua [side]")
 
 -- Each order is a way to deal the bits of a row and a column into one number.
 local number = cg.kernel [[function(linear, blocked, morton)
@@ -16,8 +16,8 @@ local number = cg.kernel [[function(linear, blocked, morton)
   morton[i][j] = z + 1
 end]]
 
-local kinds, orders =
-  { "linear", "blocked", "morton" }, cg.empty({ 3, 8, 8 }, "i32")
+local kinds = { "linear", "blocked", "morton" }
+local orders = cg.empty({ 3, 8, 8 }, "i32")
 local launch = number:over({ 8, 8 }, { block = { 4, 4 } })
 launch(orders[1], orders[2], orders[3])
 cg.verify(orders, function(kind, i, j)
@@ -49,7 +49,6 @@ for _, way in ipairs { { "row-wise", "yx" }, { "column-wise", "xy" } } do
   cg.verify(to, function(i, j)
     return 2 * ((i - 1) * n + j)
   end)
-  print(
-    ("%-11s  verified  %8.2f GB/s"):format(way[1], 8 * n * n / seconds / 1e9)
-  )
+  local summary = "%-11s  verified  %8.2f GB/s"
+  print(summary:format(way[1], 8 * n * n / seconds / 1e9))
 end

@@ -1,7 +1,8 @@
 -- The global index, and the bounds test that goes with it.
 local cg = require "cudagrid"
 
-local n = assert(tonumber(arg[1] or 100003), "usage: vector_add.lua [length]")
+local n = tonumber(arg[1] or 100003)
+assert(n and n >= 1, "usage: vector_add.lua [length]")
 local BLOCK = 256
 
 -- As one would write it in CUDA C, except that arrays count from 1.

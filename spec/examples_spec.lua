@@ -1,9 +1,71 @@
--- The hosts in examples/host.
+-- The programs in examples/, each of which verifies its own results.
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
 
 local T = {}
+
+local function run(command)
+  return shell.run(shell.lua() .. " examples/" .. command)
+end
+
+-- For each example, arguments and what it then prints.
+local COURSE = {
+  vector_add = {
+    [""] = "index 100004 is out of range",
+    ["512"] = "no thread is spare",
+    ["1"] = "cg.index(): verified",
+  },
+  matrix_add = {
+    [""] = { "64x64", "15144 of 777000 elements differ", "unwritten" },
+    ["16 32"] = "as the block divides the shape",
+  },
+  thread_ids = {
+    [""] = "5040 ids, of which 1008 have thread x = 0",
+    ["2 3"] = "{{0, 1, 2},\n {3, 4, 5}}",
+  },
+  subdomain = {
+    [""] = { "rows and columns swapped", "t, y, x of 3x20x128: verified" },
+    ["1"] = "3x20x1: verified",
+  },
+  thread_order = {
+    [""] = { "41 42 43 44 57 58 59 60", "column-wise  verified" },
+    ["33"] = "row-wise     verified",
+  },
+  matmul = { [""] = "cg.matmul  verified", ["1"] = "tiled      verified" },
+  coulomb = {
+    [""] = { "potential: 100%", "@", ": verified" },
+    ["5 3"] = "3 atoms on 5x5x5: verified",
+  },
+  subdivide = {
+    [""] = "the input is untouched",
+    ["2"] = "1536 points, 4608 edges, 3072 faces",
+    ["0"] = "96 points, 288 edges, 192 faces",
+  },
+  conjugate_gradient = { [""] = ": verified", ["1"] = "1x1 in 25 iterations" },
+}
+
+for name, cases in pairs(COURSE) do
+  T["test_" .. name] = function()
+    for arguments, wanted in pairs(cases) do
+      local output, status = run(name .. ".lua " .. arguments)
+      lu.assertEquals(status, 0, output)
+      for _, words in ipairs(type(wanted) == "table" and wanted or { wanted }) do
+        lu.assertStrContains(output, words)
+      end
+    end
+    for _, bad in ipairs { "many", "-1" } do
+      lu.assertStrContains(run(name .. ".lua " .. bad), "usage: " .. name)
+    end
+  end
+end
+
+function T.test_coulomb_saves_its_picture()
+  shell.with_file("", function(path)
+    lu.assertEquals(select(2, run("coulomb.lua 6 2 " .. path)), 0)
+    lu.assertEquals(shell.read(path):sub(17, 24), "\0\0\0\6\0\0\0\6")
+  end)
+end
 
 local function particles(arguments)
   local program = shell.build .. "/particles"
