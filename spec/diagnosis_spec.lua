@@ -244,9 +244,9 @@ function T.test_later_work_goes_on_and_the_first_fault_is_kept()
   axpy(1, cg.empty(0), a, 4)
   collectgarbage()
   collectgarbage()
-  cg.device():trim() -- which unloads the first kernel, and so waits
-  lu.assertStrContains(
-    raises("reached a trap", a.totable, a),
+  local device = cg.device()
+  lu.assertStrContains( -- it unloads the first kernel before it reports
+    raises("reached a trap", device.trim, device),
     "later launches that failed too: 1"
   )
   lu.assertEquals(a:totable(), { 2, 2, 2, 2 })

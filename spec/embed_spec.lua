@@ -417,6 +417,7 @@ function T.test_each_deny_switch()
       load_array = function() cg.load_array(path) end,
       load_string = function() cg.load_string(ptx) end,
       save = function() a:save(path) end,
+      save_png = function() a:reshape { 1, 2 }:save_png(path) end,
       unchecked = function() cg.kernel("function() end", { unchecked = true }) end,
     } do
       local ok, why = pcall(f)
@@ -429,10 +430,10 @@ function T.test_each_deny_switch()
     io.write(table.concat(denied, " "))]]
   for deny, denied in pairs {
     [0] = "",
-    [1] = "compile load load_array save",
+    [1] = "compile load load_array save save_png",
     [2] = "compile load load_string",
     [4] = "unchecked",
-    [7] = "compile load load_array load_string save unchecked",
+    [7] = "compile load load_array load_string save save_png unchecked",
   } do
     lu.assertEquals(hosted(script, "deny = " .. deny), denied)
   end

@@ -35,6 +35,19 @@ spec/failure_spec.lua:%d: index 7 is out of range for axis 2 of 'm', whose shape
   lu.assertEquals(raises("", cg.sync):match("%d: (.*)"), want)
 end
 
+function T.test_a_list_must_be_as_long_as_its_row()
+  for _, width in ipairs { 2, 4, 9 } do
+    local a = cg.zeros { 2, width }
+    fails(
+      "a list of 3 cannot fill axis 2 of 'a', whose extent is " .. width,
+      "a[b] = { 1, 2, 3 }",
+      a,
+      1
+    )
+    cg.verify(a, 0)
+  end
+end
+
 function T.test_indices()
   local a = cg.zeros { 2, 3 }
   fails("index 0 is out of range for axis 1", "a[b][1] = 1", a, 0)

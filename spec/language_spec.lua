@@ -266,6 +266,23 @@ function T.test_rows_and_arrays_are_values()
   )
 end
 
+function T.test_a_list_fills_a_row()
+  local m, cube = cg.zeros { 3, 2 }, cg.zeros({ 2, 2, 2 }, "i32")
+  launcher(function(rows, nested)
+    local pair = cg.shared { 2, 2 }
+    pair[2] = { 0.5, 7 }
+    rows[1] = { pair[2][2], pair[2][1], 3 }
+    rows[1] = { rows[1][2], rows[1][1], rows[1][3] } -- all is read first
+    nested[2] = { { 1, 2 }, { 3, 4 } }
+    nested[1][2] = cg.table(2, 9)
+  end, 1, { block = 1 })(m:transpose(), cube)
+  lu.assertEquals(m:totable(), { { 0.5, 0 }, { 7, 0 }, { 3, 0 } })
+  lu.assertEquals(
+    cube:totable(),
+    { { { 0, 0 }, { 9, 9 } }, { { 1, 2 }, { 3, 4 } } }
+  )
+end
+
 function T.test_any_view_and_rank()
   local copy = cg.kernel(
     "function(from, to) local i, j, k = cg.index() to[i][j][k] = from[i][j][k] end"

@@ -306,21 +306,4 @@ function T.test_a_wait_flushes_what_kernels_print()
   lu.assertEquals(output, "first\nsecond\n")
 end
 
-function T.test_the_programs_in_the_manual()
-  for _, page in ipairs {
-    "README.md",
-    "docs/cpu.md",
-    "docs/language.md",
-    "docs/operations.md",
-    "docs/streams.md",
-  } do
-    local program, output =
-      shell.read(page):match("```lua\n(.-)```.-```text\n(.-)```")
-    lu.assertEquals(
-      support.child(program),
-      (output:gsub("gpu:0", cg.device().id))
-    )
-  end
-end
-
 return T

@@ -83,7 +83,20 @@ function core.permit_unchecked() end
 ---Reports to the host's log, or else to stderr.
 ---@param name string
 ---@param percent integer
-function core.progress(name, percent) end
+---@param before integer The percent of the last report.
+function core.progress(name, percent, before) end
+
+---Whether stdout is a terminal that wants colour.
+---@return boolean
+function core.shows_color() end
+
+---@param path string
+---@param cells string A byte for each of a cell's 1, 3 or 4 channels.
+---@param rows integer
+---@param columns integer
+---@param scale integer
+---@param palette string 256 colours, for cells of one channel.
+function core.save_png(path, cells, rows, columns, scale, palette) end
 
 ---@return boolean
 function core.is_recording() end

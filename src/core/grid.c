@@ -100,8 +100,7 @@ static bool check_block(const int64_t block[3], const cg_Limits *limits,
                  cg_triple_text(block).text, threads, limits->threads);
 }
 
-/* The least block that keeps the grid in its limits, if the kernel allows it.
- */
+/* The least block that keeps the grid in its limits, if the kernel may. */
 static bool least_block(const int64_t extent[3], const cg_Freedom *freedom,
                         int64_t block[3]) {
   const cg_Limits *limits = freedom->limits;

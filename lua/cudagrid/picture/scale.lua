@@ -60,8 +60,8 @@ end
 function scale.ends(a, options, low, high)
   local min, max = read_end(options, "min"), read_end(options, "max")
   if min and max then option.check_range(min, max) end
-  low = min or low or -greatest_finite(a, -1)
-  high = max or high or greatest_finite(a, 1)
+  low = min or low or -greatest_finite(a, cg.f64(-1))
+  high = max or high or greatest_finite(a, cg.f64(1))
   if low < high then return low, high end
   -- Either no element lies beyond a given end, or they are all the same.
   if min or max then return min or max, max or min end
