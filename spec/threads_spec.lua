@@ -513,6 +513,18 @@ function T.test_slices_cover_the_grid_once()
   end
 end
 
+function T.test_a_slice_of_whole_planes_is_one_launch()
+  local trace = support.child(
+    [[local a = cg.empty { 400, 9, 14 }
+    cg.kernel("function(a) local i, j, k = cg.index(); a[i][j][k] = 1 end")
+      :over(a, { block = 2, progress = function() io.stderr:write "slice\n" end })(a)]],
+    shell.fake { FAKE_TRACE = 1 }
+  )
+  local _, slices = trace:gsub("slice\n", "")
+  local _, launches = trace:gsub("cuLaunchKernel", "")
+  lu.assertTrue(slices >= 16 and launches <= slices + 2, trace)
+end
+
 function T.test_slices_stop_for_an_error()
   local kernel, a =
     cg.kernel("function(a) a[cg.index()] = 1 end"), cg.zeros(5000)

@@ -19,6 +19,21 @@ local function meter(name)
   end
 end
 
+---Ends a slice with a plane or a row of the grid, if one ends near. Each ragged
+---end is a launch of its own, which leaves most of the device idle.
+---@param grid integer[]
+---@param first integer
+---@param count integer
+---@param least integer
+---@return integer
+local function squared_off(grid, first, count, least)
+  for _, unit in ipairs { grid[1] * grid[2], grid[1] } do
+    local whole = count - (first + count) % unit
+    if whole >= math.max(least, count / 2) then return whole end
+  end
+  return count
+end
+
 ---@param launcher any
 ---@param seconds number
 ---@param progress? fun(done: number)
@@ -32,7 +47,7 @@ local function run(launcher, seconds, progress, ...)
   local count, most = wave, math.max(wave, math.ceil(total / FEWEST))
   core.launch_blocks(0, 0, launcher, ...) -- checks and compiles, off the clock
   repeat
-    count = math.min(count, total - done)
+    count = squared_off(grid, done, math.min(count, total - done), wave)
     local start = core.public.event()
     core.launch_blocks(done, count, launcher, ...)
     local taken = core.public.event():since(start)
