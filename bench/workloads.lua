@@ -5,57 +5,39 @@ local measure = require "measure"
 local UNITS = { ms = 1e3, us = 1e6 }
 local LEVEL = 1.05
 
+-- The last does not stay under a watchdog, so it is shown but is no target.
 local WAYS = {
-  { "arrays", "CuPy's array expressions" },
-  { "library", "CuPy's sparse cg" },
-  { "kernels", "CuPy with kernels in C" },
+  { key = "arrays", name = "array expressions", limit = LEVEL },
+  { key = "library", name = "the sparse cg", limit = LEVEL },
+  { key = "kernels", name = "kernels in C", limit = LEVEL },
+  { key = "unsliced", name = "the same in one launch" },
 }
 
 ---@param build string
 ---@param name string
 ---@param example string
 ---@param arguments string
----@return { name: string, scale: number, ours: number }
-local function run(build, name, example, arguments)
-  local command = ("%s/lua examples/%s.lua %s 2>&1"):format(
-    build,
-    example,
-    arguments
-  )
-  local pipe = assert(io.popen(command))
+local function race(build, name, example, arguments)
+  local command = "%s/lua examples/%s.lua %s 2>&1"
+  local pipe = assert(io.popen(command:format(build, example, arguments)))
   local output = pipe:read("*a")
   pipe:close()
   local time, unit = output:match("verified, (%S+) (%a+)")
-  assert(time, output)
-  return {
-    name = name .. ", " .. unit,
-    scale = UNITS[unit],
-    ours = time / UNITS[unit],
-  }
-end
-
----@param build string
----@param name string
----@param example string
----@param arguments string
-local function race(build, name, example, arguments)
-  local row = run(build, name, example, arguments)
-  local cupy =
-    measure.figures(("workloads.py %s %s"):format(example, arguments))
+  local scale = assert(UNITS[unit], output)
+  local row =
+    { name = name .. ", " .. unit, scale = scale, ours = time / scale }
+  local cupy = measure.figures("workloads.py " .. example .. " " .. arguments)
   for _, way in ipairs(WAYS) do
-    if cupy[way[1]] or way[1] == "kernels" then
-      row.cupy, row.against = cupy[way[1]], cupy[way[1]]
-      row.limit, row.of = LEVEL, way[2]
-      measure.report(row)
-    end
+    row.cupy, row.against = cupy[way.key], cupy[way.key]
+    row.limit, row.of = way.limit, way.name
+    if row.cupy then measure.report(row) end
   end
+  if not next(cupy) then measure.report(row) end
 end
 
 return function(build)
   race(build, "coulomb, 10000 atoms on 256^3", "coulomb", "256 10000")
   race(build, "conjugate gradient step, 256^2", "conjugate_gradient", "256")
   race(build, "conjugate gradient step, 4096^2", "conjugate_gradient", "4096")
-  measure.report(
-    run(build, "subdivide to 12.6 million faces", "subdivide", "8")
-  )
+  race(build, "subdivide to 12.6 million faces", "subdivide", "8")
 end

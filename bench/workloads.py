@@ -12,7 +12,7 @@ import cupy
 from cupyx.scipy import sparse
 from cupyx.scipy.sparse import linalg
 
-ITERATIONS, BATCH = 200, 25
+ITERATIONS, BATCH, SLICES = 200, 25, 16
 
 
 def race(ways, tolerance, units=1):
@@ -55,10 +55,17 @@ def coulomb(n, count):
         total = sum;""",
     )
 
-    def kernels():
+    def unsliced():
         return potential(x, y, z, atoms, count)
 
-    race([kernels, arrays], 1e-4)
+    def kernels():
+        total, step = cupy.empty((n, n, n), "f4"), -(-n // SLICES)
+        for k in range(0, n, step):
+            potential(x, y, z[k : k + step], atoms, count, total[k : k + step])
+            cupy.cuda.runtime.deviceSynchronize()
+        return total
+
+    race([kernels, unsliced, arrays], 1e-4)
 
 
 def conjugate_gradient(n):
@@ -115,4 +122,5 @@ def conjugate_gradient(n):
 
 
 JOBS = {job.__name__: job for job in (coulomb, conjugate_gradient)}
-JOBS[sys.argv[1]](*map(int, sys.argv[2:]))
+if sys.argv[1] in JOBS:
+    JOBS[sys.argv[1]](*map(int, sys.argv[2:]))
