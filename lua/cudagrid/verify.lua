@@ -21,12 +21,8 @@ end
 ---@param m cudagrid.Mismatch
 ---@return string
 local function mismatch(label, m)
-  return ("%s at %s: got %s, want %s"):format(
-    label,
-    place(m.index),
-    m.got,
-    m.want
-  )
+  local where = m.index[1] and ("%s at %s: "):format(label, place(m.index))
+  return ("%sgot %s, want %s"):format(where or "", m.got, m.want)
 end
 
 ---@param report cudagrid.Report
