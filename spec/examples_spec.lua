@@ -12,7 +12,7 @@ end
 -- For each example, arguments and what it then prints.
 local COURSE = {
   vector_add = {
-    [""] = "index 100004 is out of range",
+    [""] = "is out of range for 'x', whose shape is 100003",
     ["512"] = "no thread is spare",
     ["1"] = "cg.index(): verified",
   },

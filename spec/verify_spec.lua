@@ -199,8 +199,8 @@ function T.test_nan_and_infinity()
 end
 
 function T.test_a_lone_value_has_no_place()
-  local _, report = cg.compare(1, 2)
-  lu.assertStrMatches(tostring(report), "1 of 1 .*%)\n  got 1, want 2")
+  local _, lone = cg.compare(1, 2)
+  lu.assertStrMatches(tostring(lone), "1 of 1 .*%)\n  got 1, want 2")
 end
 
 return T
