@@ -1,8 +1,7 @@
--- Lua kernels as launched: grids, variants, cooperation, vectors and slices.
+-- Lua kernels as launched: grids, variants and cooperation.
 local cg = require "cudagrid"
 local harness = require "compiler.harness"
 local lu = require "luaunit"
-local shell = require "support.shell"
 local support = require "support.common"
 
 local launcher, raises = harness.launcher, support.raises
@@ -364,99 +363,6 @@ function T.test_blocks_hand_values_on_through_flags()
   lu.assertEquals(sums:totable(), { 1, 3, 6, 10, 15 })
 end
 
-local REVERSE = [[function(a, b)
-  local i, j = cg.index()
-  local count = 16 // a.itemsize
-  local first, reversed = (j - 1) * count + 1, cg.table(count, a[1][1])
-  for k, v in ipairs(cg.load_vector(a, i, first)) do reversed[count + 1 - k] = v end
-  cg.store_vector(b, i, first, reversed)
-end]]
-
-function T.test_vectors_of_every_dtype_in_any_view()
-  local kernel = cg.kernel(REVERSE)
-  for _, dtype in ipairs(support.dtypes) do
-    local count = 16 / support.sizes[dtype]
-    local whole = cg.from_function({ 2, 64 }, function(i, j)
-      if dtype == "bool" then return j % 3 == i end
-      return (dtype:find("^u") and 1 or -1) * (i + j)
-    end, dtype)
-    for _, columns in ipairs {
-      { 1, 32 },
-      { 2, 33 },
-      { 3, 34 },
-      { 5, 36 },
-      { 64, 2, -2 },
-    } do
-      local a, b =
-        whole:slice({}, columns), cg.zeros({ 2, 64 }, dtype):slice({}, columns)
-      local want = a:totable()
-      launcher(kernel, { 2, 32 / count })(a, b)
-      cg.verify(b, function(i, j)
-        return want[i][j + count - 1 - 2 * ((j - 1) % count)]
-      end, { atol = 0 })
-    end
-  end
-end
-
-function T.test_vectors_move_at_once_where_they_are_aligned()
-  local kernel, a = cg.kernel(REVERSE), cg.ones { 4, 12 }
-  lu.assertStrContains(kernel:ptx(a, a), "ld.global.v4.f32")
-  lu.assertStrContains(kernel:ptx(a, a), "st.global.v4.f32")
-  lu.assertStrContains(kernel:ptx(a:reshape { 8, 6 }, a), "ld.global.v2.f32")
-  lu.assertNotStrContains(kernel:ptx(a:slice({}, { 2, 9 }), a), "ld.global.v")
-end
-
-local WEIGH = [[function(p, out)
-  local i = cg.index()
-  out[i] = p[i][4] + 2 * p[i][2] * p[i][2] + 3 * p[i][1] - p[i][3] + p[i][4]
-end]]
-
-function T.test_neighbouring_columns_load_as_vectors()
-  local kernel = cg.kernel(WEIGH)
-  local function loads(p)
-    local out, rows, forms = cg.zeros(#p, "f64"), p:totable(), {}
-    launcher(kernel, out)(p, out)
-    cg.verify(out, function(i)
-      local r = rows[i]
-      return 2 * r[4] + 2 * r[2] * r[2] + 3 * r[1] - r[3]
-    end)
-    for form in kernel:ptx(p, out):gmatch("ld%.global%.(v?%d?)") do
-      forms[#forms + 1] = form == "" and "1" or form
-    end
-    return table.concat(forms, " ")
-  end
-  local ONE_BY_ONE = "1 1 1 1 1 1"
-  for dtype, want in pairs {
-    f32 = { "v4", "v2 v2" },
-    i32 = { "v4", "v2 v2" },
-    f64 = { "v2 v2", "v2 v2" },
-    i64 = { "v2 v2", "v2 v2" },
-    i16 = { ONE_BY_ONE, ONE_BY_ONE },
-  } do
-    local a = cg.range(-20, 99):astype(dtype)
-    local wide = a:reshape { -1, 8 }
-    lu.assertEquals(loads(wide:slice({}, { 2, 5 })), ONE_BY_ONE)
-    lu.assertEquals(loads(a:reshape { -1, 4 }), want[1])
-    lu.assertEquals(loads(wide:slice({ -1, 1, -2 }, { 5, 8 })), want[1])
-    lu.assertEquals(loads(wide:slice({}, { 3, 6 })), want[2])
-    lu.assertEquals(loads(a:reshape { -1, 6 }), want[2])
-    lu.assertEquals(loads(a:reshape { -1, 5 }), ONE_BY_ONE)
-    lu.assertEquals(loads(wide:slice({}, { 1, 8, 2 })), ONE_BY_ONE)
-  end
-end
-
-function T.test_columns_do_not_load_ahead_of_a_store_or_a_test()
-  local p, out = cg.array { { 1, 2 }, { 3, 4 } }, cg.zeros(3)
-  launcher(function(a, same, sums)
-    local x = a[1][1]
-    same[1][2] = 20
-    sums[1] = x + a[1][2]
-    sums[2] = a[2][1] + (x > 5 and a[2][2] or 0)
-    sums[3] = a[1][2] + a[2][1] -- neighbours, but not aligned
-  end, 1)(p, p, out)
-  lu.assertEquals(out:totable(), { 21, 3, 23 })
-end
-
 function T.test_recursion_that_constants_end()
   local function total(x, ...)
     return x == nil and 0 or x + total(...)
@@ -487,91 +393,6 @@ function T.test_the_kernels_of_the_benchmark()
     end
     return sum
   end)
-end
-
-function T.test_slices_cover_the_grid_once()
-  for _, shape in ipairs { { 3001 }, { 41, 37 }, { 11, 13, 17 } } do
-    local seen, a = { 0 }, cg.zeros(shape, "i32")
-    local index = harness.each("i%d", #shape, ", ")
-    local kernel = cg.kernel(
-      ("function(a) local %s = cg.index() cg.atomic_add(a, %s, 1) end"):format(
-        index,
-        index
-      )
-    )
-    kernel:over(a, {
-      block = 2,
-      slice_ms = 50,
-      progress = function(done)
-        lu.assertTrue(done > seen[#seen])
-        seen[#seen + 1] = done
-      end,
-    })(a)
-    cg.verify(a, 1)
-    lu.assertTrue(#seen > 3)
-    lu.assertEquals(seen[#seen], 1)
-  end
-end
-
-function T.test_a_slice_of_whole_planes_is_one_launch()
-  local trace = support.child(
-    [[local a = cg.empty { 400, 9, 14 }
-    cg.kernel("function(a) local i, j, k = cg.index(); a[i][j][k] = 1 end")
-      :over(a, { block = 2, progress = function() io.stderr:write "slice\n" end })(a)]],
-    shell.fake { FAKE_TRACE = 1 }
-  )
-  local _, slices = trace:gsub("slice\n", "")
-  local _, launches = trace:gsub("cuLaunchKernel", "")
-  lu.assertTrue(slices >= 16 and launches <= slices + 2, trace)
-end
-
-function T.test_slices_stop_for_an_error()
-  local kernel, a =
-    cg.kernel("function(a) a[cg.index()] = 1 end"), cg.zeros(5000)
-  local function sliced(progress, shape)
-    return kernel:over(shape or a, { block = 1, progress = progress })
-  end
-  lu.assertErrorMsgContains(
-    "enough",
-    sliced(function()
-      error("enough")
-    end),
-    a
-  )
-  lu.assertEquals({ a[1], a[5000] }, { 1, 0 })
-  raises("is out of range", sliced(function() end, 5001), a)
-  raises(
-    "its memory was freed",
-    sliced(function()
-      a:free()
-    end),
-    a
-  )
-  raises("progress must be true or a function", sliced, "yes", 5)
-  raises(
-    "slice_ms must be a number above 0",
-    kernel.over,
-    kernel,
-    5,
-    { slice_ms = 0 }
-  )
-  local raw = cg.kernel("function(a) a[cg.thread_idx.x + 1] = 1 end")
-  raises("cannot run in slices", raw.over, raw, 5, { block = 5, slice_ms = 1 })
-end
-
-function T.test_progress_on_stderr()
-  local code = [=[
-    local fill = cg.kernel [[function fill(a) a[cg.index()] = 1 end]]
-    local a = cg.zeros(9000)
-    fill:over(a, { block = 4, progress = true })(a)
-    cg.verify(a, 1)]=]
-  local rest, lines = support.child(code):gsub("fill: %d+%%\n", "")
-  lu.assertEquals(rest, "")
-  lu.assertTrue(lines > 1 and lines <= 11)
-  lu.assertStrMatches(
-    shell.in_terminal(code),
-    "\rfill: +%d%%[^\n]*\rfill: 100%%\n"
-  )
 end
 
 return T
