@@ -141,6 +141,7 @@ end
 function find.by_value(api, value)
   if rawequal(value, core.public) then return api.cg end
   local metatable = getmetatable(value)
+  ---@type cudagrid.help.Topic|false|nil
   local topic = member_of(api.cg, core.public, value)
     or member_of(api.named.Plan, core.plan.__index, value)
     or rawequal(metatable, core.shape) and api.named.Shape

@@ -29,10 +29,9 @@ end
 local function split(text, separator)
   local outline = text:gsub("%b()", blank):gsub("%b{}", blank)
   local parts = {}
-  for first, after in
-    outline:gmatch("()[^ " .. separator .. "][^" .. separator .. "]*()")
-  do
-    parts[#parts + 1] = text:sub(first, after - 1)
+  local part = ("()[^ %s][^%s]*()"):format(separator, separator)
+  for first, after in outline:gmatch(part) do
+    parts[#parts + 1] = text:sub(first --[[@as integer]], after - 1)
   end
   return parts
 end

@@ -64,7 +64,8 @@ function scale.ends(a, options, low, high)
   high = max or high or greatest_finite(a, cg.f64(1))
   if low < high then return low, high end
   -- Either no element lies beyond a given end, or they are all the same.
-  if min or max then return min or max, max or min end
+  local given = min or max
+  if given then return given, max or given end
   if low > high or low == 0 then return 0, 1 end
   return math.min(low, 0), math.max(low, 0)
 end
