@@ -69,14 +69,14 @@ function T.test_neighbouring_columns_load_as_vectors()
     return table.concat(forms, " ")
   end
   local ONE_BY_ONE = "1 1 1 1 1 1"
-  for dtype, want in pairs {
-    f32 = { "v4", "v2 v2" },
-    i32 = { "v4", "v2 v2" },
-    f64 = { "v2 v2", "v2 v2" },
-    i64 = { "v2 v2", "v2 v2" },
-    i16 = { ONE_BY_ONE, ONE_BY_ONE },
+  for _, want in ipairs {
+    { "v4", "v2 v2", dtype = "f32" },
+    { "v4", "v2 v2", dtype = "i32" },
+    { "v2 v2", "v2 v2", dtype = "f64" },
+    { "v2 v2", "v2 v2", dtype = "i64" },
+    { ONE_BY_ONE, ONE_BY_ONE, dtype = "i16" },
   } do
-    local a = cg.range(-20, 99):astype(dtype)
+    local a = cg.range(-20, 99):astype(want.dtype)
     local wide = a:reshape { -1, 8 }
     lu.assertEquals(loads(wide:slice({}, { 2, 5 })), ONE_BY_ONE)
     lu.assertEquals(loads(a:reshape { -1, 4 }), want[1])

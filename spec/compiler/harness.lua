@@ -1,5 +1,6 @@
 -- What the specs of Lua kernels share. With PTX_FOLDER set, the PTX of all that
 -- they launch is saved there, to be assembled and compared between Luas.
+-- The files are numbered, so a spec must not launch in the order of `pairs`.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 
