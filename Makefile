@@ -6,10 +6,10 @@
 # make fuzz    feeds PTX to the CPU device, and headers to the .npy reader, for
 #              SECONDS=1200 each; it needs clang
 # make bench   times cudagrid beside C, CuPy and PyTorch
-# make ptx     regenerates ptx/math.ptx; it needs micromamba, and gcc 12 or older
 # make docs    regenerates docs/reference.md from lua/cudagrid.d.lua
 # make lint    checks format, warnings and types; make format mends the first
 # make clean   removes build/, with any tools that were unpacked there
+# make constants, which needs Sollya, derives those of the math library again
 # make install PREFIX=/usr/local
 #
 # LUA=luajit picks the interpreter, and LUA_INCDIR names headers in an odd place.
@@ -34,12 +34,13 @@ COMPILE = $(CC) $(LANGUAGE) -fPIC -fno-plt -pthread $(CFLAGS) \
 LIBS := -ldl -lm
 
 SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
-LUA_SOURCES := $(filter-out %.d.lua,$(shell find lua -name '*.lua' | sort))
+MATH := $(wildcard lua/cudagrid/math/*.lua)
+LUA_SOURCES := $(filter-out %.d.lua $(MATH),$(shell find lua -name '*.lua' | sort))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench examples -name '*.[ch]' | sort)
 LUA_FOLDERS := lua src spec examples bench docs
 
-.PHONY: all demo host test fuzz bench ptx docs lint format install clean
+.PHONY: all demo host test fuzz bench constants docs lint format install clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/cudagrid.so
@@ -57,8 +58,12 @@ $(BUILD)/%.o: %.c Makefile $(BUILD)/config.mk
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
 
+# The math library is compiled now, by our own compiler, and only its PTX is built in.
+$(BUILD)/math.ptx: $(MATH) $(filter lua/cudagrid/compiler/%,$(LUA_SOURCES))
+	$(RUN) lua/cudagrid/math/build.lua >$@
+
 $(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) lua/cudagrid.d.lua \
-  ptx/math.ptx
+  $(BUILD)/math.ptx
 	$(RUN) $^ >$@
 
 $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/sources.h
@@ -86,6 +91,7 @@ install: all $(BUILD)/libcudagrid.a $(BUILD)/cudagrid.pc
 	install -Dm644 $(BUILD)/cudagrid.pc \
 	  '$(DESTDIR)$(PREFIX)/lib/pkgconfig/cudagrid-$(LUA_VERSION).pc'
 	install -Dm644 src/cudagrid.h '$(DESTDIR)$(PREFIX)/include/cudagrid.h'
+	install -Dm644 LICENSE '$(DESTDIR)$(PREFIX)/share/doc/cudagrid/LICENSE'
 
 demo: all
 	$(RUN) examples/demo.lua
@@ -158,9 +164,10 @@ $(BUILD)/first_result: bench/first_result.c $(BASELINE) bench/baseline.h
 bench: all $(BUILD)/baseline.so $(BUILD)/first_result
 	$(RUN) bench/run.lua $(BUILD)
 
-ptx:
-	sh ptx/generate.sh $(CURDIR)/build/nvcc-12.0 >build/math.ptx
-	cp build/math.ptx ptx/math.ptx
+constants:
+	sollya lua/cudagrid/math/constants.sollya >$(BUILD)/constants.lua
+	stylua $(BUILD)/constants.lua
+	cp $(BUILD)/constants.lua lua/cudagrid/math/constants.lua
 
 docs:
 	$(RUN) docs/reference.lua >$(BUILD)/reference.md

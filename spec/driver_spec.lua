@@ -221,13 +221,15 @@ end
 
 function T.test_the_oldest_driver_takes_all_of_our_ptx()
   local code = [[
-    for _, name in ipairs { "vector", "matrix", "math" } do cg.load("ptx/" .. name .. ".ptx") end
+    for _, name in ipairs { "vector", "matrix" } do cg.load("ptx/" .. name .. ".ptx") end
+    cg.load(%q)
     local a = cg.ones(4)
     cg.kernel("function(x) x[1] = math.sin(x[1]) end"):over(1)(a)
     print(#cg.exp(a):sort())
   ]]
   local env = shell.fake { FAKE_VERSION = 11040, FAKE_PTX = 74 }
-  lu.assertEquals(support.child(code, env), "4\n")
+  local library = shell.build .. "/math.ptx"
+  lu.assertEquals(support.child(code:format(library), env), "4\n")
 end
 
 function T.test_a_launch_has_its_context_on_the_newest_driver_too()

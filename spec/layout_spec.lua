@@ -24,6 +24,7 @@ local REQUIRES = {
   { "lua/cudagrid/compiler/", "compiler." },
   { "lua/cudagrid/hint.lua", "suggest" }, -- so that it needs no binding either
   { "lua/cudagrid/suggest.lua", "" },
+  { "lua/cudagrid/math/", "math. compiler." },
   { "lua/cudagrid/ops/", "ops. core compile display option" },
   { "lua/cudagrid/help/", "help. core display suggest" },
   { "lua/cudagrid/picture/", "picture. core display option" },

@@ -18,8 +18,9 @@ local function embed(path)
   local text = file:read("*a")
   file:close()
   local module = path:match("^lua/(.*)%.lua$")
+  if not module then return path:match("[^/]*$"), text end
   -- Definitions are not a module, and their comments are all that they hold.
-  if not module or module:find("%.d$") then return path, text end
+  if module:find("%.d$") then return path, text end
   module = module:gsub("/", ".")
   text = ("\n" .. text):gsub("\n +", "\n"):gsub("\n%-%-[^\n]*", "\n")
   text = PROLOGUE .. text:sub(2)

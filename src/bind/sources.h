@@ -1,5 +1,5 @@
-/* The Lua half by module name, and the PTX that it needs by path. embed.lua
- * turns them into C when the library is built. */
+/* The Lua half by module name, its definitions by path, and "math.ptx".
+ * embed.lua turns them into C when the library is built. */
 #ifndef CG_SOURCES_H
 #define CG_SOURCES_H
 

@@ -74,7 +74,7 @@ function compiler.define(f, options, host)
     unchecked = options.unchecked or false,
     registers = options.registers,
     library = function()
-      return assert(host.source("=ptx/math.ptx"))
+      return assert(host.source("=math.ptx"))
     end,
   }
   add_traits(definition, named)

@@ -205,6 +205,15 @@ local function encode(x, type)
   return exponent + bias - 1 + floor(whole / 2 ^ bits), whole % 2 ^ bits
 end
 
+---Whether an f32 holds x exactly.
+---@param x number
+---@return boolean
+function number.is_single(x)
+  local exponent, fraction = encode(math.abs(x), "f32")
+  local digits = exponent == 0 and 2 * fraction or 2 ^ 23 + fraction
+  return exponent < 255 and digits * 2 ^ (exponent - 150) == math.abs(x)
+end
+
 ---A float as PTX spells it, rounded to nearest.
 ---@param x number
 ---@param type string "f32" or "f64".

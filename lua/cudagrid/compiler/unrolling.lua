@@ -1,4 +1,7 @@
 -- When a loop is written out. The sizes are in nodes of the typed program.
+local set_of = require "cudagrid.compiler.set"
+local types = require "cudagrid.compiler.types"
+
 local unrolling = {
   GUESS = 4, -- trips of a loop whose bounds are not known yet
   FACTOR = 4, -- copies of a short loop's body, where its trips are not constant
@@ -24,6 +27,20 @@ end
 function unrolling.is_whole(loop, trips)
   local budget = loop.has_lookups and WITH_TABLES or PLAIN
   return trips <= 1 or trips <= MOST_TRIPS and trips * loop.weight <= budget
+end
+
+local LONG = set_of "sin cos tan atan2 ^ log_base"
+local LONG_IN_F64 = set_of [[exp expm1 sinh cosh tanh erf log log1p log2 log10
+  asin acos atan hypot]]
+
+---Whether a math function counts as an inner loop. Copies of such a function would
+---take long to compile, and save next to nothing.
+---@param operator string
+---@param type cudagrid.Type
+---@return boolean?
+function unrolling.is_long(operator, type)
+  local in_f64 = type.machine == "f64" and type ~= types.of_short
+  return LONG[operator] or in_f64 and LONG_IN_F64[operator]
 end
 
 ---@param loop cudagrid.Node

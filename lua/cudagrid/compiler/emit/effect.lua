@@ -29,33 +29,6 @@ function Emitter:data_of(access)
   return table.concat(operands, ", ")
 end
 
----@param statement cudagrid.Value
----@param name string
----@param type string Of the arguments.
----@param args string[]
----@param result_type string
----@param result? string
-function Emitter:call(statement, name, type, args, result_type, result)
-  local names = {}
-  self:write(statement, "{")
-  for i, arg in ipairs(args) do
-    names[i] = "$in" .. i
-    self:write(statement, ".param .b%s %s;", type:sub(2), names[i])
-    self:write(statement, "st.param.%s [%s], %s;", type, names[i], arg)
-  end
-  self:write(statement, ".param .b%s $out;", result_type:sub(2))
-  self:write(
-    statement,
-    "call.uni ($out), %s, (%s);",
-    name,
-    table.concat(names, ", ")
-  )
-  if result then
-    self:write(statement, "ld.param.%s %s, [$out];", result_type, result)
-  end
-  self:write(statement, "}")
-end
-
 function rules.jump(out, jump, next)
   local test = jump.args[1]
   if next == jump.label then return end

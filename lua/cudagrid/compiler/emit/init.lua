@@ -1,7 +1,6 @@
 -- Scheduled code to a PTX module.
 local layout = require "cudagrid.compiler.layout"
 local number = require "cudagrid.compiler.number"
-local splice = require "cudagrid.compiler.emit.library"
 
 ---@class cudagrid.Emitter
 ---@field heads string[] What must come before the kernel, for its calls.
@@ -9,6 +8,7 @@ local splice = require "cudagrid.compiler.emit.library"
 local Emitter = require "cudagrid.compiler.emit.state"
 require "cudagrid.compiler.emit.effect"
 require "cudagrid.compiler.emit.failure"
+require "cudagrid.compiler.emit.library"
 require "cudagrid.compiler.emit.print"
 require "cudagrid.compiler.emit.value"
 
@@ -134,16 +134,9 @@ function Emitter:heading(signature, axes)
   )
 end
 
+---Writes the instructions of all statements, and of the values that they use.
 ---@param code cudagrid.Value[]
----@param memory table[]
----@param signature cudagrid.Signature
----@param axes? string
----@param definition cudagrid.Definition
----@return string ptx, string[] messages, number dynamic_shared
-local function emit(code, memory, signature, axes, definition)
-  local self = Emitter.new(definition)
-  self.heads, self.functions = {}, {}
-  local body, dynamic = self:lay_out(memory)
+function Emitter:write_all(code)
   self:survey(code)
   for i, statement in ipairs(code) do
     if ENDS_A_RUN[statement.op] then self.ending = nil end
@@ -156,7 +149,20 @@ local function emit(code, memory, signature, axes, definition)
     self.queue[1] = table.remove(self.waiting)
     self:drain()
   end
+end
+
+---@param code cudagrid.Value[]
+---@param memory table[]
+---@param signature cudagrid.Signature
+---@param axes? string
+---@param definition cudagrid.Definition
+---@return string ptx, string[] messages, number dynamic_shared
+local function emit(code, memory, signature, axes, definition)
+  local self = Emitter.new(definition)
+  local body, dynamic = self:lay_out(memory)
+  self:write_all(code)
   if self.can_fail then self:report(code) end
+  if self.calls[1] then self:link() end
   self:declare_registers(body)
   self:collect(code, body)
   body[#body + 1] = "ret;"
@@ -164,9 +170,6 @@ local function emit(code, memory, signature, axes, definition)
     body[#body + 1] = line
   end
   table.insert(self.data, 1, HEADER:format(signature.independent and 70 or 60))
-  if self.calls[1] then
-    table.insert(self.heads, splice(definition.library(), self.calls))
-  end
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n%s"):format(
     table.concat(self.data, "\n"),
     table.concat(self.heads, "\n"),

@@ -1,36 +1,78 @@
--- Takes functions, and all that they need, out of ptx/math.ptx.
+-- Calls into the math library, whose PTX math/build.lua writes.
+--
+-- The JIT never inlines a function, and a call costs about as much as an
+-- exponential. But each copy of a function takes its time to compile. So a function
+-- is written out in place if it is short, if it is used only once, or if a loop
+-- needs a few copies of it. Otherwise the module gets one copy, which all calls share.
+
+---@class cudagrid.Emitter
+local Emitter = require "cudagrid.compiler.emit.state"
+
+-- These count instructions: of a short function, and of all copies of another.
+local SHORT, MOST_WRITTEN = 16, 250
+
+-- A function takes %in1 and %in2 and gives %out, whether or not it is called.
+function Emitter.values.call(out, v, to)
+  out:write(v, "{ .reg .%s %%out;", Emitter.bits(v))
+  for i, arg in ipairs(v.args) do
+    out:write(v, ".reg .%s %%in%d;", Emitter.bits(arg), i)
+    out:write(v, "mov.%s %%in%d, %s;", Emitter.bits(arg), i, out:operand(arg))
+  end
+  local inputs = v.args[2] and "%in1, %in2" or "%in1"
+  out:write(v, "call.uni (%%out), %s, (%s);", v.name, inputs)
+  out:write(v, "mov.%s %s, %%out; }", Emitter.bits(v), to)
+  out.calls[#out.calls + 1] = v
+end
 
 ---@param library string
 ---@param name string
----@return string
-local function definition(library, name)
-  local at = library:find(" " .. name .. "(", 1, true)
-  local ending = at and "\n}\n" or "};\n"
-  at = at or library:find(" " .. name .. "[", 1, true)
-  local first = at - library:sub(at - 80, at):reverse():find("\n") + 2
-  return library:sub(first, (select(2, library:find(ending, at, true))))
+---@return string needs The names of other entries.
+---@return string text
+local function entry(library, name)
+  local _, colon = library:find("// " .. name .. ":", 1, true)
+  local needs, first = library:match("^(.-)\n()", colon + 1)
+  return needs, library:sub(first, (library:find("\n\n", first, true)))
 end
 
----@param library string
----@param names string[]
----@return string
-local function splice(library, names)
-  local parts, seen = {}, {}
-  local function take(name)
-    if seen[name] then return end
-    seen[name] = true
-    local text = definition(library, name)
-    for needed in text:gmatch("[ \t](__[%w_]+)[,;]") do
-      if not needed:find("_param_") and not needed:find("_depot") then
-        take(needed)
+---@param text string
+---@param use { copies: integer, in_loops: integer }
+---@return boolean
+local function goes_in_place(text, use)
+  -- Declarations, labels and loads of constants are not counted.
+  local size = select(2, text:gsub("\n  [^.$l]", ""))
+  return size <= SHORT
+    or use.copies == 1
+    or 2 * use.in_loops > use.copies and use.copies * size <= MOST_WRITTEN
+end
+
+---Gives every call its function, in place or ahead of the kernel.
+function Emitter:link()
+  local library, uses, seen = self.definition.library(), {}, {}
+  local function define(names)
+    for name in names:gmatch("%S+") do
+      if not seen[name] then
+        local needs, text = entry(library, name)
+        seen[name] = true
+        define(needs)
+        table.insert(self.heads, text)
       end
     end
-    parts[#parts + 1] = text
   end
-  for _, name in ipairs(names) do
-    take(name)
+  for _, call in ipairs(self.calls) do
+    local use = uses[call.name] or { copies = 0, in_loops = 0 }
+    use.copies = use.copies + 1
+    use.in_loops = use.in_loops + math.min(call.depth, 1)
+    uses[call.name] = use
   end
-  return table.concat(parts)
+  for _, call in ipairs(self.calls) do
+    local use, lines = uses[call.name], self.lines[call]
+    if use.body == nil then
+      local needs, text = entry(library, call.name)
+      use.body = goes_in_place(text, use)
+        and ("// " .. call.name .. text:match("\n{.*}"))
+      define(use.body and needs or call.name)
+    end
+    -- The call itself is the last line but one.
+    lines[#lines - 1] = use.body or lines[#lines - 1]
+  end
 end
-
-return splice

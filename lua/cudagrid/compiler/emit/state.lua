@@ -13,7 +13,7 @@ local number = require "cudagrid.compiler.number"
 ---@field queue { value: cudagrid.Value, width: integer?, name: string }[]
 ---@field waiting { value: cudagrid.Value, width: integer?, name: string }[] These join the queue last.
 ---@field counts table<string, integer> Of the registers in each class.
----@field calls string[] Into the math library.
+---@field calls cudagrid.Value[] Into the math library.
 ---@field data string[] The module's variables.
 ---@field cold string[] The code that only failing threads run.
 ---@field messages string[]
@@ -26,6 +26,10 @@ Emitter.__index = Emitter
 
 ---@type table<string, fun(out: cudagrid.Emitter, statement: cudagrid.Value, next: cudagrid.Value?)>
 Emitter.effects = {}
+
+---Each writes `v` into the register `to`, which is `width` bits if an integer.
+---@type table<string, fun(out: cudagrid.Emitter, v: cudagrid.Value, to: string, width: integer)>
+Emitter.values = {}
 
 Emitter.CLASSES = {
   { "p", "pred" },
@@ -45,7 +49,7 @@ function Emitter.new(definition)
     definition = definition, can_fail = false,
     lines = {}, before = {}, moves = {}, after = {}, names = {}, queue = {},
     counts = {}, calls = {}, data = {}, cold = {}, messages = {}, numbers = {},
-    symbols = {}, waiting = {},
+    symbols = {}, waiting = {}, heads = {}, functions = {},
   }, Emitter)
 end
 

@@ -6,9 +6,7 @@ local Emitter = require "cudagrid.compiler.emit.state"
 local is_i32, is_u32, is_narrow =
   Builder.is_i32, Builder.is_u32, Emitter.is_narrow
 
----Each writes `v` into the register `to`, which is `width` bits if an integer.
----@type table<string, fun(out: cudagrid.Emitter, v: cudagrid.Value, to: string, width: integer)>
-local rules = {}
+local rules = Emitter.values
 
 -- The low 32 bits of these depend only on those of their operands.
 local MODULAR = {
@@ -256,15 +254,6 @@ function rules.phi(out, v, to, width)
     end
     if from ~= to then Emitter.add(out.moves, jump, opcode:format(to, from)) end
   end
-end
-
-function rules.call(out, v, to)
-  out.calls[#out.calls + 1] = v.name
-  local args = {}
-  for i, arg in ipairs(v.args) do
-    args[i] = out:operand(arg)
-  end
-  out:call(v, v.name, v.type, args, v.type, to)
 end
 
 function rules.load(out, v, to)

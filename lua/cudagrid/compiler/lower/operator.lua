@@ -177,6 +177,28 @@ function Lowering:call(name, x, y)
   return call
 end
 
+-- The second result of frexp is the library's only integer.
+function rules.exponent(low, node)
+  local x = node.args[1]
+  local call = low:call("exponent", low:as(x, types[x.type.machine]))
+  call.type, call.lo, call.hi = "int", -node.size, node.size
+  return call
+end
+
+-- The exponent stops at the ends of 32 bits, where it gives 0 or infinity anyway.
+function float.ldexp(low, node, x)
+  local b, given = low.b, node.exponent
+  if given.op == "rounded" or given.type == types.big then
+    local whole = given.op == "rounded" and low:value(given.args[1])
+      or low:as(given, types.f64)
+    return low:call("ldexp", x, low:to_integer(whole, types.i32))
+  end
+  local n, most = low:value(given), b:int(2 ^ 31 - 1)
+  if given.type == types.u64 then n = b:select(b:below(n, most), n, most) end
+  n = b:extreme("min", b:extreme("max", n, b:int(-2 ^ 31)), most)
+  return low:call("ldexp", x, n)
+end
+
 float["/"] = function(low, _, x, y)
   if y.value and y.value < 2 ^ 64 and low.b.power_of(y.value) then
     return low:float_operation("mul", x, low.b:float(x.type, 1 / y.value))

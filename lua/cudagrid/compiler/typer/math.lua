@@ -69,23 +69,44 @@ builtins["math.atan"] = function(typer, call, args)
 end
 builtins["math.atan2"] = builtins["math.atan"]
 
+---Keeps an operation on short integers from being computed in f32 as well.
+---@param node cudagrid.Node
+---@return cudagrid.Node
+local function only_in_f64(node)
+  if node.type == types.of_short then node.type = types.of_long end
+  return node
+end
+
+---The quotient of two logarithms may just miss a result that is exact. Such a result
+---is a multiple of 1/1024, since no float is a higher power of another.
+---@param x number
+---@param base number
+---@return number
+local function constant_log(x, base)
+  local ratio = math.log(x) / math.log(base)
+  local round = math.floor(1024 * ratio + 0.5) / 1024
+  local is_near = math.abs(round - ratio) < 2 ^ -50 * math.abs(ratio)
+  return is_near and base ^ round == x and round or ratio
+end
+
 builtins["math.log"] = function(typer, call, args)
   local at, x, base = call.at, numbers(call, args, 1, 2)[1], args[2]
   if not base then return of_floats(typer, "log", at, args) end
   if base.value == 2 or base.value == 10 then
     return of_floats(typer, base.value == 2 and "log2" or "log10", at, { x })
   end
-  local type = types.join(types.join(types.float, x.type), base.type)
-  local function log(value)
-    return of_floats(
-      typer,
-      "log",
-      at,
-      { value.value and value or typer:convert(value, type) }
-    )
+  if x.value and base.value then
+    return constant(types.float, constant_log(x.value, base.value), at)
   end
-  local top = log(x)
-  return typer:arithmetic("/", at, top, log(base))
+  -- Rounding a base near 1 to f32 would spoil most digits of the result.
+  local given, type = x.value or base.value, types.join(x.type, base.type)
+  if not given or number.is_single(given) then
+    return typer:apply("log_base", at, args, true)
+  elseif type ~= types.f32 then
+    return only_in_f64(typer:apply("log_base", at, args, true))
+  end
+  local wide = { typer:convert(x, types.f64), typer:convert(base, types.f64) }
+  return typer:convert(typer:apply("log_base", at, wide), type)
 end
 
 for name, operator in pairs { ["math.pow"] = "^", ["cg.idiv"] = "//" } do
@@ -186,22 +207,19 @@ builtins["math.modf"] = function(typer, call, args)
 end
 
 builtins["math.frexp"] = function(typer, call, args)
-  local exponent =
-    typer:apply("exponent", call.at, numbers(call, args, 1), true)
-  return typer:apply("fraction", call.at, args, true),
-    typer:integer(exponent, call.at, "an exponent")
+  local fraction =
+    typer:apply("fraction", call.at, numbers(call, args, 1), true)
+  local exponent = typer:emit("exponent", types.int, call.at, fraction.args)
+  exponent.size = 2 ^ 11
+  return only_in_f64(fraction), exponent -- Both must come from the same float.
 end
 
 builtins["math.ldexp"] = function(typer, call, args)
   local x = numbers(call, args, 2)[1]
-  local type = types.join(types.float, x.type)
   local exponent = typer:integer(args[2], call.at, "an exponent")
-  return typer:apply(
-    "ldexp",
-    call.at,
-    { x, typer:convert(exponent, type) },
-    true
-  )
+  local scaled = typer:apply("ldexp", call.at, { x }, true)
+  scaled.exponent = exponent
+  return scaled
 end
 
 builtins["math.tointeger"] = function(typer, call, args)

@@ -2,6 +2,7 @@
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
+local unrolling = require "cudagrid.compiler.unrolling"
 
 ---@class cudagrid.Typer
 local Typer = require "cudagrid.compiler.typer.state"
@@ -53,6 +54,7 @@ function Typer:apply(operator, at, args, float)
   local node = self:emit("operation", type, at, operands)
   node.operator, node.size = operator, size
   if integer then self:trace(node, args) end
+  if unrolling.is_long(operator, type) then self.loops = self.loops + 1 end
   return node
 end
 
