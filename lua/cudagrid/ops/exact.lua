@@ -169,7 +169,12 @@ end
 
 function sensitive.pow(a, b)
   local power = a[1] ^ b[1]
-  if low_of(a) ~= 0 then power = power * math.exp(b[1] * low_of(a) / a[1]) end
+  if low_of(a) ~= 0 then
+    -- Of such long integers, only a square can have a power that a float holds.
+    local root = cg.round(math.sqrt(a[1]))
+    power = cg.fma(root, root, -a[1]) == low_of(a) and root ^ (2 * b[1])
+      or power * math.exp(b[1] * low_of(a) / a[1])
+  end
   if low_of(b) == 0 then return power, 0 end
   -- Unless the base is near 1 or -1, only the sign is left to be decided.
   local is_near = math.abs(math.abs(a[1]) - 1) < 2 ^ -30

@@ -72,7 +72,7 @@ end
 function float.prepare(plan, f, target, is_whole)
   local name, computed, operands = plan.name, dtype.computed(target), {}
   local picks = PICKS:find(" " .. name .. " ")
-  -- In f32, a quotient or a power of small integers need not be exact.
+  -- In f32, a quotient or a power of small integers may lose digits.
   local wide = target == "f64" or is_whole and scalar.look_up(name) == "partial"
   for _, v in ipairs(plan.operands) do
     wide = wide or v.needs ~= nil or is_integer_of(v, 4)
