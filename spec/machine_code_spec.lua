@@ -108,6 +108,26 @@ function T.test_a_warp_rejoins_before_more_work_on_sm_90()
   rejoins_before("o[i] = s for k = 1, #o do o[k] = o[k] + s end", 90)
 end
 
+-- ptxas takes spare registers where it sees fit, so the test is what a kernel can do
+-- without. Pairs of registers are aligned, which may cost an f32 kernel one more.
+function T.test_huge_angles_need_no_registers_of_their_own()
+  local source = [[function(a) local s, x = cg.table(20, a[1]), a[1]
+    while x < 1 do x = math.sin(x) for k = 1, #s do s[k] = cg.fma(s[k], x, k) end end
+    for k = 1, #s do a[cg.thread_idx.x + k] = s[k] end end]]
+  for dtype, limit in pairs { f32 = "0f48000000", f64 = "0d4270000000000000" } do
+    local function ptx(registers)
+      return cg.kernel(source, { unchecked = true, registers = registers })
+        :ptx(cg.zeros(4, dtype))
+    end
+    local bare, count =
+      ptx():gsub("le%.f%d+ (%%p%d+), " .. limit .. "[^;]*", "ne.u32 %1, 0, 0")
+    lu.assertEquals(count, 1)
+    local _, registers = assemble(bare, 90)
+    local code = assemble(ptx(registers + (dtype == "f32" and 1 or 0)), 90)
+    lu.assertStrContains(code, " 0 bytes stack frame, 0 bytes spill stores")
+  end
+end
+
 function T.test_a_failure_is_published_last_and_after_a_fence()
   for _, body in ipairs { LOOPS[1], "o[i] = 1" } do
     local sequel = ptx_of(body, ""):match("membar%.sys;%s*(.-)%s*}")
