@@ -9,7 +9,7 @@ description = {
   detailed = [[
 Kernels in Lua, PTX or CUDA C, arrays with NumPy's operations, streams and graphs.
 It needs no CUDA toolkit, and has a CPU device for machines without a GPU.]],
-  license = "MIT, but for math functions from NVIDIA's libdevice (CUDA Toolkit EULA)",
+  license = "MIT",
   labels = { "cuda", "gpu", "math" },
 }
 supported_platforms = { "linux" }
