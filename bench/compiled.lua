@@ -23,19 +23,6 @@ local function noise(shape, scale)
   return array
 end
 
----@param build string
----@return any? module
-local function compile_c(build)
-  local cubin = build .. "/kernels.cubin"
-  local arch = table.concat(cg.device().limits.capability)
-  os.remove(cubin)
-  os.execute(
-    ("nvcc -O3 -arch=sm_%s -cubin bench/kernels.cu -o %s"):format(arch, cubin)
-  )
-  local ok, module = pcall(cg.load, cubin)
-  return ok and module or nil
-end
-
 ---@param launch function
 ---@param args any[]
 ---@return fun(): number
@@ -103,7 +90,7 @@ end
 
 ---@param build string
 local function against_nvcc(build)
-  local module, m, n = compile_c(build), 10007, 8200
+  local module, m, n = measure.compile_c(build, "kernels"), 10007, 8200
   local a, b, c = noise { m, n }, noise { m, n }, cg.empty { m, n }
   contest(module, {
     name = "add",
@@ -139,23 +126,27 @@ end
 
 ---@param build string
 local function first_results(build)
-  local RUNS, first, second = 7, {}, {}
+  local RUNS, first, second, sine = 7, {}, {}, {}
   local command = "CUDA_CACHE_DISABLE=1 %s/lua bench/first_kernel.lua"
   for run = 1, RUNS do
     local pipe = assert(io.popen(command:format(build)))
-    first[run], second[run] = pipe:read("*n", "*n")
+    first[run], second[run], sine[run] = pipe:read("*n", "*n", "*n")
     pipe:close()
   end
-  for _, row in ipairs { { "first", first }, { "second", second } } do
+  for _, row in ipairs {
+    { "first Lua kernel", first, 1 },
+    { "second Lua kernel", second, 1 },
+    { "kernel with a sine", sine },
+  } do
     table.sort(row[2])
-    local name = ("source to result, %s Lua kernel, ms"):format(row[1])
+    local name = ("source to result, %s, ms"):format(row[1])
     local seconds = assert(row[2][math.ceil(RUNS / 2)])
     report {
       name = name,
       scale = 1e3,
       ours = seconds,
       against = 0.025,
-      limit = 1,
+      limit = row[3],
       of = "25 ms",
     }
   end

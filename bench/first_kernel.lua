@@ -1,5 +1,5 @@
 -- Prints the seconds from source to result for a process's first Lua kernel,
--- which also loads the compiler, and then for a second one.
+-- which also loads the compiler, for a second one, and for one with a sine.
 local cg = require "cudagrid"
 local now = require("baseline").now
 
@@ -25,3 +25,8 @@ time(function(x, y, k)
   local i, j = cg.index()
   y[i][j] = math.max(y[i][j] - k, x[i][j])
 end, 2)
+
+time(function(x, y, k)
+  local i, j = cg.index()
+  y[i][j] = k + math.sin(x[i][j] - 1)
+end, 3)

@@ -1,4 +1,6 @@
 -- Measuring and reporting, for each of the benchmarks.
+local cg = require "cudagrid"
+
 local measure = { now = require("baseline").now, missed = 0 }
 
 measure.python = (os.getenv("PYTHON") or "python3") .. " bench/"
@@ -34,6 +36,21 @@ function measure.figures(command)
   end
   pipe:close()
   return figures
+end
+
+---A file of this folder, as nvcc compiles it; nothing where that is not installed.
+---@param build string
+---@param name string
+---@return any? module
+function measure.compile_c(build, name)
+  local cubin = ("%s/%s.cubin"):format(build, name)
+  local arch = table.concat(cg.device().limits.capability)
+  os.remove(cubin)
+  os.execute(
+    ("nvcc -O3 -arch=sm_%s -cubin bench/%s.cu -o %s"):format(arch, name, cubin)
+  )
+  local ok, module = pcall(cg.load, cubin)
+  return ok and module or nil
 end
 
 local ROW = "%-44s %10s %10s %10s  %s"
