@@ -23,17 +23,6 @@ local function noise(shape, scale)
   return array
 end
 
----@param launch function
----@param args any[]
----@return fun(): number
-local function timer(launch, args)
-  return function()
-    return cg.time(function()
-      launch(unpack(args))
-    end)
-  end
-end
-
 ---@class Workload
 ---@field name string
 ---@field args any[]
@@ -68,7 +57,7 @@ local function contest(module, work)
     local sample = out:slice { 1, -1, math.ceil(#out / 37) }
     first = first or sample:copy()
     cg.verify(sample, first)
-    contestants[name] = timer(launch, args)
+    contestants[name] = measure.timer(launch, args)
   end
   local t = measure.in_turn(5, contestants)
   for _, row in ipairs { { "unchecked", 1.05 }, { "checked", 1.25 } } do

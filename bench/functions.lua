@@ -3,7 +3,7 @@
 local cg = require "cudagrid"
 local measure = require "measure"
 
-local report = measure.report
+local report, unpack = measure.report, table.unpack or unpack
 local THREADS, BLOCK, TRIPS, STEP = 2 ^ 20, 256, 512, 2 ^ -16
 
 local LOOP = [[
@@ -66,13 +66,9 @@ local function contest(module, f, dtype)
   for side, kernel in pairs(kernels) do
     local launch = kernel:over(xs, { block = BLOCK })
     sums[side] = cg.empty(THREADS, dtype)
-    local function run()
-      launch(xs, ys, sums[side], cg[dtype](STEP), cg.i32(TRIPS))
-    end
-    run()
-    timers[side] = function()
-      return cg.time(run)
-    end
+    local args = { xs, ys, sums[side], cg[dtype](STEP), cg.i32(TRIPS) }
+    launch(unpack(args))
+    timers[side] = measure.timer(launch, args)
   end
   if module then
     local tolerance = dtype == "f32" and 1e-4 or 1e-12
@@ -109,16 +105,8 @@ local function operations()
   local out = cg.empty(a.shape)
   for _, name in ipairs { "sin", "exp", "tanh", "erf" } do
     local t = measure.in_turn(3, {
-      ours = function()
-        return cg.time(function()
-          cg[name](a, { out = out })
-        end)
-      end,
-      against = function()
-        return cg.time(function()
-          out:copy_from(a)
-        end)
-      end,
+      ours = measure.timer(cg[name], { a, { out = out } }),
+      against = measure.timer(out.copy_from, { out, a }),
     })
     t.name, t.scale = ("cg.%s of 1 GiB of f32, us"):format(name), 1e6
     t.limit, t.of = 1 / 0.95, "a copy"

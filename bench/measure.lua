@@ -1,6 +1,7 @@
 -- Measuring and reporting, for each of the benchmarks.
 local cg = require "cudagrid"
 
+local unpack = table.unpack or unpack
 local measure = { now = require("baseline").now, missed = 0 }
 
 measure.python = (os.getenv("PYTHON") or "python3") .. " bench/"
@@ -23,6 +24,18 @@ function measure.in_turn(rounds, contestants)
     medians[name] = list[math.ceil(#list / 2)]
   end
   return medians
+end
+
+---A contestant that gives the device's seconds for a call.
+---@param f function
+---@param args any[]
+---@return fun(): number
+function measure.timer(f, args)
+  return function()
+    return cg.time(function()
+      f(unpack(args))
+    end)
+  end
 end
 
 ---A peer's figures by name; none where it is not installed.

@@ -149,7 +149,7 @@ end
 
 function T.test_pytorch()
   support.needs_gpu()
-  local python = os.getenv("PYTHON") or "python3"
+  local python = shell.python
   lu.skipIf(
     not shell.build:find("lua5%.4$"),
     "is for Lua 5.4, with no sanitizer"

@@ -2,6 +2,7 @@
 -- SAMPLES=n tries more cases against mpmath, which $PYTHON or python3 must have.
 local cg = require "cudagrid"
 local errors = require "math.errors"
+local exact = require "support.exact"
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
@@ -14,19 +15,8 @@ local FORMATS = {
   f64 = { digits = 53, least = -1074, most = 1023 },
 }
 
--- Some Luas compute 2 ^ -1074 as a reciprocal, and get 0.
 local function two_to(k)
-  local half = math.floor(k / 2)
-  return 2 ^ half * 2 ^ (k - half)
-end
-
-local cases
-
-local function mpmath_cases()
-  local _, status = shell.run(errors.PYTHON .. " -c 'import mpmath'")
-  lu.skipIf(status ~= 0 and not os.getenv("PYTHON"), "needs mpmath")
-  cases = cases or errors.cases(tonumber(os.getenv("SAMPLES")) or 300)
-  return cases
+  return exact.ldexp(1, k)
 end
 
 local function spell(x)
@@ -71,7 +61,10 @@ function T.test_errors_in_f32_against_f64()
 end
 
 function T.test_errors_against_mpmath()
-  for dtype, by_name in pairs(mpmath_cases()) do
+  local _, status = shell.run(shell.python .. " -c 'import mpmath'")
+  lu.skipIf(status ~= 0 and not os.getenv("PYTHON"), "needs mpmath")
+  local cases = errors.cases(tonumber(os.getenv("SAMPLES")) or 300)
+  for dtype, by_name in pairs(cases) do
     for _, f in ipairs(errors.FUNCTIONS) do
       local worst, x, y = errors.against(by_name[f[1]], f[2], dtype)
       local case = ("%s(%.17g, %.17g) in %s: %g"):format(

@@ -376,7 +376,7 @@ function T.test_links_are_kept()
 end
 
 function T.test_numpy_agrees()
-  local python = PYTHON or "python3"
+  local python = shell.python
   local _, absent = shell.run(python .. " -c 'import numpy'")
   lu.skipIf(absent ~= 0 and not PYTHON, "needs NumPy")
   local function numpy(verb)

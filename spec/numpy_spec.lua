@@ -64,7 +64,7 @@ end
 
 function T.test_numpy_agrees()
   local output, status =
-    shell.run((PYTHON or "python3") .. " -W ignore spec/ops/numpy_cases.py")
+    shell.run(shell.python .. " -W ignore spec/ops/numpy_cases.py")
   lu.skipIf(
     status ~= 0 and not PYTHON and not output:find("=.*:"),
     "needs NumPy 2"

@@ -17,7 +17,7 @@ local function text(a, options)
 end
 
 local function pixels(a, options)
-  local python = os.getenv("PYTHON") or "python3"
+  local python = shell.python
   lu.skipIf(select(2, shell.run(python .. " -V")) ~= 0, "needs Python")
   return shell.with_file("", function(path)
     a:save_png(path, options)

@@ -407,7 +407,7 @@ end
 function T.test_only_the_functions_that_are_called_are_included()
   local ptx = cg.kernel("function(a) a[1] = math.sin(a[1]) end")
     :ptx(one(1, "f64"))
-  lu.assertStrContains(ptx, "sin_f64")
+  lu.assertStrContains(ptx, "// sin_f64\n{")
   lu.assertNotStrContains(ptx, "sin_f32")
   lu.assertNotStrContains(ptx, "pow_")
 end

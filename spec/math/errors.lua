@@ -72,14 +72,12 @@ function errors.sweep(expression, stride)
   return worst:max(), inputs[worst:argmax()]
 end
 
-errors.PYTHON = os.getenv("PYTHON") or "python3"
-
 -- The cases of cases.py by dtype and name, each a matrix with a row for each case.
 function errors.cases(samples)
   local cases = { f32 = {}, f64 = {} }
   local data = shell.with_file("", function(path)
     local command = "%s spec/math/cases.py %d %s"
-    local log, status = shell.run(command:format(errors.PYTHON, samples, path))
+    local log, status = shell.run(command:format(shell.python, samples, path))
     assert(status == 0, log)
     return shell.read(path)
   end)
@@ -93,15 +91,11 @@ function errors.cases(samples)
   return cases
 end
 
-function errors.operands(cases, dtype)
-  local columns = cases:transpose()
-  return columns[1]:astype(dtype), columns[2]:astype(dtype)
-end
-
 -- The worst error over such cases, and the operands that have it.
 function errors.against(cases, expression, dtype)
-  local results = errors.apply(expression, errors.operands(cases, dtype))
   local columns = cases:transpose()
+  local results =
+    errors.apply(expression, columns[1]:astype(dtype), columns[2]:astype(dtype))
   local distance = cg.elementwise(function(got, nearest, unit, beyond)
     if got == nearest then return math.abs(beyond) end
     local found = math.abs((got - nearest) / unit - beyond)

@@ -1,6 +1,8 @@
 -- Child processes and temporary files.
 local shell = { build = nil, device = nil } -- the runner sets these
 
+shell.python = os.getenv("PYTHON") or "python3"
+
 function shell.quote(text)
   return "'" .. text:gsub("'", "'\\''") .. "'"
 end

@@ -151,7 +151,7 @@ local function write(name, syntax)
 end
 
 -- With this head, the library is a module that ptxas can check as a whole.
-print(".version 7.0\n.target sm_60\n.address_size 64\n")
+print(Emitter.HEADER:format(60) .. "\n")
 
 -- A word of 2 / pi begins at each of its bytes, so that no reader needs to shift.
 local words, bytes = {}, constants.two_over_pi

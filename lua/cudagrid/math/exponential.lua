@@ -99,26 +99,31 @@ function exponential.cosh(x)
   return fma(2, quarter, machine.reciprocal(quarter) / 8)
 end
 
--- Near 0, the formulas for the next three cancel, and a polynomial takes over.
-
-function exponential.sinh(x)
-  local size = machine.choose(abs(x) >= 1, function()
-    local quarter = quarter_exp(abs(x))
-    return fma(2, quarter, -machine.reciprocal(quarter) / 8)
-  end, function()
-    return machine.odd_series(x, x * x, F.sinh)
+---An odd function, whose formula cancels near 0. A polynomial takes over there.
+---@param x number
+---@param limit number The size of x from which the formula is used.
+---@param coefficients number[]
+---@param formula fun(): number It gives the function of |x|.
+---@return number
+local function odd_function(x, limit, coefficients, formula)
+  local size = machine.choose(abs(x) >= limit, formula, function()
+    return machine.odd_series(x, x * x, coefficients)
   end)
   return machine.with_sign_of(size, x)
 end
 
+function exponential.sinh(x)
+  return odd_function(x, 1, F.sinh, function()
+    local quarter = quarter_exp(abs(x))
+    return fma(2, quarter, -machine.reciprocal(quarter) / 8)
+  end)
+end
+
 function exponential.tanh(x)
-  local size = machine.choose(abs(x) >= 0.625, function()
+  return odd_function(x, 0.625, F.tanh, function()
     local bounded = F.single and abs(x) or machine.at_most(abs(x), 20)
     return fma(-2, machine.reciprocal(rough_exp(bounded, 2) + 1), 1)
-  end, function()
-    return machine.odd_series(x, x * x, F.tanh)
   end)
-  return machine.with_sign_of(size, x)
 end
 
 ---From 1 on, a polynomial gives the logarithm of 1 - erf x, until that no longer counts.

@@ -22,7 +22,7 @@ end
 local function logarithm_of(x, finish)
   local m, k, normal = machine.split_any(x, math.sqrt(0.5))
   local result = finish(m - 1, float(k))
-  local is_ordinary = machine.is_between(normal, 1 - F.bias, F.bias + 1)
+  local is_ordinary = machine.is_positive_normal(normal)
   -- The hardware's logarithm has the same extremes, and needs no branch.
   return is_ordinary and result
     or F.single and cg.ptx("f32", "lg2.approx.ftz.T $0, $1;", normal)

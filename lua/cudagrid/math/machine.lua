@@ -138,6 +138,13 @@ function machine.is_between(x, first, last)
   return above < exponent_bits(last - first)
 end
 
+---Whether x is above 0, finite and not subnormal.
+---@param x number
+---@return boolean
+function machine.is_positive_normal(x)
+  return machine.is_between(x, 1 - F.bias, F.bias + 1)
+end
+
 ---Rounds a * b to a whole number. A large constant is added, which leaves no room
 ---for a fraction, and the whole number can then be read from the sum's last bits.
 ---@param a number

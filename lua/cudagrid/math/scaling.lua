@@ -13,7 +13,7 @@ local scaling = {}
 ---@return number fraction, integer exponent
 local function frexp(x)
   local m, k, normal = machine.split_any(abs(x), 0.5)
-  local is_ordinary = machine.is_between(normal, 1 - F.bias, F.bias + 1)
+  local is_ordinary = machine.is_positive_normal(normal)
   return is_ordinary and machine.with_sign_of(m, x) or x, is_ordinary and k or 0
 end
 

@@ -13,7 +13,8 @@ require "cudagrid.compiler.emit.print"
 require "cudagrid.compiler.emit.value"
 
 -- For sm_60 the JIT keeps a warp in step on any GPU, and a lock would hang it.
-local HEADER = ".version 7.0\n.target sm_%d\n.address_size 64"
+Emitter.HEADER = ".version 7.0\n.target sm_%d\n.address_size 64"
+
 local MOST_STATIC = 48 * 1024 -- bytes of shared memory
 local ENDS_A_RUN = { label = true, jump = true, poll = true }
 
@@ -169,7 +170,11 @@ local function emit(code, memory, signature, axes, definition)
   for _, line in ipairs(self.cold) do
     body[#body + 1] = line
   end
-  table.insert(self.data, 1, HEADER:format(signature.independent and 70 or 60))
+  table.insert(
+    self.data,
+    1,
+    Emitter.HEADER:format(signature.independent and 70 or 60)
+  )
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n%s"):format(
     table.concat(self.data, "\n"),
     table.concat(self.heads, "\n"),
