@@ -9,7 +9,8 @@
 # make docs    regenerates docs/reference.md from lua/cudagrid.d.lua
 # make lint    checks format, warnings and types; make format mends the first
 # make clean   removes build/, with any tools that were unpacked there
-# make constants, which needs Sollya, derives those of the math library again
+# make constants
+#              regenerates the math library's coefficients; it needs Sollya
 # make install PREFIX=/usr/local
 #
 # LUA=luajit picks the interpreter, and LUA_INCDIR names headers in an odd place.

@@ -33,8 +33,9 @@ local LONG = set_of "sin cos tan atan2 ^ log_base"
 local LONG_IN_F64 = set_of [[exp expm1 sinh cosh tanh erf log log1p log2 log10
   asin acos atan hypot]]
 
----Whether a math function counts as an inner loop. Copies of such a function would
----take long to compile, and save next to nothing.
+---Whether a math function is so long that a loop around it should not be partly
+---unrolled: its copies would take long to compile, and save next to nothing. The
+---typer counts such a call as an inner loop, which has that effect.
 ---@param operator string
 ---@param type cudagrid.Type
 ---@return boolean?

@@ -10,13 +10,14 @@ local abs, fma, horner = math.abs, cg.fma, machine.horner
 local exponential = {}
 
 ---@param x number
----@return number k, integer bits Those of k.
+---@return number k, integer bits The second is k as an integer; see machine.nearest.
 ---@return number high, number low Their sum is r, and the first is exact.
 local function reduce(x)
   local k, bits = machine.nearest(x, F.log2_e[1])
   return k, bits, fma(k, -F.ln_2[1], x), k * -F.ln_2[2]
 end
 
+---Gives e^r, which is near 1, and k.
 ---@param x number
 ---@return number near_one, number k, integer bits
 local function reduced_exp(x)
@@ -126,7 +127,7 @@ function exponential.tanh(x)
   end)
 end
 
----From 1 on, a polynomial gives the logarithm of 1 - erf x, until that no longer counts.
+---From 1 on, a polynomial gives the logarithm of 1 - erf x, until erf x rounds to 1.
 function exponential.erf(x)
   return machine.choose(abs(x) >= 1, function()
     local past_one = machine.at_most(abs(x), F.single and 4 or 6) - 1

@@ -6,7 +6,7 @@ local types = require "cudagrid.compiler.types"
 
 local Emitter = require "cudagrid.compiler.emit.state"
 local Lowering = require "cudagrid.compiler.lower.state"
-require "cudagrid.compiler.lower.thread"
+require "cudagrid.compiler.lower.thread" -- Its rule for arguments is replaced below.
 
 ---@diagnostic disable-next-line: deprecated
 local unpack = table.unpack or unpack

@@ -1,12 +1,12 @@
 -- The float format for which the library is being compiled. Each function is
--- written once, and compiled once for f32 and once for f64. The fields of this
--- table are constants in it, so a test of `single` costs nothing.
+-- written once, and compiled once for f32 and once for f64. The compiler takes
+-- this table's fields as constants, so a test of `single` costs nothing at run time.
 local constants = require "cudagrid.math.constants"
 
 ---The functions that kernels call, by the names that lowering gives them.
 ---@alias cudagrid.MathFamily table<string, fun(x: number, y: number): number>
 
----It also has the lists of constants.lua for its dtype.
+---Besides these fields, a format has the lists that constants.lua holds for its dtype.
 ---@class cudagrid.Format
 ---@field dtype "f32"|"f64"
 ---@field single boolean Whether it is f32.

@@ -10,6 +10,7 @@ local odd_series = machine.odd_series
 ---@type cudagrid.MathFamily
 local inverse = {}
 
+---quarters * pi / 2 + angle.
 ---@param quarters number
 ---@param angle number
 ---@return number
@@ -29,7 +30,8 @@ local function root(x)
 end
 
 ---Gives asin x, or for a large x half of acos |x|, which is asin sqrt((1 - |x|) / 2).
----At 9/16 that half is below 1/2, where the floats are twice as dense as above.
+---Large means above 9/16. That half is then below 1/2, where rounding it loses half as
+---much as just above 1/2.
 ---@param x number
 ---@return number angle, boolean is_large
 local function arc(x)

@@ -9,13 +9,14 @@ local float, fma, horner = machine.float, cg.fma, machine.horner
 ---@type cudagrid.MathFamily
 local logarithm = {}
 
----Any logarithm of 0, of infinity, or of what has none.
+---The logarithm, to any base above 1, of 0, infinity, NaN or a negative number.
 ---@param x number
 ---@return number
 local function log_of_extreme(x)
   return x == 0 and -math.huge or x < 0 and 0 / 0 or x
 end
 
+---Splits x for `finish`, which gives the logarithm from f and k, unless x is extreme.
 ---@param x number
 ---@param finish fun(f: number, k: number): number
 ---@return number
@@ -23,7 +24,7 @@ local function logarithm_of(x, finish)
   local m, k, normal = machine.split_any(x, math.sqrt(0.5))
   local result = finish(m - 1, float(k))
   local is_ordinary = machine.is_positive_normal(normal)
-  -- The hardware's logarithm has the same extremes, and needs no branch.
+  -- In f32 the hardware's logarithm is right for extremes, and needs no branch.
   return is_ordinary and result
     or F.single and cg.ptx("f32", "lg2.approx.ftz.T $0, $1;", normal)
     or cg.rarely(log_of_extreme, x)

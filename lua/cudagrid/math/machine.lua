@@ -149,7 +149,8 @@ end
 ---for a fraction, and the whole number can then be read from the sum's last bits.
 ---@param a number
 ---@param b number
----@return number whole, integer bits Only the lowest 22 of those are its own.
+---@return number whole
+---@return integer bits The lowest 22 are those of the whole number, and the rest mean nothing.
 function machine.nearest(a, b)
   local large = 3 * 2 ^ (F.digits - 2)
   local sum = fma(a, b, large)
@@ -179,7 +180,7 @@ function machine.split(x, least)
   return machine.scale(x, -k), k
 end
 
----The same for any finite x above 0.
+---As `split`, for any finite x above 0.
 ---@param x number
 ---@param least number
 ---@return number m, integer k

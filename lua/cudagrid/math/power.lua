@@ -1,6 +1,6 @@
--- The functions that must be exact where their result is representable. Each is
--- within half a unit in the last place before it rounds for the last time, so it
--- can only round to such a result. They compute with pairs of floats, `high` and
+-- The functions that must be exact where a float holds their true result. Before its
+-- last rounding, each is within half a unit in the last place of that result, and so
+-- rounds to it. They compute with pairs of floats, `high` and
 -- `low`, whose sum has twice the digits.
 local F = require "cudagrid.math.format"
 local cg = require "cudagrid.math.extension"
@@ -43,7 +43,7 @@ local function log2_pair(x)
   local product = s * outer
   local high = k + product
   local low = ((k - high) + product) + fma(s, outer, -product)
-  -- The series' derivative, by which the error of s counts, is first / (1 - z).
+  -- The error of s is multiplied by the series' derivative, which is first / (1 - z).
   local slope = fma(z, fma(z, first, first), first)
   return high, fma(s_low, slope, fma(s, outer_low, low))
 end

@@ -1,5 +1,5 @@
--- The functions that only move a float's digits, and so make no rounding error:
--- the two results of frexp, ldexp, and the remainder.
+-- The functions that need no polynomial: the two results of frexp, ldexp, and the
+-- remainder. They are exact, except that ldexp rounds a subnormal result.
 local F = require "cudagrid.math.format"
 local cg = require "cudagrid.math.extension"
 local machine = require "cudagrid.math.machine"
@@ -56,7 +56,8 @@ local function long_remainder(a, b)
   return a
 end
 
----Any whole quotient that leaves less than b leaves it exactly, so a rough one will do.
+---For a whole q, a - q b has no rounding error if its size is below b. So a rough
+---quotient is tried first, and long division is only needed where that misses.
 function scaling.fmod(x, y)
   local a, b = abs(x), abs(y)
   local rest = fma(-machine.nearest(a, machine.reciprocal(b)), b, a)

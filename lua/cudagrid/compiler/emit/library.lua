@@ -26,7 +26,7 @@ end
 
 ---@param library string
 ---@param name string
----@return string needs The names of other entries.
+---@return string needs The names of the functions and tables that it uses.
 ---@return string text
 local function entry(library, name)
   local _, colon = library:find("// " .. name .. ":", 1, true)

@@ -185,7 +185,8 @@ function rules.exponent(low, node)
   return call
 end
 
--- The exponent stops at the ends of 32 bits, where it gives 0 or infinity anyway.
+-- The library takes an exponent of 32 bits, so a larger one is clamped, and still gives
+-- 0 or infinity. One that is held as a float, as from math.floor, may even be infinite.
 function float.ldexp(low, node, x)
   local b, given = low.b, node.exponent
   if given.op == "rounded" or given.type == types.big then

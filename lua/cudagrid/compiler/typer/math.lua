@@ -77,8 +77,9 @@ local function only_in_f64(node)
   return node
 end
 
----The quotient of two logarithms may just miss a result that is exact. Such a result
----is a multiple of 1/1024, since no float is a higher power of another.
+---The quotient of two logarithms may just miss a result that is exact. Where a float
+---holds log_b x, b is some number to the power 2^n, and the result is a multiple of
+---1 / 2^n. The range of floats allows no n above 10, so only those multiples are tried.
 ---@param x number
 ---@param base number
 ---@return number
@@ -98,7 +99,8 @@ builtins["math.log"] = function(typer, call, args)
   if x.value and base.value then
     return constant(types.float, constant_log(x.value, base.value), at)
   end
-  -- Rounding a base near 1 to f32 would spoil most digits of the result.
+  -- A constant that f32 would round makes the work f64. With a base near 1, that
+  -- rounding would spoil most digits of the result.
   local given, type = x.value or base.value, types.join(x.type, base.type)
   if not given or number.is_single(given) then
     return typer:apply("log_base", at, args, true)
@@ -211,7 +213,8 @@ builtins["math.frexp"] = function(typer, call, args)
     typer:apply("fraction", call.at, numbers(call, args, 1), true)
   local exponent = typer:emit("exponent", types.int, call.at, fraction.args)
   exponent.size = 2 ^ 11
-  return only_in_f64(fraction), exponent -- Both must come from the same float.
+  -- The exponent is always that of the f64, so the fraction must be too.
+  return only_in_f64(fraction), exponent
 end
 
 builtins["math.ldexp"] = function(typer, call, args)
