@@ -113,7 +113,7 @@ $(BUILD)/fake_cuda.so: spec/support/fake_cuda.c src/driver/driver.h
 $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 	$(COMPILE) -DBARE -shared $< -o $@
 
-$(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/driver/cublas.h
+$(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/libs/cublas.h
 	$(COMPILE) -shared $< -o $@
 
 $(BUILD)/host.so: spec/support/host.c
@@ -140,7 +140,7 @@ $(BUILD)/fuzz: $(FUZZED) $(filter %.h,$(C_FILES))
 	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED) $(LIBS) -o $@
 
 FUZZED_NPY := spec/support/fuzz_npy.c \
-  $(addprefix src/core/,npy_header.c shape.c dtype.c error.c)
+  src/formats/npy_header.c $(addprefix src/base/,shape.c dtype.c error.c)
 
 $(BUILD)/fuzz_npy: $(FUZZED_NPY) $(filter %.h,$(C_FILES))
 	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED_NPY) -lm -o $@

@@ -11,7 +11,7 @@ local INCLUDES = {
   { "src/driver/", "driver/" },
   { "src/cpu/", "cpu/ ptx/ driver/driver.h" },
   { "src/core/", "core/ driver/ ptx/ cpu/cpu.h" },
-  { "src/bind/device.c", "bind/ core/ driver/" }, -- for cg.info
+  { "src/bind/device/device.c", "bind/ core/ driver/" }, -- for cg.info
   { "src/bind/", "bind/ core/ cudagrid.h" },
   { "src/cudagrid.h", "" },
 }

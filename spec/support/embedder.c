@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bind/dlpack.h"
+#include "bind/host/dlpack.h"
 #include "cudagrid.h"
 #include "driver/libcuda.h"
 

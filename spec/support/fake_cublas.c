@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "driver/cublas.h"
+#include "libs/cublas.h"
 
 enum { MOST_WORKSPACES = 16 };
 

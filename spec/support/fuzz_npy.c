@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/npy_header.h"
+#include "formats/npy_header.h"
 
 enum { TAIL = 8, VERSION_1_START = 10 };
 

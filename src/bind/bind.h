@@ -7,9 +7,9 @@
 #define CG_BIND_H
 
 #include "bind/compat.h"
-#include "core/event.h"
-#include "core/order.h"
 #include "cudagrid.h"
+#include "memory/order.h"
+#include "runtime/event.h"
 
 typedef enum {
   CGL_ARRAY,

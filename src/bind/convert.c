@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "bind/argument.h"
+#include "bind/kernel/argument.h"
 
 static cg_Text describe_userdata(lua_State *L, int index) {
   cgl_State *S = cgl_state(L);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bind/bind.h"
-#include "core/generic.h"
+#include "kernel/generic.h"
 
 #define NAME "cudagrid" /* in the registry, too */
 

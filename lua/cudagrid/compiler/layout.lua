@@ -1,4 +1,4 @@
--- Where the binding puts things, in bytes; src/core/generic.h and failure.h
+-- Where the binding puts things, in bytes; src/kernel/generic.h and failure.h
 -- have the same.
 return {
   SMALL = 2 ^ 30,
@@ -15,7 +15,7 @@ return {
   published = 60,
   values = 64,
   late = 136,
-  -- What a print uses of that, and of the Ring in src/core/printer.c
+  -- What a print uses of that, and of the Ring in src/kernel/printer.c
   printer = {
     ring = 144,
     lost = 256,

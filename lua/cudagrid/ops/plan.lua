@@ -1,5 +1,5 @@
 -- A plan is what an operation does for one kind of call: for arrays of certain
--- dtypes and layouts, and certain options. See src/bind/operation.h.
+-- dtypes and layouts, and certain options. See src/bind/ops/operation.h.
 local code = require "cudagrid.ops.code"
 local compile = require "cudagrid.compile"
 local core = require "cudagrid.core"
@@ -31,7 +31,7 @@ local Plan = {}
 Plan.__index = Plan
 
 -- In the message of a kernel's assert, these stand for the values after it, as in
--- src/core/failure.h. A site comes first.
+-- src/runtime/failure.h. A site comes first.
 Plan.SIGNED, Plan.UNSIGNED, Plan.SITE = "\1", "\2", "\4"
 
 ---@param name string

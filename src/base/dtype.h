@@ -1,0 +1,77 @@
+/* Element types, and exact conversion of single values to and from them. */
+#ifndef CG_DTYPE_H
+#define CG_DTYPE_H
+
+#include <float.h>
+
+#include "base/error.h"
+
+typedef enum {
+  CG_BOOL,
+  CG_I8,
+  CG_U8,
+  CG_I16,
+  CG_U16,
+  CG_I32,
+  CG_U32,
+  CG_I64,
+  CG_U64,
+  CG_F16,
+  CG_BF16,
+  CG_F32,
+  CG_F64,
+  CG_UNTYPED /* none known; also the count of the above */
+} cg_Dtype;
+
+#define CG_DTYPE_NAMES "bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"
+
+typedef enum { CG_LOGICAL, CG_SIGNED, CG_UNSIGNED, CG_FLOAT } cg_Kind;
+
+typedef struct {
+  const char *name;
+  unsigned size;
+  cg_Kind kind;
+} cg_DtypeInfo;
+
+extern const cg_DtypeInfo cg_dtypes[CG_UNTYPED];
+
+cg_Dtype cg_dtype_named(const char *name, size_t length);
+cg_Dtype cg_dtype_of(cg_Kind kind, size_t size);
+
+/* Any element or Lua number, without loss. */
+typedef struct {
+  cg_Kind kind;
+  union {
+    int64_t i; /* also CG_LOGICAL, as 0 or 1 */
+    uint64_t u;
+    double f;
+  };
+} cg_Value;
+
+_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any element");
+
+static inline long double cg_widen(cg_Value v) {
+  if (v.kind == CG_FLOAT) return v.f;
+  return v.kind == CG_UNSIGNED ? (long double)v.u : (long double)v.i;
+}
+
+/* Floats are rounded to nearest. Refuses, leaving 'out' alone, a fraction for
+ * an integer, a boolean for a number, and anything out of range. */
+bool cg_encode(cg_Dtype dtype, cg_Value value, void *out);
+cg_Value cg_decode(cg_Dtype dtype, const void *in);
+
+/* The greatest or the least element, which for floats is an infinity. */
+void cg_encode_end(cg_Dtype dtype, bool upper, void *out);
+
+/* Whether it is a whole number below 2^53 that f32 cannot hold, and that has
+ * more than seven significant digits. Such a number is meant exactly, as an id
+ * or a timestamp is, while 1e12 is as good a float as 0.1. */
+bool cg_outgrows_f32(cg_Value value);
+
+/* What cg_encode takes, as in "u8 (a whole number from 0 to 255)". */
+cg_Text cg_dtype_text(cg_Dtype dtype);
+
+/* The fewest digits that identify a value of this dtype, up to 'digits'. */
+cg_Text cg_value_text(cg_Value value, cg_Dtype dtype, int digits);
+
+#endif

@@ -1,0 +1,51 @@
+/* Shapes, and the arithmetic of views. Axes and indices count from 0 here. */
+#ifndef CG_SHAPE_H
+#define CG_SHAPE_H
+
+#include "base/error.h"
+
+enum { CG_MAX_RANK = 8 };
+
+/* So that every count is exact as a Lua number, and every byte count fits. */
+#define CG_MAX_SIZE (INT64_C(1) << 53)
+
+typedef struct {
+  int rank;
+  int64_t extent[CG_MAX_RANK];
+} cg_Shape;
+
+/* Where a shape's elements lie, in elements from the start of some memory. */
+typedef struct {
+  cg_Shape shape;
+  int64_t stride[CG_MAX_RANK];
+  int64_t offset;
+} cg_Layout;
+
+bool cg_shape_check(const cg_Shape *shape, cg_Error *err);
+int64_t cg_shape_size(const cg_Shape *shape);
+bool cg_shape_equal(const cg_Shape *a, const cg_Shape *b);
+cg_Text cg_shape_text(const cg_Shape *shape);
+
+/* Row-major and without gaps. */
+cg_Layout cg_dense(const cg_Shape *shape);
+bool cg_is_dense(const cg_Layout *layout);
+
+/* The lowest offset, and the one after the highest. False if it is empty. */
+bool cg_span(const cg_Layout *layout, int64_t span[2]);
+
+/* These change a layout in place, and trust their arguments. */
+void cg_narrow(cg_Layout *l, int axis, int64_t first, int64_t count,
+               int64_t step);
+void cg_select(cg_Layout *l, int axis, int64_t index);
+void cg_permute(cg_Layout *l, const int *order);
+void cg_transpose(cg_Layout *l);
+
+/* False, with no change, if strides cannot express the new shape. */
+bool cg_reshape(cg_Layout *l, const cg_Shape *shape);
+bool cg_broadcast(cg_Layout *l, const cg_Shape *shape);
+
+/* Steps 'index' through the first 'rank' axes, row-major. False at the end. */
+bool cg_next_index(int64_t *index, const cg_Shape *shape, int rank);
+int64_t cg_offset_of(const cg_Layout *l, const int64_t *index);
+
+#endif

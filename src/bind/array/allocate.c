@@ -1,0 +1,106 @@
+/* The collector's part in finding memory for a new array. */
+#include "base/parallel.h"
+#include "bind/bind.h"
+#include "kernel/module.h"
+#include "memory/guard.h"
+#include "runtime/wait.h"
+
+typedef struct {
+  cg_Device *device;
+  size_t bytes, fence;
+  bool pinned;
+} Wanted;
+
+static void collect(lua_State *L, cg_Device *device, size_t bytes,
+                    size_t outside, bool forced) {
+  (forced ? cgl_force_collection : cgl_collect)(L);
+  int kilobytes = lua_gc(L, LUA_GCCOUNT, 0); /* negative in a finalizer */
+  cg_tidy(device, false);
+  cg_note_collection(device, bytes, outside,
+                     kilobytes > 0 ? (size_t)kilobytes << 10 : 0);
+}
+
+void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
+  if (bytes && cg_wants_collection(device, 0, bytes))
+    collect(L, device, 0, bytes, false);
+}
+
+/* The quota is for all devices together. */
+static void trim(lua_State *L, cgl_State *S, cg_Device *device) {
+  cgl_try(L, S, cg_poll_device(device, &S->err));
+  cg_modules_sweep(&S->session);
+  for (int i = 0; S->session.quota && i < S->session.ndevices; i++) {
+    cg_settle(&S->session.devices[i]);
+    cg_tidy(&S->session.devices[i], true);
+  }
+  cgl_try(L, S, cg_trim(device, &S->err));
+}
+
+static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
+                                    const Wanted *w) {
+  const cg_Session *session = &S->session;
+  cg_Text wanted = cg_bytes_text(w->bytes);
+  cg_Usage usage;
+  if (!cg_within_quota(session, w->bytes + 2 * w->fence))
+    cgl_raise(
+        L,
+        "out of memory: %s wanted, with %s in live arrays and a quota of %s "
+        "from the host; free some, or work in parts",
+        wanted.text, cg_bytes_text(session->charged).text,
+        cg_bytes_text(session->quota).text);
+  if (w->pinned)
+    cgl_raise(L,
+              "out of memory: the host cannot pin %s more; free some, or work "
+              "in parts",
+              wanted.text);
+  /* A failed attempt may leave the pool holding all that it could get. */
+  cgl_try(L, S,
+          cg_trim(w->device, &S->err) && cg_usage(w->device, &usage, &S->err));
+  cgl_raise(L,
+            "out of memory on %s: %s wanted, with %s free of %s and %s in live "
+            "arrays; free some, or work in parts",
+            w->device->card->id, wanted.text, cg_bytes_text(usage.free).text,
+            cg_bytes_text(usage.total).text, cg_bytes_text(usage.used).text);
+}
+
+/* Tries as it is, then after a collection, then with an empty pool too. */
+static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
+  cg_Device *device = w->device;
+  size_t outside = w->pinned ? w->bytes : 0, bytes = w->bytes - outside;
+  if (bytes > device->card->limits.memory ||
+      (outside && outside > cg_host_memory()))
+    out_of_memory(L, S, w);
+  for (int attempt = 0; attempt < 3; attempt++) {
+    if (attempt > 0 || cg_wants_collection(device, bytes, outside))
+      collect(L, device, bytes, outside, attempt > 0);
+    if (attempt == 2) trim(L, S, device);
+    cg_Storage *storage = w->pinned
+                              ? cg_pin(device, outside, &S->err)
+                              : cg_allocate(device, bytes, w->fence, &S->err);
+    if (storage) return storage;
+    cgl_try(L, S, S->err.code == CU_OUT_OF_MEMORY);
+  }
+  out_of_memory(L, S, w);
+}
+
+static cg_Array *push(lua_State *L, cgl_State *S, cg_Device *device,
+                      const cg_Shape *shape, cg_Dtype dtype, bool pinned) {
+  cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
+  *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
+  bool checking = S->session.checking; /* which a finalizer may change */
+  size_t fence = checking && !pinned ? cg_fence_size(device) : 0;
+  a->storage =
+      allocate(L, S, &(Wanted){device, cg_array_bytes(a), fence, pinned});
+  if (checking) cgl_try(L, S, cg_fence_set(a, &S->err));
+  return a;
+}
+
+cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
+                         const cg_Shape *shape, cg_Dtype dtype) {
+  return push(L, S, device, shape, dtype, false);
+}
+
+cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
+                          const cg_Shape *shape, cg_Dtype dtype) {
+  return push(L, S, device, shape, dtype, true);
+}

@@ -1,0 +1,142 @@
+/* The constructors of arrays. */
+#include "bind/array/data.h"
+
+static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
+                            cg_Dtype dtype) {
+  cgl_State *S = cgl_state(L);
+  return cgl_push_array(L, S, cgl_stream(L, S)->device, shape, dtype);
+}
+
+int cgl_upload(lua_State *L, const cg_Array *a, const void *data) {
+  cgl_State *S = cgl_state(L);
+  cgl_try(L, S, cg_write(a, data, &S->err));
+  cgl_free_scratch(L);
+  lua_pop(L, 1);
+  return 1;
+}
+
+static int empty(lua_State *L) {
+  cgl_begin(L, 2);
+  cg_Shape shape = cgl_shape(L, 1);
+  push_array(L, &shape, cgl_dtype(L, 2, CG_F32));
+  return 1;
+}
+
+static int pinned(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Shape shape = cgl_shape(L, 1);
+  cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
+  cgl_push_pinned(L, S, cgl_stream(L, S)->device, &shape, dtype);
+  return 1;
+}
+
+static int full(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  cg_Shape shape = cgl_shape(L, 1);
+  cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
+  char element[8];
+  if (dtype == CG_UNTYPED) {
+    cgl_check_default(L, 2, "the value");
+    dtype = CG_F32;
+  }
+  cgl_encode(L, 2, dtype, element, "the value"); /* before any allocation */
+  const cg_Array *a = push_array(L, &shape, dtype);
+  cgl_fill(L, S, a, &a->layout, 2);
+  return 1;
+}
+
+static int full_of(lua_State *L, int value) {
+  cgl_begin(L, 2);
+  lua_settop(L, 2);
+  lua_pushinteger(L, value);
+  lua_insert(L, 2);
+  return full(L);
+}
+
+static int zeros(lua_State *L) {
+  return full_of(L, 0);
+}
+
+static int ones(lua_State *L) {
+  return full_of(L, 1);
+}
+
+static int identity(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  int64_t n = cgl_integer(L, 1, "the size", 0, CG_MAX_SIZE);
+  cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
+  cg_Shape shape = {2, {n, n}};
+  char zero[8] = {0};
+  cgl_try(L, S, cg_shape_check(&shape, &S->err));
+  const cg_Array *a = push_array(L, &shape, dtype);
+  cgl_try(L, S, cg_fill(a, zero, &S->err));
+  lua_pushinteger(L, 1);
+  cgl_fill(L, S, a, &(cg_Layout){{1, {n}}, {n + 1}, 0}, lua_gettop(L));
+  lua_pop(L, 1);
+  return 1;
+}
+
+/* Pushes an array of what argument 'index' gives. The dtype is CG_UNTYPED if
+ * none was named. */
+static int push_gathered(lua_State *L, int index, const cg_Shape *shape,
+                         cg_Dtype dtype) {
+  bool named = dtype != CG_UNTYPED;
+  const cg_Array *a = push_array(L, shape, named ? dtype : CG_F32);
+  return cgl_upload(L, a,
+                    named ? cgl_gather(L, index, shape, dtype)
+                          : cgl_gather_default(L, index, shape));
+}
+
+static int array(lua_State *L) {
+  cgl_begin(L, 2);
+  cg_Dtype dtype = cgl_dtype(L, 2, CG_UNTYPED);
+  cg_Value value;
+  if (!lua_istable(L, 1) && !cgl_to_element(L, 1, &value))
+    cgl_raise(L, "cg.array takes nested tables or a number, got %s",
+              cgl_describe(L, 1).text);
+  cg_Shape shape = cgl_nested_shape(L, 1, NULL);
+  return push_gathered(L, 1, &shape, dtype);
+}
+
+static int from_function(lua_State *L) {
+  cgl_begin(L, 3);
+  cg_Shape shape = cgl_shape(L, 1);
+  cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
+  if (!lua_isfunction(L, 2))
+    cgl_raise(L, "cg.from_function takes a function of the indices, got %s",
+              cgl_describe(L, 2).text);
+  return push_gathered(L, 2, &shape, dtype);
+}
+
+static int from_bytes(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  cg_Dtype dtype = cgl_dtype(L, 3, CG_F32);
+  size_t length, size = cg_dtypes[dtype].size;
+  if (lua_type(L, 1) != LUA_TSTRING)
+    cgl_raise(L, "cg.from_bytes takes a string, got %s",
+              cgl_describe(L, 1).text);
+  const char *data = lua_tolstring(L, 1, &length);
+  cg_Shape shape = {1, {(int64_t)(length / size)}};
+  if (!lua_isnoneornil(L, 2)) shape = cgl_shape(L, 2);
+  size_t wanted = (size_t)cg_shape_size(&shape) * size;
+  if (wanted != length)
+    cgl_raise(L, "shape %s of %s takes %zu bytes, but the string has %zu",
+              cg_shape_text(&shape).text, cg_dtypes[dtype].name, wanted,
+              length);
+  cgl_try(L, S, cg_write(push_array(L, &shape, dtype), data, &S->err));
+  return 1;
+}
+
+void cgl_open_construct(lua_State *L) {
+  static const luaL_Reg functions[] = {{"empty", empty},
+                                       {"pinned", pinned},
+                                       {"zeros", zeros},
+                                       {"ones", ones},
+                                       {"full", full},
+                                       {"identity", identity},
+                                       {"array", array},
+                                       {"from_function", from_function},
+                                       {"from_bytes", from_bytes},
+                                       {NULL, NULL}};
+  cgl_export(L, CGL_PUBLIC, functions);
+}

@@ -1,0 +1,221 @@
+/* Devices. Their userdata point into the session, and are made once each, so
+ * that '==' works. */
+#include "bind/bind.h"
+#include "driver/libcuda.h"
+#include "kernel/module.h"
+#include "libs/cublas.h"
+#include "libs/nvrtc.h"
+#include "runtime/wait.h"
+
+void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device) {
+  cgl_push_private(L, S, "devices");
+  lua_rawgeti(L, -1, device->index);
+  if (lua_isnil(L, -1)) {
+    lua_pop(L, 1);
+    *(cg_Device **)cgl_new(L, S, CGL_DEVICE, sizeof(cg_Device *)) = device;
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, -3, device->index);
+  }
+  lua_remove(L, -2);
+}
+
+cg_Device *cgl_device(lua_State *L, cgl_State *S, int index) {
+  cg_Device **handle = cgl_test(L, S, index, CGL_DEVICE);
+  if (handle) return *handle;
+  if (lua_type(L, index) != LUA_TSTRING)
+    cgl_raise(L, "a device or its name is wanted, got %s",
+              cgl_describe(L, index).text);
+  cg_Device *device =
+      cg_find_device(&S->session, cgl_name(L, index, "the name"), &S->err);
+  cgl_try(L, S, device);
+  return device;
+}
+
+static cg_Device *self(lua_State *L) {
+  return *(cg_Device **)cgl_self(L, cgl_begin(L, 1), CGL_DEVICE);
+}
+
+static int get_name(lua_State *L) {
+  lua_pushstring(L, self(L)->card->name);
+  return 1;
+}
+
+static int get_kind(lua_State *L) {
+  lua_pushstring(L, self(L)->card->kind);
+  return 1;
+}
+
+static int get_id(lua_State *L) {
+  lua_pushstring(L, self(L)->card->id);
+  return 1;
+}
+
+static void set_list(lua_State *L, const char *key, const int *list,
+                     int count) {
+  int64_t wide[3] = {0};
+  for (int i = 0; i < count; i++) wide[i] = list[i];
+  cgl_push_list(L, wide, count);
+  cgl_set_plain(L);
+  lua_setfield(L, -2, key);
+}
+
+static int get_limits(lua_State *L) {
+  const cg_Limits *limits = &self(L)->card->limits;
+  lua_newtable(L);
+  set_list(L, "block", limits->block, 3);
+  set_list(L, "grid", limits->grid, 3);
+  set_list(L, "capability", limits->capability, 2);
+  cgl_set_integer(L, "threads", limits->threads);
+  cgl_set_integer(L, "shared", limits->shared_opt_in);
+  cgl_set_integer(L, "warp", limits->warp);
+  cgl_set_integer(L, "multiprocessors", limits->multiprocessors);
+  cgl_set_integer(L, "memory", (int64_t)limits->memory);
+  cgl_set_boolean(L, "watchdog", limits->watchdog);
+  cgl_set_plain(L);
+  return 1;
+}
+
+static int memory(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Usage usage;
+  cgl_try(L, S, cg_usage(self(L), &usage, &S->err));
+  lua_newtable(L);
+  cgl_set_integer(L, "used", (int64_t)usage.used);
+  cgl_set_integer(L, "cached", (int64_t)usage.cached);
+  cgl_set_integer(L, "free", (int64_t)usage.free);
+  cgl_set_integer(L, "total", (int64_t)usage.total);
+  cgl_set_plain(L);
+  return 1;
+}
+
+static int trim(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Device *device = self(L);
+  cgl_force_collection(L);
+  cgl_try(L, S, cg_poll_device(device, &S->err));
+  cg_modules_sweep(&S->session);
+  cgl_try(L, S, cg_trim(device, &S->err));
+  return 0;
+}
+
+static int time_limit(lua_State *L) {
+  cg_Device *device = *(cg_Device **)cgl_self(L, cgl_begin(L, 2), CGL_DEVICE);
+  double previous = device->time_limit;
+  if (!lua_isnoneornil(L, 2)) {
+    if (lua_type(L, 2) != LUA_TNUMBER || !(lua_tonumber(L, 2) >= 0))
+      cgl_raise(L, "a time limit is seconds, or 0 for none; got %s",
+                cgl_describe(L, 2).text);
+    if (!device->cu->has_diagnosis)
+      cgl_raise(L,
+                "%s cannot stop a kernel; only the CPU device has a time limit",
+                device->card->id);
+    device->time_limit = lua_tonumber(L, 2);
+  }
+  lua_pushnumber(L, previous);
+  return 1;
+}
+
+static int device_text(lua_State *L) {
+  const cg_Card *card = self(L)->card;
+  lua_pushfstring(L, "%s (%s, sm_%d%d, %s)", card->id, card->name,
+                  card->limits.capability[0], card->limits.capability[1],
+                  cg_bytes_text(card->limits.memory).text);
+  return 1;
+}
+
+static int devices(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 0);
+  cgl_try(L, S, cg_session_devices(&S->session, &S->err));
+  lua_newtable(L);
+  for (int i = 1, count = S->session.ndevices; i <= count; i++) {
+    cgl_push_device(L, S, &S->session.devices[i % count]); /* the CPU last */
+    lua_rawseti(L, -2, i);
+  }
+  cgl_set_plain(L);
+  return 1;
+}
+
+static int find_device(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  const char *name =
+      lua_isnoneornil(L, 1) ? NULL : cgl_name(L, 1, "a device's name");
+  cg_Device *device = name ? cg_find_device(&S->session, name, &S->err)
+                           : cgl_stream(L, S)->device;
+  if (device) {
+    cgl_push_device(L, S, device);
+    return 1;
+  }
+  cgl_try(L, S, cg_is_device_name(name));
+  lua_pushnil(L);
+  lua_pushstring(L, S->err.text);
+  return 2;
+}
+
+static int checking(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  bool previous = S->session.checking;
+  if (lua_isboolean(L, 1))
+    S->session.checking = lua_toboolean(L, 1);
+  else if (!lua_isnoneornil(L, 1))
+    cgl_raise(L, "cg.checking takes true or false, got %s",
+              cgl_describe(L, 1).text);
+  lua_pushboolean(L, previous);
+  return 1;
+}
+
+static int driver(lua_State *L) {
+  const cg_Libcuda *cuda = cg_libcuda();
+  int version = cuda->driver.version;
+  lua_newtable(L);
+  if (cuda->path[0]) cgl_set_string(L, "path", cuda->path);
+  if (version)
+    cgl_set_string(L, "cuda",
+                   cg_text("%d.%d", version / 1000, version % 1000 / 10).text);
+  if (cg_cards()->count == 0)
+    cgl_set_string(L, "problem", cg_cards()->problem.text);
+  return 1;
+}
+
+static void set_library(lua_State *L, const char *key, const cg_Library *file) {
+  lua_newtable(L);
+  cgl_set_string(L, file->path[0] ? "path" : "problem",
+                 file->path[0] ? file->path : file->problem);
+  lua_setfield(L, -2, key);
+}
+
+/* core.libraries(device): those that it would use, which are loaded for this.
+ */
+static int libraries(lua_State *L) {
+  const cg_Card *card = self(L)->card;
+  lua_newtable(L);
+  set_library(L, "nvrtc", &cg_nvrtc(cg_newest_cuda(card))->file);
+  if (card->cu->runs_libraries)
+    set_library(L, "cublas", &cg_cublas(cg_newest_cuda(card))->file);
+  return 1;
+}
+
+void cgl_open_device(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__tostring", device_text},
+                                         {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"memory", memory},
+                                     {"trim", trim},
+                                     {"time_limit", time_limit},
+                                     {NULL, NULL}};
+  static const luaL_Reg fields[] = {{"name", get_name},
+                                    {"kind", get_kind},
+                                    {"id", get_id},
+                                    {"limits", get_limits},
+                                    {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"devices", devices},
+                                       {"device", find_device},
+                                       {"checking", checking},
+                                       {NULL, NULL}};
+  cgl_define(L, CGL_DEVICE,
+             &(cgl_Class){"device", metamethods, methods, fields});
+  cgl_export(L, CGL_PUBLIC, functions);
+  cgl_export(
+      L, CGL_PRIVATE,
+      (luaL_Reg[]){{"driver", driver}, {"libraries", libraries}, {NULL, NULL}});
+  lua_newtable(L);
+  lua_setfield(L, CGL_PRIVATE, "devices");
+}

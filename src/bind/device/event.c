@@ -1,0 +1,102 @@
+/* Events, and what cg.await needs of a coroutine. */
+#include <string.h>
+
+#include "bind/bind.h"
+#include "runtime/lap.h"
+
+static int record(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 0);
+  cg_Event **event = cgl_new(L, S, CGL_EVENT, sizeof(cg_Event *));
+  cgl_try(L, S, *event = cg_event_record(cgl_stream(L, S), &S->err));
+  return 1;
+}
+
+const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index) {
+  cg_Event *const *event = cgl_test(L, S, index, CGL_EVENT);
+  if (!event)
+    cgl_raise(L, "an event is wanted, got %s", cgl_describe(L, index).text);
+  if (!*event) cgl_raise(L, "the event was collected");
+  return *event;
+}
+
+/* core.lap(start): see cg_lap. */
+static int lap(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  lua_settop(L, 1);
+  cg_Event **event = cgl_new(L, S, CGL_EVENT, sizeof(cg_Event *));
+  const cg_Event *start = lua_isnil(L, 1) ? NULL : cgl_event(L, S, 1);
+  cgl_try(L, S, *event = cg_lap(cgl_stream(L, S), start, &S->err));
+  return 1;
+}
+
+static const cg_Event *self(lua_State *L, int arguments) {
+  cgl_State *S = cgl_begin(L, arguments);
+  cgl_self(L, S, CGL_EVENT);
+  return cgl_event(L, S, 1);
+}
+
+static int done(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  bool is_done = false;
+  cgl_try(L, S, cg_event_done(self(L, 1), &is_done, &S->err));
+  lua_pushboolean(L, is_done);
+  return 1;
+}
+
+static int sync_event(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cgl_try(L, S, cg_event_sync(self(L, 1), &S->err));
+  return 0;
+}
+
+static int since(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  const cg_Event *event = self(L, 2);
+  double seconds = 0;
+  cgl_try(L, S, cg_event_since(event, cgl_event(L, S, 2), &seconds, &S->err));
+  lua_pushnumber(L, seconds);
+  return 1;
+}
+
+static int text(lua_State *L) {
+  lua_pushfstring(L, "event on %s", self(L, 1)->stream->device->card->id);
+  return 1;
+}
+
+static int collect(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Event **event = cgl_self(L, S, CGL_EVENT);
+  if (*event && !S->closed) cg_event_release(*event);
+  *event = NULL;
+  return 0;
+}
+
+/* core.can_await(event, strictly). Strictly, no C function may be in the way.
+ */
+static int can_await(lua_State *L) {
+  lua_Debug frame;
+  cgl_event(L, cgl_live_state(L), 1);
+  bool can = cgl_may_yield(L);
+  for (int level = 1;
+       can && lua_toboolean(L, 2) && lua_getstack(L, level, &frame); level++)
+    can = lua_getinfo(L, "S", &frame) && strcmp(frame.what, "C") != 0;
+  lua_pushboolean(L, can);
+  return 1;
+}
+
+/* A host may run coroutines without opening their library. */
+static int yield(lua_State *L) {
+  return lua_yield(L, lua_gettop(L));
+}
+
+void cgl_open_event(lua_State *L) {
+  static const luaL_Reg metamethods[] = {
+      {"__tostring", text}, {"__gc", collect}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"done", done}, {"sync", sync_event}, {"since", since}, {NULL, NULL}};
+  static const luaL_Reg private[] = {
+      {"can_await", can_await}, {"yield", yield}, {"lap", lap}, {NULL, NULL}};
+  cgl_define(L, CGL_EVENT, &(cgl_Class){"event", metamethods, methods, NULL});
+  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"event", record}, {NULL, NULL}});
+  cgl_export(L, CGL_PRIVATE, private);
+}

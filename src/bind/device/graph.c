@@ -1,0 +1,113 @@
+/* cg.record, and the graphs that it gives. */
+#include "runtime/graph.h"
+
+#include <string.h>
+
+#include "bind/bind.h"
+#include "memory/guard.h"
+
+static void close_graph(cgl_State *S, cg_Graph **graph) {
+  if (*graph && !S->closed) cg_graph_close(*graph);
+  *graph = NULL;
+}
+
+/* Lua's own words for a yield speak only of a C call. */
+static _Noreturn void rethrow(lua_State *L) {
+  if (lua_type(L, -1) == LUA_TSTRING &&
+      strstr(lua_tostring(L, -1), "attempt to yield across"))
+    cgl_raise(
+        L,
+        "cannot yield inside cg.record, as other code would be recorded too");
+  lua_error(L);
+  __builtin_unreachable();
+}
+
+/* The collector rests if it can, or what finalizers do would be recorded. */
+static int record(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  if (!lua_isfunction(L, 1) && !luaL_getmetafield(L, 1, "__call"))
+    cgl_raise(L, "cg.record takes a function, got %s", cgl_describe(L, 1).text);
+  lua_settop(L, 1);
+  cg_Graph **graph = cgl_new(L, S, CGL_GRAPH, sizeof(cg_Graph *));
+  lua_insert(L, 1);
+  cg_Stream *stream = cgl_stream(L, S);
+  cgl_try(L, S, *graph = cg_record_begin(stream->device, &S->err));
+  stream->refs++;
+  bool paused = cgl_pause_collector(L);
+  bool ran = lua_pcall(L, 0, LUA_MULTRET, 0) == 0;
+  cgl_resume_collector(L, paused);
+  stream->refs--;
+  S->session.current = stream;
+  if (cg_record_end(*graph, ran, &S->err) && ran) return lua_gettop(L);
+  close_graph(S, graph);
+  lua_settop(L, 2);
+  if (!ran) rethrow(L);
+  cgl_fail(L, S);
+}
+
+static void check_fences(lua_State *L, cgl_State *S, const cg_Graph *g) {
+  cg_Text first = {""}, damage;
+  for (const cg_Hold *h = g->holds; h < g->holds + g->nholds; h++) {
+    cg_Array whole = {.storage = h->storage, .dtype = h->dtype};
+    cgl_try(L, S, cg_fence_check(&whole, &damage, &S->err));
+    if (!first.text[0]) first = damage;
+  }
+  if (first.text[0])
+    cgl_raise(L,
+              "a kernel of the graph wrote outside an array: %s. Run it "
+              "without cg.record to learn which",
+              first.text);
+}
+
+static int replay(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  const cg_Graph *g = *(cg_Graph **)lua_touserdata(L, 1);
+  cg_Stream *stream = S->session.current;
+  if (!g) cgl_raise(L, "the graph was freed");
+  cgl_try(L, S, cg_replay(g, stream, &S->err));
+  if (!S->session.checking) return 0;
+  cgl_try(L, S, cg_sync(stream, &S->err));
+  check_fences(L, S, g);
+  return 0;
+}
+
+static int text(lua_State *L) {
+  const cg_Graph *g = *(cg_Graph **)cgl_self(L, cgl_begin(L, 1), CGL_GRAPH);
+  if (g)
+    lua_pushstring(L, cg_text("graph of %zu launch%s on %s", g->launches,
+                              g->launches == 1 ? "" : "es", g->device->card->id)
+                          .text);
+  else
+    lua_pushliteral(L, "freed graph");
+  return 1;
+}
+
+static int release(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  close_graph(S, cgl_self(L, S, CGL_GRAPH));
+  return 0;
+}
+
+/* Like a finalizer, it may still be called once the state is closed. */
+static int free_graph(lua_State *L) {
+  if (!cgl_state(L)->closed) cgl_begin(L, 1);
+  return release(L);
+}
+
+static int is_recording(lua_State *L) {
+  lua_pushboolean(L, cgl_live_state(L)->session.recording != NULL);
+  return 1;
+}
+
+void cgl_open_graph(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__call", replay},
+                                         {"__tostring", text},
+                                         {"__gc", release},
+                                         {"__close", release},
+                                         {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"free", free_graph}, {NULL, NULL}};
+  cgl_define(L, CGL_GRAPH, &(cgl_Class){"graph", metamethods, methods, NULL});
+  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"record", record}, {NULL, NULL}});
+  cgl_export(L, CGL_PRIVATE,
+             (luaL_Reg[]){{"is_recording", is_recording}, {NULL, NULL}});
+}

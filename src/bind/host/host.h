@@ -1,0 +1,30 @@
+/* What the functions of cudagrid.h share. */
+#ifndef CG_BIND_HOST_H
+#define CG_BIND_HOST_H
+
+#include "bind/bind.h"
+#include "memory/loan.h"
+
+/* Runs like any function of the binding, and gives its count of results. */
+typedef int cgl_Task(lua_State *L, cgl_State *S, void *job);
+
+/* Calls a task in protected mode. Unless 'index' is 0, its argument 1 is the
+ * value there. */
+int cgl_protect(lua_State *L, cgl_Task *task, void *job, int index);
+
+/* For tasks */
+
+/* Checks the shape, and takes NULL strides for dense ones. */
+cg_Layout cgl_layout(lua_State *L, int rank, const int64_t *shape,
+                     const int64_t *strides);
+
+/* Pushes the array, and gives the loan's number. Nothing raises after the loan
+ * is made. */
+uint64_t cgl_push_loan(lua_State *L, cgl_State *S, const char *device,
+                       const cg_Loan *loan);
+
+/* Argument 1, as cg_expose gives it. 'position' is for messages. */
+const cg_Array *cgl_expose(lua_State *L, cgl_State *S, int position,
+                           void **data);
+
+#endif

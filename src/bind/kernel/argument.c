@@ -1,0 +1,205 @@
+/* Making typed scalars, pointers and structs. */
+#include "bind/kernel/argument.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel/param.h"
+
+enum { MAX_ALIGN = 4096 };
+
+cg_Text cgl_argument_text(const cgl_Argument *a) {
+  if (a->form == CGL_STRUCT) return cg_text("a struct of %zu bytes", a->size);
+  if (a->form == CGL_SCALAR)
+    return cg_text(
+        "cg.%s(%s)", cg_dtypes[a->dtype].name,
+        cg_value_text(cg_decode(a->dtype, a->bytes), a->dtype, 17).text);
+  if (a->narrays == 0) return cg_text("cg.null");
+  return cg_text("a pointer to %s", cg_dtypes[a->arrays[0]->dtype].name);
+}
+
+static cgl_Argument *push_argument(lua_State *L, cgl_State *S, cgl_Form form,
+                                   size_t size, size_t narrays) {
+  cgl_Argument *a = cgl_new(L, S, CGL_ARGUMENT,
+                            sizeof *a + narrays * sizeof(cg_Array *) + size);
+  a->form = form;
+  a->size = a->align = size;
+  a->bytes = (char *)&a->arrays[narrays];
+  return a;
+}
+
+/* No Lua has every u64 as a number, and older ones lack most i64s. */
+static bool parse_integer(const char *text, cg_Value *value) {
+  bool negative = *text == '-';
+  const char *digits = text + negative;
+  int base = digits[0] == '0' && (digits[1] | 32) == 'x' ? 16 : 10;
+  char *end = NULL;
+  errno = 0;
+  *value = negative ? (cg_Value){CG_SIGNED, .i = strtoll(text, &end, base)}
+                    : (cg_Value){CG_UNSIGNED, .u = strtoull(text, &end, base)};
+  return *digits >= '0' && *digits <= '9' && !errno && !*end;
+}
+
+/* Upvalue 2 is the dtype. */
+static int scalar(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  cg_Dtype dtype = (cg_Dtype)lua_tointeger(L, lua_upvalueindex(2));
+  cg_Value value;
+  lua_settop(L, 1);
+  cgl_Argument *a = push_argument(L, S, CGL_SCALAR, cg_dtypes[dtype].size, 0);
+  a->dtype = dtype;
+  bool spelled = (dtype == CG_I64 || dtype == CG_U64) &&
+                 lua_type(L, 1) == LUA_TSTRING &&
+                 parse_integer(cgl_name(L, 1, "the value"), &value);
+  if (!spelled || !cg_encode(dtype, value, a->bytes))
+    cgl_encode(L, 1, dtype, a->bytes, "the value");
+  return 1;
+}
+
+static void push_pointer(lua_State *L, cgl_State *S, int index) {
+  const cg_Array *array = lua_touserdata(L, index);
+  cgl_Argument *a = push_argument(L, S, CGL_POINTER, sizeof(CUdeviceptr), 1);
+  cgl_check_live(L, array);
+  CUdeviceptr address = cg_array_address(array);
+  memcpy(a->bytes, &address, sizeof address);
+  a->arrays[a->narrays++] = array;
+  lua_createtable(L, 1, 0);
+  lua_pushvalue(L, index);
+  lua_rawseti(L, -2, 1);
+  lua_setuservalue(L, -2);
+}
+
+static int pointer(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  cgl_array(L, S);
+  push_pointer(L, S, 1);
+  return 1;
+}
+
+/* Replaces the member on top of the stack with an argument object. */
+static const cgl_Argument *to_member(lua_State *L, cgl_State *S, int position) {
+  int top = lua_gettop(L);
+  const cg_Array *array = cgl_to_array(L, S, top);
+  if (array && !array->dense)
+    cgl_raise(L,
+              "member %d is a view with gaps or reordered axes; pass its "
+              "copy(), or its pointer() if the kernel knows the strides",
+              position);
+  if (array) {
+    push_pointer(L, S, top);
+    lua_replace(L, top);
+  }
+  const cgl_Argument *member = cgl_test(L, S, top, CGL_ARGUMENT);
+  if (!member)
+    cgl_raise(L,
+              "member %d must be a typed scalar such as cg.i32(1), an array, a "
+              "pointer or a struct; got %s",
+              position, cgl_describe(L, top).text);
+  return member;
+}
+
+static size_t round_up(size_t n, size_t align) {
+  return (n + align - 1) / align * align;
+}
+
+static size_t requested_align(lua_State *L, int count) {
+  size_t align = 1;
+  for (lua_pushnil(L); lua_next(L, 1); lua_pop(L, 1)) {
+    if (lua_type(L, -2) == LUA_TNUMBER)
+      cgl_integer(L, -2, "a member's position", 1, count);
+    else if (lua_isstring(L, -2) && strcmp(lua_tostring(L, -2), "align") == 0)
+      align = (size_t)cgl_integer(L, -1, "align", 1, MAX_ALIGN);
+    else
+      cgl_raise(L, "unknown option %s; members go in order, beside 'align'",
+                cgl_describe(L, lua_gettop(L) - 1).text);
+  }
+  if (align & (align - 1))
+    cgl_raise(L, "align must be a power of two, got %zu", align);
+  return align;
+}
+
+static int make_struct(lua_State *L) {
+  enum { MEMBERS = 2 };
+  cgl_State *S = cgl_begin(L, 1);
+  if (!lua_istable(L, 1) || lua_rawlen(L, 1) == 0)
+    cgl_raise(L, "cg.struct takes a list of one or more members, got %s",
+              cgl_describe(L, 1).text);
+  int count = (int)lua_rawlen(L, 1);
+  size_t size = 0, narrays = 0, align = requested_align(L, count);
+  lua_settop(L, 1);
+  lua_newtable(L);
+  for (int i = 1; i <= count; i++) {
+    lua_rawgeti(L, 1, i);
+    const cgl_Argument *member = to_member(L, S, i);
+    lua_rawseti(L, MEMBERS, i);
+    size = round_up(size, member->align) + member->size;
+    narrays += member->narrays;
+    if (member->align > align) align = member->align;
+    if (size > CG_MAX_PARAM_BYTES)
+      cgl_raise(L, "a struct is past the limit of %d bytes",
+                CG_MAX_PARAM_BYTES);
+  }
+  cgl_Argument *a =
+      push_argument(L, S, CGL_STRUCT, round_up(size, align), narrays);
+  a->align = align;
+  size = 0;
+  for (int i = 1; i <= count; i++) {
+    lua_rawgeti(L, MEMBERS, i);
+    const cgl_Argument *member = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    size = round_up(size, member->align);
+    memcpy(a->bytes + size, member->bytes, member->size);
+    size += member->size;
+    for (size_t k = 0; k < member->narrays; k++)
+      a->arrays[a->narrays++] = member->arrays[k];
+  }
+  lua_pushvalue(L, MEMBERS);
+  lua_setuservalue(L, -2);
+  return 1;
+}
+
+static int text(lua_State *L) {
+  lua_pushstring(L, cgl_describe(L, 1).text);
+  return 1;
+}
+
+/* The dtype and the bytes of a typed scalar; nothing for any other value. */
+static int open_scalar(lua_State *L) {
+  const cgl_Argument *a = cgl_to_scalar(L, cgl_state(L), 1);
+  if (!a) return 0;
+  lua_pushstring(L, cg_dtypes[a->dtype].name);
+  lua_pushlstring(L, a->bytes, a->size);
+  return 2;
+}
+
+/* What the kernel language's cg.fma gives on the host. */
+static int fused(lua_State *L) {
+  double x[3];
+  cgl_begin(L, 3);
+  for (int i = 0; i < 3; i++) cgl_encode(L, i + 1, CG_F64, &x[i], "an operand");
+  lua_pushnumber(L, fma(x[0], x[1], x[2]));
+  return 1;
+}
+
+void cgl_open_argument(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__tostring", text}, {NULL, NULL}};
+  cgl_define(L, CGL_ARGUMENT,
+             &(cgl_Class){"argument", metamethods, NULL, NULL});
+  cgl_extend(L, "array", (luaL_Reg[]){{"pointer", pointer}, {NULL, NULL}});
+  cgl_export(
+      L, CGL_PUBLIC,
+      (luaL_Reg[]){{"struct", make_struct}, {"fma", fused}, {NULL, NULL}});
+  cgl_export(L, CGL_PRIVATE,
+             (luaL_Reg[]){{"scalar", open_scalar}, {NULL, NULL}});
+  for (int dtype = 0; dtype < CG_UNTYPED; dtype++) {
+    lua_pushvalue(L, CGL_STATE);
+    lua_pushinteger(L, dtype);
+    lua_pushcclosure(L, scalar, 2);
+    lua_setfield(L, CGL_PUBLIC, cg_dtypes[dtype].name);
+  }
+  push_argument(L, lua_touserdata(L, CGL_STATE), CGL_POINTER,
+                sizeof(CUdeviceptr), 0);
+  lua_setfield(L, CGL_PUBLIC, "null");
+}

@@ -1,0 +1,211 @@
+/* The module object. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "bind/kernel/kernel.h"
+#include "formats/image.h"
+#include "formats/mangle.h"
+#include "libs/cuda_c.h"
+
+void cgl_collect_modules(lua_State *L, cgl_State *S) {
+  if (!cg_modules_want_collection(&S->session)) return;
+  S->session.module_load = 0;
+  cgl_collect(L);
+}
+
+static cg_Module **push_module(lua_State *L, cgl_State *S) {
+  /* Other extra arguments pass, such as the count that gsub returns. */
+  if (lua_istable(L, 2)) cgl_options(L, 2, "");
+  cgl_collect_modules(L, S);
+  return cgl_new(L, S, CGL_MODULE, sizeof(cg_Module *));
+}
+
+static int load_file(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE | CUDAGRID_DENY_FILES, "cg.load");
+  cg_Image image = {.name = cgl_name(L, 1, "the path")};
+  if (strchr(image.name, '\n'))
+    cgl_raise(L, "cg.load takes a path; for text, use cg.load_string");
+  cg_Module **module = push_module(L, S);
+  char *data = cg_read_file(image.name, CG_MAX_IMAGE, &image.size, &S->err);
+  if ((image.data = data))
+    *module = cg_module_load(&S->session, &image, &S->err);
+  free(data);
+  cgl_try(L, S, *module);
+  return 1;
+}
+
+static int load_string(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Image image = {.name = "[string]"};
+  cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE, "cg.load_string");
+  if (lua_type(L, 1) != LUA_TSTRING)
+    cgl_raise(L, "cg.load_string takes a string, got %s",
+              cgl_describe(L, 1).text);
+  image.data = lua_tolstring(L, 1, &image.size);
+  cg_Module **module = push_module(L, S);
+  cgl_try(L, S, *module = cg_module_load(&S->session, &image, &S->err));
+  return 1;
+}
+
+/* The table keeps the strings alive, and a pushed userdata the list. */
+static const char **read_strings(lua_State *L, int index, const char *what,
+                                 int *count) {
+  size_t length = lua_rawlen(L, index);
+  if (length > CG_MAX_FLAGS)
+    cgl_raise(L, "cg.compile takes at most %d %s, got %zu", CG_MAX_FLAGS, what,
+              length);
+  const char **list = lua_newuserdata(L, length * sizeof *list);
+  for (*count = 0; *count < (int)length; lua_pop(L, 1)) {
+    lua_rawgeti(L, index, *count + 1);
+    list[(*count)++] = cgl_name(L, -1, "an option");
+  }
+  return list;
+}
+
+/* core.compile(source, name, flags, templates) */
+static int compile(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 4);
+  cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE | CUDAGRID_DENY_FILES,
+             "cg.compile");
+  cg_CudaC program = {.source = cgl_name(L, 1, "the source"),
+                      .name = cgl_name(L, 2, "the name")};
+  program.flags =
+      read_strings(L, 3, "defines, folders and flags", &program.nflags);
+  program.templates = read_strings(L, 4, "templates", &program.ntemplates);
+  void **log = cgl_new_block(L, S);
+  cg_Module **module = push_module(L, S);
+  char *words = NULL;
+  if ((*module = cg_compile(&S->session, &program, &words, &S->err))) return 1;
+  cgl_try(L, S, (*log = words) && *words);
+  lua_pushfstring(L, "%s:\n%s", S->err.text, words);
+  cgl_throw(L);
+}
+
+static cg_Module *self(lua_State *L, cgl_State *S) {
+  cg_Module **module = cgl_self(L, S, CGL_MODULE);
+  if (!*module) cgl_raise(L, "the module was collected");
+  return *module;
+}
+
+static int kernels(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  if (!self(L, S)->listed)
+    cgl_raise(L, "listing a cubin or fatbin needs driver R550 or later");
+  lua_newtable(L);
+  for (int i = 0; i < self(L, S)->nentries; i++) {
+    lua_pushstring(L, self(L, S)->entries[i].symbol);
+    lua_rawseti(L, -2, i + 1);
+  }
+  cgl_set_plain(L);
+  return 1;
+}
+
+static void add_key(lua_State *L, const char *name, size_t length) {
+  lua_pushlstring(L, name, length);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+}
+
+/* A C++ name may also be typed without its namespaces and its arguments. */
+static void add_names(lua_State *L, const char *symbol) {
+  cg_Demangled cpp;
+  const char *name = cg_demangle(symbol, &cpp) ? cpp.name : symbol;
+  size_t end = strcspn(name, "<"), start = end;
+  while (start > 0 && name[start - 1] != ':') start--;
+  add_key(L, name, strlen(name));
+  add_key(L, name + start, end - start);
+}
+
+static void add_kernels(lua_State *L, const cg_Module *m) {
+  for (int i = 0; i < m->nentries; i++) add_names(L, m->entries[i].symbol);
+}
+
+static void add_globals(lua_State *L, const cg_Module *m) {
+  for (const ptx_Variable *v = m->ptx ? m->ptx->variables : NULL; v;
+       v = v->next)
+    if (cg_is_global(v)) add_names(L, v->name->text);
+}
+
+/* Raises the state's error, with a hint if argument 2 was not found. */
+static _Noreturn void refuse(lua_State *L, cgl_State *S,
+                             void (*add)(lua_State *, const cg_Module *)) {
+  if (S->err.code != CU_NOT_FOUND) cgl_fail(L, S);
+  cg_Error complaint = S->err; /* a finalizer may make another */
+  lua_newtable(L);
+  add(L, self(L, S));
+  lua_pushstring(L, complaint.text);
+  cgl_misnamed(L, 2);
+}
+
+static int kernel(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  self(L, S);
+  const char *name = cgl_name(L, 2, "a kernel's name");
+  const char *signature =
+      lua_isnoneornil(L, 3) ? NULL : cgl_name(L, 3, "a signature");
+  cg_Kernel **k = cgl_new_kernel(L, S, CGL_KERNEL, sizeof(cg_Kernel *));
+  *k = cg_kernel_open(self(L, S), cgl_stream(L, S)->device, name, signature,
+                      &S->err);
+  if (!*k) refuse(L, S, add_kernels);
+  return 1;
+}
+
+static int global(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  self(L, S);
+  const char *name = cgl_name(L, 2, "a global's name");
+  cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
+  cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
+  cg_Device *device = cgl_stream(L, S)->device;
+  if (!cg_module_global(self(L, S), device, name, dtype, a, &S->err))
+    refuse(L, S, add_globals);
+  return 1;
+}
+
+static int get_ptx(lua_State *L) {
+  const cg_Module *m = self(L, cgl_begin(L, 1));
+  lua_pushstring(L, m->ptx ? m->ptx->text : NULL);
+  return 1;
+}
+
+static int get_log(lua_State *L) {
+  lua_pushstring(L, self(L, cgl_begin(L, 1))->log);
+  return 1;
+}
+
+static int text(lua_State *L) {
+  const cg_Module *m = self(L, cgl_begin(L, 1));
+  if (m->listed)
+    lua_pushfstring(L, "module %s (%d kernel%s)", m->name, m->nentries,
+                    m->nentries == 1 ? "" : "s");
+  else
+    lua_pushfstring(L, "module %s", m->name);
+  return 1;
+}
+
+static int collect(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  cg_Module **module = cgl_self(L, S, CGL_MODULE);
+  if (*module && !S->closed) (*module)->refs--;
+  *module = NULL;
+  return 0;
+}
+
+void cgl_open_module(lua_State *L) {
+  static const luaL_Reg metamethods[] = {
+      {"__tostring", text}, {"__gc", collect}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"kernels", kernels},
+                                     {"kernel", kernel},
+                                     {"global", global},
+                                     {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"load", load_file}, {"load_string", load_string}, {NULL, NULL}};
+  static const luaL_Reg fields[] = {
+      {"ptx", get_ptx}, {"log", get_log}, {NULL, NULL}};
+  cgl_define(L, CGL_MODULE,
+             &(cgl_Class){"module", metamethods, methods, fields});
+  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"compile", compile}, {NULL, NULL}});
+  cgl_export(L, CGL_PUBLIC, functions);
+}

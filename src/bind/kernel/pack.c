@@ -1,0 +1,157 @@
+/* Checking a launch's arguments against its kernel's parameters. This is the
+ * hot path, so words are only spent on failures: each step returns NULL, or
+ * the advice that goes with a refusal. */
+#include <string.h>
+
+#include "bind/kernel/argument.h"
+#include "bind/kernel/kernel.h"
+#include "memory/guard.h"
+
+static const char *const no_advice = "";
+
+static bool takes_pointer(const cg_Param *p) {
+  return p->kind == CG_PARAM_POINTER || p->kind == CG_PARAM_WORD ||
+         (p->kind == CG_PARAM_BITS && p->size == sizeof(CUdeviceptr));
+}
+
+static bool fits_elements(const cg_Param *p, const cg_Array *a) {
+  return p->dtype == CG_UNTYPED || p->dtype == a->dtype;
+}
+
+static const char *check_array(cgl_State *S, const cg_Param *p,
+                               const cg_Array *a) {
+  const char *advice = cgl_check_array(a, S->session.current->device);
+  if (!advice && a->storage->read_only && !p->is_const)
+    return "; the host lent it read-only, so pass its copy(), or give a "
+           "signature "
+           "in which the parameter is const";
+  return advice;
+}
+
+static const char *pack_array(lua_State *L, cgl_State *S, const cg_Param *p,
+                              const cg_Array *a, void *slot) {
+  if (!takes_pointer(p) || !fits_elements(p, a)) return no_advice;
+  const char *advice = check_array(S, p, a);
+  if (advice) return advice;
+  if (!a->dense)
+    return "; this view is not dense, so pass its copy(), or its pointer() if "
+           "the kernel knows the strides";
+  CUdeviceptr address = cg_array_address(a);
+  if (p->align && address & (p->align - 1) && cg_array_bytes(a) > 0)
+    return "; this view is not aligned for the kernel's wide accesses, so pass "
+           "its copy(), or its pointer() if the kernel allows for that";
+  memcpy(slot, &address, sizeof address);
+  cgl_try(L, S, cg_touch(a, S->session.current, cg_param_access(p), &S->err));
+  return NULL;
+}
+
+static const char *pack_number(const cg_Param *p, cg_Value v, void *slot) {
+  if (p->kind == CG_PARAM_BITS)
+    return "; the PTX does not show whether it is an integer or a float, so "
+           "write cg.i32(x), cg.f32(x) or the like, or give a signature";
+  if (p->kind == CG_PARAM_POINTER) return "; a null pointer is cg.null";
+  if (p->kind == CG_PARAM_STRUCT) return "; use cg.struct or a typed scalar";
+  if (p->dtype != CG_UNTYPED)
+    return cg_encode(p->dtype, v, slot) ? NULL : no_advice;
+  if (v.kind == CG_LOGICAL)
+    return p->size == 1 && cg_encode(CG_BOOL, v, slot) ? NULL : no_advice;
+  cg_Dtype as_signed = CG_I8 + 2 * __builtin_ctzll(p->size);
+  if (cg_encode(as_signed, v, slot)) return NULL;
+  if (!cg_encode(as_signed + 1, v, slot)) return no_advice;
+  return p->used_signed ? "; if it is unsigned after all, pass a typed scalar "
+                          "or give a signature"
+                        : NULL;
+}
+
+static bool fits_scalar(const cg_Param *p, const cgl_Argument *a, void *slot) {
+  cg_Value v = cg_decode(a->dtype, a->bytes);
+  switch (p->kind) {
+  case CG_PARAM_FLOAT: return a->dtype == p->dtype;
+  case CG_PARAM_POINTER: return v.kind != CG_FLOAT && v.u == 0;
+  case CG_PARAM_INTEGER:
+  case CG_PARAM_WORD:
+    return v.kind != CG_FLOAT &&
+           (p->dtype == CG_UNTYPED || cg_encode(p->dtype, v, slot));
+  default: return true;
+  }
+}
+
+/* A pointer does not show how far the kernel will go from it. */
+static const char *pack_argument(lua_State *L, cgl_State *S, const cg_Param *p,
+                                 const cgl_Argument *a, void *slot) {
+  bool fits = a->size == p->size;
+  if (a->form == CGL_SCALAR) fits = fits && fits_scalar(p, a, slot);
+  if (a->form == CGL_STRUCT)
+    fits = fits && (p->kind == CG_PARAM_STRUCT || p->kind == CG_PARAM_BITS);
+  if (a->form == CGL_POINTER)
+    fits = takes_pointer(p) && (!a->narrays || fits_elements(p, a->arrays[0]));
+  if (!fits) return no_advice;
+  for (size_t i = 0; i < a->narrays; i++) {
+    const cg_Array *array = a->arrays[i];
+    const char *advice = check_array(S, p, array);
+    if (advice) return advice;
+    cgl_try(L, S,
+            cg_order(array->storage,
+                     cg_whole_use(S->session.current, cg_param_access(p)),
+                     array->dtype, &S->err));
+  }
+  memcpy(slot, a->bytes, a->size);
+  return NULL;
+}
+
+static const char *pack_one(lua_State *L, cgl_State *S, int index,
+                            const cg_Param *p, void *slot) {
+  const cg_Array *array = cgl_to_array(L, S, index);
+  if (array) return pack_array(L, S, p, array, slot);
+  cg_Value value;
+  if (cgl_to_value(L, index, &value)) return pack_number(p, value, slot);
+  const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
+  if (argument) return pack_argument(L, S, p, argument, slot);
+  if (p->kind != CG_PARAM_STRUCT || lua_type(L, index) != LUA_TSTRING ||
+      lua_rawlen(L, index) != p->size)
+    return no_advice;
+  memcpy(slot, lua_tostring(L, index), p->size);
+  return NULL;
+}
+
+static _Noreturn void refuse_count(lua_State *L, cgl_State *S,
+                                   const cg_Kernel *k) {
+  cg_set_error(&S->err, "'%s' takes %d argument%s, got %d", k->entry.name,
+               k->nparams, k->nparams == 1 ? "" : "s", lua_gettop(L) - 1);
+  for (int i = 0; i < k->nparams; i++)
+    cg_append(&S->err, "%s %s", i ? "," : "; it wants",
+              cg_param_text(&k->params[i]).text);
+  cgl_raise(L, "%s", S->err.text);
+}
+
+void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *k) {
+  if (lua_gettop(L) - 1 != k->nparams) refuse_count(L, S, k);
+  for (int i = 0; i < k->nparams; i++) {
+    const cg_Param *p = &k->params[i];
+    const char *advice = pack_one(L, S, i + 2, p, k->slots[i]);
+    if (advice)
+      cgl_raise(L, "bad argument #%d to '%s' (expected %s, got %s%s)", i + 1,
+                k->entry.name, cg_param_text(p).text,
+                cgl_describe(L, i + 2).text, advice);
+  }
+}
+
+/* Every fence is looked at, and so mended, before the first is reported. */
+void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *k) {
+  cg_Text first = {""}, damage;
+  int position = 0;
+  for (int i = 1; i <= k->nparams; i++) {
+    const cg_Array *array = cgl_to_array(L, S, i + 1);
+    const cgl_Argument *argument = cgl_test(L, S, i + 1, CGL_ARGUMENT);
+    size_t count = argument ? argument->narrays : array != NULL;
+    for (size_t n = 0; n < count; n++) {
+      const cg_Array *a = argument ? argument->arrays[n] : array;
+      cgl_try(L, S, cg_fence_check(a, &damage, &S->err));
+      if (damage.text[0] && !position) first = damage, position = i;
+    }
+  }
+  if (position)
+    cgl_raise(L,
+              "'%s' wrote outside argument #%d: %s. Does it test its bounds?",
+              k->entry.name, position, first.text);
+}

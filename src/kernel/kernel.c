@@ -1,0 +1,200 @@
+/* Looking a kernel up, and settling what its parameters are. */
+#include "kernel/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLD_PARAM_BYTES = 4096 }; /* the limit before PTX 8.1 and sm_70 */
+
+/* Another size only where it keeps clearly more threads resident. */
+static CUresult choose_threads(const cg_Driver *cu, cg_Code *code) {
+  static const int sizes[] = {CG_BEST_THREADS, 128, 512, 64, 32};
+  int most = 0;
+  code->best_threads = 1;
+  while (2 * code->best_threads <= code->max_threads &&
+         code->best_threads < CG_BEST_THREADS)
+    code->best_threads *= 2;
+  for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+    int blocks = 0;
+    if (sizes[i] > code->max_threads) continue;
+    CUresult result = cu->OccupancyMaxActiveBlocksPerMultiprocessor(
+        &blocks, code->function, sizes[i], 0);
+    if (result) return result;
+    if (blocks * sizes[i] > most + most / 8) {
+      most = blocks * sizes[i];
+      code->best_threads = sizes[i];
+    }
+  }
+  return CU_SUCCESS;
+}
+
+static bool may_print(const cg_Kernel *k) {
+  return !k->module->ptx || strstr(k->module->ptx->text, "vprintf");
+}
+
+const cg_Code *cg_kernel_on(cg_Kernel *k, cg_Device *device, cg_Error *err) {
+  if (k->code[device->index].function) return &k->code[device->index];
+  const cg_Driver *cu = device->cu;
+  CUmodule module = cg_module_on(k->module, device, err);
+  cg_Code c = {0};
+  if (!module || !cg_enter(device, err)) return NULL;
+  CUresult r = cu->ModuleGetFunction(&c.function, module, k->entry.symbol);
+  if (!r && cu->has_diagnosis) r = cu->FuncSetLabel(c.function, k->entry.name);
+  if (!r)
+    r = cu->FuncGetAttribute(&c.max_threads, CU_FUNC_MAX_THREADS, c.function);
+  if (!r) r = cu->FuncGetAttribute(&c.registers, CU_FUNC_REGISTERS, c.function);
+  if (!r)
+    r = cu->FuncGetAttribute(&c.static_shared, CU_FUNC_STATIC_SHARED,
+                             c.function);
+  int64_t bound = cg_kernel_maxntid(k);
+  if (bound > 0 && bound < c.max_threads) c.max_threads = (int)bound;
+  if (!r) r = choose_threads(cu, &c);
+  if (!cg_finish(device, r, "look up a kernel", err)) return NULL;
+  k->code[device->index] = c;
+  if (!device->may_print) device->may_print = may_print(k);
+  return &k->code[device->index];
+}
+
+static bool new_params(cg_Kernel *k, int count, cg_Error *err) {
+  k->params = cg_new((size_t)count, sizeof *k->params, err);
+  for (; k->params && k->nparams < count; k->nparams++)
+    k->params[k->nparams] =
+        (cg_Param){.kind = CG_PARAM_BITS, .dtype = CG_UNTYPED};
+  return k->params != NULL;
+}
+
+static bool params_from_ptx(cg_Kernel *k, cg_Error *err) {
+  const ptx_Module *module = k->module->ptx;
+  const ptx_Function *f = k->entry.ptx;
+  if (!new_params(k, f->nparams, err)) return false;
+  ptx_Use *uses = cg_new((size_t)f->nparams, sizeof *uses, err);
+  k->confirmed =
+      uses && ptx_uses(module, f, uses) && ptx_traits(module, f, &k->traits);
+  int i = 0;
+  for (const ptx_Variable *v = f->params; k->confirmed && v; v = v->next, i++)
+    k->params[i] = cg_param_from_ptx(v, uses[i]);
+  free(uses);
+  return k->confirmed || cg_fail(err, "out of host memory");
+}
+
+/* The driver knows only sizes. An index past the last is an invalid value. */
+static bool params_from_driver(cg_Kernel *k, cg_Device *device, cg_Error *err) {
+  CUfunction f = k->code[device->index].function;
+  CUresult code;
+  size_t count = 0, offset, size;
+  if (!cg_enter(device, err)) return false;
+  while (!(code = device->cu->FuncGetParamInfo(f, count, &offset, &size)))
+    count++;
+  if (code == CU_INVALID_VALUE) code = CU_SUCCESS;
+  bool ok = new_params(k, (int)count, err);
+  for (size_t i = 0; ok && !code && i < count; i++) {
+    cg_Param *p = &k->params[i];
+    code = device->cu->FuncGetParamInfo(f, i, &offset, &p->size);
+    if (p->size > 8) p->kind = CG_PARAM_STRUCT;
+  }
+  return k->confirmed = cg_finish(device, code, "query a kernel", err) && ok;
+}
+
+/* Applies a whole list of types, or none of it. */
+static bool declare(cg_Kernel *k, const cg_Declared *types, int count,
+                    bool by_compiler, cg_Error *err) {
+  const char *name = k->entry.name;
+  if (!k->params && !new_params(k, count, err)) return false;
+  if (count != k->nparams)
+    return cg_fail(err,
+                   "the signature has %d items, but '%s' has %d parameters",
+                   count, name, k->nparams);
+  for (int i = 0; i < count; i++) {
+    cg_Param trial = k->params[i];
+    if (!cg_param_declare(&trial, &types[i], by_compiler))
+      return cg_fail(err,
+                     "item %d of the signature does not fit '%s', which takes "
+                     "%s there",
+                     i + 1, name, cg_param_text(&trial).text);
+    if (!k->confirmed && trial.kind == CG_PARAM_STRUCT)
+      return cg_fail(err,
+                     "'%s' takes a struct, whose place in a cubin or fatbin "
+                     "only driver R550 and later can tell; load its PTX",
+                     name);
+  }
+  for (int i = 0; i < count; i++)
+    cg_param_declare(&k->params[i], &types[i], by_compiler);
+  return true;
+}
+
+static bool apply_types(cg_Kernel *k, const char *signature, cg_Error *err) {
+  cg_Demangled cpp;
+  bool typed = cg_demangle(k->entry.symbol, &cpp) && cpp.nparams >= 0 &&
+               declare(k, cpp.params, cpp.nparams, true, err);
+  if (!signature)
+    return typed || k->entry.ptx ||
+           cg_fail(err,
+                   "a cubin or fatbin does not show the types that '%s' takes; "
+                   "give a signature, as in module:kernel(name, \"f32*, i32\")",
+                   k->entry.name);
+  if (!typed && !k->confirmed) { /* the name's count means nothing either */
+    free(k->params);
+    k->params = NULL;
+    k->nparams = 0;
+  }
+  int count;
+  cg_Declared *types = cg_read_signature(signature, &count, err);
+  typed = types && declare(k, types, count, false, err);
+  free(types);
+  return typed;
+}
+
+/* Natural alignment is the driver's own layout, but for structs. */
+static bool lay_out(cg_Kernel *k, cg_Error *err) {
+  const ptx_Module *ptx = k->module->ptx;
+  size_t limit = !ptx || (ptx->version >= 81 && ptx->target >= 70)
+                     ? CG_MAX_PARAM_BYTES
+                     : OLD_PARAM_BYTES;
+  for (cg_Param *p = k->params; p < k->params + k->nparams; p++) {
+    bool is_struct = p->kind == CG_PARAM_STRUCT;
+    size_t align = is_struct ? p->declared_align : p->size;
+    /* The offset of a parameter that is aligned to over 16 bytes depends on the
+     * GPU, so it cannot be worked out here. */
+    k->misplaced |= align != p->declared_align || align == 0 || align > 16;
+    if (align == 0 || align > 16) align = 1;
+    p->offset = (k->size + align - 1) / align * align;
+    k->size = p->offset + p->size;
+    if (p->size > limit || k->size > limit)
+      return cg_fail(err, "the parameters of '%s' pass the limit of %zu bytes",
+                     k->entry.name, limit);
+  }
+  k->values = cg_new(k->size, 1, err);
+  k->slots = cg_new((size_t)k->nparams, sizeof *k->slots, err);
+  if (!k->values || !k->slots) return false;
+  for (int i = 0; i < k->nparams; i++)
+    k->slots[i] = k->values + k->params[i].offset;
+  return true;
+}
+
+static bool find_params(cg_Kernel *k, cg_Device *device, cg_Error *err) {
+  if (k->entry.ptx) return params_from_ptx(k, err);
+  return !device->cu->has_reflection || params_from_driver(k, device, err);
+}
+
+cg_Kernel *cg_kernel_open(cg_Module *module, cg_Device *device,
+                          const char *name, const char *signature,
+                          cg_Error *err) {
+  cg_Kernel *k = cg_new(1, sizeof *k, err);
+  if (!k) return NULL;
+  k->module = module;
+  module->refs++;
+  if (cg_module_entry(module, device, name, &k->entry, err) &&
+      cg_kernel_on(k, device, err) && find_params(k, device, err) &&
+      apply_types(k, signature, err) && lay_out(k, err))
+    return k;
+  cg_kernel_close(k);
+  return NULL;
+}
+
+void cg_kernel_close(cg_Kernel *k) {
+  if (k->module) k->module->refs--;
+  free(k->params);
+  free(k->values);
+  free(k->slots);
+  free(k);
+}

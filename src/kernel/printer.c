@@ -1,0 +1,198 @@
+/* Making a device's ring of printed lines, and turning those into text. */
+#include "kernel/printer.h"
+
+#include <inttypes.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/cpu.h"
+#include "runtime/failure.h"
+#include "runtime/graph.h"
+
+enum {
+  MOST_VALUES = 32,
+  HEAD_CELLS = 3,
+  MOST_CELLS = HEAD_CELLS + 2 * MOST_VALUES,
+  RING_CELLS = 1 << 23,
+  SMALL_RING_CELLS = 1 << 12, /* These hold the longest lines of one warp. */
+  PRINTF_BYTES = 128 << 20
+};
+
+/* A thread that has begun a line ends it within this many seconds, unless its
+ * GPU is lost. */
+#define PATIENCE 0.5
+
+/* lua/cudagrid/compiler/layout.lua has the same offsets. Positions count cells,
+ * and only grow. The host and the device write to different cache lines. */
+typedef struct {
+  _Atomic uint64_t limit; /* No line may end beyond this position. */
+  uint64_t mask;          /* It turns a position into an index. */
+  /* The end of the lines that have been let in, or are just being refused. */
+  alignas(128) uint64_t admitted;
+  _Atomic uint64_t reserved; /* The end of the lines that have their place. */
+  /* A line does not wrap round, so there are spare cells at the end. */
+  alignas(128) _Atomic uint64_t cells[];
+} Ring;
+
+typedef struct cg_Printer {
+  const cg_Device *device;
+  Ring *ring;
+  CUdeviceptr address;
+  uint64_t position; /* Of the first line that has not been written out. */
+} cg_Printer;
+
+/* A format has only the conversions that the compiler writes. */
+static void write_line(const char *format, const uint64_t *values) {
+  for (const char *c = format; *c; c++) {
+    if (*c != '%' || *++c == '%') {
+      putchar(*c);
+    } else if (*c == 's') {
+      fputs(*values++ ? "true" : "false", stdout);
+    } else if (*c == 'l') {
+      c += 2;
+      printf(*c == 'd' ? "%" PRId64 : "%" PRIu64, *values++);
+    } else {
+      char *end;
+      double x;
+      memcpy(&x, values++, sizeof x);
+      printf("%.*g", (int)strtol(c + 1, &end, 10), x);
+      c = end;
+    }
+  }
+}
+
+/* False if some of the next line has yet to arrive. */
+static bool take_line(cg_Printer *p) {
+  _Atomic uint64_t *cells = &p->ring->cells[p->position & p->ring->mask];
+  uint64_t words[MOST_CELLS / 2] = {0};
+  uint32_t head = 0, count = 1;
+  for (uint32_t i = 0; i < count; i++) {
+    uint64_t cell = atomic_load_explicit(&cells[i], memory_order_relaxed);
+    if (cell >> 32 != (uint32_t)p->position) return false;
+    if (i > 0) {
+      words[(i - 1) / 2] |= (cell & UINT32_MAX) << (i % 2 ? 0 : 32);
+    } else if ((head = (uint32_t)cell) % 64 <= MOST_VALUES) {
+      count = HEAD_CELLS + 2 * (head % 64);
+    }
+  }
+  const char *format = cg_find_message(p->device->session, words[0], head / 64);
+  if (format) write_line(format, words + 1);
+  p->position += count;
+  return true;
+}
+
+/* A thread that faults may leave its line unfinished for good. On the CPU
+ * device, no other line is unfinished while the host runs. */
+static void take_lines(cg_Printer *p, CUresult code) {
+  bool skips = p->device->cu->in_host_memory ||
+               (code && code != CU_NOT_READY && cg_result(code)->sticky);
+  uint64_t end = p->ring->reserved;
+  double deadline = 0;
+  while (p->position < end) {
+    if (take_line(p)) continue;
+    if (skips) {
+      p->position++;
+      continue;
+    }
+    if (code == CU_NOT_READY) break;
+    if (deadline == 0) deadline = cpu_now() + PATIENCE;
+    if (cpu_now() > deadline) break;
+  }
+  p->ring->limit = p->position + p->ring->mask + 1;
+}
+
+void cg_printer_flush(cg_Printer *p, CUresult code) {
+  if (p->position == p->ring->reserved) return;
+  flockfile(stdout); /* Another thread's text must not split a line. */
+  take_lines(p, code);
+  fflush(stdout);
+  funlockfile(stdout);
+}
+
+/* The CPU device flushes stdout itself, at the end of the launch. */
+static void take_at_once(void *printer) {
+  flockfile(stdout);
+  take_lines(printer, CU_NOT_READY);
+  funlockfile(stdout);
+}
+
+/* Clearing a ring would take longer than allocating it. Each starts from an
+ * unlikely position instead, so that what lay there is not taken for a line. */
+static uint64_t first_position(void) {
+  static _Atomic uint32_t rings;
+  return (uint32_t)(UINT32_C(0x9E3779B9) * ++rings);
+}
+
+static bool open_ring(cg_Device *device, cg_Error *err) {
+  const cg_Driver *cu = device->cu;
+  uint64_t count = cu->in_host_memory ? SMALL_RING_CELLS : RING_CELLS;
+  cg_Printer *p = cg_new(1, sizeof *p, err);
+  void *memory = NULL;
+  if (!p || !cg_enter(device, err) ||
+      !cg_finish(device,
+                 cg_map_host(cu, sizeof(Ring) + 8 * (count + MOST_CELLS),
+                             &memory, &p->address),
+                 "allocate for what a kernel prints", err)) {
+    free(p);
+    return false;
+  }
+  p->device = device;
+  p->ring = memory;
+  p->ring->reserved = p->ring->admitted = p->position = first_position();
+  p->ring->limit = p->position + count;
+  p->ring->mask = count - 1;
+  if (cu->in_host_memory) cpu_listen(device->context, take_at_once, p);
+  for (cg_Failures *f = device->failures; f; f = f->next)
+    f->record->ring = p->address;
+  device->session->printers[device->index] = p;
+  return true;
+}
+
+/* The driver's buffer overwrites its oldest lines, and tells nobody. It refuses
+ * to grow once a kernel has printed, and then nothing more can be done. A
+ * host's limits are its own, and a change of them might spoil a recording. */
+static void enlarge_printf(cg_Device *device) {
+  const cg_Driver *cu = device->cu;
+  cg_Error ignored;
+  size_t size;
+  if (!cu->has_limits || device->session->hosted || !cg_enter(device, &ignored))
+    return;
+  if (!cu->CtxGetLimit(&size, CU_LIMIT_PRINTF_FIFO) && size < PRINTF_BYTES &&
+      cg_exclude_recordings()) {
+    cu->CtxSetLimit(CU_LIMIT_PRINTF_FIFO, PRINTF_BYTES);
+    cg_admit_recordings(true);
+  }
+  cg_leave(device);
+}
+
+bool cg_printer_prepare(const cg_Module *m, cg_Device *device, cg_Error *err) {
+  if (m->calls_printf) enlarge_printf(device);
+  return !m->prints_lines || cg_printer_address(device) ||
+         open_ring(device, err);
+}
+
+CUdeviceptr cg_printer_address(const cg_Device *device) {
+  const cg_Printer *p = device->session->printers[device->index];
+  return p ? p->address : 0;
+}
+
+void cg_say_lost_lines(uint64_t count, cg_Error *err) {
+  cg_append(err,
+            "%" PRIu64 " printed %s lost: kernels printed more than the %d MiB "
+            "that can wait for the host; print less between waits",
+            count, count == 1 ? "line was" : "lines were",
+            8 * RING_CELLS >> 20);
+}
+
+void cg_printer_close(cg_Device *device) {
+  cg_Printer *p = device->session->printers[device->index];
+  cg_Error ignored;
+  if (p && cg_enter(device, &ignored)) {
+    device->cu->MemFreeHost(p->ring);
+    cg_leave(device);
+  }
+  free(p);
+  device->session->printers[device->index] = NULL;
+}

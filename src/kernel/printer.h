@@ -1,0 +1,39 @@
+/* The lines that Lua kernels print.
+ *
+ * A thread adds its line to a ring in page-locked host memory, and the host
+ * writes lines to stdout at waits and launches. A line that finds the ring full
+ * is counted in its stream's record, and a wait raises that count.
+ *
+ * A line is a run of 8-byte cells, each with 32 bits of data and, above those,
+ * the low half of the line's position. So a cell shows by itself whether it has
+ * arrived. A fence would do that too, but a print would then hide races. The
+ * first cell has a message's number, times 64, plus the count of values. The
+ * module's address and the values follow, in two cells each. */
+#ifndef CG_PRINTER_H
+#define CG_PRINTER_H
+
+#include "kernel/module.h"
+
+/* Readies a device for what a module prints, just before it is loaded there. */
+bool cg_printer_prepare(const cg_Module *module, cg_Device *device,
+                        cg_Error *err);
+
+/* The address of a device's ring for kernels, or 0 while it has none. */
+CUdeviceptr cg_printer_address(const cg_Device *device);
+
+/* Writes out the lines that have arrived. 'code' is what a wait has just given,
+ * or CU_NOT_READY if there was none. After a wait, it also waits for the lines
+ * that running threads have begun, as those of finished work may lie behind. */
+void cg_printer_flush(struct cg_Printer *printer, CUresult code);
+
+static inline void cg_flush_lines(const cg_Device *device, CUresult code) {
+  struct cg_Printer *printer = device->session->printers[device->index];
+  if (printer) cg_printer_flush(printer, code);
+}
+
+/* Adds a sentence on so many lines that were lost. */
+void cg_say_lost_lines(uint64_t count, cg_Error *err);
+
+void cg_printer_close(cg_Device *device);
+
+#endif

@@ -1,0 +1,136 @@
+/* Telling a generic kernel's variants apart, keeping them, and packing their
+ * arguments. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel/generic.h"
+
+enum { WIDEST_ACCESS = 16, WIDEST_ROW = 4 };
+
+void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
+                    const cg_Device *device, const cg_Launch *l) {
+  s->independent = device->card->limits.capability[0] >= 7;
+  s->small = true;
+  s->rank =
+      l && g->indexed && l->request.has_shape ? l->request.shape.rank : -1;
+  memset(s->axis, 0, sizeof s->axis);
+  for (int i = 0; i < s->rank; i++) s->axis[i] = l->plan.axis[i];
+  for (int a = 0; l && a < 3; a++)
+    s->small &= l->plan.grid[a] * l->plan.block[a] < CG_SMALL;
+}
+
+cg_Facts cg_sign_array(cg_Signature *s, const cg_Array *a) {
+  const int64_t *extent = a->layout.shape.extent, *stride = a->layout.stride;
+  int last = a->layout.shape.rank - 1;
+  uint64_t span = 0, bits = 0, starts = cg_array_address(a) | WIDEST_ACCESS;
+  for (int i = 0; i <= last; i++) {
+    uint64_t step = (uint64_t)llabs(stride[i]);
+    span += (uint64_t)(extent[i] > 0 ? extent[i] - 1 : 0) * step;
+    bits |= (uint64_t)extent[i] | step;
+    if (i < last) starts |= step * cg_dtypes[a->dtype].size;
+  }
+  s->small &= (span | bits) < CG_SMALL;
+  cg_Facts f = {.all = 0};
+  f.form = CG_AN_ARRAY;
+  f.dtype = (uint8_t)a->dtype;
+  f.rank = (uint8_t)(last + 1);
+  f.unit = last >= 0 && stride[last] == 1;
+  f.alignment = (uint8_t)(f.unit ? starts & -starts : 1);
+  if (f.unit && last > 0 && extent[last] <= WIDEST_ROW &&
+      stride[last - 1] == extent[last])
+    f.width = (uint8_t)extent[last];
+  return f;
+}
+
+static bool serves(const cg_Variant *v, const cg_Signature *s,
+                   bool any_launch) {
+  const cg_Signature *own = &v->signature;
+  if (own->count != s->count || own->small != s->small ||
+      own->independent != s->independent)
+    return false;
+  if (!any_launch &&
+      (own->rank != s->rank || memcmp(own->axis, s->axis, sizeof s->axis) != 0))
+    return false;
+  for (int i = 0; i < s->count; i++)
+    if ((own->facts[i].all ^ s->facts[i].all) & v->relevant[i].all)
+      return false;
+  return true;
+}
+
+cg_Variant *cg_find_variant(const cg_Generic *g, const cg_Signature *s,
+                            bool any_launch) {
+  cg_Variant *v = g->variants;
+  while (v && !serves(v, s, any_launch)) v = v->next;
+  return v;
+}
+
+void cg_pack_array(const cg_Array *a, int64_t *slot) {
+  int rank = a->layout.shape.rank;
+  slot[0] = (int64_t)cg_array_address(a);
+  for (int i = 0; i < rank; i++) {
+    slot[1 + i] = a->layout.shape.extent[i];
+    slot[1 + rank + i] = a->layout.stride[i];
+  }
+}
+
+bool cg_pack_number(cg_Value v, bool integer, char *slot) {
+  if (v.kind == CG_LOGICAL) return cg_encode(CG_BOOL, v, slot);
+  if (integer) return cg_encode(CG_I64, v, slot);
+  double wide = v.kind == CG_FLOAT ? v.f : (double)v.i;
+  float narrow = (float)wide;
+  memcpy(slot, &wide, sizeof wide);
+  memcpy(slot + sizeof wide, &narrow, sizeof narrow);
+  return v.kind == CG_FLOAT || wide == (long double)v.i;
+}
+
+const char *cg_number_advice(bool integer) {
+  return integer ? "; the kernel uses it in an index, a bound, a bit operation "
+                   "or an integer's store"
+                 : "; no f64 is exactly that, so pass cg.i64(n)";
+}
+
+/* The code's symbol only has to be valid; messages use the author's name. */
+static cg_Kernel *open_kernel(const cg_Generic *g, cg_Module *m,
+                              const char *messages, size_t size,
+                              cg_Error *err) {
+  char *name = cg_strdup(g->name, err);
+  if (!name) return NULL;
+  free(m->entries->name);
+  m->entries->name = name;
+  if (!(m->messages = cg_new(size + 1, 1, err))) return NULL;
+  memcpy(m->messages, messages, m->messages_size = size);
+  return cg_kernel_open(m, m->session->current->device, m->entries->symbol,
+                        NULL, err);
+}
+
+bool cg_add_variant(cg_Generic *g, const cg_Variant *variant,
+                    cg_Session *session, const char *ptx, const char *messages,
+                    size_t messages_size, cg_Error *err) {
+  cg_Text name = cg_text("PTX of %s", g->name);
+  cg_Image image = {.name = name.text, .data = ptx, .size = strlen(ptx)};
+  cg_Module *m = cg_module_load(session, &image, err);
+  if (!m) return false;
+  cg_Variant *v = cg_new(1, sizeof *v, err);
+  cg_Kernel *k = v ? open_kernel(g, m, messages, messages_size, err) : NULL;
+  m->refs--;
+  if (!k) {
+    free(v);
+    return false;
+  }
+  *v = *variant;
+  v->kernel = k;
+  v->next = g->variants;
+  g->variants = v;
+  return true;
+}
+
+void cg_generic_close(cg_Generic *g, bool modules_are_gone) {
+  g->closed = true;
+  while (g->variants) {
+    cg_Variant *v = g->variants;
+    g->variants = v->next;
+    if (modules_are_gone) v->kernel->module = NULL;
+    cg_kernel_close(v->kernel);
+    free(v);
+  }
+}

@@ -1,0 +1,165 @@
+/* A device's cuBLAS handle, and row-major products through it. */
+#include "libs/blas.h"
+
+#include <stdlib.h>
+
+#include "libs/cublas.h"
+#include "runtime/graph.h"
+
+struct cg_Blas {
+  const cg_Cublas *library;
+  cublasHandle handle;
+  CUstream stream; /* The handle is set to this stream and this workspace. */
+  CUdeviceptr workspace;
+};
+
+/* Leaves the device. cuBLAS hides a kernel's fault behind its own status. */
+static bool finish(cg_Device *device, const cg_Cublas *library, int status,
+                   const char *action, cg_Error *err) {
+  CUresult code = status ? cg_wait(cg_stream_on(device)) : CU_SUCCESS;
+  if (!code && status == CUBLAS_ALLOC_FAILED) code = CU_OUT_OF_MEMORY;
+  if (!cg_finish(device, code, action, err)) return false;
+  if (!status) return true;
+  if (!library->GetStatusName || !library->GetStatusString)
+    return cg_fail(err, "cannot %s: cuBLAS gives status %d", action, status);
+  return cg_fail(err, "cannot %s: %s (%s, %d)", action,
+                 library->GetStatusString(status),
+                 library->GetStatusName(status), status);
+}
+
+/* That waits for the whole context. */
+static void destroy(const struct cg_Blas *blas) {
+  bool excluded = cg_exclude_recordings();
+  blas->library->Destroy(blas->handle);
+  cg_admit_recordings(excluded);
+}
+
+static int create(struct cg_Blas *blas) {
+  const cg_Cublas *library = blas->library;
+  int status = library->Create(&blas->handle);
+  if (status) return status;
+  status = library->SetMathMode(blas->handle, CUBLAS_FULL_REDUCTIONS);
+  if (status) destroy(blas);
+  return status;
+}
+
+const char *cg_blas_open(cg_Device *device, cg_Error *err) {
+  if (device->blas) return device->blas->library->file.path;
+  if (!device->cu->runs_libraries) {
+    cg_set_error(err, "%s cannot run cuBLAS", device->card->id);
+    return NULL;
+  }
+  const cg_Cublas *library = cg_cublas(cg_newest_cuda(device->card));
+  if (!library->file.path[0]) {
+    cg_set_error(err, "%s", library->file.problem);
+    return NULL;
+  }
+  struct cg_Blas *blas = cg_new(1, sizeof *blas, err);
+  if (blas) blas->library = library;
+  if (!blas || !cg_enter(device, err) ||
+      !finish(device, library, create(blas), "start cuBLAS", err)) {
+    free(blas);
+    return NULL;
+  }
+  device->blas = blas;
+  return library->file.path;
+}
+
+/* With one workspace for all streams, cuBLAS picks its algorithm by what is
+ * free, so results vary in their last bits, and in a graph it allocates at each
+ * replay. So each stream has its own, of the size that NVIDIA recommends. It is
+ * storage, so that a graph holds it and is ordered with its other users. */
+static bool open_workspace(cg_Stream *stream, cg_Error *err) {
+  cg_Device *device = stream->device;
+  if (stream->workspace) return true;
+  size_t bytes = cg_sm(device->card) >= 90 ? 32 << 20 : 4 << 20;
+  cg_Storage *s = cg_storage_new(device, CG_VARIABLE, bytes, err);
+  if (!s) return false;
+  if (!cg_enter(device, err) ||
+      !cg_finish(device, device->cu->MemAlloc(&s->address, bytes),
+                 "allocate cuBLAS's workspace", err)) {
+    cg_storage_release(s);
+    return false;
+  }
+  stream->workspace = s;
+  return true;
+}
+
+static void close_workspace(cg_Stream *stream) {
+  stream->device->cu->MemFree(stream->workspace->address);
+  cg_storage_release(stream->workspace);
+  stream->workspace = NULL;
+}
+
+/* Setting the stream makes cuBLAS forget the workspace. */
+static int aim(struct cg_Blas *blas, const cg_Stream *stream) {
+  const cg_Storage *workspace = stream->workspace;
+  CUstream queue = cg_queue(stream);
+  if (blas->stream == queue && blas->workspace == workspace->address) return 0;
+  int status = blas->library->SetStream(blas->handle, blas->stream = queue);
+  if (!status)
+    status = blas->library->SetWorkspace(blas->handle, workspace->address,
+                                         workspace->bytes);
+  blas->workspace = status ? 0 : workspace->address;
+  return status;
+}
+
+/* Only the pedantic type keeps f32 factors whole whatever the environment says,
+ * such as NVIDIA_TF32_OVERRIDE. For others it would forgo the tensor cores. */
+static int compute_type(const cg_Product *p) {
+  if (p->factors == CG_F64) return CUBLAS_IN_F64;
+  if (p->factors != CG_F32) return CUBLAS_IN_F32;
+  return p->tf32 ? CUBLAS_IN_TF32 : CUBLAS_IN_PEDANTIC_F32;
+}
+
+/* cuBLAS is column-major, so it is asked for the transpose, B' A'. */
+bool cg_multiply(cg_Device *device, const cg_Product *p,
+                 const CUdeviceptr address[3], cg_Error *err) {
+  static const int types[] = {[CG_F16] = CUBLAS_F16,
+                              [CG_BF16] = CUBLAS_BF16,
+                              [CG_F32] = CUBLAS_F32,
+                              [CG_F64] = CUBLAS_F64};
+  static const float singles[] = {0, 1};
+  static const double doubles[] = {0, 1};
+  const cg_Matrix *a = &p->matrix[0], *b = a + 1, *c = a + 2;
+  bool wide = p->dtype == CG_F64;
+  const void *zero = wide ? (const void *)&doubles[0] : &singles[0];
+  const void *one = wide ? (const void *)&doubles[1] : &singles[1];
+  int type = types[p->factors];
+  struct cg_Blas *blas = device->blas;
+  cg_Stream *stream = cg_stream_on(device);
+  if (!open_workspace(stream, err) ||
+      !(cg_owns(stream, stream->workspace) ||
+        cg_order(stream->workspace, cg_whole_use(stream, CG_UPDATES), CG_U8,
+                 err)) ||
+      !cg_enter(device, err))
+    return false;
+  cg_before_kernel(stream);
+  int status = aim(blas, stream);
+  if (!status)
+    status = blas->library->Gemm(
+        blas->handle, b->transposed, a->transposed, p->n, p->m, p->k, one,
+        address[1], type, b->pitch, b->batch_stride, address[0], type, a->pitch,
+        a->batch_stride, zero, address[2], types[p->dtype], c->pitch,
+        c->batch_stride, p->batches, compute_type(p), CUBLAS_ANY_ALGORITHM);
+  cg_end_overwrites(device, !status);
+  return finish(device, blas->library, status, "multiply matrices", err);
+}
+
+/* The main stream's stays, as a graph of the host's may have captured it. */
+void cg_blas_trim(cg_Device *device) {
+  for (cg_Stream *s = device->stream.next; s; s = s->next)
+    if (s->workspace && s->workspace->refs == 1) close_workspace(s);
+}
+
+void cg_blas_close(cg_Device *device) {
+  cg_Error ignored;
+  if (device->blas && cg_enter(device, &ignored)) {
+    destroy(device->blas);
+    for (cg_Stream *s = &device->stream; s; s = s->next)
+      if (s->workspace) close_workspace(s);
+    cg_leave(device);
+  }
+  free(device->blas);
+  device->blas = NULL;
+}

@@ -1,0 +1,20 @@
+/* Modules from CUDA C, by NVRTC. */
+#ifndef CG_CUDA_C_H
+#define CG_CUDA_C_H
+
+#include "kernel/module.h"
+
+enum { CG_MAX_FLAGS = 1024 };
+
+typedef struct {
+  const char *name, *source;
+  const char **flags, **templates; /* up to CG_MAX_FLAGS of each */
+  int nflags, ntemplates;
+} cg_CudaC;
+
+/* Compiles for the current device, and loads there. If the compiler refuses,
+ * 'log' is set to its words, to be freed with free. */
+cg_Module *cg_compile(cg_Session *session, const cg_CudaC *program, char **log,
+                      cg_Error *err);
+
+#endif

@@ -1,0 +1,53 @@
+/* Loading NVRTC, and finding its toolkit's headers. */
+#include "libs/nvrtc.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As the toolkit, conda, pip and Debian lay them out. */
+static void find_headers(cg_Nvrtc *rtc, int folder) {
+  static const char *const places[] = {
+      "../include", "../targets/x86_64-linux/include",
+      "../targets/sbsa-linux/include", "../../cuda_runtime/include",
+      "../../include"};
+  char sample[sizeof rtc->headers + 16];
+  for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+    snprintf(rtc->headers, sizeof rtc->headers, "%.*s%s", folder,
+             rtc->file.path, places[i]);
+    snprintf(sample, sizeof sample, "%s/cuda_fp16.h", rtc->headers);
+    if (access(sample, R_OK) == 0) return;
+  }
+  rtc->headers[0] = 0;
+}
+
+/* NVRTC opens its other half by name, and may not look beside itself. */
+static void prepare(void *table) {
+  cg_Nvrtc *rtc = table;
+  const char *slash = strrchr(rtc->file.path, '/');
+  int folder = slash ? (int)(slash + 1 - rtc->file.path) : 0;
+  char builtins[sizeof rtc->file.path + 64];
+  rtc->Version(&rtc->major, &rtc->minor);
+  snprintf(builtins, sizeof builtins, "%.*slibnvrtc-builtins.so.%d.%d", folder,
+           rtc->file.path, rtc->major, rtc->minor);
+  dlopen(builtins, RTLD_NOW);
+  find_headers(rtc, folder);
+}
+
+const cg_Nvrtc *cg_nvrtc(int newest) {
+#define F(name, params) {"nvrtc" #name, offsetof(cg_Nvrtc, name)},
+  static const cg_Symbol symbols[] = {CG_NVRTC(F) F(GetErrorString, ){0}};
+#undef F
+  static const cg_Wanted wanted = {
+      .title = "NVRTC",
+      .variable = "CUDAGRID_NVRTC",
+      .advice = "install the CUDA toolkit or just its NVRTC (the package "
+                "cuda-nvrtc from NVIDIA or conda-forge)",
+      .files = {"libnvrtc.so.11.2", "libnvrtc.so.12", "libnvrtc.so.13"},
+      .symbols = symbols,
+      .size = sizeof(cg_Nvrtc),
+      .prepare = prepare};
+  static cg_Nvrtc tables[CG_CUDAS];
+  return cg_library(&wanted, tables, newest);
+}

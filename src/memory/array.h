@@ -1,0 +1,79 @@
+/* An array is a typed view of some storage, and holds a reference to it. */
+#ifndef CG_ARRAY_H
+#define CG_ARRAY_H
+
+#include "base/dtype.h"
+#include "base/shape.h"
+#include "memory/pool.h"
+
+typedef struct {
+  cg_Storage *storage; /* NULL once released */
+  cg_Dtype dtype;
+  bool dense;
+  bool owner; /* it is the array that was allocated, not a view of it */
+  cg_Layout layout;
+} cg_Array;
+
+static inline bool cg_is_live(const cg_Array *a) {
+  return a->storage && !a->storage->freed;
+}
+
+/* What became of storage that is not live. */
+static inline const char *cg_fate(const cg_Storage *s) {
+  return s && s->revoked ? "revoked by the host" : "freed";
+}
+
+static inline bool cg_check_live(const cg_Array *a, cg_Error *err) {
+  return cg_is_live(a) || cg_fail(err, "the array was %s", cg_fate(a->storage));
+}
+
+static inline size_t cg_array_bytes(const cg_Array *a) {
+  return (size_t)cg_shape_size(&a->layout.shape) * cg_dtypes[a->dtype].size;
+}
+
+/* Of the first element. */
+static inline CUdeviceptr cg_array_address(const cg_Array *a) {
+  return a->storage->address +
+         (CUdeviceptr)a->layout.offset * cg_dtypes[a->dtype].size;
+}
+
+static inline char *cg_pinned_address(const cg_Array *a) {
+  return (char *)a->storage->title.pinned +
+         a->layout.offset * cg_dtypes[a->dtype].size;
+}
+
+/* Another view of the same storage. It takes no reference. */
+static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
+  return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false, *layout};
+}
+
+/* Whether the ranges of memory that hold two arrays meet. The host may lend the
+ * same memory twice, so it goes by addresses. The CPU device gives each loan
+ * addresses of its own, so for aliases those are the host's. */
+static inline bool cg_may_overlap(const cg_Array *a, const cg_Array *b) {
+  int64_t p[2], q[2];
+  const cg_Storage *s = a->storage, *t = b->storage;
+  int64_t gap =
+      (int64_t)(s->aliased && t->aliased ? t->hosts_address - s->hosts_address
+                                         : t->address - s->address);
+  int64_t m = cg_dtypes[a->dtype].size, n = cg_dtypes[b->dtype].size;
+  return cg_span(&a->layout, p) && cg_span(&b->layout, q) &&
+         p[0] * m < q[1] * n + gap && q[0] * n + gap < p[1] * m;
+}
+
+/* Transfers take any view and row-major host memory, and wait. A finalizer may
+ * free an array at any Lua allocation, so each checks that its array is live.
+ */
+bool cg_read(const cg_Array *a, void *host, cg_Error *err);
+bool cg_write(const cg_Array *a, const void *host, cg_Error *err);
+
+/* The same as writing one element to all of a pinned array. */
+bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err);
+
+/* The fills, and the copies of live arrays, that take no kernel. */
+bool cg_can_fill(const cg_Array *a, const void *element);
+bool cg_fill(const cg_Array *a, const void *element, cg_Error *err);
+bool cg_can_copy(const cg_Array *to, const cg_Array *from);
+bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err);
+
+#endif

@@ -1,0 +1,111 @@
+/* The fills and copies that take no kernel. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "memory/order.h"
+
+enum { LONG_COPY = 2 << 20 }; /* beside which an event costs nothing */
+
+static bool is_filled_in_place(const cg_Array *a) {
+  return a->storage->title.pinned && !a->storage->device->session->recording;
+}
+
+/* Doubling has half the speed of a kernel, but needs none compiled. */
+bool cg_can_fill(const cg_Array *a, const void *element) {
+  if (!cg_is_live(a) || a->storage->title.pinned)
+    return cg_is_live(a) && is_filled_in_place(a);
+  return a->dense &&
+         (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < CG_LARGE ||
+          a->storage->device->cu->in_host_memory ||
+          memcmp(element, (const char *)element + 4, 4) == 0);
+}
+
+/* The driver sets at most 4 bytes at a time, so 8 are set once and doubled. */
+static CUresult fill_wide(const cg_Driver *cu, CUstream stream,
+                          CUdeviceptr address, uint64_t bits, size_t bytes) {
+  unsigned low = (unsigned)bits, high = (unsigned)(bits >> 32);
+  if (low == high) return cu->MemsetD32Async(address, low, bytes / 4, stream);
+  CUresult code = cu->MemsetD32Async(address, low, 1, stream);
+  if (!code) code = cu->MemsetD32Async(address + 4, high, 1, stream);
+  for (size_t done = 8; !code && done < bytes; done *= 2)
+    code =
+        cu->MemcpyDtoDAsync(address + done, address,
+                            done < bytes - done ? done : bytes - done, stream);
+  return code;
+}
+
+static CUresult fill_dense(const cg_Array *a, const void *element,
+                           CUstream stream) {
+  const cg_Driver *cu = a->storage->device->cu;
+  CUdeviceptr address = cg_array_address(a);
+  size_t size = cg_dtypes[a->dtype].size, count = cg_array_bytes(a) / size;
+  uint64_t bits = 0;
+  memcpy(&bits, element, size);
+  if (count == 0) return CU_SUCCESS;
+  switch (size) {
+  case 1: return cu->MemsetD8Async(address, (uint8_t)bits, count, stream);
+  case 2: return cu->MemsetD16Async(address, (uint16_t)bits, count, stream);
+  case 4: return cu->MemsetD32Async(address, (uint32_t)bits, count, stream);
+  default: return fill_wide(cu, stream, address, bits, count * size);
+  }
+}
+
+bool cg_fill(const cg_Array *a, const void *element, cg_Error *err) {
+  if (!cg_check_live(a, err)) return false;
+  if (is_filled_in_place(a)) return cg_fill_in_place(a, element, err);
+  cg_Device *device = a->storage->device;
+  cg_Stream *stream = cg_stream_on(device);
+  if (!cg_touch(a, stream, CG_OVERWRITES, err) || !cg_enter(device, err))
+    return false;
+  CUresult code = fill_dense(a, element, cg_queue(stream));
+  cg_end_overwrites(device, !code);
+  return cg_finish(device, code, "fill an array", err);
+}
+
+bool cg_can_copy(const cg_Array *to, const cg_Array *from) {
+  if (to->dtype != from->dtype ||
+      !cg_shape_equal(&to->layout.shape, &from->layout.shape))
+    return false;
+  return to->storage->device != from->storage->device ||
+         (to->dense && from->dense && !cg_may_overlap(to, from));
+}
+
+static CUresult copy_dense(const cg_Array *to, const cg_Array *from,
+                           CUstream stream) {
+  const cg_Driver *cu = to->storage->device->cu;
+  CUdeviceptr p = cg_array_address(to), q = cg_array_address(from);
+  size_t bytes = cg_array_bytes(to);
+  bool to_host = to->storage->title.pinned;
+  bool from_host = from->storage->title.pinned;
+  if (bytes == 0) return CU_SUCCESS;
+  if (to_host == from_host) return cu->MemcpyDtoDAsync(p, q, bytes, stream);
+  return to_host
+             ? cu->MemcpyDtoHAsync(cg_pinned_address(to), q, bytes, stream)
+             : cu->MemcpyHtoDAsync(p, cg_pinned_address(from), bytes, stream);
+}
+
+static bool copy_across(const cg_Array *to, const cg_Array *from,
+                        cg_Error *err) {
+  void *host = cg_host_buffer(cg_array_bytes(to), err);
+  bool ok = host && cg_read(from, host, err) && cg_write(to, host, err);
+  free(host);
+  return ok;
+}
+
+bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err) {
+  cg_Device *device = to->storage->device;
+  cg_Stream *stream = cg_stream_on(device);
+  if (device != from->storage->device) return copy_across(to, from, err);
+  if (!cg_touch(to, stream, CG_OVERWRITES, err) ||
+      !cg_touch(from, stream, CG_READS, err) || !cg_enter(device, err) ||
+      !cg_finish(device, copy_dense(to, from, cg_queue(stream)),
+                 "copy an array", err))
+    return false;
+  cg_end_overwrites(device, true);
+  /* The host can then have its memory back while later kernels run. */
+  if (to->storage->title.pinned || from->storage->title.pinned)
+    (cg_array_bytes(to) < LONG_COPY ? cg_end_epoch_lazily
+                                    : cg_end_epoch)(stream);
+  return true;
+}

@@ -1,0 +1,110 @@
+/* Counting the users of an export, the last of whom may outlive the session. */
+#include "memory/share.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "driver/libcuda.h"
+
+struct cg_Share {
+  cg_Share *next;
+  atomic_uint holders; /* its users, and its session until that closes */
+  cg_Storage *storage;
+  /* What is left after that: */
+  const cg_Driver *cu;
+  CUcontext context;
+  CUdevice card;
+  bool retained;
+  cg_Title title;
+};
+
+/* A sweep has nothing to look for while this stays the same. */
+static atomic_uint returns;
+
+cg_Share *cg_share(cg_Storage *s, cg_Error *err) {
+  cg_Heap *heap = &s->device->heap;
+  if (s->title.origin == CG_VARIABLE) {
+    cg_set_error(err,
+                 "a module's global cannot be exported; export its copy()");
+    return NULL;
+  }
+  if (!s->share) {
+    if (!(s->share = cg_new(1, sizeof *s->share, err))) return NULL;
+    s->share->holders = 1;
+    s->share->storage = s;
+    s->share->next = heap->shares;
+    heap->shares = s->share;
+    s->refs++;
+  }
+  s->share->holders++;
+  return s->share;
+}
+
+/* A device may serve only one thread at a time. The lock is not held for the
+ * owner's callback, which may well return another share. */
+static void bury(cg_Share *share) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  cg_Title title = share->title;
+  share->title.release = NULL;
+  if (!cg_forked()) {
+    pthread_mutex_lock(&lock);
+    cg_give_up(share->cu, share->context, &share->title);
+    if (share->retained) share->cu->DevicePrimaryCtxRelease(share->card);
+    pthread_mutex_unlock(&lock);
+    if (title.release) title.release(title.owner);
+  }
+  free(share);
+}
+
+void cg_unshare(cg_Share *share) {
+  if (--share->holders == 0) bury(share);
+  returns++;
+}
+
+static void sweep(cg_Device *device) {
+  for (cg_Share **link = &device->heap.shares; *link;) {
+    cg_Share *share = *link;
+    cg_Storage *s = share->storage;
+    if (share->holders > 1) {
+      link = &share->next;
+      continue;
+    }
+    *link = share->next;
+    free(share);
+    s->share = NULL;
+    if (s->freed) cg_storage_free(s);
+    cg_storage_release(s);
+  }
+}
+
+void cg_shares_sweep(cg_Device *device) {
+  unsigned now = returns;
+  if (now == device->heap.returns) return;
+  device->heap.returns = now;
+  sweep(device);
+}
+
+cg_Share *cg_shares_detach(cg_Device *device) {
+  const cg_Driver *cu = device->cu;
+  CUcontext primary;
+  sweep(device);
+  cg_Share *list = device->heap.shares;
+  device->heap.shares = NULL;
+  for (cg_Share *share = list; share; share = share->next) {
+    share->cu = cu;
+    share->context = device->context;
+    share->card = device->card->handle;
+    share->retained = !device->host_context && !cg_forked() &&
+                      !cu->DevicePrimaryCtxRetain(&primary, share->card);
+    share->title = share->storage->title;
+    share->storage->stage = CG_GONE;
+  }
+  return list;
+}
+
+void cg_shares_abandon(cg_Share *list) {
+  for (cg_Share *next; list; list = next) {
+    next = list->next;
+    cg_unshare(list);
+  }
+}

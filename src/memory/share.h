@@ -1,0 +1,22 @@
+/* Storage that is exported. Its users may return it on any thread, and even
+ * after its session has closed. */
+#ifndef CG_SHARE_H
+#define CG_SHARE_H
+
+#include "memory/storage.h"
+
+typedef struct cg_Share cg_Share;
+
+/* Each call of the first needs one of the second. */
+cg_Share *cg_share(cg_Storage *storage, cg_Error *err);
+void cg_unshare(cg_Share *share);
+
+/* Drops the storage that has no more users. */
+void cg_shares_sweep(cg_Device *device);
+
+/* Before a device's heap is closed, the first takes out of it what is still in
+ * use. After the device is, the second leaves that to its last user. */
+cg_Share *cg_shares_detach(cg_Device *device);
+void cg_shares_abandon(cg_Share *list);
+
+#endif

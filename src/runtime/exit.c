@@ -1,0 +1,100 @@
+/* Waiting, for a while, for the work of a script that ends the process. */
+#include "runtime/exit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "cpu/cpu.h"
+#include "driver/libcuda.h"
+#include "runtime/failure.h"
+
+/* Seconds. The script has asked to end, and a kernel may never do so. */
+enum { PATIENCE = 5 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static cg_Session *sessions;
+
+/* Not to the host's log, which an earlier handler may have closed. */
+static void say(const char *text) {
+  fflush(stdout);
+  fprintf(stderr, "cudagrid: %s\n", text);
+}
+
+/* The CPU device runs its work when asked, and keeps the deadline itself. */
+static bool ends_by(const cg_Stream *stream, double deadline) {
+  const cg_Driver *cu = stream->device->cu;
+  while (cu->has_graphs && cu->StreamQuery(stream->handle) == CU_NOT_READY) {
+    if (cpu_now() > deadline) return false;
+    nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+  }
+  return true;
+}
+
+static void finish(cg_Device *device, double deadline) {
+  cg_Error err;
+  bool abandoned = false;
+  if (!device->context || device->depth || cg_is_settled(device)) return;
+  for (cg_Stream *s = &device->stream; s && cg_enter(device, &err);
+       s = s->next) {
+    CUresult code = CU_SUCCESS;
+    if (cg_stream_status(s)) {
+      /* The host is capturing the stream, whose work has therefore not run. */
+    } else if (ends_by(s, deadline)) {
+      code = cg_wait(s);
+    } else {
+      abandoned = true;
+      code = cg_verdict(s, device->serial, CU_SUCCESS);
+    }
+    if (!cg_finish(device, code, "wait for the device", &err)) say(err.text);
+  }
+  if (abandoned)
+    say(cg_text("%s was still running %d s after os.exit, and was stopped",
+                device->card->id, PATIENCE)
+            .text);
+}
+
+/* Another thread may be using its session at this moment. And if no script is
+ * running, then main has returned, after which CUDA must not be called. */
+static bool is_exiting(const cg_Session *session) {
+  return pthread_equal(session->thread, pthread_self()) &&
+         session->script_runs(session->script);
+}
+
+static void finish_all(void) {
+  if (cg_forked()) return; /* The work is the parent's, and so is the lock. */
+  double deadline = cpu_now() + PATIENCE;
+  cpu_stop_at(deadline);
+  pthread_mutex_lock(&lock);
+  for (cg_Session **link = &sessions, *s; (s = *link);) {
+    if (!is_exiting(s)) {
+      link = &s->next;
+      continue;
+    }
+    *link = s->next;
+    for (int i = 0; i < s->ndevices; i++) finish(&s->devices[i], deadline);
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+/* Handlers run last to first, and ours must come before the driver's. So it is
+ * registered again if a GPU starts after the CPU device. */
+void cg_exit_watch(const cg_Device *device) {
+  static bool registered[2];
+  cg_Session *session = device->session, *s;
+  bool *done = &registered[device->cu->in_host_memory];
+  pthread_mutex_lock(&lock);
+  if (!*done) *done = atexit(finish_all) == 0;
+  for (s = sessions; s && s != session;) s = s->next;
+  if (!s) session->next = sessions, sessions = session;
+  pthread_mutex_unlock(&lock);
+}
+
+void cg_exit_forget(cg_Session *session) {
+  if (!session->ndevices || cg_forked()) return;
+  pthread_mutex_lock(&lock);
+  cg_Session **link = &sessions;
+  while (*link && *link != session) link = &(*link)->next;
+  if (*link) *link = session->next;
+  pthread_mutex_unlock(&lock);
+}

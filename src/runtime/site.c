@@ -1,0 +1,25 @@
+/* A site's high half counts the scripts from 1, and its low half is the line.
+ */
+#include "runtime/site.h"
+
+#include <string.h>
+
+uint64_t cg_site(cg_Scripts *s, const char *name, int line, cg_Error *err) {
+  size_t i = s->latest;
+  if (i < s->count && strcmp(s->names[i].text, name) != 0)
+    for (i = 0; i < s->count && strcmp(s->names[i].text, name) != 0;) i++;
+  if (i == s->count) {
+    cg_Text *names = cg_grow(s->names, s->count, sizeof *names, err);
+    if (!names) return 0;
+    s->names = names;
+    names[s->count++] = cg_text("%s", name);
+  }
+  s->latest = i;
+  return (uint64_t)(i + 1) << 32 | (uint32_t)line;
+}
+
+cg_Text cg_site_text(const cg_Scripts *s, uint64_t site) {
+  uint64_t i = (site >> 32) - 1;
+  if (i >= s->count) return cg_text("%s", "");
+  return cg_text("%s:%u: ", s->names[i].text, (unsigned)site);
+}

@@ -1,0 +1,76 @@
+/* The driver's waits ignore signals, so we ask it again and again instead. */
+#include "runtime/wait.h"
+
+#include <time.h>
+
+#include "cpu/cpu.h"
+#include "runtime/session.h"
+
+/* In seconds. Watching for Ctrl-C takes system calls, and a nap may overrun the
+ * work, so each begins only when its cost is lost in the time already spent. */
+#define WATCH_AFTER 0.001
+#define NAP_AFTER 0.1
+
+/* The CPU device runs its work inside its waits, and sees Ctrl-C by itself. */
+static bool can_poll(const cg_Driver *cu) {
+  return cu->has_graphs && !cu->in_host_memory;
+}
+
+/* Asks about the event if there is one, and else about the stream. */
+static CUresult ask(const cg_Driver *cu, CUstream stream, CUevent event) {
+  return event ? cu->EventQuery(event) : cu->StreamQuery(stream);
+}
+
+static CUresult poll(const cg_Driver *cu, CUstream stream, CUevent event) {
+  CUresult code = ask(cu, stream, event);
+  if (code != CU_NOT_READY) return code;
+  double start = cpu_now();
+  while (code == CU_NOT_READY && cpu_now() - start < WATCH_AFTER)
+    code = ask(cu, stream, event);
+  if (code != CU_NOT_READY) return code;
+  unsigned before = cpu_watch();
+  while ((code = ask(cu, stream, event)) == CU_NOT_READY &&
+         cpu_interrupts() == before)
+    if (cpu_now() - start > NAP_AFTER)
+      nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+  cpu_unwatch();
+  return code == CU_NOT_READY ? CU_INTERRUPTED : code;
+}
+
+/* After the poll, the driver's own wait would add a sixth to a short one. But
+ * only that is sure to flush what kernels print, a failed assertion included,
+ * and to shrink the pool to a host's quota. */
+static CUresult wait_for(const cg_Device *device, CUstream stream,
+                         CUevent event) {
+  const cg_Driver *cu = device->cu;
+  if (can_poll(cu)) {
+    CUresult code = poll(cu, stream, event);
+    if (code == CU_INTERRUPTED ||
+        (!code && !device->may_print && !device->session->quota))
+      return code;
+  }
+  return event ? cu->EventSynchronize(event) : cu->StreamSynchronize(stream);
+}
+
+CUresult cg_wait_for_stream(const cg_Stream *stream) {
+  return wait_for(stream->device, stream->handle, NULL);
+}
+
+CUresult cg_wait_for_event(const cg_Device *device, CUevent event) {
+  return wait_for(device, NULL, event);
+}
+
+bool cg_poll_stream(const cg_Stream *stream) {
+  const cg_Driver *cu = stream->device->cu;
+  return !can_poll(cu) || cg_stream_status(stream) ||
+         poll(cu, stream->handle, NULL) != CU_INTERRUPTED;
+}
+
+bool cg_poll_device(cg_Device *device, cg_Error *err) {
+  cg_Error ignored;
+  if (!device->context || !cg_enter(device, &ignored)) return true;
+  const cg_Stream *s = &device->stream;
+  while (s && cg_poll_stream(s)) s = s->next;
+  return cg_finish(device, s ? CU_INTERRUPTED : CU_SUCCESS,
+                   "wait for the device", err);
+}

@@ -1,0 +1,18 @@
+/* Waits that Ctrl-C can end, with CU_INTERRUPTED. A GPU's work goes on, so
+ * whoever gives up must leave all that it uses in place. */
+#ifndef CG_WAIT_H
+#define CG_WAIT_H
+
+#include "runtime/device.h"
+
+/* Within an entered device, these stand in for the driver's own waits. */
+CUresult cg_wait_for_stream(const cg_Stream *stream);
+CUresult cg_wait_for_event(const cg_Device *device, CUevent event);
+
+/* These come before a driver call that would block until a stream, or the whole
+ * device, is idle. They are false only after Ctrl-C, and leave any failure of
+ * the work to a later wait. The first needs an entered device. */
+bool cg_poll_stream(const cg_Stream *stream);
+bool cg_poll_device(cg_Device *device, cg_Error *err);
+
+#endif

@@ -1,0 +1,113 @@
+/* The verdict on an element, and the search for mismatches. */
+#include "verify/compare.h"
+
+#include <math.h>
+
+#include "memory/guard.h"
+
+double cg_largest_finite(cg_Samples *s) {
+  double largest = 0;
+  for (int64_t i = 0, n = cg_shape_size(&s->layout.shape); i < n; i++) {
+    double x = fabs(cg_approximate(cg_sample(s, i)));
+    if (x > largest && isfinite(x)) largest = x;
+  }
+  return largest;
+}
+
+/* Lua numbers count as integers if all are whole and exact, on any Lua. An f64
+ * array holds the same numbers, and is taken alike. */
+static bool holds_integers(cg_Samples *s) {
+  if (s->dtype != CG_UNTYPED && s->dtype != CG_F64)
+    return cg_dtypes[s->dtype].kind != CG_FLOAT;
+  for (int64_t i = 0, n = cg_shape_size(&s->layout.shape); i < n; i++) {
+    cg_Value v = cg_sample(s, i);
+    if (v.kind == CG_FLOAT && !(fabs(v.f) <= 0x1p53 && v.f == floor(v.f)))
+      return false;
+  }
+  return true;
+}
+
+bool cg_are_whole(cg_Samples *got, cg_Samples *want) {
+  return got->dtype == CG_UNTYPED && holds_integers(got) &&
+         holds_integers(want);
+}
+
+/* A double holds the value, as it would on every Lua. */
+static bool is_double(cg_Value v) {
+  return v.kind == CG_FLOAT || fabs(cg_approximate(v)) < 0x1p53;
+}
+
+/* Whether 'got' is the nearest value to 'want' that its array can hold. */
+static bool rounds_to(cg_Value want, cg_Value got, cg_Dtype dtype) {
+  char bytes[8];
+  return dtype != CG_UNTYPED && got.kind == CG_FLOAT && is_double(want) &&
+         cg_encode(dtype, want, bytes) && cg_decode(dtype, bytes).f == got.f;
+}
+
+/* Gives whether the element at m's position passes, and fills in the rest of
+ * 'm' if not. A long double holds any element, and no difference overflows it.
+ */
+static bool passes(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
+                   cg_Mismatch *m) {
+  cg_Value a = cg_sample(got, m->position), b = cg_sample(want, m->position);
+  double g = cg_approximate(a), w = cg_approximate(b);
+  /* Doubles are much faster, and settle all that is well within rtol. */
+  if (is_double(a) && is_double(b) &&
+      (g == w || (fabs(g - w) < 0.99 * t->rtol * fabs(w) && isfinite(w))))
+    return true;
+  m->got = a, m->want = b, m->error = INFINITY;
+  if (!isfinite(g) || !isfinite(w)) return t->equal_nan && isnan(g) && isnan(w);
+  m->error = fabsl(cg_widen(a) - cg_widen(b));
+  long double excess = m->error - t->rtol * fabsl(cg_widen(b));
+  if (excess <= 0 ||
+      excess <= (t->rule ? cg_own_atol(t, want, m->position, (double)excess)
+                         : t->atol))
+    return true;
+  /* A Lua number has no dtype, so even a given tolerance lets it be rounded. */
+  return (t->rule || want->dtype == CG_UNTYPED) && rounds_to(b, a, got->dtype);
+}
+
+static bool is_poison(cg_Samples *s, int64_t position) {
+  if (s->dtype == CG_UNTYPED) return false;
+  const unsigned char *bytes = cg_sample_bytes(s, position);
+  for (unsigned i = 0; i < cg_dtypes[s->dtype].size; i++)
+    if (bytes[i] != cg_poison(s->dtype)) return false;
+  return true;
+}
+
+static void note(cg_Comparison *c, const cg_Mismatch *m, cg_Samples *got) {
+  int64_t index[CG_MAX_RANK];
+  bool first = c->count++ == 0;
+  if (first) c->first = *m;
+  if (first || m->error > c->worst.error) c->worst = *m;
+  cg_unravel(&got->layout.shape, m->position, index);
+  for (int i = 0; i < got->layout.shape.rank; i++) {
+    if (first || index[i] < c->low[i]) c->low[i] = index[i];
+    if (first || index[i] > c->high[i]) c->high[i] = index[i];
+  }
+  c->zeros += cg_approximate(m->got) == 0;
+  c->poisoned += is_poison(got, m->position);
+}
+
+void cg_compare_page(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
+                     int64_t page, cg_Comparison *c) {
+  int64_t end = cg_shape_size(&got->layout.shape);
+  if (end > (page + 1) * CG_PAGE) end = (page + 1) * CG_PAGE;
+  cg_Mismatch m = {.position = page * CG_PAGE};
+  for (; m.position < end && !got->failed && !want->failed; m.position++)
+    if (!passes(got, want, t, &m)) note(c, &m, got);
+}
+
+bool cg_is_transposed(cg_Samples *got, cg_Samples *want, cg_Tolerance *t) {
+  const cg_Shape *shape = &got->layout.shape;
+  bool fits = cg_shape_equal(shape, &want->layout.shape);
+  if (want->layout.shape.rank < 2) return false;
+  cg_samples_release(want);
+  cg_transpose(&want->layout);
+  want->dense = false, t->everywhere.count = 0;
+  if (!fits && !cg_shape_equal(shape, &want->layout.shape)) return false;
+  cg_Mismatch m = {0};
+  for (int64_t size = cg_shape_size(shape); m.position < size; m.position++)
+    if (!passes(got, want, t, &m)) return false;
+  return true;
+}

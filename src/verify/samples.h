@@ -1,0 +1,64 @@
+/* One side of a comparison, whose elements are read by their row-major
+ * position. An array comes to the host a page at a time, and only so many pages
+ * are kept, so that an array may be larger than the host's memory. */
+#ifndef CG_SAMPLES_H
+#define CG_SAMPLES_H
+
+#include "memory/array.h"
+
+enum { CG_PAGE = 1 << 16 }; /* elements */
+
+typedef struct {
+  cg_Dtype dtype;   /* CG_UNTYPED elements are cg_Values. */
+  cg_Layout layout; /* Of the elements in 'array', or else in 'data'. */
+  const cg_Array *array;
+  const char *data;
+  bool single;   /* One element of 'data' stands for all. */
+  bool dense;    /* In 'data', an element's offset is its position. */
+  int64_t kept;  /* The most pages of 'array' that the host holds at once. */
+  cg_Error *err; /* Takes the reason why a page could not be read. */
+  bool failed;   /* A page could not be read, so what was read means nothing. */
+  char **pages;  /* For each page, its elements or NULL. */
+  int64_t *queue; /* The numbers of the pages that are held, as a ring. */
+  int64_t loads;
+} cg_Samples;
+
+/* Frees the pages. The samples may be read again, also in a new layout. */
+void cg_samples_release(cg_Samples *s);
+
+/* The slow part of cg_sample_bytes. */
+const void *cg_samples_find(cg_Samples *s, int64_t position);
+
+static inline int64_t cg_sample_size(const cg_Samples *s) {
+  if (s->dtype == CG_UNTYPED) return sizeof(cg_Value);
+  return cg_dtypes[s->dtype].size;
+}
+
+/* The address is good until the next element of these samples is read. */
+static inline const void *cg_sample_bytes(cg_Samples *s, int64_t position) {
+  uint64_t at = (uint64_t)position;
+  if (s->pages && s->pages[at / CG_PAGE])
+    return s->pages[at / CG_PAGE] + at % CG_PAGE * cg_sample_size(s);
+  if (s->single) return s->data;
+  if (s->dense) return s->data + position * cg_sample_size(s);
+  return cg_samples_find(s, position);
+}
+
+static inline cg_Value cg_sample(cg_Samples *s, int64_t position) {
+  const void *bytes = cg_sample_bytes(s, position);
+  if (s->dtype == CG_UNTYPED) return *(const cg_Value *)bytes;
+  if (s->dtype == CG_F32) return (cg_Value){CG_FLOAT, .f = *(float *)bytes};
+  if (s->dtype == CG_F64) return (cg_Value){CG_FLOAT, .f = *(double *)bytes};
+  return cg_decode(s->dtype, bytes);
+}
+
+/* The nearest double. */
+static inline double cg_approximate(cg_Value v) {
+  if (v.kind == CG_FLOAT) return v.f;
+  return v.kind == CG_UNSIGNED ? (double)v.u : (double)v.i;
+}
+
+/* The index along each axis, from 0, of the element at a position. */
+void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index);
+
+#endif
