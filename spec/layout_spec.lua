@@ -22,15 +22,15 @@ local HALF = "core await compile cuda_c display hint info kernel missing "
 local REQUIRES = {
   { "lua/cudagrid/compiler/errors.lua", "hint" },
   { "lua/cudagrid/compiler/", "compiler." },
-  { "lua/cudagrid/hint.lua", "suggest" }, -- so that it needs no binding either
-  { "lua/cudagrid/suggest.lua", "" },
+  { "lua/cudagrid/base/hint.lua", "suggest" }, -- so that it needs no binding either
+  { "lua/cudagrid/base/suggest.lua", "" },
   { "lua/cudagrid/math/", "math. compiler." },
   { "lua/cudagrid/ops/", "ops. core compile display option" },
   { "lua/cudagrid/help/", "help. core display suggest" },
   { "lua/cudagrid/picture/", "picture. core display option" },
-  { "lua/cudagrid/compile.lua", "core compiler." },
+  { "lua/cudagrid/kernel/compile.lua", "core compiler." },
   { "lua/cudagrid/init.lua", HALF .. " ops.init help.init picture." },
-  { "lua/cudagrid/verify.lua", HALF .. " ops.screen" },
+  { "lua/cudagrid/verify/init.lua", HALF .. " ops.screen" },
   { "lua/cudagrid/", HALF },
 }
 

@@ -4,7 +4,7 @@ local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
 
-local suggest = dofile("lua/cudagrid/suggest.lua")
+local suggest = dofile("lua/cudagrid/base/suggest.lua")
 local load = loadstring or load
 local T = {}
 

@@ -15,7 +15,7 @@ local function private(module)
   end
 end
 
-local core, screen = private "cudagrid.core", private "cudagrid.ops.screen"
+local core, screen = private "cudagrid.core", private "cudagrid.verify.screen"
 
 local function report(...)
   local ok, result = cg.compare(...)

@@ -1,19 +1,19 @@
 -- Joins the Lua half to what the binding has defined.
 local core = require "cudagrid.core"
-local display = require "cudagrid.display"
-local verify = require "cudagrid.verify"
+local display = require "cudagrid.base.display"
+local verify = require "cudagrid.verify.init"
 
 local cg = core.public
 cg.compare = verify.compare
 cg.verify = verify.verify
-cg.info = require "cudagrid.info"
-cg.await = require "cudagrid.await"
-cg.time = require "cudagrid.time"
-cg.kernel = require "cudagrid.kernel"
+cg.info = require "cudagrid.device.info"
+cg.await = require "cudagrid.device.await"
+cg.time = require "cudagrid.device.time"
+cg.kernel = require "cudagrid.kernel.init"
 require "cudagrid.ops.init"
 
 function cg.compile(...)
-  return require "cudagrid.cuda_c"(...)
+  return require "cudagrid.kernel.cuda_c"(...)
 end
 
 function cg.help(...)
@@ -28,7 +28,7 @@ function core.array.members.save_png(...)
   return require "cudagrid.picture.png"(...)
 end
 
-core.plan = require "cudagrid.plan"
+core.plan = require "cudagrid.kernel.plan"
 core.array.__tostring = display.array
 core.kernel.__tostring = display.kernel
 
@@ -58,7 +58,7 @@ function core.array.members.rows(array, ...)
 end
 
 function core.hint(...)
-  return require("cudagrid.missing").hint(...)
+  return require("cudagrid.base.missing").hint(...)
 end
 
 ---An __index that only ever gives nil, for a table with these names.
@@ -69,7 +69,7 @@ local function hinting(owner, names)
   return function(_, name)
     local chunk, line = core.indexer()
     if not (chunk and line) then return end
-    require("cudagrid.missing").index(owner, names, name, chunk, line)
+    require("cudagrid.base.missing").index(owner, names, name, chunk, line)
   end
 end
 

@@ -40,7 +40,7 @@ enum {
 
 /* On the device, as every thread of a grid may try for it. Only kernels read
  * it: an operation learns from 'count' whether its own steps have failed, and
- * then leaves its 'out' alone; see lua/cudagrid/ops/copy.lua. */
+ * then leaves its 'out' alone; see lua/cudagrid/ops/family/copy.lua. */
 typedef struct {
   uint32_t serial; /* 0, or that of the last launch to fail */
   uint64_t count;  /* of all the threads that ever have */

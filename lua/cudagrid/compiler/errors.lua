@@ -54,7 +54,7 @@ end
 ---@param elsewhere? cudagrid.Names
 ---@return string
 function errors.hint(typed, names, elsewhere)
-  return errors.plain(require "cudagrid.hint"(typed, names, elsewhere))
+  return errors.plain(require "cudagrid.base.hint"(typed, names, elsewhere))
 end
 
 ---@param value any

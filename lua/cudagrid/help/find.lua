@@ -1,6 +1,6 @@
 -- Finds the topics that a name or a value stands for.
 local core = require "cudagrid.core"
-local suggest = require "cudagrid.suggest"
+local suggest = require "cudagrid.base.suggest"
 
 -- The class of each kind of userdata, by the binding's name for it.
 local USERDATA = {

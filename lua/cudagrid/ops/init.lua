@@ -1,6 +1,6 @@
 -- The names of the array operations. None costs anything until it is called.
 local core = require "cudagrid.core"
-local operation = require "cudagrid.ops.operation"
+local operation = require "cudagrid.ops.recipe.operation"
 
 local cg, class = core.public, core.array
 
@@ -59,14 +59,14 @@ cg.matmul = operation("matmul", 2, "matmul.matmul")
 local function deferred(module, name)
   local f
   return function(...)
-    f = f or require("cudagrid.ops." .. module)[name]
+    f = f or require("cudagrid.ops.family." .. module)[name]
     return f(...)
   end
 end
 
 cg.concat = deferred("composite", "concat")
 cg.elementwise, cg.reduction =
-  deferred("fused", "elementwise"), deferred("fused", "reduction")
+  deferred("custom", "elementwise"), deferred("custom", "reduction")
 for _, name in ipairs { "random", "normal", "seed" } do
   cg[name] = deferred("random", name)
 end
@@ -81,7 +81,9 @@ do
   methods[name] = deferred("composite", name)
 end
 methods.astype = operation("astype", 1, "copy.astype")
-methods.cumsum = operation("cumsum", 1, "scan.cumsum")
+methods.cumsum = operation("cumsum", 1, function(...)
+  require("cudagrid.ops.skeleton.scan").cumsum(...)
+end)
 methods.sort = operation("sort", 1, "sort.sort")
 methods.argsort = operation("argsort", 1, "sort.sort")
 

@@ -1,6 +1,6 @@
 -- a:heatmap. The device shrinks the array, so only the cells come to the host.
 local core = require "cudagrid.core"
-local option = require "cudagrid.option"
+local option = require "cudagrid.base.option"
 local scale = require "cudagrid.picture.scale"
 
 local cg = core.public

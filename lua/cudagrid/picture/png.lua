@@ -1,6 +1,6 @@
 -- a:save_png
 local core = require "cudagrid.core"
-local display = require "cudagrid.display"
+local display = require "cudagrid.base.display"
 local scale = require "cudagrid.picture.scale"
 
 local MOST_PIXELS = 2 ^ 28

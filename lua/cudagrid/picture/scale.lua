@@ -1,6 +1,6 @@
 -- From values to levels, on the array's own device, and from levels to colours.
 local core = require "cudagrid.core"
-local option = require "cudagrid.option"
+local option = require "cudagrid.base.option"
 
 local cg = core.public
 local TOP, NAN = 254, 255 -- the level of the greatest value, and that of NaN

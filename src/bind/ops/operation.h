@@ -8,7 +8,8 @@
 #include "libs/blas.h"
 
 /* What a step's argument can come from. The operands are 0 and on, and the
- * plan's own arrays CGL_NEW and on. lua/cudagrid/ops/plan.lua has the same. */
+ * plan's own arrays CGL_NEW and on. lua/cudagrid/ops/recipe/init.lua has the
+ * same. */
 enum { CGL_OUT = 16, CGL_MAILBOX, CGL_CLAIM, CGL_SITE, CGL_NEW };
 enum { CGL_MAX_OPERANDS = CGL_OUT, CGL_MAX_SOURCES = 65 };
 

@@ -1,0 +1,141 @@
+-- cg.kernel, and what the kernel language's own names do on the host.
+local compile = require "cudagrid.kernel.compile"
+local core = require "cudagrid.core"
+local display = require "cudagrid.base.display"
+local slices = require "cudagrid.kernel.slices"
+
+local cg = core.public
+
+---@param options table
+---@param key string
+---@param wanted string
+local function check_type(options, key, wanted)
+  if options[key] ~= nil and type(options[key]) ~= wanted then
+    core.raise(
+      ("%s must be a %s, got %s"):format(
+        key,
+        wanted,
+        core.describe(options[key])
+      )
+    )
+  end
+end
+
+---@param f function|string
+---@param options? table
+---@return userdata
+local function kernel(f, options, ...)
+  if type(f) ~= "function" and type(f) ~= "string" then
+    core.raise(
+      "cg.kernel takes a function or its source, got " .. core.describe(f)
+    )
+  end
+  core.options(options, "env block unchecked registers")
+  core.nothing_more(...)
+  options = options or {}
+  check_type(options, "env", "table")
+  check_type(options, "unchecked", "boolean")
+  local registers = options.registers ~= nil
+    and core.integer(options.registers, "registers", 24, 255)
+  local settings = {
+    env = options.env,
+    unchecked = options.unchecked,
+    registers = registers or nil,
+  }
+  if settings.unchecked then core.permit_unchecked() end
+  local definition = compile.define(f, settings)
+
+  definition.check = definition.find_change
+    and function()
+      compile.check(definition)
+    end
+
+  function definition.slicer(launch_options)
+    return slices(definition, launch_options)
+  end
+
+  function definition.params()
+    local params = {}
+    for i, decl in ipairs(definition.syntax.params) do
+      params[i] = { name = decl.name }
+    end
+    return display.plain(params)
+  end
+
+  function definition.text()
+    local names = {}
+    for i, decl in ipairs(definition.syntax.params) do
+      names[i] = decl.name
+    end
+    names[#names + 1] = definition.syntax.vararg and "..." or nil
+    return ("kernel %s(%s)"):format(definition.name, table.concat(names, ", "))
+  end
+
+  return compile.kernel(definition, options)
+end
+
+---@param name string
+---@return function
+local function only_in_kernels(name)
+  return function()
+    core.raise(("cg.%s only has a meaning inside cg.kernel"):format(name))
+  end
+end
+
+for name in
+  ([[index inside shared table barrier fence shuffle shuffle_up shuffle_down
+  shuffle_xor ballot atomic_add atomic_min atomic_max atomic_exchange atomic_cas
+  atomic_load atomic_store load_vector store_vector cast bitcast popcount
+  leading_zeros]]):gmatch("%S+")
+do
+  cg[name] = only_in_kernels(name)
+end
+
+for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
+  cg[name] = setmetatable({}, {
+    __index = only_in_kernels(name),
+    __tostring = function()
+      return ("cg.%s, which has x, y and z inside cg.kernel"):format(name)
+    end,
+  })
+end
+
+-- These work on the host too, so that a helper can give its own reference.
+
+---@param name string
+local function check_numbers(name, ...)
+  for i = 1, select("#", ...) do
+    local x = select(i, ...)
+    if type(x) ~= "number" then
+      core.raise(("%s takes numbers, got %s"):format(name, core.describe(x)))
+    end
+  end
+end
+
+local floor_divide = core.load("local a, b = ...; return a // b")
+
+---@param a number
+---@param b number
+---@return number
+function cg.idiv(a, b, ...)
+  check_numbers("cg.idiv", a, b)
+  core.nothing_more(...)
+  if
+    b == 0
+    and (not math.type or math.type(a + b) == "integer")
+    and a % 1 == 0
+  then
+    core.raise("integer division by zero")
+  end
+  return floor_divide and floor_divide(a, b) or math.floor(a / b)
+end
+
+---@param x number
+---@return number
+function cg.rsqrt(x, ...)
+  check_numbers("cg.rsqrt", x)
+  core.nothing_more(...)
+  return 1 / math.sqrt(x)
+end
+
+return kernel

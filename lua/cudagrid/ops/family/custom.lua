@@ -1,0 +1,280 @@
+-- cg.elementwise and cg.reduction: the skeletons, with the user's functions.
+local Plan = require "cudagrid.ops.recipe.init"
+local arithmetic = require "cudagrid.ops.family.arithmetic"
+local code = require "cudagrid.ops.recipe.code"
+local compile = require "cudagrid.kernel.compile"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local operation = require "cudagrid.ops.recipe.operation"
+local reduction = require "cudagrid.ops.family.reduction"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg = core.public
+local fused = {}
+
+local ANY_COUNT = -1
+
+---@param f any
+---@param what string
+---@param env any
+---@return cudagrid.Code
+local function define(f, what, env)
+  if type(f) ~= "function" and type(f) ~= "string" then
+    core.raise(
+      ("%s must be a function or its source, got %s"):format(
+        what,
+        core.describe(f)
+      )
+    )
+  elseif env ~= nil and type(env) ~= "table" then
+    core.raise("env must be a table, got " .. core.describe(env))
+  end
+  local own = core.is_c(f)
+      and code.users("function(...) return f(...) end", { f = f })
+    or code.users(f, env)
+  if
+    own.needs_shape
+    or own.collective
+    or own.shared
+    or own.thread_idx + own.block_idx > 0
+  then
+    core.raise(
+      what .. " sees only elements, and not threads; for those, use cg.kernel"
+    )
+  end
+  own.name = own.syntax.name or what
+  return own
+end
+
+---The dtype that f gives for such operands, with weak numbers as in arithmetic.
+---@param f cudagrid.Code
+---@param operands { dtype: string?, class: string? }[]
+---@return string dtype, table<integer, true> integers Among the plain numbers.
+local function result_of(f, operands)
+  local signature = { small = true }
+  for i, v in ipairs(operands) do
+    signature[i] = {
+      form = v.dtype and "element" or "number",
+      dtype = v.dtype or "f64",
+      bits = v.class ~= "fraction" and 64 or 0,
+    }
+  end
+  local results = compile.run("results", f, signature)
+  local type = results[1]
+  if #results ~= 1 or not type.machine then
+    core.raise(("'%s' must return one number or boolean"):format(f.name))
+  end
+  local is_f64 = not type.data and dtype.common(operands) == "f64"
+  return type.kind == "boolean" and "bool"
+    or not type.weak and type.name
+    or type.kind == "integer" and "i64"
+    or is_f64 and "f64"
+    or "f32",
+    results.integers
+end
+
+---@param v cudagrid.View
+---@return boolean
+local function is_whole(v)
+  return v.class ~= nil and v.class ~= "boolean" and v.class ~= "fraction"
+end
+
+---A plain number stays plain, as it does for a kernel. But that would make it a
+---float, so beside an array of integers a whole one gets a type that keeps them.
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Code
+---@return cudagrid.View[] operands, string result The dtype that f gives for them.
+local function operands_of(plan, f)
+  local plain, typed, whole = {}, {}, nil
+  for _, v in ipairs(plan.operands) do
+    if v.dtype and dtype.kind[v.dtype] ~= "f" then
+      whole = dtype.computed(dtype.common(plan.operands)):gsub("f32", "i64")
+    end
+  end
+  for i, v in ipairs(plan.operands) do
+    plain[i] = v.class == "boolean" and view.as(v, "bool") or v
+    typed[i] = whole and is_whole(v) and view.as(v, whole) or plain[i]
+  end
+  local result = result_of(f, typed)
+  if whole == "f64" then -- which would round any 64-bit data that it meets
+    local _, integers = result_of(f, plain)
+    for i, v in ipairs(plain) do
+      if integers[i] and is_whole(v) then typed[i] = view.as(v, "i64") end
+    end
+  end
+  return typed, result
+end
+
+---@param f function
+---@param MESSAGE string
+---@param site integer
+---@return integer
+local function fitting(f, MESSAGE, site, ...)
+  local result = f(...)
+  assert(result == cg.i32(result), MESSAGE, site, result)
+  return result
+end
+
+---As in other operations, an i32 that a plain number pushes out of range raises.
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Code
+---@param operands cudagrid.View[] The site is put before them.
+---@return cudagrid.Code
+local function without_overflow(plan, f, operands)
+  local out, has_number = plan.operands.out, false
+  for _, v in ipairs(plan.operands) do
+    has_number = has_number or is_whole(v)
+  end
+  if not has_number or out and out.dtype ~= "i32" then return f end
+  local text =
+    "%s'%s' gave %s, which overflows i32; give it a wider dtype or out"
+  table.insert(operands, 1, plan:site())
+  local name = f.name:gsub("%c", " ")
+  return code.bind(fitting, f, text:format(Plan.SITE, name, Plan.SIGNED))
+end
+
+---An operation that first checks the values that its functions have copied.
+---@param run function
+---@param first cudagrid.Code
+---@param second? cudagrid.Code
+---@return function
+local function checked(run, first, second)
+  if not (first.find_change or second and second.find_change) then
+    return run
+  end
+  return function(...)
+    compile.check(first)
+    if second then compile.check(second) end
+    return (run(...))
+  end
+end
+
+---Floats of 16 bits are computed in f32, and go back to what they were.
+---@param name string
+---@param operands cudagrid.View[]
+---@return string
+local function narrowed(name, operands)
+  local common = dtype.common(operands)
+  return name == "f32" and dtype.computed(common) == name and common or name
+end
+
+---@param given any
+---@param keys string
+---@return table options, string? dtype
+local function read_settings(given, keys, ...)
+  core.options(given, keys)
+  core.nothing_more(...)
+  return given or {}, core.dtype { dtype = given and given.dtype }
+end
+
+---@param f function|string
+---@param given? { env: table?, dtype: string? }
+---@return function
+function fused.elementwise(f, given, ...)
+  local settings, wanted = read_settings(given, "env dtype", ...)
+  local own = define(f, "elementwise", settings.env)
+  local run = operation(own.name, ANY_COUNT, function(plan, options)
+    Plan.options(options, "out")
+    local operands, result = operands_of(plan, own)
+    local each = wanted and code.bind(kit.cast, own, wanted)
+      or result == "i32" and without_overflow(plan, own, operands)
+      or own
+    arithmetic.apply(
+      plan,
+      each,
+      operands,
+      wanted or narrowed(result, plan.operands)
+    )
+  end)
+  return checked(run, own)
+end
+
+---@param map function
+---@param STATE string
+---@return any
+local function read(map, STATE, _, ...)
+  return cg.cast(map(...), STATE)
+end
+
+---Integers are combined in 64 bits, and the rest as `combine` leaves them.
+---@param name string What the map gives.
+---@param combine cudagrid.Code
+---@param identity number|boolean
+---@return string
+local function state_of(name, combine, identity)
+  if type(identity) == "boolean" then return "bool" end
+  local is_fraction = identity % 1 ~= 0 and math.abs(identity) ~= math.huge
+  local state = is_fraction and dtype.float(name)
+    or name == "u32" and identity < 0 and "i64"
+    or dtype.total(name)
+  local operand = { dtype = state }
+  return dtype.promote(state, result_of(combine, { operand, operand }))
+end
+
+---A function that gives the identity, which must fit the dtype.
+---@param identity any
+---@param name string
+---@return cudagrid.Code
+local function constant(identity, name)
+  if
+    name:find("^[iu]") and (identity == math.huge or identity == -math.huge)
+  then
+    identity = select(identity < 0 and 1 or 2, dtype.limits(name))
+  end
+  local fits, scalar = pcall(cg[name], identity)
+  if not fits then
+    core.raise(
+      ("the identity %s does not fit %s"):format(core.describe(identity), name)
+    )
+  end
+  return code.users("function() return identity end", { identity = scalar })
+end
+
+---@param given { map: any, combine: any, identity: any, env: table?, dtype: string? }
+---@return function
+function fused.reduction(given, ...)
+  local settings, wanted =
+    read_settings(given, "map combine identity env dtype", ...)
+  local identity, starts = settings.identity, {}
+  local map = define(
+    settings.map == nil and "function(x) return x end" or settings.map,
+    "map",
+    settings.env
+  )
+  local combine = define(settings.combine, "combine", settings.env)
+  if
+    type(identity) ~= "boolean"
+    and (type(identity) ~= "number" or identity ~= identity)
+  then
+    core.raise(
+      "identity must be a number or a boolean, got " .. core.describe(identity)
+    )
+  end
+  local run = operation("reduction", ANY_COUNT, function(plan, options)
+    local folding = reduction.read(plan, options)
+    local operands, mapped = operands_of(plan, map)
+    local name = wanted or state_of(mapped, combine, identity)
+    local result, wider =
+      wanted or narrowed(name, plan.operands), plan.operands.out
+    if not wanted and name == "f32" and wider and wider.dtype == "f64" then
+      name = "f64"
+    end
+    local state = name == "bool" and name or dtype.computed(name)
+    result_of(combine, { { dtype = state }, { dtype = state } })
+    starts[name] = starts[name] or constant(identity, name)
+    local r = {
+      dtypes = { state },
+      start = starts[name],
+      read = code.bind(read, map, state),
+      combine = code.bind(kit.cast, combine, state),
+      finish = code.bind(kit.cast, kit.same, name),
+    }
+    reduction.give(plan, folding, result, name, function(out)
+      reduction.fold(plan, folding, r, out, operands)
+    end)
+  end)
+  return checked(run, map, combine)
+end
+
+return fused

@@ -1,0 +1,234 @@
+-- cg.matmul: its shapes, and the choice of who multiplies.
+local Plan = require "cudagrid.ops.recipe.init"
+local copy = require "cudagrid.ops.family.copy"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local map = require "cudagrid.ops.skeleton.map"
+local option = require "cudagrid.base.option"
+local reduction = require "cudagrid.ops.family.reduction"
+local summands = require "cudagrid.ops.numeric.summands"
+local view = require "cudagrid.ops.recipe.view"
+
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+local matmul = {}
+
+local THIN = 24 -- rows or columns, below which our tiles would be mostly empty
+local MOST = 2 ^ 31 - 1 -- that cuBLAS can count
+
+---A batch of matrices as cuBLAS takes it: one of the two strides is 1, and the
+---other spans a whole row or column. Nil if it is not so, or if it starts at an
+---odd address, for which cuBLAS would add in another order.
+---@param v cudagrid.View
+---@param upright? boolean It may not be transposed.
+---@return cudagrid.View?
+local function for_cublas(v, upright)
+  local rows, columns, batch = v.shape[2], v.shape[3], v.strides[1]
+  if v.offset % view.WIDEST ~= 0 then return nil end
+  for _, turned in ipairs { false, not upright or nil } do
+    local outer, inner = turned and 3 or 2, turned and 2 or 3
+    local pitch = v.shape[outer] == 1 and v.shape[inner] or v.strides[outer]
+    local unit = v.shape[inner] == 1 or v.strides[inner] == 1
+    local apart = not upright or v.shape[1] == 1 or batch >= rows * pitch
+    if
+      unit
+      and apart
+      and batch >= 0
+      and pitch >= v.shape[inner]
+      and pitch <= MOST
+    then
+      return view.with(
+        v,
+        { v.shape[1], rows, columns },
+        turned and { batch, 1, pitch } or { batch, pitch, 1 }
+      )
+    end
+  end
+end
+
+---The factors have one dtype. So has the result, or it is f32 for those of 16 bits.
+---@param plan cudagrid.Recipe
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param c cudagrid.View
+---@param tf32? boolean
+local function by_cublas(plan, a, b, c, tf32)
+  local name = a.dtype == "f64" and "f64" or c.dtype
+  a = for_cublas(a) or assert(for_cublas(copy.dense(plan, a)))
+  b = for_cublas(b) or assert(for_cublas(copy.dense(plan, b)))
+  local direct = c.dtype == name and for_cublas(c, true)
+  local result = direct or assert(for_cublas(plan:new(c.shape, name), true))
+  table.insert(
+    plan.steps,
+    core.product_step(a, b, result, tf32 and a.dtype == "f32")
+  )
+  if not direct then copy.into(plan, c, result) end
+end
+
+---Each element is a dot product, which suits vectors and thin matrices.
+---@param plan cudagrid.Recipe
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param c cudagrid.View
+local function by_reduction(plan, a, b, c)
+  local shape = { c.shape[1], c.shape[2], c.shape[3], a.shape[3] }
+  local r = reduction.total("dot", { a, b }, c.dtype, shape[4])
+  require "cudagrid.ops.skeleton.reduce"(
+    plan,
+    r,
+    { view.select(c, { 1, 2, 3, 0 }) },
+    {
+      view.broadcast(view.select(a, { 1, 2, 0, 3 }), shape),
+      view.broadcast(view.select(b, { 1, 0, 3, 2 }), shape),
+    },
+    { [4] = true }
+  )
+end
+
+---The dtype in which tiles add up their products, so that only the result is
+---rounded. There is none if integers could wrap on their way to a float.
+---@param factors cudagrid.View[]
+---@param result string
+---@param inner integer
+---@return string?
+local function sum_for(factors, result, inner)
+  if dtype.kind[result] ~= "f" then return dtype.computed(result) end
+  local bound = summands.bound(factors, inner)
+  if bound == math.huge then return reduction.float(factors, result) end
+  return bound < 2 ^ 31 and "i32" or bound < 2 ^ 63 and "i64" or nil
+end
+
+---An f64 cannot hold every integer of 64 bits, so what it lacks of such a factor
+---is multiplied apart.
+---@param plan cudagrid.Recipe
+---@param multiply fun(a: cudagrid.View, b: cudagrid.View, c: cudagrid.View)
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param c cudagrid.View
+local function in_two_parts(plan, multiply, a, b, c)
+  local totals = require "cudagrid.ops.numeric.totals"
+  local function rest(v)
+    if dtype.kind[v.dtype] == "f" then return v end
+    local lacking = plan:new(v.shape, "f64")
+    map(plan, totals.rest, lacking, { v })
+    return lacking
+  end
+  local most, little = plan:new(c.shape, "f64"), plan:new(c.shape, "f64")
+  multiply(a, b, most)
+  multiply(rest(a), rest(b), little)
+  map(plan, totals.join, c, { most, little })
+end
+
+---@param plan cudagrid.Recipe
+---@param backend any
+---@param floats boolean There is one among the factors.
+---@param sizes integer[] The batch, rows, columns and inner extent.
+---@return boolean
+local function uses_cublas(plan, backend, floats, sizes)
+  if backend ~= nil and backend ~= "own" and backend ~= "cublas" then
+    plan:refuse(
+      'takes the backend "own" or "cublas", got %s',
+      core.describe(backend)
+    )
+  end
+  local is_vector = sizes[2] == 1 or sizes[3] == 1 -- bound by memory, as ours is
+  if backend == "own" or not backend and is_vector then return false end
+  local suits = floats and math.max(unpack(sizes)) <= MOST
+  local path, problem
+  if suits then
+    path, problem = core.cublas()
+  end
+  if backend and not path then
+    plan:refuse(
+      "cannot use cuBLAS: %s",
+      problem or "it takes only floats, and extents below 2^31"
+    )
+  end
+  return path ~= nil and sizes[4] > 0
+end
+
+---@param v cudagrid.View
+---@return integer[]
+local function batch_of(v)
+  return { unpack(v.shape, 1, #v.shape - 2) }
+end
+
+---@param plan cudagrid.Recipe
+---@param given any
+function matmul.matmul(plan, given, ...)
+  local options = Plan.options(given, "out backend tf32", ...)
+  local left, right, tf32 =
+    plan:array(1), plan:array(2), option.flag(options, "tf32")
+  local a = #left.shape == 1 and view.select(left, { 0, 1 }) or left
+  local b = #right.shape == 1 and view.select(right, { 1, 0 }) or right
+  local inner, batch =
+    a.shape[#a.shape], view.common_shape(batch_of(a), batch_of(b))
+  local problem = (#a.shape == 0 or #b.shape == 0) and "each needs an axis"
+    or inner ~= b.shape[#b.shape - 1] and "the inner extents differ"
+    or not batch and "the batches do not broadcast"
+  if problem then
+    plan:refuse(
+      "cannot multiply shapes %s and %s: %s",
+      left.shape,
+      right.shape,
+      problem
+    )
+  end
+  ---@cast batch integer[]
+  local rows, columns = a.shape[#a.shape - 1], b.shape[#b.shape]
+  local name, shape = dtype.promote(a.dtype, b.dtype), { unpack(batch) }
+  shape[#shape + 1] = #left.shape > 1 and rows or nil
+  shape[#shape + 1] = #right.shape > 1 and columns or nil
+  local out = plan:result(shape, name)
+  local floats, longs = summands.kinds { a, b }
+  local cublas = uses_cublas(
+    plan,
+    options.backend,
+    floats,
+    { view.size(batch), rows, columns, inner }
+  )
+  if view.size(shape) == 0 then return end
+  local target = out.dtype
+  local sum = sum_for({ a, b }, target, inner)
+
+  local function factor(v)
+    local full, wanted = { unpack(batch) }, sum == "f64" and sum or name
+    full[#batch + 1], full[#batch + 2] = unpack(v.shape, #v.shape - 1)
+    if cublas and (v.dtype ~= wanted or v.offset % view.WIDEST ~= 0) then
+      v = copy.dense(plan, v, wanted)
+    end
+    return copy.grouped(plan, assert(view.broadcast(v, full)), { #batch, 1, 1 })
+  end
+
+  local function by_tiles(u, v, c)
+    if cublas then return by_cublas(plan, factor(u), factor(v), c, tf32) end
+    require "cudagrid.ops.family.product"(
+      plan,
+      assert(sum),
+      factor(u),
+      factor(v),
+      c
+    )
+  end
+
+  local function multiply(c)
+    local thin = math.min(rows, columns) < THIN
+      or inner == 0
+      or target == "bool"
+    if not cublas and (thin or not sum) then
+      by_reduction(plan, factor(a), factor(b), c)
+    elseif floats and longs then
+      in_two_parts(plan, by_tiles, a, b, c)
+    else
+      by_tiles(a, b, c)
+    end
+  end
+
+  local counts =
+    { #batch, math.min(#left.shape - 1, 1), math.min(#right.shape - 1, 1) }
+  copy.deliver(plan, out, function(result)
+    copy.through(plan, result, target, counts, multiply)
+  end)
+end
+
+return matmul

@@ -1,0 +1,173 @@
+-- Our own matrix product. A block makes 128x128 of the result, and a thread 8x8
+-- of that, while the next slices of the factors wait in registers.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg, BLOCK = core.public, code.BLOCK
+
+local SIDE, DEPTH = 128, 8
+
+---@param row cudagrid.Array
+---@param at integer From 0.
+---@return number[]
+local function load_four(row, at)
+  if row.itemsize < 8 then return cg.load_vector(row, at + 1, 4) end
+  local u, v = cg.load_vector(row, at + 1), cg.load_vector(row, at + 3)
+  return { u[1], u[2], v[1], v[2] }
+end
+
+---@param row cudagrid.Array
+---@param at integer
+---@param four number[]
+local function store_four(row, at, four)
+  if row.itemsize < 8 then return cg.store_vector(row, at + 1, four) end
+  cg.store_vector(row, at + 1, { four[1], four[2] })
+  cg.store_vector(row, at + 3, { four[3], four[4] })
+end
+
+---Where a thread's four elements lie in a slice of a factor, whose rows run along
+---the shared axis if INWARD, and else across it.
+---@param INWARD boolean
+---@return integer row, integer column
+local function own_part(INWARD)
+  local row, column =
+    kit.divide(cg.thread_idx.x, cg.idiv(INWARD and DEPTH or SIDE, 4))
+  return row, 4 * column
+end
+
+---@param SUM string
+---@param WHOLE boolean No tile crosses an edge.
+---@param INWARD boolean
+---@param matrix cudagrid.Array
+---@param origin integer
+---@param inner integer
+---@return number[]
+local function fetch(SUM, WHOLE, INWARD, matrix, origin, inner)
+  local down, across = own_part(INWARD)
+  local i, j =
+    down + (INWARD and origin or inner), across + (INWARD and inner or origin)
+  local four = WHOLE and load_four(matrix[i + 1], j) or {}
+  local function element(k)
+    if WHOLE then return cg.cast(four[k], SUM) end
+    return i < #matrix
+        and j + k <= matrix.shape[2]
+        and cg.cast(matrix[i + 1][j + k], SUM)
+      or 0
+  end
+  return { kit.span(1, 4, element) }
+end
+
+---@param INWARD boolean
+---@param slice cudagrid.Array
+---@param four number[]
+local function stage(INWARD, slice, four)
+  local down, across = own_part(INWARD)
+  if not INWARD then return store_four(slice[down + 1], across, four) end
+  for k = 1, 4 do
+    slice[across + k][down + 1] = four[k]
+  end
+end
+
+---@param SUM string
+---@param WHOLE boolean
+---@param A_INWARD boolean
+---@param B_INWARD boolean
+---@param a cudagrid.Array
+---@param b cudagrid.Array
+---@param c cudagrid.Array
+local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, a, b, c)
+  local rows, columns = c.shape[2], c.shape[3]
+  local rest, across =
+    kit.divide(cg.block_idx.x, cg.idiv(columns + SIDE - 1, SIDE))
+  local batch, down = kit.divide(rest, cg.idiv(rows + SIDE - 1, SIDE))
+  local top, edge, id = SIDE * down, SIDE * across, cg.thread_idx.x
+  local left, right =
+    cg.shared({ 2, DEPTH, SIDE + 4 }, SUM),
+    cg.shared({ 2, DEPTH, SIDE + 4 }, SUM)
+  local y = cg.idiv(id, 64) * 16 + cg.idiv(id % 32, 8) * 4
+  local x = cg.idiv(id, 32) % 2 * 32 + id % 8 * 4
+  local steps = cg.idiv(a.shape[A_INWARD and 3 or 2] + DEPTH - 1, DEPTH)
+  local sums = cg.table({ 8, 2, 4 }, cg.cast(0, SUM))
+
+  local function slices(step)
+    return fetch(SUM, WHOLE, A_INWARD, a[batch + 1], top, step * DEPTH),
+      fetch(SUM, WHOLE, B_INWARD, b[batch + 1], edge, step * DEPTH)
+  end
+
+  local function put(side, u, v)
+    stage(A_INWARD, left[side], u)
+    stage(B_INWARD, right[side], v)
+    cg.barrier()
+  end
+
+  local function halves(row, at)
+    return { load_four(row, at), load_four(row, at + 64) }
+  end
+
+  put(1, slices(0))
+  for step = 1, steps do
+    local u, v = slices(math.min(step, steps - 1))
+    local side = step % 2
+    for k = 1, DEPTH do
+      local p, q = halves(left[2 - side][k], y), halves(right[2 - side][k], x)
+      for i = 0, 7 do
+        local factor = p[cg.idiv(i, 4) + 1][i % 4 + 1]
+        for half, four in ipairs(sums[i + 1]) do
+          for j = 1, 4 do
+            four[j] = SUM == "f64" and cg.fma(factor, q[half][j], four[j])
+              or cg.cast(four[j] + factor * q[half][j], SUM)
+          end
+        end
+      end
+    end
+    put(side + 1, u, v)
+  end
+  for i = 0, 7 do
+    local row = top + cg.idiv(i, 4) * 64 + y + i % 4 + 1
+    for half, four in ipairs(sums[i + 1]) do
+      local at = edge + 64 * (half - 1) + x
+      if WHOLE then store_four(c[batch + 1][row], at, four) end
+      for j = 1, WHOLE and 0 or 4 do
+        if row <= rows and at + j <= columns then
+          c[batch + 1][row][at + j] = four[j]
+        end
+      end
+    end
+  end
+end
+
+-- With no more registers than this, two blocks share a multiprocessor.
+local narrow = code.own(kernel, { unchecked = true, registers = 128 })
+
+---@param plan cudagrid.Recipe
+---@param sum string The dtype to compute in.
+---@param a cudagrid.View Each is a batch of matrices.
+---@param b cudagrid.View
+---@param c cudagrid.View
+local function product(plan, sum, a, b, c)
+  local rows, inner, columns = c.shape[2], a.shape[3], c.shape[3]
+  local a_inward = math.abs(a.strides[3]) <= math.abs(a.strides[2])
+  local b_inward = math.abs(b.strides[2]) < math.abs(b.strides[3])
+  if not a_inward then a = view.select(a, { 1, 3, 2 }) end
+  if b_inward then b = view.select(b, { 1, 3, 2 }) end
+  local whole = rows % SIDE + columns % SIDE + inner % DEPTH == 0
+  local f = code.bind(
+    dtype.size[sum] < 8 and narrow or kernel,
+    sum,
+    whole,
+    a_inward,
+    b_inward
+  )
+  plan:launch(
+    f,
+    BLOCK * c.shape[1] * math.ceil(rows / SIDE) * math.ceil(columns / SIDE),
+    a,
+    b,
+    c
+  )
+end
+
+return product

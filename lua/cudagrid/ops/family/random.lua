@@ -1,0 +1,143 @@
+-- cg.random, cg.normal and cg.seed: their options, and the state's sequence.
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local operation = require "cudagrid.ops.recipe.operation"
+local option = require "cudagrid.base.option"
+
+local cg = core.public
+local random = {}
+
+local draws = {
+  random = operation("random", 4, "philox.draw"),
+  normal = operation("normal", 4, "philox.draw"),
+}
+
+local sequence = { seed = core.entropy(), counter = 0 }
+
+---@param seed any
+---@return table
+local function begin(seed)
+  return { seed = core.integer(seed, "the seed", -2 ^ 53, 2 ^ 53), counter = 0 }
+end
+
+---@param seed integer
+function random.seed(seed, ...)
+  core.nothing_more(...)
+  sequence = begin(seed)
+end
+
+---@param given any A dtype, or options.
+---@param keys string
+---@return table options, string dtype
+local function read_options(given, keys, ...)
+  local options = option.read(given, "dtype", keys, ...)
+  return options, core.dtype { dtype = options.dtype } or "f32"
+end
+
+---@param options table
+---@param key string
+---@param name string
+---@param default number|string
+---@return userdata
+local function parameter(options, key, name, default)
+  local value = options[key]
+  if value == nil then return cg[name](default) end
+  local ok, scalar = pcall(cg[name], value)
+  if not (ok and type(value) == "number" and math.abs(value) < math.huge) then
+    core.raise(
+      ("%s must be a finite number that fits %s, got %s"):format(
+        key,
+        name,
+        core.describe(value)
+      )
+    )
+  end
+  return scalar
+end
+
+---Where no dtype is named, the numbers must cover more than one gap between
+---neighbouring f32, or nearly all would be equal.
+---@param options table
+---@param offset number
+---@param spread number
+---@param sides integer 2 if the numbers spread to both sides of the offset.
+local function check_spread(options, offset, spread, sides)
+  local exponent = math.log(math.abs(offset + 0.0)) / math.log(2)
+  local gap = 2 ^ (math.floor(math.max(exponent, -126)) - 23)
+  if not options.dtype and spread <= gap / sides then
+    local message = "the default dtype f32 cannot tell a spread of %s apart at %s; "
+      .. 'name a dtype, such as "f64", or "f32" to accept equal numbers'
+    core.raise(message:format(core.describe(spread), core.describe(offset)))
+  end
+end
+
+---@param kind string
+---@param shape any
+---@param options table
+---@param name string
+---@param first userdata
+---@param second userdata
+---@return cudagrid.Array
+local function draw(kind, shape, options, name, first, second)
+  if options.seed == nil and core.is_recording() then
+    local message = "cg.%s inside cg.record would give the same numbers at each "
+      .. "replay; give {seed = } to accept that, or draw them outside"
+    core.raise(message:format(kind))
+  end
+  local state = options.seed ~= nil and begin(options.seed) or sequence
+  local width = (name:find("^[iu]") and 2 or 4)
+    / (dtype.size[name] == 8 and 2 or 1)
+  local array = draws[kind](
+    state.seed,
+    state.counter,
+    first,
+    second,
+    core.to_shape(shape),
+    name,
+    width
+  )
+  state.counter = state.counter + math.ceil(array.size / width)
+  return array
+end
+
+---@param shape any
+---@param given any
+---@return cudagrid.Array
+function random.random(shape, given, ...)
+  local options, name = read_options(given, "dtype seed min max", ...)
+  local kind = dtype.kind[name]
+  if kind == "bool" and (options.min ~= nil or options.max ~= nil) then
+    core.raise("random booleans have no min or max")
+  end
+  local largest = name:find("^[iu]") and select(2, dtype.limits(name)) or 1
+  local low, high =
+    parameter(options, "min", name, 0), parameter(options, "max", name, largest)
+  local min = options.min or 0
+  local max = options.max or type(largest) == "number" and largest or math.huge
+  option.check_range(min, max)
+  if min < max then check_spread(options, min, (max + 0.0) - min, 1) end
+  return draw("random", shape, options, name, low, high)
+end
+
+---@param shape any
+---@param given any
+---@return cudagrid.Array
+function random.normal(shape, given, ...)
+  local options, name = read_options(given, "dtype seed mean std", ...)
+  if dtype.kind[name] ~= "f" then
+    core.raise("cg.normal takes a float dtype, got " .. name)
+  end
+  local computed = dtype.computed(name)
+  local mean, std =
+    parameter(options, "mean", computed, 0),
+    parameter(options, "std", computed, 1)
+  if (options.std or 1) < 0 then
+    core.raise("std must not be negative, got " .. core.describe(options.std))
+  end
+  if options.std ~= 0 then
+    check_spread(options, options.mean or 0, options.std or 1, 2)
+  end
+  return draw("normal", shape, options, name, mean, std)
+end
+
+return random

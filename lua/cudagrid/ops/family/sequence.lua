@@ -1,0 +1,42 @@
+-- The long results of cg.range and cg.linspace. Their first value and their step
+-- each come as the sum of two floats, which is finer than any dtype.
+local core = require "cudagrid.core"
+local kit = require "cudagrid.ops.skeleton.kit"
+local pair = require "cudagrid.ops.numeric.pair"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg = core.public
+local sequence = {}
+
+---@param out cudagrid.Array
+---@param first number
+---@param first_rest number
+---@param step number
+---@param step_rest number
+local function kernel(out, first, first_rest, step, step_rest)
+  local i = kit.thread()
+  if i >= #out then return end
+  if math.type(cg.cast(0, out.dtype)) == "integer" then
+    out[i + 1] = cg.i64(first)
+      + cg.i64(first_rest)
+      + i * (cg.i64(step) + cg.i64(step_rest))
+    return
+  end
+  local product = i * step
+  local sum, lost = pair.sum(first, product)
+  lost = lost + cg.fma(i, step, -product)
+  local x = sum + (lost + first_rest + i * step_rest)
+  -- Where it crosses zero, the step's own rounding would be all that is left.
+  out[i + 1] = math.abs(x) > math.abs(first) * 2 ^ -62 and x or 0
+end
+
+---@param plan cudagrid.Recipe
+function sequence.fill(plan)
+  local v, out = plan.operands, assert(plan.operands.out)
+  local function float(i)
+    return view.as(v[i], "f64")
+  end
+  plan:launch(kernel, out.shape[1], out, float(1), float(2), float(3), float(4))
+end
+
+return sequence

@@ -1,0 +1,90 @@
+-- Element-wise arithmetic whose result is a float. It stays in f32 while f32
+-- holds every operand. Otherwise it goes to f64, and where even that would round
+-- an operand or the result too soon, to exact.lua.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local scalar = require "cudagrid.ops.numeric.scalar"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg = core.public
+local float = {}
+
+-- For these, rounding the operands is the same as rounding the result.
+local PICKS = " abs ceil clip floor maximum minimum neg round sign trunc "
+
+---A result of integers is never a negative zero.
+---@param f function
+---@return number
+local function without_signed_zero(f, ...)
+  return f(...) + 0
+end
+
+---An f32 quotient may round up to a whole number, which the sign of the remainder
+---shows. But a divisor such as 0.1 was itself rounded, and there the rounded quotient
+---is the one that gives Lua's 1 // 0.1. So only short fractions are corrected for.
+---@param a number
+---@param b number
+---@return number
+local function floor_divide(a, b)
+  local whole = cg.idiv(a, b)
+  local rest = cg.fma(-whole, b, a)
+  local is_over = b > 0 and rest < 0 or b < 0 and rest > 0
+  return is_over and cg.trunc(256 * b) == 256 * b and whole - 1 or whole
+end
+
+---@param v? cudagrid.View
+---@param least integer Bytes.
+---@return boolean
+local function is_integer_of(v, least)
+  return v ~= nil
+    and v.dtype ~= nil
+    and dtype.kind[v.dtype] ~= "f"
+    and dtype.size[v.dtype] >= least
+end
+
+---@param name string Of the operation.
+---@param f cudagrid.Function
+---@param computed string
+---@param operands cudagrid.View[]
+---@param is_whole boolean
+---@return cudagrid.Function
+local function widened(name, f, computed, operands, is_whole)
+  local a, b, c =
+    is_integer_of(operands[1], 8),
+    is_integer_of(operands[2], 8),
+    is_integer_of(operands[3], 8)
+  local exact = require "cudagrid.ops.numeric.exact"
+  if is_whole and name == "pow" then
+    return code.bind(exact.power, computed, a)
+  end
+  local refine = exact.find(name, a or b or c, computed == "f32")
+  if not refine then return code.bind(scalar.typed, f, "f64") end
+  return code.bind(exact.apply, f, refine, computed, a, b, c)
+end
+
+---What to map for an operation whose result is of a float dtype.
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Function
+---@param target string
+---@param is_whole boolean The result is an integer, on its way to a float `out`.
+---@return cudagrid.Function f, cudagrid.View[] operands
+function float.prepare(plan, f, target, is_whole)
+  local name, computed, operands = plan.name, dtype.computed(target), {}
+  local picks = PICKS:find(" " .. name .. " ")
+  -- In f32, a quotient or a power of small integers may lose digits.
+  local wide = target == "f64" or is_whole and scalar.look_up(name) == "partial"
+  for _, v in ipairs(plan.operands) do
+    wide = wide or v.needs ~= nil or is_integer_of(v, 4)
+  end
+  for i, v in ipairs(plan.operands) do
+    local passed = picks and target or wide and (v.needs or "f64") or "f32"
+    operands[i] = view.settle(v, passed, target)
+  end
+  if name == "idiv" and not wide then f = floor_divide end
+  f = wide and not picks and widened(name, f, computed, operands, is_whole)
+    or code.bind(scalar.typed, f, computed)
+  return is_whole and code.bind(without_signed_zero, f) or f, operands
+end
+
+return float

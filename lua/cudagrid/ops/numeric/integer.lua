@@ -1,0 +1,183 @@
+-- Element-wise arithmetic whose result is an integer, and its checks. The result
+-- wraps between arrays, but must fit its dtype if an operand is a plain number.
+local Plan = require "cudagrid.ops.recipe.init"
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local scalar = require "cudagrid.ops.numeric.scalar"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg = core.public
+local integer = {}
+
+local SIGNED, UNSIGNED, SITE = Plan.SIGNED, Plan.UNSIGNED, Plan.SITE
+
+---@param DTYPE string
+---@param base number
+---@param exponent integer
+---@return number
+local function raise(DTYPE, base, exponent)
+  local power, factor, rest = cg.cast(1, DTYPE), cg.cast(base, DTYPE), exponent
+  while rest > 0 do
+    if rest % 2 == 1 then power = cg.cast(power * factor, DTYPE) end
+    factor, rest = cg.cast(factor * factor, DTYPE), cg.idiv(rest, 2)
+  end
+  return power
+end
+
+-- Each of these tells whether a wrapped result is also the exact one.
+
+---@param result integer
+---@param a integer
+---@param b integer
+---@return boolean
+local function sum_fits(result, a, b)
+  return (result < a) == (b < 0)
+end
+
+---@param result integer
+---@param a integer
+---@param b integer
+---@return boolean
+local function difference_fits(result, a, b)
+  return (result > a) == (b < 0)
+end
+
+---@param result integer
+---@param a integer
+---@param b integer
+---@return boolean
+local function quotient_fits(result, a, b)
+  return a >= 0 or b >= 0 or result >= 0
+end
+
+---For operands of up to 32 bits, whose exact result has at most 64.
+---@param f function
+---@param result integer
+---@return boolean
+local function fits_by_widening(f, result, ...)
+  return result == f(kit.each(function(x)
+    return cg.i64(x)
+  end, ...))
+end
+
+---Wrapping moves a result by a multiple of 2^BITS, which even a float can see.
+---@param estimate function Computes the result in f32.
+---@param BITS integer
+---@param result integer
+---@return boolean
+local function fits_by_estimate(estimate, BITS, result, ...)
+  return math.abs(cg.f32(result) - estimate(...)) < cg.f32(2 ^ (BITS - 2))
+end
+
+---@param name string Of the operation.
+---@param f cudagrid.Function
+---@param target string
+---@param operands cudagrid.View[]
+---@return cudagrid.Function? fits Nil if the result always fits.
+local function test_for(name, f, target, operands)
+  local bits = 8 * dtype.size[target]
+  if name == "pow" then
+    return code.bind(fits_by_estimate, code.bind(raise, "f32"), bits)
+  elseif name == "idiv" then
+    local may_flip = dtype.kind[target] == "i"
+      and operands[2].class ~= "positive"
+    return may_flip and quotient_fits or nil
+  elseif name == "add" or name == "sub" then
+    if bits >= 32 then return name == "add" and sum_fits or difference_fits end
+  elseif name ~= "mul" and name ~= "fma" then
+    return nil
+  end
+  if bits <= 32 then return code.bind(fits_by_widening, f) end
+  return code.bind(fits_by_estimate, code.bind(scalar.typed, f, "f32"), bits)
+end
+
+---The message shows the plain number, and not the element: keeping a vector's
+---elements for it would take so many registers that fewer threads could run.
+---@param f function
+---@param fits function
+---@param DTYPE string
+---@param MESSAGE string
+---@param NUMBER integer The plain number's position among the operands.
+---@param site integer
+---@return integer
+local function checked(f, fits, DTYPE, MESSAGE, NUMBER, site, ...)
+  local function check(...)
+    local result = cg.cast(f(...), DTYPE)
+    assert(fits(result, ...), MESSAGE, site, (select(NUMBER, ...)))
+    return result
+  end
+  return scalar.typed(check, DTYPE, ...)
+end
+
+---@param name string Of the operation.
+---@param target string
+---@return string
+local function overflow_text(name, target)
+  local text = "%s'%s' with the number %s overflows %s; widen the array with "
+    .. "astype, or write the number as cg.%s(n) to wrap"
+  local hole = dtype.kind[target] == "u" and UNSIGNED or SIGNED
+  return text:format(SITE, name, hole, target, target)
+end
+
+---What to map for an operation whose result is of an integer dtype or bool.
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Function
+---@param target string
+---@return cudagrid.Function f
+---@return cudagrid.View[] operands They begin with the site if f can fail.
+function integer.prepare(plan, f, target)
+  local name, computed = plan.name, dtype.computed(target)
+  local operands, number = {}, nil
+  for i, v in ipairs(plan.operands) do
+    operands[i] = view.settle(v, target)
+    number = number or v.class and i
+  end
+  if name == "pow" then f = code.bind(raise, computed) end
+  local fits = number
+    and target ~= "bool"
+    and test_for(name, f, target, plan.operands)
+  if not fits then
+    f = code.bind(scalar.typed, f, computed)
+    return code.bind(kit.cast, f, target), operands
+  end
+  local text = overflow_text(name, target)
+  table.insert(operands, 1, plan:site())
+  return code.bind(checked, f, fits, target, text, number), operands
+end
+
+---@param f function
+---@param IS_POWER boolean
+---@param MESSAGE string
+---@param site integer
+---@return any
+local function guarded(f, IS_POWER, MESSAGE, site, ...)
+  local last = select(-1, ...)
+  local b = type(last) == "boolean" and cg.i32(last) or last
+  if IS_POWER then
+    assert(b >= 0, MESSAGE, site, b)
+  else
+    assert(b ~= 0, MESSAGE, site)
+  end
+  return f(...)
+end
+
+---Adds the check of an integer divisor or exponent, which is the last operand.
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Function
+---@param operands cudagrid.View[] The site is put before them.
+---@return cudagrid.Function
+function integer.guard(plan, f, operands)
+  local is_power = plan.name == "pow"
+  local text = ("'%s' met an integer division by zero"):format(plan.name)
+  if is_power then
+    text =
+      "'pow' got the negative power %s for integers; convert them to floats"
+    text = text:format(SIGNED)
+  end
+  table.insert(operands, 1, plan:site())
+  return code.bind(guarded, f, is_power, SITE .. text)
+end
+
+return integer

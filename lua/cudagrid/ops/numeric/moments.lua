@@ -1,0 +1,230 @@
+-- The reducers of means, norms and deviations. A sum on the way may overflow or
+-- underflow where the result does not, so each also works on scaled elements. The
+-- scales are powers of two, which change no digit, and nothing needs a wider float.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local reducers = require "cudagrid.ops.numeric.reducers"
+local summands = require "cudagrid.ops.numeric.summands"
+
+local cg, bind = core.public, code.bind
+
+---Each takes the operand, the dtypes to compute in and of the result, and the
+---count of a row's elements.
+---@type table<string, fun(a: cudagrid.View, float: string, result: string, length: number): cudagrid.Reducer>
+local moments = {}
+
+local ROOM = 2 ^ 48 -- more than the elements of any sum
+local LARGEST =
+  { f32 = 2 ^ 127 * (2 - 2 ^ -23), f64 = 2 ^ 1023 * (2 - 2 ^ -52) }
+
+-- Times this, the least subnormal has a normal square. Divided by it, the largest
+-- float has a square that can be summed ROOM times.
+local SHIFT = { f32 = 2 ^ 90, f64 = 2 ^ 700 }
+
+-- What runs on the device.
+---@type table<string, function>
+local on = {}
+
+function on.zeros(FLOAT, FIELDS)
+  local zero = cg.cast(0, FLOAT)
+  if FIELDS == 2 then return { x = zero, y = zero } end
+  return { x = zero, y = zero, z = zero }
+end
+
+function on.add(a, b)
+  if a.z == nil then return { x = a.x + b.x, y = a.y + b.y } end
+  return { x = a.x + b.x, y = a.y + b.y, z = a.z + b.z }
+end
+
+function on.add_with_most(a, b)
+  return { x = a.x + b.x, y = a.y + b.y, z = math.max(a.z, b.z) }
+end
+
+function on.is_finite(x)
+  return math.abs(x) < math.huge
+end
+
+-- For a result that cannot be larger than the elements, but by rounding.
+function on.within_range(FLOAT, x)
+  return math.max(math.min(x, LARGEST[FLOAT]), -LARGEST[FLOAT])
+end
+
+function on.average(FLOAT, sum, count)
+  return sum / cg.cast(count, FLOAT)
+end
+
+function on.square(FLOAT, _, element)
+  local x = cg.cast(element, FLOAT)
+  return x * x
+end
+
+function on.root(sum)
+  return math.sqrt(sum)
+end
+
+-- A mean has the plain sum, and a scaled one for when that overflows.
+
+function on.terms(_, x)
+  return { x = x, y = x / ROOM }
+end
+
+function on.mean(FLOAT, sums, count)
+  local plain = on.is_finite(sums.x)
+  local mean = on.average(FLOAT, plain and sums.x or sums.y, count)
+  if plain or not on.is_finite(mean) then return mean end
+  return on.within_range(FLOAT, mean * ROOM)
+end
+
+-- A norm has sums of squares at three scales, and takes the largest finite one.
+
+function on.squares(FLOAT, _, x)
+  local up, down = x * SHIFT[FLOAT], x * (1 / SHIFT[FLOAT])
+  return { x = up * up, y = x * x, z = down * down }
+end
+
+function on.norm(FLOAT, sums)
+  local small, plain = on.is_finite(sums.x), on.is_finite(sums.y)
+  local one, shift = cg.cast(1, FLOAT), cg.cast(SHIFT[FLOAT], FLOAT)
+  local back = small and cg.cast(1 / SHIFT[FLOAT], FLOAT)
+    or plain and one
+    or shift
+  return math.sqrt(small and sums.x or plain and sums.y or sums.z) * back
+end
+
+-- A deviation surveys the row first. That finds the mean as an offset from the
+-- first element, which is exactly 0 if all are equal, and for floats also a scale
+-- that brings the largest element near 1.
+
+function on.offsets(_, x, first)
+  return { x = x - first, y = x / ROOM - first / ROOM, z = math.abs(x) }
+end
+
+-- The power of two that is nearest above 1 / size, as far as normal floats go.
+function on.scale(FLOAT, size)
+  local single = FLOAT == "f32"
+  local WORD, UNIT = single and "u32" or "u64", single and 2 ^ 23 or 2 ^ 52
+  local unit, BIAS = cg.cast(UNIT, WORD), single and 127 or 1023
+  local exponent = cg.idiv(cg.bitcast(size, WORD), unit)
+  local opposite = 2 * BIAS - math.min(exponent, 2 * BIAS - 1)
+  return cg.bitcast(cg.cast(opposite * unit, WORD), FLOAT)
+end
+
+function on.offset_and_scale(FLOAT, sums, count)
+  local scale = on.scale(FLOAT, sums.z)
+  local sum = on.is_finite(sums.x) and sums.x * scale or sums.y * scale * ROOM
+  return { x = on.average(FLOAT, sum, count), y = scale }
+end
+
+function on.deviations(_, offset, scale, x, first)
+  local deviation = x * scale - (first * scale + offset)
+  return { x = deviation, y = deviation * deviation, z = scale }
+end
+
+-- The deviations were taken from the rounded mean. Their sum shows by how much it
+-- was rounded, which matters if the elements differ only in their last digits.
+function on.deviation(FLOAT, sums, count)
+  local excess = sums.x * sums.x * (1 / cg.cast(count, FLOAT))
+  local variance = on.average(FLOAT, math.max(sums.y - excess, 0), count)
+  return math.min(math.sqrt(variance) * (1 / sums.z), LARGEST[FLOAT])
+end
+
+-- Integers are subtracted first, and only then rounded.
+function on.gap(BYTES, _, x, first)
+  if BYTES < 4 then return cg.f64(cg.i32(cg.i32(x) - cg.i32(first))) end
+  if BYTES < 8 then return cg.f64(x) - cg.f64(first) end
+  local size = cg.f64(cg.u64(math.max(x, first) - math.min(x, first)))
+  return x < first and -size or size
+end
+
+function on.squared_gap(BYTES, position, offset, x, first)
+  local deviation = on.gap(BYTES, position, x, first) - offset
+  return deviation * deviation
+end
+
+function on.root_average(sum, count)
+  return math.sqrt(on.average("f64", sum, count))
+end
+
+---@param float string
+---@param read? cudagrid.Function
+---@param finish cudagrid.Function
+---@return cudagrid.Reducer
+local function plain(float, read, finish)
+  local r = reducers.sum(float)
+  r.read, r.finish = read or r.read, finish
+  return r
+end
+
+---@param read function
+---@param FLOAT string
+---@param position integer
+---@return any
+local function read_floats(read, FLOAT, position, a, b, c, d)
+  local function cast(x)
+    return x and cg.cast(x, FLOAT)
+  end
+  return read(position, cast(a), cast(b), cast(c), cast(d))
+end
+
+---@param float string
+---@param fields integer
+---@param read cudagrid.Function
+---@param combine function
+---@param finish function
+---@return cudagrid.Reducer
+local function scaled(float, fields, read, combine, finish)
+  return {
+    dtypes = { float, float, fields == 3 and float or nil },
+    start = bind(on.zeros, float, fields),
+    read = bind(read_floats, read, float),
+    combine = combine,
+    finish = bind(finish, float),
+    costly = true,
+  }
+end
+
+---Whether the elements reach the ends of the range that they are computed in.
+---@param a cudagrid.View
+---@param float string
+---@return boolean
+local function fills_range(a, float)
+  return a.dtype == float or a.dtype == "bf16" and float == "f32"
+end
+
+function moments.mean(a, float, result, length)
+  if fills_range(a, float) then
+    return scaled(float, 2, on.terms, on.add, on.mean)
+  elseif
+    dtype.kind[a.dtype] ~= "f" and summands.bound({ a }, length) > 2 ^ 53
+  then
+    return require("cudagrid.ops.numeric.totals").reducer("mean", result)
+  end
+  return plain(float, nil, bind(on.average, float))
+end
+
+function moments.norm(a, float)
+  if fills_range(a, float) then
+    return scaled(float, 3, bind(on.squares, float), on.add, on.norm)
+  end
+  return plain(float, bind(on.square, float), on.root)
+end
+
+---Its second operand is the first element of each row.
+function moments.std(a, float)
+  local bytes = dtype.size[a.dtype]
+  local r, survey
+  if dtype.kind[a.dtype] == "f" then
+    r = scaled(float, 3, on.deviations, on.add_with_most, on.deviation)
+    survey = scaled(float, 3, on.offsets, on.add_with_most, on.offset_and_scale)
+  else
+    r = plain(float, bind(on.squared_gap, bytes), on.root_average)
+    survey = plain(float, bind(on.gap, bytes), bind(on.average, float))
+  end
+  ---@cast survey cudagrid.Survey
+  survey.results = { float, r.dtypes[2] }
+  r.survey = survey
+  return r
+end
+
+return moments

@@ -1,0 +1,123 @@
+-- The plain reducers, each for a dtype to compute in. Means, norms and deviations
+-- are in moments.lua.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+
+local cg, bind = core.public, code.bind
+
+---@type table<string, fun(name: string, length: number?): cudagrid.Reducer>
+local reducers = {}
+
+-- What runs on the device.
+---@type table<string, function>
+local on = {}
+
+function on.constant(DTYPE, VALUE)
+  return cg.cast(VALUE, DTYPE)
+end
+
+-- A cast stops at the ends of an integer's range.
+function on.limit(DTYPE, SIGN)
+  return cg.cast(SIGN * math.huge, DTYPE)
+end
+
+function on.element(DTYPE, _, x)
+  return cg.cast(x, DTYPE)
+end
+
+function on.product(DTYPE, _, x, y)
+  return cg.cast(cg.cast(x, DTYPE) * cg.cast(y, DTYPE), DTYPE)
+end
+
+function on.add(DTYPE, a, b)
+  return cg.cast(a + b, DTYPE)
+end
+
+function on.multiply(DTYPE, a, b)
+  return cg.cast(a * b, DTYPE)
+end
+
+function on.either(_, a, b)
+  return a or b
+end
+
+function on.both(_, a, b)
+  return a and b
+end
+
+-- A NaN beats any number.
+function on.beats(SIGN, b, a)
+  local yields = SIGN > 0 and b <= a or SIGN < 0 and b >= a
+  return not yields and a == a
+end
+
+function on.extreme(SIGN, a, b)
+  return on.beats(SIGN, b, a) and b or a
+end
+
+function on.no_place(DTYPE, INDEX, SIGN)
+  return { x = on.limit(DTYPE, -SIGN), y = cg.cast(0, INDEX) }
+end
+
+function on.place(DTYPE, INDEX, position, x)
+  return { x = cg.cast(x, DTYPE), y = cg.cast(position, INDEX) }
+end
+
+function on.later_place(SIGN, a, b)
+  return on.beats(SIGN, b.x, a.x) and b or a
+end
+
+function on.best_place(SIGN, a, b)
+  local earlier = b.y < a.y and not on.beats(SIGN, a.x, b.x)
+  return (earlier or on.beats(SIGN, b.x, a.x)) and b or a
+end
+
+function on.index(state)
+  return cg.i64(state.y) + 1
+end
+
+---@param identity integer
+---@param combine function
+---@param read? function
+---@return fun(name: string): cudagrid.Reducer
+local function simple(identity, combine, read)
+  return function(name)
+    return {
+      dtypes = { name },
+      start = bind(on.constant, name, identity),
+      read = bind(read or on.element, name),
+      combine = bind(combine, name),
+    }
+  end
+end
+
+reducers.sum, reducers.prod = simple(0, on.add), simple(1, on.multiply)
+reducers.any, reducers.all = simple(0, on.either), simple(1, on.both)
+reducers.dot = simple(0, on.add, on.product)
+
+for word, sign in pairs { min = -1, max = 1 } do
+  reducers[word] = function(name)
+    return {
+      dtypes = { name },
+      start = bind(on.limit, name, -sign),
+      read = bind(on.element, name),
+      combine = bind(on.extreme, sign),
+    }
+  end
+
+  reducers["arg" .. word] = function(name, length)
+    local index = dtype.index(assert(length))
+    return {
+      dtypes = { name, index },
+      start = bind(on.no_place, name, index, sign),
+      read = bind(on.place, name, index),
+      follow = bind(on.later_place, sign),
+      combine = bind(on.best_place, sign),
+      finish = on.index,
+      ordered = true,
+    }
+  end
+end
+
+return reducers

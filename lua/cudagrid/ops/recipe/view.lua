@@ -1,0 +1,273 @@
+-- The operands of a plan, which stand for arrays but have no memory.
+local dtype = require "cudagrid.ops.recipe.dtype"
+
+---Without a shape it is a number, which has a class until it is given a dtype.
+---@class cudagrid.View
+---@field source integer
+---@field dtype string
+---@field shape integer[]
+---@field strides integer[]
+---@field offset integer Bytes from an address that is aligned for any access.
+---@field overlap? "start"|"some" With `out`; the first if both begin together.
+---@field constant? any A count or a typed scalar, in place of a source.
+---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction"
+---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
+---@field beyond? integer 1 for a plain number above all integers, and -1 below.
+---@field exponent? integer The binary one of a plain number nearer to 0 than 2^-24.
+---@field fits? string A dtype that a number must fit, if not its own.
+---@field bound? integer 1 for an upper bound, and -1 for a lower. Such a number stops at that end of its dtype.
+
+local view = { WIDEST = 16 }
+
+---@param shape integer[]
+---@param first? integer
+---@param last? integer
+---@return integer
+function view.size(shape, first, last)
+  local size = 1
+  for axis = first or 1, last or #shape do
+    size = size * shape[axis]
+  end
+  return size
+end
+
+---@param shape integer[]
+---@return integer[]
+function view.dense_strides(shape)
+  local strides, stride = {}, 1
+  for axis = #shape, 1, -1 do
+    strides[axis], stride = stride, stride * math.max(shape[axis], 1)
+  end
+  return strides
+end
+
+---@param position integer From 1, in row-major order.
+---@param shape integer[]
+---@return integer[] indices
+function view.unravel(position, shape)
+  local indices, rest = {}, position - 1
+  for axis = #shape, 1, -1 do
+    local index = rest % shape[axis]
+    indices[axis], rest = index + 1, math.floor((rest - index) / shape[axis])
+  end
+  return indices
+end
+
+---@param v cudagrid.View
+---@param shape integer[]
+---@param strides integer[]
+---@param skipped? integer Elements.
+---@return cudagrid.View
+function view.with(v, shape, strides, skipped)
+  return {
+    source = v.source,
+    dtype = v.dtype,
+    shape = shape,
+    strides = strides,
+    offset = skipped and v.offset + skipped * dtype.size[v.dtype] or v.offset,
+    overlap = v.overlap,
+  }
+end
+
+---The same bytes, or the same number, as another dtype.
+---@param v cudagrid.View
+---@param name string
+---@return cudagrid.View
+function view.as(v, name)
+  local other = v.shape and view.with(v, v.shape, v.strides)
+    or { source = v.source }
+  other.dtype = name
+  return other
+end
+
+---A plain number gets this dtype, or a boolean bool. The rest stay as they are.
+---@param v cudagrid.View
+---@param name string
+---@param fits? string
+---@return cudagrid.View
+function view.settle(v, name, fits)
+  if not v.class then return v end
+  if v.class == "boolean" then return view.as(v, "bool") end
+  return { source = v.source, dtype = name, fits = fits, bound = v.bound }
+end
+
+---@param v cudagrid.View
+---@return cudagrid.View
+function view.bits(v)
+  return view.as(v, dtype.bits(v.dtype))
+end
+
+---Those axes, in that order. A 0 stands for a new one, of extent 1.
+---@param v cudagrid.View
+---@param axes integer[]
+---@return cudagrid.View
+function view.select(v, axes)
+  local shape, strides = {}, {}
+  for i, axis in ipairs(axes) do
+    shape[i], strides[i] = v.shape[axis] or 1, v.strides[axis] or 0
+  end
+  return view.with(v, shape, strides)
+end
+
+---All the axes, with one of them moved to another place.
+---@param rank integer
+---@param from? integer
+---@param to? integer
+---@return integer[]
+function view.axes(rank, from, to)
+  local axes = {}
+  for axis = 1, rank do
+    axes[axis] = axis
+  end
+  if from then table.insert(axes, to or rank, table.remove(axes, from)) end
+  return axes
+end
+
+---Nil if the shapes do not agree.
+---@param a integer[]
+---@param b integer[]
+---@return integer[]?
+function view.common_shape(a, b)
+  local shape, rank = {}, math.max(#a, #b)
+  for axis = 1, rank do
+    local m, n = a[axis - rank + #a] or 1, b[axis - rank + #b] or 1
+    if m ~= n and m ~= 1 and n ~= 1 then return nil end
+    shape[axis] = m == 1 and n or m
+  end
+  return shape
+end
+
+---Nil if it cannot be done. Surplus axes of extent 1 are dropped.
+---@param v cudagrid.View
+---@param shape integer[]
+---@return cudagrid.View?
+function view.broadcast(v, shape)
+  if not v.shape then return v end
+  local strides, shift = {}, #v.shape - #shape
+  for axis = math.min(1, 1 - shift), #shape do
+    local n = v.shape[axis + shift] or 1
+    if n ~= 1 and n ~= shape[axis] then return nil end
+    if axis > 0 then strides[axis] = n == 1 and 0 or v.strides[axis + shift] end
+  end
+  return view.with(v, shape, strides)
+end
+
+---An axis along which a view does not move is best outermost.
+---@param stride integer
+---@return number
+local function reach(stride)
+  return stride == 0 and math.huge or math.abs(stride)
+end
+
+---Those of the axes that are longer than 1, with the largest stride first.
+---@param v cudagrid.View
+---@param axes integer[]
+---@param keep_order? boolean
+---@return integer[]
+function view.by_stride(v, axes, keep_order)
+  local sorted, strides = {}, v.strides
+  for _, axis in ipairs(axes) do
+    local at = #sorted + 1
+    while
+      not keep_order
+      and at > 1
+      and reach(strides[sorted[at - 1]]) < reach(strides[axis])
+    do
+      at = at - 1
+    end
+    if v.shape[axis] ~= 1 then table.insert(sorted, at, axis) end
+  end
+  return sorted
+end
+
+---Gives views of one shape only these axes, with each merged into the one before
+---wherever all the views allow. Numbers pass through.
+---@param views cudagrid.View[]
+---@param axes integer[]
+---@return cudagrid.View[]
+function view.merge(views, axes)
+  local arrays, shape, kept, merged = {}, {}, {}, {}
+  for _, v in ipairs(views) do
+    arrays[#arrays + 1] = v.shape and v or nil
+  end
+  for _, axis in ipairs(axes) do
+    local n, outer = arrays[1].shape[axis], kept[#kept]
+    local joins = outer ~= nil
+    for _, v in ipairs(arrays) do
+      joins = joins and v.strides[outer] == n * v.strides[axis]
+    end
+    local at = joins and #kept or #kept + 1
+    kept[at], shape[at] = axis, (shape[at] or 1) * n
+  end
+  for i, v in ipairs(views) do
+    local strides = {}
+    for k = 1, v.shape and #kept or 0 do
+      strides[k] = v.strides[kept[k]]
+    end
+    merged[i] = v.shape and view.with(v, shape, strides) or v
+  end
+  return merged
+end
+
+---Makes an axis of each run of `counts[i]` axes; nil if that takes a copy.
+---@param v cudagrid.View
+---@param counts integer[]
+---@return cudagrid.View?
+function view.group(v, counts)
+  local shape, strides, done = {}, {}, 0
+  for i, count in ipairs(counts) do
+    local axes = {}
+    for k = 1, count do
+      axes[k] = done + k
+    end
+    local run = view.merge({ v }, view.by_stride(v, axes, true))[1]
+    if #run.shape > 1 and view.size(v.shape) > 0 then return nil end
+    shape[i], strides[i], done =
+      view.size(run.shape), run.strides[1] or 0, done + count
+  end
+  return view.with(v, shape, strides)
+end
+
+---Whether it holds one element along all the axes from `first` on.
+---@param v cudagrid.View
+---@param first integer
+---@return boolean
+function view.is_constant(v, first)
+  for axis = first, #v.shape do
+    if v.strides[axis] ~= 0 then return false end
+  end
+  return true
+end
+
+---How many elements make the widest access, for the largest dtype among the arrays.
+---@param views cudagrid.View[]
+---@return integer
+function view.full_width(views)
+  local largest = 1
+  for _, v in ipairs(views) do
+    if v.shape then largest = math.max(largest, dtype.size[v.dtype]) end
+  end
+  return math.floor(view.WIDEST / largest)
+end
+
+---The elements that can be moved at once along the last axis of all the views:
+---the full width if their layouts allow it, or else 1.
+---@param views cudagrid.View[]
+---@return integer
+function view.width(views)
+  local width = view.full_width(views)
+  for _, v in ipairs(views) do
+    local last = v.shape and v.strides[#v.shape] or 0
+    if last ~= 0 then
+      if last ~= 1 or v.offset % (width * dtype.size[v.dtype]) ~= 0 then
+        return 1
+      end
+      for axis = 1, #v.shape - 1 do
+        if v.strides[axis] % width ~= 0 then return 1 end
+      end
+    end
+  end
+  return width
+end
+
+return view

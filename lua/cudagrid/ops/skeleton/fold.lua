@@ -1,0 +1,370 @@
+-- The two kernels that pass.lua launches. In both, a row's elements are dealt
+-- out among its members, and x, y and z take a field each of what is left.
+local core = require "cudagrid.core"
+local kit = require "cudagrid.ops.skeleton.kit"
+
+local cg = core.public
+local fold = {}
+
+local WARP = 32
+
+---A state of g(field, a), with an `a` for each field.
+---@param g function
+---@param state any
+---@return any
+local function fields(g, state, a, b, c)
+  if type(state) ~= "table" then return g(state, a) end
+  if state.z == nil then return { x = g(state.x, a), y = g(state.y, b) } end
+  return { x = g(state.x, a), y = g(state.y, b), z = g(state.z, c) }
+end
+
+---The one or two fields of what a survey has found, and then the other arguments.
+---@param found any
+---@return any ...
+local function prefix(found, ...)
+  if type(found) ~= "table" then return found, ... end
+  return found.x, found.y, ...
+end
+
+---@param combine function
+---@param first integer
+---@param last integer
+---@param leaf function
+---@return any
+local function tree(combine, first, last, leaf, ...)
+  if first == last then return leaf(first, ...) end
+  local middle = cg.idiv(first + last, 2)
+  return combine(
+    tree(combine, first, middle, leaf, ...),
+    (tree(combine, middle + 1, last, leaf, ...))
+  )
+end
+
+---One member's share of a row: every `members`th vector.
+---@param start function
+---@param read function
+---@param combine function
+---@param WIDTH integer
+---@param DEPTH integer
+---@param BROKEN boolean A vector may run past the end of the last axis.
+---@param FEW integer|false The length, if one member takes it all at once.
+---@param member integer
+---@param members integer
+---@param length integer
+---@param row cudagrid.Array For its shape.
+---@return any
+function fold.share(
+  start,
+  read,
+  combine,
+  WIDTH,
+  DEPTH,
+  BROKEN,
+  FEW,
+  member,
+  members,
+  length,
+  row,
+  ...
+)
+  local step = WIDTH * members
+  local function batch(first, COLUMNS, ROWS, ...)
+    local COUNT, PIECE =
+      COLUMNS * ROWS, BROKEN and 1 or math.min(COLUMNS, WIDTH)
+    local function position(n)
+      return first + cg.idiv(n, COLUMNS) * step + n % COLUMNS
+    end
+    local function place(d)
+      return { kit.unravel(position((d - 1) * PIECE), row.shape, row.rank) }
+    end
+    local function leaf(n, ...)
+      local d, k = cg.idiv(n, PIECE), n % PIECE
+      return read(position(n), kit.pick(d + 1, k + 1, ...))
+    end
+    local places = { kit.span(1, cg.idiv(COUNT, PIECE), place) }
+    return tree(combine, 0, COUNT - 1, leaf, kit.gather(places, PIECE, ...))
+  end
+  if FEW then return combine(start(), batch(0, FEW, 1, ...)) end
+  local state, n = start(), WIDTH * member
+  local function advance(COLUMNS, ROWS, stride, ...)
+    while n + (ROWS - 1) * step + COLUMNS <= length do
+      state = combine(
+        state,
+        batch(math.min(kit.count(n), length), COLUMNS, ROWS, ...)
+      )
+      n = n + stride
+    end
+  end
+  if DEPTH > 1 then advance(WIDTH, DEPTH, DEPTH * step, ...) end
+  advance(WIDTH, 1, step, ...)
+  if WIDTH > 1 then advance(1, 1, 1, ...) end -- one member ends inside the row
+  return state
+end
+
+---Folds the states of LANES neighbouring threads into one, which they all get.
+---@param combine function
+---@param LANES integer
+---@param X string The dtypes of the state's fields.
+---@param Y string|false
+---@param Z string|false
+---@param state any
+---@return any
+function fold.pool(combine, LANES, X, Y, Z, state)
+  if LANES == 1 then return state end
+  if LANES > WARP then
+    local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+    local WARPS = cg.idiv(LANES, WARP)
+    local xs = cg.shared(WARPS, X)
+    local ys, zs = Y and cg.shared(WARPS, Y), Z and cg.shared(WARPS, Z)
+    local function put(value, totals)
+      if lane == 0 then totals[warp + 1] = value end
+      return value
+    end
+    local function get(_, totals)
+      return totals[lane % WARPS + 1]
+    end
+    fields(put, fold.pool(combine, WARP, X, Y, Z, state), xs, ys, zs)
+    cg.barrier()
+    return fold.pool(combine, WARPS, X, Y, Z, (fields(get, state, xs, ys, zs)))
+  end
+  local HALF = cg.idiv(LANES, 2)
+  local other = fields(cg.shuffle_xor, state, HALF, HALF, HALF)
+  return fold.pool(combine, HALF, X, Y, Z, (combine(state, other)))
+end
+
+---Stands in for `share` where the lanes have a whole row, and survey it first.
+---@param survey function The survey's `share`, and then its `pool` and `finish`.
+---@param pool function
+---@param finish function
+---@param share function
+---@param member integer
+---@param members integer
+---@param length integer
+---@param row cudagrid.Array
+---@return any
+function fold.share_twice(
+  survey,
+  pool,
+  finish,
+  share,
+  member,
+  members,
+  length,
+  row,
+  ...
+)
+  local found = finish(pool(survey(member, members, length, row, ...)), length)
+  return share(member, members, length, row, prefix(found, ...))
+end
+
+---Neighbouring threads share a row. The arrays have KEPT axes and then those that
+---go, in place of which x, y and z have one for the parts.
+---@param share function
+---@param pool function
+---@param finish function
+---@param KEPT integer
+---@param LANES integer
+---@param SPLIT boolean
+---@param rows integer
+---@param length integer
+---@param count integer The length in the first pass.
+---@param lead cudagrid.Array For its shape.
+function fold.along(
+  share,
+  pool,
+  finish,
+  KEPT,
+  LANES,
+  SPLIT,
+  rows,
+  length,
+  count,
+  x,
+  y,
+  z,
+  lead,
+  ...
+)
+  local members = SPLIT and LANES * math.max(x.shape[x.rank], 1) or LANES
+  local row, member = kit.divide(kit.thread(), members)
+  local place =
+    { kit.unravel(math.min(row, kit.count(rows - 1)), lead.shape, KEPT) }
+  local function enter(operand)
+    return kit.descend(operand, kit.spread(place, KEPT))
+  end
+  local own = row < rows and kit.count(length) or 0
+  local state = pool(share(member, members, own, kit.each(enter, lead, ...)))
+  local part, lane = kit.divide(member, LANES)
+  local function store(value, array)
+    array:set(
+      kit.spread(place, KEPT, part + 1, kit.convert(value, array.dtype))
+    )
+    return value
+  end
+  if row < rows and lane == 0 then
+    fields(store, finish(state, count), x, y, z)
+  end
+end
+
+---One member's share of WIDTH neighbouring rows, as a state for each. It loads
+---DEPTH vectors at once, but always folds them in fours, so that the order does
+---not depend on how wide a vector the array's place in memory allows.
+---@param start function
+---@param read function
+---@param combine function
+---@param WIDTH integer
+---@param DEPTH integer
+---@param found any[]|false What a survey has found in each row.
+---@param length integer
+---@param member integer
+---@param members integer
+---@param column integer
+---@param block cudagrid.Array For its shape.
+---@return any[]
+function fold.sweep(
+  start,
+  read,
+  combine,
+  WIDTH,
+  DEPTH,
+  found,
+  length,
+  member,
+  members,
+  column,
+  block,
+  ...
+)
+  local states, n = { kit.span(1, WIDTH, start) }, member
+  local function advance(ROWS, ...)
+    while n + (ROWS - 1) * members < length do
+      local first = math.min(kit.count(n), length)
+      local function locate(d)
+        return {
+          kit.unravel(
+            first + (d - 1) * members,
+            block.shape,
+            block.rank - 1,
+            column
+          ),
+        }
+      end
+      local function update(k, ...)
+        local function leaf(d, ...)
+          local position = first + (d - 1) * members
+          if not found then return read(position, kit.pick(d, k, ...)) end
+          return read(position, prefix(found[k], kit.pick(d, k, ...)))
+        end
+        local state =
+          combine(states[k], (tree(combine, 1, math.min(ROWS, 4), leaf, ...)))
+        if ROWS <= 4 then return state end
+        return combine(state, (tree(combine, 5, ROWS, leaf, ...)))
+      end
+      states = {
+        kit.span(
+          1,
+          WIDTH,
+          update,
+          kit.gather({ kit.span(1, ROWS, locate) }, WIDTH, ...)
+        ),
+      }
+      n = n + ROWS * members
+    end
+  end
+  if DEPTH > 4 then advance(DEPTH, ...) end
+  advance(4, ...)
+  advance(1, ...)
+  return states
+end
+
+---Stands in for `sweep` where a thread has whole rows, and surveys them first.
+---@param survey function The survey's `sweep`, and then its `finish`.
+---@param finish function
+---@param sweep function
+---@param length integer
+---@return any[]
+function fold.sweep_twice(survey, finish, sweep, _, length, ...)
+  local states = survey(false, length, ...)
+  local function conclude(k)
+    return finish(states[k], length)
+  end
+  return sweep({ kit.span(1, #states, conclude) }, length, ...)
+end
+
+---Neighbouring threads have neighbouring rows, WIDTH each. The arrays are as
+---above, but the last of the axes that stay comes at the very end. An operand
+---that is constant along each row lacks the axes that go.
+---@param sweep function
+---@param finish function
+---@param OUTER integer
+---@param WIDTH integer
+---@param DEPTH integer
+---@param threads integer
+---@param length integer
+---@param count integer
+---@param lead cudagrid.Array
+function fold.across(
+  sweep,
+  finish,
+  OUTER,
+  WIDTH,
+  DEPTH,
+  threads,
+  length,
+  count,
+  x,
+  y,
+  z,
+  lead,
+  ...
+)
+  if kit.thread() >= threads then return end
+  local members = x.shape[OUTER + 1]
+  local rest, vector =
+    kit.divide(kit.thread(), cg.idiv(lead.shape[lead.rank], WIDTH))
+  local outer, member = kit.divide(rest, members)
+  local place, column =
+    { kit.unravel(outer, lead.shape, OUTER) }, WIDTH * vector + 1
+  local function enter(operand)
+    return kit.descend(operand, kit.spread(place, OUTER))
+  end
+  local function hold(operand) -- a constant one is loaded only once
+    local inner = enter(operand)
+    if type(inner) ~= "userdata" then return inner end
+    ---@cast inner cudagrid.Array
+    if inner.rank > 1 then return inner end
+    local held = cg.load_vector(inner, column, WIDTH)
+    return { kit.span(1, DEPTH, function()
+      return held
+    end) }
+  end
+  local states = sweep(
+    false,
+    kit.count(length),
+    member,
+    members,
+    column,
+    enter(lead),
+    kit.each(hold, ...)
+  )
+
+  local function store(FIELD, array)
+    if type(array) == "number" then return end
+    local function result(k)
+      local state = finish(states[k], count)
+      if type(state) ~= "table" then return kit.convert(state, array.dtype) end
+      return kit.convert(state[FIELD], array.dtype)
+    end
+    cg.store_vector(
+      enter(array),
+      member + 1,
+      column,
+      { kit.span(1, WIDTH, result) }
+    )
+  end
+  store("x", x)
+  store("y", y)
+  store("z", z)
+end
+
+return fold

@@ -1,0 +1,155 @@
+-- What the kernels of the operations share. All of it runs on the device, and
+-- each recursion is ended by constants, so that it is written out.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+
+local cg, BLOCK = core.public, code.BLOCK
+local kit = {}
+
+---g of each argument, up to the first nil.
+---@param g fun(x: any): any
+---@return any ...
+function kit.each(g, x, ...)
+  if x ~= nil then return g(x), kit.each(g, ...) end
+end
+
+---g(k, ...) for each k from `first` to `last`.
+---@param first integer
+---@param last integer
+---@param g function
+---@return any ...
+function kit.span(first, last, g, ...)
+  if first <= last then
+    return g(first, ...), kit.span(first + 1, last, g, ...)
+  end
+end
+
+---The first n items of a list, and then the other arguments.
+---@param list any[]
+---@param n integer
+---@return any ...
+function kit.spread(list, n, ...)
+  if n == 0 then return ... end
+  return kit.spread(list, n - 1, list[n], ...)
+end
+
+---A count from the host, with its range made plain to the compiler.
+---@param n integer
+---@return integer
+function kit.count(n)
+  return math.max(cg.i64(n), 0)
+end
+
+---The quotient and the remainder, by a divisor that is known to be positive.
+---@param n integer
+---@param divisor integer
+---@return integer, integer
+function kit.divide(n, divisor)
+  local positive = math.max(cg.i64(divisor), 1)
+  return cg.idiv(n, positive), n % positive
+end
+
+---The index, from 0, along one axis of the element that is n after the first.
+---@param n integer
+---@param stride integer
+---@param extent integer
+---@return integer
+function kit.coordinate(n, stride, extent)
+  return (select(2, kit.divide(kit.divide(n, stride), extent)))
+end
+
+---The thread's number in the grid, from 0.
+---@return integer
+function kit.thread()
+  return BLOCK * cg.block_idx.x + cg.thread_idx.x
+end
+
+---The indices along the first `rank` axes, of the element that is n after the
+---first in row-major order.
+---@param n integer
+---@param shape integer[]
+---@param rank integer
+---@return integer ...
+function kit.unravel(n, shape, rank, ...)
+  if rank == 0 then return ... end
+  if rank == 1 then return n + 1, ... end
+  local outer, inner = kit.divide(n, shape[rank])
+  return kit.unravel(outer, shape, rank - 1, inner + 1, ...)
+end
+
+---x[i][j]..., or x itself if it is a number or has rank 0.
+---@param x any
+---@param i? integer
+---@return any
+function kit.descend(x, i, ...)
+  if type(x) ~= "userdata" then return x end
+  if x.rank == 0 then return x:get() end
+  if i == nil then return x end
+  return kit.descend(x[i], ...)
+end
+
+---The places of DEPTH elements of an array, which lie `step` apart.
+---@param array cudagrid.Array
+---@param first integer
+---@param step integer
+---@param DEPTH integer
+---@return integer[][]
+function kit.places(array, first, step, DEPTH)
+  local function place(d)
+    return { kit.unravel(first + d * step, array.shape, array.rank) }
+  end
+  return { kit.span(0, DEPTH - 1, place) }
+end
+
+---Of each operand, a vector from each place. All are asked for before any is
+---used, which is what keeps the memory busy.
+---@param places integer[][]
+---@param WIDTH integer
+---@return any ...
+function kit.gather(places, WIDTH, ...)
+  return kit.each(function(x)
+    if type(x) ~= "userdata" or x.rank == 0 then return kit.descend(x) end
+    local function vector(d)
+      return cg.load_vector(x, kit.spread(places[d], x.rank, WIDTH))
+    end
+    return { kit.span(1, #places, vector) }
+  end, ...)
+end
+
+---One element of each operand, out of what `gather` gave.
+---@param d integer
+---@param k integer
+---@return any ...
+function kit.pick(d, k, ...)
+  return kit.each(function(x)
+    if type(x) == "table" then return x[d][k] end
+    return x
+  end, ...)
+end
+
+---x, fit to be stored as this dtype. A store rounds to 16 bits by itself.
+---@param x number|boolean
+---@param DTYPE string
+---@return any
+function kit.convert(x, DTYPE)
+  local half = DTYPE == "f16" or DTYPE == "bf16"
+  if half and type(x) == "number" then return x end
+  return cg.cast(x, DTYPE)
+end
+
+---What f gives, as an element of this dtype would hold it.
+---@param f function
+---@param DTYPE string
+---@return any
+function kit.cast(f, DTYPE, ...)
+  return cg.cast(f(...), DTYPE)
+end
+
+---@generic T
+---@param x T
+---@return T
+function kit.same(x)
+  return x
+end
+
+return kit

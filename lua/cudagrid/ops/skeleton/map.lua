@@ -1,0 +1,128 @@
+-- The skeleton that sets each element of an array to a function of the
+-- operands' elements, in any layout.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg, BLOCK = core.public, code.BLOCK
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+local SHORT = 16 -- elements along an axis, below which a tile is mostly empty
+local SINGLES = 4 -- for each thread, where they cannot move as a vector
+
+---Computes DEPTH vectors, a block's width apart, and only then stores them.
+---@param f function
+---@param WIDTH integer
+---@param DEPTH integer
+---@param STORES boolean
+---@param first integer
+---@param out cudagrid.Array
+local function batch(f, WIDTH, DEPTH, STORES, first, out, ...)
+  local places = kit.places(out, first, WIDTH * BLOCK, DEPTH)
+  local function store(d, ...)
+    local function element(k, ...)
+      return kit.convert(f(kit.pick(d, k, ...)), out.dtype)
+    end
+    local vector = { kit.span(1, WIDTH, element, ...) }
+    if not STORES then return end
+    cg.store_vector(out, kit.spread(places[d], out.rank, vector))
+  end
+  kit.span(1, DEPTH, store, kit.gather(places, WIDTH, ...))
+end
+
+---Threads count through the elements in row-major order, so no shape is too
+---thin for them.
+---@param f function
+---@param WIDTH integer
+---@param DEPTH integer 1 unless WIDTH is.
+---@param STORES boolean
+---@param size integer
+local function kernel(f, WIDTH, DEPTH, STORES, size, ...)
+  local count, step = kit.count(size), WIDTH > 1 and 1 or BLOCK
+  local start = math.min(WIDTH * DEPTH * BLOCK * cg.block_idx.x, count)
+  local first = start + WIDTH * cg.thread_idx.x
+  if first + (WIDTH * DEPTH - 1) * step < count then
+    return batch(f, WIDTH, DEPTH, STORES, first, ...)
+  end
+  local n = first
+  while n < count do
+    batch(f, 1, 1, STORES, math.min(kit.count(n), count), ...)
+    n = n + step
+  end
+end
+
+---The axis along which an operand's elements lie closest.
+---@param v cudagrid.View
+---@return integer?
+local function fastest(v)
+  if not v.shape or #v.shape < 2 or v.strides[#v.shape] == 0 then return nil end
+  return table.remove(view.by_stride(v, view.axes(#v.shape)))
+end
+
+---@param views cudagrid.View[]
+---@param axes integer[]
+local function reorder(views, axes)
+  for i, v in ipairs(views) do
+    if v.shape and #v.shape > 0 then views[i] = view.select(v, axes) end
+  end
+end
+
+---Looks for operands that run across the rows of the first view, and makes their
+---axis the last but one; or, if it is short, the last.
+---@param views cudagrid.View[]
+---@return table<integer, true>? crossing Those that are worth a tile.
+local function untangle(views)
+  if #views[1].shape < 2 then return nil end
+  local shape, crossing, across = views[1].shape, {}, nil
+  for i, v in ipairs(views) do
+    local axis = fastest(v)
+    if axis and axis ~= #shape and axis == (across or axis) then
+      across, crossing[i] = axis, true
+    end
+  end
+  if not across or shape[#shape] < SHORT then return nil end
+  local long = shape[across] >= SHORT
+  reorder(views, view.axes(#shape, across, long and #shape - 1 or #shape))
+  return long and crossing or nil
+end
+
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Function
+---@param out cudagrid.View
+---@param operands cudagrid.View[] They broadcast to `out`.
+---@param only_checks? boolean It runs the checks in f, and leaves `out` alone.
+local function map(plan, f, out, operands, only_checks)
+  local size, views, stores = view.size(out.shape), { out }, not only_checks
+  if size == 0 then return end
+  for i, v in ipairs(operands) do
+    views[1 + i] = view.broadcast(v, out.shape)
+  end
+  views = view.merge(views, view.by_stride(out, view.axes(#out.shape)))
+  for i, v in ipairs(views) do
+    if v.shape and view.is_constant(v, 1) then
+      views[i] = i == 1 and view.with(v, { 1 }, { 1 }) or view.select(v, {})
+    end
+  end
+  local crossing = untangle(views)
+  if
+    crossing
+    and require "cudagrid.ops.skeleton.tile"(plan, f, views, crossing, stores)
+  then
+    return
+  end
+  local shape, width = views[1].shape, view.width(views)
+  if #shape > 1 and shape[#shape] % width ~= 0 then width = 1 end
+  local depth = width > 1 and 1
+    or SINGLES * (dtype.size[out.dtype] < 4 and 2 or 1)
+  local blocks = math.ceil(size / (width * depth * BLOCK))
+  plan:launch(
+    code.bind(kernel, f, width, depth, stores),
+    blocks * BLOCK,
+    size,
+    unpack(views)
+  )
+end
+
+return map

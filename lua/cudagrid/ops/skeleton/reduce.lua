@@ -1,0 +1,143 @@
+-- The skeleton that folds some axes away. Each thread folds a bounded number of
+-- elements, as a tree, and further passes fold what is left. For floats, the
+-- order depends only on the dtypes, the shape and the order of the axes in memory.
+-- So the bits are the same on every run and device, and wherever an array lies.
+local passes = require "cudagrid.ops.skeleton.pass"
+local view = require "cudagrid.ops.recipe.view"
+
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+---A state is a number or a boolean, or else a table of x, y and perhaps z.
+---@class cudagrid.Reducer
+---@field dtypes string[] Of the state.
+---@field start cudagrid.Function Gives the identity.
+---@field read cudagrid.Function From a position, counted from 0, and the operands.
+---@field combine cudagrid.Function
+---@field follow? cudagrid.Function `combine`, where the second state lies later.
+---@field finish? cudagrid.Function From the state and the count, to the result.
+---@field ordered? boolean Positions are row-major.
+---@field survey? cudagrid.Survey
+---@field costly? boolean It sums several fields, and so is tuned apart.
+
+---A reducer that goes over each row before another does. The other's `read` then
+---gets the one or two fields of the row's result, before the operands.
+---@class cudagrid.Survey: cudagrid.Reducer
+---@field results string[] The dtypes of those fields.
+
+---Reads back what an earlier pass has left.
+---@return any
+local function partial(_, x, y, z)
+  if y == nil then return x end
+  return { x = x, y = y, z = z }
+end
+
+---The operand that takes the most memory, which the threads should follow.
+---@param views cudagrid.View[]
+---@return cudagrid.View
+local function largest(views)
+  local best, most = views[1], -1
+  for _, v in ipairs(views) do
+    local size = v.shape and 1 or -1
+    for axis, n in ipairs(v.shape or {}) do
+      if v.strides[axis] ~= 0 then size = size * n end
+    end
+    if size > most then
+      best, most = v, size
+    end
+  end
+  return best
+end
+
+---@param a any[]
+---@param b any[]
+---@return any[]
+local function joined(a, b)
+  local list = { unpack(a) }
+  for _, n in ipairs(b) do
+    list[#list + 1] = n
+  end
+  return list
+end
+
+---Puts the axes that stay before those that go, with as few as can be of each.
+---@param outs cudagrid.View[] With an extent of 1 along the axes that go.
+---@param operands cudagrid.View[]
+---@param goes table<integer, true>
+---@param ordered? boolean
+---@return cudagrid.View[] outs, cudagrid.View[] operands, cudagrid.View lead
+local function arrange(outs, operands, goes, ordered)
+  local lead, staying, going = largest(operands), {}, {}
+  for axis = 1, #lead.shape do
+    table.insert(goes[axis] and going or staying, axis)
+  end
+  local heads = view.merge(
+    joined(joined({ lead }, operands), outs),
+    view.by_stride(lead, staying)
+  )
+  local tails =
+    view.merge(joined({ lead }, operands), view.by_stride(lead, going, ordered))
+  local views = {}
+  for i, tail in ipairs(tails) do
+    local head = heads[i]
+    views[i] = tail.shape
+        and view.with(
+          head,
+          joined(head.shape, tail.shape[1] and tail.shape or { 1 }),
+          joined(head.strides, tail.shape[1] and tail.strides or { 0 })
+        )
+      or tail
+  end
+  return { unpack(heads, #tails + 1) }, { unpack(views, 2) }, views[1]
+end
+
+---@param plan cudagrid.Recipe
+---@param r cudagrid.Reducer
+---@param outs cudagrid.View[] One for each field of the result.
+---@param operands cudagrid.View[] Of one shape.
+---@param goes table<integer, true> The axes to fold.
+---@param count? integer Of the elements behind each result, after the first pass.
+---@param surveyed? boolean The operands begin with what the survey has found.
+local function reduce(plan, r, outs, operands, goes, count, surveyed)
+  local heads, views, lead = arrange(outs, operands, goes, r.ordered)
+  local kept, strides = #heads[1].shape, lead.strides
+  local rows, length =
+    view.size(lead.shape, 1, kept), view.size(lead.shape, kept + 1)
+  if rows == 0 then return end
+  local step, row_step =
+    math.abs(strides[#strides]), math.abs(strides[kept] or 0)
+  -- What is small stays in the cache, however it is walked.
+  local is_across = row_step > 0
+    and row_step < step
+    and (length <= 32 or rows * length >= passes.BUSY)
+  local left, axis = (is_across and passes.across or passes.along) {
+    plan = plan,
+    reducer = r,
+    survey = not (count or surveyed) and r.survey or nil,
+    read = count and partial or r.read,
+    combine = not count and r.follow or r.combine,
+    outs = heads,
+    operands = views,
+    lead = lead,
+    kept = kept,
+    rows = rows,
+    length = length,
+    count = count or length,
+  }
+  if not (left and axis) then
+    local found = passes.scratch(plan, outs[1].shape, r.survey.results)
+    reduce(plan, r.survey, found, operands, goes)
+    for i, v in ipairs(found) do
+      found[i] = view.broadcast(v, largest(operands).shape)
+    end
+    return reduce(plan, r, outs, joined(found, operands), goes, nil, true)
+  end
+  if left[1].shape[axis] == 1 then return end
+  local axes = view.axes(kept)
+  table.insert(axes, axis, 0)
+  for i, head in ipairs(heads) do
+    heads[i] = view.select(head, axes)
+  end
+  reduce(plan, r, heads, left, { [axis] = true }, count or length)
+end
+
+return reduce

@@ -1,0 +1,389 @@
+-- The skeleton of running sums. Its order of additions depends only on the shape
+-- and the dtypes, and no chain of them is long. Sums are cast, which keeps those of
+-- i32 in 32 bits.
+local code = require "cudagrid.ops.recipe.code"
+local copy = require "cudagrid.ops.family.copy"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local limited = require "cudagrid.ops.recipe.limited"
+local map = require "cudagrid.ops.skeleton.map"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg, BLOCK = core.public, code.BLOCK
+local scan = {}
+
+local WARP, WORD = 32, 4294967296
+
+---Adding it changes nothing, not even a negative zero.
+---@param SUM string
+---@return number
+local function nothing(SUM)
+  return cg.cast(-0.0, SUM)
+end
+
+---The sum over the lanes before this one, and that over the whole warp.
+---@param SUM string
+---@param value number
+---@return number, number
+function scan.warp(SUM, value)
+  local lane, sum = cg.thread_idx.x % WARP, value
+  for _, distance in ipairs { 1, 2, 4, 8, 16 } do
+    local below = cg.shuffle_up(sum, distance)
+    if lane >= distance then sum = cg.cast(below + sum, SUM) end
+  end
+  local before = cg.shuffle_up(sum, 1)
+  return lane > 0 and before or nothing(SUM), cg.shuffle(sum, WARP - 1)
+end
+
+---The same over the block's warps, each of which has one value.
+---@param SUM string
+---@param value number
+---@return number, number
+function scan.block(SUM, value)
+  local WARPS = cg.idiv(BLOCK, WARP)
+  local totals = cg.shared(WARPS, SUM)
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  if lane == 0 then totals[warp + 1] = value end
+  cg.barrier()
+  local before, total =
+    scan.warp(SUM, lane < WARPS and totals[lane % WARPS + 1] or nothing(SUM))
+  return cg.shuffle(before, warp), total
+end
+
+-- A sum is posted 32 bits to a word, each with its own mark, so no fence is needed.
+
+---@param SUM string
+---@param words cudagrid.Array
+---@param sum number
+local function post(SUM, words, sum)
+  local wide = SUM ~= "f32" and SUM ~= "i32"
+  local bits = cg.u64(cg.bitcast(sum, wide and "u64" or "u32"))
+  cg.atomic_store(words, 1, bits % WORD + WORD)
+  if wide then cg.atomic_store(words, 2, cg.idiv(bits, WORD) + WORD) end
+end
+
+---@param SUM string
+---@param words cudagrid.Array
+---@return number
+local function await(SUM, words)
+  local function half(n)
+    local word
+    repeat
+      word = cg.atomic_load(words, n)
+    until word >= WORD
+    return cg.u32(word)
+  end
+  if SUM == "f32" or SUM == "i32" then return cg.bitcast(half(1), SUM) end
+  return cg.bitcast(cg.u64(half(1)) + cg.u64(half(2)) * WORD, SUM)
+end
+
+---The sum of all the tiles before this one. Tiles form a tree of groups of 32;
+---the last of a group posts the group's sum, and each tile adds up what lies to
+---the left of its path. So none waits for a chain of others. The last warp posts,
+---while each of the first ones reads a level.
+---@param SUM string
+---@param LEVELS integer
+---@param board cudagrid.Array
+---@param tile integer
+---@param tiles integer
+---@param total number
+---@return number
+local function look_back(SUM, LEVELS, board, tile, tiles, total)
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  local found = cg.shared(LEVELS, SUM)
+  local node, nodes, first = tile, tiles, 1
+  local own, posts = total, warp == cg.idiv(BLOCK, WARP) - 1
+  for level = 1, LEVELS do
+    local group, place = kit.divide(node, WARP)
+    if posts and lane == 0 then post(SUM, board[first + node], own) end
+    posts = posts and place == WARP - 1
+    if posts or warp == level - 1 then
+      local left = lane < place
+          and await(SUM, board[first + WARP * group + lane])
+        or nothing(SUM)
+      local _, sum = scan.warp(SUM, left)
+      own = cg.cast(sum + own, SUM)
+      if not posts and lane == 0 then found[level] = sum end
+    end
+    node, nodes, first = group, cg.idiv(nodes + WARP - 1, WARP), first + nodes
+  end
+  cg.barrier()
+  local before = nothing(SUM)
+  for level = 1, LEVELS do
+    before = cg.cast(found[level] + before, SUM)
+  end
+  return before
+end
+
+---The block's number, from 0, in the order in which blocks start. A GPU may start
+---them in any order, so one that waited by `cg.block_idx` could wait for ever for
+---another that has no room to run. The counter is the last node of the first row.
+---@param board cudagrid.Array
+---@return integer
+local function take_ticket(board)
+  local ticket = cg.shared(1, "u32")
+  if cg.thread_idx.x == 0 then
+    ticket[1] = cg.u32(cg.atomic_add(board, 1, board.shape[2], 1, 1))
+  end
+  cg.barrier()
+  return math.min(cg.i64(ticket[1]), cg.grid_dim.x - 1)
+end
+
+---Along rows, in one pass. A warp takes DEPTH runs of 32 vectors; that is all of
+---a row, or with TILED its share of a block's tile.
+---@param SUM string
+---@param WIDTH integer
+---@param DEPTH integer
+---@param TILED boolean
+---@param LEVELS integer
+---@param out cudagrid.Array
+---@param source cudagrid.Array
+---@param board cudagrid.Array
+local function along(SUM, WIDTH, DEPTH, TILED, LEVELS, out, source, board)
+  local RUN, length = WARP * WIDTH, out.shape[2]
+  local TILE = BLOCK * WIDTH * DEPTH
+  local tiles = cg.idiv(length + TILE - 1, TILE)
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  local row, tile, start = cg.idiv(kit.thread(), WARP), 0, 0
+  if TILED then
+    local block = LEVELS > 0 and take_ticket(board) or cg.block_idx.x
+    row, tile = kit.divide(block, tiles)
+    start = math.min(tile * TILE + warp * RUN * DEPTH, length)
+  end
+  if not TILED and row >= #out then return end
+  local from, to = source[row + 1], out[row + 1]
+  local first, whole = start + lane * WIDTH + 1, start + RUN * DEPTH <= length
+  local sums = cg.table({ DEPTH, WIDTH }, nothing(SUM))
+  local function load(WHOLE)
+    for d, vector in ipairs(sums) do
+      local at = first + (d - 1) * RUN
+      local loaded = WHOLE and cg.load_vector(from, at, WIDTH)
+      for k = 1, WIDTH do
+        if WHOLE then
+          vector[k] = cg.cast(loaded[k], SUM)
+        elseif at + k - 1 <= length then
+          vector[k] = cg.cast(from[at + k - 1], SUM)
+        end
+      end
+    end
+  end
+  if whole then
+    load(true)
+  else
+    load(false)
+  end
+
+  local carry = nothing(SUM)
+  for _, vector in ipairs(sums) do
+    for k = 2, WIDTH do
+      vector[k] = cg.cast(vector[k - 1] + vector[k], SUM)
+    end
+    local before, total = scan.warp(SUM, vector[WIDTH])
+    for k = 1, WIDTH do
+      vector[k] = cg.cast(carry + before + vector[k], SUM)
+    end
+    carry = cg.cast(carry + total, SUM)
+  end
+  local base = nothing(SUM)
+  if TILED then
+    local before, total = scan.block(SUM, carry)
+    base = before
+    if LEVELS > 0 then
+      local earlier = look_back(SUM, LEVELS, board[row + 1], tile, tiles, total)
+      base = cg.cast(earlier + before, SUM)
+    end
+  end
+
+  local function store(WHOLE)
+    for d, vector in ipairs(sums) do
+      local at = first + (d - 1) * RUN
+      local function result(k)
+        return kit.convert(cg.cast(base + vector[k], SUM), out.dtype)
+      end
+      if WHOLE then cg.store_vector(to, at, { kit.span(1, WIDTH, result) }) end
+      for k = 1, WHOLE and 0 or WIDTH do
+        if at + k - 1 <= length then to[at + k - 1] = result(k) end
+      end
+    end
+  end
+  if whole then
+    store(true)
+  else
+    store(false)
+  end
+end
+
+---Down the middle axis, with a thread for each chunk of a column. It either only
+---leaves the chunks' sums in `totals`, or starts from their running sums.
+---@param SUM string
+---@param CHUNK integer
+---@param MODE "alone"|"total"|"continue"
+---@param out cudagrid.Array
+---@param source cudagrid.Array
+---@param totals cudagrid.Array
+local function down(SUM, CHUNK, MODE, out, source, totals)
+  local DEPTH, length = math.min(CHUNK, 16), out.shape[2]
+  local i, chunk, j = kit.unravel(kit.thread(), totals.shape, 3)
+  if i > #out then return end
+  local sum, last = nothing(SUM), math.min(chunk * CHUNK, length)
+  local base = MODE == "continue" and chunk > 1 and totals[i][chunk - 1][j]
+    or nothing(SUM)
+  for first = (chunk - 1) * CHUNK, last - 1, DEPTH do
+    local function load(d)
+      return cg.cast(source[i][math.min(first + d, last)][j], SUM)
+    end
+    for d, value in ipairs { kit.span(1, DEPTH, load) } do
+      if first + d <= last then
+        sum = cg.cast(sum + value, SUM)
+        if MODE ~= "total" then
+          out[i][first + d][j] =
+            kit.convert(cg.cast(base + sum, SUM), out.dtype)
+        end
+      end
+    end
+  end
+  if MODE == "total" then totals[i][chunk][j] = sum end
+end
+
+-- A block is idle while it waits for its ticket and for earlier tiles, which larger
+-- tiles make up for in long rows. These are a thread's elements, and as many
+-- registers as leave room for three blocks, or two, on a multiprocessor.
+local LARGE = {
+  f32 = { share = 64, registers = 80 },
+  i32 = { share = 64, registers = 80 },
+  f64 = { share = 48, registers = 128 },
+  i64 = { share = 40, registers = 128 },
+  u64 = { share = 40, registers = 128 },
+}
+
+---@param plan cudagrid.Recipe
+---@param sum string
+---@param out cudagrid.View
+---@param source cudagrid.View
+local function scan_rows(plan, sum, out, source)
+  local rows, length = out.shape[1], out.shape[2]
+  local width = math.min(4, view.width { out, source })
+  if dtype.kind[sum] == "f" then -- as for a dense copy, to get the same bits
+    local size = math.max(dtype.size[out.dtype], dtype.size[source.dtype])
+    width = math.min(4, view.WIDEST / size)
+    if rows > 1 and length % width ~= 0 then width = 1 end
+  end
+  if length <= 4 * WARP then width = 1 end
+  local large = length >= 2 ^ 17 and rows * length >= 2 ^ 22 and LARGE[sum]
+  local share = large and large.share
+    or length <= WARP and 1
+    or length <= 4 * WARP and 4
+    or length <= 16 * BLOCK and 16
+    or 32
+  local depth = share / width
+  local tiled, tiles =
+    length > WARP * width * depth, math.ceil(length / (BLOCK * width * depth))
+  local levels, nodes, count = 0, tiles, 1 -- one node counts the tickets
+  while nodes > 1 do
+    levels, nodes, count = levels + 1, math.ceil(nodes / WARP), count + nodes
+  end
+  local board = levels > 0
+    and copy.clear(plan, plan:new({ rows, count, dtype.size[sum] / 4 }, "u64"))
+  local kernel = limited(along, large and large.registers or nil)
+  local f = code.bind(kernel, sum, width, depth, tiled, levels)
+  plan:launch(
+    f,
+    rows * (tiled and tiles * BLOCK or WARP),
+    out,
+    source,
+    board or 0
+  )
+end
+
+---Sets `out` to the running sums along the middle one of three axes.
+---@param plan cudagrid.Recipe
+---@param out cudagrid.View
+---@param source cudagrid.View
+---@param sum? string The dtype to add in, if not that of `out`.
+function scan.sums(plan, out, source, sum)
+  local outer, length, inner = out.shape[1], out.shape[2], out.shape[3]
+  sum = sum or dtype.computed(out.dtype)
+  if outer * length * inner == 0 then return end
+  if inner == 1 and length > 8 then
+    return scan_rows(
+      plan,
+      sum,
+      view.select(out, { 1, 2 }),
+      view.select(source, { 1, 2 })
+    )
+  end
+  -- With few columns, short chunks keep a warp's threads close in memory.
+  local chunk = length <= 4 and 4 or inner < WARP and 16 or 64
+  local shape = { outer, math.ceil(length / chunk), inner }
+  local threads = view.size(shape)
+  if shape[2] == 1 then
+    local grid = view.with(out, shape, out.strides)
+    return plan:launch(
+      code.bind(down, sum, chunk, "alone"),
+      threads,
+      out,
+      source,
+      grid
+    )
+  end
+  local totals, running = plan:new(shape, sum), plan:new(shape, sum)
+  plan:launch(
+    code.bind(down, sum, chunk, "total"),
+    threads,
+    out,
+    source,
+    totals
+  )
+  scan.sums(plan, running, totals)
+  plan:launch(
+    code.bind(down, sum, chunk, "continue"),
+    threads,
+    out,
+    source,
+    running
+  )
+end
+
+---The same for integers whose sums are wanted as floats, and so may not wrap.
+---@param plan cudagrid.Recipe
+---@param out cudagrid.View
+---@param source cudagrid.View
+local function sums_as_floats(plan, out, source)
+  local summands = require "cudagrid.ops.numeric.summands"
+  if summands.bound({ source }, out.shape[2]) < 2 ^ 63 then
+    return scan.sums(plan, out, source, "i64")
+  end
+  local wrapped, rough = plan:new(out.shape, "i64"), plan:new(out.shape, "f64")
+  scan.sums(plan, wrapped, source)
+  scan.sums(plan, rough, source)
+  local total = require("cudagrid.ops.numeric.totals").total(out.dtype)
+  map(plan, total, out, { wrapped, rough })
+end
+
+---With no axis it runs through all the elements, as NumPy's does.
+---@param plan cudagrid.Recipe
+---@param given any An axis, or options.
+function scan.cumsum(plan, given, ...)
+  local a = plan:array(1)
+  local rank, axis = #a.shape, plan:lone_axis(given, "axis out", ...)
+  local counts = axis and { axis - 1, 1, rank - axis } or { 0, rank, 0 }
+  local name = dtype.total(a.dtype)
+  local out = plan:result(axis and a.shape or { view.size(a.shape) }, name)
+  local converts = dtype.kind[out.dtype] == "f" and dtype.kind[name] ~= "f"
+  local add_up = converts and sums_as_floats or scan.sums
+  copy.deliver(plan, out, function(result)
+    local source = copy.grouped(plan, copy.in_order(plan, a), counts)
+    copy.through(
+      plan,
+      result,
+      out.dtype,
+      axis and counts or { 0, 1, 0 },
+      function(sums)
+        add_up(plan, sums, source)
+      end
+    )
+  end)
+end
+
+return scan

@@ -1,0 +1,128 @@
+-- A map with operands that are transposed against the result. They cross a
+-- square of shared memory, so that all reads and writes run along memory.
+local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg, BLOCK = core.public, code.BLOCK
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+local MOST_SHARED, SECTOR = 48 * 1024, 32 -- bytes
+
+---@param MASK integer Has a bit for each operand, lowest first.
+---@param g fun(x: any, marked: boolean): any
+---@return any ...
+local function each_marked(MASK, g, x, ...)
+  if x == nil then return end
+  return g(x, MASK % 2 == 1), each_marked(cg.idiv(MASK, 2), g, ...)
+end
+
+---Writing part of a sector is slow. So where the rows of `out` do not start on
+---one, each row of a tile slides left by less than SKEW elements, until it does.
+---@param f function
+---@param SIDE integer
+---@param SKEW integer
+---@param CROSSING integer
+---@param STORES boolean
+---@param phase integer Elements from a sector's start to the first of `out`.
+---@param out cudagrid.Array
+local function kernel(f, SIDE, SKEW, CROSSING, STORES, phase, out, ...)
+  local STEP = cg.idiv(BLOCK, SIDE)
+  local rows, columns = out.shape[out.rank - 1], out.shape[out.rank]
+  local rest, across =
+    kit.divide(cg.block_idx.x, cg.idiv(columns + SKEW + SIDE - 1, SIDE))
+  local plane, down = kit.divide(rest, cg.idiv(rows + SIDE - 1, SIDE))
+  local top, left = SIDE * down, SIDE * across - SKEW
+  local y, x = kit.divide(cg.thread_idx.x, SIDE)
+
+  local function enter(operand, crosses)
+    local matrix =
+      kit.descend(operand, kit.unravel(plane, out.shape, out.rank - 2))
+    if not crosses then return matrix end
+    local square = cg.shared({ SIDE + SKEW, SIDE + 1 }, matrix.dtype)
+    local function load(d) -- past an edge, what it reads is never used
+      local j = math.max(math.min(left + y + d * STEP + 1, columns), 1)
+      return matrix[math.min(top + x + 1, rows)][j]
+    end
+    for d, value in ipairs { kit.span(0, cg.idiv(SIDE + SKEW, STEP) - 1, load) } do
+      square[y + (d - 1) * STEP + 1][x + 1] = value
+    end
+    cg.barrier()
+    return { square = square }
+  end
+
+  local target = enter(out, false)
+  local function column_in(i)
+    if SKEW == 0 then return x + 1 end
+    return x + 1 + SKEW - (phase + (i - 1) * target.strides[1]) % SKEW
+  end
+
+  local function compute(first, COUNT, ...)
+    local function elements(operand)
+      local function load(d)
+        local i = first + d * STEP
+        if type(operand) == "table" then
+          return operand.square[column_in(i)][i]
+        end
+        return kit.descend(operand, top + i, left + column_in(i))
+      end
+      return { { kit.span(0, COUNT - 1, load) } }
+    end
+    local function store(d, ...)
+      local i = first + (d - 1) * STEP
+      local value = kit.convert(f(kit.pick(1, d, ...)), out.dtype)
+      if STORES then target[top + i][left + column_in(i)] = value end
+    end
+    kit.span(1, COUNT, store, kit.each(elements, ...))
+  end
+
+  local function finish(...)
+    if top + SIDE <= rows and left + x >= 0 and left + x + SKEW < columns then
+      return compute(y + 1, cg.idiv(SIDE, STEP), ...)
+    end
+    local i = y + 1
+    while i <= SIDE and top + i <= rows do
+      local j = left + column_in(i)
+      if j >= 1 and j <= columns then compute(i, 1, ...) end
+      i = i + STEP
+    end
+  end
+  finish(each_marked(CROSSING, enter, ...))
+end
+
+---@param plan cudagrid.Recipe
+---@param f cudagrid.Function
+---@param views cudagrid.View[] The result, then the operands.
+---@param crossing table<integer, true> Those that run along the last axis but one.
+---@param stores boolean
+---@return boolean done False if there are too many.
+local function tile(plan, f, views, crossing, stores)
+  local out, mask, bytes = views[1], 0, 0
+  for i in pairs(crossing) do
+    mask, bytes = mask + 2 ^ (i - 2), bytes + dtype.size[views[i].dtype]
+  end
+  local rank, size = #out.shape, dtype.size[out.dtype]
+  local rows, columns, sector =
+    out.shape[rank - 1], out.shape[rank], SECTOR / size
+  local phase = out.offset / size % sector
+  local is_off = phase > 0 or out.strides[rank - 1] % sector > 0
+  local skew = is_off and size >= 4 and columns >= 256 and 8 or 0
+  local function fits(side)
+    return bytes * (side + skew) * (side + 1) <= MOST_SHARED
+  end
+  local side = math.min(rows, columns) > 32 and fits(64) and 64 or 32
+  if not fits(side) then return false end
+  local tiles = math.ceil(rows / side) * math.ceil((columns + skew) / side)
+  local threads = view.size(out.shape, 1, rank - 2) * tiles * BLOCK
+  plan:launch(
+    code.bind(kernel, f, side, skew, mask, stores),
+    threads,
+    phase,
+    unpack(views)
+  )
+  return true
+end
+
+return tile

@@ -1,0 +1,140 @@
+-- cg.compare and cg.verify.
+local core = require "cudagrid.core"
+local display = require "cudagrid.base.display"
+local option = require "cudagrid.base.option"
+
+local UNWRITTEN = {
+  zeros = "all of them are 0, so they may be unwritten",
+  poison = "they hold the poison of checking mode, so they are unwritten",
+}
+
+-- The reports whose first mismatch had another atol than the worst.
+---@type table<cudagrid.Report, true?>
+local uneven = setmetatable({}, { __mode = "k" })
+
+local CANCELLING = "no error exceeds the rounding of the largest wanted value:"
+  .. " if terms that large cancel, give an atol such as %.1g"
+
+-- The rounding of the largest wanted value, where no mismatch exceeds it.
+---@type table<cudagrid.Report, number?>
+local roundings = setmetatable({}, { __mode = "k" })
+
+---@param index integer[]
+---@return string
+local function place(index)
+  return "[" .. display.join(index, ", ") .. "]"
+end
+
+---@param label string
+---@param m cudagrid.Mismatch
+---@return string
+local function mismatch(label, m)
+  local where = m.index[1] and ("%s at %s: "):format(label, place(m.index))
+  return ("%sgot %s, want %s"):format(where or "", m.got, m.want)
+end
+
+---@param report cudagrid.Report
+---@return string
+local function headline(report)
+  if report.wanted_shape then
+    local shapes = "shapes differ: got %s, want %s"
+    return shapes:format(tostring(report.shape), tostring(report.wanted_shape))
+  end
+  local exact = report.rtol == 0 and report.atol == 0
+  return ("%s of %s elements differ (%s%s)"):format(
+    display.count(report.count),
+    display.count(report.size),
+    exact and "exact"
+      or ("rtol %.3g, atol %.3g"):format(report.rtol, report.atol),
+    uneven[report] and " at the worst" or ""
+  )
+end
+
+local Report = {}
+
+---@param report cudagrid.Report
+---@return string
+function Report.__tostring(report)
+  local lines = { headline(report) }
+  if report.first then lines[2] = mismatch("first", report.first) end
+  if report.first and report.count > 1 then
+    lines[3] = mismatch("worst", report.worst)
+    lines[4] = ("all lie within %s to %s"):format(
+      place(report.box.first),
+      place(report.box.last)
+    )
+  end
+  lines[#lines + 1] = UNWRITTEN[report.unwritten]
+  if roundings[report] then
+    -- Doubled, since an atol that is printed too small would turn rtol off.
+    lines[#lines + 1] = CANCELLING:format(2 * roundings[report])
+  end
+  if report.transposed then
+    lines[#lines + 1] =
+      "the result is transposed: are rows and columns swapped?"
+  end
+  return table.concat(lines, "\n  ")
+end
+
+---@param options cudagrid.Tolerance
+---@param key "rtol"|"atol"
+---@return number?
+local function tolerance(options, key)
+  local x = options[key]
+  if x ~= nil and not (type(x) == "number" and x >= 0 and x < math.huge) then
+    local message = "%s must be a finite number of 0 or more, got %s"
+    core.raise(message:format(key, core.describe(x)))
+  end
+  return x
+end
+
+---The host reads a page sooner than a kernel is compiled, and it scans its own
+---memory many times faster than the CPU device does.
+---@param got any
+---@param want any
+---@return boolean
+local function is_worth_screening(got, want)
+  return core.is_array(got)
+    and core.is_array(want)
+    and got.size > core.PAGE
+    and (want.rank == 0 or want.shape == got.shape)
+    and got.device == want.device
+    and got.device == core.public.device()
+    and not core.in_host_memory(got)
+end
+
+local verify = {}
+
+---@param got cudagrid.Array|table|number|boolean
+---@param want cudagrid.Array|table|number|boolean|function
+---@param options? cudagrid.Tolerance
+---@return boolean ok, cudagrid.Report report
+function verify.compare(got, want, options, ...)
+  core.nothing_more(...)
+  core.options(options, "rtol atol equal_nan")
+  options = options or {}
+  local rtol, atol = tolerance(options, "rtol"), tolerance(options, "atol")
+  local equal_nan = option.flag(options, "equal_nan") or false
+  local largest, doubts
+  if is_worth_screening(got, want) then
+    ---@cast got cudagrid.Array
+    ---@cast want cudagrid.Array
+    local screen = require "cudagrid.verify.screen"
+    largest, doubts = screen(got, want, rtol, atol, equal_nan)
+  end
+  local report, varies, rounding =
+    core.compare(got, want, rtol, atol, equal_nan, largest, doubts)
+  uneven[report], roundings[report] = varies or nil, rounding
+  local ok = report.count == 0 and not report.wanted_shape
+  return ok, setmetatable(display.plain(report), Report)
+end
+
+---Takes what `compare` takes.
+---@return true
+function verify.verify(...)
+  local ok, report = verify.compare(...)
+  if not ok then core.raise("verification failed: " .. tostring(report)) end
+  return true
+end
+
+return verify
