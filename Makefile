@@ -147,7 +147,7 @@ $(BUILD)/fuzz_npy: $(FUZZED_NPY) $(filter %.h,$(C_FILES))
 
 fuzz: all $(BUILD)/fuzz $(BUILD)/fuzz_npy
 	mkdir -p $(BUILD)/inputs $(BUILD)/headers && cp ptx/*.ptx $(BUILD)/inputs
-	$(RUN) spec/isa/seeds.lua $(BUILD)/inputs
+	$(RUN) spec/cpu/isa/seeds.lua $(BUILD)/inputs
 	$(BUILD)/fuzz -max_total_time=$(SECONDS) -max_len=16384 -timeout=10 \
 	  -rss_limit_mb=8192 -close_fd_mask=1 -artifact_prefix=$(BUILD)/ $(BUILD)/inputs
 	$(BUILD)/fuzz_npy -max_total_time=$(SECONDS) -max_len=512 -len_control=0 \

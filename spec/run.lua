@@ -9,7 +9,7 @@ shell.build, shell.device = build, cg.device().id
 
 print(cg.info())
 local suites = {}
-for name in shell.run("ls spec"):gmatch("([%w_]+)_spec%.lua") do
+for name in shell.run("ls spec/*/*"):gmatch("spec/([%w_/]+)_spec%.lua") do
   suites[#suites + 1] = { name, require(name .. "_spec") }
 end
 local runner = lu.LuaUnit.new()

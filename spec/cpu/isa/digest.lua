@@ -1,9 +1,9 @@
 -- A checksum of all that a line of forms.lua gives on fixed inputs. Run on a GPU
--- as `build/lua5.4/lua spec/isa/digest.lua`, this prints recorded.txt.
+-- as `build/lua5.4/lua spec/cpu/isa/digest.lua`, this prints recorded.txt.
 local is_main = ... ~= "isa.digest"
 if is_main then package.path = "spec/?.lua;" .. package.path end
 local cg = require "cudagrid"
-local program = require "isa.program"
+local program = require "cpu.isa.program"
 
 local COUNT = 128
 local inputs = program.inputs(1, COUNT)
@@ -22,7 +22,7 @@ end
 
 if not is_main then return digest end
 print("# From an " .. cg.device().name .. ", by digest.lua")
-for _, family in ipairs(require "isa.forms") do
+for _, family in ipairs(require "cpu.isa.forms") do
   for _, form in ipairs(family) do
     if not form.relative then print(digest(form)) end
   end

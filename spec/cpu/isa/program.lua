@@ -2,7 +2,7 @@
 -- from 8-byte cells, runs the line and stores its results.
 local cg = require "cudagrid"
 local generator = require "support.generator"
-local values = require "isa.values"
+local values = require "cpu.isa.values"
 
 local program = { BLOCK = 64 }
 

@@ -1,8 +1,8 @@
 -- seeds.lua FOLDER writes a module for each line of forms.lua, for the fuzzer.
 package.path = "spec/?.lua;" .. package.path
-local program = require "isa.program"
+local program = require "cpu.isa.program"
 
-for _, family in ipairs(require "isa.forms") do
+for _, family in ipairs(require "cpu.isa.forms") do
   for i, form in ipairs(family) do
     local file =
       assert(io.open(("%s/%s%d.ptx"):format(arg[1], family.name, i), "w"))

@@ -2,15 +2,15 @@
 -- gave. SEEDS=n compares the two devices on more values.
 local cg = require "cudagrid"
 local lu = require "luaunit"
-local digest = require "isa.digest"
-local program = require "isa.program"
+local digest = require "cpu.isa.digest"
+local program = require "cpu.isa.program"
 local shell = require "support.shell"
 local support = require "support.common"
-local values = require "isa.values"
+local values = require "cpu.isa.values"
 
 local T = support.suite(nil, false)
 local SEEDS, COUNT = tonumber(os.getenv("SEEDS") or 2), 1024
-local recorded = shell.read("spec/isa/recorded.txt")
+local recorded = shell.read("spec/cpu/isa/recorded.txt")
 
 local inputs = {}
 for seed = 1, SEEDS do
@@ -39,7 +39,7 @@ local function compare(form, some, complaints)
   end
 end
 
-for _, family in ipairs(require "isa.forms") do
+for _, family in ipairs(require "cpu.isa.forms") do
   T["test_" .. family.name .. "_as_recorded"] = function()
     for _, form in ipairs(family) do
       local line = not form.relative and support.using("cpu", digest, form)

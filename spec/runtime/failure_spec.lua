@@ -28,7 +28,7 @@ function T.test_the_whole_message()
   end)
   shift:over({ 2, 5 }, { block = { 2, 1 } })(cg.zeros { 3, 6 })
   local want = ([[
-spec/failure_spec.lua:%d: index 7 is out of range for axis 2 of 'm', whose shape is 3x6
+spec/runtime/failure_spec.lua:%d: index 7 is out of range for axis 2 of 'm', whose shape is 3x6
 %5d |     m[i][j + i] = 1
       |         ^
   in kernel 'shift', block (2, 1, 0), thread (0, 0, 0)]]):format(line, line)
