@@ -59,12 +59,20 @@ $(BUILD)/%.o: %.c Makefile $(BUILD)/config.mk
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
 
+# C and Lua share dtypes, limits and offsets, which this writes out for Lua.
+ABI := $(BUILD)/cudagrid/abi.lua
+
+$(ABI): src/abi.c $(wildcard src/*/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $< -o $(BUILD)/abi
+	$(BUILD)/abi >$@
+
 # The math library is compiled now, by our own compiler, and only its PTX is built in.
-$(BUILD)/math.ptx: $(MATH) $(filter lua/cudagrid/compiler/%,$(LUA_SOURCES))
-	$(RUN) lua/cudagrid/math/build.lua >$@
+$(BUILD)/math.ptx: $(MATH) $(ABI) $(filter lua/cudagrid/compiler/%,$(LUA_SOURCES))
+	$(RUN) lua/cudagrid/math/build.lua $(BUILD) >$@
 
 $(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) lua/cudagrid.d.lua \
-  $(BUILD)/math.ptx
+  $(ABI) $(BUILD)/math.ptx
 	$(RUN) $^ >$@
 
 $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/sources.h
@@ -119,21 +127,22 @@ $(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/libs/cublas.h
 $(BUILD)/host.so: spec/support/host.c
 	$(COMPILE) -shared $< $(LIBS) -lrt -o $@
 
-DRIVER := $(addprefix src/driver/,libcuda.c library.c result.c)
+BASE := $(filter src/base/%,$(SOURCES))
+DRIVER := $(wildcard src/driver/*.c) $(BASE)
 
 $(BUILD)/embedder.so: spec/support/embedder.c $(DRIVER) $(BUILD)/cudagrid.so
 	$(COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -L$(BUILD) -l:cudagrid.so \
 	  -Wl,-rpath,'$$ORIGIN' $(LIBS) -o $@
 
 $(BUILD)/rules: spec/support/rules.c $(filter $(BUILD)/src/driver/% \
-  $(BUILD)/src/cpu/% $(BUILD)/src/ptx/%,$(OBJECTS))
+  $(BUILD)/src/base/% $(BUILD)/src/cpu/% $(BUILD)/src/ptx/%,$(OBJECTS))
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
   fake_cublas.so embedder.so rules $(if $(LUA_LIBS),particles))
 	@$(RUN) spec/run.lua $(BUILD) $(if $(T),-p '$(T)')
 
-FUZZED := spec/support/fuzz.c $(filter src/ptx/% src/cpu/%,$(SOURCES))
+FUZZED := spec/support/fuzz.c $(BASE) $(filter src/ptx/% src/cpu/%,$(SOURCES))
 SECONDS ?= 1200
 
 $(BUILD)/fuzz: $(FUZZED) $(filter %.h,$(C_FILES))

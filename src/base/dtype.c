@@ -7,15 +7,10 @@
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(size_t) == 8,
-               "CUDA hosts are 64-bit and little-endian");
+               "CUDA's platforms are 64-bit and little-endian");
 
-const cg_DtypeInfo cg_dtypes[CG_UNTYPED] = {
-    {"bool", 1, CG_LOGICAL}, {"i8", 1, CG_SIGNED},    {"u8", 1, CG_UNSIGNED},
-    {"i16", 2, CG_SIGNED},   {"u16", 2, CG_UNSIGNED}, {"i32", 4, CG_SIGNED},
-    {"u32", 4, CG_UNSIGNED}, {"i64", 8, CG_SIGNED},   {"u64", 8, CG_UNSIGNED},
-    {"f16", 2, CG_FLOAT},    {"bf16", 2, CG_FLOAT},   {"f32", 4, CG_FLOAT},
-    {"f64", 8, CG_FLOAT},
-};
+#define ROW(constant, ...) {__VA_ARGS__},
+const cg_DtypeInfo cg_dtypes[CG_UNTYPED] = {CG_DTYPES(ROW)};
 
 cg_Dtype cg_dtype_named(const char *name, size_t length) {
   cg_Dtype d = 0;
@@ -34,10 +29,6 @@ cg_Dtype cg_dtype_of(cg_Kind kind, size_t size) {
 }
 
 /* The two 16-bit floats differ only in where the exponent ends. */
-static int fraction_bits(cg_Dtype dtype) {
-  return dtype == CG_F16 ? 10 : 7;
-}
-
 static double from_half(unsigned bits, int fraction) {
   int top = (1 << (15 - fraction)) - 1;
   int exponent = (int)(bits >> fraction) & top;
@@ -90,7 +81,7 @@ static bool encode_float(cg_Dtype dtype, cg_Value v, void *out) {
     memcpy(out, &single, sizeof single);
   } else {
     uint16_t half;
-    if (!to_half(x, fraction_bits(dtype), &half)) return false;
+    if (!to_half(x, cg_dtypes[dtype].fraction, &half)) return false;
     memcpy(out, &half, sizeof half);
   }
   return true;
@@ -165,7 +156,8 @@ cg_Value cg_decode(cg_Dtype dtype, const void *in) {
   case CG_F16:
   case CG_BF16:
     DECODE(uint16_t, u)
-    if (dtype != CG_U16) v.f = from_half((unsigned)v.u, fraction_bits(dtype));
+    if (dtype != CG_U16)
+      v.f = from_half((unsigned)v.u, cg_dtypes[dtype].fraction);
     break;
   default: DECODE(uint64_t, u)
   }

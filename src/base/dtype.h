@@ -6,31 +6,38 @@
 
 #include "base/error.h"
 
-typedef enum {
-  CG_BOOL,
-  CG_I8,
-  CG_U8,
-  CG_I16,
-  CG_U16,
-  CG_I32,
-  CG_U32,
-  CG_I64,
-  CG_U64,
-  CG_F16,
-  CG_BF16,
-  CG_F32,
-  CG_F64,
-  CG_UNTYPED /* none known; also the count of the above */
-} cg_Dtype;
-
-#define CG_DTYPE_NAMES "bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"
-
 typedef enum { CG_LOGICAL, CG_SIGNED, CG_UNSIGNED, CG_FLOAT } cg_Kind;
+
+/* This is the one table of dtypes, for C and for Lua. A row has the constant,
+ * the name, the bytes, the kind and, for a float, the bits of its fraction. */
+#define CG_DTYPES(X)                                                           \
+  X(CG_BOOL, "bool", 1, CG_LOGICAL, 0)                                         \
+  X(CG_I8, "i8", 1, CG_SIGNED, 0)                                              \
+  X(CG_U8, "u8", 1, CG_UNSIGNED, 0)                                            \
+  X(CG_I16, "i16", 2, CG_SIGNED, 0)                                            \
+  X(CG_U16, "u16", 2, CG_UNSIGNED, 0)                                          \
+  X(CG_I32, "i32", 4, CG_SIGNED, 0)                                            \
+  X(CG_U32, "u32", 4, CG_UNSIGNED, 0)                                          \
+  X(CG_I64, "i64", 8, CG_SIGNED, 0)                                            \
+  X(CG_U64, "u64", 8, CG_UNSIGNED, 0)                                          \
+  X(CG_F16, "f16", 2, CG_FLOAT, 10)                                            \
+  X(CG_BF16, "bf16", 2, CG_FLOAT, 7)                                           \
+  X(CG_F32, "f32", 4, CG_FLOAT, 23)                                            \
+  X(CG_F64, "f64", 8, CG_FLOAT, 52)
+
+/* CG_UNTYPED means that no dtype is known. It is also the count of dtypes. */
+#define CG_DTYPE_CONSTANT(constant, ...) constant,
+typedef enum { CG_DTYPES(CG_DTYPE_CONSTANT) CG_UNTYPED } cg_Dtype;
+
+/* All the names in one string, each after a space. */
+#define CG_DTYPE_WORD(constant, name, ...) " " name
+#define CG_DTYPE_NAMES CG_DTYPES(CG_DTYPE_WORD)
 
 typedef struct {
   const char *name;
   unsigned size;
   cg_Kind kind;
+  int fraction;
 } cg_DtypeInfo;
 
 extern const cg_DtypeInfo cg_dtypes[CG_UNTYPED];

@@ -143,7 +143,7 @@ bool cgl_option(lua_State *L, int index, const char *key) {
 static _Noreturn void refuse_dtype(lua_State *L, int given) {
   bool is_number = lua_type(L, given) == LUA_TNUMBER;
   lua_pushliteral(L, CG_DTYPE_NAMES);
-  lua_pushfstring(L, "a dtype must be one of " CG_DTYPE_NAMES ", got %s%s",
+  lua_pushfstring(L, "a dtype must be one of" CG_DTYPE_NAMES ", got %s%s",
                   cgl_describe(L, given).text,
                   is_number ? "; a shape is one list, as in {2, 3}" : "");
   cgl_misnamed(L, given);

@@ -17,7 +17,7 @@ local function embed(path)
   local file = assert(io.open(path, "rb"))
   local text = file:read("*a")
   file:close()
-  local module = path:match("^lua/(.*)%.lua$")
+  local module = path:match("/(cudagrid.*)%.lua$")
   if not module then return path:match("[^/]*$"), text end
   -- Definitions are not a module, and their comments are all that they hold.
   if module:find("%.d$") then return path, text end

@@ -107,7 +107,7 @@ bool cg_launch_blocks(const cg_Launch *l, const cg_Variant *v,
   if (k->module->messages_size) {
     cg_Failures *f = cg_failures(stream, err);
     if (!f) return false;
-    place.record = f->record_address;
+    place.slot = f->slot_address;
     place.claim = f->claim;
     place.serial = cg_next_serial(stream->device);
   }

@@ -8,6 +8,9 @@
 
 enum { CG_MAX_ARGUMENTS = 64 };
 
+/* A thread loads or stores at most so many bytes at once. */
+enum { CG_WIDEST_ACCESS = 16 };
+
 /* While every extent and offset is below this, indices take 32 bits. */
 enum { CG_SMALL = 1 << 30 };
 
@@ -49,11 +52,12 @@ typedef struct cg_Variant {
   int64_t shared; /* dynamic bytes */
 } cg_Variant;
 
-/* lua/cudagrid/compiler/layout.lua has the same offsets. */
+/* The hidden last parameter of a Lua kernel, which tells it about its launch.
+ */
 typedef struct {
-  uint64_t module;   /* this and the next go into a cg_Record as they are */
-  int64_t origin[3]; /* a launch may be any box of its whole grid */
-  uint64_t record, claim, serial; /* see cg_Failures */
+  uint64_t module; /* this and the next go into a cg_FailureSlot as they are */
+  int64_t origin[3];            /* a launch may be any box of its whole grid */
+  uint64_t slot, claim, serial; /* see cg_Failures */
   int64_t grid[3];
   int64_t extent[CG_MAX_RANK]; /* as many as the rank */
 } cg_Place;

@@ -154,7 +154,7 @@ cg_Declared *cg_read_signature(const char *text, int *count, cg_Error *err) {
     cg_set_error(err,
                  "item %d of the signature is '%.*s'; write a dtype, a pointer "
                  "such as const f32* or void*, or struct(bytes). The dtypes "
-                 "are " CG_DTYPE_NAMES,
+                 "are" CG_DTYPE_NAMES,
                  *count, length > 40 ? 40 : (int)length, start);
     free(types);
     return NULL;

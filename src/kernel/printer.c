@@ -2,7 +2,6 @@
 #include "kernel/printer.h"
 
 #include <inttypes.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,9 +11,8 @@
 #include "runtime/graph.h"
 
 enum {
-  MOST_VALUES = 32,
   HEAD_CELLS = 3,
-  MOST_CELLS = HEAD_CELLS + 2 * MOST_VALUES,
+  MOST_CELLS = HEAD_CELLS + 2 * CG_MAX_PRINTED,
   RING_CELLS = 1 << 23,
   SMALL_RING_CELLS = 1 << 12, /* These hold the longest lines of one warp. */
   PRINTF_BYTES = 128 << 20
@@ -24,21 +22,9 @@ enum {
  * GPU is lost. */
 #define PATIENCE 0.5
 
-/* lua/cudagrid/compiler/layout.lua has the same offsets. Positions count cells,
- * and only grow. The host and the device write to different cache lines. */
-typedef struct {
-  _Atomic uint64_t limit; /* No line may end beyond this position. */
-  uint64_t mask;          /* It turns a position into an index. */
-  /* The end of the lines that have been let in, or are just being refused. */
-  alignas(128) uint64_t admitted;
-  _Atomic uint64_t reserved; /* The end of the lines that have their place. */
-  /* A line does not wrap round, so there are spare cells at the end. */
-  alignas(128) _Atomic uint64_t cells[];
-} Ring;
-
 typedef struct cg_Printer {
   const cg_Device *device;
-  Ring *ring;
+  cg_Ring *ring;
   CUdeviceptr address;
   uint64_t position; /* Of the first line that has not been written out. */
 } cg_Printer;
@@ -73,11 +59,12 @@ static bool take_line(cg_Printer *p) {
     if (cell >> 32 != (uint32_t)p->position) return false;
     if (i > 0) {
       words[(i - 1) / 2] |= (cell & UINT32_MAX) << (i % 2 ? 0 : 32);
-    } else if ((head = (uint32_t)cell) % 64 <= MOST_VALUES) {
-      count = HEAD_CELLS + 2 * (head % 64);
+    } else if ((head = (uint32_t)cell) % CG_LINE_RADIX <= CG_MAX_PRINTED) {
+      count = HEAD_CELLS + 2 * (head % CG_LINE_RADIX);
     }
   }
-  const char *format = cg_find_message(p->device->session, words[0], head / 64);
+  const char *format =
+      cg_find_message(p->device->session, words[0], head / CG_LINE_RADIX);
   if (format) write_line(format, words + 1);
   p->position += count;
   return true;
@@ -132,7 +119,7 @@ static bool open_ring(cg_Device *device, cg_Error *err) {
   void *memory = NULL;
   if (!p || !cg_enter(device, err) ||
       !cg_finish(device,
-                 cg_map_host(cu, sizeof(Ring) + 8 * (count + MOST_CELLS),
+                 cg_map_host(cu, sizeof(cg_Ring) + 8 * (count + MOST_CELLS),
                              &memory, &p->address),
                  "allocate for what a kernel prints", err)) {
     free(p);
@@ -145,7 +132,7 @@ static bool open_ring(cg_Device *device, cg_Error *err) {
   p->ring->mask = count - 1;
   if (cu->in_host_memory) cpu_listen(device->context, take_at_once, p);
   for (cg_Failures *f = device->failures; f; f = f->next)
-    f->record->ring = p->address;
+    f->slot->ring = p->address;
   device->session->printers[device->index] = p;
   return true;
 }

@@ -7,12 +7,29 @@
  * A line is a run of 8-byte cells, each with 32 bits of data and, above those,
  * the low half of the line's position. So a cell shows by itself whether it has
  * arrived. A fence would do that too, but a print would then hide races. The
- * first cell has a message's number, times 64, plus the count of values. The
- * module's address and the values follow, in two cells each. */
+ * first cell has a message's number, times CG_LINE_RADIX, plus the count of
+ * values. The module's address and the values follow, in two cells each. */
 #ifndef CG_PRINTER_H
 #define CG_PRINTER_H
 
+#include <stdalign.h>
+
 #include "kernel/module.h"
+
+/* A line has at most as many values as CUDA's printf takes. */
+enum { CG_MAX_PRINTED = 32, CG_LINE_RADIX = 64 };
+
+/* Positions in the ring count cells, and only grow. The CPU and the device
+ * write to different cache lines. */
+typedef struct {
+  _Atomic uint64_t limit; /* No line may end beyond this position. */
+  uint64_t mask;          /* It turns a position into an index. */
+  /* The end of the lines that have been let in, or are just being refused. */
+  alignas(128) uint64_t admitted;
+  _Atomic uint64_t reserved; /* The end of the lines that have their place. */
+  /* A line does not wrap round, so there are spare cells at the end. */
+  alignas(128) _Atomic uint64_t cells[];
+} cg_Ring;
 
 /* Readies a device for what a module prints, just before it is loaded there. */
 bool cg_printer_prepare(const cg_Module *module, cg_Device *device,

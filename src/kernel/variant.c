@@ -5,7 +5,7 @@
 
 #include "kernel/generic.h"
 
-enum { WIDEST_ACCESS = 16, WIDEST_ROW = 4 };
+enum { WIDEST_ROW = 4 };
 
 void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
                     const cg_Device *device, const cg_Launch *l) {
@@ -22,7 +22,7 @@ void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
 cg_Facts cg_sign_array(cg_Signature *s, const cg_Array *a) {
   const int64_t *extent = a->layout.shape.extent, *stride = a->layout.stride;
   int last = a->layout.shape.rank - 1;
-  uint64_t span = 0, bits = 0, starts = cg_array_address(a) | WIDEST_ACCESS;
+  uint64_t span = 0, bits = 0, starts = cg_array_address(a) | CG_WIDEST_ACCESS;
   for (int i = 0; i <= last; i++) {
     uint64_t step = (uint64_t)llabs(stride[i]);
     span += (uint64_t)(extent[i] > 0 ? extent[i] - 1 : 0) * step;

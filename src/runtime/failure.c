@@ -15,14 +15,14 @@ static uint64_t bit_of(const cg_Stream *stream) {
 /* Launches that are queued before this can only note that they failed too. */
 static CUresult clear(cg_Failures *f) {
   cg_Stream *stream = f->last.stream;
-  f->record->serial = 0;
+  f->slot->serial = 0;
   f->last = cg_now(stream);
   stream->used = true;
   return stream->device->cu->MemsetD32Async(f->claim, 0, 1, stream->handle);
 }
 
 static void destroy(const cg_Driver *cu, cg_Failures *f, bool entered) {
-  if (entered && f->record) cu->MemFreeHost(f->record);
+  if (entered && f->slot) cu->MemFreeHost(f->slot);
   if (entered && f->claim) cu->MemFree(f->claim);
   free(f);
 }
@@ -37,13 +37,13 @@ void cg_failures_close(cg_Device *device, bool entered) {
 
 static CUresult allocate(cg_Failures *f) {
   const cg_Driver *cu = f->last.stream->device->cu;
-  void *record = NULL;
+  void *slot = NULL;
   CUresult code = cg_stream_status(f->last.stream);
   if (!code)
-    code = cg_map_host(cu, sizeof(cg_Record), &record, &f->record_address);
+    code = cg_map_host(cu, sizeof(cg_FailureSlot), &slot, &f->slot_address);
   if (code) return code;
-  f->record = memset(record, 0, sizeof(cg_Record));
-  f->record->ring = cg_printer_address(f->last.stream->device);
+  f->slot = memset(slot, 0, sizeof(cg_FailureSlot));
+  f->slot->ring = cg_printer_address(f->last.stream->device);
   code = cu->MemAlloc(&f->claim, sizeof(cg_Claim));
   return code ? code : clear(f);
 }
@@ -102,7 +102,8 @@ const char *cg_find_message(const cg_Session *session, uint64_t module,
   return NULL;
 }
 
-static void word(const cg_Device *device, const cg_Record *r, cg_Error *err) {
+static void word(const cg_Device *device, const cg_FailureSlot *r,
+                 cg_Error *err) {
   const char *message = cg_find_message(device->session, r->module, r->message);
   static const cg_Dtype dtypes[] = {[CG_SIGNED_HOLE] = CG_I64,
                                     [CG_UNSIGNED_HOLE] = CG_U64,
@@ -144,10 +145,10 @@ static uint64_t widen(const cg_Device *device, const _Atomic uint32_t *field) {
 
 /* A graph's serial numbers are those of its recording, so any of its replays
  * may be the one that failed. */
-static void read_record(cg_Failures *f) {
+static void read_slot(cg_Failures *f) {
   const cg_Device *device = f->last.stream->device;
-  uint64_t late = f->of_graph ? 0 : widen(device, &f->record->late);
-  uint64_t when = widen(device, &f->record->serial);
+  uint64_t late = f->of_graph ? 0 : widen(device, &f->slot->late);
+  uint64_t when = widen(device, &f->slot->serial);
   if (when && cg_stream_status(f->last.stream)) return;
   if (when && f->of_graph) when = larger(f->first, f->told + 1);
   if (!when || late < when) f->doubt = larger(f->doubt, late);
@@ -158,14 +159,14 @@ static void read_record(cg_Failures *f) {
                  f->of_graph ? "may have failed" : "has failed");
   }
   if (!when) return;
-  if (!f->when) word(device, f->record, &f->failure);
+  if (!f->when) word(device, f->slot, &f->failure);
   if (!f->when) f->when = when;
   f->doubt = larger(f->doubt, f->of_graph ? f->newest : when);
   clear(f); /* it can only fail on a lost device */
 }
 
 static void read_lost_lines(cg_Failures *f) {
-  uint64_t lost = f->record->lost;
+  uint64_t lost = f->slot->lost;
   if (lost == f->lost) return;
   if (f->when) {
     cg_append(&f->failure, "\nand ");
@@ -193,14 +194,14 @@ CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
   cg_flush_lines(stream->device, code);
   for (cg_Failures *f = stream->device->failures; f; f = f->next) {
     uint64_t covered = coverage(f, stream, serial);
-    if (covered) read_record(f), read_lost_lines(f);
+    if (covered) read_slot(f), read_lost_lines(f);
     f->due = f->when && f->when <= covered ? covered : 0;
     failed |= f->due != 0;
     if (code || f->when || f->last.stream != stream) continue;
     /* All its launches are known to be over. */
     if (f->of_graph && f->newest <= serial) f->streams = 0;
     if (serial == stream->device->serial)
-      atomic_store_explicit(&f->record->late, 0, memory_order_relaxed);
+      atomic_store_explicit(&f->slot->late, 0, memory_order_relaxed);
   }
   return failed && !code ? CU_CHECK_FAILED : code;
 }

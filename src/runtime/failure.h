@@ -25,9 +25,7 @@ typedef struct {
   CUdeviceptr ring;      /* For printed lines; see core/printer.h. */
   char gap[104]; /* Atomics of the device get a cache line to themselves. */
   _Atomic uint64_t lost; /* How many lines have ever found the ring full. */
-} cg_Record;
-
-_Static_assert(offsetof(cg_Record, lost) == 256, "as in compiler/layout.lua");
+} cg_FailureSlot;
 
 /* In a message, these stand for the next value, and the last for the thread. */
 enum {
@@ -50,8 +48,8 @@ typedef struct {
 /* It lasts as long as its device. */
 typedef struct cg_Failures {
   struct cg_Failures *next;
-  cg_Record *record;
-  CUdeviceptr record_address, claim;
+  cg_FailureSlot *slot;
+  CUdeviceptr slot_address, claim;
   cg_Point last;    /* of all the queued work that uses them */
   uint64_t streams; /* a bit for the slot of each that may have failed */
   bool of_graph, dropped;

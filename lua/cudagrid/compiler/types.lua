@@ -12,6 +12,7 @@
 -- how a float is computed on its way to an f32; see lower/twin.lua.
 --
 -- `big` is a weak integer that is held as a float; typer/floats.lua tells why.
+local abi = require "cudagrid.abi"
 
 ---@class cudagrid.Type
 ---@field kind "integer"|"float"|"boolean"|"nil"|"string"|"function"|"array"|"table"
@@ -120,15 +121,13 @@ end
 ---Each dtype's bytes, and the type that its elements load as.
 ---@type table<string, { size: integer, type: cudagrid.Type, unsigned: boolean }>
 types.dtypes = {}
-for dtype in
-  ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch("%S+")
-do
+for dtype, info in pairs(abi.dtypes) do
   types.dtypes[dtype] = {
-    size = math.floor((dtype:match("%d+") or 8) / 8),
+    size = info.size,
     type = types[dtype]
-      or dtype:find("f") and types.f32
+      or info.kind == "f" and types.f32
       or types.signed[32][types.SHORT],
-    unsigned = dtype:find("^u") ~= nil,
+    unsigned = info.kind == "u",
   }
 end
 

@@ -1,7 +1,8 @@
 -- Makes one vector load of p[1], p[2], p[3] and p[4], if nothing with an effect
 -- comes between them. The JIT would not, as it cannot know the row's alignment.
+local abi = require "cudagrid.abi"
 
-local WIDEST, WORD = 16, 4
+local WIDEST, WORD = abi.WIDEST_ACCESS, 4
 
 ---Loads from one address, by their immediates. An element may have several.
 ---@alias cudagrid.Places table<number, cudagrid.Value[]>

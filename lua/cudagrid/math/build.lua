@@ -1,7 +1,8 @@
 -- Prints the math library as PTX, which is then built into the module. So a kernel
 -- pays nothing to compile the Lua of this folder. emit/library.lua reads the
 -- result: each entry begins with a line of its name and the names that it needs.
-package.path = "lua/?.lua"
+-- The one argument is the build folder, which has cudagrid/abi.lua.
+package.path = "lua/?.lua;" .. arg[1] .. "/?.lua"
 local compiler = require "cudagrid.compiler.init"
 local cg = require "cudagrid.math.extension"
 local constants = require "cudagrid.math.constants"

@@ -21,7 +21,7 @@ static cg_Dtype dtype_of(lua_State *L, const DLTensor *t) {
       return dtype;
   cgl_raise(L,
             "the tensor's type (code %d, %d bits, %d lanes) is none "
-            "of " CG_DTYPE_NAMES,
+            "of" CG_DTYPE_NAMES,
             t->code, t->bits, t->lanes);
 }
 

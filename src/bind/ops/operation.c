@@ -55,7 +55,7 @@ static uint64_t number_word(cg_Value v) {
 
 /* To 'out': 0 for none, 1 if both start at one address, and else 2. */
 static unsigned overlap(const cgl_Call *c, const cg_Array *a) {
-  const cg_Array *out = c->arrays[CGL_OUT];
+  const cg_Array *out = c->arrays[CG_FROM_OUT];
   if (!out || !cg_may_overlap(a, out)) return 0;
   return cg_array_address(a) == cg_array_address(out) ? 1 : 2;
 }
@@ -125,13 +125,13 @@ static const cg_Array *to_array(lua_State *L, cgl_State *S, const cgl_Call *c,
 /* Leaves the option on the stack. */
 static void read_out(lua_State *L, cgl_State *S, cgl_Call *c, int top) {
   c->out = 0;
-  c->arrays[CGL_OUT] = NULL;
+  c->arrays[CG_FROM_OUT] = NULL;
   if (top <= c->count || !lua_istable(L, top)) return;
   lua_pushliteral(L, "out");
   lua_rawget(L, top);
   if (lua_isnil(L, -1)) return;
   c->out = lua_gettop(L);
-  if (!(c->arrays[CGL_OUT] = to_array(L, S, c, c->out)))
+  if (!(c->arrays[CG_FROM_OUT] = to_array(L, S, c, c->out)))
     refuse(L, c, c->out, "an array", "");
 }
 
@@ -179,7 +179,7 @@ static int read_call(lua_State *L, cgl_State *S, cgl_Call *c, Key *key) {
   key->length = 0;
   add(L, key, (uint64_t)c->device->index << 8 | (uint64_t)c->count);
   for (int i = 0; i < c->count; i++) read_operand(L, S, c, key, i);
-  if (c->out) add_array(L, key, c, CGL_OUT);
+  if (c->out) add_array(L, key, c, CG_FROM_OUT);
   for (int i = c->count + 1; i <= top; i++) add_value(L, key, i, 0);
   return top;
 }
@@ -230,7 +230,7 @@ static void resolve(lua_State *L, const cgl_Call *c, const Key *key, int top) {
     lua_rawseti(L, -2, i + 1);
   }
   if (c->out) {
-    describe(L, word, CGL_OUT);
+    describe(L, word, CG_FROM_OUT);
     lua_setfield(L, -2, "out");
   }
   for (int i = c->count + 1; i <= top; i++) lua_pushvalue(L, i);

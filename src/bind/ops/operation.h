@@ -6,12 +6,9 @@
 
 #include "bind/kernel/kernel.h"
 #include "libs/blas.h"
+#include "ops/recipe.h"
 
-/* What a step's argument can come from. The operands are 0 and on, and the
- * plan's own arrays CGL_NEW and on. lua/cudagrid/ops/recipe/init.lua has the
- * same. */
-enum { CGL_OUT = 16, CGL_MAILBOX, CGL_CLAIM, CGL_SITE, CGL_NEW };
-enum { CGL_MAX_OPERANDS = CGL_OUT, CGL_MAX_SOURCES = 65 };
+enum { CGL_MAX_OPERANDS = CG_FROM_OUT, CGL_MAX_SOURCES = 65 };
 
 /* A source's address is a multiple of this; what is left over is an offset. */
 enum { CGL_ALIGNMENT = 16 };

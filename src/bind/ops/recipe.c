@@ -42,7 +42,7 @@ const cgl_Recipe *cgl_read_plan(lua_State *L, const uint64_t *key, int length) {
   int table = lua_gettop(L), arrays = table + 1, steps = table + 2;
   int results = table + 3, values = table + 4;
   cgl_Recipe head = {.length = length};
-  head.narrays = push_list(L, table, "arrays", CGL_MAX_SOURCES - CGL_NEW);
+  head.narrays = push_list(L, table, "arrays", CGL_MAX_SOURCES - CG_FROM_NEW);
   head.nsteps = push_list(L, table, "steps", INT16_MAX);
   head.nresults = push_list(L, table, "results", CG_MAX_RANK);
   head.nvalues = push_list(L, table, "values", CG_MAILBOX_CELLS);
@@ -68,7 +68,7 @@ const cgl_Recipe *cgl_read_plan(lua_State *L, const uint64_t *key, int length) {
   for (int i = 0; i < p->nresults; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, results, i + 1);
     int source = p->results[i] = (int)lua_tointeger(L, -1);
-    if (source >= CGL_NEW) p->arrays[source - CGL_NEW].scratch = false;
+    if (source >= CG_FROM_NEW) p->arrays[source - CG_FROM_NEW].scratch = false;
   }
   for (int i = 0; i < p->nvalues; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, values, i + 1);
@@ -87,8 +87,8 @@ bool cgl_plan_serves(const cgl_Recipe *p, const uint64_t *key, int length) {
 
 /* The next source that may be an array. */
 static int after(const cgl_Call *c, int source) {
-  if (source == CGL_OUT) return CGL_NEW;
-  return source + 1 == c->count ? CGL_OUT : source + 1;
+  if (source == CG_FROM_OUT) return CG_FROM_NEW;
+  return source + 1 == c->count ? CG_FROM_OUT : source + 1;
 }
 
 /* After all that may run a finalizer. */
@@ -100,24 +100,24 @@ static void find_addresses(lua_State *L, cgl_State *S, const cgl_Recipe *p,
             cg_may_wait(stream, "give Lua a value", &S->err) &&
                 cg_mailbox_open(c->device, &S->err) &&
                 cg_before_exchange(c->device, &S->err));
-  for (int i = after(c, -1); i < CGL_NEW + p->narrays; i = after(c, i)) {
+  for (int i = after(c, -1); i < CG_FROM_NEW + p->narrays; i = after(c, i)) {
     if (!c->arrays[i]) continue;
     cgl_check_live(L, c->arrays[i]);
     cgl_try(L, S,
             cg_touch(c->arrays[i], stream,
-                     i >= CGL_OUT ? CG_OVERWRITES : CG_READS, &S->err));
+                     i >= CG_FROM_OUT ? CG_OVERWRITES : CG_READS, &S->err));
     c->addresses[i] = cg_array_address(c->arrays[i]) & ~(CGL_ALIGNMENT - 1ULL);
   }
-  c->addresses[CGL_MAILBOX] = c->device->mailbox_address;
+  c->addresses[CG_FROM_MAILBOX] = c->device->mailbox_address;
   if (!p->claims) return;
   const cg_Failures *failures = cg_failures(stream, &S->err);
   cgl_try(L, S, failures);
-  c->addresses[CGL_CLAIM] = failures->claim;
+  c->addresses[CG_FROM_CLAIM] = failures->claim;
 }
 
 static void check_fences(lua_State *L, cgl_State *S, const cgl_Recipe *p,
                          const cgl_Call *c) {
-  for (int i = after(c, -1); i < CGL_NEW + p->narrays; i = after(c, i)) {
+  for (int i = after(c, -1); i < CG_FROM_NEW + p->narrays; i = after(c, i)) {
     cg_Text damage;
     if (!c->arrays[i]) continue;
     cgl_try(L, S, cg_fence_check(c->arrays[i], &damage, &S->err));
@@ -143,7 +143,7 @@ int cgl_run_plan(lua_State *L, cgl_State *S, const cgl_Recipe *p, cgl_Call *c) {
   int first = lua_gettop(L) + 1;
   luaL_checkstack(L, p->narrays + LUA_MINSTACK, NULL);
   for (int i = 0; i < p->narrays; i++)
-    c->arrays[CGL_NEW + i] = cgl_push_array(
+    c->arrays[CG_FROM_NEW + i] = cgl_push_array(
         L, S, c->device, &p->arrays[i].shape, p->arrays[i].dtype);
   if (p->cites) c->site = find_site(L, S);
   find_addresses(L, S, p, c);
@@ -156,8 +156,9 @@ int cgl_run_plan(lua_State *L, cgl_State *S, const cgl_Recipe *p, cgl_Call *c) {
   for (int i = 0; i < p->narrays; i++)
     if (p->arrays[i].scratch) cgl_drop(S, lua_touserdata(L, first + i));
   for (int i = 0; i < p->nresults; i++)
-    lua_pushvalue(
-        L, p->results[i] == CGL_OUT ? c->out : first + p->results[i] - CGL_NEW);
+    lua_pushvalue(L, p->results[i] == CG_FROM_OUT
+                         ? c->out
+                         : first + p->results[i] - CG_FROM_NEW);
   for (size_t i = 0; i < (size_t)p->nvalues; i++)
     cgl_push_value(
         L, cg_decode(p->values[i], (char *)c->device->mailbox + i * CG_CELL));

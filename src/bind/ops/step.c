@@ -221,7 +221,7 @@ void cgl_run_step(lua_State *L, cgl_State *S, const cgl_Step *step,
   const cg_Kernel *k = step->variant->kernel;
   memcpy(k->values, step->values, k->size);
   for (const Patch *p = step->patches; p < step->patches + step->npatches; p++)
-    if (p->source == CGL_SITE)
+    if (p->source == CG_FROM_SITE)
       *(uint64_t *)k->slots[p->slot] = c->site;
     else if (p->is_number)
       pack_number(L, step, p, c);

@@ -6,8 +6,8 @@
 -- lanes would stay apart after a loop. So only the checks of one straight run
 -- of code share an ending, which is a call and an exit.
 local Builder = require "cudagrid.compiler.ir.init"
+local abi = require "cudagrid.abi"
 local errors = require "cudagrid.compiler.errors"
-local layout = require "cudagrid.compiler.layout"
 local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
@@ -41,10 +41,10 @@ function Emitter:message(check)
     check.text,
     errors.excerpt(check.at),
     self.definition.name,
-    layout.holes.thread
+    abi.holes.thread
   )
   if check.at.chunk.built_in then
-    local site = check.text:match("^" .. layout.holes.site) or ""
+    local site = check.text:match("^" .. abi.holes.site) or ""
     text = site .. "in an array operation, " .. check.text:sub(#site + 1)
   end
   return self:number_of(text)
@@ -138,8 +138,8 @@ function Emitter.effects.poll(out, poll)
     out:temporary(64), out:temporary(32), out:temporary(32)
   local failed = out:temporary("bool")
   out:write(poll, "%s bra $L%d;", out:guard(poll.args[1], true), poll.id)
-  out:write(poll, "ld.param.u64 %s, [$place+%d];", claim, layout.place.claim)
-  out:write(poll, "ld.param.u32 %s, [$place+%d];", own, layout.place.serial)
+  out:write(poll, "ld.param.u64 %s, [$place+%d];", claim, abi.place.claim)
+  out:write(poll, "ld.param.u32 %s, [$place+%d];", own, abi.place.serial)
   out:write(poll, "ld.volatile.global.u32 %s, [%s];", last, claim)
   out:write(poll, "setp.eq.u32 %s, %s, %s;", failed, last, own)
   out:write(poll, "@%s exit;", failed)
@@ -149,8 +149,8 @@ end
 local ENDING = [[
 {
   .reg .b32 %serial, %last;
-  .reg .b64 %record, %claim;<widening>
-  ld.param.v2.u64 {%record, %claim}, [$place+<record>];
+  .reg .b64 %slot, %claim;<widening>
+  ld.param.v2.u64 {%slot, %claim}, [$place+<slot>];
   ld.param.u32 %serial, [$place+<serial>];
   atom.global.exch.b32 %last, [%claim], %serial;
   <rest>
@@ -161,8 +161,8 @@ local PARAMETERS = [[
   .reg .b64 %pair<4>;
   ld.param.v2.u64 {%pair0, %pair1}, [$place];
   ld.param.v2.u64 {%pair2, %pair3}, [$place+16];
-  <guard>st.global.v2.u64 [%record], {%pair0, %pair1};
-  <guard>st.global.v2.u64 [%record+16], {%pair2, %pair3};]]
+  <guard>st.global.v2.u64 [%slot], {%pair0, %pair1};
+  <guard>st.global.v2.u64 [%slot+16], {%pair2, %pair3};]]
 
 -- The first thread stores what it has from the parameters before the call, since
 -- passing all that would take more registers than most kernels need. Being accesses
@@ -171,11 +171,11 @@ local PARAMETERS = [[
 local CALL = [[
 .reg .pred %first;
   setp.eq.u32 %first, %last, 0;<first>
-  call $report, (%record, %claim, %serial, %last, %message<arguments>);
+  call $report, (%slot, %claim, %serial, %last, %message<arguments>);
   exit;]]
 
 local FUNCTION = [[
-.func $report(.reg .b64 %record, .reg .b64 %claim, .reg .b32 %serial,
+.func $report(.reg .b64 %slot, .reg .b64 %claim, .reg .b32 %serial,
   .reg .b32 %last, .reg .b32 %message<parameters>)
 {
   <report>
@@ -186,11 +186,11 @@ local FUNCTION = [[
 local REPORT = [[
 .reg .pred %late;
   .reg .b32 %w<6>;
-  red.global.add.u64 [%claim+8], 1;
+  red.global.add.u64 [%claim+<count>], 1;
   setp.eq.u32 %late, %last, %serial;
   @%late exit;
   setp.ne.u32 %late, %last, 0;
-  @%late st.volatile.global.u32 [%record+<late>], %serial;
+  @%late st.volatile.global.u32 [%slot+<late>], %serial;
   @%late exit;<stores>
   mov.u32 %w0, %tid.x;
   mov.u32 %w1, %tid.y;
@@ -198,10 +198,10 @@ local REPORT = [[
   mov.u32 %w3, %ctaid.x;
   mov.u32 %w4, %ctaid.y;
   mov.u32 %w5, %ctaid.z;
-  st.global.v4.u32 [%record+32], {%message, %w0, %w1, %w2};
-  st.global.v4.u32 [%record+48], {%w3, %w4, %w5, 0};
+  st.global.v4.u32 [%slot+<message>], {%message, %w0, %w1, %w2};
+  st.global.v4.u32 [%slot+<block>], {%w3, %w4, %w5, 0};
   membar.sys;
-  st.volatile.global.u32 [%record+<published>], %serial;
+  st.volatile.global.u32 [%slot+<published>], %serial;
   exit;]]
 
 ---Whether a jump goes back over a check.
@@ -226,10 +226,13 @@ end
 ---@param code cudagrid.Value[]
 function Emitter:report(code)
   local holes = {
-    record = layout.place.record,
-    serial = layout.place.serial,
-    published = layout.published,
-    late = layout.late,
+    slot = abi.place.slot,
+    serial = abi.place.serial,
+    published = abi.slot.serial,
+    late = abi.slot.late,
+    message = abi.slot.message,
+    block = abi.slot.block,
+    count = abi.claim.count,
     arguments = "",
     parameters = "",
     stores = "",
@@ -241,9 +244,9 @@ function Emitter:report(code)
   for i, bits in ipairs(self.shown) do
     holes.arguments = holes.arguments .. ", %shown" .. i
     holes.parameters = holes.parameters .. ", .reg .b64 %shown" .. i
-    holes.stores = ("%s\n  st.global.u64 [%%record+%d], %%shown%d;"):format(
+    holes.stores = ("%s\n  st.global.u64 [%%slot+%d], %%shown%d;"):format(
       holes.stores,
-      layout.values + 8 * (i - 1),
+      abi.slot.values + 8 * (i - 1),
       i
     )
     if bits == 32 then

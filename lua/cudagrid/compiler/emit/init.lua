@@ -1,5 +1,5 @@
 -- Scheduled code to a PTX module.
-local layout = require "cudagrid.compiler.layout"
+local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
@@ -115,7 +115,7 @@ function Emitter:heading(signature, axes)
   local params = {}
   for i = 1, #signature + 1 do
     local facts = signature[i]
-    local size = not facts and layout.place.extent + 8 * #(axes or "")
+    local size = not facts and abi.place.extent + 8 * #(axes or "")
       or facts.form == "array" and 8 + 16 * facts.rank
       or 16
     params[i] = ("\n  .param .align %d .b8 $%s[%d]"):format(

@@ -1,6 +1,6 @@
 -- A kernel's `print`, which adds a line to its device's ring in host memory.
 -- The driver's printf would drop lines in silence. See core/printer.h.
-local layout = require "cudagrid.compiler.layout"
+local abi = require "cudagrid.abi"
 
 ---@class cudagrid.Emitter
 local Emitter = require "cudagrid.compiler.emit.state"
@@ -13,9 +13,9 @@ local LINE = [[
 {
   .reg .pred %full;
   .reg .b32 %tag, %half<2>;
-  .reg .b64 %record, %ring, %at, %word;
-  ld.param.u64 %record, [$place+<record>];
-  ld.global.u64 %ring, [%record+<ring>];
+  .reg .b64 %slot, %ring, %at, %word;
+  ld.param.u64 %slot, [$place+<slot>];
+  ld.global.u64 %ring, [%slot+<ring>];
   ld.global.cv.u64 %word, [%ring+<limit>];
   atom.global.add.u64 %at, [%ring+<admitted>], <count>;
   add.u64 %at, %at, <count>;
@@ -31,7 +31,7 @@ local LINE = [[
   bra $line_done;
   $line_lost:
   red.global.add.u64 [%ring+<admitted>], -<count>;
-  red.global.add.u64 [%record+<lost>], 1;
+  red.global.add.u64 [%slot+<lost>], 1;
   $line_done:
   }]]
 
@@ -44,7 +44,7 @@ function Emitter.effects.print(out, call)
     write("mov.b64 %%word, {%s, %%tag};", half)
     write(
       "st.volatile.global.b64 [%%at+%d], %%word;",
-      layout.printer.cells + 8 * count
+      abi.ring.cells + 8 * count
     )
     count = count + 1
   end
@@ -55,7 +55,10 @@ function Emitter.effects.print(out, call)
     add_cell("%half1")
   end
 
-  write("mov.u32 %%half0, %d;", out:number_of(call.format) * 64 + #call.args)
+  write(
+    "mov.u32 %%half0, %d;",
+    out:number_of(call.format) * abi.LINE_RADIX + #call.args
+  )
   add_cell("%half0")
   add_word("ld.param.u64 %%word, [$place];")
   for _, arg in ipairs(call.args) do
@@ -66,9 +69,11 @@ function Emitter.effects.print(out, call)
     )
   end
   local holes = setmetatable({
-    record = layout.place.record,
+    slot = abi.place.slot,
+    ring = abi.slot.ring,
+    lost = abi.slot.lost,
     count = count,
     stores = table.concat(stores, "\n  "),
-  }, { __index = layout.printer })
+  }, { __index = abi.ring })
   out:write(call, "%s", (LINE:gsub("<(%a+)>", holes)))
 end

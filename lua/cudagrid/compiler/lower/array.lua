@@ -1,12 +1,12 @@
 -- Arrays: their rows and elements, with checked indices.
+local abi = require "cudagrid.abi"
 local errors = require "cudagrid.compiler.errors"
-local layout = require "cudagrid.compiler.layout"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Lowering
 local Lowering = require "cudagrid.compiler.lower.state"
-local rules, HOLE = Lowering.rules, layout.holes.signed
+local rules, HOLE = Lowering.rules, abi.holes.signed
 
 local MOST_IMMEDIATE = 2 ^ 19 -- elements that an instruction can add to an address
 local MOST_SHARED = 2 ^ 20 -- bytes; no device has so many

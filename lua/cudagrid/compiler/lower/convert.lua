@@ -1,5 +1,5 @@
 -- Conversions: between types, and to and from what memory holds for a dtype.
-local layout = require "cudagrid.compiler.layout"
+local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
 
@@ -48,7 +48,7 @@ function Lowering:whole(v, at, what)
   local same = b:test("eq", self:to_float(integer, v.type), v)
   local ok = b:connect("and", same, b:test("lt", v, b:float(v.type, 2 ^ 63)))
   local text = "%s must be a whole number that fits 64 bits, got %s"
-  self:check(ok, at, text:format(what, layout.holes.float), { v })
+  self:check(ok, at, text:format(what, abi.holes.float), { v })
   return integer
 end
 
@@ -103,8 +103,7 @@ function Lowering:exactly(node, type, holder)
       b:test("lt", float, b:float("f64", unsigned and 2 ^ 64 or 2 ^ 63))
     local text = "%s may also be a float, and no float is exactly %s; keep to "
       .. "integers, as with math.maxinteger, or round it with cg.f64"
-    text =
-      text:format(holder, layout.holes[unsigned and "unsigned" or "signed"])
+    text = text:format(holder, abi.holes[unsigned and "unsigned" or "signed"])
     self:check(b:connect("and", b:equal(back, v), fits), b.at, text, { v })
   end
   return held

@@ -1,6 +1,6 @@
 -- What lowering keeps while it walks a typed program, and its variables.
+local abi = require "cudagrid.abi"
 local errors = require "cudagrid.compiler.errors"
-local layout = require "cudagrid.compiler.layout"
 local types = require "cudagrid.compiler.types"
 
 local find = types.find
@@ -132,7 +132,7 @@ end
 ---The most that an extent or a stride can be.
 ---@return number
 function Lowering:most()
-  return self.signature.small and layout.SMALL - 1 or 2 ^ 53
+  return self.signature.small and abi.SMALL - 1 or 2 ^ 53
 end
 
 ---@param at cudagrid.Token

@@ -1,5 +1,5 @@
 -- A thread's arguments and place, and what threads do together.
-local layout = require "cudagrid.compiler.layout"
+local abi = require "cudagrid.abi"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Lowering
@@ -26,7 +26,7 @@ end
 ---@param lo number
 ---@return cudagrid.Value
 function Lowering:place(field, index, lo)
-  local offset = layout.place[field] + 8 * (index - 1)
+  local offset = abi.place[field] + 8 * (index - 1)
   return self:parameter(#self.signature + 1, offset, "int", lo, self:most())
 end
 

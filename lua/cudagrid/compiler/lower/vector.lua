@@ -1,13 +1,13 @@
 -- Several neighbouring elements at once, in pieces as wide as their address is
 -- known to allow. A piece of small elements moves as 32-bit words.
-local layout = require "cudagrid.compiler.layout"
+local abi = require "cudagrid.abi"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Lowering
 local Lowering = require "cudagrid.compiler.lower.state"
 local rules = Lowering.rules
 
-local WIDEST, WORD = 16, 4
+local WIDEST, WORD = abi.WIDEST_ACCESS, 4
 
 ---The bytes that a row's start is a multiple of; 1 if its elements have gaps.
 ---@param row cudagrid.Held
@@ -35,7 +35,7 @@ function Lowering:pieces(node, count)
     local rest = b:bitwise("and", b:offset(index, -1), b:int(count - 1))
     local text =
       "index %s is not aligned for a vector of %d, which starts at 1, %d, %d and so on"
-    text = text:format(layout.holes.signed, count, count + 1, 2 * count + 1)
+    text = text:format(abi.holes.signed, count, count + 1, 2 * count + 1)
     self:check(b:equal(rest, b:int(0)), node.at, text, { index })
   end
   -- With the first aligned, all are in range if the last is.

@@ -1,4 +1,5 @@
 -- Everything that a kernel can name without defining it, by its name in Lua.
+local abi = require "cudagrid.abi"
 local computing = require "cudagrid.compiler.typer.math"
 local cuda = require "cudagrid.compiler.typer.cuda"
 local errors = require "cudagrid.compiler.errors"
@@ -28,7 +29,7 @@ for _, family in ipairs { computing, cuda } do
   end
 end
 
-local MAX_PRINTED = 32 -- by CUDA's printf
+local MAX_PRINTED = abi.MAX_PRINTED
 
 ---@type cudagrid.Builtin
 function builtins.print(typer, call, args)
@@ -63,7 +64,7 @@ local function insist(typer, call, test, message, ...)
 end
 
 ---In the library's own code, numbers may follow the message, one for each of
----its holes. layout.lua lists the kinds of holes.
+---its holes. cudagrid.abi lists the kinds of holes.
 ---@type cudagrid.Builtin
 function builtins.assert(typer, call, args)
   Typer.arity(call, args, 1, call.at.chunk.built_in and math.huge or 2)

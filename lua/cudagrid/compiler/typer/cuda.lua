@@ -1,4 +1,5 @@
 -- The builtins for threads and their memory.
+local abi = require "cudagrid.abi"
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
@@ -9,7 +10,8 @@ local constant, refuse = Typer.constant, errors.refuse
 ---@diagnostic disable-next-line: deprecated
 local unpack = table.unpack or unpack
 
-local MAX_RANK, WIDEST_ACCESS, MOST_THREADS = 8, 16, 1024
+local MAX_RANK, WIDEST_ACCESS, MOST_THREADS =
+  abi.MAX_RANK, abi.WIDEST_ACCESS, 1024
 
 ---@type table<string, cudagrid.Builtin|table>
 local builtins = {}

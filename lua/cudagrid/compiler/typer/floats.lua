@@ -2,7 +2,7 @@
 -- that Lua's values: rounded past 2^53, and never wrapped. Below 2^53 integers
 -- give the same values and are faster, so each node has a `size` that its value
 -- cannot pass. One that may pass 2^53 has the type `big`, and is held as an f64.
-local layout = require "cudagrid.compiler.layout"
+local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
 
@@ -66,7 +66,7 @@ end
 ---The size of an index, an extent or a count of blocks.
 ---@return number
 function Typer:most()
-  return self.signature.small and layout.SMALL or COUNTLESS
+  return self.signature.small and abi.SMALL or COUNTLESS
 end
 
 ---@param bounds cudagrid.Node[] Of a `for`: first, last and step.

@@ -1,5 +1,6 @@
 -- Operations that pick elements out. Where the data decides how many, one plan
 -- marks and counts them, and another collects them.
+local abi = require "cudagrid.abi"
 local Plan = require "cudagrid.ops.recipe.init"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.family.copy"
@@ -71,8 +72,12 @@ function selection.take(plan, given, ...)
       shape[#shape + 1] = part[1][i]
     end
   end
-  if #shape > 8 then
-    plan:refuse("would give shape %s, past the limit of 8 axes", shape)
+  if #shape > abi.MAX_RANK then
+    plan:refuse(
+      "would give shape %s, past the limit of %s axes",
+      shape,
+      abi.MAX_RANK
+    )
   end
   local out = plan:give(plan:new(shape, a.dtype))
   local source, size =

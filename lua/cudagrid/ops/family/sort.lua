@@ -1,5 +1,6 @@
 -- Stable sorting of rows, on the elements' bits: by counting in short rows, and
 -- else by a pass for each byte of the keys, lowest first.
+local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.family.copy"
 local core = require "cudagrid.core"
@@ -13,7 +14,6 @@ local sort = {}
 
 local WARP, DIGITS = 32, 256 -- a block has a thread for each digit
 local SHORT = 256
-local FRACTION = { f16 = 10, bf16 = 7, f32 = 23, f64 = 52 } -- bits
 
 -- An unsigned number in the element's order. Both zeros have one key, and so do
 -- all NaNs, which come last.
@@ -233,7 +233,7 @@ function sort.rows(plan, source, sorted, order)
     key_of,
     dtype.kind[name],
     8 * dtype.size[name],
-    FRACTION[name] or 0
+    abi.dtypes[name].fraction
   )
   source, sorted = view.bits(source), view.bits(sorted)
   if source.shape[2] > SHORT then

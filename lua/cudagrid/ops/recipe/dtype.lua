@@ -1,15 +1,16 @@
 -- The dtypes of results.
-local dtype = {}
+local abi = require "cudagrid.abi"
 
----@type table<string, "bool"|"i"|"u"|"f">, table<string, integer>
-dtype.kind, dtype.size = { bool = "bool", bf16 = "f" }, { bool = 1, bf16 = 2 }
-for name in ("i8 u8 i16 u16 i32 u32 i64 u64 f16 f32 f64"):gmatch("%S+") do
-  dtype.kind[name], dtype.size[name] =
-    name:sub(1, 1), math.floor(name:sub(2) / 8)
+-- Each of these maps a dtype's name to a fact about it. `least_exponent` is the
+-- binary exponent of the least float above 0.
+local dtype = { kind = {}, size = {}, least_exponent = {} }
+for name, info in pairs(abi.dtypes) do
+  dtype.kind[name], dtype.size[name] = info.kind, info.size
+  if info.kind == "f" then
+    local bias = 2 ^ (8 * info.size - info.fraction - 2) - 1
+    dtype.least_exponent[name] = math.floor(1 - bias - info.fraction)
+  end
 end
-
--- The binary exponent of the least float above 0.
-dtype.least_exponent = { f16 = -24, bf16 = -133, f32 = -149, f64 = -1074 }
 
 local kind, size = dtype.kind, dtype.size
 

@@ -1,5 +1,6 @@
 -- A plan is what an operation does for one kind of call: for arrays of certain
 -- dtypes and layouts, and certain options. See src/bind/ops/operation.h.
+local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local compile = require "cudagrid.kernel.compile"
 local core = require "cudagrid.core"
@@ -8,8 +9,6 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
-
-local MAILBOX, CLAIM, SITE, NEW, CELL = 17, 18, 19, 20, 8
 
 ---@class cudagrid.Operands
 ---@field [integer] cudagrid.View
@@ -32,7 +31,8 @@ Plan.__index = Plan
 
 -- In the message of a kernel's assert, these stand for the values after it, as in
 -- src/runtime/failure.h. A site comes first.
-Plan.SIGNED, Plan.UNSIGNED, Plan.SITE = "\1", "\2", "\4"
+Plan.SIGNED, Plan.UNSIGNED, Plan.SITE =
+  abi.holes.signed, abi.holes.unsigned, abi.holes.site
 
 ---@param name string
 ---@param operands cudagrid.Operands
@@ -86,7 +86,7 @@ end
 function Plan:new(shape, name)
   table.insert(
     self.arrays,
-    dense(NEW + #self.arrays, core.to_shape(shape), name)
+    dense(abi.FROM_NEW + #self.arrays, core.to_shape(shape), name)
   )
   return self.arrays[#self.arrays]
 end
@@ -103,7 +103,7 @@ end
 ---@return cudagrid.View
 function Plan:value(name)
   table.insert(self.values, name)
-  return dense(MAILBOX, {}, name, CELL * (#self.values - 1))
+  return dense(abi.FROM_MAILBOX, {}, name, abi.CELL * (#self.values - 1))
 end
 
 ---A count on the device that grows when a launch fails, and a place to keep its
@@ -111,14 +111,15 @@ end
 ---@return cudagrid.View count, cudagrid.View before
 function Plan:claim()
   self.claims = true
-  return dense(CLAIM, {}, "u64", 8), dense(CLAIM, {}, "u64", 16)
+  return dense(abi.FROM_CLAIM, {}, "u64", abi.claim.count),
+    dense(abi.FROM_CLAIM, {}, "u64", abi.claim.before)
 end
 
 ---The caller's line, as a number for a failure on the device to show.
 ---@return cudagrid.View
 function Plan:site()
   self.cites = true
-  return { source = SITE, dtype = "u64" }
+  return { source = abi.FROM_SITE, dtype = "u64" }
 end
 
 ---@param f cudagrid.Function
