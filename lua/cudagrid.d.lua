@@ -3,8 +3,8 @@
 -- docs/reference.md, which `make docs` regenerates. This file is never run.
 --
 -- Lists show only the first sentence of a description. A last sentence such as
--- "See docs/arrays.md." names the page that tells more; without one, a field has
--- that of the heading above it, or else of its class. The tests run each example.
+-- "See docs/arrays.md." names the page that tells more. A field with no such sentence gets
+-- the page of the heading above it, or else of its class. The tests run each example.
 
 ---@alias cudagrid.Dtype "bool"|"i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"
 ---@alias cudagrid.DtypeLike cudagrid.Dtype|{ dtype?: cudagrid.Dtype }
@@ -15,7 +15,7 @@
 ---@alias cudagrid.Operand cudagrid.Array|number|boolean # Or a typed scalar.
 ---@alias cudagrid.Data cudagrid.Operand|table # A table is nested lists.
 
--- What these give is `any` where it is one thing on the host and a number in a kernel.
+-- A result is `any` where it is an array or a typed scalar in Lua, but a number in a kernel.
 
 ---@alias cudagrid.Constructor fun(shape: cudagrid.ShapeLike, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---@alias cudagrid.Unary fun(x: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
@@ -27,9 +27,9 @@
 ---@alias cudagrid.Shuffle fun(v: any, n: integer): value: any
 ---@alias cudagrid.Atomic fun(a: cudagrid.Array, ...: number): old: any
 
--- A reduction gives a Lua value as it stands, and an array with an axis or options.
+-- A reduction returns a Lua value, or an array if it is given an axis or options.
 
----@alias cudagrid.Along integer|cudagrid.ReduceOptions # With it, the result is an array and nothing waits.
+---@alias cudagrid.Along integer|cudagrid.ReduceOptions # With this argument, the result is an array and the call does not wait.
 ---@alias cudagrid.Reduce (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
 ---@alias cudagrid.Find (fun(self: cudagrid.Array): ...: integer)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
 ---@alias cudagrid.Test (fun(self: cudagrid.Array): boolean)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
@@ -43,7 +43,7 @@
 ---@field dtype? cudagrid.Dtype # The type of the result's elements.
 
 ---@class cudagrid.OutOptions
----@field out? cudagrid.Array # Takes the result, and is given back. It may overlap the operands.
+---@field out? cudagrid.Array # The array to write the result to, which is then returned. It may overlap the operands.
 
 ---@class cudagrid.AxisOptions
 ---@field axis? integer # The axis, from 1, or from the end if negative.
@@ -55,10 +55,10 @@
 ---@field keepdims? boolean # Keeps those axes, with an extent of 1.
 
 ---@class cudagrid.UniqueOptions
----@field inverse? boolean # False saves the work of the second result.
+---@field inverse? boolean # Pass false to skip computing the second result.
 
 ---@class cudagrid.HistogramOptions
----@field bins? integer # How many there are, by default 10.
+---@field bins? integer # The count of bins, by default 10.
 ---@field min? number # The first edge, by default the least element.
 ---@field max? number # The last edge, by default the greatest element.
 
@@ -69,7 +69,7 @@
 ---@class cudagrid.RandomOptions: cudagrid.DtypeOptions
 ---@field seed? integer # A seed for this call only. It leaves the sequence alone.
 ---@field min? number # The least value, by default 0.
----@field max? number # Floats stay below it, by default 1. Integers include it, by default the dtype's largest.
+---@field max? number # The upper end. Floats stay below it, and it defaults to 1. Integers include it, and it defaults to the dtype's largest value.
 
 ---@class cudagrid.NormalOptions: cudagrid.DtypeOptions
 ---@field seed? integer # A seed for this call only. It leaves the sequence alone.
@@ -77,10 +77,10 @@
 ---@field std? number # The standard deviation, by default 1.
 
 ---@class cudagrid.ElementwiseOptions: cudagrid.DtypeOptions
----@field env? table<string, any> # Values for free names.
+---@field env? table<string, any> # Values for names that the function uses but does not declare.
 
 ---@class cudagrid.ReductionOptions: cudagrid.ElementwiseOptions
----@field map? cudagrid.Source # From an element of each operand to one value.
+---@field map? cudagrid.Source # Computes one value from an element of each operand.
 ---@field combine cudagrid.Source # Joins two values. It must not depend on order or grouping.
 ---@field identity number|boolean # The value that changes nothing in `combine`.
 
@@ -89,16 +89,16 @@
 ---@field max? number # The value of the brightest colour, by default the greatest that is finite.
 
 ---@class cudagrid.HeatmapOptions: cudagrid.ScaleOptions
----@field width? integer # At most so many columns, by default 72.
----@field height? integer # At most so many lines, by default 24, and one more for the legend.
----@field color? boolean # By default, only if stdout is a terminal and NO_COLOR is not set.
+---@field width? integer # The most columns, by default 72.
+---@field height? integer # The most lines, by default 24. The legend takes one more.
+---@field color? boolean # Whether to use colour. By default, only if stdout is a terminal and NO_COLOR is not set.
 
 ---@class cudagrid.PngOptions: cudagrid.ScaleOptions
 ---@field scale? integer # The pixels along an element's side, by default 1.
 
 ---@class cudagrid.Tolerance
 ---@field rtol? number # An element passes if `|got - want| <= atol + rtol * |want|`. By default 1e-5 for f32, and 0 for integers.
----@field atol? number # By default each element has its own, from the wanted values near it. Both defaults go by the coarser dtype.
+---@field atol? number # The absolute tolerance. By default each element has its own, from the wanted values near it. The less precise dtype sets both defaults.
 ---@field equal_nan? boolean # NaN passes where NaN is wanted.
 
 ---@class cudagrid.CompileOptions
@@ -109,10 +109,10 @@
 ---@field flags? string|string[] # More arguments for NVRTC.
 
 ---@class cudagrid.KernelOptions
----@field env? table<string, any> # Values for free names. It comes before globals, but not upvalues.
----@field block? cudagrid.Triple # The only block that the kernel may have.
----@field unchecked? boolean # Leaves out the checks of indices. A bad one may then cost the process its GPU.
----@field registers? integer # At most so many for a thread, from 24 to 255.
+---@field env? table<string, any> # Values for names that the kernel uses but does not declare. It is searched after upvalues and before globals.
+---@field block? cudagrid.Triple # Fixes the block for every launch.
+---@field unchecked? boolean # Leaves out the checks of indices. A bad index may then cost the process its GPU.
+---@field registers? integer # The most registers that a thread may use, from 24 to 255.
 
 ---@class cudagrid.GridOptions
 ---@field block? cudagrid.Triple # The threads of a block, as a number or CUDA's {x, y, z}. It is chosen for you where that cannot change the result.
@@ -122,8 +122,8 @@
 ---@field shared? integer # Bytes of dynamic shared memory.
 
 ---@class cudagrid.LuaOverOptions: cudagrid.GridOptions
----@field slice_ms? number # Runs as several launches that each take less than so many milliseconds, and waits for each.
----@field progress? boolean|fun(done: number) # Shows a percentage on stderr, or is called after each slice with the fraction that is done.
+---@field slice_ms? number # Runs as several launches that each take less than this many milliseconds, and waits for each.
+---@field progress? boolean|fun(done: number) # True shows a percentage on stderr. A function is called after each slice with the fraction that is done.
 
 ---@class cudagrid.LuaWithOptions
 ---@field grid cudagrid.Triple # The blocks, as a number or CUDA's {x, y, z}.
@@ -140,19 +140,19 @@
 ---@field [integer] integer # The extent of an axis.
 
 ---Elements of one dtype on a device, or a view of them. Arithmetic and bit operators
----work element by element, with broadcasting. `#a` is the first extent, and `a == b` is
----identity. A `<close>` variable frees it. See docs/arrays.md.
+---work element by element, with broadcasting. `#a` is the first extent, and `a == b` tells
+---whether two arrays are the same object. A `<close>` variable frees the array. See docs/arrays.md.
 ---@class cudagrid.Array
----@field [integer] any # A row view, or an element at rank 1. Assigning to it copies in. Outside 1 to `#a` it raises.
+---@field [integer] any # A view of a row, or an element if the rank is 1. Assigning to it copies into the array. An index outside 1 to `#a` raises.
 ---@field shape cudagrid.Shape # The extents.
 ---@field strides integer[] # The step along each axis, in elements.
 ---@field dtype cudagrid.Dtype # The elements' type.
 ---@field itemsize integer # The bytes of an element.
 ---@field size integer # The count of elements.
 ---@field rank integer # The count of axes, from 0 to 8.
----@field device cudagrid.Device # The device that it belongs to.
----@field pinned boolean # It lies in page-locked host memory.
----@field read_only boolean # The host has lent it for reading only.
+---@field device cudagrid.Device # The device that the array belongs to.
+---@field pinned boolean # Whether the array is in page-locked system memory.
+---@field read_only boolean # Whether the host application has lent the array for reading only.
 -- Elements
 ---@field get fun(self, ...: integer): element: any # One element, with an index for each axis. Each call is a round trip to the device.
 ---@field set fun(self, ...: number|boolean) # Sets one element: the indices, then the value.
@@ -163,9 +163,9 @@
 ---@field rows fun(self): iterator: (fun(): any)
 ---@field totable fun(self): lists: any # All elements as nested lists, or the one value at rank 0.
 ---@field bytes fun(self): string # All elements, little-endian and row-major.
----@field fill fun(self, value: number|boolean): cudagrid.Array # Sets every element, and gives the array.
----Copies in, with broadcasting, and gives the array. For a narrower dtype, use `astype`
----first.
+---@field fill fun(self, value: number|boolean): cudagrid.Array # Sets every element, and returns the array.
+---Copies `from` into the array, with broadcasting, and returns the array. To copy into a
+---narrower dtype, use `astype` first.
 ---@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array
 -- Files and pictures
 ---@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
@@ -175,9 +175,9 @@
 ---@field copy fun(self): cudagrid.Array # A dense copy.
 ---@field to fun(self, device: cudagrid.DeviceLike): cudagrid.Array # A dense copy on that device.
 ---@field astype fun(self, dtype: cudagrid.DtypeLike): cudagrid.Array # A dense copy in that dtype. Floats are truncated, and integers wrap.
----@field resized fun(self, rows: integer): cudagrid.Array # A new array with so many rows: the leading ones, then zeros.
+---@field resized fun(self, rows: integer): cudagrid.Array # A new array with that many rows: the array's first rows, and then zeros.
 ---A view of a part. Each axis takes `{first, last, step}`, or `{}` for all of it, or a
----number to drop it. Negatives count from the end.
+---number, which picks one index and drops the axis. Negative indices count from the end.
 ---```lua
 ---local a = cg.range(1, 12):reshape { 3, 4 }
 ---print(a:slice({ 2, 3 }, { -1, 1, -1 })) -- two rows, each reversed
@@ -187,7 +187,7 @@
 ---@field transpose fun(self): cudagrid.Array # A view with the axes reversed.
 ---@field permute fun(self, ...: integer): cudagrid.Array # A view with the axes in that order, as in `a:permute(3, 1, 2)`.
 ---@field reshape fun(self, shape: cudagrid.ShapeLike): cudagrid.Array # A view of another shape. One extent may be -1. It raises if it would have to copy.
----@field pointer fun(self): cudagrid.Argument # The first element of any view, for a kernel that is told the strides. See docs/kernels.md.
+---@field pointer fun(self): cudagrid.Argument # The address of any view's first element, for a kernel that takes the strides as arguments. See docs/kernels.md.
 ---@field free fun(self) # Releases the memory now, without waiting for the collector. On a view it ends only that view.
 -- Reductions (docs/operations.md)
 ---@field sum cudagrid.Reduce # The sum. Integers and bool are summed in 64 bits.
@@ -197,21 +197,20 @@
 ---@field norm cudagrid.Reduce # The root of the sum of squares.
 ---@field min cudagrid.Reduce # The least element.
 ---@field max cudagrid.Reduce # The greatest element.
----@field argmin cudagrid.Find # The first least element, as an index for each axis.
----@field argmax cudagrid.Find # The first greatest element, as an index for each axis.
+---@field argmin cudagrid.Find # Where the first least element is, as an index for each axis.
+---@field argmax cudagrid.Find # Where the first greatest element is, as an index for each axis.
 ---@field any cudagrid.Test # Whether any element is not 0.
 ---@field all cudagrid.Test # Whether no element is 0.
 -- Order and selection (docs/operations.md)
 ---@field cumsum fun(self, axis?: integer|cudagrid.CumsumOptions): cudagrid.Array # Running sums. With no axis, over all the elements.
 ---@field sort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # A sorted copy, ascending and stable, along the last axis by default.
----@field argsort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The indices that would sort it, along the last axis by default.
----What the indices pick along an axis, or with none out of all the elements.
+---@field argsort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The indices that would sort the array, along the last axis by default.
+---The elements at those indices along an axis. With no axis, the indices count through all elements.
 ---@field take fun(self, indices: cudagrid.Array|table|integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---@field nonzero fun(self): ...: cudagrid.Array # Where the elements are not 0, as a vector of indices for each axis. It waits.
----The different values in order. `values:take(inverse)` is the array again. It waits.
+---The distinct values in order. `values:take(inverse)` equals the array. It waits.
 ---@field unique fun(self, options?: cudagrid.UniqueOptions): values: cudagrid.Array, inverse: cudagrid.Array
----The counts of equal bins, and their edges. Only the last includes its upper edge. It
----waits.
+---The counts of equal bins, and their edges. Only the last bin includes its upper edge. It waits.
 ---@field histogram fun(self, bins?: integer|cudagrid.HistogramOptions): counts: cudagrid.Array, edges: cudagrid.Array
 ---@operator len: integer
 ---@operator unm: cudagrid.Array
@@ -233,12 +232,12 @@
 ---@class cudagrid.Device
 ---@field id string # Such as "gpu:0" or "cpu".
 ---@field name string # Such as "NVIDIA H200".
----@field kind "gpu"|"cpu" # Which of the two it is.
----@field limits cudagrid.Limits # What it has, and what a launch may ask for.
----@field memory fun(self): cudagrid.Memory # Its memory now, in bytes.
+---@field kind "gpu"|"cpu" # Whether the device is a GPU or the CPU device.
+---@field limits cudagrid.Limits # What the device has, and what a launch may ask for.
+---@field memory fun(self): cudagrid.Memory # The device's current use of memory, in bytes.
 ---@field trim fun(self) # Collects garbage, and gives cached memory back to the system.
----Limits each launch on the CPU device. 0 is no limit, and with no argument it only
----asks. See docs/cpu.md.
+---Limits the time of each launch on the CPU device. 0 means no limit. With no argument,
+---it only returns the limit. See docs/cpu.md.
 ---@field time_limit fun(self, seconds?: number): previous: number
 
 ---What `device.limits` holds. See docs/arrays.md.
@@ -248,12 +247,12 @@
 ---@field block integer[] # The largest block, as {x, y, z}.
 ---@field grid integer[] # The largest grid, as {x, y, z}.
 ---@field warp integer # The threads of a warp.
----@field multiprocessors integer # How many it has.
+---@field multiprocessors integer # The count of multiprocessors.
 ---@field capability integer[] # The compute capability, as {major, minor}.
----@field memory integer # Bytes in all.
----@field watchdog boolean # It ends any kernel that runs for a few seconds.
+---@field memory integer # The device's memory, in bytes.
+---@field watchdog boolean # Whether the driver ends any kernel that runs for a few seconds.
 
----What `device:memory()` gives, in bytes. See docs/arrays.md.
+---What `device:memory()` returns, in bytes. See docs/arrays.md.
 ---@class cudagrid.Memory
 ---@field used integer # Held by arrays.
 ---@field cached integer # Kept in the pool for new arrays.
@@ -262,30 +261,30 @@
 
 ---A queue of work on a device. `cg.use` makes it current. See docs/streams.md.
 ---@class cudagrid.Stream
----@field device cudagrid.Device # The device that it belongs to.
----@field sync fun(self) # Waits for its work.
----@field wait fun(self, event: cudagrid.Event) # Makes its later work follow the event. The host does not wait.
+---@field device cudagrid.Device # The device that the stream belongs to.
+---@field sync fun(self) # Waits for the stream's work.
+---@field wait fun(self, event: cudagrid.Event) # Makes the stream's later work wait for the event. The call waits only across devices.
 
 ---A point in a stream's work. See docs/streams.md.
 ---@class cudagrid.Event
----@field done fun(self): boolean # Whether the stream has come so far. It never waits.
----@field sync fun(self) # Waits until the stream has come so far.
----@field since fun(self, earlier: cudagrid.Event): number # The device's seconds between the two. It waits.
+---@field done fun(self): boolean # Whether the stream has reached the event. On a GPU it never waits.
+---@field sync fun(self) # Waits until the stream has reached the event.
+---@field since fun(self, earlier: cudagrid.Event): number # The seconds between two events of one device. It waits for both.
 
 ---Recorded work, which `graph()` replays. A `<close>` variable frees it.
 ---See docs/streams.md.
 ---@class cudagrid.Graph
----@field free fun(self) # Releases it now, with its hold on arrays.
+---@field free fun(self) # Releases the graph now, and its hold on its arrays.
 ---@overload fun()
 
----What `cg.info()` gives. It prints as a summary. See docs/arrays.md.
+---What `cg.info()` returns. It prints as a summary. See docs/arrays.md.
 ---@class cudagrid.Info
 ---@field version string # The version of cudagrid.
 ---@field lua string # The interpreter and its version.
 ---@field driver cudagrid.Driver # NVIDIA's driver.
----@field libraries cudagrid.Libraries # Those that the first device would use.
+---@field libraries cudagrid.Libraries # The libraries that the first device would use.
 ---@field devices cudagrid.Device[] # The GPUs, then the CPU device.
----@field checking boolean # Checking mode is on.
+---@field checking boolean # Whether checking mode is on.
 
 ---What `info.driver` holds. See docs/arrays.md.
 ---@class cudagrid.Driver
@@ -301,24 +300,24 @@
 ---One of `info.libraries`. See docs/arrays.md.
 ---@class cudagrid.Library
 ---@field path? string # The file that was loaded.
----@field problem? string # Why none was.
+---@field problem? string # Why the library was not loaded.
 
 -- Kernels
 
 ---Compiled code, from PTX, a cubin, a fatbin or CUDA C. See docs/kernels.md.
 ---@class cudagrid.Module
----@field ptx? string # Its text, unless it is a cubin or a fatbin.
----@field log? string # What NVRTC said, if it comes from cg.compile.
+---@field ptx? string # The PTX text, unless the module is a cubin or a fatbin.
+---@field log? string # NVRTC's messages, if the module comes from cg.compile.
 ---@field kernels fun(self): string[] # The kernels' symbols.
----The kernel of that name. A C++ name needs only enough to be unique. A signature such
----as `"const f32*, i32"` is enforced at each launch.
+---The kernel of that name. Give only as much of a C++ name as makes it unique. A signature
+---such as `"const f32*, i32"` is enforced at each launch.
 ---@field kernel fun(self, name: string, signature?: string): cudagrid.Kernel
----@field global fun(self, name: string, dtype?: cudagrid.DtypeLike): cudagrid.Array # A vector over a `__device__` or `__constant__` variable.
+---@field global fun(self, name: string, dtype?: cudagrid.DtypeLike): cudagrid.Array # The 1-D array that holds a `__device__` or `__constant__` variable.
 
----A kernel of a module. It guards its own bounds. See docs/kernels.md.
+---A kernel of a module. It must test its own bounds. See docs/kernels.md.
 ---@class cudagrid.Kernel
 ---@field name string # Its name in the module.
----@field params cudagrid.Param[] # What it takes.
+---@field params cudagrid.Param[] # The kernel's parameters.
 ---A launcher with a thread for each element. Block counts round up, so the kernel must
 ---test its bounds. See docs/grids.md.
 ---@field over fun(self, shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.OverOptions): cudagrid.Launcher
@@ -326,33 +325,33 @@
 
 ---One of the `params` of a module's kernel. See docs/kernels.md.
 ---@class cudagrid.Param
----@field kind "pointer"|"integer"|"float"|"word"|"bits"|"struct" # What the code shows it to be.
+---@field kind "pointer"|"integer"|"float"|"word"|"bits"|"struct" # How the kernel's code uses the parameter.
 ---@field size integer # Its size in bytes.
 ---@field name? string # Its name in the PTX.
----@field dtype? cudagrid.Dtype # Its own, or that of what it points to.
----@field const? boolean # It points to what is only read.
+---@field dtype? cudagrid.Dtype # The parameter's dtype, or for a pointer the dtype of the elements.
+---@field const? boolean # Whether the parameter points to memory that the kernel only reads.
 
 ---A kernel in Lua. It is compiled for each kind of arguments. See docs/language.md.
 ---@class cudagrid.LuaKernel
 ---@field name string # Its name in messages.
----@field params { name: string }[] # What it takes.
+---@field params { name: string }[] # The kernel's parameters.
 ---A launcher with a thread for each element, whose place `cg.index()` gives.
 ---See docs/grids.md.
 ---@field over fun(self, shape: cudagrid.ShapeLike|cudagrid.Array, options?: cudagrid.LuaOverOptions): cudagrid.Launcher
 ---@field with fun(self, options: cudagrid.LuaWithOptions): cudagrid.Launcher # A launcher with exactly that grid. See docs/grids.md.
----@field prepare fun(self, ...: any): cudagrid.LuaKernel # Compiles ahead for such arguments, and gives the kernel.
----@field ptx fun(self, ...: any): string # The PTX for such arguments.
+---@field prepare fun(self, ...: any): cudagrid.LuaKernel # Compiles for arguments like these without launching, and returns the kernel.
+---@field ptx fun(self, ...: any): string # The PTX for arguments like these.
 
 ---A kernel with its grid. Call it with the kernel's arguments, as often as you like.
 ---See docs/grids.md.
 ---@class cudagrid.Launcher
----@field plan cudagrid.Plan # Its grid.
+---@field plan cudagrid.Plan # The launcher's grid and block.
 ---@overload fun(...: any)
 
 ---A typed scalar, a pointer or a struct, to pass to a kernel. See docs/kernels.md.
 ---@class cudagrid.Argument
 
----A grid, from `cg.grid` or `launcher.plan`. It prints as an explanation.
+---The grid and block chosen for a shape, from `cg.grid` or `launcher.plan`. It prints as text.
 ---See docs/grids.md.
 ---@class cudagrid.Plan
 ---@field grid integer[] # The blocks, as {x, y, z}.
@@ -365,7 +364,7 @@
 ---The block and the thread that own the element at those indices. Each is {x, y, z},
 ---from 0.
 ---@field locate fun(self, ...: integer): block: integer[], thread: integer[]
----@field order fun(self, kind: "linear"|"blocked"|"morton", ...: integer): integer # The place in that order of the element at those indices, from 1.
+---@field order fun(self, kind: "linear"|"blocked"|"morton", ...: integer): integer # The element's position, from 1, in the order named by `kind`.
 
 ---One of CUDA's own triples, in a kernel. See docs/language.md.
 ---@class cudagrid.Dim3
@@ -387,7 +386,7 @@
 ---@field worst? cudagrid.Mismatch # The mismatch that is furthest off.
 ---@field box? { first: integer[], last: integer[] } # The indices between which all mismatches lie.
 ---@field transposed? boolean # `got` holds `want` with its axes reversed.
----@field unwritten? "zeros"|"poison" # What the mismatches hold, if that suggests that nothing wrote them.
+---@field unwritten? "zeros"|"poison" # Set if all mismatches hold 0, or the poison of checking mode, so that they may never have been written.
 
 ---An element that failed a comparison. See docs/debugging.md.
 ---@class cudagrid.Mismatch
@@ -399,19 +398,19 @@
 ---@class cudagrid
 -- Devices (docs/arrays.md)
 ---@field devices fun(): cudagrid.Device[] # The GPUs, then the CPU device.
----The current device, or that of a name: "gpu", "gpu:1" or "cpu". If there is none
----such, it gives nil and why.
+---The current device, or the device named "gpu", "gpu:1" or "cpu". If there is no such
+---device, it returns nil and the reason.
 ---@field device (fun(): cudagrid.Device)|(fun(name: string): cudagrid.Device?, why: string?)
----@field use fun(target: cudagrid.DeviceLike|cudagrid.Stream): cudagrid.Stream # Makes a device or a stream current, and gives the previous stream.
+---@field use fun(target: cudagrid.DeviceLike|cudagrid.Stream): cudagrid.Stream # Makes a device or a stream current, and returns the previous stream.
 ---@field info fun(): cudagrid.Info # Versions, libraries and devices. It works without a driver.
----@field time fun(f: function|cudagrid.Graph): number # The median device seconds of `f`, on whatever streams it uses, after two runs to warm up.
+---@field time fun(f: function|cudagrid.Graph): number # The median seconds that the work of `f` takes, on all its streams, after two runs to warm up.
 -- Streams (docs/streams.md)
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.
 ---@field stream fun(): cudagrid.Stream # A new stream on the current device.
----@field event fun(): cudagrid.Event # Marks the work that the current stream has so far.
+---@field event fun(): cudagrid.Event # Places a new event in the current stream, after the work queued so far.
 ---@field await fun(event: cudagrid.Event) # In a coroutine, yields the event until it is done. Where it cannot yield, it waits.
 ---Captures the work of `f` in a graph, without running it. Calling the graph replays
----that work. The results of `f` follow the graph.
+---that work. It returns the graph, followed by the results of `f`.
 ---```lua
 ---local x = cg.zeros(4)
 ---local step = cg.record(function() x:copy_from(x + 1) end)
@@ -422,10 +421,10 @@
 ---@field empty cudagrid.Constructor # An array with unset elements.
 ---@field zeros cudagrid.Constructor # An array of 0, by default in f32.
 ---@field ones cudagrid.Constructor # An array of 1, by default in f32.
----@field pinned cudagrid.Constructor # An unset array in page-locked host memory. Copies to and from it are queued. See docs/streams.md.
+---@field pinned cudagrid.Constructor # An unset array in page-locked system memory. Copies to and from it are queued. See docs/streams.md.
 ---@field full fun(shape: cudagrid.ShapeLike, value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # An array of one value.
 ---@field array fun(nested: table|number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # An array from nested lists, or from one value for rank 0.
----An array of `f(i, j, ...)`, which is called on the host.
+---An array of `f(i, j, ...)`, which is called in Lua for each element.
 ---```lua
 ---print(cg.from_function({ 2, 3 }, function(i, j) return 10 * i + j end))
 ---```
@@ -444,19 +443,19 @@
 ---@field random fun(shape: cudagrid.ShapeLike, options?: cudagrid.RandomOptions|cudagrid.Dtype): cudagrid.Array
 ---Random floats of a normal distribution. See docs/operations.md.
 ---@field normal fun(shape: cudagrid.ShapeLike, options?: cudagrid.NormalOptions|cudagrid.Dtype): cudagrid.Array
----@field seed fun(seed: integer) # Starts the sequence of random numbers anew. Until then it differs on every run. See docs/operations.md.
+---@field seed fun(seed: integer) # Restarts the sequence of random numbers. Without a seed, the sequence differs on every run. See docs/operations.md.
 -- Debugging (docs/debugging.md)
----Turns checking mode on or off, or with no argument only asks. In it each launch is
----waited for, new arrays are poisoned and fenced, and the CPU device finds races and
----unset reads.
+---Turns checking mode on or off, or with no argument returns the setting. In this mode
+---each launch is waited for, new arrays get poison values and guard bands, and the CPU
+---device finds races and reads of unset memory.
 ---@field checking fun(on?: boolean): previous: boolean
----Raises unless `got` matches `want`, and says where they differ. A number stands for
----every element, and a function takes the indices.
+---Raises unless `got` matches `want`, and says where they differ. A number is compared
+---with every element, and a function is called with each element's indices.
 ---```lua
 ---cg.verify(2 * cg.range(1, 5), function(i) return 2 * i end)
 ---```
 ---@field verify fun(got: cudagrid.Data, want: cudagrid.Data|function, options?: cudagrid.Tolerance): true
----As `cg.verify`, but it gives a report instead of raising.
+---As `cg.verify`, but it returns a report instead of raising.
 ---@field compare fun(got: cudagrid.Data, want: cudagrid.Data|function, options?: cudagrid.Tolerance): ok: boolean, cudagrid.Report
 ---Prints what a function, a method, an object or a name is. With no argument, it lists
 ---the names.
@@ -578,15 +577,15 @@
 -- Compound (docs/operations.md)
 ---@field dot cudagrid.Dot # The sum of the elements' products. With no axis the shapes must be equal. For the product of matrices, use `cg.matmul`.
 ---@field matmul fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array # The product of matrices, vectors or batches.
----Makes an operation out of a function of elements. It takes one pass over memory, and
----`{out = }` after its operands.
+---Makes a custom operation from a function of elements. The operation makes one pass over
+---memory, and takes `{out = }` after its operands.
 ---```lua
 ---local lerp = cg.elementwise "function(a, b, t) return a + t * (b - a) end"
 ---print(lerp(cg.zeros(3), cg.range(1, 3), 0.25))
 ---```
 ---@field elementwise fun(f: cudagrid.Source, options?: cudagrid.ElementwiseOptions): (fun(...: cudagrid.Operand|cudagrid.OutOptions): cudagrid.Array)
----Makes a reduction with a map fused into it. It takes the operands of `map`, and then
----the options of `a:sum`.
+---Makes a custom reduction, which applies `map` to the elements and combines the results.
+---The reduction takes the operands of `map`, and then the options of `a:sum`.
 ---```lua
 ---local distance = cg.reduction {
 ---  map = "function(a, b) return math.abs(a - b) end",
@@ -598,7 +597,7 @@
 ---@field reduction fun(options: cudagrid.ReductionOptions): (fun(...: cudagrid.Operand|cudagrid.ReduceOptions): any)
 -- In kernels (docs/language.md)
 ---@field index fun(): ...: integer # The thread's place in the shape of `over`, from 1, with a value for each axis.
----@field inside fun(): boolean # False in a spare thread, which lies outside the shape. Those run only in a kernel with barriers or warp operations.
+---@field inside fun(): boolean # False in a spare thread, which lies outside the shape. Spare threads run only in a kernel with barriers or warp operations.
 ---@field thread_idx cudagrid.Dim3 # The thread in its block, from 0.
 ---@field block_idx cudagrid.Dim3 # The block in the grid, from 0.
 ---@field block_dim cudagrid.Dim3 # The threads of a block.
@@ -607,26 +606,26 @@
 ---@field table fun(shape: cudagrid.ShapeLike, value: any): table # A table of a constant shape, full of one value.
 ---@field barrier fun() # Waits for the block. All its threads must reach the same call.
 ---@field fence fun() # Makes the thread's earlier writes visible before its later ones.
----@field shuffle cudagrid.Shuffle # `v` of lane `n` of the warp, from 0 to 31.
----@field shuffle_up cudagrid.Shuffle # `v` of the lane `n` below, or its own past the warp's edge.
----@field shuffle_down cudagrid.Shuffle # `v` of the lane `n` above, or its own past the warp's edge.
----@field shuffle_xor cudagrid.Shuffle # `v` of the lane that differs in the bits of `n`.
----@field ballot fun(condition: any): integer # A u32 with a bit for each lane in which it holds.
----@field atomic_add cudagrid.Atomic # Adds to an element: `cg.atomic_add(a, i, j, v)`. It gives the old value.
----@field atomic_min cudagrid.Atomic # Keeps the lesser in an element: `cg.atomic_min(a, i, j, v)`. It gives the old value.
----@field atomic_max cudagrid.Atomic # Keeps the greater in an element: `cg.atomic_max(a, i, j, v)`. It gives the old value.
----@field atomic_exchange cudagrid.Atomic # Stores an element: `cg.atomic_exchange(a, i, j, v)`. It gives the old value.
----@field atomic_cas cudagrid.Atomic # Stores `v` if the element has the bits of `expected`: `cg.atomic_cas(a, i, j, expected, v)`. It gives the old value.
+---@field shuffle cudagrid.Shuffle # The `v` of lane `n` of the warp, from 0 to 31.
+---@field shuffle_up cudagrid.Shuffle # The `v` of the lane `n` below, or the thread's own if there is no such lane.
+---@field shuffle_down cudagrid.Shuffle # The `v` of the lane `n` above, or the thread's own if there is no such lane.
+---@field shuffle_xor cudagrid.Shuffle # The `v` of the lane whose number is this lane's xor `n`.
+---@field ballot fun(condition: any): integer # A u32 with a bit for each lane in which the condition holds.
+---@field atomic_add cudagrid.Atomic # Adds to an element: `cg.atomic_add(a, i, j, v)`. It returns the old value.
+---@field atomic_min cudagrid.Atomic # Keeps the lesser in an element: `cg.atomic_min(a, i, j, v)`. It returns the old value.
+---@field atomic_max cudagrid.Atomic # Keeps the greater in an element: `cg.atomic_max(a, i, j, v)`. It returns the old value.
+---@field atomic_exchange cudagrid.Atomic # Stores an element: `cg.atomic_exchange(a, i, j, v)`. It returns the old value.
+---@field atomic_cas cudagrid.Atomic # Stores `v` if the element has the bits of `expected`: `cg.atomic_cas(a, i, j, expected, v)`. It returns the old value.
 ---@field atomic_load fun(a: cudagrid.Array, ...: integer): element: any # Reads what other blocks have stored: `cg.atomic_load(a, i, j)`.
----@field atomic_store fun(a: cudagrid.Array, ...: number) # Stores so that other blocks see it at once: `cg.atomic_store(a, i, j, v)`.
+---@field atomic_store fun(a: cudagrid.Array, ...: number) # Stores a value that other blocks see at once: `cg.atomic_store(a, i, j, v)`.
 ---`a[i][j]` and the elements after it: `cg.load_vector(a, i, j, n)`. By default they
 ---fill 16 bytes.
 ---@field load_vector fun(a: cudagrid.Array, ...: integer): table
 ---@field store_vector fun(a: cudagrid.Array, ...: integer|table) # Stores a table from `a[i][j]` on: `cg.store_vector(a, i, j, t)`.
----@field cast fun(x: number|boolean, dtype: cudagrid.DtypeLike): value: any # `x` as an element of that dtype would load.
+---@field cast fun(x: number|boolean, dtype: cudagrid.DtypeLike): value: any # `x` converted to that dtype.
 ---@field bitcast fun(x: number, dtype: cudagrid.DtypeLike): value: any # The same 32 or 64 bits, as another dtype.
 ---@field popcount fun(n: integer): integer # The count of bits that are set.
----@field leading_zeros fun(n: integer): integer # The zeros above the highest bit, in the type's width.
+---@field leading_zeros fun(n: integer): integer # The count of zeros above the highest set bit, within the type's width.
 local cg = {}
 
 return cg
