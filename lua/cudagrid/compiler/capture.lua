@@ -1,8 +1,9 @@
--- Snapshots of the host's values, as syntax:
+-- Captures the script's values that a kernel names from outside itself. Each is
+-- copied into a syntax node, a snapshot, whose op gives its fields:
 --   number   integer, and value or wide     nil true false string   as parsed
 --   scalar   dtype, high, low               builtin  name
 --   unusable refusal, for a field that may never be read
---   helper   func                           table    items, and it is frozen
+--   helper   func                           table    items, frozen (its name)
 local builtins = require "cudagrid.compiler.typer.builtin"
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
@@ -15,40 +16,42 @@ local refuse = errors.refuse
 -- A table with this metatable stands for a function that is already resolved.
 local capture = { Definition = {} }
 
----What the compiler needs of the library.
----@class cudagrid.Host
+---What the compiler needs of the running Lua.
+---@class cudagrid.Runtime
 ---@field cg table
----@field source fun(chunk: string): string?, boolean? Its text, and whether it is built in.
+---@field source fun(chunk: string): string?, boolean? Gives a chunk's text, and whether that is built in.
 ---@field inspect fun(f: function): cudagrid.Inspection
 ---@field upvalue fun(f: function, index: integer): any
 ---@field is_c fun(f: function): boolean
 ---@field dump fun(f: function): string
 ---@field load fun(text: string, chunk: string?): function?
----@field scalar fun(value: any): string?, string? A typed one's dtype and bytes.
+---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes.
 
+---A free name, which the kernel does not declare, or a field of its value.
 ---@class cudagrid.Free
 ---@field name string
 ---@field value any
----@field spelling? string Of the constant that its `local` starts as.
----@field watch? cudagrid.Watch Unless it belongs to a library.
+---@field spelling? string The text of the constant that its `local` starts as.
+---@field watch? cudagrid.Watch Nil for a member of a library.
 ---@field builtin? string
 
+---Captures values for one kernel and all its helpers.
 ---@class cudagrid.Captor
----@field host cudagrid.Host
+---@field runtime cudagrid.Runtime
 ---@field env table
 ---@field resolve fun(node: cudagrid.Syntax, lookup: cudagrid.Lookup, captor: cudagrid.Captor, before: cudagrid.Syntax[]?): cudagrid.Syntax
 ---@field libraries table<string, table>
----@field names table<any, string> Of the builtins and their libraries.
----@field helpers table<function, cudagrid.Syntax> Empty while in hand.
----@field stand_ins table<string, any> The host's value for each builtin.
----@field size integer Of the table in hand.
+---@field names table<any, string> The name of each builtin and library, by its value.
+---@field helpers table<function, cudagrid.Syntax> An entry is empty until it is resolved.
+---@field stand_ins table<string, any> Each builtin's value in the running Lua.
+---@field size integer The items so far in the table being copied, with nested ones.
 ---@field parsed table Held, so that no file is parsed again for each helper.
----@field mentioned table<string, boolean>
+---@field mentioned table<string, boolean> The builtins that the source names.
 ---@field strings string[] The strings that were met, both as a list and as a set.
 local Captor = {}
 Captor.__index = Captor
 
-local MAX_DEPTH = 8 -- of a table, which also ends a cycle
+local MAX_DEPTH = 8 -- The limit on nested tables also ends a cycle.
 
 -- Older versions of Lua lack these.
 local LIMITS = {
@@ -56,21 +59,21 @@ local LIMITS = {
   mininteger = { 0x80000000, 0 },
 }
 
----What a builtin is on the host. A script may have a global `error` or `select`
----of its own, so of Lua's functions only a replaced `print` counts.
+---A builtin's value in the running Lua. A script may have a global `error` or
+---`select` of its own, so of Lua's functions only a replaced `print` counts.
 ---@param path string
 ---@param libraries table<string, table>
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return any
-local function host_value(path, libraries, host)
+local function lua_value(path, libraries, runtime)
   local library, name = path:match("^(%w+)%.([%w_]+)$")
   local value = library and libraries[library][name] or rawget(_G, path)
   if library == "cg" then return value end
   if type(value) ~= "function" then return nil end
-  return (path == "print" or host.is_c(value)) and value or nil
+  return (path == "print" or runtime.is_c(value)) and value or nil
 end
 
----The way out, where a library has no such member in a kernel.
+---The advice that ends a refusal, where a kernel's library has no such member.
 ---@param library string
 ---@param key string
 ---@return string
@@ -80,16 +83,16 @@ function Captor:advice(library, key)
   elseif builtins["math." .. key] or key == "pi" or key == "huge" then
     return "; write math." .. key
   end
-  local on_host = self.libraries[library]
+  local in_lua = self.libraries[library]
   local members = library == "math" and "pi huge maxinteger mininteger" or ""
   for path in pairs(builtins) do
     local owner, member = path:match("^(.*)%.(.*)$")
     if owner == library then members = members .. " " .. member end
   end
-  local hint = on_host and on_host[key] ~= nil and ""
+  local hint = in_lua and in_lua[key] ~= nil and ""
     or errors.hint(key, members, builtins)
   return hint ~= "" and hint
-    or on_host and "; do that on the host"
+    or in_lua and "; do that on the host"
     or builtins[library .. ".x"] and "; it has x, y and z"
     or "; it is a function"
 end
@@ -132,13 +135,13 @@ end
 ---@param at? cudagrid.Token
 ---@return cudagrid.Syntax
 function Captor:helper(f, name, at)
-  if self.host.inspect(f).what ~= "Lua" then
+  if self.runtime.inspect(f).what ~= "Lua" then
     refuse(at, "'%s' is no Lua function, so a kernel cannot call it", name)
   elseif not self.helpers[f] then
     local syntax = {} -- which a call from within can already refer to
     self.helpers[f] = syntax
     local ok, result = pcall(function()
-      local node, lookup = source.of_function(f, self.env, self.host)
+      local node, lookup = source.of_function(f, self.env, self.runtime)
       return self.resolve(node, lookup, self)
     end)
     if not ok then
@@ -197,8 +200,11 @@ function Captor:table(free, at, depth)
     local item = { name = name or free.name, value = rawget(list, key) }
     item.watch = watch.field(free.watch, key)
     local ok, value = pcall(self.snapshot, self, item, at, depth + 1)
-    local unused = i > length and type(item.value) ~= "table" -- perhaps
-    if not (ok or unused and errors.is_refusal(value)) then error(value, 0) end
+    -- A field that cannot be captured is refused only if the kernel reads it.
+    local can_wait = i > length and type(item.value) ~= "table"
+    if not (ok or can_wait and errors.is_refusal(value)) then
+      error(value, 0)
+    end
     items[i] = {
       key = i > length and { op = "string", at = at, value = key } or nil,
       value = ok and value or { op = "unusable", at = at, refusal = value },
@@ -210,17 +216,17 @@ function Captor:table(free, at, depth)
 end
 
 ---@param free cudagrid.Free
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return table
-local function capture_number(free, host)
+local function capture_number(free, runtime)
   local n = free.value
   local integer = math.type and math.type(n) == "integer"
     or not math.type
-      and not source.spells_float(free.spelling, n, host)
+      and not source.spells_float(free.spelling, n, runtime)
       and n % 1 == 0
       and math.abs(n) < number.EXACT
   if not integer then return { op = "number", value = n } end
-  local value, wide = number.from_host(n)
+  local value, wide = number.from_lua(n)
   return {
     op = "number",
     integer = true,
@@ -259,7 +265,7 @@ function Captor:value(free, at, depth)
       free.name
     )
   end
-  if kind == "number" then return capture_number(free, self.host) end
+  if kind == "number" then return capture_number(free, self.runtime) end
   if kind == "string" then return { op = "string", value = value } end
   if kind == "nil" or kind == "boolean" then return { op = tostring(value) } end
   if kind == "table" and getmetatable(value) == capture.Definition then
@@ -272,7 +278,7 @@ function Captor:value(free, at, depth)
   if kind == "function" then
     return { op = "helper", func = self:helper(value, free.name, at) }
   end
-  local dtype, bytes = self.host.scalar(value)
+  local dtype, bytes = self.runtime.scalar(value)
   if not bytes then
     local advice = "pass an array as an argument"
     refuse(at, "a kernel cannot hold '%s', a %s; " .. advice, free.name, kind)
@@ -315,23 +321,23 @@ function Captor:kernel(f)
   end, self, before)
 end
 
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@param env table
 ---@param resolve function
 ---@return cudagrid.Captor
-function capture.new(host, env, resolve)
-  local libraries = { cg = host.cg, math = math, table = table }
+function capture.new(runtime, env, resolve)
+  local libraries = { cg = runtime.cg, math = math, table = table }
   local names, stand_ins = {}, {}
   for name, library in pairs(libraries) do
     names[library] = name
   end
   for name in pairs(builtins) do
-    stand_ins[name] = host_value(name, libraries, host) or {}
+    stand_ins[name] = lua_value(name, libraries, runtime) or {}
     local twin = names[stand_ins[name]]
     names[stand_ins[name]] = twin and twin < name and twin or name
   end
   return setmetatable({
-    host = host,
+    runtime = runtime,
     env = env,
     resolve = resolve,
     libraries = libraries,

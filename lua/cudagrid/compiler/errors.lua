@@ -1,4 +1,5 @@
--- Refusals, and the lines of source that go with them.
+-- Refusals: the errors that the compiler raises for code that it cannot
+-- compile. Each shows the line of source at fault.
 local errors = {}
 
 local WIDTH = 100 -- characters of a long line to show
@@ -13,7 +14,8 @@ function Refusal.__tostring(refusal)
   return refusal.text
 end
 
----Control characters would move the caret, and mark values in a failure's text.
+---Blanks out control characters, which would shift the caret, or be taken for
+---the holes that mark values in a failed check's message.
 ---@param text string
 ---@return string
 function errors.plain(text)
@@ -48,7 +50,7 @@ function errors.refuse(at, message, ...)
   error(setmetatable({ text = text }, Refusal))
 end
 
----Such as "; did you mean 'x'?", or else "". Only a refusal pays to load it.
+---Gives "; did you mean 'x'?" or "". It loads base/hint.lua only when called.
 ---@param typed any
 ---@param names cudagrid.Names
 ---@param elsewhere? cudagrid.Names

@@ -1,5 +1,7 @@
--- Lua to PTX. A kernel is defined once: lexer, parser, resolver. It is then
--- compiled for each signature: typer, lowering, schedule, widening, emission.
+-- Compiles Lua to PTX. A kernel is defined once, by the lexer, parser and
+-- resolver. It is then compiled for each signature, which describes the
+-- arguments and the launch, by the typer, lowering, scheduling, widening and
+-- emission.
 local capture = require "cudagrid.compiler.capture"
 local emit = require "cudagrid.compiler.emit.init"
 local errors = require "cudagrid.compiler.errors"
@@ -10,24 +12,24 @@ local source = require "cudagrid.compiler.source"
 local type_kernel = require "cudagrid.compiler.typer.init"
 local widen = require "cudagrid.compiler.widen"
 
----The binding plans launches by the fields from `indexed` on.
+---A defined kernel. The binding plans launches by the fields from `indexed` on.
 ---@class cudagrid.Definition
 ---@field name string
 ---@field syntax cudagrid.Syntax
----@field unchecked boolean|"built_in" That trusts only the library's own lines.
+---@field unchecked boolean|"built_in" The last drops index checks only in cudagrid's own lines.
 ---@field registers? integer
 ---@field named table<string, boolean> The builtins in its source.
----@field find_change? fun(): cudagrid.Watch?, any Unless it copied no values.
----@field library fun(): string
----@field indexed boolean
----@field needs_shape boolean
+---@field find_change? fun(): cudagrid.Watch?, any Finds a stale captured value; nil if none can change.
+---@field library fun(): string Gives the PTX of the math library.
+---@field indexed boolean Each thread has one element of the launch's shape, and spare threads end.
+---@field needs_shape boolean It names cg.index or cg.inside.
 ---@field shared boolean
----@field collective boolean
+---@field collective boolean It names a barrier, a shuffle or a ballot.
 ---@field atomics boolean
 ---@field thread_idx integer A mask of the axes that are read, with 1 for x.
 ---@field block_idx integer
 ---@field block_dim integer
----@field compile? function These are added for the binding to call.
+---@field compile? function This and the next four are added for the binding to call.
 ---@field check? function
 ---@field slicer? function
 ---@field params? function
@@ -62,10 +64,10 @@ end
 
 ---@param f function|string
 ---@param options { env: table?, unchecked: boolean|"built_in"?, registers: integer? }
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return cudagrid.Definition
-function compiler.define(f, options, host)
-  local syntax, named, find_change = resolve(f, options.env or {}, host)
+function compiler.define(f, options, runtime)
+  local syntax, named, find_change = resolve(f, options.env or {}, runtime)
   local definition = {
     name = (syntax.name or "kernel"):sub(1, 60),
     syntax = syntax,
@@ -74,7 +76,7 @@ function compiler.define(f, options, host)
     unchecked = options.unchecked or false,
     registers = options.registers,
     library = function()
-      return assert(host.source("=math.ptx"))
+      return assert(runtime.source("=math.ptx"))
     end,
   }
   add_traits(definition, named)
@@ -119,17 +121,18 @@ function compiler.bind(f, constants)
   return setmetatable(bound, capture.Definition)
 end
 
+---A kernel as compiled for one signature.
 ---@class cudagrid.Variant
 ---@field ptx string
----@field messages string Each ends with a zero.
----@field shared number Dynamic bytes.
----@field axes? string If the kernel chose them.
+---@field messages string The texts of its checks and prints, each ended by a zero byte.
+---@field shared number The bytes of dynamic shared memory that it needs.
+---@field axes? string The signature's `axes`, if the kernel chose them itself.
 ---@field integers table<integer, true> The plain arguments that are integers.
 ---@field sizes table<integer, true> The arguments whose `bits` or `large` it relies on.
 ---@field written table<integer, true> The arrays that it may change.
 ---@field read table<integer, true> The arrays whose elements it may read.
----@field widths table<integer, true>
----@field alignments table<integer, true>
+---@field widths table<integer, true> The arrays whose `width` it relies on.
+---@field alignments table<integer, true> The arrays whose `alignment` it relies on.
 
 ---@param definition cudagrid.Definition
 ---@param signature cudagrid.Signature
@@ -154,8 +157,8 @@ local function typed(definition, signature)
   return type_kernel(syntax, signature)
 end
 
----The types that a function gives, as a helper with such arguments, and which of
----the plain ones it takes for integers.
+---The types that a function returns as a helper with such arguments, and which
+---of the plain numbers among them it takes for integers.
 ---@param definition cudagrid.Definition
 ---@param signature cudagrid.Signature
 ---@return { [integer]: cudagrid.Type, integers: table<integer, true> }

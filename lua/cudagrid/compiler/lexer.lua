@@ -1,6 +1,7 @@
--- Source text to tokens. It reads any Lua from 5.1 to 5.5 and LuaJIT, since a
--- kernel's whole file is parsed.
+-- Splits source text into tokens. It reads any Lua from 5.1 to 5.5 and LuaJIT,
+-- since a kernel's whole file is parsed.
 local errors = require "cudagrid.compiler.errors"
+local set_of = require "cudagrid.compiler.set"
 
 local find, sub, match, byte =
   string.find, string.sub, string.match, string.byte
@@ -8,25 +9,20 @@ local find, sub, match, byte =
 ---@class cudagrid.Chunk
 ---@field name string
 ---@field text string With "\n" for each line end.
----@field built_in? boolean It is the library's own.
+---@field built_in? boolean It is one of cudagrid's own files.
 ---@field floats? boolean It is a user's file on a Lua that has no integers.
 
 ---@class cudagrid.Token
 ---@field kind string "name", "number", "string", "eof", or else its text.
 ---@field text string As it is spelled.
----@field value? string Of a string.
+---@field value? string A string's contents, with its escapes decoded.
 ---@field first integer Its place in the chunk's text.
 ---@field line integer
 ---@field chunk cudagrid.Chunk
 
-local FIXED = {} ---@type table<string, boolean>
-for word in
-  ([[and break do else elseif end false for function if in local nil not or
-  repeat return then true until while + - * / % ^ # & ~ | << >> // == ~= <= >= <
-  > = ( ) { } [ ] :: ; : , . .. ...]]):gmatch("%S+")
-do
-  FIXED[word] = true
-end
+local FIXED = set_of [[and break do else elseif end false for function if in
+  local nil not or repeat return then true until while + - * / % ^ # & ~ | << >>
+  // == ~= <= >= < > = ( ) { } [ ] :: ; : , . .. ...]]
 
 local ESCAPES =
   { a = "\a", b = "\b", f = "\f", n = "\n", r = "\r", t = "\t", v = "\v" }
@@ -59,7 +55,7 @@ local function utf8_of(code)
   return string.char((tail == "" and 0 or 256 - 2 * room) + code) .. tail
 end
 
----What follows a backslash stands for this text, and has this length.
+---Decodes the escape after a backslash, and gives its meaning and its length.
 ---@param text string
 ---@param at integer
 ---@return string, integer

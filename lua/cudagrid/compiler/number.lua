@@ -33,7 +33,7 @@ local function hex(n)
   return ("%04X%04X"):format(floor(n / 65536), floor(n % 65536))
 end
 
----An integer's value, or else its digits.
+---An integer's value if that is below 2^53, or else its hexadecimal digits.
 ---@param high number
 ---@param low number
 ---@return number? value, string? wide
@@ -42,10 +42,10 @@ function number.from_halves(high, low)
   return n, not n and "0x" .. hex(high) .. hex(low) or nil
 end
 
----The same for one of the host's.
+---Like `from_halves`, for an integer of the running Lua.
 ---@param n number
 ---@return number? value, string? wide
-function number.from_host(n)
+function number.from_lua(n)
   local value = exact(n + 0.0)
   return value, not value and ("0x%016X"):format(n) or nil
 end
@@ -64,10 +64,10 @@ end
 ---@class cudagrid.Numeral
 ---@field integer boolean
 ---@field value? number
----@field wide? string
----@field float? number Of a wide one, on a Lua that has no integers.
+---@field wide? string The hexadecimal digits of an integer too wide for `value`.
+---@field float? number The value of a wide integer on a Lua that has no integers.
 
----Hexadecimal integers wrap, and decimal ones that overflow are floats.
+---Reads a numeral. Hexadecimal integers wrap; decimal ones overflow to floats.
 ---@param text string
 ---@param floats? boolean The text is for a Lua that has no integers.
 ---@return cudagrid.Numeral?
@@ -93,7 +93,7 @@ function number.read(text, floats)
   return value and { integer = false, value = value } or nil
 end
 
----@param wanted fun(ones: integer): boolean Given how many of two bits are set.
+---@param wanted fun(ones: integer): boolean Gives a bit of the result from the count of set bits in the operands.
 ---@return fun(a: number, b: number): number?
 local function bitwise(wanted)
   local function word(a, b)

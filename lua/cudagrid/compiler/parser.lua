@@ -1,10 +1,10 @@
--- Tokens to a syntax tree. Each function has its grammar rule above it.
+-- Parses tokens into a syntax tree. Each function has its grammar rule above it.
 local errors = require "cudagrid.compiler.errors"
 local set_of = require "cudagrid.compiler.set"
 
 ---A node has `op` and the token `at`, and by its op:
 ---  nil true false ... number string name break global    nothing more
----  function  params (tokens), vararg, body, and what finds it in its file
+---  function  params (tokens), vararg, body, name, locals, open, close
 ---  table     items, each with a value and perhaps a key
 ---  unary     operator, value         binary  operator, left, right
 ---  paren     value                   index   object, key
@@ -25,8 +25,8 @@ local set_of = require "cudagrid.compiler.set"
 ---@field token cudagrid.Token
 ---@field depth integer
 ---@field functions cudagrid.Syntax[]
----@field locals? { statement: cudagrid.Syntax, outer: any } Those in scope.
----@field naming? string What the statement in hand assigns to.
+---@field locals? { statement: cudagrid.Syntax, outer: any } The `local` statements in scope, innermost first.
+---@field naming? string The name that the present statement assigns to.
 local Parser = {}
 Parser.__index = Parser
 
@@ -391,7 +391,7 @@ function Parser:statement()
 end
 
 ---block: {statement | ';'}
----@param tail? fun() Parses what else sees its locals.
+---@param tail? fun() Parses an `until` test, which sees the block's locals.
 ---@return cudagrid.Syntax[]
 function Parser:block(tail)
   local block, locals = {}, self.locals

@@ -1,6 +1,7 @@
--- Gives each name its meaning, in a copy of a function's syntax. A name becomes
---   variable  decl, which all the uses of one local share
--- or, if it is free, a snapshot of its value as capture.lua makes one.
+-- Gives each name its meaning, in a copy of a function's syntax. A local
+-- becomes a "variable" node, whose `decl` all its uses share. A free name,
+-- which is declared outside the function, becomes a snapshot of its value; see
+-- capture.lua.
 local builtins = require "cudagrid.compiler.typer.builtin"
 local capture = require "cudagrid.compiler.capture"
 local errors = require "cudagrid.compiler.errors"
@@ -13,12 +14,12 @@ local refuse = errors.refuse
 ---@field name string
 ---@field constant? boolean
 ---@field reassigned? boolean
----@field skipped? boolean By a goto.
+---@field skipped? boolean A goto jumps over it.
 
 ---@class cudagrid.Scope
 ---@field names table<string, cudagrid.Declaration>
 ---@field decls cudagrid.Declaration[]
----@field labels table<string, cudagrid.Syntax> Those that are yet to come.
+---@field labels table<string, cudagrid.Syntax> The labels that are still ahead.
 ---@field outer? cudagrid.Scope
 ---@field owner cudagrid.Syntax Its function.
 ---@field loop? cudagrid.Syntax
@@ -27,7 +28,7 @@ local refuse = errors.refuse
 ---@field scope cudagrid.Scope
 ---@field lookup cudagrid.Lookup
 ---@field captor cudagrid.Captor
----@field free_names table<string|integer, cudagrid.Watch> By name, and in order.
+---@field free_names table<string|integer, cudagrid.Watch> Both by name and as a list.
 local Resolver = {}
 Resolver.__index = Resolver
 
@@ -77,7 +78,7 @@ function Resolver:find(name)
 end
 
 ---@param at cudagrid.Token
----@param searched table[] By the lookup, which did not find the name.
+---@param searched table[] The tables in which the lookup did not find the name.
 function Resolver:refuse_unknown(at, searched)
   local names, scope = {}, self.scope
   local function add(known)
@@ -101,7 +102,7 @@ function Resolver:refuse_unknown(at, searched)
   )
 end
 
----Follows a path such as `config.grid.size` on the host, as far as it is free.
+---Follows a path such as `config.grid.size` from a free name to the script's value.
 ---@param node cudagrid.Syntax
 ---@return cudagrid.Free?
 function Resolver:free(node)
@@ -394,13 +395,13 @@ end
 
 ---@param f function|string
 ---@param env table
----@param host cudagrid.Host
----@return cudagrid.Syntax kernel, table<string, boolean> builtins Those it names.
----@return function? find_change As watch.finder gives it.
-local function resolve(f, env, host)
-  local captor = capture.new(host, env, resolve_function)
+---@param runtime cudagrid.Runtime
+---@return cudagrid.Syntax kernel, table<string, boolean> builtins The second has the builtins that the kernel names.
+---@return function? find_change See watch.finder.
+local function resolve(f, env, runtime)
+  local captor = capture.new(runtime, env, resolve_function)
   local kernel = captor:kernel(f)
-  local find_change = watch.finder(kernel.free_names, captor.strings, host)
+  local find_change = watch.finder(kernel.free_names, captor.strings, runtime)
   return kernel, captor.mentioned, find_change
 end
 

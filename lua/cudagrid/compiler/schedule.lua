@@ -1,8 +1,8 @@
 -- Moves checks above the loads that they do not depend on, and joins them.
 --
--- A check is a branch, and the JIT keeps loads on their own side of one. Left
--- between the loads of a[i] + b[i] + c[i], checks would make a thread wait for
--- memory several times over. They keep their own order, and pass no effect.
+-- A check is a branch, and the JIT moves no load across one. Left between the
+-- loads of a[i] + b[i] + c[i], checks would make a thread wait for memory
+-- several times over. Checks keep their own order, and never move past a side effect.
 
 ---@param code cudagrid.Value[]
 ---@param flat cudagrid.Value[]

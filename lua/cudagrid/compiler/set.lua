@@ -1,4 +1,4 @@
--- A set of words, from a text that lists them.
+-- Makes a set from a text of words with spaces between them.
 
 ---@param words string
 ---@return table<string, boolean>

@@ -6,9 +6,11 @@
 local errors = require "cudagrid.compiler.errors"
 local lex = require "cudagrid.compiler.lexer"
 local parse = require "cudagrid.compiler.parser"
+local set_of = require "cudagrid.compiler.set"
 
 local source = {}
 
+local LITERALS = set_of "nil true false number"
 local weak = setmetatable({}, { __mode = "v" })
 
 ---The files that have been parsed. They are large, so they last only until the
@@ -34,10 +36,10 @@ local function refuse(info, problem)
 end
 
 ---@param info cudagrid.Inspection
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax[]
-local function functions_beside(info, host)
-  local text, built_in = host.source(info.source)
+local function functions_beside(info, runtime)
+  local text, built_in = runtime.source(info.source)
   if not text then refuse(info, "cannot be read") end
   ---@cast text string
   local parsed = source.parsed()
@@ -74,12 +76,7 @@ local function constant_text(node, known)
     if not (left and right) or #left + #right > 4096 then return nil end
     return ("(%s %s %s)"):format(left, node.operator, right)
   end
-  local literal = (" nil true false number "):find(
-    " " .. node.op .. " ",
-    1,
-    true
-  )
-  return literal and node.at.text or nil
+  return LITERALS[node.op] and node.at.text or nil
 end
 
 ---The locals in scope that start as a constant, and those that are <const>.
@@ -111,13 +108,13 @@ local function text_of(node)
   return node.open.chunk.text:sub(node.open.first + 1, node.close.first + 2)
 end
 
----The function alone, on its own lines, with its upvalues in the given order.
+---Compiles a candidate by itself, on the same lines and with the given upvalues.
 ---@param node cudagrid.Syntax
 ---@param info cudagrid.Inspection
 ---@param upvalues string[]
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return string? bytecode
-local function recompile(node, info, upvalues, host)
+local function recompile(node, info, upvalues, runtime)
   local text, prelude = text_of(node), {}
   local _, constants = outer_constants(node)
   for name, value in pairs(constants) do
@@ -135,26 +132,27 @@ local function recompile(node, info, upvalues, host)
     ("\n"):rep(node.open.line - info.linedefined),
     not node.method and "" or more and "self," or "self"
   ) .. text
-  local chunk = host.load(stub, info.source)
+  local chunk = runtime.load(stub, info.source)
   if not chunk then return nil end
   local ok, copy = pcall(chunk)
-  return ok and host.dump(copy) or nil
+  return ok and runtime.dump(copy) or nil
 end
 
----Bytecode also says where each upvalue is in the enclosing function. Moving
----them shows which bytes those are; the ones on either side describe them too.
+---Whether a candidate compiles to f's bytecode. The bytes that say where each
+---upvalue is in the enclosing function may differ. They are found by compiling
+---again with the upvalues shifted; the bytes next to them may differ too.
 ---@param f function
 ---@param node cudagrid.Syntax
 ---@param info cudagrid.Inspection
 ---@param upvalues string[]
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return boolean
-local function is_source_of(f, node, info, upvalues, host)
-  local own, copy = host.dump(f), recompile(node, info, upvalues, host)
+local function is_source_of(f, node, info, upvalues, runtime)
+  local own, copy = runtime.dump(f), recompile(node, info, upvalues, runtime)
   if not copy or #copy ~= #own then return false end
   if copy == own then return true end
   table.insert(upvalues, 1, "_unused_by_any_kernel")
-  local moved = recompile(node, info, upvalues, host) or copy
+  local moved = recompile(node, info, upvalues, runtime) or copy
   table.remove(upvalues, 1)
   for i = 1, #own do
     local differs = own:byte(i) ~= copy:byte(i)
@@ -168,16 +166,16 @@ end
 ---@param f function
 ---@param info cudagrid.Inspection
 ---@param upvalues string[]
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax
-local function find_syntax(f, info, upvalues, host)
+local function find_syntax(f, info, upvalues, runtime)
   local found
-  for _, node in ipairs(functions_beside(info, host)) do
+  for _, node in ipairs(functions_beside(info, runtime)) do
     if
       node.close.line == info.lastlinedefined
       and node.at.line <= info.linedefined
       and node.open.line >= info.linedefined
-      and is_source_of(f, node, info, upvalues, host)
+      and is_source_of(f, node, info, upvalues, runtime)
     then
       if found and text_of(found) ~= text_of(node) then
         refuse(info, "cannot be told from another on its line")
@@ -192,19 +190,19 @@ end
 ---Before Lua 5.3 only its declaration can show that a whole number is a float.
 ---@param text string?
 ---@param value number
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return boolean
-function source.spells_float(text, value, host)
+function source.spells_float(text, value, runtime)
   if not text then return false end
   local chunk = text:gsub("0[xX]%x+", ""):find("[.eE/^]")
-    and host.load("return " .. text)
+    and runtime.load("return " .. text)
   if not chunk then return false end
   local _, spelled = pcall(chunk)
   return spelled == value
 end
 
----Gives whether a name is known, its value now, and the text of the constant that
----it started as. An unknown name has the tables that were searched for a value.
+---Gives whether a name is known, its value now, and the text of the constant
+---that it started as. For an unknown name, the value is the list of tables searched.
 ---@alias cudagrid.Lookup fun(name: string): boolean, any, string?
 
 ---@param globals table
@@ -227,27 +225,27 @@ function source.lookup_in(tables)
 end
 
 ---@param f function A Lua function.
----@param env table Comes before the function's own globals.
----@param host cudagrid.Host
+---@param env table Is searched before the function's own globals.
+---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax, cudagrid.Lookup
-function source.of_function(f, env, host)
-  local info = host.inspect(f)
+function source.of_function(f, env, runtime)
+  local info = runtime.inspect(f)
   local names, upvalues = {}, {}
   for i, name in ipairs(info) do
     names[i], upvalues[name] = name, i
   end
-  local node = find_syntax(f, info, names, host)
+  local node = find_syntax(f, info, names, runtime)
   local initial, constants = outer_constants(node)
-  local globals = upvalues._ENV and host.upvalue(f, upvalues._ENV)
+  local globals = upvalues._ENV and runtime.upvalue(f, upvalues._ENV)
     or info.globals
   local global, values = source.lookup_in { env, globals or nil }, {}
   return node,
     function(name)
       if upvalues[name] then
-        return true, host.upvalue(f, upvalues[name]), initial[name]
+        return true, runtime.upvalue(f, upvalues[name]), initial[name]
       elseif constants[name] then
         values[name] = values[name]
-          or assert(host.load("return " .. constants[name]))
+          or assert(runtime.load("return " .. constants[name]))
         return true, values[name]()
       end
       local known, value = global(name)
@@ -255,7 +253,7 @@ function source.of_function(f, env, host)
     end
 end
 
----The text is a function, perhaps after other statements and "return".
+---Parses a kernel's text: a function, perhaps after statements and "return".
 ---@param text string
 ---@return cudagrid.Syntax kernel, cudagrid.Syntax[] before
 function source.of_string(text)

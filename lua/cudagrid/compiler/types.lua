@@ -7,9 +7,10 @@
 -- An i32 is computed in 64 bits too. Its width only matters where bits are
 -- counted or reinterpreted, and as the dtype of a result.
 --
--- Signed integers and weak floats remember the `data` that they come from: typed
--- scalars only, also elements of 8 or 16 bits, or also longer ones. That decides
--- how a float is computed on its way to an f32; see lower/twin.lua.
+-- Signed integers and weak floats remember the `data` that they come from: only
+-- typed scalars (SCALAR), also elements of 8 or 16 bits (SHORT), or also longer
+-- ones (LONG). That decides how a float is computed on its way to an f32; see
+-- lower/twin.lua.
 --
 -- `big` is a weak integer that is held as a float; typer/floats.lua tells why.
 local abi = require "cudagrid.abi"
@@ -23,16 +24,16 @@ local abi = require "cudagrid.abi"
 ---@field data? integer SCALAR, SHORT or LONG.
 ---@field fits? table<string, boolean> The 32-bit types that hold a literal.
 ---@field machine? "int"|"f32"|"f64"|"bool" How it is computed.
----@field dtype? string Of an array, which also has:
+---@field dtype? string An array has this and the next two.
 ---@field rank? integer
 ---@field space? "global"|"shared"|"local"
----@field length? integer Of a table, which also has:
+---@field length? integer A table has this and all that follow.
 ---@field item? cudagrid.Slot
 ---@field fields? table<string, cudagrid.Slot>
 ---@field keys? string[]
 ---@field mutable? boolean
----@field frozen? string The name of the host's table that it copies.
----@field same? cudagrid.Type That it was joined with.
+---@field frozen? string The name of the captured table that it copies.
+---@field same? cudagrid.Type The type that it was merged into; see types.find.
 
 ---@type table<string, any>
 local types = { MAX_ITEMS = 1024, SCALAR = 1, SHORT = 2, LONG = 3 }
@@ -155,7 +156,7 @@ function types.array(dtype, rank, space)
   return arrays[name]
 end
 
----Follows the links that joining leaves between tables, or between slots.
+---The table type or slot that x has been merged into, as in union-find.
 ---@param x any
 ---@return any
 function types.find(x)
@@ -211,7 +212,7 @@ local function join_integers(a, b)
   return types.signed[bits][math.max(a.data or 0, b.data or 0)]
 end
 
----The type that holds numbers of both.
+---The type that holds the numbers of both types.
 ---@param a cudagrid.Type
 ---@param b cudagrid.Type
 ---@return cudagrid.Type
@@ -225,7 +226,7 @@ function types.join(a, b)
   return FLOATS[math.max(a.data or 0, b.data or 0)]
 end
 
----The type of a result that is computed from one, and so is no literal.
+---The type of a result computed from this type: a literal's widens to `int`.
 ---@param type cudagrid.Type
 ---@return cudagrid.Type
 function types.computed(type)

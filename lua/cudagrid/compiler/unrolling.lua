@@ -1,4 +1,5 @@
--- When a loop is written out. The sizes are in nodes of the typed program.
+-- Decides when a loop is unrolled, wholly or partly. The sizes are in nodes of
+-- the typed program.
 local set_of = require "cudagrid.compiler.set"
 local types = require "cudagrid.compiler.types"
 
@@ -8,9 +9,9 @@ local unrolling = {
 }
 
 local MOST_TRIPS = 64
-local PLAIN = 1200
-local WITH_TABLES = 30000 -- since only unrolling keeps those in registers
-local SHORT = 120
+local PLAIN = 1200 -- the most nodes in a wholly unrolled loop
+local WITH_TABLES = 30000 -- if it indexes tables, to keep those in registers
+local SHORT = 120 -- the most nodes in the body of a partly unrolled loop
 
 ---@param first? number
 ---@param last? number

@@ -1,17 +1,17 @@
--- The host's values that a kernel has copied. They are compiled in, so each
--- launch must find them unchanged.
+-- Watches the script's values that a kernel has captured. They are compiled in,
+-- so each launch must find them unchanged.
 
 ---A free name, or a field or an item of its value.
 ---@class cudagrid.Watch
 ---@field name string
----@field key? any In its owner's value.
----@field lookup? cudagrid.Lookup Of a free name.
+---@field key? any A field's or an item's key.
+---@field lookup? cudagrid.Lookup Gives a free name's present value.
 ---@field fields table<any, cudagrid.Watch>
 ---@field [integer] cudagrid.Watch The same fields, in the order that they were met.
 ---@field named? boolean The source spells out the path to it.
 ---@field whole? boolean It is a table that was copied.
----@field copied? boolean It is any other value that was...
----@field value? any ...and this is that value.
+---@field copied? boolean It is any other value that was copied.
+---@field value? any The value as it was captured.
 ---@field inner? cudagrid.Watch[] The free names of a function.
 
 ---What is left of a watch once the fields that no code reads are gone.
@@ -41,7 +41,7 @@ function watch.field(owner, key)
 end
 
 ---@param names cudagrid.Watch[]
----@param strings string[] Those that the kernel can use as keys.
+---@param strings string[] The strings that the kernel can use as keys.
 ---@return cudagrid.Probe[]
 local function probes_of(names, strings)
   local probes, seen, is_key = {}, {}, {}
@@ -80,42 +80,42 @@ end
 
 ---@param a any
 ---@param b any
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return boolean
-local function alike(a, b, host)
+local function alike(a, b, runtime)
   if type(a) == "number" then
     return a ~= a and type(b) == "number" and b ~= b
   end
-  local dtype, bytes = host.scalar(a)
-  local other_dtype, other_bytes = host.scalar(b)
+  local dtype, bytes = runtime.scalar(a)
+  local other_dtype, other_bytes = runtime.scalar(b)
   return bytes ~= nil and bytes == other_bytes and dtype == other_dtype
 end
 
 ---@param probe cudagrid.Probe
 ---@param value any
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return cudagrid.Watch?, any
-local function find_change(probe, value, host)
+local function find_change(probe, value, runtime)
   local w = probe.watch
-  if w.copied and value ~= w.value and not alike(w.value, value, host) then
+  if w.copied and value ~= w.value and not alike(w.value, value, runtime) then
     return w, value
   end
   for i = 1, #probe do
     local field = nil
     if type(value) == "table" then field = value[probe[i].watch.key] end
-    local changed, now = find_change(probe[i], field, host)
+    local changed, now = find_change(probe[i], field, runtime)
     if changed then return changed, now end
   end
   if w.whole and type(value) ~= "table" then return w, value end
 end
 
----A function that gives the first watch whose value has changed, and its value
----now. It allocates nothing. There is none if nothing can change.
+---Makes a function that gives the first watch whose value has changed, and that
+---value, without allocating. Gives nil instead if nothing can change.
 ---@param names cudagrid.Watch[]
 ---@param strings string[]
----@param host cudagrid.Host
+---@param runtime cudagrid.Runtime
 ---@return (fun(): cudagrid.Watch?, any)?
-function watch.finder(names, strings, host)
+function watch.finder(names, strings, runtime)
   local probes = probes_of(names, strings)
   if not probes[1] then return nil end
   return function()
@@ -123,7 +123,7 @@ function watch.finder(names, strings, host)
       local name = probes[i].watch
       local known, value = name.lookup(name.name)
       if not known then value = nil end
-      local changed, now = find_change(probes[i], value, host)
+      local changed, now = find_change(probes[i], value, runtime)
       if changed then return changed, now end
     end
   end

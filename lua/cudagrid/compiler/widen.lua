@@ -4,7 +4,7 @@ local abi = require "cudagrid.abi"
 
 local WIDEST, WORD = abi.WIDEST_ACCESS, 4
 
----Loads from one address, by their immediates. An element may have several.
+---Loads from one address, by their constant offsets. An element may have several.
 ---@alias cudagrid.Places table<number, cudagrid.Value[]>
 
 ---@param places cudagrid.Places
@@ -38,7 +38,8 @@ local function join(piece)
   end
 end
 
----For each load of a constant column, those that no effect parts it from.
+---For each load of a constant column, the loads from the same address that no
+---side effect or label separates from it.
 ---@param code cudagrid.Value[]
 ---@return table<cudagrid.Value, cudagrid.Places>
 local function find_neighbours(code)

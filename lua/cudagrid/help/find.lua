@@ -70,7 +70,7 @@ end
 
 ---@param api cudagrid.help.Api
 ---@param wanted string
----@param each function Goes through names.
+---@param each function Either each_name or each_option.
 ---@param spelling fun(name: string): string
 ---@return cudagrid.help.Topic[]?
 local function search(api, wanted, each, spelling)
@@ -84,7 +84,7 @@ local function search(api, wanted, each, spelling)
   return topics[1] and topics
 end
 
----All that have the name: "sync" is a function and two methods.
+---All the topics that have a name: "sync" is a function and two methods.
 ---@param api cudagrid.help.Api
 ---@param name string
 ---@return cudagrid.help.Topic[]?
@@ -94,7 +94,8 @@ function find.by_name(api, name)
     or search(api, name, each_option, exact)
 end
 
----The owner may be what is wrong, as in "cg.sum", so only the key is compared.
+---The known name nearest to a mistyped one. The owner may be what is wrong, as
+---in "cg.sum", so only the part after it is compared.
 ---@param api cudagrid.help.Api
 ---@param typed string
 ---@return string?
@@ -110,7 +111,7 @@ function find.nearest(api, typed)
 end
 
 ---@param class cudagrid.help.Class
----@param holder table Has the values of its members.
+---@param holder table The table that has the values of its members.
 ---@param value any
 ---@return cudagrid.help.Member?
 local function member_of(class, holder, value)
@@ -134,7 +135,7 @@ local function has_fields(class, t)
   return class.kind == "object" and count > 2
 end
 
----It reads no field of a userdata, so that a freed one is as good as any.
+---The topic for a value. No field of a userdata is read, so a freed one works too.
 ---@param api cudagrid.help.Api
 ---@param value any Not nil.
 ---@return cudagrid.help.Topic?

@@ -7,7 +7,7 @@ local types = require "cudagrid.help.types"
 ---@field name string As a user writes it: "cg.zeros", "a:sum", "Array".
 ---@field text string
 ---@field example? string[] Its lines.
----@field page? string Of the manual.
+---@field page? string The page of the manual that covers it.
 
 ---@class cudagrid.help.Member: cudagrid.help.Topic A field, function or option.
 ---@field key string
@@ -15,22 +15,22 @@ local types = require "cudagrid.help.types"
 ---@field type string
 ---@field optional boolean
 ---@field forms cudagrid.help.Form[]
----@field options? cudagrid.help.Class Those that it takes.
+---@field options? cudagrid.help.Class The options that it takes.
 
 ---@class cudagrid.help.Group: cudagrid.help.Topic The members under a heading.
 ---@field members cudagrid.help.Member[]
 
 ---@class cudagrid.help.Class: cudagrid.help.Group
----@field variable string What stands for one in a member's name.
----@field groups cudagrid.help.Group[] Of its own members. The first has no name.
----@field users cudagrid.help.Member[] Those that take it as options.
+---@field variable string What stands for an instance in a member's name, as "a" in "a:sum".
+---@field groups cudagrid.help.Group[] The groups of its own members. The first has no name.
+---@field users cudagrid.help.Member[] The functions that take it as options.
 
 ---@class cudagrid.help.Enumeration: cudagrid.help.Topic
 ---@field values string
 
 ---@class cudagrid.help.Api
 ---@field cg cudagrid.help.Class The module's table.
----@field classes cudagrid.help.Class[] All the others.
+---@field classes cudagrid.help.Class[] All the other classes.
 ---@field named table<string, cudagrid.help.Class>
 ---@field enumerations cudagrid.help.Enumeration[]
 
@@ -153,7 +153,7 @@ local function add_alias(api, aliases, declaration, comment)
   end
 end
 
----A plain comment is a heading: within a class of a group, and else of classes.
+---A plain comment is a heading: of a group inside a class, or else of classes.
 ---@param source string
 ---@return cudagrid.help.Api
 local function parse(source)

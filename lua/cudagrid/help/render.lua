@@ -1,4 +1,4 @@
--- Lays topics out for a terminal.
+-- Lays out the topics of cg.help as text for a terminal.
 local signature = require "cudagrid.help.signature"
 
 local WIDTH = 80
@@ -9,7 +9,7 @@ local render = {}
 ---Fills lines with words, and keeps `code` in one piece.
 ---@param text string
 ---@param first string What the first line begins with.
----@param indent? integer That of the others, by default as far.
+---@param indent? integer The indentation of later lines; by default the length of `first`.
 ---@return string
 local function wrap(text, first, indent)
   local lines, line, gap = {}, first, ""
@@ -57,7 +57,7 @@ local function map(list, f)
   return results
 end
 
----@param parts string[] Of which the empty ones are left out.
+---@param parts string[] The empty ones are left out.
 ---@return string
 local function paragraphs(parts)
   return table.concat(
@@ -119,7 +119,7 @@ local function parameters(member)
   return #rows > 0 and "Arguments:\n" .. columns(rows, "  ") or ""
 end
 
----Spells out those that a text mentions.
+---Lists the values of each enumeration that a text mentions.
 ---@param text string
 ---@param api cudagrid.help.Api
 ---@return string

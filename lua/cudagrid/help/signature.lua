@@ -1,4 +1,4 @@
--- How a member is called, in the notation of Lua's manual.
+-- Writes how a function or method is called, in the notation of Lua's manual.
 local signature = {}
 
 ---@param name string

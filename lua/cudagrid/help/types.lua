@@ -13,7 +13,7 @@ local types = {}
 
 ---@class cudagrid.help.Form One way to call a function.
 ---@field [integer] cudagrid.help.Parameter
----@field required integer How many of those.
+---@field required integer How many parameters must be given.
 ---@field results string Their names where they have any, and else their types.
 
 ---@param text string
@@ -42,7 +42,7 @@ function types.is_enumeration(alias)
   return alias.type:sub(1, 1) == '"'
 end
 
----Writes out aliases, but for enumerations, which are long and have good names.
+---Expands aliases, except enumerations, which are long and have good names.
 ---@param type string
 ---@param aliases table<string, cudagrid.help.Alias>
 ---@return string

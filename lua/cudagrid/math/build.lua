@@ -15,9 +15,9 @@ local Emitter = require "cudagrid.compiler.emit.state"
 
 local FAMILIES = "logarithm exponential power circular inverse scaling"
 
--- The module does all this in C, but it is not built yet.
----@type cudagrid.Host
-local HOST = {
+-- The module does all this in C, but it is not built yet when this script runs.
+---@type cudagrid.Runtime
+local RUNTIME = {
   cg = cg,
   dump = string.dump,
   load = loadstring or load, ---@diagnostic disable-line: deprecated
@@ -174,7 +174,7 @@ for _, dtype in ipairs { "f32", "f64" } do
   for family in FAMILIES:gmatch("%S+") do
     local functions = require("cudagrid.math." .. family)
     for _, name in ipairs(sorted_keys(functions)) do
-      write(name, compiler.define(functions[name], {}, HOST).syntax)
+      write(name, compiler.define(functions[name], {}, RUNTIME).syntax)
     end
   end
 end

@@ -91,7 +91,7 @@ function Emitter.effects.result(out, statement)
   out:write(statement, "mov.%s %%out, %s;", Emitter.bits(v), out:operand(v))
 end
 
--- The compiler knows a builtin by its value on the host, so each needs its own.
+-- The compiler knows a builtin by its value in Lua, so each needs a distinct one.
 for path in pairs(builtins) do
   local name = path:match("^cg%.([%w_]+)$")
   if name then cg[name] = {} end

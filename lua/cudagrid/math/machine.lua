@@ -1,7 +1,8 @@
 -- The steps that the functions share: single instructions, and work on a float's bits.
 --
--- A product that is written as a term of a sum is fused with it in f32 but not in
--- f64. So all of the library spells out `fma`, and names a product that must be rounded.
+-- A product that is written as a term of a sum becomes an fma in f32 but not in
+-- f64. So all of the library spells out `fma`, and names a product that must be
+-- rounded.
 local F = require "cudagrid.math.format"
 local cg = require "cudagrid.math.extension"
 
@@ -93,7 +94,7 @@ function machine.top(x)
   )
 end
 
----A float with other bits in the place of those.
+---x with its top 32 bits replaced.
 ---@param x number
 ---@param top integer
 ---@return number

@@ -1,4 +1,4 @@
--- a:heatmap. The device shrinks the array, so only the cells come to the host.
+-- a:heatmap draws an array as text. The device shrinks it to cells first.
 local core = require "cudagrid.core"
 local option = require "cudagrid.base.option"
 local scale = require "cudagrid.picture.scale"
@@ -7,7 +7,7 @@ local cg = core.public
 
 local RAMP = ".:-=+*#%@"
 local UPPER_HALF, RESET = "\226\150\128", "\27[0m"
-local LANES, SHARE = 256, 64 -- at most so many threads share a cell, by this much
+local LANES, SHARE = 256, 64 -- A cell gets a thread per SHARE elements, up to LANES.
 
 local sum_cells = cg.kernel(function(a, parts)
   local row, column, lane = cg.index()
@@ -41,7 +41,7 @@ end
 ---@param shape integer[]
 ---@param width integer
 ---@param height integer
----@param per_line 1|2 A character is as tall as two are wide.
+---@param per_line 1|2 Rows of cells in a line of text, which is two columns tall.
 ---@return integer rows, integer columns
 local function fit(shape, width, height, per_line)
   local zoom = math.min(2, 2 * height / shape[1], width / shape[2])

@@ -1,4 +1,4 @@
--- a:save_png
+-- a:save_png saves a matrix as a heatmap, or an array of RGB or RGBA as it is.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local scale = require "cudagrid.picture.scale"

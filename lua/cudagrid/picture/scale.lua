@@ -1,4 +1,4 @@
--- From values to levels, on the array's own device, and from levels to colours.
+-- A picture's scale turns values into one-byte levels, and levels into colours.
 local core = require "cudagrid.core"
 local option = require "cudagrid.base.option"
 
@@ -6,7 +6,7 @@ local cg = core.public
 local TOP, NAN = 254, 255 -- the level of the greatest value, and that of NaN
 local scale = { TOP = TOP, NAN = NAN }
 
--- Each is lighter than the last, so the order shows without the hues.
+-- Each colour is lighter than the last, so the order shows without the hues.
 local STOPS = {
   { 20, 10, 60 },
   { 50, 80, 150 },
@@ -51,7 +51,7 @@ local function read_end(options, key)
   return core.raise(message:format(key, core.describe(value)))
 end
 
----The ends of the scale: those of the options, else these, else the array's.
+---The scale's ends: from the options, else `low` and `high`, else the array.
 ---@param a cudagrid.Array
 ---@param options cudagrid.ScaleOptions
 ---@param low? number

@@ -17,7 +17,7 @@ function Emitter:address(access)
   )
 end
 
----What an access stores or combines.
+---The operands of a store or an atomic, after its address.
 ---@param access cudagrid.Value
 ---@return string
 function Emitter:data_of(access)

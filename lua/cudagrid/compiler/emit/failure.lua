@@ -1,5 +1,5 @@
 -- Checks, and the code that a thread runs when it fails one: it claims the
--- record, fills it if it is the first, and ends. See core/failure.h.
+-- failure slot, fills it if it is the first, and ends. See src/runtime/failure.h.
 --
 -- The JIT rejoins a warp's lanes where all the paths from a branch meet. If
 -- every check led to one block, that block would be the meeting place, and the
@@ -12,8 +12,8 @@ local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
 ---@field endings string[] The label of each run's ending.
----@field shown integer[] The bits of each register for a value that a check shows.
----@field ending? string That of the present run, once it has a check.
+---@field shown integer[] The width in bits of each register that holds a value for a message.
+---@field ending? string The label of the present run's ending, once the run has a check.
 local Emitter = require "cudagrid.compiler.emit.state"
 
 ---@param format string
@@ -22,7 +22,7 @@ function Emitter:write_cold(format, ...)
   self.cold[#self.cold + 1] = format:format(...)
 end
 
----The host keeps a module's messages, and a thread names one by this number.
+---Gives a message its number. The texts stay on the CPU, and a thread names one.
 ---@param text string
 ---@return integer
 function Emitter:number_of(text)
@@ -50,8 +50,9 @@ function Emitter:message(check)
   return self:number_of(text)
 end
 
----Looks over all the checks. Where the values that they show fit 32 bits, only
----the ending widens them, which saves the JIT a twentieth of a small kernel.
+---Finds whether the kernel can fail, and how wide the values in its messages
+---are. If they fit 32 bits, only the ending widens them, which saves the JIT a
+---twentieth of its time on a small kernel.
 ---@param code cudagrid.Value[]
 function Emitter:survey(code)
   self.endings, self.shown = {}, {}
@@ -67,7 +68,7 @@ function Emitter:survey(code)
   end
 end
 
----Computes a value here, so that the threads that pass do not.
+---Computes a message's value in the cold code, which passing threads never run.
 ---@param v cudagrid.Value
 ---@param place integer
 function Emitter:show(v, place)
@@ -182,7 +183,7 @@ local FUNCTION = [[
 }
 ]]
 
--- The host may read the record at any time, so the serial number goes last.
+-- The CPU may read the failure slot at any time, so the serial number goes last.
 local REPORT = [[
 .reg .pred %late;
   .reg .b32 %w<6>;

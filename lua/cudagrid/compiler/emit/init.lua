@@ -1,10 +1,10 @@
--- Scheduled code to a PTX module.
+-- The last stage of the compiler: it writes scheduled code out as a PTX module.
 local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
----@field heads string[] What must come before the kernel, for its calls.
----@field functions string[] The emitter's own, which come after it.
+---@field heads string[] The prototypes and math functions that precede the kernel.
+---@field functions string[] The emitter's own functions, which follow the kernel.
 local Emitter = require "cudagrid.compiler.emit.state"
 require "cudagrid.compiler.emit.effect"
 require "cudagrid.compiler.emit.failure"
@@ -77,7 +77,8 @@ function Emitter:declare_registers(declarations)
   end
 end
 
----With a ".loc" for each change of line, which tools and the CPU device cite.
+---Appends the statements' lines to `body`. Each change of source line gets a
+---".loc", which tools and the CPU device cite.
 ---@param code cudagrid.Value[]
 ---@param body string[]
 function Emitter:collect(code, body)

@@ -1,14 +1,15 @@
--- A kernel's `print`, which adds a line to its device's ring in host memory.
--- The driver's printf would drop lines in silence. See core/printer.h.
+-- A kernel's `print`, which adds a line to its device's ring in page-locked
+-- memory. The driver's printf would drop lines in silence. See src/kernel/printer.h.
 local abi = require "cudagrid.abi"
 
 ---@class cudagrid.Emitter
 local Emitter = require "cudagrid.compiler.emit.state"
 
--- A line takes its place only once it is admitted, so that a lost one leaves no
--- gap. This is no function, as then the JIT would not join a warp's atomics into
--- one, and each crosses the bus. A GPU ignores the pmevent, and the CPU device
--- lets the host take the line. The core looks for the label $line_lost.
+-- A line takes its place only once it is admitted, so a lost one leaves no gap.
+-- The code is inline because in a function the JIT would not join a warp's
+-- atomics into one, and each crosses the bus. A GPU ignores the pmevent, at
+-- which the CPU device has the line printed. src/kernel/module.c looks for the
+-- label $line_lost.
 local LINE = [[
 {
   .reg .pred %full;

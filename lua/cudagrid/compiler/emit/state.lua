@@ -1,23 +1,26 @@
--- Registers, and the demand for them. A value's instructions are only written
--- once something asks for it, and an integer's at the width that is asked for:
--- one that fits 32 bits, or of which only those are used, is computed in them.
+-- The emitter's state, and its registers. A value's instructions are written
+-- only once something asks for its register, and an integer's at the width that
+-- is asked for. So an integer takes 32 bits if it fits them, or if only those
+-- are used.
 local Builder = require "cudagrid.compiler.ir.init"
 local number = require "cudagrid.compiler.number"
 
+---@alias cudagrid.Demand { value: cudagrid.Value, width: integer?, name: string }
+
 ---@class cudagrid.Emitter
----@field lines table<cudagrid.Value, string[]> Each statement's own.
----@field before table<cudagrid.Value, string[]> A jump's moves to temporaries...
----@field moves table<cudagrid.Value, string[]> ...and from those to phis.
----@field after table<cudagrid.Value, string[]> A value's other width.
----@field names table<string, string>
----@field queue { value: cudagrid.Value, width: integer?, name: string }[]
----@field waiting { value: cudagrid.Value, width: integer?, name: string }[] These join the queue last.
----@field counts table<string, integer> Of the registers in each class.
----@field calls cudagrid.Value[] Into the math library.
+---@field lines table<cudagrid.Value, string[]> The instructions of each statement.
+---@field before table<cudagrid.Value, string[]> The moves to temporaries that precede a jump.
+---@field moves table<cudagrid.Value, string[]> The moves into phis that follow those.
+---@field after table<cudagrid.Value, string[]> The conversion of an integer to its other width.
+---@field names table<string, string> The register of each value, by its id and class.
+---@field queue cudagrid.Demand[] The values that are asked for and not yet written.
+---@field waiting cudagrid.Demand[] Those that are put off until all else is written.
+---@field counts table<string, integer> How many registers each class has.
+---@field calls cudagrid.Value[] The calls into the math library.
 ---@field data string[] The module's variables.
 ---@field cold string[] The code that only failing threads run.
 ---@field messages string[]
----@field numbers table<string, integer> Of those.
+---@field numbers table<string, integer> The index of each text in `messages`.
 ---@field symbols table<string, string> Offsets in dynamic shared memory.
 ---@field definition cudagrid.Definition
 ---@field can_fail boolean
@@ -101,7 +104,7 @@ end
 
 ---A value's register or literal.
 ---@param v cudagrid.Value
----@param width? integer Of an integer; by default the least that holds it.
+---@param width? integer An integer's width in bits; by default the least that holds it.
 ---@return string
 function Emitter:operand(v, width)
   width = v.type == "int" and (width or Emitter.width(v)) or nil
@@ -129,7 +132,7 @@ function Emitter:operand(v, width)
   return self.names[key]
 end
 
----Predicates have no literals.
+---A register that holds true or false, since PTX has no literal predicates.
 ---@param truth boolean
 ---@return string
 function Emitter:truth(truth)

@@ -8,7 +8,7 @@ local is_i32, is_u32, is_narrow =
 
 local rules = Emitter.values
 
--- The low 32 bits of these depend only on those of their operands.
+-- An operation is modular if its low 32 bits depend only on its operands' low 32.
 local MODULAR = {
   add = "add.s",
   sub = "sub.s",
@@ -52,7 +52,7 @@ function Emitter:instruction(v, opcode, to, width)
   self:write(v, "%s %s;", opcode, table.concat(operands, ", "))
 end
 
----The 32-bit type, if any, that holds both.
+---The 32-bit type, if any, that holds both integers.
 ---@param a cudagrid.Value
 ---@param b cudagrid.Value
 ---@return string?
@@ -93,8 +93,8 @@ for name in ("min max div rem"):gmatch("%S+") do
   end
 end
 
--- ptxas 12.0 to 13.0 takes chains of 64-bit `x * c + d`, with constant c, for
--- equal once their coefficients are in 32 bits. It does not see through halves.
+-- ptxas 12.0 to 13.0 wrongly merges chains of 64-bit `x * c + d`, with constant
+-- c, whose coefficients agree in 32 bits. Multiplying by halves hides the chain.
 local BY_HALVES = [[{
     .reg .b32 %%low<3>, %%high<3>;
     mov.b64 {%%low0, %%high0}, %s;
@@ -278,7 +278,8 @@ function rules.part(out, v)
   )
 end
 
----Writes the other width of an integer from the one that it is computed in.
+---If `width` is not the one that an integer is computed in, converts the
+---integer to it and gives true.
 ---@param v cudagrid.Value
 ---@param to string
 ---@param width integer
@@ -299,7 +300,7 @@ function Emitter:derive(v, to, width)
   return true
 end
 
----Writes all that has been asked for, and all that this asks for in turn.
+---Writes the values in the queue, and the values that those use in turn.
 function Emitter:drain()
   while self.queue[1] do
     local wanted = table.remove(self.queue)

@@ -1,9 +1,10 @@
--- Builds straight code with jumps, in which every value is assigned once.
+-- Builds the intermediate form: straight code with jumps, in which every value
+-- is assigned once.
 --
 -- A value is an integer of 64 bits with a known range, an f32, an f64 or a
--- boolean. Pure ones are shared, and rise out of the loops that do not change
--- them. A region is a stretch of code that is entered only at its start; what
--- was computed or learned in one holds in all the regions below it.
+-- boolean. Equal pure values are shared, and hoisted out of loops that do not
+-- change them. A region is a stretch of code that is entered only at its start.
+-- What was computed or learned in one holds in its descendants, which it dominates.
 local number = require "cudagrid.compiler.number"
 
 ---A statement, which may also be a value.
@@ -13,11 +14,11 @@ local number = require "cudagrid.compiler.number"
 ---@field args cudagrid.Value[]
 ---@field id integer
 ---@field at cudagrid.Token
----@field value? any Of a constant.
----@field lo number An integer lies from here...
----@field hi number ...to here; 2^63 stands for the end of the range.
+---@field value? any A constant's value.
+---@field lo number The least that an integer can be.
+---@field hi number The most that it can be; 2^63 stands for no limit.
 ---@field multiple number A power of two that divides it.
----@field depth integer Of the loops around it.
+---@field depth integer How many loops are around it.
 ---@field region cudagrid.Region
 ---@field pure? boolean
 ---@field effect? boolean It is kept even if nothing uses it.
@@ -30,15 +31,15 @@ local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Builder
 ---@field code cudagrid.Value[]
----@field region cudagrid.Region Nil where nothing can arrive.
+---@field region cudagrid.Region The present region; nil in unreachable code.
 ---@field root cudagrid.Region
 ---@field loops cudagrid.Loop[]
----@field shared table<string, cudagrid.Value>
+---@field shared table<string, cudagrid.Value> Constants and pure values, by what they compute.
 ---@field count integer
 ---@field at cudagrid.Token
----@field facts table<any, { region: cudagrid.Region, value: any }[]> Oldest first.
----@field variables cudagrid.Variables What each of the caller's holds now.
----@field declared integer Of those.
+---@field facts table<any, { region: cudagrid.Region, value: any }[]> See logic.lua. Each list has its oldest first.
+---@field variables cudagrid.Variables What each mutable variable holds now.
+---@field declared integer How many variables there are.
 ---@field merge cudagrid.Merge
 local Builder = { END = 2 ^ 63, MOST_MULTIPLE = 2 ^ 30 }
 Builder.__index = Builder
@@ -62,8 +63,8 @@ function Builder.new(merge)
   }, Builder)
 end
 
----Two skips of one length make a longer one, so that any ancestor is only a
----logarithmic number of steps away.
+---Makes a region below `parent`. Two skips of one length make a longer one, so
+---that any ancestor is only a logarithmic number of steps away.
 ---@param parent cudagrid.Region
 ---@return cudagrid.Region
 function Builder.child(parent)
@@ -83,7 +84,7 @@ function Builder.ancestor(region, level)
   return region
 end
 
----Whether every path to the code in hand has been through a region.
+---Whether every path to the present code has been through a region.
 ---@param region cudagrid.Region
 ---@return boolean
 function Builder:is_within(region)
@@ -140,7 +141,7 @@ end
 ---@param args cudagrid.Value[]
 ---@param lo? number
 ---@param hi? number
----@param detail? string Whatever else tells it from others.
+---@param detail? string Text that tells it from others of the same op and args.
 ---@return cudagrid.Value
 function Builder:pure(op, type, args, lo, hi, detail)
   if lo and lo == hi and math.abs(lo) < number.EXACT then
@@ -191,7 +192,7 @@ function Builder:int(n)
   return constant
 end
 
----An f32 keeps the number that it was rounded from.
+---A float constant. Even an f32 keeps x unrounded, until it is written as PTX.
 ---@param type string
 ---@param x number
 ---@return cudagrid.Value

@@ -1,4 +1,5 @@
--- Jumps, branches and loops, and the caller's variables across them.
+-- The builder's jumps, branches and loops, and how variables are merged where
+-- paths meet.
 local variables = require "cudagrid.compiler.ir.variables"
 
 ---@class cudagrid.Builder
@@ -6,7 +7,8 @@ local Builder = require "cudagrid.compiler.ir.builder"
 
 local child, ancestor = Builder.child, Builder.ancestor
 
----Makes one value of a leaf's, which lie from `lo` to `hi` whatever happens.
+---Makes one value, such as a phi, of the values that one part of a variable has
+---on each path. If `lo` and `hi` are given, that part always lies between them.
 ---@alias cudagrid.Combine fun(leaves: cudagrid.Value[], lo: number?, hi: number?): cudagrid.Value
 
 ---Joins what a variable holds on several paths, or for a loop on all its trips.
@@ -18,13 +20,13 @@ local child, ancestor = Builder.child, Builder.ancestor
 ---@field variables cudagrid.Variables
 
 ---@class cudagrid.Loop
----@field before cudagrid.Value A group, for what rises out of the loop.
----@field region cudagrid.Region Of that.
----@field entry cudagrid.Value The jumps to its head...
----@field back cudagrid.Value
+---@field before cudagrid.Value The "group" statement that gets hoisted values.
+---@field region cudagrid.Region The region of that group.
+---@field entry cudagrid.Value The jump into the loop.
+---@field back cudagrid.Value The jump to the next trip.
 ---@field head cudagrid.Value
----@field ready? cudagrid.Value
----@field carried { variable: integer, [integer]: cudagrid.Value }[] With their phis.
+---@field ready? cudagrid.Value The condition for entering; see `open_loop`.
+---@field carried { variable: integer, [integer]: cudagrid.Value }[] The variables that it changes, with their phis.
 
 -- Branches with no more work than this, none of it slow, become selects.
 local MOST_SPECULATED = 10
@@ -102,7 +104,8 @@ function Builder:bind(label)
   label.edges = nil
 end
 
----Takes a branch's own jumps and label out, if all else may run on both paths.
+---Removes a branch's jumps and labels, if the rest is pure and cheap enough to
+---run on both paths. Gives whether it did.
 ---@param first integer
 ---@param labels table<cudagrid.Value, boolean>
 ---@return boolean
@@ -152,7 +155,7 @@ function Builder:branch(test, yes, no)
   end)
 end
 
----Gives the variable's index.
+---Makes a variable, and gives its index.
 ---@param value any
 ---@return integer
 function Builder:declare(value)
@@ -197,9 +200,9 @@ function Builder:choose(test, yes, no)
   return self:take(variable)
 end
 
----What rises out of a loop goes right before it, after all else that it may use.
----Given `skip`, the loop is only entered if its `ready` holds, a condition that
----can wait for its argument until the body has been built.
+---Starts a loop. Hoisted values go right before it, after all that they may
+---use. Given the label `skip`, it jumps there unless `loop.ready` holds. The
+---caller may give that condition its argument after the body has been built.
 ---@param changed integer[] The variables that it may assign to.
 ---@param skip? cudagrid.Value
 ---@return cudagrid.Loop
@@ -243,7 +246,8 @@ function Builder:carry(loop, initial, lo, hi)
   return phi
 end
 
----Goes round again, if anything arrives. Gives a variable that cannot.
+---Ends a loop with the jump back, if that is reachable. If a variable no longer
+---holds anything that its phis can carry to the next trip, gives that variable.
 ---@param loop cudagrid.Loop
 ---@return integer?
 function Builder:close_loop(loop)

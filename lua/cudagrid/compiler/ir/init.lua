@@ -1,4 +1,4 @@
--- The intermediate form: builder.lua, with the methods of the other files.
+-- Gives the builder of the intermediate form, with the methods of all its files.
 require "cudagrid.compiler.ir.flow"
 require "cudagrid.compiler.ir.integer"
 require "cudagrid.compiler.ir.logic"

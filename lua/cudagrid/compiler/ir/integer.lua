@@ -1,11 +1,12 @@
--- Integer arithmetic, which wraps at 64 bits. Constants move outwards, so that
--- a value is a base and an offset, and each result gets a range.
+-- The builder's integer arithmetic, which wraps at 64 bits. Constant terms are
+-- added last, so that a value is a base plus an offset. Each result gets a range.
 local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Builder
 local Builder = require "cudagrid.compiler.ir.builder"
 
 local END, min, max, floor = Builder.END, math.min, math.max, math.floor
+-- A range past SAFE may have wrapped, and one past ROUNDED has inexact ends.
 local SAFE, ROUNDED = 2 ^ 62, 2 ^ 52
 
 ---@param v cudagrid.Value
@@ -20,7 +21,7 @@ function Builder.is_u32(v)
   return v.lo >= 0 and v.hi < 2 ^ 32
 end
 
----Whether adding a small number to it cannot wrap.
+---Whether v is so far from the ends of 64 bits that a small offset cannot wrap it.
 ---@param v cudagrid.Value
 ---@return boolean
 function Builder.is_bounded(v)
@@ -122,8 +123,8 @@ function Builder:mul(a, b)
   return product
 end
 
----The same bits, which the caller knows to lie in a range. If that is one of 32
----bits, only those are kept, so this also wraps.
+---Gives v a range that the caller knows it to lie in. If the range fits 32
+---bits, only the low 32 are kept, so this also serves to wrap.
 ---@param v cudagrid.Value
 ---@param lo number
 ---@param hi number
@@ -263,7 +264,7 @@ function Builder:divide(op, a, b, unsigned)
   return self:pure(op, "int", { a, b }, -max(most, 0), max(most, 0), "s")
 end
 
----The power of two that a number is, if any.
+---The k for which n is 2^k, or nil.
 ---@param n? number
 ---@return integer?
 function Builder.power_of(n)

@@ -1,10 +1,12 @@
--- Conditions, and what is known of them. A fact is the truth of a condition, or
--- a limit to the difference between two integers.
+-- The builder's conditions, and the facts that it learns from branches and
+-- checks. A fact is the truth of a condition, or a limit to the difference of
+-- two integers.
 
 ---@class cudagrid.Builder
 local Builder = require "cudagrid.compiler.ir.builder"
 
----What was learned on other paths is dropped, so as not to be searched again.
+---The latest fact under a key that holds here. Newer ones from other paths are
+---dropped, so as not to be searched again.
 ---@param key any
 ---@return any
 function Builder:fact(key)
@@ -23,7 +25,7 @@ function Builder:note(key, value)
 end
 
 ---@param v cudagrid.Value
----@return integer base 0 for none.
+---@return integer base The id of v's base, or 0 for a constant.
 ---@return number offset
 local function terms(v)
   local base, offset = Builder.split(v)
@@ -124,7 +126,7 @@ end
 function Builder:less(a, b)
   if self:proves(a, b, -1) then return self:bool(true) end
   if self:proves(b, a, 0) then return self:bool(false) end
-  -- An i32 less or plus 1 needs 33 bits, unless the 1 moves to the other side.
+  -- An i32 plus or minus 1 needs 33 bits, unless the 1 moves to the other side.
   local function fits(v, step)
     return v.lo + step >= -2 ^ 31 and v.hi + step < 2 ^ 31
   end
@@ -147,7 +149,7 @@ function Builder:at_most(a, b)
   return self:invert(self:less(b, a))
 end
 
----Less, without sign.
+---Whether a < b, with both taken as unsigned.
 ---@param a cudagrid.Value
 ---@param b cudagrid.Value
 ---@return cudagrid.Value

@@ -1,4 +1,4 @@
--- Arrays: their rows and elements, with checked indices.
+-- Lowers arrays: their rows and elements, with checked indices.
 local abi = require "cudagrid.abi"
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
@@ -45,7 +45,7 @@ end
 ---@param dtype string
 ---@param shape number[]
 ---@param name string
----@param owner? cudagrid.Node Whose copies in a loop all mean the same memory.
+---@param owner? cudagrid.Node The cg.shared call; its unrolled copies all get the same memory.
 ---@return cudagrid.Held
 function Lowering:allocate(space, dtype, shape, name, owner)
   local b, extents, strides, size = self.b, {}, {}, 1
@@ -132,7 +132,8 @@ function Lowering:check_index(index, extent, whole, axis, at)
   self:check(ok, at, text, shown)
 end
 
----Short rows are worth a kernel of their own, if it names their elements.
+---Notes that a row is indexed by a constant. If the argument's rows are short,
+---lowering starts again with their width as a constant.
 ---@param array cudagrid.Held
 ---@param index cudagrid.Value
 function Lowering:consider_width(array, index)
@@ -144,7 +145,7 @@ function Lowering:consider_width(array, index)
   end
 end
 
----A row, with no check.
+---The row or element at an index, which is not checked.
 ---@param array cudagrid.Held
 ---@param index cudagrid.Value
 ---@return cudagrid.Held
@@ -158,7 +159,7 @@ function Lowering:advance(array, index)
     row.extents[axis - 1], row.strides[axis - 1] =
       array.extents[axis], array.strides[axis]
   end
-  -- Neighbouring rows then share a product.
+  -- The constant term is multiplied apart, so neighbouring rows share a product.
   local base, offset = b.split(b:offset(index, -1))
   row.offset = b:add(array.offset, b:mul(b:int(offset), stride))
   if base then row.offset = b:add(row.offset, b:mul(base, stride)) end
@@ -180,9 +181,10 @@ function Lowering:row(array, index, at)
   return row
 end
 
----An array that several paths meet in may be any argument of its dtype.
+---Adds the argument that an element belongs to. An array that was merged from
+---several paths may be any argument of its dtype.
 ---@param place cudagrid.Held
----@param positions table<integer, true> Gets those of the arguments.
+---@param positions table<integer, true> The set of argument positions to add to.
 function Lowering:note_access(place, positions)
   if place.space ~= "global" then return end
   for position, facts in ipairs(self.signature) do
@@ -194,12 +196,12 @@ function Lowering:note_access(place, positions)
   end
 end
 
----Gives a statement the address of an element, as its first argument.
+---Makes a load, store or atomic, with an element's address as its first argument.
 ---@param statement fun(builder: cudagrid.Builder, op: string, type: string?, args: cudagrid.Value[]): cudagrid.Value
 ---@param op string
 ---@param place cudagrid.Held
 ---@param operands cudagrid.Value[]
----@param dtype? string If not the array's own.
+---@param dtype? string The dtype to access, if not the array's own.
 ---@return cudagrid.Value
 function Lowering:access(statement, op, place, operands, dtype)
   local b, size = self.b, types.dtypes[place.dtype].size

@@ -1,4 +1,4 @@
--- Comparisons, which go by the exact values of their operands.
+-- Lowers comparisons, which go by the exact values of their operands.
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
 
@@ -20,12 +20,13 @@ local function of_integers(b, operator, x, y, unsigned)
   return operator == "<" and less(b, x, y) or b:invert(less(b, y, x))
 end
 
----The result, where one operand may be `beyond` all values of the other's type.
+---Corrects a result where `beyond` holds: one operand is then outside the range
+---of the other's type.
 ---@param b cudagrid.Builder
 ---@param operator string
 ---@param result cudagrid.Value
 ---@param beyond cudagrid.Value
----@param holds boolean Whether the left one is then the less.
+---@param holds boolean Whether the left operand is then the smaller.
 ---@return cudagrid.Value
 local function unless(b, operator, result, beyond, holds)
   return b:select(beyond, b:bool(holds and operator ~= "=="), result)
@@ -52,9 +53,10 @@ function Lowering:compare_floats(operator, x, y)
   return test
 end
 
----An integer and a float. Rounding the integer keeps their order, but for a tie.
+---Compares an integer with a float. Rounding the integer keeps their order,
+---except that it may make a tie, which is then settled in integers.
 ---@param node cudagrid.Node
----@param side integer Of the integer.
+---@param side integer Which operand is the integer: 1 or 2.
 ---@return cudagrid.Value
 function Lowering:compare_mixed(node, side)
   local b, operator, type = self.b, node.operator, node.args[side].type
@@ -81,8 +83,8 @@ function Lowering:compare_mixed(node, side)
   return b:select(b:test("eq", floats[1], floats[2]), tie, rounded)
 end
 
----A long literal is a float on a Lua that has no integers, but beside integer
----data it has all the digits that it was spelled with.
+---Whether an operand compares as a float. A long literal does on a Lua that has
+---no integers, but beside integer data it keeps all the digits of its spelling.
 ---@param node cudagrid.Node
 ---@param side integer
 ---@return boolean
@@ -110,7 +112,7 @@ function Lowering.rules.compare(low, node)
   local result = of_integers(b, operator, x, y, unsigned)
   local signed = left == types.u64 and right or left
   local other = node.args[signed == left and 1 or 2]
-  -- Only so can 0xFFFFFFFFFFFFFFFF, which Lua reads as -1, name a u64.
+  -- Equality with a constant goes by bits, so 0xFFFFFFFFFFFFFFFF (-1) names a u64.
   local as_bits = operator == "==" and (other.value or other.op == "wide")
   if not unsigned or signed.unsigned or as_bits then return result end
   return unless(

@@ -1,4 +1,4 @@
--- Conversions: between types, and to and from what memory holds for a dtype.
+-- Lowers conversions: between types, and to and from what memory holds for a dtype.
 local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
@@ -6,6 +6,14 @@ local types = require "cudagrid.compiler.types"
 ---@class cudagrid.Lowering
 local Lowering = require "cudagrid.compiler.lower.state"
 local rules = Lowering.rules
+
+---Whether an f64 holds every value that an integer can have.
+---@param v cudagrid.Value
+---@param unsigned boolean
+---@return boolean
+local function fits_f64(v, unsigned)
+  return v.lo >= (unsigned and 0 or -number.EXACT) and v.hi <= number.EXACT
+end
 
 ---@param v cudagrid.Value
 ---@param machine string
@@ -21,7 +29,7 @@ function Lowering:to_float(v, machine, unsigned)
   return b:pure("convert", machine, { v }, nil, nil, unsigned and "u" or "s")
 end
 
----Truncates, and stops at the ends of the type.
+---Truncates a float to an integer, which saturates at the ends of its type.
 ---@param v cudagrid.Value
 ---@param type cudagrid.Type
 ---@return cudagrid.Value
@@ -52,7 +60,7 @@ function Lowering:whole(v, at, what)
   return integer
 end
 
----What a node stands for, as a type that holds its own.
+---A node's lowered value, converted to a type that is at least as wide as its own.
 ---@param node cudagrid.Node
 ---@param type? cudagrid.Type
 ---@return any
@@ -78,11 +86,11 @@ function Lowering:as(node, type)
   return self:to_float(self:value(node), type.machine, node.type == types.u64)
 end
 
----The same, where Lua would have kept an integer as it is. Its digits must
----then survive the float that holds it here.
+---Like `as`, for a place where Lua would have kept an integer as it is. If a
+---float holds the integer here, the thread fails unless all its digits survive.
 ---@param node cudagrid.Node
 ---@param type? cudagrid.Type
----@param holder string
+---@param holder string What the message calls that place.
 ---@return any
 function Lowering:exactly(node, type, holder)
   local held, b = self:as(node, type), self.b
@@ -97,7 +105,7 @@ function Lowering:exactly(node, type, holder)
   end
   local v, float = self:value(node), held.double or held
   local unsigned = node.type == types.u64
-  if v.lo < (unsigned and 0 or -number.EXACT) or v.hi > number.EXACT then
+  if not fits_f64(v, unsigned) then
     local back = self:to_integer(float, unsigned and types.u64 or types.int)
     local fits =
       b:test("lt", float, b:float("f64", unsigned and 2 ^ 64 or 2 ^ 63))
@@ -118,7 +126,8 @@ function Lowering:bitcast(v, machine)
   return self.b:pure("bitcast", machine, { v }, lo, hi)
 end
 
----Rounds to odd at 32 bits first, so that the second rounding is the only one.
+---A float's bits as a bf16. An f64 is first rounded to odd in 32 bits, so that
+---the result is as if it were rounded only once.
 ---@param v cudagrid.Value
 ---@return cudagrid.Value
 function Lowering:to_bfloat(v)
@@ -148,9 +157,7 @@ end
 ---@return cudagrid.Value
 function Lowering:to_sticky_float(v, unsigned)
   local b, low_bits = self.b, self.b:int(2047)
-  if v.lo >= (unsigned and 0 or -number.EXACT) and v.hi <= number.EXACT then
-    return self:to_float(v, "f64", unsigned)
-  end
+  if fits_f64(v, unsigned) then return self:to_float(v, "f64", unsigned) end
   local carried =
     b:bitwise("or", v, b:add(b:bitwise("and", v, low_bits), low_bits))
   local short = b:bitwise("and", carried, b:int(-2048))

@@ -1,4 +1,4 @@
--- The numeric `for`. One with few and constant trips is written out.
+-- Lowers the numeric `for`. A loop with few and constant trips is fully unrolled.
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
 local unrolling = require "cudagrid.compiler.unrolling"
@@ -7,6 +7,7 @@ local unrolling = require "cudagrid.compiler.unrolling"
 local Lowering = require "cudagrid.compiler.lower.state"
 
 local MOST_OFFSET = 2 ^ 12
+local NO_STEP = "the step of 'for' is zero"
 
 ---@param node cudagrid.Node
 ---@param counter cudagrid.Value
@@ -21,11 +22,7 @@ end
 ---@param step cudagrid.Value
 function Lowering:count_floats(node, first, last, step)
   local b, exit, zero = self.b, self.b:label(), self.b:float(first.type, 0)
-  self:check(
-    b:invert(self:compare_floats("==", step, zero)),
-    node.at,
-    "the step of 'for' is zero"
-  )
+  self:check(b:invert(self:compare_floats("==", step, zero)), node.at, NO_STEP)
   local up = self:compare_floats("<", zero, step)
   b:jump(
     exit,
@@ -47,14 +44,14 @@ function Lowering:count_floats(node, first, last, step)
   b:bind(exit)
 end
 
----@class cudagrid.Count The counter is `base + offset` at first.
+---@class cudagrid.Count A `for` over integers, whose counter starts at `base + offset`.
 ---@field base cudagrid.Value
 ---@field offset number Kept apart, so that it cancels the 1 of an index.
 ---@field last cudagrid.Value
 ---@field step cudagrid.Value
----@field up cudagrid.Value
+---@field up cudagrid.Value Whether the step is positive.
 
----Whether `a` comes no later than `b`.
+---Whether `a` comes no later than `c`, in the direction of the count.
 ---@param count cudagrid.Count
 ---@param a cudagrid.Value
 ---@param c cudagrid.Value
@@ -147,11 +144,7 @@ Lowering.rules["for"] = function(low, node)
   if node.counter.type.kind == "float" then
     return low:count_floats(node, first, last, step)
   end
-  low:check(
-    b:invert(b:equal(step, b:int(0))),
-    node.at,
-    "the step of 'for' is zero"
-  )
+  low:check(b:invert(b:equal(step, b:int(0))), node.at, NO_STEP)
   if step.value == 0 then return end
   local up, exit = b:less(b:int(0), step), b:label()
   if args[2].type == types.u64 then

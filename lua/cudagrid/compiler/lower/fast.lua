@@ -1,6 +1,6 @@
--- A short `for` also gets a fast copy, which takes several trips at a time and
--- whose indices are checked before it starts. The plain copy then does whatever
--- is left: the last few trips, or all of them if one is going to fail.
+-- A `for` with a short body also gets a fast copy, which takes several trips at
+-- a time and whose indices are checked before it starts. The plain copy then
+-- does whatever is left: the last few trips, or all of them if one is going to fail.
 local unrolling = require "cudagrid.compiler.unrolling"
 
 ---@class cudagrid.Lowering
@@ -10,16 +10,17 @@ local MOST_BOUND, MOST_SLOPE = 2 ^ 30, 2 ^ 12 -- within these, no index can wrap
 
 ---@class cudagrid.FastLoop
 ---@field depth integer
----@field branches integer
----@field phi cudagrid.Value
----@field ends cudagrid.Value[] What that would be on the first and the last trip.
----@field safe cudagrid.Value
----@field known table<cudagrid.Value, true>
+---@field branches integer How many branches are around the loop.
+---@field phi cudagrid.Value The counter, less its constant offset.
+---@field ends cudagrid.Value[] What `phi` would be on the first and the last trip.
+---@field safe cudagrid.Value Whether all the checks that were moved ahead pass.
+---@field known table<cudagrid.Value, true> The checks that `safe` has so far.
 
----A value with something else for the fast loop's counter, if it is linear in that.
+---Recomputes v with `counter` in place of the fast loop's own, if v is linear
+---in it.
 ---@param v cudagrid.Value
 ---@param counter cudagrid.Value
----@return cudagrid.Value? value, number slope At most.
+---@return cudagrid.Value? value, number slope The second bounds how fast v changes with the counter.
 function Lowering:substitute(v, counter)
   if v.depth < self.fast.depth then return v, 0 end
   if v == self.fast.phi then return counter, 1 end
@@ -32,13 +33,13 @@ function Lowering:substitute(v, counter)
   return y and slope <= MOST_SLOPE and self.b[v.op](self.b, x, y) or nil, slope
 end
 
----Tries to move a check of `0 <= place < extent` ahead of the fast loop in hand.
+---Tries to move a check of `0 <= place < extent` ahead of the present fast loop.
 ---@param place cudagrid.Value
 ---@param extent cudagrid.Value
 ---@return boolean
 function Lowering:checked_ahead(place, extent)
   local b, fast = self.b, self.fast
-  -- Under a condition it may well fail at an end, and so rule the loop out.
+  -- An index under a condition may well be out of range at an end of the loop.
   if not fast or self.branches ~= fast.branches or #b.loops ~= fast.depth then
     return false
   end
@@ -53,7 +54,7 @@ function Lowering:checked_ahead(place, extent)
   return true
 end
 
----Runs what it can of a loop, and leaves `count` at the first trip that is left.
+---Builds a loop's fast copy, and moves `count` on to the first trip that it leaves.
 ---@param node cudagrid.Node
 ---@param count cudagrid.Count
 ---@return boolean? done_some

@@ -1,4 +1,5 @@
--- A typed program to straight code with jumps.
+-- Lowering turns a typed program into the straight code with jumps of ir/. A
+-- pass that learns something too late to use raises Lowering.AGAIN, and starts over.
 local Builder = require "cudagrid.compiler.ir.init"
 
 ---@class cudagrid.Lowering

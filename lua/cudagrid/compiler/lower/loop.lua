@@ -1,4 +1,4 @@
--- What all loops share, and those of `while` and `repeat`.
+-- Lowers `while` and `repeat`, and has the steps that they share with `for`.
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 local unrolling = require "cudagrid.compiler.unrolling"
@@ -40,7 +40,8 @@ function Lowering:close(loop, node)
   end
 end
 
----A thread may be waiting for one that has failed, so now and then it looks.
+---A loop may be waiting for a thread that has failed. So every POLL_EVERY trips
+---it looks for a failure of its launch, and exits if there is one.
 ---@param trips cudagrid.Value
 function Lowering:poll(trips)
   local b = self.b

@@ -1,5 +1,5 @@
--- One value for what a variable may hold on different paths. Arrays and tables
--- that never change are merged part by part.
+-- Merges what a variable holds on different paths into one value. Arrays, and
+-- tables that never change, are merged part by part.
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Lowering
@@ -68,9 +68,9 @@ function Lowering:merge_arrays(arrays, combine, carried)
 end
 
 ---@param held cudagrid.Held[]
----@param slot? cudagrid.Slot Which holds them, unless they are lowering's own.
+---@param slot? cudagrid.Slot The slot that holds them; nil for lowering's own variables.
 ---@param combine cudagrid.Combine
----@param carried? boolean From one trip of a loop to the next.
+---@param carried? boolean Whether the paths are the trips of a loop.
 ---@return cudagrid.Held
 function Lowering:merge(held, slot, combine, carried)
   if not carried and all_same(held) then return held[1] end

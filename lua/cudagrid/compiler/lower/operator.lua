@@ -1,4 +1,4 @@
--- Lua's operators and math functions, in the machine's terms.
+-- Lowers Lua's operators and math functions to the operations of ir/.
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
 
@@ -52,7 +52,7 @@ for _, name in ipairs { "min", "max" } do
       x
     )
   end
-  float[name] = function(low, _, x, y) -- as in Lua, a first NaN stays
+  float[name] = function(low, _, x, y) -- As in Lua, a NaN in x wins.
     local b = low.b
     local less = low:compare_floats(
       "<",
@@ -166,7 +166,8 @@ function Lowering:float_operation(op, x, y, z)
     or self.b:pure(op, x.type, { x, y, z })
 end
 
----A call into the math library. It is pinned, so that no branch runs it in vain.
+---A call into the math library. It is pinned where it stands, since a pure
+---value might be computed on paths that do not need it.
 ---@param name string
 ---@param x cudagrid.Value
 ---@param y? cudagrid.Value
@@ -249,7 +250,7 @@ function float.fma(low, _, x, y, z)
 end
 
 function float.fractional(low, _, x, whole)
-  local b = low.b -- that of an infinity is 0
+  local b = low.b -- The fractional part of an infinity is 0.
   return b:select(
     b:test("eq", x, whole),
     b:float(x.type, 0),

@@ -1,24 +1,24 @@
--- What lowering keeps while it walks a typed program, and its variables.
+-- The state of one pass of lowering, and its rules for variables and control flow.
 local abi = require "cudagrid.abi"
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
 local find = types.find
 
----A node stands for a cudagrid.Value, or for one of these by its `kind`:
+---A node is lowered to a cudagrid.Value, or to one of these by its `kind`:
 ---  array   dtype, space, base, offset, extents, strides, whole, argument, column
 ---  table   cells: values, or the builder's variables if it is mutable
 ---  twin    double, single, rough; see twin.lua
 ---  unset   why it cannot be used, or the type of table to `spill` so it can
 ---@alias cudagrid.Held table
 
----What a pass finds out too late for itself, and so starts again with.
+---What the passes have found out. It is kept when lowering starts again.
 ---@class cudagrid.Findings
 ---@field spilled table<cudagrid.Type, true> Tables that must be in memory.
 ---@field grown table<cudagrid.Slot, true> Slots of type i32 that may pass 32 bits.
 ---@field guesses integer How many passes wrongly took a slot to fit 32 bits.
----@field widths table<integer, true> The arguments whose width is relied on...
----@field alignments table<integer, true> ...and those whose alignment is.
+---@field widths table<integer, true> The arguments whose `width` is relied on.
+---@field alignments table<integer, true> The arguments whose `alignment` is relied on.
 ---@field written table<integer, true> The arguments that it may change.
 ---@field read table<integer, true> The arguments whose elements it may read.
 
@@ -28,22 +28,22 @@ local find = types.find
 ---@field signature cudagrid.Signature
 ---@field definition cudagrid.Definition
 ---@field findings cudagrid.Findings
----@field held table<cudagrid.Node, cudagrid.Held>
+---@field held table<cudagrid.Node, cudagrid.Held> What each node was lowered to.
 ---@field labels table<cudagrid.Node, cudagrid.Value>
 ---@field variables table<cudagrid.Slot, integer>
----@field slots table<integer, cudagrid.Slot> Of each variable.
+---@field slots table<integer, cudagrid.Slot> The slot of each of the builder's variables.
 ---@field instances table<cudagrid.Slot, integer[]> The variables of each slot.
 ---@field narrow table<cudagrid.Slot, true> The slots that were taken to fit 32 bits.
 ---@field spills table<cudagrid.Type, true> Tables that this pass found must be in memory, so it is run again.
 ---@field memory table[] The shared and local variables.
----@field branches integer Around the node in hand.
+---@field branches integer How many run-time branches are around the present node.
 ---@field fast? cudagrid.FastLoop
----@field coordinates cudagrid.Value[]
----@field inside cudagrid.Value
+---@field coordinates cudagrid.Value[] The thread's element of the launch's shape, from 0.
+---@field inside cudagrid.Value Whether that element is within the shape.
 local Lowering = { AGAIN = {} }
 Lowering.__index = Lowering
 
----Each gives what its node stands for.
+---For each op, a rule that lowers such a node and gives its cudagrid.Held.
 ---@type table<string, fun(low: cudagrid.Lowering, node: cudagrid.Node): any>
 Lowering.rules = {}
 
@@ -114,7 +114,7 @@ function Lowering:range_in(slot)
   return Lowering.range_of(slot.type --[[@as cudagrid.Type]])
 end
 
----What a slot holds once it is given a node.
+---Converts a node's value to the type of the slot that it is assigned to.
 ---@param slot cudagrid.Slot
 ---@param node cudagrid.Node
 ---@return cudagrid.Held
@@ -142,7 +142,8 @@ function Lowering:checks_indices(at)
   return not unchecked or unchecked == "built_in" and not at.chunk.built_in
 end
 
----The thread fails unless `ok`. The text has a hole for each value shown.
+---Adds a check that fails the thread unless `ok` holds. The message `text` has
+---a hole, one of abi.holes, for each value in `shown`.
 ---@param ok cudagrid.Value
 ---@param at cudagrid.Token
 ---@param text string
@@ -220,7 +221,7 @@ end
 
 function Lowering.rules.label(low, node)
   low.b:bind(low:label(node))
-  low.labels[node] = nil -- a loop around it may be written out again
+  low.labels[node] = nil -- Unrolling may reach this label again.
 end
 
 Lowering.rules["if"] = function(low, node)

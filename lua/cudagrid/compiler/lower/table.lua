@@ -1,5 +1,5 @@
--- Tables. Each item is a register, unless the table is changed and also indexed
--- by a value that is not constant: then it is an array in local memory.
+-- Lowers tables. Each item is a register, unless the table is changed and also
+-- indexed by a value that is not constant: then it is spilled to local memory.
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
@@ -38,7 +38,7 @@ function Lowering:dtype_of(slot)
   return not type.weak and self:range_in(slot) and type.name or "i64"
 end
 
----@param list cudagrid.Held In memory.
+---@param list cudagrid.Held A spilled table.
 ---@param index cudagrid.Value
 ---@param slot cudagrid.Slot
 ---@param node cudagrid.Node
@@ -78,7 +78,7 @@ function Lowering:cell(node, type)
   local index, length = self:value(key), b:int(type.length)
   if type.mutable and not index.value then
     self:spill(type, node.at)
-    return 1, b:int(1) -- any cell will do, to go on and find other such tables
+    return 1, b:int(1) -- Any cell will do, since this pass is run again.
   end
   self:check_index(
     index,

@@ -1,4 +1,5 @@
--- A thread's arguments and place, and what threads do together.
+-- Lowers a thread's arguments, its position in the grid, and what threads do
+-- together. The hidden last parameter, $place, is a cg_Place of src/kernel/generic.h.
 local abi = require "cudagrid.abi"
 local types = require "cudagrid.compiler.types"
 
@@ -75,7 +76,8 @@ function Lowering:register(name, axis)
   )
 end
 
----Finds the thread's element. Where axes share z, the last of them runs fastest.
+---Finds the thread's element of the launch's shape. Where several axes of the
+---shape share CUDA's z, the last of them runs fastest.
 function Lowering:locate()
   local b, axes, along = self.b, self.program.axes or "", {}
   self.coordinates, self.inside = {}, b:bool(true)
@@ -127,8 +129,8 @@ function rules.ballot(low, node)
   return mask
 end
 
--- A lane that has ended gives anything, so no closer range survives. The warp
--- always meets for the first word, and for the others only if they are used.
+-- A lane that has ended may give any bits, so the value's range is lost. The
+-- low word is always shuffled, as the warp must meet; others only if they are used.
 function rules.shuffle(low, node)
   local b, lane, statement = low.b, low:value(node.args[2]), low.b.effect
   local function word(bits)
@@ -184,7 +186,7 @@ function rules.atomic(low, node)
   if not as_bits or operation ~= "min" and operation ~= "max" then
     return low:decode(atomic(operation, "u"), place.dtype)
   end
-  -- The bits of floats are in their order, which is reversed for negative ones.
+  -- Floats order as their bits do, except that negative ones go in reverse.
   local bits = low:bitcast(low:encode(node.args[2], place.dtype), "int")
   return b:choose(b:less(b:wrap(bits, 8 * info.size), b:int(0)), function()
     return low:decode(

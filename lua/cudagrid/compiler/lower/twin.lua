@@ -1,6 +1,6 @@
--- Weak floats that come from integers of 8 or 16 bits. Each is computed twice:
--- as Lua would, and in f32 for when it meets an f32, since most GPUs are slow in
--- f64. Only the one that is used is written out.
+-- Twins: weak floats that come from integers of 8 or 16 bits. Each is computed
+-- twice: in f64 as Lua would, and in f32 for when it meets an f32, since most
+-- GPUs are slow in f64. Only the one that is used reaches the PTX.
 --
 -- The f32 is `rough` if it may have rounded away a whole number's last digits, as
 -- of a large sum or a timestamp. A product of such a value is still close, but a

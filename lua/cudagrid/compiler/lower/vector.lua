@@ -1,5 +1,5 @@
--- Several neighbouring elements at once, in pieces as wide as their address is
--- known to allow. A piece of small elements moves as 32-bit words.
+-- Lowers cg.load_vector and cg.store_vector, which move elements in pieces as
+-- wide as their address is known to allow. Small elements move as 32-bit words.
 local abi = require "cudagrid.abi"
 local types = require "cudagrid.compiler.types"
 
@@ -38,7 +38,7 @@ function Lowering:pieces(node, count)
     text = text:format(abi.holes.signed, count, count + 1, 2 * count + 1)
     self:check(b:equal(rest, b:int(0)), node.at, text, { index })
   end
-  -- With the first aligned, all are in range if the last is.
+  -- Since the first index is aligned, all are in range if the last is.
   self:check_index(
     b:offset(index, count - 1),
     row.extents[1],

@@ -9,7 +9,7 @@ local constant, refuse = Typer.constant, errors.refuse
 local CANNOT_GROW = "a table cannot grow, so give it every item at once, or "
   .. "make it with cg.table(n, 0)"
 
----Strings and the host's functions can be fields, as long as they never change.
+---Strings and captured functions can be fields, as long as they never change.
 ---@param node cudagrid.Node
 ---@return boolean
 local function is_static(node)
@@ -171,7 +171,7 @@ function Typer:load(place)
   )
 end
 
----A value that is fit to be stored as this dtype.
+---Checks that a value can be stored as this dtype, and gives what to store.
 ---@param value cudagrid.Node
 ---@param dtype string
 ---@param at cudagrid.Token
@@ -269,7 +269,7 @@ function Typer:items(list, call)
   return items
 end
 
----A row takes a table of its own length, and an element a value.
+---Assigns a value to an element, or a list of the right length to a whole row.
 ---@param syntax cudagrid.Syntax
 ---@param place cudagrid.Node
 ---@param value cudagrid.Node

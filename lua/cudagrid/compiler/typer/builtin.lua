@@ -15,9 +15,10 @@ local unpack = table.unpack or unpack
 ---@field name string
 ---@field at cudagrid.Token
 ---@field syntax cudagrid.Syntax
----@field count? integer Of the results that are used, unless all are.
+---@field count? integer How many results are used; nil if all are.
 
----A function types a call and gives its results. A table has a `value` instead.
+---A builtin is a function that types a call and gives its results. One that is
+---not called, such as cg.thread_idx, is instead a table with a function `value`.
 ---@alias cudagrid.Builtin fun(typer: cudagrid.Typer, call: cudagrid.Call, args: cudagrid.Node[]): cudagrid.Node?, ...
 
 ---@type table<string, any>

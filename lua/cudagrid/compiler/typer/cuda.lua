@@ -16,8 +16,8 @@ local MAX_RANK, WIDEST_ACCESS, MOST_THREADS =
 ---@type table<string, cudagrid.Builtin|table>
 local builtins = {}
 
----With no launch to go by, the shape has the rank that cg.index() is used at,
----or else that of the first array.
+---Sets `axes`, unless a launch has. The shape then has as many axes as are
+---taken from cg.index(), or else as the first array has.
 ---@param rank? integer
 function Typer:choose_axes(rank)
   for _, facts in ipairs(self.signature) do
@@ -253,7 +253,7 @@ for name, count in pairs {
   end
 end
 
----The row and the index of several elements that are moved at once.
+---Gives the row and the index at which a vector load or store begins.
 ---@param typer cudagrid.Typer
 ---@param call cudagrid.Call
 ---@param args cudagrid.Node[]

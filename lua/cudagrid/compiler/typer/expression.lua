@@ -1,4 +1,4 @@
--- Expressions, and calls, which are all inlined.
+-- Types expressions and calls. Every call is inlined.
 local builtins = require "cudagrid.compiler.typer.builtin"
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
@@ -37,7 +37,7 @@ function Typer:value(syntax)
 end
 
 ---@param list cudagrid.Syntax[]
----@param count? integer At least so many, if the last can give them.
+---@param count? integer How many values are wanted; only the last expression is adjusted.
 ---@return cudagrid.Node[]
 function Typer:list(list, count)
   local values = {}
@@ -53,7 +53,7 @@ end
 ---@param decl cudagrid.Declaration
 ---@param value cudagrid.Node?
 ---@param at cudagrid.Token
----@param is_local? boolean Otherwise it belongs to the block that comes next.
+---@param is_local? boolean False for a parameter or a loop's variable, which is the next block's.
 function Typer:bind(decl, value, at, is_local)
   value = value or constant(types.none, nil, at)
   if value.op == "shared" then value.name = value.name or decl.name end
@@ -196,7 +196,7 @@ function Typer:call(syntax, count)
   return { builtins[callee.name](self, call, args) }
 end
 
----Runs one of two expressions. With no `test` left open, the other is not typed.
+---Chooses between two expressions. If `test` is constant, only one is typed.
 ---@param syntax cudagrid.Syntax
 ---@param test cudagrid.Node
 ---@param yes fun(): cudagrid.Node
@@ -242,7 +242,8 @@ function Typer:condition(syntax)
   return self:choose(syntax, left, right, decided)
 end
 
----`left or otherwise`, which is where `c and x` may give something but a boolean.
+---Types `left or otherwise`. Only there may a `c and x` that is decided at run
+---time have an x that is no boolean.
 ---@param syntax cudagrid.Syntax
 ---@param left cudagrid.Syntax
 ---@param otherwise fun(): cudagrid.Node

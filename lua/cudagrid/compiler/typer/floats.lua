@@ -1,7 +1,7 @@
--- Weak integers in a function from a Lua that has only floats. They must have
--- that Lua's values: rounded past 2^53, and never wrapped. Below 2^53 integers
--- give the same values and are faster, so each node has a `size` that its value
--- cannot pass. One that may pass 2^53 has the type `big`, and is held as an f64.
+-- Weak integers (see types.lua) in a function from a Lua that has only floats.
+-- They must have that Lua's values: rounded past 2^53, and never wrapped. Below
+-- 2^53 integers give the same values and are faster, so each node has a `size`
+-- that bounds its magnitude. One that may pass 2^53 is `big`, and held as an f64.
 local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
@@ -63,13 +63,13 @@ function Typer.resized(slot, joined, value, at)
   return outgrown and joined == types.int and types.big or joined
 end
 
----The size of an index, an extent or a count of blocks.
+---The most that an index, an extent or a count of blocks can be.
 ---@return number
 function Typer:most()
   return self.signature.small and abi.SMALL or COUNTLESS
 end
 
----@param bounds cudagrid.Node[] Of a `for`: first, last and step.
+---@param bounds cudagrid.Node[] The first, last and step of a `for`.
 ---@return number
 function Typer.counter_size(bounds)
   local first = size_of(bounds[1])
@@ -79,8 +79,8 @@ end
 
 local LINEAR = { ["+"] = true, ["-"] = true, ["*"] = true, negate = true }
 
----An index, or a bound of a loop. A useful one is far below 2^53, so the sums
----and products that make it are done in integers, whatever their sizes.
+---Types an index, or a bound of a loop. A useful one is far below 2^53, so the
+---sums and products that make it are done in integers, whatever their sizes.
 ---@param node cudagrid.Node
 ---@param at cudagrid.Token
 ---@param what string

@@ -2,10 +2,11 @@
 -- first takes it for an integer, and sees how it is used. For that, each node lists
 -- as its `sources` the undecided numbers that it was computed from.
 --
--- Two kinds of number are undecided. One is a plain argument, which is listed by its
--- position. The other arises only on a Lua with no integers: a product of data and
--- a whole number from the host, which may have been meant as a float. It is listed
--- by the token of its operator.
+-- Two kinds of number are undecided. One is a plain argument, a Lua number with
+-- no dtype, which is listed by its position. The other arises only on a Lua
+-- with no integers: a product of data and a captured whole number, which is
+-- `unspelled`, as it may have been meant as a float. It is listed by the token
+-- of its operator.
 local set_of = require "cudagrid.compiler.set"
 local types = require "cudagrid.compiler.types"
 

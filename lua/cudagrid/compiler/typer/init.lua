@@ -1,8 +1,9 @@
--- Resolved syntax to a typed program, for one signature.
+-- The typer turns resolved syntax into a typed program, for one signature.
 --
--- A slot's type is the join of all that it is assigned, so the kernel is typed
--- again until no slot has changed after it was read. All that is done once more
--- if a number that was taken for an integer turns out a float; see guess.lua.
+-- A slot, such as a local, has the join of all the types that it is assigned.
+-- So the kernel is typed again until no slot has changed after it was read. All
+-- that is done once more if a number taken for an integer turns out a float;
+-- see guess.lua.
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Typer
@@ -15,23 +16,23 @@ require "cudagrid.compiler.typer.locals"
 require "cudagrid.compiler.typer.operator"
 require "cudagrid.compiler.typer.statement"
 
----@class cudagrid.Facts What the binding knows of an argument; see generic.h.
+---@class cudagrid.Facts What the binding knows of an argument; see src/kernel/generic.h.
 ---@field form "array"|"scalar"|"number"|"element" An element is typed as if it were loaded from an array.
 ---@field dtype string
 ---@field rank integer
----@field unit boolean
----@field alignment integer
----@field width integer
----@field bits? integer Of a plain number that is an integer: 32 or 64. Else 0.
+---@field unit boolean The last stride is 1.
+---@field alignment integer Every row starts at a multiple of so many bytes.
+---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
+---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
 ---@field large? boolean It is a plain number past 2^24.
 
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
----@field small boolean
+---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
 ---@field independent? boolean The device is sm_70 or later.
 ---@field axes? string The CUDA axis of each axis of the launch's shape.
----@field any_launch? boolean The kernel may choose those.
----@field block? integer[]
+---@field any_launch? boolean There is no launch to go by, so the kernel chooses `axes`.
+---@field block? integer[] The block's extents, if cg.kernel was given them.
 ---@field as_helper? boolean The function is typed for the sake of its results.
 
 ---@class cudagrid.Program

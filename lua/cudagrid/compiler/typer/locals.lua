@@ -11,10 +11,10 @@ local find = types.find
 ---@class cudagrid.Frame
 ---@field block cudagrid.Syntax[]
 ---@field context cudagrid.Context
----@field statement cudagrid.Syntax The one in hand.
+---@field statement cudagrid.Syntax The statement that is being typed.
 
----Integer data that a slot of floats has just been given. It is read back as it
----was, so that `t = t - first` is still exact.
+---The integer data, if any, that a slot of floats has just been given. It is
+---read back as an integer, so that `t = t - first` is still exact.
 ---@param slot cudagrid.Slot
 ---@return cudagrid.Node?
 function Typer:latest(slot)
@@ -55,7 +55,7 @@ function Typer:begin(frame, statement)
   end
 end
 
----Whether a goto may pass over a statement of the block, to others.
+---Whether a block has a label with statements after it, which a goto may jump to.
 ---@param block cudagrid.Syntax[]
 ---@return boolean
 local function has_inner_label(block)

@@ -1,6 +1,7 @@
 -- The builtins that compute: Lua's math library, casts and bit counts.
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
+local set_of = require "cudagrid.compiler.set"
 local types = require "cudagrid.compiler.types"
 
 local Typer = require "cudagrid.compiler.typer.state"
@@ -8,6 +9,9 @@ local constant, refuse = Typer.constant, errors.refuse
 
 ---@type table<string, cudagrid.Builtin>
 local builtins = {}
+
+-- Only what every Lua's math library has is folded, so all give the same bits.
+local FOLDED = set_of "sqrt exp log sin cos tan asin acos atan"
 
 ---@param call cudagrid.Call
 ---@param args cudagrid.Node[]
@@ -28,11 +32,7 @@ end
 ---@param args cudagrid.Node[]
 ---@return cudagrid.Node
 local function of_floats(typer, name, at, args)
-  -- Older versions of Lua have more of these, but must not give other bits.
-  local on_host = (" sqrt exp log sin cos tan asin acos atan "):find(
-    " " .. name .. " "
-  )
-  if on_host and args[1].value then
+  if FOLDED[name] and args[1].value then
     return constant(types.float, math[name](args[1].value), at)
   end
   return typer:apply(name, at, args, true)
@@ -160,8 +160,8 @@ for _, name in ipairs { "min", "max" } do
   end
 end
 
----An integer that is rounded. That says nothing of whether a plain argument behind
----it must be whole, so the result has no sources.
+---The result of rounding an integer: the same value, but with no `sources`,
+---since rounding does not show that a plain argument behind it must be whole.
 ---@param typer cudagrid.Typer
 ---@param x cudagrid.Node
 ---@param at cudagrid.Token
@@ -172,7 +172,7 @@ local function as_it_is(typer, x, at)
   return same
 end
 
----A whole float as an integer, which it only has to fit when it is used as one.
+---Types a whole float as an integer. It must fit 64 bits only if it is used as one.
 ---@param typer cudagrid.Typer
 ---@param x cudagrid.Node
 ---@param at cudagrid.Token

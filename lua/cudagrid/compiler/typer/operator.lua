@@ -9,7 +9,7 @@ local Typer = require "cudagrid.compiler.typer.state"
 local constant, refuse = Typer.constant, errors.refuse
 
 local BITWISE = { ["&"] = true, ["|"] = true, ["~"] = true }
-local CHOOSES = { min = true, max = true } -- Lua gives an operand as it is
+local CHOOSES = { min = true, max = true } -- Lua returns an operand unconverted.
 local SHIFTS = { ["<<"] = true, [">>"] = true }
 
 ---Applies an operator or a function to numbers, in their common type.
@@ -80,11 +80,11 @@ function Typer:arithmetic(operator, at, a, b)
   return self:apply(operator, at, { a, b }, operator == "/" or operator == "^")
 end
 
----An f32 product that is written as a term is added with one rounding.
+---Whether a term is written as an f32 product, and so is added with one rounding.
 ---@param syntax cudagrid.Syntax
 ---@param node cudagrid.Node
 ---@return boolean
-local function fuses(syntax, node)
+local function joins_fma(syntax, node)
   while syntax.op == "paren" do
     syntax = syntax.value
   end
@@ -100,8 +100,8 @@ end
 function Typer:sum(syntax, a, b)
   local node = self:arithmetic(syntax.operator, syntax.at, a, b)
   if node.type ~= types.f32 and node.type ~= types.of_short then return node end
-  local left = fuses(syntax.left, a)
-  if left or fuses(syntax.right, b) then
+  local left = joins_fma(syntax.left, a)
+  if left or joins_fma(syntax.right, b) then
     local product, term = left and a or b, node.args[left and 2 or 1]
     node.negated = syntax.operator == "-" and (left and 3 or 1) or nil
     node.fused = { product.args[1], product.args[2], term }

@@ -14,28 +14,28 @@ local find, refuse = types.find, errors.refuse
 ---@field at cudagrid.Token
 ---@field type cudagrid.Type
 ---@field args cudagrid.Node[]
----@field value? any Of a constant.
----@field sources? table<any, true> What an integer has come from; see guess.lua.
----@field size? number What a weak integer cannot pass; see floats.lua.
+---@field value? any A constant's value.
+---@field sources? table<any, true> The undecided numbers that it was computed from; see guess.lua.
+---@field size? number A bound on a weak integer's magnitude; see floats.lua.
 ---@field [string] any
 
----What holds different values in turn: a local, a table's field, a result.
+---A slot holds different values in turn: a local, a table's field or a result.
 ---@class cudagrid.Slot
 ---@field name string
 ---@field type? cudagrid.Type
 ---@field sources? table<integer, true>
 ---@field size? number
 ---@field temporary? boolean It is read once, right after it is set.
----@field declared? integer Where in `assigned` a local begins.
+---@field declared? integer The length of the typer's `assigned` when this local was declared.
 ---@field nil_in? table The loop in which it began as nil, until it is assigned.
----@field pass? integer The last that read it.
+---@field pass? integer The last pass that read it.
 ---@field may_be_nil? boolean
 ---@field rounded? boolean What it holds is only wanted as a float.
----@field level? integer Of the frame that a local belongs to.
----@field decl? cudagrid.Declaration Of a local's second slot, and...
----@field statement? cudagrid.Syntax ...where that begins; see locals.lua.
+---@field level? integer The index in `frames` of the block that a local belongs to.
+---@field decl? cudagrid.Declaration The local whose second slot this is; see locals.lua.
+---@field statement? cudagrid.Syntax The statement at which that second slot takes over.
 ---@field setter? cudagrid.Node The latest "set" of it.
----@field same? cudagrid.Slot
+---@field same? cudagrid.Slot The slot that it was merged into; see types.find.
 
 ---One inlined call.
 ---@class cudagrid.Context
@@ -47,11 +47,11 @@ local find, refuse = types.find, errors.refuse
 ---@field caller? cudagrid.Context
 ---@field call? cudagrid.Syntax
 ---@field func? cudagrid.Syntax
----@field outer? cudagrid.Context In which its function was defined.
+---@field outer? cudagrid.Context The context in which its function was defined.
 
 ---@class cudagrid.Typer
 ---@field signature cudagrid.Signature
----@field axes? string Of cg.index(), once they are known.
+---@field axes? string As in a signature, once they are known.
 ---@field pass integer
 ---@field unsettled boolean A slot has changed since this pass read it.
 ---@field integers table<any, true> The sources that are wanted as integers; see guess.lua.
@@ -63,13 +63,13 @@ local find, refuse = types.find, errors.refuse
 ---@field reachable boolean
 ---@field stretch integer Counts the places where paths part or meet.
 ---@field context cudagrid.Context
----@field loop table The innermost; any table outside them all.
----@field assigned cudagrid.Slot[]
----@field nodes integer These count what has been written, to measure loops by.
----@field weight number Nodes, as unrolling is likely to leave them.
----@field loops integer
----@field lookups integer
----@field meetings integer
+---@field loop table The innermost loop's node, or a placeholder outside all loops.
+---@field assigned cudagrid.Slot[] The slot of every assignment so far, in order.
+---@field nodes integer This and the next four are running totals, by which loops are measured.
+---@field weight number Counts nodes as unrolling is likely to multiply them.
+---@field loops integer Counts loops that may stay loops, and long math functions.
+---@field lookups integer Counts indices into tables that are not constant.
+---@field meetings integer Counts barriers, fences, warp operations and atomics.
 ---@field returned cudagrid.Node[]
 local Typer = {}
 Typer.__index = Typer
@@ -106,7 +106,7 @@ function Typer:emit(op, type, at, args)
   return node
 end
 
----Calls `write` with a new block in hand.
+---Calls `write`, and collects the nodes that it emits in a new block.
 ---@param write fun(): any
 ---@return cudagrid.Node[] block, boolean reaches_end, any result
 function Typer:nested(write)
@@ -334,7 +334,7 @@ function Typer:convert(node, type)
   return converted
 end
 
----As everywhere, 4.0 will do for an integer and 4.5 will not.
+---Makes a number an integer. As in Lua, 4.0 will do and 4.5 will not.
 ---@param node cudagrid.Node
 ---@param at cudagrid.Token
 ---@param what string
@@ -355,7 +355,7 @@ function Typer:integer(node, at, what)
   return whole
 end
 
----Whether a value counts as true, which only a boolean can leave open.
+---A value's truth. It is constant unless the value is a boolean.
 ---@param node cudagrid.Node
 ---@return cudagrid.Node
 function Typer.truth(node)

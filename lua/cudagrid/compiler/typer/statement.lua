@@ -1,4 +1,4 @@
--- Statements. A branch that constants rule out is left out, and so not typed.
+-- Types statements. A branch that constants rule out is left out, and not typed.
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 local unrolling = require "cudagrid.compiler.unrolling"
@@ -114,7 +114,8 @@ rules["if"] = function(typer, syntax)
   end)
 end
 
----Types a loop's parts, and notes in its node what lowering goes by.
+---Types a loop by calling `write`, and notes in its node the weight and
+---contents that decide how it is unrolled.
 ---@param node cudagrid.Node
 ---@param trips? number
 ---@param write fun()
