@@ -1,4 +1,5 @@
-/* Instructions, as the files of isa/ define them and the decoder reads them. */
+/* How the files of isa/ describe instructions, and what the decoder makes of an
+ * opcode. cpu_Form, below, explains the notation of their tables. */
 #ifndef CPU_OPCODE_H
 #define CPU_OPCODE_H
 
@@ -28,7 +29,7 @@ static const cpu_Type cpu_word = {CPU_BITS, 32, 1, 0, 0};
 static const cpu_Type cpu_pointer = {CPU_BITS, 64, 1, 0, 0};
 static const cpu_Type cpu_predicate = {CPU_PREDICATE, 1, 1, 0, 0};
 
-/* In bits, with both halves of a packed type. */
+/* A type's width in bits, with both halves of a packed type. */
 static inline unsigned cpu_width(cpu_Type t) {
   return (unsigned)t.bits * t.count;
 }
@@ -55,7 +56,7 @@ enum {
   CPU_PLUS_ONE = 1 << 12,
   CPU_SHR7 = 1 << 13,
   CPU_SHR15 = 1 << 14,
-  CPU_STRONG = 1 << 15, /* an access that may meet other threads' */
+  CPU_STRONG = 1 << 15, /* The access is volatile, relaxed or the like. */
   CPU_RELEASE = 1 << 16,
   CPU_PARITY = 1 << 17,
   CPU_EXPECT = 1 << 18,
@@ -80,18 +81,18 @@ typedef enum {
 
 /* What an instruction does with its sources; see decode/need.c. */
 typedef enum {
-  CPU_ACTS,
+  CPU_ACTS, /* Does anything that is not listed below. */
   CPU_LOADS,
   CPU_STORES,
-  CPU_PASSES,  /* stores a call's parameter */
-  CPU_SELECTS, /* takes one of the first two */
-  CPU_DECIDES, /* may find its answer in either one alone */
-  CPU_CARRIES, /* moves their bits about */
+  CPU_PASSES,  /* Stores a call's parameter. */
+  CPU_SELECTS, /* Takes one of its first two sources. */
+  CPU_DECIDES, /* Is logic that one source alone may decide. */
+  CPU_CARRIES, /* Only moves or masks the bits of its sources. */
   CPU_COMPUTES,
-  CPU_EXCHANGES, /* offers the first to the other lanes */
-  CPU_JUMPS,     /* goes to one label */
+  CPU_EXCHANGES, /* Offers its first source to the other lanes. */
+  CPU_JUMPS,     /* Goes to one label. */
   CPU_CALLS,
-  CPU_ENDS /* returns or exits */
+  CPU_ENDS /* Returns or exits. */
 } cpu_Role;
 
 typedef struct cpu_Form cpu_Form;
@@ -110,8 +111,8 @@ typedef struct {
 typedef struct {
   const cpu_Opcode *code;
   const cpu_Op *op;
-  uint32_t mask; /* the lanes that count */
-  int count;     /* of sources */
+  uint32_t mask; /* The lanes that run the instruction. */
+  int count;     /* How many sources there are. */
   const uint64_t *source[4];
 } cpu_Inputs;
 
@@ -119,12 +120,12 @@ typedef struct {
 typedef void cpu_Map(const cpu_Inputs *in, uint64_t *restrict out);
 typedef void cpu_Run(cpu_Warp *w, const cpu_Op *op);
 
-/* 'pattern' is a name and groups of modifiers, such as "add ?ftz rn|rz f32": an
- * opcode has one word of each group, in any order but for its types, and may
- * leave out a group that has a '?'.
+/* A form is one variety of an instruction. 'pattern' is a name and groups of
+ * modifiers, such as "add ?ftz rn|rz f32". An opcode has one word of each
+ * group, in any order but for its types, and may omit a group with a '?'.
  *
- * 'operands' has a letter for each, a capital for one that is written. Those
- * after a '?' may be left out, and so may one after '|', as in "d|p".
+ * 'operands' has a letter for each operand, a capital for a result. Those
+ * after a '?' may be left out, and so may one after '|', as in "T|P".
  *   t s r  the first, second or third type    u l p  32 bits, 64, a predicate
  *   x y    t or s, in a register that may be wider        w  twice t's width
  *   v      x, or a vector of such             m  t, or a list of its parts
@@ -138,14 +139,14 @@ struct cpu_Form {
   cpu_Run *run; /* if NULL, cpu_run_map */
 };
 
-/* False unless some form fits. 'known' says if any has the opcode's name. */
+/* Decodes an opcode, if a form fits. 'known' says if any form has its name. */
 bool cpu_read_opcode(const char *text, cpu_Opcode *code, bool *known);
 
-/* The kind of instruction, such as "tensor-core", if it is one that is left
- * out on purpose; otherwise NULL. */
+/* For an instruction that the CPU device does not support, gives its kind, such
+ * as "tensor-core". Gives NULL for any other. */
 const char *cpu_left_out(const char *text);
 
-/* The special register of that name, from 1; or 0. */
+/* The index of a special register such as %tid.x, or 0 for any other name. */
 uint32_t cpu_special_named(const char *name);
 
 /* A function of the device's runtime, such as vprintf. */
@@ -157,7 +158,7 @@ typedef struct {
 
 enum { CPU_BUILTIN_PARAMS = 5 };
 
-/* NULL if there is none. */
+/* Gives NULL if no builtin has the name. */
 const cpu_Builtin *cpu_builtin_named(const char *name);
 
 static inline uint64_t cpu_round_up(uint64_t n, uint64_t unit) {

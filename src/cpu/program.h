@@ -1,4 +1,4 @@
-/* A module, decoded once into what a warp can run. */
+/* A program: a PTX module, decoded once into instructions that warps run. */
 #ifndef CPU_PROGRAM_H
 #define CPU_PROGRAM_H
 
@@ -6,38 +6,38 @@
 #include "driver/driver.h"
 #include "ptx/ptx.h"
 
-/* docs/cpu.md states these. */
+/* The CPU device's limits, which docs/cpu.md states too. */
 enum {
   CPU_MAX_INSTRUCTIONS = 1 << 22, /* in a module */
   CPU_MAX_REGISTERS = 1 << 20,    /* that a function declares */
-  CPU_MAX_SCOPES = 256,           /* within one another */
+  CPU_MAX_SCOPES = 256,           /* nested in one another */
   CPU_MAX_CONST = 64 << 10,
   CPU_MAX_STATIC_SHARED = 48 << 10,
   CPU_MAX_SHARED = 227 << 10,
   CPU_MAX_THREADS = 1024,
   CPU_MAX_ARGUMENTS = 32764,
-  CPU_MAX_CALLS = 1024, /* within one another */
+  CPU_MAX_CALLS = 1024, /* nested in one another */
   CPU_ALLOCA_BYTES = 16 << 10,
   CPU_MALLOC_BYTES = 8 << 20
 };
 
-/* The registers that every function has, before its own. */
+/* Every function has these registers before its own. The sink is PTX's "_". */
 enum { CPU_SINK, CPU_CARRY, CPU_ALLOCA_TOP, CPU_FIRST_REGISTER };
 
 typedef enum {
   CPU_ABSENT,
-  CPU_REGISTER, /* 'index'; in an address, plus 'value' */
-  CPU_CONSTANT, /* 'value'; a label is its instruction's place */
-  CPU_SPECIAL,  /* 'index' */
-  CPU_IN_FRAME, /* the address 'value' if this frame's windows began at 0 */
-  CPU_SLOT      /* for a call: 'index' bytes at 'value' among the parameters */
+  CPU_REGISTER, /* Register 'index', to which an address adds 'value'. */
+  CPU_CONSTANT, /* 'value'; for a label, the index of its instruction. */
+  CPU_SPECIAL,  /* Special register 'index'. */
+  CPU_IN_FRAME, /* Local address 'value', from the frame's first window. */
+  CPU_SLOT      /* A call's parameter: 'index' bytes at offset 'value'. */
 } cpu_OperandKind;
 
 typedef struct {
   uint64_t value;
   uint32_t index;
   uint8_t kind, bits;
-  uint8_t scale; /* of register 'index', to add to a constant or an address */
+  uint8_t scale; /* This many times register 'index' is added to 'value'. */
   bool negated;
 } cpu_Operand;
 
@@ -45,32 +45,33 @@ typedef struct {
  * and then, from these bits, their count, their width and a minus sign. */
 enum { CPU_PART_COUNT = 16, CPU_PART_BITS = 24, CPU_PART_MINUS = 32 };
 
-/* What becomes of a value, from the least to the most. */
+/* How much a loaded value is needed, from least to most; see decode/need.c. */
 typedef enum {
   CPU_UNUSED,
-  CPU_MAYBE_USED, /* only if a condition turns out so */
-  CPU_PATCHED,    /* stored again where it was loaded */
+  CPU_MAYBE_USED, /* It is used only under some condition. */
+  CPU_PATCHED,    /* It is stored again where it was loaded. */
   CPU_COPIED,
   CPU_USED
 } cpu_Need;
 
+/* One decoded instruction. */
 struct cpu_Op {
   cpu_Run *run;
   const cpu_Opcode *code;
-  cpu_Operand *args; /* as written, with lists spread out */
+  cpu_Operand *args; /* The operands, with vectors spread into elements. */
   const ptx_Instruction *source;
   union {
-    cpu_Operand *targets;       /* of an indirect branch */
-    const cpu_Builtin *builtin; /* that a call goes to, if any */
+    cpu_Operand *targets;       /* The labels of an indirect branch. */
+    const cpu_Builtin *builtin; /* The builtin that a call goes to, or NULL. */
   };
   cpu_Operand guard;
-  uint32_t nargs, nout; /* of them, those that are written come first */
-  uint32_t rank;        /* parted lanes run in this order */
-  uint8_t need;         /* of what a load gives */
-  bool joins;           /* lanes may meet here */
+  uint32_t nargs, nout; /* The first 'nout' of the operands are results. */
+  uint32_t rank;        /* Diverged lanes run in this order; see order.c. */
+  uint8_t need;         /* The cpu_Need of a load's value. */
+  bool joins;           /* Diverged lanes may meet here. */
 };
 
-/* A piece of a small space, which has a window to itself. */
+/* A shared or local variable, which has a window to itself; see heap.h. */
 typedef struct cpu_Piece {
   struct cpu_Piece *next;
   const char *name;
@@ -82,12 +83,12 @@ typedef struct cpu_Function {
   cpu_Op *ops;
   uint32_t nregisters;
   cpu_Operand *formals; /* the results, then the parameters */
-  cpu_Piece *locals;    /* after window 0, which has its calls' parameters */
+  cpu_Piece *locals;    /* From window 1; window 0 has calls' parameters. */
   uint32_t nwindows, slot_bytes, local_bytes;
   uint32_t alloca_window;
-  uint32_t argument_bytes; /* of a kernel */
+  uint32_t argument_bytes; /* The size of a kernel's arguments. */
   struct cpu_Use *uses;
-  const ptx_Instruction *refused; /* the first that cannot be run */
+  const ptx_Instruction *refused; /* Its first unsupported instruction. */
   bool calls_pointers, is_pointed_to;
 } cpu_Function;
 
@@ -96,7 +97,7 @@ static inline size_t cpu_argument_offset(const cpu_Function *f, int i) {
   return f->formals[i].value - cpu_small_address(CPU_PARAM_WINDOW);
 }
 
-/* One of: a callee, or a shared variable. */
+/* Something that a function uses: either a callee or a shared variable. */
 typedef struct cpu_Use {
   struct cpu_Use *next;
   const cpu_Function *callee;
@@ -109,11 +110,11 @@ typedef struct cpu_Use {
 enum { CPU_DYNAMIC_WINDOW = 1, CPU_RESERVED_WINDOW, CPU_FIRST_SHARED };
 
 typedef struct {
-  ptx_Module *ptx; /* owns all that follows but the regions */
+  ptx_Module *ptx; /* It owns all the memory below, except the regions. */
   cpu_Function *functions;
   cpu_Op *ops;
   struct cpu_Global *globals;
-  cpu_Region **constants; /* by window */
+  cpu_Region **constants; /* The '.const' variables, by window. */
   uint32_t nconstants;
   char label[256];
 } cpu_Program;
@@ -127,7 +128,7 @@ typedef struct cpu_Global {
 /* A function's address is in no region, and so can only be called. */
 enum { CPU_FIRST_CODE = 1 << 28, CPU_CODE_STEP = 16 };
 
-/* An entry, with what it needs for all that it may call. */
+/* A kernel: an entry, with the shared memory of all that it may call. */
 typedef struct CUfunc_st {
   const cpu_Program *program;
   const cpu_Function *function;
@@ -136,16 +137,17 @@ typedef struct CUfunc_st {
   char label[256];
 } cpu_Kernel;
 
+/* An error code and its message, to which cpu_say appends. */
 typedef struct {
   CUresult code;
-  int line; /* of a module that does not load */
+  int line; /* The line of PTX at fault, if a module does not load. */
   char text[1536];
 } cpu_Report;
 
 __attribute__((format(printf, 2, 3))) void cpu_say(cpu_Report *report,
                                                    const char *format, ...);
 
-/* Adds "file.ptx:12 (file.cu:3)", and the text of that line. */
+/* These append "file.ptx:12 (file.cu:3)", and the text of a line of PTX. */
 void cpu_say_where(cpu_Report *report, const cpu_Program *program,
                    const ptx_Instruction *in);
 void cpu_say_line(cpu_Report *report, const cpu_Program *program, int line);

@@ -1,4 +1,4 @@
-/* The statements of a function. */
+/* Parses the statements of a function. */
 #include <stdio.h>
 
 #include "ptx/opcode.h"
@@ -8,7 +8,7 @@ enum { MAX_OPCODE = 255 };
 
 typedef struct {
   ptx_Function *function;
-  ptx_Instruction **instructions; /* the end of its list */
+  ptx_Instruction **instructions; /* Where the next instruction is linked in. */
   ptx_Scope *scope;
   const ptx_Origin *origin;
 } Body;

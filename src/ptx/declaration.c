@@ -1,4 +1,4 @@
-/* Variables, registers and parameters. */
+/* Parses the declarations of variables, registers and parameters. */
 #include "ptx/opcode.h"
 #include "ptx/syntax.h"
 

@@ -1,4 +1,4 @@
-/* Constant expressions: C's, over 64-bit integers and doubles. */
+/* Evaluates constant expressions, as in C, over 64-bit integers and doubles. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@ typedef struct {
   ptx_OperandKind kind;
   bool is_unsigned;
   union {
-    uint64_t u; /* also the bits of a PTX_SINGLE, which no sum may change */
+    uint64_t u; /* Also a PTX_SINGLE's bits, which allow no arithmetic. */
     int64_t i;
     double f;
   };

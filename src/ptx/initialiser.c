@@ -1,4 +1,4 @@
-/* The initial values of a variable. */
+/* Parses the initial values of a variable, on demand; see ptx_initial. */
 #include "ptx/syntax.h"
 
 typedef struct {

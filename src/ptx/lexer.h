@@ -1,4 +1,4 @@
-/* Tokens, and the memory and failure handling that the parser shares. */
+/* The lexer of PTX, whose state also has the parser's module and error. */
 #ifndef CG_PTX_LEXER_H
 #define CG_PTX_LEXER_H
 
@@ -6,7 +6,7 @@
 
 #include "ptx/ptx.h"
 
-/* Punctuation stands for itself. */
+/* The kinds of token. That of a punctuation mark is its own character. */
 enum { TK_END = 256, TK_WORD, TK_DIRECTIVE, TK_NUMBER, TK_STRING };
 
 typedef struct {
@@ -28,7 +28,7 @@ void ptx_next(ptx_Lexer *lx);
 _Noreturn void ptx_fail(ptx_Lexer *lx, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* ptx_allocate, or a failure. */
+/* Like ptx_allocate, but it calls ptx_fail when out of memory. */
 void *ptx_new(ptx_Lexer *lx, size_t size);
 ptx_Name *ptx_intern(ptx_Lexer *lx, const char *text, size_t length);
 

@@ -4,9 +4,10 @@
 
 #include "ptx/ptx.h"
 
-/* 'words' is a list such as "ld st atom". */
-bool ptx_is(const char *opcode, const char *words);  /* the first part */
-bool ptx_has(const char *opcode, const char *words); /* any later part */
+/* Whether an opcode's first part, or for ptx_has any later part, is among
+ * 'words', which is a list such as "ld st atom". */
+bool ptx_is(const char *opcode, const char *words);
+bool ptx_has(const char *opcode, const char *words);
 
 /* The type that a word such as "f32" names; size 0 if it names none. */
 ptx_Type ptx_type(const char *word, size_t length);

@@ -1,4 +1,4 @@
-/* The operands of an instruction. */
+/* Parses the operands of an instruction. */
 #include "ptx/syntax.h"
 
 static ptx_Operand *list(ptx_Lexer *lx, int closer, bool in_call, int depth);

@@ -1,6 +1,6 @@
-/* The PTX reader: text to a model of a module, and what that model shows
- * about a kernel. It checks structure only; instructions are for a device to
- * judge. */
+/* The PTX reader. It parses text into a model of a module, and finds what a
+ * kernel's code shows about its launch and its parameters. It checks structure
+ * only; instructions are for a device to judge. */
 #ifndef CG_PTX_H
 #define CG_PTX_H
 
@@ -13,10 +13,10 @@ typedef struct ptx_Variable ptx_Variable;
 
 /* An identifier or opcode. Equal spellings share one ptx_Name. */
 typedef struct ptx_Name {
-  struct ptx_Name *chain;
+  struct ptx_Name *chain; /* The next name in its hash bucket. */
   ptx_Function *function; /* what it names at module scope, if anything */
   ptx_Variable *variable;
-  struct ptx_Name *alias; /* from '.alias' */
+  struct ptx_Name *alias; /* The name that '.alias' makes it stand for. */
   unsigned id;            /* below ptx_Module.nnames */
   char text[];
 } ptx_Name;
@@ -49,8 +49,8 @@ typedef enum {
   PTX_NAME,    /* 'name', plus 'value' */
   PTX_ELEMENT, /* 'name'['value'], or 'name'['items' + 'value'] */
   PTX_INTEGER, /* 'value' */
-  PTX_SINGLE,  /* 'value' has the bits of a float... */
-  PTX_DOUBLE,  /* ...or of a double */
+  PTX_SINGLE,  /* 'value' has the bits of a float */
+  PTX_DOUBLE,  /* 'value' has the bits of a double */
   PTX_ADDRESS, /* ['items'] */
   PTX_LIST,    /* {'items'}, ('items') or a|b */
   PTX_UNREAD   /* something else, which a JIT may yet know */
@@ -64,7 +64,7 @@ typedef struct ptx_Operand {
   char mark; /* a name's '!' or '-'; a list's '{', '(' or '|' */
 } ptx_Operand;
 
-/* Whatever has a name and a scope, so registers and labels too. */
+/* Anything that is declared with a name: a variable, a register or a label. */
 struct ptx_Variable {
   ptx_Variable *next;
   ptx_Name *name;
@@ -76,11 +76,11 @@ struct ptx_Variable {
   unsigned pointee_align; /* nonzero for a '.ptr' parameter */
   unsigned lanes;         /* 4 for '.v4' */
   unsigned count;         /* 9 for %r<9> */
-  unsigned position;      /* of the instruction that a label marks */
+  unsigned position;      /* The index of the instruction that a label marks. */
   int line;
   bool is_array, is_extern, is_range, is_predicate;
   char *initialiser;    /* in the module's text; see ptx_initial */
-  ptx_Operand *targets; /* of a '.branchtargets' label */
+  ptx_Operand *targets; /* The labels that a '.branchtargets' lists. */
 };
 
 /* A pair of braces in a function. */
@@ -90,7 +90,7 @@ typedef struct ptx_Scope {
   size_t depth; /* 1 for the body itself */
 } ptx_Scope;
 
-/* From '.loc': a place in the source, then where it was inlined, if it was. */
+/* A place in the source, from '.loc'. Item 1 is where it was inlined, or 0. */
 typedef struct {
   uint64_t file[2], line[2];
 } ptx_Origin;
@@ -116,7 +116,7 @@ struct ptx_Function {
   ptx_Variable *params, *results;
   ptx_Scope *scopes;
   ptx_Instruction *body;
-  unsigned length; /* of the body */
+  unsigned length; /* How many instructions the body has. */
   int nparams, nresults;
   int line, last_line;
   unsigned id;                     /* below ptx_Module.nfunctions */
@@ -128,7 +128,7 @@ typedef struct {
   char *text;      /* plain ASCII with Unix line ends, fit for the JIT */
   int version;     /* 70 for 7.0 */
   int target;      /* 60 for sm_60 */
-  bool one_target; /* as for sm_90a, which no later GPU runs */
+  bool one_target; /* The target is like sm_90a, which no later GPU runs. */
   ptx_Function *functions;
   ptx_Variable *variables;
   ptx_File *files;
@@ -152,7 +152,7 @@ void *ptx_allocate(ptx_Module *module, size_t size);
 /* The text of a line, without its indentation; 'length' is 0 past the end. */
 const char *ptx_line(const ptx_Module *module, long line, int *length);
 
-/* NULL if the text never has this name. */
+/* Looks a name up, and gives NULL if the module never uses it. */
 ptx_Name *ptx_find(const ptx_Module *module, const char *text, size_t length);
 
 /* One element of an initialiser: a number, or the address of a name. */
@@ -163,8 +163,9 @@ typedef struct {
   uint64_t mask; /* as in 0xFF00(name); otherwise 0 */
 } ptx_Element;
 
-/* Initialisers are large and a GPU's host has no use for them, so they are only
- * read here. 'take' gets each element, and returns NULL or its complaint. */
+/* Reads a variable's initial values. ptx_read skips them, as they are large and
+ * only the CPU device needs them. 'take' gets each element, and returns NULL or
+ * an error message. */
 typedef const char *ptx_Take(void *context, const ptx_Element *element);
 bool ptx_initial(ptx_Module *module, const ptx_Variable *variable,
                  ptx_Take *take, void *context, ptx_Error *error);
@@ -172,7 +173,7 @@ bool ptx_initial(ptx_Module *module, const ptx_Variable *variable,
 /* What a kernel and its callees depend on. Masks have 1 for x, 2 for y and 4
  * for z. */
 typedef struct {
-  unsigned ctaid, tid, ntid; /* the axes along which each is read */
+  unsigned ctaid, tid, ntid; /* The axes of each register that are read. */
   bool shared, dynamic_shared;
   bool collective; /* barriers or warp operations */
   bool atomics;
@@ -182,11 +183,11 @@ typedef struct {
 enum {
   PTX_AS_POINTER = 1,  /* dereferences it */
   PTX_AS_BASE = 2,     /* dereferences it plus an offset */
-  PTX_AS_NUMBER = 4,   /* does to it what nobody does to a pointer */
-  PTX_AS_INTEGER = 8,  /* gives it to an instruction of that type... */
-  PTX_AS_FLOAT = 16,   /* ...or this... */
-  PTX_AS_BFLOAT = 32,  /* ...or this */
-  PTX_AS_SIGNED = 64,  /* gives it to one whose result depends on the sign */
+  PTX_AS_NUMBER = 4,   /* multiplies it, say, which suits no pointer */
+  PTX_AS_INTEGER = 8,  /* gives it to an integer instruction */
+  PTX_AS_FLOAT = 16,   /* gives it to a float instruction */
+  PTX_AS_BFLOAT = 32,  /* gives it to a bf16 instruction */
+  PTX_AS_SIGNED = 64,  /* gives it to one that depends on the sign */
   PTX_AS_BITS = 128,   /* looks at its low bits, as an alignment test does */
   PTX_AS_SOURCE = 256, /* reads memory through it */
   PTX_AS_TARGET = 512  /* stores through it */
@@ -194,7 +195,7 @@ enum {
 
 typedef struct {
   unsigned how;   /* PTX_AS_ flags */
-  unsigned align; /* what its accesses need of a pointer; 0 if unknown */
+  unsigned align; /* The alignment that a pointer needs; 0 if unknown. */
 } ptx_Use;
 
 /* Both return false when out of memory. 'uses' has a slot per parameter. */

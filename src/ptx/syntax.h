@@ -1,5 +1,5 @@
-/* The rules of the grammar that its files share. A failure jumps back to where
- * the reading began. */
+/* The grammar rules that the parser's files share. A failure jumps back to
+ * ptx_read or ptx_initial. */
 #ifndef CG_PTX_SYNTAX_H
 #define CG_PTX_SYNTAX_H
 
@@ -18,8 +18,8 @@ bool ptx_accept_integer(ptx_Lexer *lx, uint64_t *value);
 unsigned ptx_integer(ptx_Lexer *lx, unsigned max);
 void ptx_check_nesting(ptx_Lexer *lx, int depth);
 
-/* Passes tokens up to a ',' or ';', or a closing bracket that it did not see
- * opened. The second passes a list of such, and its closer. */
+/* ptx_skip passes tokens up to a ',', a ';' or an unmatched closing bracket.
+ * ptx_skip_list passes a whole list with commas, and the token that ends it. */
 void ptx_skip(ptx_Lexer *lx);
 void ptx_skip_list(ptx_Lexer *lx, int closer);
 
@@ -43,7 +43,7 @@ static inline bool ptx_keyword(ptx_Lexer *lx, const char *text) {
  * constant expression that has a value. */
 bool ptx_expression(ptx_Lexer *lx, ptx_Operand *out);
 
-/* An optional "+ 8" after a name. False if it is no integer. */
+/* Reads an optional "+ 8" after a name. Gives false if it is no integer. */
 bool ptx_offset(ptx_Lexer *lx, uint64_t *offset);
 
 /* operand.c */

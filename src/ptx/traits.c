@@ -1,4 +1,4 @@
-/* What a kernel depends on, gathered over everything that it may call. */
+/* Finds a kernel's ptx_Traits, from all the functions that it may call. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* What a kernel does with its parameters.
+/* Finds what a kernel does with its parameters.
  *
  * PTX declares a pointer and a 64-bit count alike, so only their use tells
  * them apart. One pass in text order follows each parameter through copies and
@@ -21,8 +21,8 @@ typedef struct {
 } Value;
 
 typedef struct {
-  Value *registers; /* by name id */
-  Value *params;    /* likewise: what 'ld.param' of that name gives */
+  Value *registers; /* By ptx_Name.id. */
+  Value *params;    /* What 'ld.param' of each name gives, by the same id. */
 } Scan;
 
 static unsigned min(unsigned a, unsigned b) {

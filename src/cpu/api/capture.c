@@ -1,5 +1,5 @@
-/* Capturing work in a graph, and what is forbidden meanwhile. A graph is the
- * work of all the streams that joined in, in the order in which it came. */
+/* Stream capture, and the calls that it forbids. A graph is the work of all the
+ * streams that joined the capture, in the order in which it was queued. */
 #include <stdlib.h>
 
 #include "cpu/api/context.h"
@@ -13,8 +13,8 @@ struct CUgraphExec_st {
 };
 
 typedef struct cpu_Capture {
-  CUstream members[CPU_MAX_CAPTURING]; /* the origin first; NULL if destroyed */
-  cpu_Point reached[CPU_MAX_CAPTURING]; /* by each */
+  CUstream members[CPU_MAX_CAPTURING];  /* The origin first; NULL if gone. */
+  cpu_Point reached[CPU_MAX_CAPTURING]; /* How far each member has got. */
   uint32_t count;
   pthread_t thread;
   int mode;
@@ -147,7 +147,7 @@ CUresult cpu_StreamIsCapturing(CUstream stream, int *status) {
 
 CUresult cpu_GraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph,
                                        unsigned long long flags) {
-  (void)flags; /* they concern allocations, which no graph here has */
+  (void)flags; /* They concern allocations, which no graph here has. */
   if (!(*exec = calloc(1, sizeof **exec))) return CU_OUT_OF_MEMORY;
   for (const cpu_Work *work = graph->queue.first; work; work = work->next)
     if (!cpu_append(&(*exec)->queue, work)) {

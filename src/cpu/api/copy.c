@@ -1,4 +1,5 @@
-/* Copies and fills, all as rows. Host memory is read and written late, too. */
+/* Copies and fills, all treated as 2D copies. Like all work they run late, so
+ * system memory is read and written only when the stream is waited for. */
 #include <string.h>
 
 #include "cpu/api/context.h"
@@ -6,14 +7,14 @@
 typedef struct {
   cpu_Work work;
   CUcopy2D rows;
-  unsigned fill, fill_size; /* in place of a source, if the size is not 0 */
+  unsigned fill, fill_size; /* It is a fill if the size is not 0. */
 } Copy;
 
 typedef struct {
   uint8_t *bytes, *written;
 } Side;
 
-/* False unless all the rows lie in one live region. */
+/* Finds one side of a copy. On the device, its rows must be in one region. */
 static bool locate(CUcontext context, const CUcopy2D *rows,
                    const CUcopySide *side, Side *out) {
   uint64_t start = side->y * side->pitch + side->x, span;
@@ -80,7 +81,7 @@ static CUresult enqueue(Copy c, CUstream stream) {
   return cpu_enqueue(stream, &c.work);
 }
 
-static CUcopySide on_host(const void *memory) {
+static CUcopySide in_system_memory(const void *memory) {
   return (CUcopySide){.memory = CU_MEMORY_HOST, .host = (void *)memory};
 }
 
@@ -102,12 +103,12 @@ static CUresult set(CUdeviceptr to, unsigned value, unsigned size, size_t count,
 
 CUresult cpu_MemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes,
                              CUstream stream) {
-  return copy(on_device(to), on_host(from), bytes, stream);
+  return copy(on_device(to), in_system_memory(from), bytes, stream);
 }
 
 CUresult cpu_MemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes,
                              CUstream stream) {
-  return copy(on_host(to), on_device(from), bytes, stream);
+  return copy(in_system_memory(to), on_device(from), bytes, stream);
 }
 
 CUresult cpu_MemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,

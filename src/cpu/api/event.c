@@ -1,21 +1,21 @@
-/* Events: marks in a stream's queue. */
+/* Events. Placing one in a stream adds a mark to the stream's queue. */
 #include <stdlib.h>
 
 #include "cpu/api/context.h"
 #include "cpu/run/machine.h"
 
-/* One recording of an event, which waits go on with if it is recorded again. */
+/* One placing of an event. Waits keep it even if the event is placed again. */
 typedef struct {
   unsigned refs;
   bool done, polled;
-  bool failed; /* some work before it */
+  bool failed; /* Some work before the mark has failed. */
   double time;
-  CUstream stream; /* which may be gone once this is done */
+  CUstream stream; /* It may be destroyed once the mark is done. */
 } Mark;
 
 struct CUevent_st {
-  Mark *mark;      /* NULL until it is recorded */
-  cpu_Point point; /* or where it was recorded in a capture */
+  Mark *mark;      /* NULL until the event is placed outside a capture. */
+  cpu_Point point; /* Where it was placed in a capture, if it was. */
   unsigned flags;
 };
 
@@ -36,8 +36,8 @@ static void reach(cpu_Work *work, CUstream stream) {
   drop(mark);
 }
 
-/* Runs the work before a mark. If that failed, gives its stream unless that is
- * gone. */
+/* Runs the work before a mark. Gives the mark's stream if that work failed and
+ * the stream still exists, and otherwise NULL. */
 static CUstream run_to(CUcontext context, Mark *mark) {
   CUstream s = context->streams;
   if (!mark->done) cpu_drain(mark->stream, &mark->done);

@@ -10,7 +10,7 @@ enum { RESIDENT_THREADS = 2048, RESIDENT_BLOCKS = 32 };
 typedef struct {
   cpu_Work work;
   cpu_Request request;
-  uint8_t arguments[CPU_MAX_ARGUMENTS]; /* only those in use are queued */
+  uint8_t arguments[CPU_MAX_ARGUMENTS]; /* Only the part in use is queued. */
 } Launch;
 
 static uint64_t max_threads(const cpu_Kernel *f) {

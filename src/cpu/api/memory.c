@@ -1,4 +1,4 @@
-/* Allocation. A pool here caches nothing; it only frees in stream order. */
+/* The driver's memory functions. A pool caches nothing, but frees in order. */
 #include "cpu/api/context.h"
 
 typedef struct {
@@ -84,7 +84,7 @@ CUresult cpu_MemGetHostPointer(void **memory, CUdeviceptr address) {
   if (!cpu_context()) return CU_INVALID_CONTEXT;
   cpu_Region *r = cpu_region_at(&cpu_context()->heap, address);
   if (!r || !r->bytes) return CU_INVALID_VALUE;
-  cpu_trust(r); /* what the host writes is not seen */
+  cpu_trust(r); /* Writes through the pointer cannot be tracked. */
   *memory = r->bytes + (address - cpu_global_address(r->window));
   return CU_SUCCESS;
 }

@@ -7,7 +7,7 @@
 
 struct CUmod_st {
   cpu_Program program;
-  cpu_Kernel **kernels; /* by function, once looked up */
+  cpu_Kernel **kernels; /* By function id; NULL until looked up. */
 };
 
 static bool is_binary(const char *image) {

@@ -1,5 +1,5 @@
-/* Streams. Work is only run once something waits for it, the latest that a GPU
- * might run it, so that a missing wait shows here every time. */
+/* Streams. Work runs only once something waits for it, which is the latest that
+ * a GPU might run it. So a missing wait shows here every time. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "cpu/api/context.h"
 #include "cpu/run/machine.h"
 
-enum { MAX_QUEUED = 1024 }; /* where a driver, too, makes its caller wait */
+enum { MAX_QUEUED = 1024 }; /* A real driver also blocks on a full queue. */
 
 CUresult cpu_check_stream(CUstream stream) {
   if (!cpu_context()) return CU_INVALID_CONTEXT;

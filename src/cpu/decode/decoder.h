@@ -1,4 +1,5 @@
-/* What the decoder's files share. A failure jumps back to cpu_program_load. */
+/* What the decoder's files share. The decoder turns a ptx_Module into a
+ * cpu_Program. A failure jumps back to cpu_program_load. */
 #ifndef CPU_DECODER_H
 #define CPU_DECODER_H
 
@@ -8,32 +9,33 @@
 
 /* What a name means within some scope. */
 typedef struct cpu_Symbol {
-  struct cpu_Symbol *hidden;   /* what the name means outside */
-  struct cpu_Symbol *previous; /* declared before this */
+  struct cpu_Symbol *hidden;   /* What the name means in outer scopes. */
+  struct cpu_Symbol *previous; /* The symbol declared just before this one. */
   const ptx_Variable *variable;
   size_t depth;
   cpu_Space space;
-  cpu_Operand place; /* its first register, its address, or a CPU_SLOT */
+  cpu_Operand place; /* Its first register, its address, or a CPU_SLOT. */
   const cpu_Piece *shared;
-  cpu_Operand *targets; /* of a list of labels, once it is used */
+  cpu_Operand *targets; /* The labels of a '.branchtargets', once used. */
   uint32_t ntargets;
 } cpu_Symbol;
 
 typedef struct {
-  cpu_Symbol *plain, *range; /* for r, and for r<9> */
+  cpu_Symbol *plain, *range; /* The innermost "r", and the innermost "r<9>". */
   cpu_Opcode *opcode;
 } cpu_Meaning;
 
 typedef struct {
   cpu_Program *program;
   cpu_Heap *heap;
-  cpu_Meaning *meanings; /* by name */
-  cpu_Opcode *ret;       /* for the end of each function */
+  cpu_Meaning *meanings; /* By ptx_Name.id. */
+  cpu_Opcode *ret;       /* The implicit return that ends each function. */
   cpu_Symbol *latest;
   const ptx_Scope *scope;
   uint32_t shared_windows, const_bytes;
 
   cpu_Function *function;
+  /* The bytes of CPU_SLOT in use, now and at the start of each open scope. */
   uint32_t slot_top, slot_tops[CPU_MAX_SCOPES + 1];
 
   cpu_Op *op;
@@ -53,7 +55,7 @@ void *cpu_new(cpu_Decoder *d, size_t count, size_t size);
 
 cpu_Symbol *cpu_declare(cpu_Decoder *d, const ptx_Variable *v, size_t depth);
 
-/* Leaves and enters scopes until that one is current; NULL leaves them all. */
+/* Leaves and enters scopes until 'scope' is current; NULL leaves them all. */
 void cpu_move_to(cpu_Decoder *d, const ptx_Scope *scope);
 void cpu_drop_symbols(cpu_Decoder *d, size_t depth);
 
@@ -72,11 +74,12 @@ void cpu_place(cpu_Decoder *d, cpu_Symbol *symbol);
 void cpu_place_argument(cpu_Decoder *d, cpu_Symbol *symbol);
 uint32_t cpu_place_local(cpu_Decoder *d, const char *name, uint64_t size);
 
-/* Once all that the initialiser may name is declared. */
+/* Stores initial values. All that the initialiser names must be declared. */
 void cpu_initialise(cpu_Decoder *d, const cpu_Symbol *symbol);
 
 /* value.c */
 
+/* What an instruction requires of one operand. */
 typedef struct {
   cpu_Type type;
   bool written, may_be_wider, any_width;

@@ -1,4 +1,5 @@
-/* From an entry to a kernel: all that it may call, and their shared memory. */
+/* Makes a kernel of an entry, by finding all the functions that it may call and
+ * the shared memory that they use. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,17 +1,17 @@
-/* How much each load's value is needed, so that checking mode does not blame a
- * load that a compiler made in case. Compilers hoist loads out of conditions,
- * copy the padding of structs, and read a word to set some of its bits. */
+/* Finds how much each load's value is needed, so that checking mode does not
+ * blame a speculative load. Compilers hoist loads out of conditions, copy the
+ * padding of structs, and read a word to set some of its bits. */
 #include <stdlib.h>
 
 #include "cpu/decode/decoder.h"
 #include "ptx/opcode.h"
 
-enum { PASSES = 3 }; /* each carries needs round one more loop */
+enum { PASSES = 3 }; /* Each pass carries needs round one more loop. */
 enum { SPARSE = 64 };
 
 typedef struct {
   cpu_Need need;
-  const cpu_Operand *stored_at; /* if it is copied to one place only */
+  const cpu_Operand *stored_at; /* Its address, if it is stored only there. */
 } Register;
 
 cpu_Role cpu_role_of(const char *text, const cpu_Opcode *code) {
@@ -58,7 +58,8 @@ static Register wanted(const cpu_Op *op, uint32_t n, Register result) {
 
 static cpu_Need need_of_load(const cpu_Op *op, Register result) {
   const cpu_Operand *from = &op->args[op->nout], *to = result.stored_at;
-  if (result.need == CPU_UNUSED) return CPU_USED; /* so no compiler wrote it */
+  /* No compiler keeps an unused load, so this one is not speculative. */
+  if (result.need == CPU_UNUSED) return CPU_USED;
   bool in_place = to && to->kind == from->kind && to->index == from->index &&
                   to->value == from->value;
   return in_place ? CPU_PATCHED : result.need;

@@ -1,4 +1,4 @@
-/* Matching an opcode against the forms, and reading its modifiers. */
+/* Matches an opcode against the forms of isa/, and reads its modifiers. */
 #include "ptx/opcode.h"
 
 #include <string.h>
@@ -38,7 +38,7 @@ static const struct {
 
 enum { LT = CPU_LESS, EQ = CPU_EQUAL, GT = CPU_GREATER, UN = CPU_UNORDERED };
 
-/* Any other word is a hint that changes no result. */
+/* The modifiers that matter. Any other is a hint that changes no result. */
 static const struct {
   const char *name;
   cpu_Opcode adds;
@@ -129,7 +129,8 @@ static void add_word(cpu_Opcode *code, const char *word, int *ntypes) {
     code->rounding |= adds->rounding;
     code->compare |= adds->compare;
     code->operation |= adds->operation;
-    if (!code->space) code->space = adds->space; /* a copy's is its target's */
+    /* A copy names two spaces, and the first is its target's. */
+    if (!code->space) code->space = adds->space;
     if (adds->vector) code->vector = adds->vector;
   }
 }
@@ -144,8 +145,8 @@ static bool in_group(const char *group, const char *word) {
   }
 }
 
-/* Each word takes the first group that has it and is still free; a type, one
- * that follows the last type's. */
+/* Each word takes the first unused group that has it. Types keep their order,
+ * so a type looks only at the groups after the previous type's. */
 static bool fits(const char *pattern, const char *text) {
   const char *groups[MAX_GROUPS];
   int count = 0, last_type = 0;

@@ -1,4 +1,4 @@
-/* An instruction's operands, by the letters of its form. */
+/* Decodes an instruction's operands by the letters of its cpu_Form. */
 #include <string.h>
 
 #include "cpu/decode/decoder.h"
@@ -83,7 +83,7 @@ static void parts(cpu_Decoder *d, const ptx_Operand *from, cpu_Want want,
   elements(d, from, want, count, args);
 }
 
-/* For an operand that has no type but its own. */
+/* The type of an operand whose form does not fix one. */
 static cpu_Type any_type(cpu_Decoder *d, const ptx_Operand *from) {
   const cpu_Symbol *reg = named(d, from, PTX_REG);
   if (reg && reg->variable->is_predicate) return cpu_predicate;

@@ -1,4 +1,4 @@
-/* The order in which parted lanes run, so that they meet again.
+/* Chooses the order in which diverged lanes run, so that they meet again.
  *
  * A warp always runs the lanes whose instruction has the lowest rank. Ranks are
  * a reverse postorder of the flow graph, in which a join follows all the paths

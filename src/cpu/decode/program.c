@@ -1,4 +1,4 @@
-/* From a module's text to its functions, an instruction at a time. */
+/* Loads a module: it reads the text, and decodes each function in turn. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,8 +29,8 @@ void *cpu_new(cpu_Decoder *d, size_t count, size_t size) {
   return memory;
 }
 
-/* An instruction that is valid, or may be on a later GPU, costs only the
- * kernels that reach it. It gets no form. */
+/* An instruction that is left out, or that a later GPU may have, gets no form.
+ * The module still loads, and only the kernels that reach it are refused. */
 static const cpu_Opcode *opcode(cpu_Decoder *d, const ptx_Name *name) {
   cpu_Opcode **code = &d->meanings[name->id].opcode;
   bool known = false;
@@ -137,7 +137,7 @@ static void module(cpu_Decoder *d) {
   cpu_read_opcode("ret", d->ret, &(bool){false});
   d->ret->role = CPU_ENDS;
   lay_out_functions(d);
-  /* A variable may be declared before it is defined; the last word counts. */
+  /* A variable may be declared before it is defined; the last one counts. */
   for (const ptx_Variable *v = ptx->variables; v; v = v->next)
     if (v->name->variable == v) cpu_place(d, cpu_declare(d, v, 0));
   for (const cpu_Symbol *s = d->latest; s; s = s->previous)

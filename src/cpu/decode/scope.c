@@ -1,4 +1,4 @@
-/* Names. Each has a stack of meanings, so a look-up never searches a scope. */
+/* Scopes. Each name has a stack of meanings, so a look-up never searches. */
 #include "cpu/decode/decoder.h"
 
 enum { MAX_DIGITS = 7 }; /* of a register's number */
@@ -23,7 +23,7 @@ void cpu_drop_symbols(cpu_Decoder *d, size_t depth) {
     *stack_of(d, d->latest->variable) = d->latest->hidden;
 }
 
-/* All of a scope is declared on entry, since labels are used before they stand.
+/* All of a scope is declared on entry, since a branch may precede its label.
  * Depth 1 is the function's parameters. */
 static void enter(cpu_Decoder *d, const ptx_Scope *scope) {
   const cpu_Symbol *outer = d->latest;

@@ -1,4 +1,4 @@
-/* Where variables live, and what they hold at first. */
+/* Gives variables their registers or memory, and their initial values. */
 #include <inttypes.h>
 #include <string.h>
 

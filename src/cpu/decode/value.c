@@ -1,4 +1,4 @@
-/* Single operands: registers, constants and addresses. */
+/* Decodes single operands: registers, constants and addresses. */
 #include <string.h>
 
 #include "cpu/decode/decoder.h"
@@ -181,7 +181,7 @@ cpu_Operand cpu_decode_address(cpu_Decoder *d, const ptx_Operand *from,
   return o;
 }
 
-/* As in -%r1.b0 or %r2.h10. */
+/* Decodes a video instruction's operand, such as -%r1.b0 or %r2.h10. */
 cpu_Operand cpu_decode_selection(cpu_Decoder *d, const ptx_Operand *from,
                                  bool written) {
   cpu_Want want = {cpu_word, .written = written};

@@ -5,7 +5,8 @@
 #include "cpu/isa/isa.h"
 #include "cpu/run/access.h"
 
-enum { WIDEST = 16, MOST_PENDING = 1024 }; /* in a lane; more land early */
+/* A lane with MOST_PENDING copies completes its oldest one early. */
+enum { WIDEST = 16, MOST_PENDING = 1024 };
 
 typedef struct cpu_Copy {
   struct cpu_Copy *next;
@@ -16,7 +17,7 @@ typedef struct cpu_Copy {
 
 typedef struct cpu_Copies {
   cpu_Copy *first, *last, *spare;
-  uint64_t groups; /* that have been committed */
+  uint64_t groups; /* How many groups have been committed. */
   uint32_t count;
 } cpu_Copies;
 
@@ -25,7 +26,7 @@ static cpu_Copies *copies_of(cpu_Warp *w, uint32_t lane) {
   return &w->copies[lane];
 }
 
-/* A fault or a race is the copy's, not the wait's. */
+/* Completes a lane's oldest copy. A fault is blamed on it, not on the wait. */
 static void land_first(cpu_Warp *w, uint32_t lane) {
   cpu_Copies *queue = &w->copies[lane];
   cpu_Copy *c = queue->first;

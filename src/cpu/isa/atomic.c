@@ -6,7 +6,7 @@
 static uint64_t on_floats(const cpu_Access *x, const cpu_Opcode *code,
                           uint64_t old, uint64_t b) {
   cpu_Type t = code->type[0];
-  /* The unit that adds in global memory has no subnormal f32. */
+  /* A GPU flushes subnormal f32 in atomics on global memory. */
   uint32_t flags =
       t.bits == 32 && x->region->kind != CPU_BLOCKWIDE ? CPU_FTZ : 0;
   uint64_t result = 0;

@@ -33,7 +33,7 @@ static void try_to_complete(cpu_Block *block, uint32_t id) {
 
 static cpu_Run arrive;
 
-/* All but a plain 'barrier' promise that a whole warp comes to the same one. */
+/* All forms but a plain 'barrier' need a whole warp at one instruction. */
 static void check_aligned(cpu_Warp *w) {
   const cpu_Op *op = w->places[cpu_first(w->alive)] - 1;
   const char *text = op->source->opcode->text;

@@ -78,7 +78,7 @@ static uint64_t permute(uint64_t a, uint64_t b, uint64_t picks) {
   return result;
 }
 
-/* 'rows' has the four choices of a mode, 16 bits each. */
+/* 'rows' has the four selectors of a prmt mode, 16 bits each. */
 static uint64_t permute_by(uint64_t rows, uint64_t a, uint64_t b, uint64_t c) {
   return permute(a, b, rows >> 16 * (c & 3));
 }

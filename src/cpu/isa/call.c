@@ -28,7 +28,7 @@ static void put(cpu_Frame *frame, const cpu_Operand *o, uint32_t lane,
     frame->registers[o->index][lane] = value & cpu_ones(o->bits);
 }
 
-/* From the running frame to another. */
+/* Copies an argument or a result from the running frame to another. */
 static void pass(cpu_Warp *w, uint32_t lanes, const cpu_Operand *from,
                  cpu_Frame *frame, const cpu_Operand *to) {
   cpu_Lanes scratch;
@@ -56,7 +56,7 @@ static void call_builtin(cpu_Warp *w, const cpu_Op *op) {
         args[k - op->nout] = cpu_read(w, o, scratch)[lane];
     }
     uint64_t result = op->builtin->call(w, lane, args);
-    cpu_check_watchdog(w); /* as it may have been slow */
+    cpu_check_watchdog(w); /* The builtin may have been slow. */
     if (op->nout) put(w->frame, op->args, lane, &result, sizeof result);
   }
 }
@@ -117,7 +117,7 @@ static void ret(cpu_Warp *w, const cpu_Op *op) {
   cpu_leave_frame(w, frame, w->mask);
 }
 
-/* All that a call allocates comes from one local variable. */
+/* A call's allocas all come from one hidden local variable. */
 static void allocate(cpu_Warp *w, const cpu_Op *op) {
   cpu_Lanes scratch, out;
   const uint64_t *size = cpu_read(w, &op->args[1], scratch);

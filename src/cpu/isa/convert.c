@@ -76,14 +76,14 @@ static uint64_t converted(const cpu_Opcode *code, uint64_t a) {
          (a & cpu_ones(from.fraction)) >> (from.fraction - t.fraction);
 }
 
-/* This rounding is done on the bits, and so has no eye for NaN. */
+/* A GPU does this rounding on the bits, with no special case for NaN. */
 static uint64_t away_to_tf32(const cpu_Opcode *code, uint64_t a) {
   enum { UNIT = 1 << 13 };
   a = (a + (isfinite(cpu_single(a)) ? UNIT / 2 : 0)) / UNIT * UNIT;
   return code->flags & CPU_FINITE && !isfinite(cpu_single(a)) ? a - UNIT : a;
 }
 
-/* Two sources, the upper first, or the halves of one. */
+/* Converts and packs two sources, the upper first, or the halves of one. */
 static uint64_t pair(const cpu_Inputs *in, uint64_t a, uint64_t b) {
   const cpu_Opcode *code = in->code;
   if (in->count == 1) b = a, a >>= code->type[1].bits;

@@ -13,17 +13,17 @@
 #define FLOAT_MAP(name, expression)                                            \
   CPU_MAP(name, cpu_bits(t, code->flags, code->rounding, expression))
 
-static double fused(const cpu_Opcode *code, double a, double b, double c) {
+static double mul_add(const cpu_Opcode *code, double a, double b, double c) {
   /* Rounding twice in one direction does no harm. */
   return code->rounding ? a * b + c : cpu_narrow_fma(a, b, c);
 }
 
-/* It multiplies by the reciprocal, which it flushes. */
+/* div.approx multiplies by the reciprocal, and flushes a subnormal one. */
 static double rough_quotient(double a, double b) {
   return fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b;
 }
 
-/* These take and give only the upper half of a double. */
+/* The approximate f64 rcp and rsqrt take and give only the upper 32 bits. */
 static uint64_t rough_double(uint64_t a, bool root) {
   const cpu_Type t = {CPU_FLOAT, 64, 1, 11, 52};
   double x = cpu_value(t, CPU_FTZ, a >> 32 << 32);
@@ -59,7 +59,7 @@ CPU_MAP(fma_f64,
 FLOAT_MAP(add, A + B)
 FLOAT_MAP(sub, A - B)
 FLOAT_MAP(mul, (A * B))
-FLOAT_MAP(mad, fused(code, A, B, SOURCE(c)))
+FLOAT_MAP(mad, mul_add(code, A, B, SOURCE(c)))
 FLOAT_MAP(divide, A / B)
 FLOAT_MAP(divide_roughly, rough_quotient(A, B))
 FLOAT_MAP(rcp, 1 / A)

@@ -46,13 +46,13 @@ static void doze(cpu_Warp *w, const cpu_Op *op) {
   w->launch->listened = true;
 }
 
-static void call_host(cpu_Warp *w, const cpu_Op *op) {
+static void call_listener(cpu_Warp *w, const cpu_Op *op) {
   const cpu_Heap *heap = w->launch->heap;
   (void)op;
   if (!heap->listener) return;
   heap->listener(heap->listener_data);
   w->launch->printed = true;
-  cpu_check_watchdog(w); /* as it may have been slow */
+  cpu_check_watchdog(w); /* The listener may have been slow. */
 }
 
 const cpu_Form cpu_flow_forms[] = {
@@ -61,7 +61,7 @@ const cpu_Form cpu_flow_forms[] = {
     {"exit", "", .run = end},
     {"trap|brkpt", "", .run = trap},
     {"nanosleep u32", "t", .run = doze},
-    {"pmevent ?mask", "u", .run = call_host},
+    {"pmevent ?mask", "u", .run = call_listener},
     {"setmaxnreg inc|dec sync aligned u32", "t", .run = cpu_run_nothing},
     {"griddepcontrol launch_dependents|wait", "", .run = cpu_run_nothing},
     {0}};

@@ -1,6 +1,6 @@
-/* The instruction families: each file has a table of forms, ended by {0}. An
- * opcode takes the first form that fits, so a fast case stands before the
- * general one. */
+/* What the files of instructions share. Each has a table of cpu_Form, ended by
+ * {0}. An opcode takes the first form that fits, so a fast case stands before
+ * the general one. */
 #ifndef CPU_ISA_H
 #define CPU_ISA_H
 
@@ -12,7 +12,7 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
     cpu_call_forms[], cpu_barrier_forms[], cpu_mbarrier_forms[],
     cpu_warp_forms[], cpu_matrix_forms[], cpu_async_forms[];
 
-/* Groups for patterns. */
+/* Groups of modifiers, for the patterns of forms. */
 #define BITS "b16|b32|b64"
 #define UNSIGNED "u16|u32|u64"
 #define SIGNED "s16|s32|s64"
@@ -45,7 +45,7 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
     out[lane] = (expression);                                                  \
   }
 
-/* 0 for an unsigned type. */
+/* The sign bit of a signed integer type, and 0 for any other type. */
 static inline uint64_t cpu_sign_bit(cpu_Type t) {
   return (uint64_t)(t.kind == CPU_SIGNED) << ((t.bits - 1) & 63);
 }
@@ -60,12 +60,12 @@ static inline int64_t cpu_signed(cpu_Type t, uint64_t a) {
   return (int64_t)cpu_extend(t, a);
 }
 
-/* The nth value of a type in a wider word, extended likewise. */
+/* The nth value of a type in a wider word, with its sign extended. */
 static inline uint64_t cpu_part(cpu_Type t, uint64_t word, unsigned n) {
   return cpu_extend(t, word >> n * t.bits % 64 & cpu_ones(t.bits));
 }
 
-/* By the borrow of a - b, since plain vector units cannot compare 64 bits. */
+/* Whether a < b. It uses the borrow, as SSE2 cannot compare 64-bit integers. */
 static inline uint64_t cpu_below(cpu_Type t, uint64_t a, uint64_t b) {
   a ^= cpu_sign_bit(t), b ^= cpu_sign_bit(t);
   return ((~a & b) | (~(a ^ b) & (a - b))) >> 63;
@@ -78,7 +78,7 @@ static inline uint64_t cpu_clamp(cpu_Type t, int64_t a) {
   return (uint64_t)(a < least ? least : a > most ? most : a);
 }
 
-/* and, or, xor, add, min or max; with no operation, 'a'. */
+/* Applies and, or, xor, add, min or max. Any other operation gives 'a'. */
 static inline uint64_t cpu_combine(cpu_Operation how, cpu_Type t, uint64_t a,
                                    uint64_t b) {
   switch (how) {
@@ -92,7 +92,7 @@ static inline uint64_t cpu_combine(cpu_Operation how, cpu_Type t, uint64_t a,
   }
 }
 
-/* For hints, which change nothing. */
+/* Runs an instruction that is only a hint. */
 cpu_Run cpu_run_nothing;
 
 #endif

@@ -1,5 +1,5 @@
-/* Barriers in shared memory, as cuda::barrier and cuda::pipeline use them. Only
- * the copies that are left out would count bytes, so these count arrivals. */
+/* Barriers in shared memory, as cuda::barrier and cuda::pipeline use them. They
+ * count only arrivals, since the copies that count bytes are unsupported. */
 #include <string.h>
 
 #include "cpu/isa/isa.h"

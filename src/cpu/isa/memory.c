@@ -63,7 +63,7 @@ static void load(cpu_Warp *w, const cpu_Op *op) {
   if (x.how & CPU_SYNCS) cpu_poll(w, first);
 }
 
-/* Every thread starts by loading the same arguments. */
+/* A kernel's argument is the same in every lane, so it is loaded only once. */
 static void load_param(cpu_Warp *w, const cpu_Op *op) {
   cpu_Type t = op->code->type[0];
   const cpu_Operand *address = &op->args[1];

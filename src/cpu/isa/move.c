@@ -1,4 +1,4 @@
-/* Moves between registers, and addresses between state spaces. */
+/* Moves between registers, and conversions of addresses between spaces. */
 #include "cpu/isa/isa.h"
 
 static void copy(cpu_Warp *w, const cpu_Op *op) {

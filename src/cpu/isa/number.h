@@ -1,4 +1,5 @@
-/* Floats of every format, by their bits. A double holds any of them exactly. */
+/* Converts between the bits of each float format and a double, which holds any
+ * of them exactly. */
 #ifndef CPU_NUMBER_H
 #define CPU_NUMBER_H
 
@@ -19,7 +20,7 @@ static inline double cpu_double(uint64_t bits) {
   return x;
 }
 
-/* A GPU's arithmetic gives one NaN only, below 64 bits. */
+/* Every NaN becomes the only one that a GPU's f32 arithmetic gives. */
 static inline uint64_t cpu_single_bits(float x) {
   uint32_t bits;
   memcpy(&bits, &x, sizeof bits);
@@ -36,15 +37,15 @@ static inline uint64_t cpu_sign(cpu_Type t) {
   return 1ULL << (t.bits - 1);
 }
 
-/* Both heed CPU_FTZ in 'flags', and the second also CPU_SAT, CPU_RELU and
- * CPU_FINITE. */
+/* From bits to a value, and back. Both heed CPU_FTZ in 'flags', and cpu_bits
+ * also heeds CPU_SAT, CPU_RELU and CPU_FINITE. */
 double cpu_value(cpu_Type t, uint32_t flags, uint64_t bits);
 uint64_t cpu_bits(cpu_Type t, uint32_t flags, cpu_Rounding rounding, double x);
 
-/* a * b + c of floats below 64 bits, close enough to round right once more. */
+/* a * b + c of floats below 64 bits, as a double that rounds correctly. */
 double cpu_narrow_fma(double a, double b, double c);
 
-/* As min and max do: NaN loses, and -0 is below 0. */
+/* PTX's min or max: a number beats a NaN, and -0 is below 0. */
 uint64_t cpu_extreme(cpu_Type t, uint32_t flags, bool is_max, uint64_t a,
                      uint64_t b);
 

@@ -17,7 +17,7 @@ enum {
 typedef struct {
   cpu_Warp *warp;
   uint32_t lane;
-  uint64_t format, values; /* the next of each */
+  uint64_t format, values; /* The addresses of the next character and value. */
   int count;
 } Printing;
 
@@ -48,7 +48,7 @@ static uint64_t next_value(Printing *p, uint32_t size) {
   return fetch(p->warp, p->lane, p->values - size, size);
 }
 
-/* A width or a precision, from its first character to the one after it. */
+/* Reads a width or a precision that starts at *c, and leaves *c after it. */
 static int number(Printing *p, char *c) {
   int64_t n = 0;
   if (*c == '*') n = (int32_t)next_value(p, 4), *c = next_char(p);
@@ -57,8 +57,8 @@ static int number(Printing *p, char *c) {
   return n > MAX_TEXT ? MAX_TEXT : n < -MAX_TEXT ? -MAX_TEXT : (int)n;
 }
 
-/* The host's printf only ever sees a format that is made here, of known parts.
- * Returns false at the format's end. */
+/* Prints one conversion. C's printf only ever sees a format that is made here,
+ * of known parts. Returns false at the format's end. */
 static bool convert(Printing *p) {
   char spec[24] = "%", text[MAX_TEXT], c = next_char(p);
   for (; c && strchr("-+ #0", c); c = next_char(p))

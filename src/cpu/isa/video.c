@@ -25,7 +25,7 @@ static int64_t part(cpu_Type t, uint64_t word, unsigned n) {
   return (int64_t)cpu_part(t, word, n);
 }
 
-/* Of source 1 or 2; a comparison names no type for its result. */
+/* The type of source 1 or 2. A comparison names no type for its result. */
 static cpu_Type type_of(const cpu_Opcode *code, int operand) {
   return code->type[code->type[2].kind ? operand : operand - 1];
 }
@@ -42,9 +42,9 @@ static uint64_t merge(uint64_t into, unsigned bits, unsigned n,
   return (into & ~(cpu_ones(bits) << at)) | (value & cpu_ones(bits)) << at;
 }
 
-/* A shift keeps 34 bits and is clamped to a word, whatever part it goes to.
- * Otherwise a part takes what is negative for too large, and an unsigned word
- * lets a sum wrap. */
+/* Saturates as the JIT does. A shift keeps 34 bits and is clamped to a word,
+ * whatever part it goes to. Otherwise a negative result saturates upwards in a
+ * byte or a half, and a sum that overflows an unsigned word wraps. */
 static int64_t saturated(cpu_Type t, int64_t result, bool is_shift) {
   uint64_t most = cpu_clamp(t, INT64_MAX);
   if (is_shift)

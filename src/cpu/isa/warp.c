@@ -118,7 +118,7 @@ static uint64_t reduced(const cpu_Inputs *in) {
   return total;
 }
 
-/* For a result that all the lanes share. */
+/* Defines a cpu_Map whose result is the same in all the lanes. */
 #define COMMON(name, expression)                                               \
   static void name(const cpu_Inputs *in, uint64_t *restrict out) {             \
     uint64_t result = (expression);                                            \

@@ -1,5 +1,5 @@
-/* The only way from a kernel's address to host memory. The lanes of an
- * instruction mostly stay in one region, so the last one is tried first. */
+/* Checked accesses, the only way from a kernel's address to real memory. An
+ * instruction's lanes mostly stay in one region, so the last is tried first. */
 #ifndef CPU_ACCESS_H
 #define CPU_ACCESS_H
 
@@ -8,13 +8,13 @@
 enum {
   CPU_READS = 1,
   CPU_WRITES = 2,
-  CPU_SYNCS = 4,  /* atomic, volatile or the like: two such never race */
-  CPU_RETRIES = 8 /* an atomic that code guards with a plain read */
+  CPU_SYNCS = 4,  /* Atomic, volatile or the like; two such never race. */
+  CPU_RETRIES = 8 /* An atomic that code often guards with a plain read. */
 };
 
-/* Where accesses need no more than to be aligned. */
+/* A range of addresses in which an access needs no check but for alignment. */
 typedef struct {
-  uint64_t start, limit; /* one fits if it begins below start + limit */
+  uint64_t start, limit; /* An access fits if it begins below their sum. */
   uint8_t *bytes;
   size_t stride;
   uint64_t misaligned; /* the address bits that must be 0 */
@@ -23,12 +23,12 @@ typedef struct {
 typedef struct {
   cpu_Warp *warp;
   cpu_Space space;
-  uint32_t how;
-  cpu_Need need;        /* of a load, where the decoder found it */
-  uint32_t width, unit; /* in bytes: of the whole, and of an element */
+  uint32_t how;         /* CPU_READS and the other flags above. */
+  cpu_Need need;        /* A load's need, if the decoder found one. */
+  uint32_t width, unit; /* The bytes of the whole access, and of an element. */
 
   cpu_Region *region;
-  cpu_Span span; /* that region's; of limit 0 if it is watched */
+  cpu_Span span; /* The region's span; empty if each access is checked. */
 } cpu_Access;
 
 /* An access of the type, vector and space that an opcode names. */
@@ -42,12 +42,12 @@ static inline cpu_Access cpu_access_of(cpu_Warp *w, const cpu_Opcode *code,
                       .unit = unit};
 }
 
-/* Where a lane's access lies, after every check. 'data' is what a store is
+/* Checks a lane's access, and gives its real address. 'data' is what a store is
  * about to write, and otherwise NULL. */
 uint8_t *cpu_touch(cpu_Access *x, uint32_t lane, uint64_t address,
                    const void *data);
 
-/* The same for a loop, with a copy of the span that can stay in registers. */
+/* cpu_touch for a loop, with a copy of the span that can stay in registers. */
 static inline uint8_t *cpu_touch_in(cpu_Span *span, cpu_Access *x,
                                     uint32_t lane, uint64_t address,
                                     const void *data) {
@@ -63,7 +63,8 @@ static inline uint8_t *cpu_touch_in(cpu_Span *span, cpu_Access *x,
 const uint64_t *cpu_addresses(const cpu_Warp *w, const cpu_Operand *o,
                               uint64_t *scratch);
 
-/* A strong read that changed nothing. The same one again means a spin. */
+/* Notes a volatile or atomic read that changed nothing. Repeating it at the
+ * same address counts as spinning, which shortens the warp's turn. */
 void cpu_poll(cpu_Warp *w, uint64_t address);
 
 /* fault.c */
@@ -79,9 +80,8 @@ typedef enum {
 _Noreturn void cpu_bad_access(const cpu_Access *x, uint32_t lane,
                               uint64_t address, cpu_Trouble trouble);
 
-/* A read of unset memory may only be early, for want of a barrier. So the other
- * warps get their turn, and it is the launch's fault unless they show a race.
- */
+/* Notes a read of unset memory. It may only be early, for want of a barrier, so
+ * the other warps get a turn. It fails the launch unless they show a race. */
 void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset);
 
 /* Adds ", element 3 (4 bytes at offset 8)". */

@@ -1,5 +1,5 @@
-/* What depends on a branch. One that only picks between values, as in a warp's
- * search for a maximum, does no harm even if its condition is undefined. */
+/* Finds the code that depends on a branch. One that only picks between values,
+ * as in a warp's search for a maximum, may have an undefined condition. */
 #include <string.h>
 
 #include "cpu/run/undefined.h"

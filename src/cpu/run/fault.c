@@ -1,4 +1,4 @@
-/* Saying what went wrong, and where. */
+/* The messages for a kernel's faults: what went wrong, and where. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* A grid, block by block. A block runs to its end before the next one starts,
+/* Runs a grid, block by block. A block runs to its end before the next starts,
  * unless it seems to wait for another: then more are let in, as a GPU would
  * have had them resident. */
 #include <fenv.h>
@@ -137,7 +137,7 @@ static void run_grid(cpu_Launch *l) {
       cpu_Block *b = *link;
       run_block(b);
       if (l->suspicion.code) {
-        if (b->alive) run_block(b); /* for the warps before the reader's */
+        if (b->alive) run_block(b); /* Earlier warps may show a race. */
         return;
       }
       if (b->alive) {
@@ -177,13 +177,13 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
       .deadline = cpu_deadline(),
       .interrupts = interrupts,
       .report = report};
-  fenv_t host; /* which may flush subnormals, round otherwise or trap */
+  fenv_t saved; /* The host may flush subnormals, round otherwise or trap. */
   report->code = CU_SUCCESS;
   report->text[0] = 0;
-  fegetenv(&host);
+  fegetenv(&saved);
   fesetenv(FE_DFL_ENV);
   try_grid(&l);
-  fesetenv(&host);
+  fesetenv(&saved);
   if (l.suspicion.code && report->code != CU_INTERRUPTED) *report = l.suspicion;
   if (l.printed) fflush(stdout);
   if (l.races) cpu_race_end(&l);

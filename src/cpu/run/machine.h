@@ -13,14 +13,14 @@
 enum { CPU_WARPS = CPU_MAX_THREADS / CPU_LANES, CPU_BARRIERS = 16 };
 #define CPU_ALL UINT32_MAX
 
-/* Instructions in a turn. Looking again at memory that others may change costs
- * far more, so that a spinning lane soon gives way. */
+/* A block's warps take turns of about CPU_TURN instructions. Polling memory
+ * counts as CPU_POLL_COST of them, so that a spinning lane soon gives way. */
 enum { CPU_TURN = 1 << 18, CPU_POLL_COST = CPU_TURN / 8 };
 
-/* For a loop over all lanes, whose body is less than its upkeep. */
+/* Unrolls a loop over all lanes whose body costs less than its counting. */
 #define CPU_UNROLL _Pragma("GCC unroll 4")
 
-/* Each lane of a mask, lowest first. */
+/* Loops over the lanes of a mask, lowest first. */
 #define CPU_EACH(lane, mask)                                                   \
   for (uint32_t lane##_left = (mask), lane; /* NOLINT: a name */               \
        lane##_left && ((lane) = (uint32_t)__builtin_ctz(lane##_left), true);   \
@@ -31,10 +31,10 @@ typedef struct cpu_Block cpu_Block;
 
 /* One call of a function, shared by the lanes that made it together. */
 typedef struct cpu_Frame {
-  struct cpu_Frame *caller; /* or, in a spare one, the next */
+  struct cpu_Frame *caller; /* In a spare frame, this is the next spare one. */
   const cpu_Function *function;
   const cpu_Op *call;
-  uint32_t lanes; /* that have not left */
+  uint32_t lanes; /* The lanes that have not yet returned. */
   uint32_t depth, first_window;
   cpu_Lanes *registers;
   cpu_Mark (*marks)[CPU_LANES]; /* Those of the registers, once any has one. */
@@ -54,21 +54,22 @@ struct cpu_Warp {
   cpu_Lanes *registers;
   cpu_Frame *frame;
   const cpu_Op *op, *next;
-  uint32_t path, mask; /* its lanes, and those that pass the guard */
-  int64_t budget;
+  uint32_t path, mask; /* The path's lanes, and those that pass the guard. */
+  int64_t budget;      /* The instructions left in this turn. */
 
   uint32_t alive, waiting;
-  uint32_t tired; /* have had their turn */
-  const cpu_Op *places[CPU_LANES];
+  uint32_t tired;                  /* The lanes that have used up their turn. */
+  const cpu_Op *places[CPU_LANES]; /* Each lane's next instruction. */
   cpu_Frame *frames[CPU_LANES];
 
-  /* Those that wait */
+  /* Lanes wait at a barrier, or gather for a warp operation such as a shuffle.
+   * Each of the latter names its 'members', and offers them its sources. */
   uint32_t at_barrier[CPU_BARRIERS], gathering;
   uint32_t members[CPU_LANES];
   cpu_Lanes offers[3];
 
-  struct cpu_Copies *copies; /* by lane: asynchronous ones, yet to land */
-  uint64_t polled[8];        /* addresses, by instruction */
+  struct cpu_Copies *copies; /* Each lane's pending asynchronous copies. */
+  uint64_t polled[8];        /* The addresses last polled; see cpu_poll. */
   uint32_t index;
   cpu_Lanes tid[3];
   cpu_Block *block;
@@ -78,20 +79,20 @@ struct cpu_Warp {
 };
 
 typedef struct {
-  uint32_t arrived, waiting; /* masks of warps; one may arrive more than once */
-  uint32_t count, expected;  /* of threads; 0 expects all */
+  uint32_t arrived, waiting; /* Masks of warps; a warp may arrive twice. */
+  uint32_t count, expected;  /* Counts of threads; 0 expects all. */
   uint32_t votes, voters;
 } cpu_Barrier;
 
 struct cpu_Block {
   cpu_Block *next;
-  uint64_t serial;
+  uint64_t serial; /* The block's number in the grid, with x fastest. */
   uint32_t ctaid[3];
-  uint32_t alive; /* warps */
+  uint32_t alive; /* A mask of the warps that have not ended. */
   uint32_t barriers_used;
   cpu_Barrier barriers[CPU_BARRIERS];
-  cpu_Region *shared;        /* by window */
-  struct cpu_Clocks *clocks; /* when checking */
+  cpu_Region *shared;        /* The shared variables, by window. */
+  struct cpu_Clocks *clocks; /* See race.c; NULL unless checking. */
   cpu_Warp warps[];
 };
 
@@ -108,20 +109,20 @@ struct cpu_Launch {
   cpu_Heap *heap;
   cpu_Region arguments;
   uint32_t nthreads, nwarps;
-  cpu_Frame **spare_frames; /* by function */
+  cpu_Frame **spare_frames; /* A list for each function. */
   cpu_Block *spare_blocks;
-  struct cpu_Owned *owned;
-  uint64_t taken;          /* bytes in that */
-  struct cpu_Races *races; /* when checking */
+  struct cpu_Owned *owned; /* The memory that cpu_own has given out. */
+  uint64_t taken;          /* The bytes in 'owned'. */
+  struct cpu_Races *races; /* NULL unless the launch is in checking mode. */
   bool has_marks;          /* Some value has been undefined; see undefined.h. */
-  uint64_t walks;          /* How many there have been, in detour.c. */
-  /* Since a block last began or ended: the budget spent, and whether a thread
-   * has looked for another's work. */
+  uint64_t walks;          /* How many walks cpu_walk_detour has made. */
+  /* The instructions run since a block last began or ended, and whether any
+   * thread has polled, fenced or slept. They tell if blocks wait for others. */
   uint64_t spent;
   bool listened;
   bool printed;
   double started, deadline;
-  unsigned interrupts; /* that the process had seen by the start */
+  unsigned interrupts; /* cpu_interrupts() when the work began. */
   cpu_Report *report;
   cpu_Report suspicion; /* see cpu_suspect */
   jmp_buf failure;
@@ -146,7 +147,10 @@ void cpu_run_warp(cpu_Warp *w);
 
 /* Takes lanes off the running path, to go on at some instruction. */
 void cpu_send(cpu_Warp *w, uint32_t lanes, const cpu_Op *place);
-void cpu_wait(cpu_Warp *w); /* the masked ones, until 'waiting' is cleared */
+
+/* Stops the lanes of 'mask' until their bits in 'waiting' are cleared. */
+void cpu_wait(cpu_Warp *w);
+
 void cpu_end_lanes(cpu_Warp *w, uint32_t lanes);
 
 /* frame.c */
@@ -174,18 +178,18 @@ void cpu_write(cpu_Warp *w, const cpu_Operand *o,
 /* Sets the nth result, if any, of the instruction that a lane waits in. */
 void cpu_deliver(cpu_Warp *w, uint32_t lane, uint32_t n, uint64_t value);
 
-/* An instruction's sources, of which there are at most 4. */
+/* Reads an instruction's sources, of which there are at most 4. */
 void cpu_gather(const cpu_Warp *w, const cpu_Op *op, cpu_Inputs *in,
                 cpu_Lanes scratch[4]);
 
-/* These apply the form's map: to each half of a packed type, to it whole, and
- * as the first but in the opcode's rounding mode. */
+/* These apply the form's map. cpu_run_map takes a packed type half by half, and
+ * cpu_run_whole does not. cpu_run_rounded also sets the rounding mode. */
 cpu_Run cpu_run_map, cpu_run_whole, cpu_run_rounded;
 
 /* fault.c */
 
-/* Both end the launch, with the report so far or with these words, and then
- * where the lane is. */
+/* Both end the launch, and add the lane's position to the report. cpu_raise
+ * keeps the report's text so far, and cpu_fault writes it from a format. */
 _Noreturn void cpu_raise(cpu_Warp *w, uint32_t lane, CUresult code);
 __attribute__((format(printf, 4, 5))) _Noreturn void
 cpu_fault(cpu_Warp *w, uint32_t lane, CUresult code, const char *format, ...);
@@ -208,7 +212,7 @@ double cpu_deadline(void);
 const uint64_t *cpu_special(const cpu_Warp *w, const cpu_Operand *o,
                             uint64_t *scratch);
 
-/* After lanes have ended, those who waited for them may go on. */
+/* After lanes have ended, these release the lanes that waited for them. */
 void cpu_settle_barriers(cpu_Warp *w);
 void cpu_settle_gatherings(cpu_Warp *w);
 

@@ -1,4 +1,4 @@
-/* Making marks, keeping them in registers and memory, and reporting a use. */
+/* The marks of undefined values: how they are made, kept and reported. */
 #include <string.h>
 
 #include "cpu/run/undefined.h"

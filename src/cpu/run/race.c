@@ -1,4 +1,4 @@
-/* Finding races by clocks.
+/* Finds races with vector clocks.
  *
  * Each access is stamped with the launch's time, which ticks at every
  * synchronisation. Lanes know up to what time they have seen each other lane of
@@ -24,8 +24,9 @@ typedef struct {
 
 _Static_assert(CPU_MAX_INSTRUCTIONS <= 1 << 22, "a stamp holds an instruction");
 
-/* The last plain write, and two of the reads and atomics, which may be many at
- * once. Two are enough to leave one that is not the next thread's own. */
+/* The history of a few bytes: the last plain write, and two of the many reads
+ * and atomics. Two are enough to leave one that is not the next thread's
+ * own. */
 typedef struct {
   Stamp write, others[2];
 } Cell;
@@ -49,13 +50,13 @@ typedef struct cpu_Clocks {
   Clock barriers[CPU_BARRIERS];
   struct {
     Clock warps, lanes[CPU_LANES];
-    uint64_t whole; /* when all its lanes last met */
+    uint64_t whole; /* When all the warp's lanes last met. */
   } of[];
 } cpu_Clocks;
 
 typedef struct cpu_Races {
   uint64_t now, last_release;
-  uint64_t *released; /* by block; far-apart blocks share a slot */
+  uint64_t *released; /* Each block's last fence; far ones share a slot. */
   cpu_Shadow *shadows;
 } cpu_Races;
 
@@ -131,7 +132,7 @@ static bool is_seen(const cpu_Access *x, Stamp old, Stamp stamp) {
                                      [old.thread % CPU_LANES]))
       return true;
   } else if (x->region->kind == CPU_BLOCKWIDE) {
-    return true; /* it was another block's memory then */
+    return true; /* Each block has its own shared memory. */
   }
   return old.time < c->acquired &&
          old.time < x->warp->launch->races->released[old.block % FENCE_RING];
@@ -171,7 +172,7 @@ static inline void check(const cpu_Access *x, uint32_t lane, uint64_t offset,
     report(x, lane, offset, old);
 }
 
-/* The first of the others stays until it is safely in the past. */
+/* Where a stamp goes. others[0] stays until it is safely in the past. */
 static Stamp *slot_for(const cpu_Access *x, Cell *cell, Stamp stamp) {
   Stamp first = cell->others[0];
   if (stamp.how == CPU_WRITES) return &cell->write;

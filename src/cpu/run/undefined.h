@@ -36,16 +36,16 @@ void cpu_set_mark(cpu_Launch *launch, cpu_Frame *frame, const cpu_Operand *o,
 /* Ends the launch with a report, unless the mark is 0. */
 void cpu_use_value(cpu_Warp *w, uint32_t lane, cpu_Mark mark);
 
-/* For each access. 'written' has the flags of its bytes, or is NULL. */
+/* Moves marks for an access. 'written' has its bytes' flags, or is NULL. */
 void cpu_mark_access(const cpu_Access *x, uint32_t lane, uint64_t offset,
                      const uint8_t *written);
 
-/* For an argument or a result that goes from the running frame to another. A
- * built-in function has no frame, and uses all that it is given. */
+/* Moves the mark of an argument or a result from the running frame to another.
+ * For a builtin 'frame' is NULL, and the value counts as used. */
 void cpu_mark_passed(cpu_Warp *w, uint32_t lane, const cpu_Operand *from,
                      cpu_Frame *frame, const cpu_Operand *to);
 
-/* For a frame or a region that is used again. */
+/* These clear the marks of a frame or a region that is used again. */
 void cpu_unmark_frame(cpu_Frame *frame);
 void cpu_unmark_region(cpu_Region *region);
 
@@ -54,12 +54,12 @@ void cpu_unmark_region(cpu_Region *region);
 /* Runs the warp's instruction, and moves the marks as it moves the values. */
 void cpu_run_marked(cpu_Warp *w, const cpu_Op *op);
 
-/* Just before a warp operation delivers its results to these lanes. */
+/* Moves marks between lanes, just before a warp operation gives its results. */
 void cpu_mark_exchange(cpu_Warp *w, const cpu_Inputs *in);
 
 /* detour.c */
 
-/* Whether other threads or the host could tell that an instruction ran. */
+/* Whether other threads or the script could tell that an instruction ran. */
 bool cpu_has_effect(const cpu_Op *op);
 
 /* Follows both ways from a branch of the running function until they meet, and

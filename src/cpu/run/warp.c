@@ -61,8 +61,8 @@ static uint32_t passing(const cpu_Warp *w, const cpu_Operand *guard) {
   return w->path & (plain && guard->negated ? ~mask : mask);
 }
 
-/* Until the path loses a lane, or reaches a place where others may join it.
- * It is inlined twice, so that only checking mode looks for marks. */
+/* Runs a path until it loses a lane, or reaches a place where others may join
+ * it. It is inlined twice, so that only checking mode looks for marks. */
 __attribute__((always_inline)) static inline void run_path(cpu_Warp *w,
                                                            bool checking) {
   uint32_t path = w->path;
@@ -80,7 +80,7 @@ __attribute__((always_inline)) static inline void run_path(cpu_Warp *w,
 }
 
 void cpu_run_warp(cpu_Warp *w) {
-  if (!w->frame) { /* late, so that warps that never wait reuse one frame */
+  if (!w->frame) { /* Made late, so warps that never wait reuse one frame. */
     const cpu_Function *f = w->launch->request.kernel->function;
     w->frame = cpu_enter_frame(w, f, NULL, w->alive);
   }
