@@ -1,5 +1,5 @@
-/* The main job in plain C, to measure cudagrid against. It borrows only the
- * table of driver functions, so that it needs no toolkit either. */
+/* A vector addition in plain C, to measure cudagrid against. It shares only
+ * cudagrid's table of driver functions, so that it needs no toolkit either. */
 #ifndef BASELINE_H
 #define BASELINE_H
 
@@ -16,10 +16,10 @@ typedef struct {
   uint64_t n;
 } Job;
 
-/* Exits on any failure. */
+/* Ends the process if the driver has reported a failure. */
 void check(CUresult code);
 
-/* Leaves the context current. */
+/* Loads the kernel, allocates its arrays and leaves the context current. */
 void set_up(Job *job);
 void launch(Job *job, long times);
 

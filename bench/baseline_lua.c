@@ -1,5 +1,5 @@
-/* The C baseline and a clock, as a Lua module: in one process the two sides can
- * take turns, and so meet the same machine. */
+/* The C baseline and a clock, as a Lua module. In one process, cudagrid and C
+ * can take turns, and so are timed under the same conditions. */
 #include <lauxlib.h>
 #include <time.h>
 
@@ -26,7 +26,8 @@ static double enter(void) {
   return seconds();
 }
 
-/* Gives the seconds since the start, up to now or else to the work's end. */
+/* Waits for the work, and pushes the seconds from 'start' until the work was
+ * queued or, with 'to_the_end', until it was finished. */
 static int leave(lua_State *L, double start, bool to_the_end) {
   double queued = seconds();
   check(job.cu->StreamSynchronize(job.stream));
@@ -35,7 +36,7 @@ static int leave(lua_State *L, double start, bool to_the_end) {
   return 1;
 }
 
-/* The seconds it takes to queue so many launches. */
+/* launches(count) gives the seconds that it takes to queue that many. */
 static int launches(lua_State *L) {
   long count = (long)luaL_checkinteger(L, 1);
   double start = enter();
@@ -43,7 +44,8 @@ static int launches(lua_State *L) {
   return leave(L, start, false);
 }
 
-/* replays(kernels, times): the seconds until a graph has run so often. */
+/* replays(kernels, times) gives the seconds until a graph of that many kernels
+ * has run that many times. */
 static int replays(lua_State *L) {
   static CUgraphExec exec;
   static long recorded;
@@ -64,23 +66,24 @@ static int replays(lua_State *L) {
   return leave(L, start, true);
 }
 
-/* copies(bytes, times, upload): the same for copies of pinned memory. */
+/* copies(bytes, times, upload) gives the seconds until that many copies to or
+ * from page-locked memory have finished. */
 static int copies(lua_State *L) {
-  static void *host;
+  static void *pinned;
   static CUdeviceptr device;
   static size_t room;
   size_t bytes = (size_t)luaL_checknumber(L, 1);
   bool upload = lua_toboolean(L, 3);
   enter();
   if (bytes != room) {
-    if (host) check(job.cu->MemFreeHost(host) | job.cu->MemFree(device));
-    check(job.cu->MemAllocHost(&host, room = bytes));
+    if (pinned) check(job.cu->MemFreeHost(pinned) | job.cu->MemFree(device));
+    check(job.cu->MemAllocHost(&pinned, room = bytes));
     check(job.cu->MemAlloc(&device, bytes));
   }
   double start = seconds();
   for (lua_Integer i = luaL_checkinteger(L, 2); i > 0; i--)
-    check(upload ? job.cu->MemcpyHtoDAsync(device, host, bytes, job.stream)
-                 : job.cu->MemcpyDtoHAsync(host, device, bytes, job.stream));
+    check(upload ? job.cu->MemcpyHtoDAsync(device, pinned, bytes, job.stream)
+                 : job.cu->MemcpyDtoHAsync(pinned, device, bytes, job.stream));
   return leave(L, start, true);
 }
 

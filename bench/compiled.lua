@@ -3,10 +3,10 @@ local cg = require "cudagrid"
 local kernels = require "kernels"
 local measure = require "measure"
 
-local report, unpack = measure.report, table.unpack or unpack
-local TILE = { block = { 16, 16 } }
+local unpack = table.unpack or unpack
+local module = measure.once(measure.compile_c, "kernels")
 
----Repeats a prime number of random elements, which is quick at any size.
+---Makes a random array quickly at any size, by repeating a piece of prime length.
 ---@param shape integer[]
 ---@param scale? number
 ---@return any
@@ -23,126 +23,95 @@ local function noise(shape, scale)
   return array
 end
 
----@class Workload
----@field name string
----@field args any[]
----@field out integer Which of those.
----@field sizes integer[] What C takes after them.
----@field signature string
----@field options? table
-
----All three must give the same result before they are timed.
----@param module any?
----@param work Workload
-local function contest(module, work)
-  local out, contestants, first = work.args[work.out], {}, nil
-  local block
-  for _, name in ipairs { "checked", "unchecked", module and "c" } do
-    local args = { unpack(work.args) }
+---Times the checked and unchecked Lua kernels and the C kernel of one name, once
+---they have given the same result.
+---@param name string
+---@param out cudagrid.Array The argument that the kernels write.
+---@param args any[]
+---@param sizes integer[] What the C kernel takes after those arguments.
+---@param block? integer[]
+---@return table<string, number>
+local function contest(name, out, args, sizes, block)
+  local contestants, first = {}, nil
+  for _, side in ipairs { "checked", "unchecked", module() and "c" } do
     local launch
-    if name == "c" then
-      launch =
-        module:kernel(work.name, work.signature):over(out, { block = block })
-      for _, size in ipairs(work.sizes) do
-        args[#args + 1] = size
+    if side == "c" then
+      local types = {}
+      for i, value in ipairs(args) do
+        types[i] = type(value) == "number" and "f32" or "f32*"
       end
+      local signature = table.concat(types, ", ") .. (", i32"):rep(#sizes)
+      launch =
+        module():kernel(name, signature):over(out, { block = first.block })
     else
-      local options =
-        { unchecked = name == "unchecked", block = (work.options or {}).block }
-      launch = cg.kernel(kernels[work.name], options):over(out)
-      block = launch.plan.block
+      local options = { unchecked = side == "unchecked", block = block }
+      launch = cg.kernel(kernels[name], options):over(out)
+    end
+    local all = { unpack(args) }
+    for _, size in ipairs(side == "c" and sizes or {}) do
+      all[#all + 1] = size
     end
     out:fill(0)
-    launch(unpack(args))
+    launch(unpack(all))
     local sample = out:slice { 1, -1, math.ceil(#out / 37) }
-    first = first or sample:copy()
-    cg.verify(sample, first)
-    contestants[name] = measure.timer(launch, args)
+    first = first or { sample = sample:copy(), block = launch.plan.block }
+    cg.verify(sample, first.sample)
+    contestants[side] = measure.timer(launch, all)
   end
-  local t = measure.in_turn(5, contestants)
-  for _, row in ipairs { { "unchecked", 1.05 }, { "checked", 1.25 } } do
-    report {
-      name = ("Lua %s %s, %s, us"):format(
-        work.name,
-        tostring(out.shape),
-        row[1]
-      ),
-      scale = 1e6,
-      ours = t[row[1]],
-      c = t.c,
-      against = t.c,
-      limit = row[2],
-      of = "nvcc",
-    }
+  return measure.in_turn(5, contestants)
+end
+
+---@param name string
+---@param shape integer[] Of the result.
+---@param arguments fun(out: cudagrid.Array): any[], integer[], integer[]? The rest of contest's.
+local function against_nvcc(name, shape, arguments)
+  local times = measure.once(function()
+    local out = cg.empty(shape)
+    return contest(name, out, arguments(out))
+  end)
+  for _, case in ipairs { { "unchecked", 1.05 }, { "checked", 1.25 } } do
+    local size = table.concat(shape, "x")
+    measure.row(("Lua %s %s, %s, us"):format(name, size, case[1]), function()
+      local row = { scale = 1e6, ours = times()[case[1]], c = times().c }
+      row.against, row.most, row.of = row.c, case[2], "nvcc"
+      return row
+    end)
   end
 end
 
----@param build string
-local function against_nvcc(build)
-  local module, m, n = measure.compile_c(build, "kernels"), 10007, 8200
-  local a, b, c = noise { m, n }, noise { m, n }, cg.empty { m, n }
-  contest(module, {
-    name = "add",
-    args = { a, b, c },
-    out = 3,
-    sizes = { m, n },
-    signature = "f32*, f32*, f32*, i32, i32",
-  })
-  contest(module, {
-    name = "stencil",
-    args = { a, c },
-    out = 2,
-    sizes = { m, n },
-    signature = "f32*, f32*, i32, i32",
-  })
-  n = 2040
-  contest(module, {
-    name = "matmul",
-    args = { noise { n, n }, noise { n, n }, cg.empty { n, n } },
-    out = 3,
-    sizes = { n, n, n },
-    signature = "f32*, f32*, f32*, i32, i32, i32",
-    options = TILE,
-  })
-  contest(module, {
-    name = "coulomb",
-    args = { noise({ 2001, 4 }, 32), cg.empty { 128, 128, 128 }, 0.25 },
-    out = 2,
-    sizes = { 2001, 128, 128, 128 },
-    signature = "f32*, f32*, f32, i32, i32, i32, i32",
-  })
-end
+local LARGE, N = { 10007, 8200 }, 2040
+against_nvcc("add", LARGE, function(out)
+  return { noise(LARGE), noise(LARGE), out }, LARGE
+end)
+against_nvcc("stencil", LARGE, function(out)
+  return { noise(LARGE), out }, LARGE
+end)
+against_nvcc("matmul", { N, N }, function(out)
+  return { noise { N, N }, noise { N, N }, out }, { N, N, N }, { 16, 16 }
+end)
+against_nvcc("coulomb", { 128, 128, 128 }, function(out)
+  return { noise({ 2001, 4 }, 32), out, 0.25 }, { 2001, 128, 128, 128 }
+end)
 
----@param build string
-local function first_results(build)
-  local RUNS, first, second, sine = 7, {}, {}, {}
-  local command = "CUDA_CACHE_DISABLE=1 %s/lua bench/first_kernel.lua"
-  for run = 1, RUNS do
-    local pipe = assert(io.popen(command:format(build)))
-    first[run], second[run], sine[run] = pipe:read("*n", "*n", "*n")
-    pipe:close()
+local first_results = measure.once(function()
+  local times = { {}, {}, {} }
+  for run = 1, 7 do
+    for i, seconds in ipairs(measure.fresh("first_kernel.lua", false)) do
+      times[i][run] = seconds
+    end
   end
-  for _, row in ipairs {
-    { "first Lua kernel", first, 1 },
-    { "second Lua kernel", second, 1 },
-    { "kernel with a sine", sine },
-  } do
-    table.sort(row[2])
-    local name = ("source to result, %s, ms"):format(row[1])
-    local seconds = assert(row[2][math.ceil(RUNS / 2)])
-    report {
-      name = name,
-      scale = 1e3,
-      ours = seconds,
-      against = 0.025,
-      limit = row[3],
-      of = "25 ms",
-    }
-  end
-end
+  return times
+end)
 
----@param build string
-return function(build)
-  against_nvcc(build)
-  first_results(build)
+for i, case in ipairs {
+  { "first Lua kernel", 1 },
+  { "second Lua kernel", 1 },
+  { "kernel with a sine" },
+} do
+  measure.row(("source to result, %s, ms"):format(case[1]), function()
+    local list = first_results()[i]
+    table.sort(list)
+    local median = list[math.ceil(#list / 2)]
+    return { ours = 1e3 * median, against = 25, most = case[2], of = "25 ms" }
+  end)
 end

@@ -1,20 +1,13 @@
--- The CPU device: its speed beside plain Lua, and how loading scales.
+-- The CPU device's speed beside a loop in Lua, and how the time to load PTX grows.
 local cg = require "cudagrid"
 local measure = require "measure"
 
----@param work function
----@return fun(): number
-local function timed(work)
-  return function()
-    local start = measure.now()
-    work()
-    cg.sync()
-    return measure.now() - start
-  end
-end
+local timed = measure.until_done
+local STEP = "L%d: add.u32 r%d, r%d, %d;\nsetp.eq.u32 p, r%d, 0;\n@p bra L%d;\n"
 
 ---@param n integer
 ---@param checking boolean
+---@return Row
 local function axpy(n, checking)
   local previous = cg.checking(checking)
   local x, y = cg.linspace(0, 1, n), cg.linspace(1, 2, n)
@@ -33,31 +26,24 @@ local function axpy(n, checking)
   })
   cg.verify(y, ys)
   cg.checking(previous)
-  measure.report {
-    name = ("cpu: axpy, %d%s, ms"):format(n, checking and ", checking" or ""),
+  return {
     scale = 1e3,
     ours = t.ours,
     against = t.lua,
-    limit = _VERSION == "Lua 5.4" and not checking and 10 or nil,
+    most = _VERSION == "Lua 5.4" and not checking and 2 or nil,
     of = ("plain Lua, %.1f"):format(t.lua * 1e3),
   }
 end
 
----One kernel, with a new label, register and constant in every few lines.
+---A contestant that loads one long kernel, which has a new label, register and
+---constant in every three instructions.
 ---@param bytes number
 ---@return fun(): number
 local function loading(bytes)
   local lines, size = {}, 0
   while size < bytes do
     local i = #lines + 1
-    lines[i] = ("L%d: add.u32 r%d, r%d, %d;\nsetp.eq.u32 p, r%d, 0;\n@p bra L%d;\n"):format(
-      i,
-      i,
-      i - 1,
-      i,
-      i,
-      math.ceil(i / 2)
-    )
+    lines[i] = STEP:format(i, i, i - 1, i, i, math.ceil(i / 2))
     size = size + #lines[i]
   end
   local text = ([[.version 7.0 .target sm_60 .address_size 64
@@ -74,18 +60,15 @@ local function loading(bytes)
   end
 end
 
-return function()
-  local previous = cg.use("cpu")
-  axpy(2000000, false)
-  axpy(2000000, true)
-  local t = measure.in_turn(5, { small = loading(1e6), large = loading(1e7) })
-  measure.report {
-    name = "cpu: load 10 MB of PTX, ms",
-    scale = 1e3,
-    ours = t.large,
-    against = 10 * t.small,
-    limit = 2,
-    of = "ten of 1 MB",
-  }
-  cg.use(previous)
+local previous = cg.use("cpu")
+for _, mode in ipairs { "", ", checking" } do
+  measure.row(("cpu: axpy, 2000000%s, ms"):format(mode), function()
+    return axpy(2000000, mode ~= "")
+  end)
 end
+measure.row("cpu: load 10 MB of PTX, ms", function()
+  local t = measure.in_turn(5, { small = loading(1e6), ours = loading(1e7) })
+  t.scale, t.against, t.most, t.of = 1e3, 10 * t.small, 2, "ten of 1 MB"
+  return t
+end)
+cg.use(previous)

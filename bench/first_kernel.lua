@@ -1,5 +1,5 @@
--- Prints the seconds from source to result for a process's first Lua kernel,
--- which also loads the compiler, for a second one, and for one with a sine.
+-- Prints the seconds from source to result for three Lua kernels: the first of
+-- the process, which also loads the compiler, a second, and one with a sine.
 local cg = require "cudagrid"
 local now = require("baseline").now
 

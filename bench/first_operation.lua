@@ -1,5 +1,5 @@
--- Prints the seconds that the first call of some operations takes in a process
--- whose JIT has started.
+-- Prints the seconds that the first call of each of four operations takes, in a
+-- process where the driver's JIT compiler has already started.
 local cg = require "cudagrid"
 local now = require("baseline").now
 

@@ -1,4 +1,4 @@
-/* From process start to a verified sum, as first_result.lua does it. */
+/* The job of first_result.lua, in plain C. */
 #include <stdio.h>
 
 #include "baseline.h"

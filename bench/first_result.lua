@@ -1,4 +1,4 @@
--- From process start to a verified sum.
+-- The shortest whole job. launches.lua times it from the start of its process.
 local cg = require "cudagrid"
 
 local add = cg.load("ptx/vector.ptx"):kernel("add_vector")

@@ -1,9 +1,10 @@
--- The math library beside CUDA's, in loops that are bound by arithmetic, and in
--- operations that should be bound by memory.
+-- The math library beside CUDA's, in loops whose speed is limited by arithmetic,
+-- and in operations whose speed should be limited by memory.
 local cg = require "cudagrid"
 local measure = require "measure"
 
-local report, unpack = measure.report, table.unpack or unpack
+local unpack = table.unpack or unpack
+local compiled = measure.once(measure.compile_c, "functions")
 local THREADS, BLOCK, TRIPS, STEP = 2 ^ 20, 256, 512, 2 ^ -16
 
 local LOOP = [[
@@ -21,8 +22,8 @@ return function(xs, ys, sums, step, trips)
   sums[i] = sum
 end]]
 
--- Each thread draws its own operands from the range, so that the lanes of a warp
--- take all the ordinary paths of a function.
+-- Each entry is a name, an expression and a range of operands. Every thread draws
+-- its own operands, so that a warp takes all the ordinary paths of a function.
 local FUNCTIONS = {
   { "exp", "math.exp(x)", -20, 20 },
   { "expm1", "cg.expm1(x)", -5, 5 },
@@ -48,12 +49,12 @@ local FUNCTIONS = {
   { "ldexp", "math.ldexp(x, trip % 16)", -100, 100 },
 }
 
----Both must give the same sums before they are timed.
----@param module any?
----@param f any[] A row of FUNCTIONS.
+---Times the Lua loop and the C loop, once they have given the same sums.
+---@param f any[] An entry of FUNCTIONS.
 ---@param dtype string
----@return number? ratio
-local function contest(module, f, dtype)
+---@return Row
+local function contest(f, dtype)
+  local module = compiled()
   local name, low, high = f[1] .. "_" .. dtype, f[3], f[4]
   local xs = cg.random(THREADS, dtype) * (high - low) + low
   local ys = cg.random(THREADS, dtype) * (high - low) + low
@@ -75,47 +76,37 @@ local function contest(module, f, dtype)
     cg.verify(sums.ours, sums.c, { rtol = tolerance, atol = 1e4 * tolerance })
   end
   local t = measure.in_turn(3, timers)
-  t.name, t.scale = ("a loop of %s in %s, us"):format(f[1], dtype), 1e6
-  t.against, t.limit, t.of = t.c, 1.3, "nvcc"
-  report(t)
-  return t.c and t.ours / t.c
+  t.scale, t.against, t.most, t.of = 1e6, t.c, 1.3, "nvcc"
+  return t
 end
 
----@param build string
-local function loops(build)
-  local module, logarithms = measure.compile_c(build, "functions"), 0
-  for _, dtype in ipairs { "f32", "f64" } do
-    for _, f in ipairs(FUNCTIONS) do
-      logarithms = logarithms + math.log(contest(module, f, dtype) or 1)
-    end
+local loops = {}
+for _, dtype in ipairs { "f32", "f64" } do
+  for _, f in ipairs(FUNCTIONS) do
+    loops[#loops + 1] = measure.once(contest, f, dtype)
+    measure.row(("a loop of %s in %s, us"):format(f[1], dtype), loops[#loops])
   end
-  if not module then return end
-  report {
-    name = "  their geometric mean, against nvcc",
-    scale = 1,
-    ours = math.exp(logarithms / (2 * #FUNCTIONS)),
-    against = 1,
-    limit = 1.05,
-    of = "nvcc",
-  }
 end
 
-local function operations()
-  local a = cg.normal(2 ^ 28) * 3
-  local out = cg.empty(a.shape)
-  for _, name in ipairs { "sin", "exp", "tanh", "erf" } do
+measure.row("  their geometric mean, against nvcc", function()
+  local mean = compiled() and 1
+  for _, loop in ipairs(mean and loops or {}) do
+    mean = mean * (loop().ours / loop().c) ^ (1 / #loops)
+  end
+  return { ours = mean, against = 1, most = 1.05, of = "nvcc" }
+end)
+
+local arrays = measure.once(function()
+  return { from = cg.normal(2 ^ 28) * 3, to = cg.empty(2 ^ 28) }
+end)
+for _, name in ipairs { "sin", "exp", "tanh", "erf" } do
+  measure.row(("cg.%s of 1 GiB of f32, us"):format(name), function()
+    local a, out = arrays().from, arrays().to
     local t = measure.in_turn(3, {
       ours = measure.timer(cg[name], { a, { out = out } }),
       against = measure.timer(out.copy_from, { out, a }),
     })
-    t.name, t.scale = ("cg.%s of 1 GiB of f32, us"):format(name), 1e6
-    t.limit, t.of = 1 / 0.95, "a copy"
-    report(t)
-  end
-end
-
----@param build string
-return function(build)
-  loops(build)
-  operations()
+    t.scale, t.most, t.of = 1e6, 1 / 0.95, "a copy"
+    return t
+  end)
 end

@@ -1,4 +1,4 @@
--- The Lua kernels that compiled.lua times. kernels.cu has them in C.
+-- The Lua kernels that compiled.lua times. kernels.cu has the same ones in C.
 local cg = require "cudagrid"
 
 local kernels = {}

@@ -1,15 +1,109 @@
--- Measuring and reporting, for each of the benchmarks.
+-- What all the benchmarks share: picking and printing rows, timing, and peers.
+-- A peer is another library or compiler whose speed a row is compared with.
 local cg = require "cudagrid"
 
-local unpack = table.unpack or unpack
-local measure = { now = require("baseline").now, missed = 0 }
+local unpack, now = table.unpack or unpack, require("baseline").now
+local measure = { build = assert(arg[1], "usage: run.lua BUILD_FOLDER") }
 
+measure.lua = measure.build .. "/lua "
 measure.python = (os.getenv("PYTHON") or "python3") .. " bench/"
 
----Runs the contestants in turn, so that drift hits them alike, and gives the
----median of what each returns. The first round is a warm-up.
+local COLUMNS = { "ours", "c", "cupy", "fuse", "torch" }
+local LINE = "%-44s %9s %9s %9s %9s %9s  %s"
+local pattern, without = os.getenv("B") or "", os.getenv("WITHOUT") or ""
+local printed, missed, uncompared, failed = 0, 0, 0, 0
+
+local wanted = { cupy = true, torch = true, nvcc = true, cublas = true }
+for peer in without:gmatch("[^%s,]+") do
+  assert(wanted[peer] ~= nil, "WITHOUT takes cupy, torch, nvcc and cublas")
+  wanted[peer] = false
+end
+
+---@class Row A figure for each column that has one, and the row's target.
+---@field ours? number
+---@field c? number
+---@field cupy? number
+---@field fuse? number
+---@field torch? number
+---@field scale? number Multiplies the figures, to give the unit in the row's name.
+---@field against? number The figure that `ours` is compared with.
+---@field of? string What `against` is called.
+---@field most? number A cost may be at most this many times `against`.
+---@field least? number A rate must be at least this many times `against`.
+
+---@param row Row
+---@return string
+local function verdict(row)
+  local limit = row.most or row.least
+  local ratio = row.ours and row.against and row.ours / row.against
+  if not ratio and limit then uncompared = uncompared + 1 end
+  if not ratio then return limit and "not compared" or "" end
+  local text = ("%.3fx of %s"):format(ratio, row.of)
+  if not limit then return text end
+  local met = ratio <= (row.most or ratio) and ratio >= (row.least or ratio)
+  if not met then missed = missed + 1 end
+  local word, side = met and "met" or "MISSED", row.most and "most" or "least"
+  return ("%s: %s, at %s %.2fx"):format(word, text, side, limit)
+end
+
+---@param name string
+---@return boolean
+function measure.is_picked(name)
+  return name:find(pattern) ~= nil
+end
+
+---Measures and prints a row if B picks its name, and otherwise does nothing. So
+---all the work of a row belongs inside `work`.
+---@param name string
+---@param work fun(): Row
+---@param shown? string What to print, if that is not the whole name.
+function measure.row(name, work, shown)
+  if not measure.is_picked(name) then return end
+  local row, cells = work(), {}
+  for i, column in ipairs(COLUMNS) do
+    local x = row[column] and row[column] * (row.scale or 1)
+    cells[i] = x and (x < 10 and "%.3f" or "%.2f"):format(x) or "-"
+  end
+  cells[#cells + 1] = verdict(row)
+  if printed == 0 then
+    print(LINE:format("", "cudagrid", "C", "CuPy", "fuse", "PyTorch", "target"))
+  end
+  printed = printed + 1
+  print(LINE:format(shown or name, unpack(cells)))
+end
+
+---Wraps work that several rows share. It runs when the first of them asks for
+---the result, and not at all if none of them is picked.
+---@generic T
+---@param work fun(...): T
+---@return fun(): T
+function measure.once(work, ...)
+  local result, run = nil, { work, ... }
+  return function()
+    if run then result = run[1](unpack(run, 2)) end
+    run = nil -- The work may refer to large arrays, which can now be collected.
+    return result
+  end
+end
+
+---Prints the outcome and exits, with 0 only if all went well.
+function measure.finish()
+  local summary = printed == 0 and "No row matches B=" .. pattern
+    or ("Rows: %d. Missed: %d. Not compared: %d. Failures of peers: %d."):format(
+      printed,
+      missed,
+      uncompared,
+      failed
+    )
+  print(summary)
+  local compared = uncompared == 0 or without ~= ""
+  os.exit(printed > 0 and missed + failed == 0 and compared and 0 or 1)
+end
+
+---Runs the contestants in turn, so that drift affects them alike, and gives the
+---median of what each returns. An extra first round warms them up.
 ---@param rounds integer
----@param contestants table<any, fun(): number?>
+---@param contestants table<any, fun(): number>
 ---@return table<any, number>
 function measure.in_turn(rounds, contestants)
   local samples, medians = {}, {}
@@ -26,7 +120,7 @@ function measure.in_turn(rounds, contestants)
   return medians
 end
 
----A contestant that gives the device's seconds for a call.
+---A contestant that gives the device's seconds for a call of `f`.
 ---@param f function
 ---@param args any[]
 ---@return fun(): number
@@ -38,62 +132,102 @@ function measure.timer(f, args)
   end
 end
 
----A peer's figures by name; none where it is not installed.
+---A contestant that gives the wall time from calling `work`, once or `times`
+---times, until the device has finished.
+---@param work function
+---@param times? integer
+---@return fun(): number
+function measure.until_done(work, times)
+  return function()
+    local start = now()
+    for _ = 1, times or 1 do
+      work()
+    end
+    cg.sync()
+    return now() - start
+  end
+end
+
+---A contestant that gives the wall time of `work` alone. It waits for the device
+---after it has stopped the clock.
+---@param work function
+---@return fun(): number
+function measure.until_queued(work)
+  return function()
+    local start = now()
+    work()
+    local seconds = now() - start
+    cg.sync()
+    return seconds
+  end
+end
+
+---Gives what a command prints, and raises an error if the command fails.
+---@param command string
+---@return string
+function measure.output(command)
+  -- Lua 5.1 does not report the exit status of a pipe.
+  local pipe = assert(io.popen(command .. " 2>&1 && echo succeeded"))
+  local text = pipe:read("*a")
+  pipe:close()
+  return text:match("^(.*)succeeded\n$") or error(command .. "\n" .. text, 0)
+end
+
+---Runs a Lua script of this folder in a new process.
+---@param script string
+---@param cached boolean Whether the driver may use the code that its JIT has saved.
+---@return number[] # The numbers that the script prints.
+function measure.fresh(script, cached)
+  local command = ("CUDA_CACHE_DISABLE=%d %sbench/%s"):format(
+    cached and 0 or 1,
+    measure.lua,
+    script
+  )
+  local numbers = {}
+  for word in measure.output(command):gmatch("%S+") do
+    numbers[#numbers + 1] = assert(tonumber(word), word)
+  end
+  return numbers
+end
+
+---Gives the result of work that needs a peer, or nil if WITHOUT names the peer
+---or the work fails. A failure lets the other rows run, and then fails the run.
+---@param peer string
+---@param work function
+---@return any
+function measure.peer(peer, work, ...)
+  if not wanted[peer] then return nil end
+  local ok, result = pcall(work, ...)
+  if ok then return result end
+  failed = failed + 1
+  local message = "FAILED: %s, which WITHOUT=%s would leave out: %s"
+  print(message:format(peer, peer, result))
+end
+
+---Runs a peer's Python script, which prints a name and seconds on each line.
+---@param peer string
 ---@param command string A script in this folder, and its arguments.
 ---@return table<string, number>
-function measure.figures(command)
-  local pipe = assert(io.popen(measure.python .. command .. " 2>/dev/null"))
+function measure.figures(peer, command)
+  local text = measure.peer(peer, measure.output, measure.python .. command)
   local figures = {}
-  for name, value in pipe:read("*a"):gmatch("(%S+) (%S+)\n") do
+  for name, value in (text or ""):gmatch("(%S+) (%S+)\n") do
     figures[name] = tonumber(value)
   end
-  pipe:close()
   return figures
 end
 
----A file of this folder, as nvcc compiles it; nothing where that is not installed.
----@param build string
+---Compiles a .cu file of this folder with nvcc, and loads it.
 ---@param name string
----@return any? module
-function measure.compile_c(build, name)
-  local cubin = ("%s/%s.cubin"):format(build, name)
-  local arch = table.concat(cg.device().limits.capability)
-  os.remove(cubin)
-  os.execute(
-    ("nvcc -O3 -arch=sm_%s -cubin bench/%s.cu -o %s"):format(arch, name, cubin)
-  )
-  local ok, module = pcall(cg.load, cubin)
-  return ok and module or nil
-end
-
-local ROW = "%-44s %10s %10s %10s  %s"
-
-function measure.heading()
-  print(ROW:format("", "cudagrid", "C", "CuPy", "target"))
-end
-
----Every figure is a cost, and `ours` may be at most `limit` times `against`.
----@param row { name: string, scale: number, ours: number, c?: number, cupy?: number, against?: number, limit?: number, of?: string }
-function measure.report(row)
-  local function cell(x)
-    return x and ("%.2f"):format(x * row.scale) or "-"
-  end
-  local verdict = row.limit and "not compared" or ""
-  if row.against and not row.limit then
-    verdict = ("%.3fx of %s"):format(row.ours / row.against, row.of)
-  elseif row.against then
-    local met = row.ours <= row.limit * row.against
-    if not met then measure.missed = measure.missed + 1 end
-    verdict = ("%s: %s%s"):format(
-      met and "met" or "MISSED",
-      row.against > 0 and ("%.3fx of "):format(row.ours / row.against) or "",
-      row.of
-        .. (row.against > 0 and (", at most %.2fx"):format(row.limit) or "")
-    )
-  end
-  print(
-    ROW:format(row.name, cell(row.ours), cell(row.c), cell(row.cupy), verdict)
-  )
+---@return cudagrid.Module?
+function measure.compile_c(name)
+  return measure.peer("nvcc", function()
+    local cubin = ("%s/%s.cubin"):format(measure.build, name)
+    local arch = table.concat(cg.device().limits.capability)
+    local command = "nvcc -O3 -arch=sm_%s -cubin bench/%s.cu -o %s"
+    measure.output(command:format(arch, name, cubin))
+    return cg.load(cubin)
+  end)
 end
 
 return measure

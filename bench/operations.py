@@ -1,6 +1,7 @@
-"""The peers' side of operations.lua: operations.py cupy, or operations.py torch.
+"""The peers' side of operations.lua.
 
-It prints a line of "name seconds" for each figure.
+usage: operations.py cupy|torch KEY...
+It times the work that each key names, and prints the key and the seconds.
 """
 
 import importlib
@@ -9,7 +10,7 @@ import sys
 import time
 
 N, KEYS, SIDE = 16384, 2**26, 4096
-PEER = sys.argv[1]
+PEER, *WANTED = sys.argv[1:]
 xp = importlib.import_module(PEER)
 
 if PEER == "cupy":
@@ -33,8 +34,10 @@ else:
         return xp.rand(size, dtype=FLOATS[dtype], device="cuda")
 
 
-def device_time(name, work, peer=PEER):
-    """As operations.lua does it, since the card slows under a lasting load."""
+def device_time(key, work, prefix=""):
+    """Follows the method of operations.lua, as a lasting load slows the card."""
+    if key not in WANTED:
+        return
 
     def median(runs):
         events = [Event() for _ in range(runs + 1)]
@@ -48,10 +51,10 @@ def device_time(name, work, peer=PEER):
     work()
     runs = max(3, min(101, int(0.05 / median(1))))
     rounds = [median(runs) for _ in range(4)]
-    print(f"{peer}.{name}", statistics.median(rounds[1:]))
+    print(prefix + key, statistics.median(rounds[1:]))
 
 
-def host_time(name, work):
+def wall_time(key, work):
     def batch():
         start = time.perf_counter()
         for _ in range(500):
@@ -59,7 +62,8 @@ def host_time(name, work):
         wait()
         return (time.perf_counter() - start) / 500
 
-    print(f"{PEER}.{name}", statistics.median(batch() for _ in range(101)))
+    if key in WANTED:
+        print(key, statistics.median(batch() for _ in range(101)))
 
 
 def length(a, b):
@@ -67,6 +71,8 @@ def length(a, b):
 
 
 def streaming(label, rows, columns, dtype, skipped):
+    if not any(key.startswith(label) for key in WANTED):
+        return
     a, b = (
         random(rows * columns + skipped, dtype)[skipped:].reshape(rows, columns)
         for _ in range(2)
@@ -93,7 +99,7 @@ def streaming(label, rows, columns, dtype, skipped):
         device_time(f"{label}.{name}", work)
     if PEER == "cupy":
         fused = xp.fuse(length)
-        device_time(f"{label}.hypot", lambda: fused(a, b), "fuse")
+        device_time(f"{label}.hypot", lambda: fused(a, b), "fuse.")
 
 
 def product(dtype):
@@ -111,5 +117,5 @@ keys, x, y = random(KEYS), random(1024), random(1024)
 device_time("sort", lambda: xp.sort(keys))
 device_time("argsort", lambda: xp.argsort(keys))
 device_time("random", lambda: random((N, N)))
-host_time("small_add", lambda: x + y)
-host_time("small_sum", lambda: x.sum().item())
+wall_time("small_add", lambda: x + y)
+wall_time("small_sum", lambda: x.sum().item())

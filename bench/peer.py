@@ -1,7 +1,7 @@
-"""CuPy's side of the benchmarks: peer.py JOB, which is first_result, launch
-or transfer BYTES.
+"""CuPy's side of launches.lua and transfers.lua.
 
-All but the first print a line of "name seconds" for each figure.
+usage: peer.py first_result | launch | transfer asarray|get|tobytes BYTES
+The last two print the name of a figure and its seconds.
 """
 
 import statistics
@@ -13,7 +13,7 @@ import numpy
 
 
 def median_time(work, runs):
-    """Times work() after a warm-up. Its result is dropped off the clock."""
+    """Times work() after a warm-up. Freeing its result is not timed."""
     times = []
     for _ in range(runs + 1):
         start = time.perf_counter()
@@ -26,9 +26,9 @@ def median_time(work, runs):
 
 def vector_add():
     add = cupy.RawModule(path="ptx/vector.ptx").get_function("add_vector")
-    host = numpy.arange(1, 1001, dtype="f4")
-    a, b, c = cupy.asarray(host), cupy.asarray(2 * host), cupy.empty(1000, "f4")
-    return add, (a, b, c, numpy.uint64(1000)), 3 * host
+    data = numpy.arange(1, 1001, dtype="f4")
+    a, b, c = cupy.asarray(data), cupy.asarray(2 * data), cupy.empty(1000, "f4")
+    return add, (a, b, c, numpy.uint64(1000)), 3 * data
 
 
 def first_result():
@@ -45,21 +45,20 @@ def launch():
         for _ in range(500):
             add((4,), (256,), args)
 
-    print("launch", median_time(batch, 201) / 500)
+    print("batch", median_time(batch, 201))
 
 
-def transfer(size):
-    host = numpy.frombuffer(bytes(range(1, 129)) * (int(size) // 128), "u1")
-    array = cupy.asarray(host)
+def transfer(way, size):
+    data = numpy.frombuffer(bytes(range(1, 129)) * (int(size) // 128), "u1")
+    array = cupy.asarray(data)
 
     def upload():
-        result = cupy.asarray(host)
+        result = cupy.asarray(data)
         cupy.cuda.runtime.deviceSynchronize()
         return result
 
-    print("upload", median_time(upload, 7))
-    print("get", median_time(array.get, 7))
-    print("tobytes", median_time(array.tobytes, 3))
+    ways = {"asarray": (upload, 7), "get": (array.get, 7), "tobytes": (array.tobytes, 3)}
+    print(way, median_time(*ways[way]))
 
 
 JOBS = {job.__name__: job for job in (first_result, launch, transfer)}

@@ -3,23 +3,10 @@ local baseline = require "baseline"
 local cg = require "cudagrid"
 local measure = require "measure"
 
-local now, report = measure.now, measure.report
-
----@param work function
----@param times? integer
----@return fun(): number # The wall time until the current stream has done it.
-local function timed(work, times)
-  return function()
-    local start = now()
-    for _ = 1, times or 1 do
-      work()
-    end
-    cg.sync()
-    return now() - start
-  end
-end
+local timed = measure.until_done
 
 ---@param kernels integer
+---@return Row
 local function replays(kernels)
   local TIMES = 50
   local a, b, c = cg.ones(1000), cg.ones(1000), cg.empty(1000)
@@ -36,33 +23,43 @@ local function replays(kernels)
     end,
   })
   cg.verify(c, 2)
-  row.name = ("graph of %d kernels, us for each"):format(kernels)
   row.scale = 1e6 / (kernels * TIMES)
-  row.against, row.limit, row.of = row.c, 1.05, "C"
-  report(row)
+  row.against, row.most, row.of = row.c, 1.05, "C"
+  return row
+end
+
+for _, kernels in ipairs { 10, 200 } do
+  local name = ("graph of %d kernels, us for each"):format(kernels)
+  measure.row(name, measure.once(replays, kernels))
 end
 
 ---@param mebibytes number
----@param limit? number
-local function copies(mebibytes, limit)
+---@param upload boolean
+---@return Row
+local function copies(mebibytes, upload)
   local bytes, times = mebibytes * 2 ^ 20, mebibytes < 100 and 32 or 2
-  local host, device = cg.pinned(bytes, "u8"):fill(3), cg.empty(bytes, "u8")
-  for _, upload in ipairs { true, false } do
-    local to, from = upload and device or host, upload and host or device
-    local row = measure.in_turn(21, {
-      ours = timed(function()
-        to:copy_from(from)
-      end, times),
-      c = function()
-        return baseline.copies(bytes, times, upload)
-      end,
-    })
-    local name = "pinned %s, %g MiB, us"
-    row.name = name:format(upload and "upload" or "download", mebibytes)
-    row.scale, row.against, row.limit, row.of = 1e6 / times, row.c, limit, "C"
-    report(row)
+  local pinned, device = cg.pinned(bytes, "u8"), cg.empty(bytes, "u8")
+  local to, from = upload and device or pinned, upload and pinned or device
+  to:fill(0)
+  from:fill(3)
+  local row = measure.in_turn(21, {
+    ours = timed(function()
+      to:copy_from(from)
+    end, times),
+    c = function()
+      return baseline.copies(bytes, times, upload)
+    end,
+  })
+  cg.verify(to:slice { -9, -1 }, 3)
+  row.scale, row.against, row.most, row.of = 1e6 / times, row.c, 1 / 0.95, "C"
+  return row
+end
+
+for _, mebibytes in ipairs { 1 / 16, 1, 256 } do
+  for _, way in ipairs { "upload", "download" } do
+    local name = ("pinned %s, %g MiB, us"):format(way, mebibytes)
+    measure.row(name, measure.once(copies, mebibytes, way == "upload"))
   end
-  cg.verify(device:slice { -9, -1 }, 3)
 end
 
 local churn = cg.kernel(function(a, turns)
@@ -74,15 +71,15 @@ local churn = cg.kernel(function(a, turns)
   a[i] = x
 end)
 
----Uploads, computes and downloads in parts. The script orders nothing itself.
-local function pipeline()
+-- Uploads, computes and downloads in parts. It places no events, so cudagrid has
+-- to order the streams.
+local pipeline = measure.once(function()
   local PARTS, SIZE, TURNS = 32, 2 ^ 22, 2000
   local main = cg.use(cg.device())
   local from, to = cg.pinned({ PARTS, SIZE }):fill(1), cg.pinned { PARTS, SIZE }
   local buffers = { cg.empty(SIZE), cg.empty(SIZE), cg.empty(SIZE) }
   local function on(turns, up, compute, down)
-    return function()
-      local start = now()
+    return timed(function()
       for i = 1, PARTS do
         local buffer = buffers[i % #buffers + 1]
         cg.use(up)
@@ -94,8 +91,7 @@ local function pipeline()
       end
       cg.sync()
       cg.use(main)
-      return now() - start
-    end
+    end)
   end
   local three = { cg.stream(), cg.stream(), cg.stream() }
   local overlapped = on(TURNS, three[1], three[2], three[3])
@@ -110,54 +106,38 @@ local function pipeline()
   to:fill(0)
   overlapped()
   cg.verify(to, 2)
-  for _, row in ipairs {
-    { name = "pipeline, its kernels alone, ms", ours = t.kernels },
-    { name = "pipeline, its copies alone, ms", ours = t.copies },
-    { name = "pipeline on one stream, ms", ours = t.serial },
-    {
-      name = "pipeline on three streams, ms",
-      ours = t.overlapped,
-      against = math.max(t.kernels, t.copies),
-      limit = 1.2,
-      of = "the slower part",
-    },
-  } do
-    row.scale = 1e3
-    report(row)
-  end
+  return t
+end)
+
+for _, case in ipairs {
+  { "pipeline, its kernels alone, ms", "kernels" },
+  { "pipeline, its copies alone, ms", "copies" },
+  { "pipeline on one stream, ms", "serial" },
+  { "pipeline on three streams, ms", "overlapped", 1.2 },
+} do
+  measure.row(case[1], function()
+    local t = pipeline()
+    local row = { scale = 1e3, ours = t[case[2]], most = case[3] }
+    row.against = row.most and math.max(t.kernels, t.copies)
+    row.of = "the slower part"
+    return row
+  end)
 end
 
----The host's time for a launch that must wait for another stream.
-local function hand_over()
+-- Each launch must wait for the one before it, which is on the other stream.
+measure.row("launch, on another stream each time, us", function()
   local BATCH, a = 200, cg.ones(1000)
   local streams, launch = { cg.stream(), cg.stream() }, churn:over(a)
   local main = cg.use(cg.device())
-  local seconds = measure.in_turn(101, {
-    function()
-      local start = now()
+  local row = measure.in_turn(101, {
+    ours = measure.until_queued(function()
       for i = 1, BATCH do
         cg.use(streams[i % 2 + 1])
         launch(a, 1)
       end
-      local taken = now() - start
-      cg.sync()
-      return taken / BATCH
-    end,
-  })[1]
+    end),
+  })
   cg.use(main)
-  report {
-    name = "launch, on another stream each time, us",
-    scale = 1e6,
-    ours = seconds,
-  }
-end
-
-return function()
-  replays(10)
-  replays(200)
-  copies(1 / 16) -- where the call takes longer than the copy
-  copies(1, 1 / 0.95)
-  copies(256, 1 / 0.95)
-  pipeline()
-  hand_over()
-end
+  row.scale = 1e6 / BATCH
+  return row
+end)

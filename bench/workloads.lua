@@ -2,42 +2,42 @@
 -- CuPy. An example verifies its result before it prints its time.
 local measure = require "measure"
 
-local UNITS = { ms = 1e3, us = 1e6 }
-local LEVEL = 1.05
-
--- The last does not stay under a watchdog, so it is shown but is no target.
+local SCALES = { ms = 1e3, us = 1e6 }
 local WAYS = {
-  { key = "arrays", name = "array expressions", limit = LEVEL },
-  { key = "library", name = "the sparse cg", limit = LEVEL },
-  { key = "kernels", name = "kernels in C", limit = LEVEL },
-  { key = "unsliced", name = "the same in one launch" },
+  arrays = "array expressions",
+  library = "the sparse cg",
+  kernels = "kernels in C",
+  unsliced = "the same in one launch",
 }
 
----@param build string
----@param name string
+---@param name string It ends with the unit that the example prints.
 ---@param example string
 ---@param arguments string
-local function race(build, name, example, arguments)
-  local command = "%s/lua examples/%s.lua %s 2>&1"
-  local pipe = assert(io.popen(command:format(build, example, arguments)))
-  local output = pipe:read("*a")
-  pipe:close()
-  local time, unit = output:match("verified, (%S+) (%a+)")
-  local scale = assert(UNITS[unit], output)
-  local row =
-    { name = name .. ", " .. unit, scale = scale, ours = time / scale }
-  local cupy = measure.figures("workloads.py " .. example .. " " .. arguments)
-  for _, way in ipairs(WAYS) do
-    row.cupy, row.against = cupy[way.key], cupy[way.key]
-    row.limit, row.of = way.limit, way.name
-    if row.cupy then measure.report(row) end
+---@param ways? string[] Keys of WAYS, each of which gets a row.
+local function race(name, example, arguments, ways)
+  local unit = name:match("%a+$")
+  local ours = measure.once(function()
+    local command = ("examples/%s.lua %s"):format(example, arguments)
+    local output = measure.output(measure.lua .. command)
+    local time = assert(output:match("verified, (%S+) " .. unit), output)
+    return { scale = SCALES[unit], ours = time / SCALES[unit] }
+  end)
+  if not ways then return measure.row(name, ours) end
+  local command = ("workloads.py %s %s"):format(example, arguments)
+  local cupy = measure.once(measure.figures, "cupy", command)
+  for _, way in ipairs(ways) do
+    measure.row(name, function()
+      local row, theirs = ours(), cupy()[way]
+      row.cupy, row.against, row.most, row.of = theirs, theirs, 1.05, WAYS[way]
+      return row
+    end)
   end
-  if not next(cupy) then measure.report(row) end
 end
 
-return function(build)
-  race(build, "coulomb, 10000 atoms on 256^3", "coulomb", "256 10000")
-  race(build, "conjugate gradient step, 256^2", "conjugate_gradient", "256")
-  race(build, "conjugate gradient step, 4096^2", "conjugate_gradient", "4096")
-  race(build, "subdivide to 12.6 million faces", "subdivide", "8")
+local SLICES = { "arrays", "kernels", "unsliced" }
+race("coulomb, 10000 atoms on 256^3, ms", "coulomb", "256 10000", SLICES)
+for _, side in ipairs { "256", "4096" } do
+  local name = ("conjugate gradient step, %s^2, us"):format(side)
+  race(name, "conjugate_gradient", side, { "arrays", "library", "kernels" })
 end
+race("subdivide to 12.6 million faces, ms", "subdivide", "8")

@@ -1,8 +1,8 @@
-"""CuPy's side of workloads.lua: workloads.py coulomb SIDE ATOMS, or
-workloads.py conjugate_gradient SIDE.
+"""CuPy's side of workloads.lua.
 
-It prints a line of "name seconds" for each way to write the work, once the
-ways are seen to agree.
+usage: workloads.py coulomb SIDE ATOMS | conjugate_gradient SIDE
+It prints the name and the seconds of each way to write the work in CuPy, and
+fails if their results differ.
 """
 
 import sys
@@ -122,5 +122,4 @@ def conjugate_gradient(n):
 
 
 JOBS = {job.__name__: job for job in (coulomb, conjugate_gradient)}
-if sys.argv[1] in JOBS:
-    JOBS[sys.argv[1]](*map(int, sys.argv[2:]))
+JOBS[sys.argv[1]](*map(int, sys.argv[2:]))
