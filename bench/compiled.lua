@@ -62,8 +62,8 @@ local function contest(name, out, args, sizes, block)
 end
 
 ---@param name string
----@param shape integer[] Of the result.
----@param arguments fun(out: cudagrid.Array): any[], integer[], integer[]? The rest of contest's.
+---@param shape integer[] The shape of the result.
+---@param arguments fun(out: cudagrid.Array): any[], integer[], integer[]? Gives the last three arguments of `contest`.
 local function against_nvcc(name, shape, arguments)
   local times = measure.once(function()
     local out = cg.empty(shape)

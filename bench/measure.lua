@@ -88,14 +88,9 @@ end
 
 ---Prints the outcome and exits, with 0 only if all went well.
 function measure.finish()
-  local summary = printed == 0 and "No row matches B=" .. pattern
-    or ("Rows: %d. Missed: %d. Not compared: %d. Failures of peers: %d."):format(
-      printed,
-      missed,
-      uncompared,
-      failed
-    )
-  print(summary)
+  local text = "Rows: %d. Missed: %d. Not compared: %d. Failures of peers: %d."
+  text = text:format(printed, missed, uncompared, failed)
+  print(printed > 0 and text or "No row matches B=" .. pattern)
   local compared = uncompared == 0 or without ~= ""
   os.exit(printed > 0 and missed + failed == 0 and compared and 0 or 1)
 end

@@ -4,8 +4,8 @@ package.path = "bench/?.lua;" .. package.path
 io.stdout:setvbuf("line")
 local measure = require "measure"
 
--- Another process looks for the GPU, because this one must not hold it until the
--- first row has been measured: that would speed up the start of the others.
+-- Another process looks for the GPU. If this one held the GPU during the first
+-- row, the processes that the row times would start faster than they do alone.
 local INFO =
   [[-e 'cg = require "cudagrid"; print(cg.info(), cg.device().kind)']]
 local info, kind = measure.output(measure.lua .. INFO):match("(.*)\t(%a+)\n")

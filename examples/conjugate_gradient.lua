@@ -1,12 +1,13 @@
--- An iteration as a graph: Poisson's equation on the unit square.
+-- Solves Poisson's equation on the unit square by conjugate gradients. One
+-- iteration is recorded as a graph, which is then replayed many times.
 local cg = require "cudagrid"
 
 local n = tonumber(arg[1] or cg.device().kind == "gpu" and 256 or 48)
 assert(n and n >= 1, "usage: conjugate_gradient.lua [side]")
 local h = 1 / (n + 1)
-local BATCH = 25 -- iterations between looks at the residual, each of which waits
+local BATCH = 25 -- Reading the residual waits, so it is read once in this many steps.
 
--- Minus the Laplacian, times h^2, with zeros beyond the edge.
+-- This computes minus the Laplacian of u, times h^2, with zeros beyond the edge.
 local stencil = cg.kernel(function(u, v)
   local i, j = cg.index()
   local function at(y, x)
@@ -16,7 +17,7 @@ local stencil = cg.kernel(function(u, v)
   v[i][j] = 4 * u[i][j] - around
 end):over { n, n }
 
--- The factor is a quotient, which is 0 / 0 once the residual has vanished.
+-- The factor above / below would be 0 / 0 once the residual has vanished.
 local add_multiple = cg.elementwise(function(a, b, above, below)
   return below == 0 and a or a + above / below * b
 end)
@@ -26,7 +27,7 @@ local function dot(a, b)
   return cg.dot(a, b, { out = cg.empty({}, "f64") })
 end
 
--- With this right side, u is x (1 - x^2) y (1 - y), even on the grid.
+-- With this right-hand side, u is exactly x (1 - x^2) y (1 - y) at each point.
 local r = cg.from_function({ n, n }, function(i, j)
   local x, y = j * h, i * h
   return h * h * (6 * x * y * (1 - y) + 2 * x * (1 - x * x))

@@ -1,5 +1,5 @@
--- The main job: load PTX, allocate, find a grid from a shape, launch, verify.
--- No size here is a multiple of a block.
+-- A tour of the basic steps: load PTX, allocate, find a grid from a shape, launch
+-- and verify. The sizes are not multiples of a block, so the edges are tested.
 local cg = require "cudagrid"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -8,7 +8,7 @@ local here = arg[0]:match("^(.*)/") or "."
 local vector = cg.load(here .. "/../ptx/vector.ptx")
 local matrix = cg.load(here .. "/../ptx/matrix.ptx")
 
--- The inputs are functions of the indices, so the host can recompute any cell.
+-- The inputs are functions of the indices, so Lua can recompute any cell.
 
 ---@param i integer
 ---@param j? integer
@@ -46,7 +46,7 @@ end
 
 print(cg.device())
 
-local large = cg.device().kind == "gpu" -- enough to keep one busy
+local large = cg.device().kind == "gpu" -- A GPU needs more work to be busy.
 local n = large and 4000037 or 100003
 local x, y, z = cg.from_function(n, f), cg.from_function(n, g), cg.empty(n)
 
@@ -72,7 +72,7 @@ run {
   bytes = 3 * 4 * n,
 }
 
--- A kernel with shared memory is written for one block, so that is given.
+-- This kernel's shared memory suits one size of block, so the script names it.
 local sum = vector:kernel("block_sum"):over(x, { block = 256 })
 local sums = cg.empty(sum.plan.grid[1])
 

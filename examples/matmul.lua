@@ -1,4 +1,5 @@
--- Shared memory: the same product, with ever fewer reads of global memory.
+-- Multiplies matrices in three ways, each of which reads global memory less than
+-- the last. The second shows how to use shared memory and barriers.
 local cg = require "cudagrid"
 
 local n = tonumber(arg[1] or cg.device().kind == "gpu" and 2000 or 70)
@@ -15,7 +16,7 @@ local naive = cg.kernel(function(a, b, c)
 end)
 
 -- A block reads a tile of each factor once, and uses every value TILE times.
--- Spare threads must reach the barriers too, so they run, and load zeros.
+-- Threads beyond the matrix must reach the barriers too, so they load zeros.
 local tiled = cg.kernel(function(a, b, c)
   local left, right = cg.shared { TILE, TILE }, cg.shared { TILE, TILE }
   local y, x = cg.thread_idx.y + 1, cg.thread_idx.x + 1
@@ -36,7 +37,7 @@ end, { block = { TILE, TILE } })
 cg.seed(1)
 local a, b = cg.random { n, n }, cg.random { n, n }
 
--- The host is far slower, so it computes up to 100x100 of the product.
+-- Lua is far slower, so it checks at most 100x100 elements of the product.
 local some = { -1, 1, -math.ceil(n / 100) }
 local rows = a:slice(some):totable()
 local columns = b:transpose():slice(some):totable()

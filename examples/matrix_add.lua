@@ -1,4 +1,4 @@
--- From a matrix to a grid of blocks, whose counts must round up.
+-- Covers a matrix with a grid of blocks, and shows why their counts round up.
 local cg = require "cudagrid"
 
 local usage = "usage: matrix_add.lua [rows] [columns], each at least 16"
@@ -12,7 +12,7 @@ local add = cg.kernel(function(a, b, c)
   if i <= #c and j <= c.shape[2] then c[i][j] = a[i][j] + b[i][j] end
 end)
 
----Adds two matrices of that shape, and compares with the host's sums.
+---Adds two matrices of that shape, and compares the result with Lua's sums.
 ---@param shape integer[]
 ---@param launch cudagrid.Launcher
 ---@return boolean ok, cudagrid.Report report, cudagrid.Array sum

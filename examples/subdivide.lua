@@ -1,4 +1,5 @@
--- Lists that grow on the device: each edge of a mesh is split, level by level.
+-- Refines a mesh by splitting each of its edges, level by level. It shows how
+-- lists can grow while they stay on the device.
 local cg = require "cudagrid"
 
 local usage = "usage: subdivide.lua [levels]"
@@ -6,7 +7,7 @@ local levels = tonumber(arg[1] or cg.device().kind == "gpu" and 8 or 3)
 assert(levels and levels >= 0 and levels % 1 == 0, usage)
 local AROUND, ACROSS = 12, 8
 
--- A torus. Each point is the corner of a patch of two triangles.
+-- The first mesh is a torus. Each point is the corner of a patch of two triangles.
 local generate = cg.kernel(function(points, faces)
   local i, j = cg.index()
   local u, v = 2 * math.pi * i / AROUND, 2 * math.pi * j / ACROSS
@@ -19,7 +20,7 @@ local generate = cg.kernel(function(points, faces)
   faces[2 * here] = { here, at(1, 1), at(0, 1) }
 end)
 
--- Both faces of an edge give it the same key.
+-- An edge's key is made of its two points, so both its faces give the same key.
 local name_edges = cg.kernel(function(faces, keys)
   local f, side = cg.index()
   local a, b = faces[f][side], faces[f][side % 3 + 1]
@@ -32,7 +33,7 @@ local add_midpoints = cg.kernel(function(points, edges, midpoints)
   midpoints[e][axis] = (points[a][axis] + points[b][axis]) / 2
 end)
 
--- The midpoint of edge e is point old + e.
+-- Each face becomes four. The midpoint of edge e is point number old + e.
 local split = cg.kernel(function(faces, sides, old, children)
   local f = cg.index()
   local corner, side, child = faces[f], sides[f], children[f]
@@ -44,7 +45,7 @@ local split = cg.kernel(function(faces, sides, old, children)
 end)
 
 ---@param faces cudagrid.Array
----@return cudagrid.Array edges, cudagrid.Array sides The edge of each face's sides.
+---@return cudagrid.Array edges, cudagrid.Array sides Which edge each side of a face is.
 local function find_edges(faces)
   local keys = cg.empty(faces.shape, "i64")
   name_edges:over(keys)(faces, keys)
@@ -81,7 +82,7 @@ local edges = find_edges(faces)
 print(("%d points, %d edges, %d faces"):format(#points, #edges, #faces))
 assert(#points - #edges + #faces == 0, "Euler's formula fails for a torus")
 
----The host's version knows no edges: a face is three corners, from its parent's.
+---Checks in Lua by another method: a face's corners follow from its parent's.
 ---@param f integer
 ---@param level integer
 ---@return number[][]
@@ -97,12 +98,12 @@ local function corners(f, level)
   return { mid(c, 1), mid(c, 2), mid(c, 3) }
 end
 
--- The step is odd, so as to meet every kind of child.
+-- The step is odd, so that the sample has all four kinds of child.
 local step, wanted = 2 * math.floor(#faces / 40000) + 1, {}
 for f = 1, #faces, step do
   wanted[#wanted + 1] = corners(f, levels)
 end
 cg.verify(points:take(faces:slice { 1, -1, step }, 1), wanted)
 cg.verify(first_points:take(first_faces, 1), before, { atol = 0 })
-print(("%d faces are the host's, and the input is untouched"):format(#wanted))
+print(("%d faces agree with Lua's, and the input is untouched"):format(#wanted))
 print(("%d levels: verified, %.2f ms"):format(levels, 1e3 * seconds))

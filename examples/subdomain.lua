@@ -1,4 +1,4 @@
--- Views: a rectangle of a matrix, and the axes in another order.
+-- Uses views to work on a rectangle of a matrix, and to reorder an array's axes.
 local cg = require "cudagrid"
 
 local n = tonumber(arg[1] or 128)
@@ -6,7 +6,7 @@ assert(n and n >= 1, "usage: subdomain.lua [side]")
 local top, bottom = math.ceil(n / 8), math.ceil(n / 2)
 local left, right = math.ceil(n / 4), math.ceil(n * 7 / 8)
 
--- It knows nothing of the rectangle: a view has its own shape and strides.
+-- The kernel need not know the rectangle, as a view has its own shape and strides.
 local heat = cg.kernel(function(part, amount)
   local i, j = cg.index()
   part[i][j] = part[i][j] + amount

@@ -1,11 +1,12 @@
--- Six coordinates give each thread an id of its own.
+-- Gives each thread an id of its own, from its three coordinates in its block and
+-- the block's three in the grid.
 local cg = require "cudagrid"
 
 local usage = "usage: thread_ids.lua [rows] [columns]"
 local rows, columns = tonumber(arg[1] or 5), tonumber(arg[2] or 12)
 assert(rows and columns and rows >= 1 and columns >= 1, usage)
 
----A place in a box, from 0, with x running fastest.
+---Numbers a place in a box, counting from 0, with x running fastest.
 ---@param place cudagrid.Dim3
 ---@param box cudagrid.Dim3
 ---@return integer
@@ -33,7 +34,7 @@ print(launch.plan)
 local summary = "verified: %d ids, of which %d have thread x = 0"
 print(summary:format(visits:sum(), cg.equal(xs, 0):sum()))
 
--- The same sum, in two dimensions, is where an element lies in memory.
+-- In two dimensions, the same formula gives an element's offset in memory.
 local number = cg.kernel(function(m)
   local i, j = cg.index()
   m[i][j] = (i - 1) * m.shape[2] + (j - 1)

@@ -1,10 +1,10 @@
--- Orders in which to walk a matrix, and what the wrong one costs.
+-- Shows orders in which threads can walk a matrix, and what the wrong one costs.
 local cg = require "cudagrid"
 
 local n = tonumber(arg[1] or cg.device().kind == "gpu" and 4096 or 512)
 assert(n and n >= 1, "usage: thread_order.lua [side]")
 
--- Each order is a way to deal the bits of a row and a column into one number.
+-- Each order arranges the bits of the row and of the column into one number.
 local number = cg.kernel [[function(linear, blocked, morton)
   local i, j = cg.index()
   local y, x, z = i - 1, j - 1, 0
@@ -32,8 +32,8 @@ for _, row in ipairs(orders:permute(2, 1, 3):totable()) do
   print(table.concat(row, "   "))
 end
 
--- The threads of a warp differ in x. If x runs along a row they share a few
--- lines of memory, and if it runs down a column each needs its own.
+-- The threads of a warp differ in x. If x runs along a row, they share a few cache
+-- lines. If x runs down a column, each thread needs a line of its own.
 local double = cg.kernel(function(from, to)
   local i, j = cg.index()
   to[i][j] = 2 * from[i][j]

@@ -1,11 +1,11 @@
--- The global index, and the bounds test that goes with it.
+-- Adds vectors, to show a thread's global index and the bounds test that it needs.
 local cg = require "cudagrid"
 
 local n = tonumber(arg[1] or 100003)
 assert(n and n >= 1, "usage: vector_add.lua [length]")
 local BLOCK = 256
 
--- As one would write it in CUDA C, except that arrays count from 1.
+-- This kernel is written as in CUDA C, except that arrays count from 1.
 local add = cg.kernel(function(a, b, c)
   local i = cg.block_idx.x * cg.block_dim.x + cg.thread_idx.x + 1
   if i <= #c then c[i] = a[i] + b[i] end
@@ -25,7 +25,7 @@ end)
 print("d = a + (a + b): verified")
 
 -- Blocks come whole, so unless the length is a multiple of the block, the last
--- has threads with no element. In C they would overrun the arrays.
+-- block has threads with no element. In C they would overrun the arrays.
 local careless = cg.kernel(function(x, y, z)
   local i = cg.block_idx.x * cg.block_dim.x + cg.thread_idx.x + 1
   z[i] = x[i] + y[i]

@@ -1,4 +1,4 @@
--- A script for particles.c. Edit it while that runs.
+-- The host in particles.c runs this script each frame. Try editing it meanwhile.
 local cg = require "cudagrid"
 
 local GRAVITY, DT = 9.8, 1 / 120
@@ -13,7 +13,7 @@ local step = cg.kernel(function(particles)
   end
 end)
 
----@param particles cudagrid.Array The host's own memory, until this returns.
+---@param particles cudagrid.Array The host lends this until the function returns.
 return function(particles)
   step:over(#particles)(particles)
 end

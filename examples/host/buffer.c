@@ -1,5 +1,4 @@
-/* The driver's functions are looked up by name, so this builds with no toolkit.
- */
+/* This looks the driver's functions up by name, and so needs no toolkit. */
 #include "buffer.h"
 
 #include <dlfcn.h>

@@ -1,10 +1,10 @@
-/* A host that owns a buffer of particles and a stream, and lends them to a
- * script each frame. It reloads the script when its file changes, and carries
- * on after the script's errors.
+/* A host, which is an application that embeds Lua and cudagrid. It owns a
+ * buffer of particles and a stream, and lends them to a script each frame. It
+ * reloads the script when the file changes, and survives the script's errors.
  *
  *   particles SCRIPT [FRAMES [PARTICLES]]
  *
- * `make host` builds and runs it. Against an installed cudagrid:
+ * `make host` builds and runs it. To build it with an installed cudagrid:
  *
  *   cc particles.c buffer.c $(pkg-config --cflags --libs cudagrid-5.4 lua5.4)
  */
@@ -17,14 +17,14 @@
 
 #include "buffer.h"
 
-enum { FIELDS = 4 }; /* x, y and their velocities */
+enum { FIELDS = 4 }; /* A particle is x, y and the velocity along each. */
 enum { MOST_SCRIPT = 1 << 16, FRAMES_PER_REPORT = 60 };
 
 typedef struct {
   const char *path;
-  char text[MOST_SCRIPT]; /* as it was last loaded */
+  char text[MOST_SCRIPT]; /* The source as it was last read. */
   size_t length;
-  int update; /* a reference to the last function that it gave */
+  int update; /* Refers to the function that the script last returned. */
 } Script;
 
 static void log_line(void *user, const char *line) {
@@ -32,7 +32,7 @@ static void log_line(void *user, const char *line) {
   printf("cudagrid says: %s\n", line);
 }
 
-/* Scripts have no files, so the compiler gets their text from here. */
+/* Access to files is denied, so the kernel compiler gets the source here. */
 static const char *find_source(void *user, const char *chunk, size_t *length) {
   const Script *script = user;
   *length = script->length;
@@ -65,7 +65,7 @@ static void reload(lua_State *L, Script *script, int frame) {
   printf("frame %d: loaded %s\n", frame, script->path);
 }
 
-/* Whatever the script keeps of the buffer is dead once this returns. */
+/* Runs one frame. Any view of the buffer that the script keeps is revoked. */
 static void update(lua_State *L, const Script *script, const Buffer *buffer,
                    int64_t count, int frame) {
   int64_t shape[] = {count, FIELDS};
@@ -80,8 +80,8 @@ static void update(lua_State *L, const Script *script, const Buffer *buffer,
   if (failed) report(L, frame);
   lua_settop(L, 0);
   cudagrid_revoke(L, loan);
-  /* Only this tells of a kernel that failed. A host that must not wait can do
-   * it a frame later. */
+  /* The failure of a kernel is only reported by a wait. A host that must not
+   * wait now can call this a frame later. */
   if (cudagrid_sync(L)) report(L, frame);
 }
 
@@ -92,7 +92,7 @@ static double mean_height(const Buffer *buffer, float *copy, int64_t count) {
   return sum / (double)count;
 }
 
-/* They start in a row at height 1, at rest but for a drift to the right. */
+/* The particles start in a row at height 1, drifting to the right. */
 static void place(const Buffer *buffer, float *copy, int64_t count) {
   for (int64_t i = 0; i < count; i++)
     memcpy(copy + FIELDS * i, (float[]){(float)i / (float)count, 1, 0.5F, 0},
@@ -146,7 +146,7 @@ int main(int argc, char **argv) {
       printf("frame %d: the mean height is %.4f\n", frame,
              mean_height(&buffer, copy, count));
   }
-  lua_close(L); /* before the stream and the context go */
+  lua_close(L); /* This needs the buffer's stream and context to exist. */
   buffer_close(&buffer);
   free(copy);
   if (script.update == LUA_NOREF)

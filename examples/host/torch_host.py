@@ -1,6 +1,6 @@
-"""PyTorch as a host: tensors go to a Lua script and back by DLPack, with no copy.
+"""PyTorch embeds Lua, and passes tensors to a script and back by DLPack, with no copy.
 
-usage: torch_host.py CUDAGRID_SO, built for Lua 5.4
+usage: torch_host.py CUDAGRID_SO, the path of a cudagrid.so built for Lua 5.4
 """
 import ctypes as C
 import sys
@@ -11,9 +11,9 @@ SCRIPT = b"""
 local cg = require "cudagrid"
 local double = cg.kernel "function(m) local i, j = cg.index(); m[i][j] = 2 * m[i][j] end"
 return function(m)
-  double:over(m)(m)  -- in the tensor's own memory
+  double:over(m)(m)  -- This writes the tensor's own memory.
   cg.use(cg.stream())
-  return m:sum(2), m -- a new array from another stream, and the same one
+  return m:sum(2), m -- The sums are a new array, made on another stream.
 end
 """
 
@@ -24,7 +24,7 @@ lua.luaL_newstate.restype = python.PyCapsule_GetPointer.restype = C.c_void_p
 lua.lua_tolstring.restype = C.c_char_p
 python.PyCapsule_New.restype = C.py_object
 
-# A capsule keeps the address of its name, so these must last.
+# A capsule keeps the address of its name, so these names must stay alive.
 FRESH, USED = C.c_char_p(b"dltensor"), C.c_char_p(b"used_dltensor")
 
 
@@ -71,7 +71,7 @@ def surroundings():
 def exchange(stream):
     with torch.cuda.stream(stream):
         state = State(stream)
-        for _ in range(2):  # the second time, no compiling hides a race
+        for _ in range(2):  # Compiling could hide a race, but only the first time.
             torch.cuda._sleep(10**8)
             m = torch.arange(12.0, device="cuda").reshape(4, 3).T
             before = surroundings()[:2]
@@ -84,7 +84,7 @@ def exchange(stream):
             assert sums.tolist() == [36, 44, 52] and m[2, 3] == 22
             assert (same.data_ptr(), same.stride()) == (m.data_ptr(), m.stride())
         lua.lua_close(state.L)
-        assert sums.tolist() == [36, 44, 52] and same[2, 3] == 22  # they outlive the state
+        assert sums.tolist() == [36, 44, 52] and same[2, 3] == 22  # Both outlive the Lua state.
 
 
 torch.zeros(1, device="cuda")

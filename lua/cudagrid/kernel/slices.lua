@@ -1,12 +1,14 @@
--- A long launch as several short ones, each sized by the time of the last.
+-- Runs a long launch as several short ones, called slices. Each slice is sized
+-- from the time that the one before it took.
 local core = require "cudagrid.core"
 
 local DEFAULT_MS = 100
-local AIM = 0.5 -- of the limit, as later blocks may take longer
-local GROWTH = 4 -- at most, from one slice to the next
-local FEWEST = 16 -- slices; blocks that were quick say little about all the rest
+-- Blocks that were quick say little about the rest, so these three are cautious.
+local AIM = 0.5 -- A slice is sized to take this share of the time limit.
+local GROWTH = 4 -- A slice has at most this many times the blocks of the last.
+local FEWEST = 16 -- A slice has at most the grid's blocks divided by this.
 
----Reports each new percent.
+---Makes a progress function that reports each new percent.
 ---@param name string
 ---@return fun(done: number)
 local function meter(name)
@@ -19,8 +21,8 @@ local function meter(name)
   end
 end
 
----Ends a slice with a plane or a row of the grid, if one ends near. Each ragged
----end is a launch of its own, which leaves most of the device idle.
+---Shortens a slice to end with a plane or a row of the grid, if one ends near. A
+---ragged end is a launch of its own, which leaves most of the device idle.
 ---@param grid integer[]
 ---@param first integer
 ---@param count integer
@@ -45,7 +47,7 @@ local function run(launcher, seconds, progress, ...)
   local total, done = grid[1] * grid[2] * grid[3], 0
   local wave = core.public.device().limits.multiprocessors
   local count, most = wave, math.max(wave, math.ceil(total / FEWEST))
-  core.launch_blocks(0, 0, launcher, ...) -- checks and compiles, off the clock
+  core.launch_blocks(0, 0, launcher, ...) -- This checks and compiles, untimed.
   repeat
     count = squared_off(grid, done, math.min(count, total - done), wave)
     local start = core.public.event()
@@ -54,14 +56,14 @@ local function run(launcher, seconds, progress, ...)
     done = done + count
     if progress then progress(done == total and 1 or done / total) end
     local factor = math.min(GROWTH, AIM * seconds / math.max(taken, 1e-9))
-    -- A slice lasts as long as its busiest multiprocessor, so all get the same.
+    -- A slice lasts as long as its busiest multiprocessor, so all get equal work.
     count = wave
       * math.max(1, math.floor(math.min(most, count * factor) / wave))
   until done == total
 end
 
 ---@param definition cudagrid.Definition
----@param options table Those of `over`.
+---@param options table The options that were given to `over`.
 ---@return fun(launcher: any, ...)
 local function slices(definition, options)
   local ms, progress = options.slice_ms, options.progress
