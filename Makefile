@@ -2,7 +2,7 @@
 # make demo    runs the main job, on the GPU if there is one
 # make host    builds and runs a C program that embeds cudagrid
 # make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan and
-#              UBSan, and SANITIZE=thread adds TSan
+#              UBSan, SANITIZE=thread adds TSan, and JOBS=n limits the processes
 # make fuzz    feeds PTX to the CPU device, and headers to the .npy reader, for
 #              SECONDS=1200 each; it needs clang
 # make bench   times cudagrid beside C, CuPy and PyTorch
@@ -19,7 +19,9 @@ ifndef LUA
 LUA := $(shell sh src/toolchain.sh default)
 endif
 NAME := $(shell sh src/toolchain.sh name '$(LUA)')
-BUILD := build/$(NAME)$(if $(SANITIZE),-sanitized)$(addprefix -,$(filter thread,$(SANITIZE)))
+SUFFIX := $(if $(SANITIZE),-sanitized)$(addprefix -,$(filter thread,$(SANITIZE)))
+BUILD := build/$(NAME)$(SUFFIX)
+COMMON := build/common$(SUFFIX)
 RUN := $(BUILD)/lua
 
 PREFIX ?= /usr/local
@@ -37,7 +39,9 @@ LIBS := -ldl -lm
 SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 MATH := $(wildcard lua/cudagrid/math/*.lua)
 LUA_SOURCES := $(filter-out %.d.lua $(MATH),$(shell find lua -name '*.lua' | sort))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/sources.o
+# Only the binding includes Lua, so the builds for all Luas share the other objects.
+objects_of = $(patsubst $(COMMON)/src/bind/%,$(BUILD)/src/bind/%,$(1:%.c=$(COMMON)/%.o))
+OBJECTS := $(call objects_of,$(SOURCES)) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench examples -name '*.[ch]' | sort)
 LUA_FOLDERS := lua src spec examples bench docs
 
@@ -56,6 +60,11 @@ $(BUILD)/config.mk: src/toolchain.sh
 	  sh src/toolchain.sh configure '$(LUA)' $(BUILD) $(SANITIZE)
 
 $(BUILD)/%.o: %.c Makefile $(BUILD)/config.mk
+	@mkdir -p $(@D)
+	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
+
+$(COMMON)/%.o: LUA_CFLAGS :=
+$(COMMON)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
 
@@ -129,20 +138,21 @@ $(BUILD)/host.so: spec/support/host.c
 
 BASE := $(filter src/base/%,$(SOURCES))
 DRIVER := $(wildcard src/driver/*.c) $(BASE)
+CPU_DEVICE := $(filter src/ptx/% src/cpu/%,$(SOURCES))
 
-$(BUILD)/embedder.so: spec/support/embedder.c $(DRIVER) $(BUILD)/cudagrid.so
-	$(COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -L$(BUILD) -l:cudagrid.so \
+$(BUILD)/embedder.so: spec/support/embedder.c $(call objects_of,$(DRIVER)) \
+  $(BUILD)/cudagrid.so
+	$(COMPILE) -shared -Wl,-z,nodelete $(filter-out %.so,$^) -L$(BUILD) -l:cudagrid.so \
 	  -Wl,-rpath,'$$ORIGIN' $(LIBS) -o $@
 
-$(BUILD)/rules: spec/support/rules.c $(filter $(BUILD)/src/driver/% \
-  $(BUILD)/src/base/% $(BUILD)/src/cpu/% $(BUILD)/src/ptx/%,$(OBJECTS))
+$(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
   fake_cublas.so embedder.so rules $(if $(LUA_LIBS),particles))
-	@$(RUN) spec/run.lua $(BUILD) $(if $(T),-p '$(T)')
+	@$(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
 
-FUZZED := spec/support/fuzz.c $(BASE) $(filter src/ptx/% src/cpu/%,$(SOURCES))
+FUZZED := spec/support/fuzz.c $(BASE) $(CPU_DEVICE)
 SECONDS ?= 1200
 
 $(BUILD)/fuzz: $(FUZZED) $(filter %.h,$(C_FILES))

@@ -1,5 +1,5 @@
--- A function's weak values are those of the Lua that runs it, even one that has
--- no integers. The reference is the same function, called on the host.
+-- A function's weak values (literals, plain arguments and indices) are the running Lua's
+-- numbers, even if it has no integers. The reference is the same function, called in Lua.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"
@@ -21,7 +21,7 @@ local function factorial(out, n)
   out[1] = s
 end
 
-function T.test_a_product_is_the_hosts()
+function T.test_a_product_is_the_running_luas()
   for _, n in ipairs { 18, 20, 21, 170 } do
     local host = {}
     factorial(host, n)
@@ -122,34 +122,16 @@ function T.test_a_large_argument_after_a_small_one()
   end
 end
 
+-- stylua: ignore
 local LITERALS = {
-  "1",
-  "3",
-  "10",
-  "255",
-  "16777217",
-  "2147483648",
-  "1103515245",
-  "4294967297",
-  "9007199254740991",
-  "9007199254740993",
-  "0x9E3779B97F4A7C15",
-  "big",
+  "1", "3", "10", "255", "16777217", "2147483648", "1103515245", "4294967297",
+  "9007199254740991", "9007199254740993", "0x9E3779B97F4A7C15", "big",
 }
+-- stylua: ignore
 local TEMPLATES = {
-  "(E + E)",
-  "(E - E)",
-  "(E * E)",
-  "(E * E)",
-  "(-E)",
-  "(E % L)",
-  "math.min(E, E)",
-  "math.max(E, E)",
-  "math.abs(E)",
-  "(E < E and E or E)",
-  "math.floor(E % 1000000007 / 3)",
-  "t[E % 2 + 1]",
-  "twice(E)",
+  "(E + E)", "(E - E)", "(E * E)", "(E * E)", "(-E)", "(E % L)", "math.min(E, E)",
+  "math.max(E, E)", "math.abs(E)", "(E < E and E or E)",
+  "math.floor(E % 1000000007 / 3)", "t[E % 2 + 1]", "twice(E)",
 }
 local VARIABLES = { "a", "b", "i", "k", "t[2]" }
 
@@ -186,7 +168,7 @@ local function program(seed)
   return fill(PROGRAM:format(), 2)
 end
 
-function T.test_random_functions_give_what_they_do_on_the_host()
+function T.test_random_functions_give_what_they_do_in_lua()
   for seed = 1, tonumber(os.getenv("PROGRAMS")) or 60 do
     shell.with_file(program(seed), function(path)
       local f, kernel = dofile(path)

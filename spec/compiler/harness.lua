@@ -1,8 +1,9 @@
--- What the specs of Lua kernels share. With PTX_FOLDER set, the PTX of all that
--- they launch is saved there, to be assembled and compared between Luas.
--- The files are numbered, so a spec must not launch in the order of `pairs`.
+-- Helpers for the specs of Lua kernels. With PTX_FOLDER set, the PTX of each kernel that
+-- they launch is saved there, for CI to assemble and to compare between Luas. The files
+-- are numbered, so a spec must not launch in the order of `pairs`.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local shell = require "support.shell"
 
 local harness = {}
 local FOLDER, saved = os.getenv("PTX_FOLDER"), 0
@@ -24,9 +25,8 @@ function harness.launcher(kernel, shape, options)
     launch(...)
     if not FOLDER then return end
     saved = saved + 1
-    local file = assert(io.open(("%s/%04d.ptx"):format(FOLDER, saved), "w"))
-    file:write(kernel:ptx(...))
-    file:close()
+    local name = ("%s-%04d.ptx"):format(shell.spec:gsub("/", "-"), saved)
+    shell.write(FOLDER .. "/" .. name, kernel:ptx(...))
   end
 end
 

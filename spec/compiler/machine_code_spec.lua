@@ -22,17 +22,10 @@ local function ptx_of(loop, sequel)
     :ptx(cg.zeros(4, "u8"), cg.zeros(4, "i32"), cg.zeros(4, "u16"))
 end
 
-local function succeeds(command)
-  return select(2, shell.run(command)) == 0
-end
-
 -- Gives the machine code, and the number of registers.
 local function assemble(ptx, sm)
-  lu.skipIf(not succeeds("command -v " .. NVDISASM), "needs nvdisasm")
-  lu.skipIf(
-    not succeeds(("%s --help | grep -q sm_%d"):format(PTXAS, sm)),
-    "needs a ptxas for sm_" .. sm
-  )
+  shell.needs(NVDISASM)
+  shell.needs("a ptxas for sm_" .. sm, PTXAS .. " --help | grep -q sm_" .. sm)
   ptx = ptx:gsub("%.target sm_%d+", ".target sm_" .. (sm < 70 and 60 or 70))
   local output, status = shell.with_file(ptx, function(source)
     return shell.with_file("", function(cubin)

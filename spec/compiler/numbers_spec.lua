@@ -1,4 +1,4 @@
--- Integer data in a kernel has Lua's values, and costs no more than it must.
+-- Integer elements in a kernel compute as Lua's integers do, in 32 bits where those suffice.
 local cg = require "cudagrid"
 local harness = require "compiler.harness"
 local lu = require "luaunit"

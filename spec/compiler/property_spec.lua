@@ -13,7 +13,7 @@ local LAST = FIRST + (tonumber(os.getenv("PROGRAMS")) or 60) - 1
 
 local function references()
   if _VERSION >= "Lua 5.4" then return require "compiler.reference" end
-  lu.skipIf(select(2, shell.run("command -v lua5.4")) ~= 0, "needs lua5.4")
+  shell.needs("lua5.4")
   local command = ("lua5.4 spec/compiler/reference.lua %d %d"):format(
     FIRST,
     LAST
@@ -25,10 +25,7 @@ local function references()
 end
 
 local function upload(hex, dtype, ...)
-  local bytes = hex:gsub("..", function(digits)
-    return string.char(tonumber(digits, 16))
-  end)
-  return cg.from_bytes(bytes, nil, dtype):reshape { -1, ... }
+  return support.from_hex(hex, dtype):reshape { -1, ... }
 end
 
 -- Gives the failure, or else nil and the three results.

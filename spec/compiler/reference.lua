@@ -1,5 +1,5 @@
--- What the interpreter makes of programs.lua's kernels. It needs Lua 5.4, so
--- older Luas run it in lua5.4: reference.lua FIRST LAST prints it as a chunk.
+-- The interpreter's results for the kernels of programs.lua. They need Lua 5.4, so older
+-- Luas run `lua5.4 reference.lua FIRST LAST`, which prints them as a chunk.
 package.path = "spec/?.lua;" .. package.path
 local generator = require "support.generator"
 local programs = require "compiler.programs"
@@ -26,17 +26,9 @@ end
 
 local function inputs(seed)
   local random = generator(seed + 5)
+  -- stylua: ignore
   local edges = {
-    0,
-    1,
-    -1,
-    2 ^ 24,
-    2 ^ 31,
-    -2 ^ 31,
-    2 ^ 32,
-    2 ^ 53,
-    EPOCH,
-    math.maxinteger,
+    0, 1, -1, 2 ^ 24, 2 ^ 31, -2 ^ 31, 2 ^ 32, 2 ^ 53, EPOCH, math.maxinteger,
     math.mininteger,
   }
   local function integer()

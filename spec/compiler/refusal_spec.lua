@@ -1,4 +1,4 @@
--- What the kernel language lacks is refused, at the place and with a way out.
+-- What the kernel language lacks is refused, with the place and with advice.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"

@@ -13,12 +13,6 @@ local function result_of(f, options)
   return out[1]
 end
 
-local function write(path, text)
-  local file = assert(io.open(path, "wb"))
-  file:write(text)
-  file:close()
-end
-
 local function from_file(text, use)
   return shell.with_file(text, function(path)
     return (use or result_of)(dofile(path), use and path)
@@ -194,14 +188,14 @@ function T.test_a_changed_file_is_refused()
       { "^", "\n" },
       { "end", "" },
     } do
-      write(path, (text:gsub(change[1], change[2])))
+      shell.write(path, (text:gsub(change[1], change[2])))
       support.raises(
         "has changed since it was loaded; give it as a string",
         cg.kernel,
         f
       )
     end
-    write(path, text .. "-- a change elsewhere does no harm")
+    shell.write(path, text .. "-- a change elsewhere does no harm")
     lu.assertEquals(result_of(f), 7)
     os.remove(path)
     support.raises("cannot be read; give it as a string", cg.kernel, f)
@@ -220,7 +214,7 @@ end
 function T.test_any_file_name_stays_text()
   local path = os.tmpname()
   local odd = path .. ' "%s\\\195\169\n}.lua'
-  write(odd, "return function(out) out[2] = 1 end")
+  shell.write(odd, "return function(out) out[2] = 1 end")
   local f = dofile(odd)
   support.raises('"%s\\\195\169 }.lua:1: index 2', result_of, f)
   os.remove(odd)

@@ -1,5 +1,6 @@
 -- The compiler's stages, each alone and with no device.
 local lu = require "luaunit"
+local share = require "support.share"
 local shell = require "support.shell"
 
 local path = package.path
@@ -246,13 +247,15 @@ end
 
 function T.test_the_work_of_compiling_is_linear()
   lu.skipIf(rawget(_G, "jit"), "LuaJIT's compiled code calls no hooks")
-  for _, statement in ipairs {
+  local statements = {
     "for j = 1, n do s = s + a[j + N] end",
     "do local k = N while k < n do k = k + 1 s = s + a[k] end end",
     "if s > N then return end s = s + (s > 1 and a[N] or 0)",
     "do local t = { s, N } if s > 1 then t[2] = a[1] end s = t[1] + t[2] end",
     "do local t = { s, N } t[n] = a[1] s = t[1] end",
-  } do
+  }
+  for i = share.first(#statements), #statements, share.step do
+    local statement = statements[i]
     local growth = work_to_compile(statement, 320)
       / work_to_compile(statement, 40)
     lu.assertTrue(growth < 8 * 1.25, statement .. " grew by " .. growth)

@@ -1,4 +1,4 @@
--- Lua kernels as launched: grids, variants and cooperation.
+-- Launching Lua kernels: their grids, their variants, and threads that cooperate.
 local cg = require "cudagrid"
 local harness = require "compiler.harness"
 local lu = require "luaunit"

@@ -356,7 +356,7 @@ end
 
 local exp, log = math.exp, math.log
 
--- The host's result, the arguments' range, and CUDA's bounds in f32 and f64.
+-- Lua's own result, the arguments' range, and CUDA's bounds in f32 and f64.
 -- stylua: ignore
 local FUNCTIONS = {
   { "math.exp(x)", exp, -80, 80, 2, 1 },

@@ -1,4 +1,4 @@
--- A kernel does not run with values that the host has since changed.
+-- A kernel never runs with captured values that the script has since changed.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"

@@ -1,4 +1,4 @@
--- Finding the driver, and living with what is found.
+-- Finding the driver, and coping with one that is missing, old or failing.
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
@@ -44,7 +44,7 @@ local WSL = "/usr/lib/wsl/lib/libcuda.so.1"
 -- has filled that. There, $FAKE and $BARE are the two stand-in drivers.
 local function installed(command, code, env)
   lu.skipIf(select(2, shell.run("test -e " .. WSL)) == 0, "is on WSL")
-  local folder = shell.run("mktemp -d"):match("[^\n]+")
+  local folder = shell.new_folder()
   local script =
     "cd %s && FAKE=$PWD/fake_cuda.so BARE=$PWD/fake_r470.so && cd %s && %s"
   local log, failed = shell.run(script:format(shell.build, folder, command))

@@ -19,7 +19,7 @@ local function run(command)
 end
 
 function T.setUp()
-  folder = shell.run("mktemp -d"):match("[^\n]+")
+  folder = shell.new_folder()
   path = folder .. "/a.npy"
 end
 
@@ -28,10 +28,7 @@ function T.tearDown()
 end
 
 local function write(data)
-  local file = assert(io.open(path, "wb"))
-  assert(file:write(data))
-  assert(file:close())
-  return path
+  return shell.write(path, data)
 end
 
 local function header(text, version)

@@ -1,11 +1,13 @@
--- A host's life: many states, many threads, and failures at every step.
+-- What a long-lived host does: it opens many states, runs many threads, and meets a
+-- failure at every step.
 local lu = require "luaunit"
+local share = require "support.share"
 local shell = require "support.shell"
 local support = require "support.common"
 
 local T = {}
 
--- It takes each kind of resource, and compiles nothing.
+-- This job takes each kind of resource, and compiles nothing.
 local JOB = [[
   local function job()
     local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(4)
@@ -78,15 +80,17 @@ function T.test_eight_states_on_eight_threads()
   lu.assertEquals(support.child(code:format(script)), "")
 end
 
+-- Each Lua allocates in its own order, so shares do not add up, and the last takes all.
 function T.test_each_allocation_of_opening_may_fail()
+  local step = share.is_last and 1 or share.step
   local code = [[
-    local budget = 1
+    local budget, step = %d, %d
     while select(3, require("embedder").run("assert(cg.ones(1)[1] == 1)",
       { device = "cpu", budget = budget })) do
-      budget = budget + 1
+      budget = budget + step
     end
     assert(budget > 500)]]
-  lu.assertEquals(support.child(code), "")
+  lu.assertEquals(support.child(code:format(share.first(step), step)), "")
 end
 
 function T.test_each_lua_allocation_may_fail()
@@ -112,7 +116,7 @@ function T.test_each_driver_call_may_fail()
     return support.child(code, shell.fake(env))
   end
   local calls, raised =
-    tonumber(run({ FAKE_COUNT = 1 }):match("^(%d+) calls\n$")), 0
+    tonumber(run({ FAKE_COUNT = 1 }):match("^(%d+) calls, %d+ bytes\n$")), 0
   for n = 1, calls do
     local output = run { FAKE_FAIL = n }
     lu.assertTrue(output == "" or output:find("UNKNOWN, 999") ~= nil, output)

@@ -162,13 +162,11 @@ end
 
 function T.test_include_folders()
   nvrtc()
-  local root = shell.run("mktemp -d"):match("[^\n]+")
+  local root = shell.new_folder()
   local first, second = root .. "/my  headers, é", root .. "/it's -I"
   local function write(folder, name, text)
     shell.run("mkdir -p " .. shell.quote(folder))
-    local file = assert(io.open(folder .. "/" .. name, "wb"))
-    assert(file:write(text))
-    assert(file:close())
+    shell.write(folder .. "/" .. name, text)
   end
   write(first, "a.h", "#define A 1\r\n")
   write(second, "a.h", "#define A 2\n")

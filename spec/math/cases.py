@@ -1,4 +1,4 @@
-"""cases.py SAMPLES PATH: writes operands of the math library, with mpmath's results.
+"""cases.py SAMPLES PATH NAME...: writes operands of those functions, with mpmath's results.
 
 For each function and dtype there is a line "dtype name count", and then five f64 for
 each case: x, y, the nearest float to the result, the unit in its last place, and
@@ -109,6 +109,6 @@ def section(job):
 
 
 if __name__ == "__main__":
-    jobs = [(name, dtype, int(sys.argv[1])) for name in TRUTHS for dtype in FORMATS]
+    jobs = [(name, dtype, int(sys.argv[1])) for name in sys.argv[3:] for dtype in FORMATS]
     with multiprocessing.Pool() as pool, open(sys.argv[2], "wb") as file:
         file.writelines(pool.imap(section, jobs))

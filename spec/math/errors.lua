@@ -73,10 +73,13 @@ function errors.sweep(expression, stride)
 end
 
 -- The cases of cases.py by dtype and name, each a matrix with a row for each case.
-function errors.cases(samples)
-  local cases = { f32 = {}, f64 = {} }
+function errors.cases(samples, functions)
+  local cases, names = { f32 = {}, f64 = {} }, ""
+  for _, f in ipairs(functions or errors.FUNCTIONS) do
+    names = names .. " " .. f[1]
+  end
   local data = shell.with_file("", function(path)
-    local command = "%s spec/math/cases.py %d %s"
+    local command = "%s spec/math/cases.py %d %s" .. names
     local log, status = shell.run(command:format(shell.python, samples, path))
     assert(status == 0, log)
     return shell.read(path)

@@ -4,6 +4,7 @@ local cg = require "cudagrid"
 local errors = require "math.errors"
 local exact = require "support.exact"
 local lu = require "luaunit"
+local share = require "support.share"
 local shell = require "support.shell"
 local support = require "support.common"
 
@@ -63,9 +64,13 @@ end
 function T.test_errors_against_mpmath()
   local _, status = shell.run(shell.python .. " -c 'import mpmath'")
   lu.skipIf(status ~= 0 and not os.getenv("PYTHON"), "needs mpmath")
-  local cases = errors.cases(tonumber(os.getenv("SAMPLES")) or 300)
+  local all, chosen = errors.FUNCTIONS, {}
+  for i = share.first(#all), #all, share.step do
+    chosen[#chosen + 1] = all[i]
+  end
+  local cases = errors.cases(tonumber(os.getenv("SAMPLES")) or 300, chosen)
   for dtype, by_name in pairs(cases) do
-    for _, f in ipairs(errors.FUNCTIONS) do
+    for _, f in ipairs(chosen) do
       local worst, x, y = errors.against(by_name[f[1]], f[2], dtype)
       local case = ("%s(%.17g, %.17g) in %s: %g"):format(
         f[1],
@@ -296,7 +301,7 @@ function T.test_no_result_leaves_its_functions_range()
   end
 end
 
--- The host's C library follows Annex F, and every result here is exact or a multiple
+-- The system's C library follows Annex F, and every result here is exact or a multiple
 -- of pi / 4.
 function T.test_special_pairs_give_what_c_gives()
   local specials = { 0, MINUS_ZERO, 1, -1, INF, -INF, NAN }

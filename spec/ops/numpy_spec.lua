@@ -1,6 +1,7 @@
 -- Promotion and edge values against NumPy, which $PYTHON or python3 must have.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local share = require "support.share"
 local shell = require "support.shell"
 local support = require "support.common"
 
@@ -16,9 +17,7 @@ local LARGEST = 2 ^ 1023 * (2 - ULP.f64)
 local function read(word)
   local dtype, hex = word:match("^(%w+):(%x*)$")
   if not dtype then return tonumber(word) or word end
-  return cg.from_bytes(hex:gsub("..", function(byte)
-    return string.char(tonumber(byte, 16))
-  end) .. "", nil, dtype)
+  return support.from_hex(hex, dtype)
 end
 
 local function words(text)
@@ -70,15 +69,18 @@ function T.test_numpy_agrees()
     "needs NumPy 2"
   )
   lu.assertEquals(status, 0, output:sub(-2000))
-  local problems, count = {}, 0
+  local problems, cases = {}, {}
   for name, operands, results in output:gmatch("(%S+) ([^=]*)= ([^\n]*)") do
+    cases[#cases + 1] = { name, operands, results }
+  end
+  for i = share.first(#cases), #cases, share.step do
+    local name, operands, results = support.unpack(cases[i])
     local problem = check(name, words(operands), words(results))
     problems[#problems + 1] = problem
       and ("%s %s: %s"):format(name, operands:gsub(":%x*", ""), problem)
-    count = count + 1
   end
   lu.assertEquals(table.concat(problems, "\n"), "")
-  lu.assertTrue(count > 5000)
+  lu.assertTrue(#cases > 5000)
 end
 
 -- What NumPy lacks or leaves open.

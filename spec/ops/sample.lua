@@ -2,6 +2,7 @@
 -- are small and whole, so that every order of adding them gives one result.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local share = require "support.share"
 local support = require "support.common"
 
 local unpack = support.unpack
@@ -31,8 +32,10 @@ end
 -- The value at some indices, as broadcasting has it; booleans are 0 and 1.
 function sample.at(s, index)
   if type(s) == "number" then return s end
-  local offset, shift = 0, #index - #s.shape
-  for axis, n in ipairs(s.shape) do
+  local shape = s.shape
+  local offset, shift = 0, #index - #shape
+  for axis = 1, #shape do
+    local n = shape[axis]
     offset = offset * n + (n == 1 and 0 or index[axis + shift] - 1)
   end
   return s.values[offset + 1]
@@ -42,14 +45,18 @@ function sample.is_float(dtype)
   return dtype:find("f") ~= nil
 end
 
+local SPAN, LOW = {}, {}
+for _, bits in ipairs { 8, 16, 32 } do
+  SPAN["i" .. bits], SPAN["u" .. bits] = 2 ^ bits, 2 ^ bits
+  LOW["i" .. bits] = -2 ^ (bits - 1)
+end
+
 -- What an element of this dtype makes of a small number.
 function sample.wrap(x, dtype)
-  if type(x) == "boolean" then x = x and 1 or 0 end
+  if x == true or x == false then x = x and 1 or 0 end
   if dtype == "bool" then return x ~= 0 and 1 or 0 end
-  if sample.is_float(dtype) or support.sizes[dtype] == 8 then return x end
-  local size = 2 ^ (8 * support.sizes[dtype])
-  local low = dtype:find("^i") and -size / 2 or 0
-  return (x - low) % size + low
+  local span, low = SPAN[dtype], LOW[dtype] or 0
+  return span and (x - low) % span + low or x
 end
 
 -- The array must have this shape and dtype, and f(index) for its elements.
@@ -75,26 +82,9 @@ function Sampler:dtype()
 end
 
 -- Extents lie about the edges of vectors, warps, tiles and blocks.
+-- stylua: ignore
 local EXTENTS = {
-  1,
-  2,
-  3,
-  4,
-  5,
-  8,
-  16,
-  17,
-  32,
-  33,
-  64,
-  65,
-  100,
-  128,
-  257,
-  600,
-  1024,
-  4100,
-  9000,
+  1, 2, 3, 4, 5, 8, 16, 17, 32, 33, 64, 65, 100, 128, 257, 600, 1024, 4100, 9000,
 }
 
 function Sampler:shape(least_rank, most)
@@ -155,12 +145,13 @@ function Sampler:array(shape, dtype, low, high)
   return s
 end
 
--- A test that runs a case for each of some seeds, every other in checking mode.
+-- Makes a test that runs a case for each of `count` seeds, the even ones in checking mode.
 -- CASES=n multiplies their count, and SEED=n runs one.
 function sample.property(count, case)
   return function()
     local only = tonumber(os.getenv("SEED") or "")
-    for seed = only or 1, only or count * (tonumber(os.getenv("CASES") or "") or 1) do
+    local last = count * (tonumber(os.getenv("CASES") or "") or 1)
+    for seed = only or share.first(last), only or last, share.step do
       local was = cg.checking(seed % 2 == 0)
       local ok, problem = pcall(
         case,

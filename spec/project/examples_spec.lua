@@ -125,9 +125,7 @@ function T.test_the_host_reloads_and_survives()
       end
     end]==]
   local output, status = shell.with_file("", function(path)
-    local file = assert(io.open(path, "w"))
-    file:write((script:gsub("arg_path", ("%q"):format(path))))
-    file:close()
+    shell.write(path, (script:gsub("arg_path", ("%q"):format(path))))
     return particles(path .. " 9 2")
   end)
   lu.assertEquals(status, 0, output)
@@ -154,10 +152,7 @@ function T.test_pytorch()
     not shell.build:find("lua5%.4$"),
     "is for Lua 5.4, with no sanitizer"
   )
-  lu.skipIf(
-    select(2, shell.run(python .. " -c 'import torch'")) ~= 0,
-    "needs PyTorch"
-  )
+  shell.needs("PyTorch", python .. " -c 'import torch'")
   local command = "%s examples/host/torch_host.py %s/cudagrid.so"
   lu.assertEquals(
     { shell.run(command:format(python, shell.build)) },

@@ -21,20 +21,10 @@ local REQUIRE = 'local cg = require "cudagrid"'
 local ROOT = shell.run("pwd"):match("[^\n]*")
 local BUILD = ROOT .. "/" .. shell.build
 
-local function succeeds(command)
-  return select(2, shell.run(command)) == 0
-end
-
 local function must(command)
   local output, status = shell.run(command)
   lu.assertEquals(status, 0, command .. "\n" .. output)
   return output
-end
-
-local function write(path, text)
-  local file = assert(io.open(path, "wb"))
-  assert(file:write(text))
-  assert(file:close())
 end
 
 local function run_in(folder, command)
@@ -65,7 +55,7 @@ function NEEDS.installed(folder)
     not shell.build:find("lua5%.4$"),
     "is for Lua 5.4, with no sanitizer"
   )
-  lu.skipIf(not succeeds("pkg-config lua5.4"), "needs pkg-config's lua5.4")
+  shell.needs("pkg-config's lua5.4", "pkg-config lua5.4")
   must("MAKEFLAGS= make install LUA=lua5.4 PREFIX=" .. shell.quote(folder))
 end
 
@@ -74,7 +64,7 @@ local runners = {}
 
 function runners.lua(block, folder, has_output)
   if not block.text:find(REQUIRE, 1, true) then
-    write(folder .. "/script.lua", REQUIRE .. " " .. block.text)
+    shell.write(folder .. "/script.lua", REQUIRE .. " " .. block.text)
   end
   local lua = shell.quote(BUILD .. "/lua")
   local output, status =
@@ -143,7 +133,7 @@ local function run_block(blocks, i, folder)
   must(("ln -s %s %s"):format(shell.quote(ROOT .. "/ptx"), shell.quote(folder)))
   for k = 1, i do
     local name = FILES[blocks[k].kind]
-    if name then write(folder .. "/" .. name, blocks[k].text) end
+    if name then shell.write(folder .. "/" .. name, blocks[k].text) end
   end
   local output, ended_well = runner(block, folder, wanted)
   lu.assertTrue(ended_well, output)
@@ -153,7 +143,7 @@ local function run_block(blocks, i, folder)
 end
 
 local function check_block(blocks, i)
-  local folder = must("mktemp -d"):match("[^\n]*")
+  local folder = shell.new_folder()
   local ok, why = pcall(run_block, blocks, i, folder)
   must("rm -rf " .. shell.quote(folder))
   if not ok then error(why, 0) end

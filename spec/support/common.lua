@@ -1,4 +1,4 @@
--- What the specs share.
+-- Helpers for all specs: choosing a device, expecting errors, and building small kernels.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"
@@ -8,16 +8,22 @@ local support = {
   has_integers = math.type ~= nil,
   header = ".version 7.0\n.target sm_60\n.address_size 64\n",
   generator = require "support.generator",
-  dtypes = {},
+  dtypes = require("support.words")(
+    "bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"
+  ),
   sizes = { bool = 1 },
 }
 
-for dtype in
-  ("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64"):gmatch("%S+")
-do
-  support.dtypes[#support.dtypes + 1] = dtype
+for _, dtype in ipairs(support.dtypes) do
   support.sizes[dtype] = support.sizes[dtype]
     or math.floor(dtype:match("%d+") / 8)
+end
+
+function support.from_hex(hex, dtype)
+  local bytes = hex:gsub("..", function(digits)
+    return string.char(tonumber(digits, 16))
+  end)
+  return cg.from_bytes(bytes, nil, dtype)
 end
 
 function support.on_gpu()
@@ -94,7 +100,7 @@ end
 
 -- Builds CUDA C for this device, as "ptx", "cubin" or "fatbin".
 function support.nvcc(source, format)
-  lu.skipIf(select(2, shell.run("command -v nvcc")) ~= 0, "needs nvcc")
+  shell.needs("nvcc")
   local arch = table.concat(cg.device().limits.capability)
   return shell.with_file(source, function(path)
     return shell.with_file("", function(out)

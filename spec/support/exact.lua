@@ -6,11 +6,11 @@ local exact = {}
 -- The traces of LuaJIT 2.1 of March 2022 now and then get these loops wrong.
 if jit then jit.off(true, true) end
 
-local BASE = 65536
+local BASE, floor = 65536, math.floor
 
 -- x * 2^n, for an n that is past the range of one float.
 function exact.ldexp(x, n)
-  local half = math.floor(n / 2)
+  local half = floor(n / 2)
   return x * 2 ^ half * 2 ^ (n - half)
 end
 
@@ -18,7 +18,7 @@ end
 local function carry(sum, place, n)
   while n ~= 0 do
     local total = (sum[place] or 0) + n
-    n = math.floor(total / BASE + 0.5)
+    n = floor(total / BASE + 0.5)
     local digit = total - n * BASE
     sum[place], place = digit ~= 0 and digit or nil, place + 1
   end
@@ -30,9 +30,9 @@ function exact.of(x)
   assert(x - x == 0, "not finite")
   local sum = {}
   while x ~= 0 do
-    local place = math.floor(math.log(math.abs(x)) / math.log(BASE)) - 1
+    local place = floor(math.log(math.abs(x)) / math.log(BASE)) - 1
     local scaled = exact.ldexp(x, -16 * place)
-    local digit = scaled < 0 and math.ceil(scaled) or math.floor(scaled)
+    local digit = scaled < 0 and math.ceil(scaled) or floor(scaled)
     carry(sum, place, digit + 0.0)
     x = exact.ldexp(scaled - digit, 16 * place)
   end
@@ -54,12 +54,23 @@ function exact.mul(a, b)
   return exact.add_product({}, a, b)
 end
 
+local function add(a, b, sign)
+  local sum = {}
+  for place, digit in pairs(exact.of(a)) do
+    sum[place] = digit
+  end
+  for place, digit in pairs(exact.of(b)) do
+    carry(sum, place, sign * digit)
+  end
+  return sum
+end
+
 function exact.add(a, b)
-  return exact.add_product(exact.mul(a, 1), b, 1)
+  return add(a, b, 1)
 end
 
 function exact.sub(a, b)
-  return exact.add_product(exact.mul(a, 1), b, -1)
+  return add(a, b, -1)
 end
 
 -- A float m and an even n, so that the number is about m * 2^n.
@@ -94,7 +105,8 @@ function exact.from_bytes(bytes, signed)
   for i = 1, #bytes do
     local byte = bytes:byte(i)
     local is_sign = signed and i == #bytes and byte > 127
-    exact.add_product(sum, is_sign and byte - 256 or byte, 256 ^ (i - 1))
+    byte = is_sign and byte - 256 or byte
+    carry(sum, floor((i - 1) / 2), byte * 256 ^ ((i - 1) % 2))
   end
   return sum
 end

@@ -1,22 +1,26 @@
 /* A stand-in for libcuda, for what the CPU device cannot play: a driver that is
- * broken, old or failing, a second GPU, and the loss of one. Its memory is the
- * host's, and it runs no kernel, though launching one named "fault" loses the
- * device. One named "endless" keeps it busy until one named "ending" is
- * launched; meanwhile a call that would block aborts, and asking whether the
- * work is done brings a Ctrl-C after 10 ms. It insists on a current context,
- * and reports on stderr what is left at exit.
+ * broken, old or failing, a second GPU, and the loss of one. It insists on a
+ * current context, and reports on stderr what is still held at exit. With BARE
+ * defined, it has only the functions that cudagrid requires.
  *
- * FAKE_INIT is the code that cuInit gives, and FAKE_VERSION the CUDA version.
- * FAKE_FAIL=n fails the nth call that does more than describe the device or
- * give something back, with FAKE_CODE or else 999, and with FAKE_COUNT set it
- * tells at exit how many there were. With FAKE_POOL=1 no pool can be made, and
- * with 2 none gives memory. FAKE_SAVE names a folder for the PTX that is
- * loaded, and FAKE_PTX=74 is the newest version that it takes. FAKE_REGISTERS
- * is what each kernel uses, and FAKE_BLOCKS the most blocks on a
- * multiprocessor. Events lie 1, 2 and 90 ms apart, in turn. FAKE_TRACE prints
- * the name of each call that enters a context, waits or gives something back,
- * among others. With BARE defined it has only the functions that cudagrid
- * requires. */
+ * Its device memory is system memory, and it runs no kernel. But launching one
+ * named "fault" loses the device, and one named "endless" keeps the device busy
+ * until one named "ending" is launched. Meanwhile a call that would block
+ * aborts, and asking whether the work is done brings a Ctrl-C after 10 ms.
+ * Events lie 1, 2 and 90 ms apart, in turn. The environment sets the rest:
+ *
+ * FAKE_INIT       The code that cuInit gives.
+ * FAKE_VERSION    The CUDA version.
+ * FAKE_FAIL=n     Fails the nth call, with FAKE_CODE or else 999. Calls that
+ *                 describe the device or give something back do not count.
+ * FAKE_COUNT      Prints at exit the count of such calls, and of bytes copied.
+ * FAKE_POOL       With 1 no pool can be made, and with 2 no pool gives memory.
+ * FAKE_SAVE       A folder in which to save the PTX that is loaded.
+ * FAKE_PTX=74     The newest version of PTX that loads.
+ * FAKE_REGISTERS  The registers that each kernel uses.
+ * FAKE_BLOCKS     The most blocks on a multiprocessor.
+ * FAKE_TRACE      Prints the name of each call that enters a context, waits or
+ *                 gives something back, among others. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -44,6 +48,7 @@ static _Thread_local int depth, mode;
 /* The last block that was page-locked, and the last that kernels may reach. */
 static _Thread_local void *pinned, *mapped;
 static atomic_int held, calls;
+static atomic_size_t copied;
 static char handle, faulting, endless, ending;
 static pid_t owner;
 
@@ -114,7 +119,8 @@ static char *host(CUdeviceptr address) {
 
 __attribute__((destructor)) static void report(void) {
   if (getpid() != owner) return;
-  if (getenv("FAKE_COUNT")) fprintf(stderr, "%d calls\n", calls);
+  if (getenv("FAKE_COUNT"))
+    fprintf(stderr, "%d calls, %zu bytes\n", calls, (size_t)copied);
   if (mode != CU_CAPTURE_GLOBAL)
     fputs("fake_cuda: the mode is changed\n", stderr);
   if (depth > 0) fputs("fake_cuda: a context is still current\n", stderr);
@@ -253,12 +259,13 @@ CUresult cuMemFreeHost(void *block) {
 static CUresult copy(void *to, const void *from, size_t bytes) {
   CUresult code = attempt();
   if (!code) memcpy(to, from, bytes);
+  copied += bytes;
   return code;
 }
 
 static CUresult transfer(void *to, const void *from, size_t bytes,
-                         const void *hosts) {
-  if (hosts != pinned) would_block();
+                         const void *in_system_memory) {
+  if (in_system_memory != pinned) would_block();
   return copy(to, from, bytes);
 }
 
@@ -282,6 +289,7 @@ CUresult cuMemcpy2DAsync_v2(const CUcopy2D *c, CUstream s) {
   CUresult code = attempt();
   for (size_t y = 0; !code && y < c->height; y++)
     memcpy(row(&c->to, y), row(&c->from, y), c->width);
+  copied += c->width * c->height;
   return code;
 }
 

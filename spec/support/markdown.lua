@@ -1,4 +1,6 @@
 -- Reads as much of Markdown as the manual uses.
+local words = require "support.words"
+
 local markdown = {}
 
 ---@class markdown.Block
@@ -44,10 +46,7 @@ end
 ---@param section integer
 ---@return markdown.Block
 local function new_block(info, line, section)
-  local marks = {}
-  for word in info:gmatch("%S+") do
-    marks[#marks + 1] = word
-  end
+  local marks = words(info)
   local kind = table.remove(marks, 1) or ""
   return {
     line = line,

@@ -1,5 +1,5 @@
 -- Child processes and temporary files.
-local shell = { build = nil, device = nil } -- the runner sets these
+local shell = { build = nil, device = nil, spec = nil } -- run.lua sets these.
 
 shell.python = os.getenv("PYTHON") or "python3"
 
@@ -16,6 +16,12 @@ function shell.run(command)
   return output, tonumber(status)
 end
 
+-- Skips the test unless a command succeeds, by default one that finds that program.
+function shell.needs(what, command)
+  local _, status = shell.run(command or "command -v " .. what)
+  require("luaunit").skipIf(status ~= 0, "needs " .. what)
+end
+
 function shell.read(path)
   local file = assert(io.open(path, "rb"))
   local data = file:read("*a")
@@ -23,12 +29,20 @@ function shell.read(path)
   return data
 end
 
--- Calls f with the path of a file that holds the data.
-function shell.with_file(data, f)
-  local path = os.tmpname()
+function shell.write(path, data)
   local file = assert(io.open(path, "wb"))
   assert(file:write(data))
   assert(file:close())
+  return path
+end
+
+function shell.new_folder()
+  return shell.run("mktemp -d"):match("[^\n]+")
+end
+
+-- Calls f with the path of a file that holds the data.
+function shell.with_file(data, f)
+  local path = shell.write(os.tmpname(), data)
   local ok, a, b = pcall(f, path)
   os.remove(path)
   if not ok then error(a, 0) end
@@ -65,8 +79,7 @@ end
 -- Runs code with a terminal as its stdin, stdout and stderr. With `typed`, that
 -- goes to the interpreter's prompt instead.
 function shell.in_terminal(code, env, typed)
-  local missing = select(2, shell.run("command -v script")) ~= 0
-  require("luaunit").skipIf(missing, "needs util-linux's script")
+  shell.needs("util-linux's script", "command -v script")
   return shell.with_file("cg = require 'cudagrid'; " .. code, function(path)
     local lua = shell.lua(env) .. (typed and " -i " or " ") .. path
     local output = shell.run(
