@@ -1,5 +1,8 @@
+-- How arrays, arguments and the tables that cudagrid returns are printed.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local shell = require "support.shell"
+local support = require "support.common"
 
 local T = {}
 
@@ -36,17 +39,29 @@ function T.test_arguments()
   lu.assertEquals(tostring(cg.null), "cg.null")
 end
 
-function T.test_a_huge_array_prints_at_once()
+function T.test_a_huge_array_prints_briefly()
   local size = 2
     ^ math.floor(math.log(cg.device():memory().free / 2) / math.log(2))
   local a, shape = cg.empty(size, "u8"), { -1 }
   for rank = 1, 8 do
-    local start, view = os.clock(), a:reshape(shape)
+    local view = a:reshape(shape)
     lu.assertTrue(#tostring(view) + #tostring(view:transpose()) < 20000)
-    lu.assertTrue(os.clock() - start < 2)
     shape[rank + 1] = 8
   end
   a:free()
+end
+
+function T.test_printing_reads_at_most_400_elements()
+  local code = "local a = cg.empty(2 ^ 24, 'u8'):reshape { -1%s } tostring(a%s)"
+  for rank = 1, 8 do
+    for _, view in ipairs { "", ":transpose()" } do
+      local env = shell.fake { FAKE_COUNT = 1, CUDAGRID_CHECK = 0 }
+      local counts =
+        support.child(code:format((", 8"):rep(rank - 1), view), env)
+      local bytes = tonumber(counts:match("(%d+) bytes"))
+      lu.assertTrue(bytes >= 6 and bytes <= 400, counts)
+    end
+  end
 end
 
 function T.test_plain_tables_show_their_contents()

@@ -1,4 +1,4 @@
--- PTX from several compilers, with recorded results: a test for each folder of
+-- PTX from several compilers, with saved results: a test for each folder of
 -- CUDAGRID_CORPUS. docs/architecture.md has the format.
 local cg = require "cudagrid"
 local lu = require "luaunit"

@@ -1,5 +1,5 @@
--- What the CPU device says of a kernel that does wrong. `raises` also checks
--- that the device goes on working.
+-- How the CPU device reports a kernel that faults. `raises` also checks that the
+-- device goes on working.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local lane = require "support.lane"

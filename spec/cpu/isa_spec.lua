@@ -1,5 +1,5 @@
--- Single instructions on the CPU device, against a GPU and against what one
--- gave. SEEDS=n compares the two devices on more values.
+-- Single instructions on the CPU device, compared with a GPU and with a GPU's saved
+-- results. SEEDS=n compares the two devices on more values.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local digest = require "cpu.isa.digest"
@@ -10,7 +10,7 @@ local values = require "cpu.isa.values"
 
 local T = support.suite(nil, false)
 local SEEDS, COUNT = tonumber(os.getenv("SEEDS") or 2), 1024
-local recorded = shell.read("spec/cpu/isa/recorded.txt")
+local saved = shell.read("spec/cpu/isa/saved.txt")
 
 local inputs = {}
 for seed = 1, SEEDS do
@@ -40,10 +40,10 @@ local function compare(form, some, complaints)
 end
 
 for _, family in ipairs(require "cpu.isa.forms") do
-  T["test_" .. family.name .. "_as_recorded"] = function()
+  T["test_" .. family.name .. "_as_saved"] = function()
     for _, form in ipairs(family) do
       local line = not form.relative and support.using("cpu", digest, form)
-      lu.assertTrue(not line or recorded:find(line, 1, true) ~= nil, line)
+      lu.assertTrue(not line or saved:find(line, 1, true) ~= nil, line)
     end
   end
 

@@ -1,4 +1,4 @@
--- Living in someone else's process.
+-- cudagrid in a host's process, with the host's states, finalizers, contexts and forks.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"
@@ -89,7 +89,7 @@ function T.test_each_allocation_of_an_operation_may_fail()
   lu.assertEquals(support.child(code, shell.fake()), "")
 end
 
-function T.test_fused_operations_go_with_their_kernels()
+function T.test_custom_operations_go_with_their_kernels()
   local a = cg.ones(4)
   local function heap_after(count)
     for _ = 1, count do
@@ -285,10 +285,7 @@ end
 function T.test_tarantool()
   lu.skipIf(_VERSION ~= "Lua 5.1", "needs a build for Lua 5.1 or LuaJIT")
   lu.skipIf(shell.build:find("sanitized"), "needs a build with no sanitizer")
-  lu.skipIf(
-    select(2, shell.run("command -v tarantool")) ~= 0,
-    "needs tarantool"
-  )
+  shell.needs("tarantool")
   local code = [[
     local cg = require "cudagrid"
     local a = cg.ones(3) + 1

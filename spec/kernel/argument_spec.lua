@@ -1,4 +1,4 @@
--- What a kernel's parameters take, and what arrives.
+-- Which arguments a kernel's parameters accept, and the values that the kernel gets.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"

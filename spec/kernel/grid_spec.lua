@@ -1,4 +1,4 @@
--- From shapes to grids, with no kernel.
+-- cg.grid: the plan for a shape, with no kernel.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"

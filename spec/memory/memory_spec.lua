@@ -1,4 +1,4 @@
--- The life of device memory.
+-- How device memory is allocated, collected and given back.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"

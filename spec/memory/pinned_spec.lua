@@ -1,4 +1,4 @@
--- Page-locked host memory.
+-- cg.pinned: arrays in page-locked memory, which Lua and kernels both reach in place.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local slow = require "support.slow"
@@ -50,25 +50,31 @@ function T.test_kernels_reach_it_in_place()
   lu.assertEquals({ p[1], (p * p):sum() }, { 3, 26 })
 end
 
-function T.test_copies_are_queued_and_the_host_waits_for_them()
+function T.test_copies_are_queued_and_lua_waits_for_them()
   local p, q, a =
     cg.pinned(10000):fill(1), cg.pinned(10000):fill(0), cg.empty(10000)
-  slow.stall(100)
+  local hold, release = slow.gate()
+  hold()
+  slow.stall() -- The copies are then still to come after the release.
   q:copy_from(a:copy_from(p))
   lu.assertEquals(p[1], 1) -- reading is no conflict
   lu.assertFalse(cg.event():done())
+  release()
   p[10000] = 2
   lu.assertEquals({ q[10000], a[10000] }, { 1, 1 })
 end
 
-function T.test_the_host_waits_only_for_the_part_that_it_touches()
+function T.test_lua_waits_only_for_the_part_that_it_touches()
   local p, a = cg.pinned({ 2, 4 }):fill(1), cg.empty(4)
+  local hold, release = slow.gate()
   a:copy_from(p[1])
-  slow.stall(200)
+  hold()
+  slow.stall()
   a:copy_from(p[2])
   local late = cg.event()
   p[1]:fill(5)
   lu.assertFalse(late:done())
+  release()
   p[2]:fill(5)
   lu.assertEquals(a:sum(), 4)
 end

@@ -1,5 +1,5 @@
--- Reductions and products of values that are hard on them, against exact
--- arithmetic; and that their bits do not depend on where an array lies.
+-- Reductions and products of awkward values, compared with exact arithmetic. Their
+-- bits must also not depend on where an array lies in memory.
 local cg = require "cudagrid"
 local exact = require "support.exact"
 local hard = require "support.hard"

@@ -185,7 +185,7 @@ function T.test_promotion()
   end
 end
 
-function T.test_a_kept_plan_takes_new_arrays_and_numbers()
+function T.test_a_kept_recipe_takes_new_arrays_and_numbers()
   local a = cg.range(1, 12, 1, "i32")
   for round = 1, 2 do
     for first = 1, 5 do
@@ -204,7 +204,7 @@ function T.test_a_kept_plan_takes_new_arrays_and_numbers()
   end
 end
 
-function T.test_a_kept_plan_goes_by_the_whole_of_a_string()
+function T.test_a_kept_recipe_goes_by_the_whole_of_a_string()
   local a = cg.ones(1)
   lu.assertEquals(a:astype("i32").dtype, "i32")
   for _, name in ipairs { "i32\0", "i32" .. (" "):rep(30), "i3" } do

@@ -1,3 +1,4 @@
+-- cg.matmul, by our own kernels and by cuBLAS.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local sample = require "ops.sample"

@@ -1,3 +1,4 @@
+-- Random numbers: the generator, its seeds and the distributions.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"

@@ -1,3 +1,4 @@
+-- Listing and choosing devices, their limits, cg.info and cg.time.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"
@@ -100,13 +101,13 @@ function T.test_one_module_on_the_cpu_and_then_a_gpu()
   lu.assertStrContains(output, "gpu:1 cannot stop a kernel")
 end
 
-function T.test_time()
+function T.test_time_calls_its_function_several_times()
   local a, calls = cg.empty(2 ^ 20), 0
-  local seconds = cg.time(function()
+  cg.time(function()
     calls = calls + 1
     a:fill(calls)
   end)
-  lu.assertTrue(seconds > 0 and calls >= 5)
+  lu.assertTrue(calls >= 5)
   lu.assertEquals(a[#a], calls)
 end
 

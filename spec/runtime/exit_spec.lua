@@ -1,4 +1,4 @@
--- However a script ends, what its kernels did wrong is reported, and only once.
+-- However a script ends, its kernels' failures are reported, and only once.
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"

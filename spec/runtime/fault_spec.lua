@@ -1,4 +1,4 @@
--- Kernels that do wrong on a GPU: checking mode, and the loss of the device.
+-- Kernels that fault on a GPU: what checking mode finds, and the loss of the device.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"

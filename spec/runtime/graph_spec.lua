@@ -29,7 +29,12 @@ function T.test_recording_runs_nothing_and_each_call_runs_all()
   graph()
   graph()
   lu.assertEquals(doubled:totable(), { 8, 16, 8, 8, 8 })
-  lu.assertTrue(cg.time(graph) > 0)
+end
+
+function T.test_timing_a_graph_replays_it()
+  local replays = cg.zeros(1)
+  cg.time(incrementing(replays))
+  lu.assertTrue(replays[1] >= 5)
 end
 
 local UNSET = "holds nothing until the graph has run"

@@ -68,7 +68,7 @@ function T.test_giving_memory_back_can_be_interrupted()
   )
 end
 
--- The interrupted work runs late, and uses host memory that all streams share.
+-- The interrupted work runs late, and uses the page-locked buffer that all streams share.
 function T.test_nothing_is_lost_or_mixed_up_afterwards()
   support.needs_gpu()
   local code = [[
@@ -78,9 +78,12 @@ function T.test_nothing_is_lost_or_mixed_up_afterwards()
     local function wait() return %s end
     slow.fill(a, 0, 1)
     wait()
-    slow.fill(a, 7, 1500)
+    local hold, release = slow.gate()
+    hold()
+    slow.fill(a, 7, 200)
     require("host").interrupt_soon(true)
     try(wait)
+    release()
     cg.use(side)
     b:copy_from { 3, 3, 3, 3 }
     assert(b:max() == 3 and b[1] == 3 and a:min() == 7 and a:max() == 7)]]

@@ -1,4 +1,4 @@
--- Streams and events, and memory that orders its own uses.
+-- Streams and events, and how the uses of an array on several streams are ordered.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local slow = require "support.slow"
@@ -11,10 +11,10 @@ local fail = cg.kernel "function(a) a[cg.index() + 100] = 1 end"
 local copy =
   cg.kernel "function(to, from) local i = cg.index(); to[i] = from[i] end"
 
--- With no wait of its own, as support.raises has.
+-- Unlike support.raises, this does not wait for the device afterwards.
 local raises_at = lu.assertErrorMsgContains
 
--- Asking twice makes the CPU device run it.
+-- Ask this once for an event, since asking twice makes the CPU device run the work.
 local function is_pending(event)
   return not event:done()
 end
@@ -133,11 +133,9 @@ function T.test_readers_and_separate_parts_do_not_wait_for_each_other()
   local s, t = cg.stream(), cg.stream()
   local shared, out = cg.ones(4), cg.zeros { 2, 4 }
   copy:over(4)(out[1], shared)
-  on(s, slow.stall, 0)
-  s:sync()
-  cg.sync()
+  local hold, release = slow.gate()
   local late = on(s, function()
-    slow.stall(200)
+    hold()
     copy:over(4)(out[1], shared)
     return cg.event()
   end)
@@ -146,18 +144,21 @@ function T.test_readers_and_separate_parts_do_not_wait_for_each_other()
     cg.sync()
   end)
   lu.assertTrue(is_pending(late))
+  release()
   lu.assertEquals(out:sum(), 8)
 end
 
 function T.test_a_hand_over_waits_for_no_later_work()
   local s, t, a = cg.stream(), cg.stream(), cg.empty(4)
+  local hold, release = slow.gate()
   on(s, slow.fill, a, 5)
   local late = on(s, function()
-    slow.stall(200)
+    hold()
     return cg.event()
   end)
   lu.assertEquals(on(t, a.totable, a), { 5, 5, 5, 5 })
   lu.assertTrue(is_pending(late))
+  release()
 end
 
 function T.test_memory_is_used_again_only_after_every_stream()
@@ -292,14 +293,16 @@ end
 
 function T.test_events_order_and_time()
   local s, t = cg.stream(), cg.stream()
+  local hold, release = slow.gate()
   local start = on(s, cg.event)
   local stop = on(s, function()
-    slow.stall(100)
+    hold()
     return cg.event()
   end)
   t:wait(stop)
   local after = on(t, cg.event)
   lu.assertTrue(is_pending(after))
+  release()
   after:sync()
   lu.assertTrue(stop:done())
   lu.assertTrue(stop:since(start) > 0)
@@ -317,18 +320,21 @@ end
 
 function T.test_await_yields_the_event_until_it_is_done()
   local a, event = cg.zeros(2), nil
+  local hold, release = slow.gate()
   local task = coroutine.wrap(function()
-    slow.fill(a, 4, 50)
+    hold()
+    a:fill(4)
     event = cg.event()
     cg.await(event)
     return "finished"
   end)
-  local yields, result = 0, task()
-  while result ~= "finished" do
+  local result = task()
+  release()
+  repeat
     lu.assertIs(result, event)
-    yields, result = yields + 1, task()
-  end
-  lu.assertTrue(yields > 0 and event:done())
+    result = task()
+  until result == "finished"
+  lu.assertTrue(event:done())
   lu.assertEquals(a[1], 4)
 end
 

@@ -1,6 +1,6 @@
-/* A host that tests can steer from Lua. It has one buffer, in host memory and
- * perhaps on a GPU too, and wraps each function of cudagrid.h. A failure of one
- * is raised. */
+/* A host that tests can steer from Lua. It has one buffer, in system memory and
+ * perhaps on a GPU too, and wraps each function of cudagrid.h. A wrapper raises
+ * when its function fails. */
 #include <dlfcn.h>
 #include <lauxlib.h>
 #include <lualib.h>

@@ -1,5 +1,5 @@
-/* libFuzzer's way in: any text is read, analysed and decoded, and its first
- * kernels are run for a moment. `make fuzz` builds and starts it. */
+/* libFuzzer's entry point. Any text is read, analysed and decoded, and its
+ * first kernels are run for a moment. `make fuzz` builds and starts it. */
 #include <stdlib.h>
 #include <string.h>
 

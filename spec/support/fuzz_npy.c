@@ -1,5 +1,5 @@
-/* libFuzzer's way in to the reader of .npy headers. What it accepts must be
- * consistent, and must read the same once it is written again. */
+/* libFuzzer's entry point for the reader of .npy headers. An accepted header
+ * must be consistent, and must read the same once it is written again. */
 #undef NDEBUG
 #include <assert.h>
 #include <stdlib.h>

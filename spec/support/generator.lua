@@ -1,4 +1,4 @@
--- From a seed, the same numbers from 1 to n on every Lua.
+-- Turns a seed into a function that draws numbers from 1 to n, the same on every Lua.
 return function(seed)
   return function(n)
     seed = seed * 16807 % 2147483647

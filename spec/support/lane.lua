@@ -1,4 +1,4 @@
--- Kernels in which each thread computes one number.
+-- Runs a few lines of PTX as a kernel, in which each thread computes one number.
 local cg = require "cudagrid"
 local support = require "support.common"
 

@@ -1,3 +1,4 @@
+-- cg.verify and cg.compare: what they accept, and what they report.
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local sample = require "ops.sample"
@@ -124,7 +125,7 @@ function T.test_large_arrays()
   lu.assertEquals(report(a, cg.range(1, n)).first.index, { n })
 end
 
-T.test_the_device_reports_as_the_host_does = sample.property(
+T.test_the_device_reports_as_the_cpu_does = sample.property(
   24,
   function(r, seed)
     local shape, dtype =

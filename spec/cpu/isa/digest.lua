@@ -1,5 +1,5 @@
 -- A checksum of all that a line of forms.lua gives on fixed inputs. Run on a GPU
--- as `build/lua5.4/lua spec/cpu/isa/digest.lua`, this prints recorded.txt.
+-- as `build/lua5.4/lua spec/cpu/isa/digest.lua`, this prints saved.txt.
 local is_main = ... ~= "cpu.isa.digest"
 if is_main then package.path = "spec/?.lua;" .. package.path end
 local cg = require "cudagrid"
