@@ -58,6 +58,7 @@ local function run_in_processes()
   return passed, failed + missing, skipped
 end
 
+io.stdout:setvbuf("line")
 if not only then print(cg.info()) end
 local run = (pattern or cg.device().kind == "gpu") and run_here
   or run_in_processes
