@@ -58,6 +58,15 @@ local function run_in_processes()
   return passed, failed + missing, skipped
 end
 
+-- These specs mostly compile kernels, which is a fifth faster with fewer collections.
+if
+  only
+  and (only:find("^ops/") or only:find("^compiler/"))
+  and not pcall(collectgarbage, "setpause", 600)
+then
+  collectgarbage("param", "pause", 600) -- Lua 5.5
+end
+
 io.stdout:setvbuf("line")
 if not only then print(cg.info()) end
 local run = (pattern or cg.device().kind == "gpu") and run_here
