@@ -84,7 +84,7 @@ $(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) lua/cudagrid.d.lua \
   $(ABI) $(BUILD)/math.ptx
 	$(RUN) $^ >$@
 
-$(BUILD)/sources.o: $(BUILD)/sources.c src/bind/sources.h
+$(BUILD)/sources.o: $(BUILD)/sources.c src/bind/base/import.h
 	$(COMPILE) -fvisibility=hidden -c $< -o $@
 
 # The driver's state is the process's, so closing a Lua state must not unload it.

@@ -5,11 +5,11 @@
  * compiles the math library. lua/cudagrid/abi.d.lua describes the fields. */
 #include <stdio.h>
 
-#include "kernel/generic.h"
-#include "kernel/printer.h"
+#include "kernel/launch.h"
+#include "kernel/variant.h"
 #include "ops/recipe.h"
-#include "runtime/failure.h"
-#include "runtime/mailbox.h"
+#include "runtime/printer.h"
+#include "runtime/slot.h"
 
 #define NUMBER(name) printf("abi.%s = %d\n", #name, CG_##name)
 #define OFFSET(table, type, field)                                             \

@@ -225,7 +225,7 @@ core.PAGE = nil
 
 ---@param array cudagrid.Array
 ---@return boolean
-function core.in_host_memory(array) end
+function core.in_system_memory(array) end
 
 ---The tolerances that every element has at least.
 ---@param got string

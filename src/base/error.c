@@ -24,14 +24,14 @@ void cg_append(cg_Error *err, const char *format, ...) {
 
 void *cg_new(size_t count, size_t size, cg_Error *err) {
   void *memory = calloc(count ? count : 1, size);
-  if (!memory) cg_set_error(err, "out of host memory");
+  if (!memory) cg_set_error(err, "out of system memory");
   return memory;
 }
 
 void *cg_grow(void *list, size_t count, size_t size, cg_Error *err) {
   if (count & (count - 1)) return list; /* full at each power of two */
   void *larger = realloc(list, (2 * count + 1) * size);
-  if (!larger) cg_set_error(err, "out of host memory");
+  if (!larger) cg_set_error(err, "out of system memory");
   return larger;
 }
 

@@ -79,7 +79,7 @@ void *cg_host_buffer(size_t bytes, cg_Error *err) {
   void *block = large ? aligned_alloc(HUGE_PAGE, whole) : malloc(bytes + 1);
   if (block && large) madvise(block, whole, MADV_HUGEPAGE);
   if (!block)
-    cg_set_error(err, "out of host memory: cannot allocate %s",
+    cg_set_error(err, "out of system memory: cannot allocate %s",
                  cg_bytes_text(bytes).text);
   return block;
 }

@@ -1,4 +1,4 @@
--- Prints the C for the files that are its arguments; see sources.h.
+-- Prints the C for the files that are its arguments; see base/import.h.
 
 -- It shares the first line, so that line numbers stay as they are.
 local PROLOGUE = "local require = ...; "
@@ -29,7 +29,7 @@ local function embed(path)
 end
 
 local names = {}
-print('#include "bind/sources.h"')
+print('#include "bind/base/import.h"')
 for i, path in ipairs(arg) do
   local name, contents = embed(path)
   local bytes = contents:gsub(".", function(c)

@@ -2,8 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bind/bind.h"
-#include "kernel/generic.h"
+#include "bind/array/array.h"
+#include "bind/base/import.h"
+#include "bind/close.h"
+#include "bind/device/device.h"
+#include "bind/host/host.h"
+#include "bind/ops/ops.h"
 
 #define NAME "cudagrid" /* in the registry, too */
 
@@ -49,13 +53,14 @@ static cgl_State *push_state(lua_State *L) {
 /* The stack has only the state, and then the module on top. */
 static void build(lua_State *L, cgl_State *S) {
   static void (*const openers[])(lua_State *) = {
-      cgl_open_helpers,   cgl_open_reflect,  cgl_open_device,
-      cgl_open_stream,    cgl_open_event,    cgl_open_graph,
-      cgl_open_data,      cgl_open_array,    cgl_open_view,
-      cgl_open_copy,      cgl_open_npy,      cgl_open_construct,
-      cgl_open_sequence,  cgl_open_module,   cgl_open_kernel,
-      cgl_open_generic,   cgl_open_argument, cgl_open_compare,
-      cgl_open_operation, cgl_open_step,     cgl_open_picture};
+      cgl_open_helpers,  cgl_open_reflect,   cgl_open_device,
+      cgl_open_stream,   cgl_open_event,     cgl_open_graph,
+      cgl_open_data,     cgl_open_array,     cgl_open_view,
+      cgl_open_copy,     cgl_open_npy,       cgl_open_construct,
+      cgl_open_sequence, cgl_open_module,    cgl_open_kernel,
+      cgl_open_generic,  cgl_open_launcher,  cgl_open_argument,
+      cgl_open_compare,  cgl_open_operation, cgl_open_step,
+      cgl_open_picture};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);

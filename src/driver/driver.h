@@ -217,7 +217,7 @@ typedef struct {
   F(StreamGetCtx, "", (CUstream, CUcontext *))                                 \
   F(PointerGetAttribute, "", (void *, int, CUdeviceptr))
 
-/* Those of a device that is in_host_memory, and has addresses of its own. */
+/* Those of a device that is in_system_memory, and has addresses of its own. */
 #define CG_DRIVER_MAPPING(F)                                                   \
   F(MemMapHost, "", (CUdeviceptr *, void *, size_t))                           \
   F(MemUnmapHost, "", (CUdeviceptr))                                           \
@@ -249,7 +249,7 @@ typedef struct {
 #undef F
   bool has_pools, has_reflection, has_graphs, has_ownership, has_limits;
   bool has_diagnosis;
-  bool in_host_memory; /* so there is no bus to keep busy */
+  bool in_system_memory; /* so there is no bus to keep busy */
   bool runs_libraries; /* cubins too; cuBLAS finds the driver for itself */
   int version; /* 11040 for CUDA 11.4 */
 } cg_Driver;

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/grid.h"
+#include "kernel/lookup.h"
+
 enum { OLD_PARAM_BYTES = 4096 }; /* the limit before PTX 8.1 and sm_70 */
 
 /* Another size only where it keeps clearly more threads resident. */
@@ -28,10 +31,6 @@ static CUresult choose_threads(const cg_Driver *cu, cg_Code *code) {
   return CU_SUCCESS;
 }
 
-static bool may_print(const cg_Kernel *k) {
-  return !k->module->ptx || strstr(k->module->ptx->text, "vprintf");
-}
-
 const cg_Code *cg_kernel_on(cg_Kernel *k, cg_Device *device, cg_Error *err) {
   if (k->code[device->index].function) return &k->code[device->index];
   const cg_Driver *cu = device->cu;
@@ -51,7 +50,7 @@ const cg_Code *cg_kernel_on(cg_Kernel *k, cg_Device *device, cg_Error *err) {
   if (!r) r = choose_threads(cu, &c);
   if (!cg_finish(device, r, "look up a kernel", err)) return NULL;
   k->code[device->index] = c;
-  if (!device->may_print) device->may_print = may_print(k);
+  device->may_print |= !k->module->ptx || k->module->calls_printf;
   return &k->code[device->index];
 }
 
@@ -74,7 +73,7 @@ static bool params_from_ptx(cg_Kernel *k, cg_Error *err) {
   for (const ptx_Variable *v = f->params; k->confirmed && v; v = v->next, i++)
     k->params[i] = cg_param_from_ptx(v, uses[i]);
   free(uses);
-  return k->confirmed || cg_fail(err, "out of host memory");
+  return k->confirmed || cg_fail(err, "out of system memory");
 }
 
 /* The driver knows only sizes. An index past the last is an invalid value. */

@@ -1,8 +1,8 @@
-/* Kernels, and launches that have been checked against them. */
+/* A kernel of a module, with its parameters and the room for their arguments.
+ */
 #ifndef CG_KERNEL_H
 #define CG_KERNEL_H
 
-#include "kernel/grid.h"
 #include "kernel/module.h"
 #include "kernel/param.h"
 #include "memory/order.h"
@@ -14,68 +14,42 @@ typedef struct {
 } cg_Code;
 
 typedef struct {
-  cg_Module *module; /* holds a reference */
+  cg_Module *module; /* The kernel holds a reference to it. */
   cg_Entry entry;
-  ptx_Traits traits; /* if entry.ptx */
+  ptx_Traits traits; /* Only set if the module has PTX. */
   int nparams;
   cg_Param *params;
-  bool confirmed; /* the list is the code's own, not only the user's word */
-  char *values;   /* the arguments of the next launch, at params[i].offset */
-  size_t size;    /* of 'values' */
-  bool misplaced; /* The offsets may differ from those that the code has. */
-  void **slots;   /* the address of each */
+  bool confirmed; /* 'params' is the code's own list, not only the user's word.
+                   */
+  bool misplaced; /* Their offsets may differ from those that the code has. */
+  bool has_place; /* It is a Lua kernel, whose last parameter is a cg_Place. */
+  char *values;   /* The arguments of the next launch, at params[i].offset. */
+  size_t size;    /* The bytes of 'values'. */
+  void **slots;   /* The address of each argument in 'values'. */
   cg_Code code[CG_MAX_DEVICES];
 } cg_Kernel;
 
-/* 'signature' may be NULL. */
+/* 'signature' is the user's list of the parameters, and may be NULL. */
 cg_Kernel *cg_kernel_open(cg_Module *module, cg_Device *device,
                           const char *name, const char *signature,
                           cg_Error *err);
 
-/* Makes no driver call, so a finalizer may use it. */
+/* It makes no driver call, so a finalizer may use it. */
 void cg_kernel_close(cg_Kernel *kernel);
 
-/* The threads that '.maxntid' allows; 0 without one. */
+/* Gives the kernel's code for a device, after loading it there if need be. */
+const cg_Code *cg_kernel_on(cg_Kernel *kernel, cg_Device *device,
+                            cg_Error *err);
+
+/* Gives the threads that '.maxntid' allows, or 0 if the kernel has none. */
 static inline int64_t cg_kernel_maxntid(const cg_Kernel *kernel) {
   const ptx_Function *f = kernel->entry.ptx;
   return f ? (int64_t)f->maxntid[0] * f->maxntid[1] * f->maxntid[2] : 0;
 }
 
-/* What a kernel may do to an array that it gets for a parameter. */
+/* Tells what a kernel may do to an array that it gets for a parameter. */
 static inline cg_Access cg_param_access(const cg_Param *p) {
   return p->is_const ? CG_READS : p->is_output ? CG_OVERWRITES : CG_UPDATES;
 }
-
-const cg_Code *cg_kernel_on(cg_Kernel *kernel, cg_Device *device,
-                            cg_Error *err);
-
-typedef struct {
-  cg_Request request;
-  cg_Device *device; /* that the rest was prepared for */
-  CUfunction function;
-  unsigned shared; /* dynamic bytes */
-  cg_Plan plan;
-} cg_Launch;
-
-/* Why the block may change a kernel's result, in the terms of Lua or of PTX;
- * NULL if it cannot. */
-const char *cg_block_matters(const ptx_Traits *traits, bool in_lua);
-
-/* Blocks or threads that cannot tell themselves apart repeat the same work.
- * Gives the first axis that has such, or -1, and says which of the two. */
-int cg_repeating_axis(const cg_Launch *launch, const ptx_Traits *traits,
-                      bool *of_blocks);
-
-/* Plans launch->request, and refuses all that the kernel cannot run. */
-bool cg_launch_prepare(cg_Launch *launch, cg_Kernel *kernel, cg_Device *device,
-                       cg_Error *err);
-
-/* Only the checks that depend on the code, for a launch planned otherwise. */
-bool cg_launch_fit(cg_Launch *launch, cg_Kernel *kernel, int64_t shared,
-                   cg_Error *err);
-
-/* Queues a prepared launch with the arguments in kernel->values. */
-bool cg_launch(const cg_Launch *launch, const cg_Kernel *kernel,
-               cg_Stream *stream, cg_Error *err);
 
 #endif

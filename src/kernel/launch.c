@@ -1,6 +1,11 @@
-/* Queueing a launch that has been prepared. */
-#include "kernel/kernel.h"
-#include "runtime/graph.h"
+/* Handing a launch to the driver, in boxes if its grid needs that. */
+#include "kernel/launch.h"
+
+#include <string.h>
+
+#include "kernel/lookup.h"
+#include "kernel/replay.h"
+#include "runtime/failure.h"
 
 static CUresult enqueue(const cg_Launch *l, const cg_Kernel *k,
                         cg_Stream *stream) {
@@ -32,15 +37,16 @@ static CUresult enqueue_in_context(const cg_Launch *l, const cg_Kernel *k,
   CUresult code = cu->CtxPushCurrent(device->context);
   if (code) return code;
   if (cu->has_diagnosis)
-    cu->StreamSetChecks(cg_queue(stream), device->session->checking,
-                        device->time_limit);
+    cu->StreamSetChecks(cg_queue(stream),
+                        device->session->checking && !l->unwatched,
+                        l->unwatched ? 0 : device->time_limit);
   code = enqueue(l, k, stream);
   cu->CtxPopCurrent(&popped);
   return code;
 }
 
-bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
-               cg_Error *err) {
+static bool launch_grid(const cg_Launch *l, const cg_Kernel *k,
+                        cg_Stream *stream, cg_Error *err) {
   cg_Device *device = stream->device;
   if (!cg_usable(device, err)) return false;
   if (cg_plan_is_empty(&l->plan)) {
@@ -57,4 +63,64 @@ bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
   cg_end_overwrites(device, !code);
   return !code || cg_check(device, code,
                            cg_text("launch '%s'", k->entry.name).text, err);
+}
+
+static int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+/* The largest box that starts a run of blocks: part of a row, whole rows, or
+ * whole planes. */
+static void find_box(const int64_t grid[3], const int limit[3], int64_t first,
+                     int64_t count, int64_t origin[3], int64_t box[3]) {
+  bool whole = true;
+  for (int a = 0; a < 3; a++) {
+    origin[a] = first % grid[a];
+    box[a] = whole ? least(least(count, grid[a] - origin[a]), limit[a]) : 1;
+    whole = whole && box[a] == grid[a] && count >= grid[a];
+    first /= grid[a];
+    count /= grid[a];
+  }
+}
+
+static bool fits(const int64_t grid[3], const int limit[3]) {
+  return grid[0] <= limit[0] && grid[1] <= limit[1] && grid[2] <= limit[2];
+}
+
+static int64_t count_blocks(const cg_Plan *plan) {
+  return plan->grid[0] * plan->grid[1] * plan->grid[2];
+}
+
+static bool launch_box(const cg_Launch *l, const cg_Kernel *k,
+                       const cg_Place *place, cg_Stream *stream,
+                       cg_Error *err) {
+  memcpy(k->slots[k->nparams - 1], place, k->params[k->nparams - 1].size);
+  return launch_grid(l, k, stream, err);
+}
+
+bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
+               const cg_Blocks *blocks, cg_Error *err) {
+  if (!k->has_place) return launch_grid(l, k, stream, err);
+  const int *limit = stream->device->card->limits.grid;
+  cg_Place place = {.messages = (uintptr_t)&k->module->messages};
+  memcpy(place.grid, l->plan.grid, sizeof place.grid);
+  memcpy(place.extent, l->request.shape.extent, sizeof place.extent);
+  if (k->module->messages.size) {
+    cg_Failures *f = cg_failures(stream, err);
+    if (!f) return false;
+    place.slot = f->slot_address;
+    place.claim = f->claim;
+    place.serial = cg_next_serial(stream->device);
+  }
+  cg_Blocks left = blocks ? *blocks : (cg_Blocks){0, count_blocks(&l->plan)};
+  if (left.count == count_blocks(&l->plan) && fits(place.grid, limit))
+    return launch_box(l, k, &place, stream, err);
+  for (cg_Launch part = *l; left.count > 0;) {
+    find_box(place.grid, limit, left.first, left.count, place.origin,
+             part.plan.grid);
+    if (!launch_box(&part, k, &place, stream, err)) return false;
+    left.first += count_blocks(&part.plan);
+    left.count -= count_blocks(&part.plan);
+  }
+  return true;
 }

@@ -1,8 +1,9 @@
-/* Finding a module's kernels and variables by name. */
+/* Matching names to a module's symbols, and listing them when none matches. */
+#include "kernel/lookup.h"
+
 #include <string.h>
 
 #include "formats/mangle.h"
-#include "kernel/module.h"
 #include "memory/order.h"
 
 enum { MAX_SHOWN = 12 };

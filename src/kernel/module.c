@@ -6,10 +6,11 @@
 
 #include "formats/image.h"
 #include "formats/mangle.h"
-#include "kernel/printer.h"
 #include "runtime/exit.h"
+#include "runtime/printer.h"
+#include "runtime/stream.h"
 
-/* Weights: what a module is taken to hold, on the host and on its devices. */
+/* Weights: what a module is taken to hold, in system memory and on devices. */
 enum {
   MODULE_OVERHEAD = 1 << 20,
   COLLECTION_LOAD = 64 << 20,
@@ -40,7 +41,7 @@ static void explain(const cg_Module *m, const cg_Device *device, CUresult code,
   cg_append(err, ": %s (CUDA_ERROR_%s, %d)", result->meaning, result->name,
             code);
   if (device->cu->has_diagnosis)
-    cg_append(err, " on %s", device->card->id); /* its log says the rest */
+    cg_append(err, " on %s", device->card->id); /* Its log says the rest. */
   else if (code == CU_UNSUPPORTED_PTX_VERSION && m->ptx)
     cg_append(err,
               ": it has .version %d.%d, and this driver (CUDA %d.%d) takes up "
@@ -64,7 +65,8 @@ CUmodule cg_module_on(cg_Module *m, cg_Device *device, cg_Error *err) {
   int options[] = {CU_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_SIZE};
   void *values[] = {log, (void *)(sizeof log - 1)}; /* NOLINT: by value */
   CUmodule handle = NULL;
-  if (!cg_printer_prepare(m, device, err) || !cg_enter(device, err))
+  if (!cg_printer_prepare(device, m->prints_lines, m->calls_printf, err) ||
+      !cg_enter(device, err))
     return NULL;
   cg_exit_watch(device);
   bool native =
@@ -156,6 +158,16 @@ static bool keep_binary(cg_Module *m, const char *data, size_t size,
   return m->binary;
 }
 
+static bool keep_messages(cg_Module *m, const cg_Image *image, cg_Error *err) {
+  size_t size = image->messages_size;
+  char *text = cg_new(size + 1, 1, err);
+  if (!text) return false;
+  m->messages = (cg_Messages){m->session->messages,
+                              memcpy(text, image->messages, size), size};
+  m->session->messages = &m->messages;
+  return true;
+}
+
 static bool names(const cg_Image *image, const char *function) {
   return memmem(image->data, image->size, function, strlen(function)) != NULL;
 }
@@ -169,6 +181,7 @@ static bool load(cg_Module *m, cg_Device *device, const cg_Image *image,
                    m->name, CG_MAX_IMAGE >> 20);
   m->prints_lines = names(image, "$line_lost:");
   m->calls_printf = names(image, "vprintf");
+  if (image->messages_size && !keep_messages(m, image, err)) return false;
   if (image->cubin && !keep_binary(m, image->cubin, image->cubin_size, err))
     return false;
   if (!cg_is_binary(data, size))
@@ -190,7 +203,7 @@ static bool is_wanted(const cg_Module *m) {
   return m->refs > 0 || s;
 }
 
-/* False if its kernels may still be running. */
+/* Gives false if its kernels may still be running. */
 static bool unload(cg_Module *m) {
   for (int i = 0; i < m->session->ndevices; i++) {
     cg_Device *device = &m->session->devices[i];
@@ -203,13 +216,16 @@ static bool unload(cg_Module *m) {
     }
     m->handles[i] = NULL;
     cg_Stream *s = &device->stream;
-    do s->launched = 0; /* those in flight are named by this module */
+    do s->launched = 0; /* The names of those in flight are about to go. */
     while ((s = s->next));
   }
   return true;
 }
 
 static void destroy(cg_Module *m) {
+  cg_Messages **link = &m->session->messages;
+  while (m->messages.size && *link != &m->messages) link = &(*link)->next;
+  if (m->messages.size) *link = m->messages.next;
   free_entries(m->entries, (size_t)m->nentries);
   free_entries(m->aliases, m->naliases);
   for (cg_Storage *s = m->variables, *next; s; s = next) {
@@ -218,7 +234,7 @@ static void destroy(cg_Module *m) {
   }
   ptx_free(m->ptx);
   free(m->log);
-  free(m->messages);
+  free(m->messages.text);
   free(m->binary);
   free(m->name);
   free(m);
@@ -233,7 +249,8 @@ static bool is_idle(const cg_Module *m) {
 /* A module is unloaded while its last failure can still find its messages. */
 static bool sweep(cg_Session *session, bool wait) {
   bool any = false;
-  if (session->recording) return false; /* compute-sanitizer would spoil it */
+  if (session->recording)
+    return false; /* Under compute-sanitizer, an unload would spoil it. */
   for (cg_Module **link = &session->modules; *link;) {
     cg_Module *m = *link;
     if (is_wanted(m) || !(wait || is_idle(m)) || !unload(m)) {
@@ -259,10 +276,9 @@ static void tidy(cg_Session *session) {
   sweep(session, dropped > MOST_DROPPED);
 }
 
-cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
+cg_Module *cg_module_load(cg_Device *device, const cg_Image *image,
                           cg_Error *err) {
-  cg_Stream *stream = cg_current(session, err);
-  if (!stream) return NULL;
+  cg_Session *session = device->session;
   tidy(session);
   cg_Module *m = cg_new(1, sizeof *m, err);
   if (!m) return NULL;
@@ -273,7 +289,7 @@ cg_Module *cg_module_load(cg_Session *session, const cg_Image *image,
   session->module_load += m->weight;
   m->name = cg_strdup(image->name, err);
   m->refs = 1;
-  if (m->name && load(m, stream->device, image, err)) return m;
+  if (m->name && load(m, device, image, err)) return m;
   m->refs = 0;
   tidy(session);
   return NULL;

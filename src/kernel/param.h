@@ -5,40 +5,40 @@
 #include "formats/mangle.h"
 #include "ptx/ptx.h"
 
-/* For all of a kernel's parameters, and so for any one struct. */
+/* The limit on all of a kernel's parameters, and so on any one struct. */
 enum { CG_MAX_PARAM_BYTES = 32764 };
 
 typedef enum {
   CG_PARAM_POINTER,
   CG_PARAM_INTEGER,
   CG_PARAM_FLOAT,
-  CG_PARAM_WORD, /* 64 bits that may be a pointer or an integer */
-  CG_PARAM_BITS, /* not even known to be an integer or a float */
+  CG_PARAM_WORD, /* 64 bits that may be a pointer or an integer. */
+  CG_PARAM_BITS, /* It may be an integer or a float. */
   CG_PARAM_STRUCT
 } cg_ParamKind;
 
 typedef struct {
-  const char *name; /* in the PTX, or NULL */
+  const char *name; /* Its name in the PTX, or NULL. */
   cg_ParamKind kind;
-  cg_Dtype dtype; /* of the value, or of what it points to */
+  cg_Dtype dtype; /* That of the value, or of what it points to. */
   size_t size, offset;
-  unsigned align;          /* that a pointer needs; 0 if unknown */
-  unsigned declared_align; /* of the parameter itself, in PTX; else 0 */
+  unsigned align;          /* What a pointer needs, or 0 if unknown. */
+  unsigned declared_align; /* The parameter's own in the PTX, or 0. */
   bool is_const;
   bool is_output;   /* The code is seen to store through it, and not to load. */
-  bool used_signed; /* an untyped integer that the code reads as signed */
-  bool guessed;     /* its kind is from indirect evidence */
+  bool used_signed; /* It has no dtype, but the code reads it as signed. */
+  bool guessed;     /* Its kind rests on indirect evidence. */
 } cg_Param;
 
 cg_Param cg_param_from_ptx(const ptx_Variable *variable, ptx_Use use);
 
-/* Adds a declared type to what is known of a parameter; one of size 0 takes
- * anything. False, with no change, if they disagree. A compiler's word
- * overrules a reading of the code, and a user's only a guess. */
+/* Adds a declared type to what is known of a parameter. A parameter of size 0
+ * takes any type. Gives false, with no change, if they disagree. A compiler's
+ * word overrules a reading of the code, and a user's only a guess. */
 bool cg_param_declare(cg_Param *param, const cg_Declared *type,
                       bool by_compiler);
 
-/* Such as "an array of f32". */
+/* Gives a text such as "an array of f32". */
 cg_Text cg_param_text(const cg_Param *param);
 
 /* Reads a list such as "const f32*, i32, struct(40)"; free the result. */

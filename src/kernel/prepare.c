@@ -1,8 +1,8 @@
-/* Checking a launch, once, when it is planned. The driver answers every bad one
- * with "invalid value", and runs a senseless one. */
-#include <inttypes.h>
+/* Checking a launch, once, when it is prepared. The driver answers every bad
+ * one with "invalid value", and runs a senseless one. */
+#include "kernel/prepare.h"
 
-#include "kernel/kernel.h"
+#include <inttypes.h>
 
 const char *cg_block_matters(const ptx_Traits *t, bool in_lua) {
   if (t->shared) return in_lua ? "it uses cg.shared" : "it uses shared memory";
@@ -146,6 +146,7 @@ bool cg_launch_fit(cg_Launch *l, cg_Kernel *k, int64_t shared, cg_Error *err) {
       !check_shared(k, code, &request, l->device, err))
     return false;
   l->shared = (unsigned)shared;
+  l->fitted = k;
   l->function = code->function;
   return true;
 }

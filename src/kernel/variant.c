@@ -1,14 +1,15 @@
 /* Telling a generic kernel's variants apart, keeping them, and packing their
  * arguments. */
+#include "kernel/variant.h"
+
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel/generic.h"
-
 enum { WIDEST_ROW = 4 };
 
-void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
-                    const cg_Device *device, const cg_Launch *l) {
+static void sign_launch(cg_Signature *s, const cg_Generic *g,
+                        const cg_Device *device, const cg_Launch *l) {
   s->independent = device->card->limits.capability[0] >= 7;
   s->small = true;
   s->rank =
@@ -19,7 +20,7 @@ void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
     s->small &= l->plan.grid[a] * l->plan.block[a] < CG_SMALL;
 }
 
-cg_Facts cg_sign_array(cg_Signature *s, const cg_Array *a) {
+static cg_Facts sign_array(cg_Signature *s, const cg_Array *a) {
   const int64_t *extent = a->layout.shape.extent, *stride = a->layout.stride;
   int last = a->layout.shape.rank - 1;
   uint64_t span = 0, bits = 0, starts = cg_array_address(a) | CG_WIDEST_ACCESS;
@@ -42,6 +43,20 @@ cg_Facts cg_sign_array(cg_Signature *s, const cg_Array *a) {
   return f;
 }
 
+static cg_Facts sign(cg_Signature *s, const cg_Given *given) {
+  if (given->form == CG_AN_ARRAY) return sign_array(s, given->array);
+  cg_Facts f = {.all = 0};
+  f.form = (uint8_t)given->form;
+  if (given->form == CG_A_SCALAR) {
+    f.dtype = (uint8_t)given->dtype;
+    return f;
+  }
+  f.dtype = given->value.kind == CG_LOGICAL ? CG_BOOL : CG_F64;
+  f.bits = given->bits;
+  f.large = fabsl(cg_widen(given->value)) > 0x1p24L;
+  return f;
+}
+
 static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
@@ -57,14 +72,17 @@ static bool serves(const cg_Variant *v, const cg_Signature *s,
   return true;
 }
 
-cg_Variant *cg_find_variant(const cg_Generic *g, const cg_Signature *s,
-                            bool any_launch) {
-  cg_Variant *v = g->variants;
-  while (v && !serves(v, s, any_launch)) v = v->next;
+const cg_Variant *cg_match(cg_Signature *s, const cg_Generic *g,
+                           const cg_Device *device, const cg_Launch *l,
+                           const cg_Given *given) {
+  sign_launch(s, g, device, l);
+  for (int i = 0; i < s->count; i++) s->facts[i] = sign(s, &given[i]);
+  const cg_Variant *v = g->variants;
+  while (v && !serves(v, s, !l)) v = v->next;
   return v;
 }
 
-void cg_pack_array(const cg_Array *a, int64_t *slot) {
+static void pack_array(const cg_Array *a, int64_t *slot) {
   int rank = a->layout.shape.rank;
   slot[0] = (int64_t)cg_array_address(a);
   for (int i = 0; i < rank; i++) {
@@ -83,6 +101,23 @@ bool cg_pack_number(cg_Value v, bool integer, char *slot) {
   return v.kind == CG_FLOAT || wide == (long double)v.i;
 }
 
+int cg_pack(const cg_Variant *v, const cg_Given *given) {
+  for (int i = 0; i < v->signature.count; i++) {
+    void *slot = v->kernel->slots[i];
+    if (given[i].form == CG_AN_ARRAY)
+      pack_array(given[i].array, slot);
+    else if (given[i].form == CG_A_SCALAR)
+      memcpy(slot, given[i].bytes, cg_dtypes[given[i].dtype].size);
+    else if (!cg_pack_number(given[i].value, v->integer[i], slot))
+      return i;
+  }
+  return -1;
+}
+
+const char *cg_number_wanted(bool integer) {
+  return integer ? "a whole number" : "a float";
+}
+
 const char *cg_number_advice(bool integer) {
   return integer ? "; the kernel uses it in an index, a bound, a bit operation "
                    "or an integer's store"
@@ -91,32 +126,28 @@ const char *cg_number_advice(bool integer) {
 
 /* The code's symbol only has to be valid; messages use the author's name. */
 static cg_Kernel *open_kernel(const cg_Generic *g, cg_Module *m,
-                              const char *messages, size_t size,
-                              cg_Error *err) {
+                              cg_Device *device, cg_Error *err) {
   char *name = cg_strdup(g->name, err);
   if (!name) return NULL;
   free(m->entries->name);
   m->entries->name = name;
-  if (!(m->messages = cg_new(size + 1, 1, err))) return NULL;
-  memcpy(m->messages, messages, m->messages_size = size);
-  return cg_kernel_open(m, m->session->current->device, m->entries->symbol,
-                        NULL, err);
+  return cg_kernel_open(m, device, m->entries->symbol, NULL, err);
 }
 
-bool cg_add_variant(cg_Generic *g, const cg_Variant *variant,
-                    cg_Session *session, const char *ptx, const char *messages,
-                    size_t messages_size, cg_Error *err) {
+bool cg_add_variant(cg_Generic *g, const cg_Variant *variant, cg_Device *device,
+                    cg_Image image, cg_Error *err) {
   cg_Text name = cg_text("PTX of %s", g->name);
-  cg_Image image = {.name = name.text, .data = ptx, .size = strlen(ptx)};
-  cg_Module *m = cg_module_load(session, &image, err);
+  image.name = name.text;
+  cg_Module *m = cg_module_load(device, &image, err);
   if (!m) return false;
   cg_Variant *v = cg_new(1, sizeof *v, err);
-  cg_Kernel *k = v ? open_kernel(g, m, messages, messages_size, err) : NULL;
+  cg_Kernel *k = v ? open_kernel(g, m, device, err) : NULL;
   m->refs--;
   if (!k) {
     free(v);
     return false;
   }
+  k->has_place = true;
   *v = *variant;
   v->kernel = k;
   v->next = g->variants;

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 
 #include "libs/cublas.h"
+#include "memory/unset.h"
+#include "memory/workspace.h"
 #include "runtime/graph.h"
+#include "runtime/stream.h"
 
 struct cg_Blas {
   const cg_Cublas *library;
@@ -27,7 +30,7 @@ static bool finish(cg_Device *device, const cg_Cublas *library, int status,
                  library->GetStatusName(status), status);
 }
 
-/* That waits for the whole context. */
+/* Destroying a handle waits for the whole context. */
 static void destroy(const struct cg_Blas *blas) {
   bool excluded = cg_exclude_recordings();
   blas->library->Destroy(blas->handle);
@@ -67,28 +70,9 @@ const char *cg_blas_open(cg_Device *device, cg_Error *err) {
 
 /* With one workspace for all streams, cuBLAS picks its algorithm by what is
  * free, so results vary in their last bits, and in a graph it allocates at each
- * replay. So each stream has its own, of the size that NVIDIA recommends. It is
- * storage, so that a graph holds it and is ordered with its other users. */
-static bool open_workspace(cg_Stream *stream, cg_Error *err) {
-  cg_Device *device = stream->device;
-  if (stream->workspace) return true;
-  size_t bytes = cg_sm(device->card) >= 90 ? 32 << 20 : 4 << 20;
-  cg_Storage *s = cg_storage_new(device, CG_VARIABLE, bytes, err);
-  if (!s) return false;
-  if (!cg_enter(device, err) ||
-      !cg_finish(device, device->cu->MemAlloc(&s->address, bytes),
-                 "allocate cuBLAS's workspace", err)) {
-    cg_storage_release(s);
-    return false;
-  }
-  stream->workspace = s;
-  return true;
-}
-
-static void close_workspace(cg_Stream *stream) {
-  stream->device->cu->MemFree(stream->workspace->address);
-  cg_storage_release(stream->workspace);
-  stream->workspace = NULL;
+ * replay. So each stream has its own, of the size that NVIDIA recommends. */
+static size_t workspace_size(const cg_Device *device) {
+  return cg_sm(device->card) >= 90 ? 32 << 20 : 4 << 20;
 }
 
 /* Setting the stream makes cuBLAS forget the workspace. */
@@ -128,10 +112,7 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
   int type = types[p->factors];
   struct cg_Blas *blas = device->blas;
   cg_Stream *stream = cg_stream_on(device);
-  if (!open_workspace(stream, err) ||
-      !(cg_owns(stream, stream->workspace) ||
-        cg_order(stream->workspace, cg_whole_use(stream, CG_UPDATES), CG_U8,
-                 err)) ||
+  if (!cg_workspace_use(stream, workspace_size(device), err) ||
       !cg_enter(device, err))
     return false;
   cg_before_kernel(stream);
@@ -146,18 +127,12 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
   return finish(device, blas->library, status, "multiply matrices", err);
 }
 
-/* The main stream's stays, as a graph of the host's may have captured it. */
-void cg_blas_trim(cg_Device *device) {
-  for (cg_Stream *s = device->stream.next; s; s = s->next)
-    if (s->workspace && s->workspace->refs == 1) close_workspace(s);
-}
-
 void cg_blas_close(cg_Device *device) {
   cg_Error ignored;
   if (device->blas && cg_enter(device, &ignored)) {
     destroy(device->blas);
     for (cg_Stream *s = &device->stream; s; s = s->next)
-      if (s->workspace) close_workspace(s);
+      if (s->workspace) cg_workspace_close(s);
     cg_leave(device);
   }
   free(device->blas);

@@ -27,9 +27,6 @@ const char *cg_blas_open(cg_Device *device, cg_Error *err);
 bool cg_multiply(cg_Device *device, const cg_Product *product,
                  const CUdeviceptr address[3], cg_Error *err);
 
-/* Within an entered, idle device: frees the workspaces that no graph needs. */
-void cg_blas_trim(cg_Device *device);
-
 void cg_blas_close(cg_Device *device);
 
 #endif

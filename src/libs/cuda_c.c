@@ -102,7 +102,7 @@ static bool add_aliases(const Job *job, cg_Module *m) {
   return true;
 }
 
-static cg_Module *load(const Job *job, cg_Session *session) {
+static cg_Module *load(const Job *job, cg_Device *device) {
   const cg_Nvrtc *rtc = job->rtc;
   cg_Text name = cg_text("PTX of %s", job->program->name);
   cg_Image image = {.name = name.text};
@@ -118,7 +118,7 @@ static cg_Module *load(const Job *job, cg_Session *session) {
   } else if (cubin) {
     image.size = strlen(image.data = ptx);
     image.cubin = image.cubin_size ? cubin : NULL;
-    m = cg_module_load(session, &image, job->err);
+    m = cg_module_load(device, &image, job->err);
   }
   free(ptx);
   free(cubin);
@@ -131,11 +131,10 @@ static const char *skip_byte_order_mark(const char *source) {
   return strncmp(source, BYTE_ORDER_MARK, 3) == 0 ? source + 3 : source;
 }
 
-cg_Module *cg_compile(cg_Session *session, const cg_CudaC *program, char **log,
+cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
                       cg_Error *err) {
-  const cg_Stream *stream = cg_current(session, err);
-  if (!stream || !cg_usable(stream->device, err)) return NULL;
-  const cg_Card *card = stream->device->card;
+  if (!cg_usable(device, err)) return NULL;
+  const cg_Card *card = device->card;
   const cg_Nvrtc *rtc = cg_nvrtc(cg_newest_cuda(card));
   Job job = {rtc, NULL, program, card, err};
   size_t size;
@@ -151,7 +150,7 @@ cg_Module *cg_compile(cg_Session *session, const cg_CudaC *program, char **log,
     return NULL;
   bool compiled = compile(&job);
   char *words = fetch(&job, rtc->GetProgramLogSize, rtc->GetProgramLog, &size);
-  cg_Module *m = compiled && words ? load(&job, session) : NULL;
+  cg_Module *m = compiled && words ? load(&job, device) : NULL;
   if (!compiled && words && strstr(words, BYTE_ORDER_MARK))
     cg_append(err, "; save its headers with no byte-order mark");
   rtc->DestroyProgram(&job.handle);

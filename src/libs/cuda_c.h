@@ -8,13 +8,13 @@ enum { CG_MAX_FLAGS = 1024 };
 
 typedef struct {
   const char *name, *source;
-  const char **flags, **templates; /* up to CG_MAX_FLAGS of each */
+  const char **flags, **templates; /* Up to CG_MAX_FLAGS of each. */
   int nflags, ntemplates;
 } cg_CudaC;
 
-/* Compiles for the current device, and loads there. If the compiler refuses,
+/* Compiles for a device, and loads the result there. If the compiler refuses,
  * 'log' is set to its words, to be freed with free. */
-cg_Module *cg_compile(cg_Session *session, const cg_CudaC *program, char **log,
+cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
                       cg_Error *err);
 
 #endif

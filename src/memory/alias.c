@@ -1,8 +1,6 @@
 /* Finding the storages that have memory in common. */
 #include "memory/alias.h"
 
-#include "runtime/session.h"
-
 /* Only a loan can be a second name for memory, so only a new loan looks. */
 void cg_note_sharing(cg_Storage *s, uintptr_t hosts_address) {
   cg_Storage **list = &s->device->heap.shared;
@@ -12,18 +10,11 @@ void cg_note_sharing(cg_Storage *s, uintptr_t hosts_address) {
   s->shared_link = list;
   if (*list) (*list)->shared_link = &s->next_shared;
   *list = s;
-  if (s->title.origin != CG_LENT) return;
+  if (s->memory.origin != CG_LENT) return;
   for (cg_Storage *alias = NULL; (alias = cg_next_alias(s, alias));) {
     s->aliased = alias->aliased = true;
     alias->owned = 0;
   }
-}
-
-void cg_forget_sharing(cg_Storage *s) {
-  if (!s->shared_link) return;
-  *s->shared_link = s->next_shared;
-  if (s->next_shared) s->next_shared->shared_link = s->shared_link;
-  s->shared_link = NULL;
 }
 
 static cg_Range hosts_range(const cg_Storage *s, cg_Range range) {

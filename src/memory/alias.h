@@ -9,7 +9,6 @@
 
 /* Lists storage that the host has lent or taken, unless it is listed. */
 void cg_note_sharing(cg_Storage *storage, uintptr_t hosts_address);
-void cg_forget_sharing(cg_Storage *storage);
 
 /* Goes through the aliases of listed storage, on all devices. It begins after
  * 'previous', or with the first for NULL. */

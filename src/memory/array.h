@@ -4,13 +4,13 @@
 
 #include "base/dtype.h"
 #include "base/shape.h"
-#include "memory/pool.h"
+#include "memory/storage.h"
 
 typedef struct {
-  cg_Storage *storage; /* NULL once released */
+  cg_Storage *storage; /* NULL once the array is released. */
   cg_Dtype dtype;
   bool dense;
-  bool owner; /* it is the array that was allocated, not a view of it */
+  bool owner; /* It is the array that was allocated, and not a view of it. */
   cg_Layout layout;
 } cg_Array;
 
@@ -18,7 +18,7 @@ static inline bool cg_is_live(const cg_Array *a) {
   return a->storage && !a->storage->freed;
 }
 
-/* What became of storage that is not live. */
+/* Tells what became of storage that is not live. */
 static inline const char *cg_fate(const cg_Storage *s) {
   return s && s->revoked ? "revoked by the host" : "freed";
 }
@@ -31,18 +31,18 @@ static inline size_t cg_array_bytes(const cg_Array *a) {
   return (size_t)cg_shape_size(&a->layout.shape) * cg_dtypes[a->dtype].size;
 }
 
-/* Of the first element. */
+/* Gives the address of the first element. */
 static inline CUdeviceptr cg_array_address(const cg_Array *a) {
   return a->storage->address +
          (CUdeviceptr)a->layout.offset * cg_dtypes[a->dtype].size;
 }
 
 static inline char *cg_pinned_address(const cg_Array *a) {
-  return (char *)a->storage->title.pinned +
+  return (char *)a->storage->memory.pinned +
          a->layout.offset * cg_dtypes[a->dtype].size;
 }
 
-/* Another view of the same storage. It takes no reference. */
+/* Gives another view of the same storage, and takes no reference. */
 static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
   return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false, *layout};
 }
@@ -60,20 +60,5 @@ static inline bool cg_may_overlap(const cg_Array *a, const cg_Array *b) {
   return cg_span(&a->layout, p) && cg_span(&b->layout, q) &&
          p[0] * m < q[1] * n + gap && q[0] * n + gap < p[1] * m;
 }
-
-/* Transfers take any view and row-major host memory, and wait. A finalizer may
- * free an array at any Lua allocation, so each checks that its array is live.
- */
-bool cg_read(const cg_Array *a, void *host, cg_Error *err);
-bool cg_write(const cg_Array *a, const void *host, cg_Error *err);
-
-/* The same as writing one element to all of a pinned array. */
-bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err);
-
-/* The fills, and the copies of live arrays, that take no kernel. */
-bool cg_can_fill(const cg_Array *a, const void *element);
-bool cg_fill(const cg_Array *a, const void *element, cg_Error *err);
-bool cg_can_copy(const cg_Array *to, const cg_Array *from);
-bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err);
 
 #endif

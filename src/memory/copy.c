@@ -1,23 +1,26 @@
 /* The fills and copies that take no kernel. */
+#include "memory/copy.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parallel.h"
 #include "memory/order.h"
+#include "memory/transfer.h"
 
-enum { LONG_COPY = 2 << 20 }; /* beside which an event costs nothing */
+enum { LONG_COPY = 2 << 20 }; /* Beside so many bytes, an event is free. */
 
 static bool is_filled_in_place(const cg_Array *a) {
-  return a->storage->title.pinned && !a->storage->device->session->recording;
+  return a->storage->memory.pinned && !a->storage->device->session->recording;
 }
 
 /* Doubling has half the speed of a kernel, but needs none compiled. */
 bool cg_can_fill(const cg_Array *a, const void *element) {
-  if (!cg_is_live(a) || a->storage->title.pinned)
+  if (!cg_is_live(a) || a->storage->memory.pinned)
     return cg_is_live(a) && is_filled_in_place(a);
   return a->dense &&
          (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < CG_LARGE ||
-          a->storage->device->cu->in_host_memory ||
+          a->storage->device->cu->in_system_memory ||
           memcmp(element, (const char *)element + 4, 4) == 0);
 }
 
@@ -76,20 +79,20 @@ static CUresult copy_dense(const cg_Array *to, const cg_Array *from,
   const cg_Driver *cu = to->storage->device->cu;
   CUdeviceptr p = cg_array_address(to), q = cg_array_address(from);
   size_t bytes = cg_array_bytes(to);
-  bool to_host = to->storage->title.pinned;
-  bool from_host = from->storage->title.pinned;
+  bool to_pinned = to->storage->memory.pinned;
+  bool from_pinned = from->storage->memory.pinned;
   if (bytes == 0) return CU_SUCCESS;
-  if (to_host == from_host) return cu->MemcpyDtoDAsync(p, q, bytes, stream);
-  return to_host
+  if (to_pinned == from_pinned) return cu->MemcpyDtoDAsync(p, q, bytes, stream);
+  return to_pinned
              ? cu->MemcpyDtoHAsync(cg_pinned_address(to), q, bytes, stream)
              : cu->MemcpyHtoDAsync(p, cg_pinned_address(from), bytes, stream);
 }
 
 static bool copy_across(const cg_Array *to, const cg_Array *from,
                         cg_Error *err) {
-  void *host = cg_host_buffer(cg_array_bytes(to), err);
-  bool ok = host && cg_read(from, host, err) && cg_write(to, host, err);
-  free(host);
+  void *buffer = cg_host_buffer(cg_array_bytes(to), err);
+  bool ok = buffer && cg_read(from, buffer, err) && cg_write(to, buffer, err);
+  free(buffer);
   return ok;
 }
 
@@ -103,8 +106,8 @@ bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err) {
                  "copy an array", err))
     return false;
   cg_end_overwrites(device, true);
-  /* The host can then have its memory back while later kernels run. */
-  if (to->storage->title.pinned || from->storage->title.pinned)
+  /* The CPU can then have its memory back while later kernels run. */
+  if (to->storage->memory.pinned || from->storage->memory.pinned)
     (cg_array_bytes(to) < LONG_COPY ? cg_end_epoch_lazily
                                     : cg_end_epoch)(stream);
   return true;

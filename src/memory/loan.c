@@ -5,6 +5,8 @@
 
 #include "memory/alias.h"
 #include "memory/order.h"
+#include "memory/pool.h"
+#include "memory/reclaim.h"
 
 /* Finds the elements below and above the first, and whether two may be one. */
 static bool measure(const cg_Layout *l, int64_t *below, int64_t *above,
@@ -44,11 +46,11 @@ static bool reach_memory(cg_Storage *s, char *start, cg_Error *err) {
   const cg_Driver *cu = device->cu;
   CUresult code = CU_SUCCESS;
   if (!cg_enter(device, err)) return false;
-  if (s->bytes && cu->in_host_memory)
-    code = cu->MemMapHost(&s->title.base, start, s->bytes);
+  if (s->bytes && cu->in_system_memory)
+    code = cu->MemMapHost(&s->memory.base, start, s->bytes);
   else if (s->bytes)
-    code = check_ends(cu, s->title.base = (uintptr_t)start, s->bytes);
-  s->address = s->title.base;
+    code = check_ends(cu, s->memory.base = (uintptr_t)start, s->bytes);
+  s->address = s->memory.base;
   if (cg_finish(device, code, "borrow memory", err)) return true;
   return code == CU_INVALID_VALUE &&
          cg_fail(err, "the %s at %p are not memory that %s can reach",
@@ -80,8 +82,8 @@ bool cg_borrow(cg_Device *device, const cg_Loan *loan, cg_Array *out,
   s->shared = true;
   cg_note_sharing(s, (uintptr_t)start);
   s->read_only = loan->read_only || repeats;
-  s->title.release = loan->release;
-  s->title.owner = loan->owner;
+  s->memory.release = loan->release;
+  s->memory.owner = loan->owner;
   s->loan = ++device->session->loans;
   device->heap.outside += cg_outside_bytes(s);
   *out = (cg_Array){s, loan->dtype, cg_is_dense(&layout), loan->release != NULL,
@@ -100,7 +102,7 @@ void cg_revoke(cg_Session *session, uint64_t number) {
     cg_Storage *s = find_in(device->heap.retired, number);
     if (!s) s = find_in(device->heap.live, number);
     if (!s) continue;
-    if (device->cu->in_host_memory || !cg_follow_uses(s, &device->stream))
+    if (device->cu->in_system_memory || !cg_follow_uses(s, &device->stream))
       if (!cg_is_idle(s, true)) cg_settle(device);
     s->revoked = true;
     cg_storage_free(s);
@@ -112,11 +114,11 @@ void cg_revoke(cg_Session *session, uint64_t number) {
 static bool locate(const cg_Array *a, void **data, cg_Error *err) {
   cg_Device *device = a->storage->device;
   CUdeviceptr address = cg_array_address(a);
-  if (a->storage->title.pinned) {
+  if (a->storage->memory.pinned) {
     *data = cg_pinned_address(a);
-    return cg_touch_on_host(a, CG_UPDATES, err);
+    return cg_touch_on_cpu(a, CG_UPDATES, err);
   }
-  if (!device->cu->in_host_memory) {
+  if (!device->cu->in_system_memory) {
     *data = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     return true;
   }

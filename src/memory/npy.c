@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/parallel.h"
+#include "memory/transfer.h"
 
 enum { PIECE = 2 * CG_LARGE };
 

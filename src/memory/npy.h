@@ -1,4 +1,4 @@
-/* Arrays in NumPy's .npy files. They pass through the host in pieces. */
+/* Arrays in NumPy's .npy files. They pass through system memory in pieces. */
 #ifndef CG_NPY_H
 #define CG_NPY_H
 

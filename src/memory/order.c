@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "memory/alias.h"
-#include "runtime/graph.h"
+#include "memory/hold.h"
 
 static bool conflicts(const cg_Use *a, const cg_Use *b) {
   return (a->writes || b->writes) && cg_ranges_meet(a->bytes, b->bytes);
@@ -16,13 +16,6 @@ static bool stands_in(const cg_Use *later, const cg_Use *old) {
          later->bytes.end >= old->bytes.end &&
          (later->writes ||
           (!old->writes && later->point.stream == old->point.stream));
-}
-
-void cg_widen_use(cg_Use *use, const cg_Use *other) {
-  if (other->bytes.first < use->bytes.first)
-    use->bytes.first = other->bytes.first;
-  if (other->bytes.end > use->bytes.end) use->bytes.end = other->bytes.end;
-  use->writes |= other->writes;
 }
 
 static void forget(cg_Storage *s, int i) {
@@ -73,13 +66,13 @@ static bool check_writable(const cg_Storage *s, bool writes, cg_Error *err) {
 }
 
 /* Makes a stream wait for a storage's uses that conflict with a new one. The
- * host waits instead if there is no stream, or if that is another device's. */
+ * CPU waits instead if there is no stream, or if that is another device's. */
 static bool follow_conflicts(const cg_Storage *s, const cg_Use *use,
                              cg_Stream *stream, cg_Error *err) {
-  bool on_host = !stream || stream->device != s->device;
+  bool on_cpu = !stream || stream->device != s->device;
   for (const cg_Use *u = s->uses; u < s->uses + s->nuses; u++)
     if (conflicts(u, use) &&
-        !(on_host ? cg_await(u->point, err) : cg_follow(stream, u->point, err)))
+        !(on_cpu ? cg_await(u->point, err) : cg_follow(stream, u->point, err)))
       return false;
   return true;
 }
@@ -104,7 +97,7 @@ bool cg_order(cg_Storage *s, cg_Use use, cg_Dtype dtype, cg_Error *err) {
     return cg_hold(device->session->recording, s, use, dtype, err);
   if (!cg_check_set(s, &use, err)) return false;
   /* Where there is nothing to overlap with, the details only cost time. */
-  if (!device->nstreams && !s->title.pinned)
+  if (!device->nstreams && !s->memory.pinned)
     use = cg_whole_use(stream, CG_UPDATES);
   return (!s->shared || cg_follow(stream, cg_now(&device->stream), err)) &&
          follow_all_conflicts(s, &use, stream, err) && remember(s, use, err);
@@ -122,7 +115,7 @@ cg_Use cg_array_use(const cg_Array *a, cg_Stream *stream, cg_Access access) {
   return use;
 }
 
-bool cg_touch_on_host(const cg_Array *a, cg_Access access, cg_Error *err) {
+bool cg_touch_on_cpu(const cg_Array *a, cg_Access access, cg_Error *err) {
   cg_Storage *s = a->storage;
   cg_Stream *main = &s->device->stream;
   cg_Use use = cg_array_use(a, main, access);
@@ -145,11 +138,11 @@ static bool is_over(cg_Point point, bool wait) {
          cg_result(code)->sticky;
 }
 
-/* The host may have work queued on our pinned memory, but its own is its own
- * concern. A lost device does no more. */
+/* The host may have work queued on our pinned memory, so that is waited for.
+ * Work on memory that it has lent is its own concern. A lost device is idle. */
 bool cg_is_idle(const cg_Storage *s, bool wait) {
   cg_Error ignored;
-  bool hosts_too = s->shared && s->title.pinned;
+  bool hosts_too = s->shared && s->memory.pinned;
   if (s->nuses == 0 && !hosts_too) return true;
   if (!cg_enter(s->device, &ignored)) return !cg_usable(s->device, &ignored);
   bool idle = !hosts_too || is_over(cg_now(&s->device->stream), true);

@@ -1,12 +1,12 @@
 /* Storage remembers the queued work that uses it. New work on another stream,
- * or on the host, waits for that where both reach the same bytes and either one
- * writes. */
+ * or on the CPU, waits for such work where both reach the same bytes and either
+ * one writes. */
 #ifndef CG_ORDER_H
 #define CG_ORDER_H
 
 #include "memory/array.h"
 #include "memory/unset.h"
-#include "runtime/session.h"
+#include "runtime/stream.h"
 
 #define CG_READ_ONLY "read-only, as the host lent it; work on its copy()"
 
@@ -20,7 +20,7 @@ typedef enum {
 
 /* Announces work that is about to be queued on the use's stream, with no wait
  * for that stream in between. It refuses to write what is read-only, and to
- * read what is unset; see core/unset.h. In a recording the graph takes hold of
+ * read what is unset; see unset.h. In a recording the graph takes hold of
  * the storage instead. The dtype is for messages. */
 bool cg_order(cg_Storage *storage, cg_Use use, cg_Dtype dtype, cg_Error *err);
 
@@ -34,28 +34,28 @@ static inline cg_Use cg_whole_use(cg_Stream *stream, cg_Access access) {
 
 cg_Use cg_array_use(const cg_Array *a, cg_Stream *stream, cg_Access access);
 
-/* Makes a use cover another's bytes too. */
-void cg_widen_use(cg_Use *use, const cg_Use *other);
-
+/* Whether the stream's present epoch may do anything to the storage, because
+ * all other work on it is already ordered before. This is the fast path. */
 static inline bool cg_owns(const cg_Stream *stream, const cg_Storage *s) {
   return s->owned == stream->epoch && !stream->device->session->recording;
 }
 
-/* cg_order for a live array of the stream's device. */
+/* Calls cg_order for a live array of the stream's device. */
 static inline bool cg_touch(const cg_Array *a, cg_Stream *stream,
                             cg_Access access, cg_Error *err) {
   return cg_owns(stream, a->storage) ||
          cg_order(a->storage, cg_array_use(a, stream, access), a->dtype, err);
 }
 
-/* Waits until the host may read or write a pinned array in place. */
-bool cg_touch_on_host(const cg_Array *a, cg_Access access, cg_Error *err);
+/* Waits until the CPU may read or write a pinned array in place. */
+bool cg_touch_on_cpu(const cg_Array *a, cg_Access access, cg_Error *err);
 
-/* Memory is only there once its stream has come so far. Forgets other uses. */
+/* Counts an allocation as the only use so far, since pooled memory is only
+ * there once its stream has come that far. */
 void cg_note_birth(cg_Storage *storage, cg_Stream *stream);
 
-/* These keep any failure for a later call. The first makes a stream wait for
- * all the uses. */
+/* The first makes a stream wait for all of a storage's uses, and the second
+ * tells whether they are over. Both leave any failure for a later call. */
 bool cg_follow_uses(const cg_Storage *storage, cg_Stream *stream);
 bool cg_is_idle(const cg_Storage *storage, bool wait);
 

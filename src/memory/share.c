@@ -5,17 +5,18 @@
 #include <stdlib.h>
 
 #include "driver/libcuda.h"
+#include "memory/reclaim.h"
 
 struct cg_Share {
   cg_Share *next;
-  atomic_uint holders; /* its users, and its session until that closes */
+  atomic_uint holders; /* Its users, and its session until that closes. */
   cg_Storage *storage;
-  /* What is left after that: */
+  /* These free the memory once the session has closed. */
   const cg_Driver *cu;
   CUcontext context;
   CUdevice card;
   bool retained;
-  cg_Title title;
+  cg_Memory memory;
 };
 
 /* A sweep has nothing to look for while this stays the same. */
@@ -23,7 +24,7 @@ static atomic_uint returns;
 
 cg_Share *cg_share(cg_Storage *s, cg_Error *err) {
   cg_Heap *heap = &s->device->heap;
-  if (s->title.origin == CG_VARIABLE) {
+  if (s->memory.origin == CG_VARIABLE) {
     cg_set_error(err,
                  "a module's global cannot be exported; export its copy()");
     return NULL;
@@ -44,14 +45,14 @@ cg_Share *cg_share(cg_Storage *s, cg_Error *err) {
  * owner's callback, which may well return another share. */
 static void bury(cg_Share *share) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  cg_Title title = share->title;
-  share->title.release = NULL;
+  cg_Memory memory = share->memory;
+  share->memory.release = NULL;
   if (!cg_forked()) {
     pthread_mutex_lock(&lock);
-    cg_give_up(share->cu, share->context, &share->title);
+    cg_give_up(share->cu, share->context, &share->memory);
     if (share->retained) share->cu->DevicePrimaryCtxRelease(share->card);
     pthread_mutex_unlock(&lock);
-    if (title.release) title.release(title.owner);
+    if (memory.release) memory.release(memory.owner);
   }
   free(share);
 }
@@ -96,7 +97,7 @@ cg_Share *cg_shares_detach(cg_Device *device) {
     share->card = device->card->handle;
     share->retained = !device->host_context && !cg_forked() &&
                       !cu->DevicePrimaryCtxRetain(&primary, share->card);
-    share->title = share->storage->title;
+    share->memory = share->storage->memory;
     share->storage->stage = CG_GONE;
   }
   return list;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "runtime/stream.h"
 
 enum { CHUNK = 2 << 20 };
 
@@ -20,18 +21,18 @@ typedef struct {
   cg_Stream *stream;
   cg_Direction direction;
   CUdeviceptr address;
-  char *host;
+  char *buffer;
   size_t bytes;
   atomic_size_t claimed;
   atomic_int code;
 } Job;
 
-static CUresult enqueue(const Job *job, size_t at, char *host, size_t bytes) {
+static CUresult enqueue(const Job *job, size_t at, char *buffer, size_t bytes) {
   const cg_Driver *cu = job->stream->device->cu;
   CUstream stream = job->stream->handle;
   return job->direction == CG_UPLOAD
-             ? cu->MemcpyHtoDAsync(job->address + at, host, bytes, stream)
-             : cu->MemcpyDtoHAsync(host, job->address + at, bytes, stream);
+             ? cu->MemcpyHtoDAsync(job->address + at, buffer, bytes, stream)
+             : cu->MemcpyDtoHAsync(buffer, job->address + at, bytes, stream);
 }
 
 static CUresult move_chunk(const Job *job, size_t at, int worker) {
@@ -39,12 +40,12 @@ static CUresult move_chunk(const Job *job, size_t at, int worker) {
   CUevent done = device->staging->done[worker];
   char *pinned = (char *)device->staging->pinned + (size_t)worker * CHUNK;
   size_t bytes = job->bytes - at < CHUNK ? job->bytes - at : CHUNK;
-  if (job->direction == CG_UPLOAD) memcpy(pinned, job->host + at, bytes);
+  if (job->direction == CG_UPLOAD) memcpy(pinned, job->buffer + at, bytes);
   CUresult code = enqueue(job, at, pinned, bytes);
   if (!code) code = device->cu->EventRecord(done, job->stream->handle);
   if (!code) code = device->cu->EventSynchronize(done);
   if (!code && job->direction == CG_DOWNLOAD)
-    memcpy(job->host + at, pinned, bytes);
+    memcpy(job->buffer + at, pinned, bytes);
   return code;
 }
 
@@ -87,11 +88,11 @@ static bool prepare(cg_Device *device) {
 }
 
 CUresult cg_move_bytes(cg_Stream *stream, cg_Direction direction,
-                       CUdeviceptr address, char *host, size_t bytes) {
-  Job job = {stream, direction, address, host, bytes, 0, CU_SUCCESS};
-  if (bytes < CG_LARGE || stream->device->cu->in_host_memory ||
+                       CUdeviceptr address, char *buffer, size_t bytes) {
+  Job job = {stream, direction, address, buffer, bytes, 0, CU_SUCCESS};
+  if (bytes < CG_LARGE || stream->device->cu->in_system_memory ||
       !prepare(stream->device))
-    return enqueue(&job, 0, host, bytes);
+    return enqueue(&job, 0, buffer, bytes);
   CUresult code = cg_wait(stream); /* or every worker would spin on it */
   if (code) return code;
   cg_parallel(work, &job, stream->device->staging->workers);

@@ -1,26 +1,30 @@
-/* Memory that arrays, graphs and exports share by reference counts. */
+/* Storage is a block of memory that arrays, graphs and exports share by
+ * reference counts. Dropping the last reference only moves the storage to one
+ * of its device's lists, and reclaim.h gives the memory back later. */
 #ifndef CG_STORAGE_H
 #define CG_STORAGE_H
 
 #include "runtime/device.h"
 
+typedef struct cg_Storage cg_Storage;
+
 typedef enum {
-  CG_POOLED,
-  CG_PINNED,   /* page-locked, on the host */
-  CG_VARIABLE, /* a module's, or a workspace of cuBLAS's */
-  CG_LENT      /* the host's */
+  CG_POOLED,   /* Device memory that we allocated for an array. */
+  CG_PINNED,   /* Page-locked system memory. */
+  CG_VARIABLE, /* A module's variable, or a library's workspace. */
+  CG_LENT      /* Memory that belongs to the host. */
 } cg_Origin;
 
-/* All that it takes to give memory back. */
+/* All that it takes to give a storage's memory back. */
 typedef struct {
   cg_Origin origin;
   CUdeviceptr base;
   void *pinned;
-  void (*release)(void *owner); /* of a loan; may be NULL */
+  void (*release)(void *owner); /* It ends a loan, and may be NULL. */
   void *owner;
-} cg_Title;
+} cg_Memory;
 
-/* Bytes of a storage. An 'end' of SIZE_MAX stands for the storage's own. */
+/* A range of a storage's bytes. An 'end' of SIZE_MAX means up to the last. */
 typedef struct {
   size_t first, end;
 } cg_Range;
@@ -30,7 +34,7 @@ static inline bool cg_ranges_meet(cg_Range a, cg_Range b) {
          b.first < b.end;
 }
 
-/* Queued work that reads or writes a range of bytes. */
+/* A use is queued work that reads or writes a range of bytes. */
 typedef struct {
   cg_Point point;
   cg_Range bytes;
@@ -39,66 +43,91 @@ typedef struct {
   bool replaces; /* It sets every byte of the range. */
 } cg_Use;
 
-enum { CG_USES = 8 };
+/* Makes a use cover another's bytes too. */
+void cg_widen_use(cg_Use *use, const cg_Use *other);
+
+enum { CG_USES = 8, CG_SMALLEST_BLOCK = 512 };
 
 /* What every operation needs comes first, to take few lines of the cache. */
 struct cg_Storage {
-  cg_Storage *next, **link; /* in one list of its device's */
+  cg_Storage *next, **link; /* In one of the lists of its device's heap. */
   cg_Device *device;
   CUdeviceptr address;
   size_t bytes;
-  uint64_t owned; /* an epoch that may do anything to it with no more ado */
-  size_t fence;   /* guard bytes on either side */
+  uint64_t owned; /* Work in this epoch may use it without being ordered. */
+  size_t guard;   /* The bytes of the guard band on either side. */
   unsigned refs;
-  bool freed, revoked; /* while still referred to */
+  bool freed, revoked; /* That happened while something still referred to it. */
   bool read_only;
-  bool shared; /* the host may use it on the main stream at any time */
-  enum { CG_HELD, CG_LEAVING, CG_GONE } stage; /* of the memory itself */
+  bool shared; /* The host may use it on the main stream at any time. */
+  enum { CG_HELD, CG_LEAVING, CG_GONE } stage; /* Where the memory itself is. */
   int nuses;
   bool aliased;       /* Some of its memory may be another storage's too. */
   cg_Range unset;     /* Only a graph that has not run writes these bytes. */
   uint64_t recording; /* The number of the recording that made it, or 0. */
-  cg_Title title;
-  cg_Use uses[CG_USES];   /* the oldest first; see core/order.h */
-  uint64_t loan;          /* its number, if it is one */
-  struct cg_Share *share; /* while it is exported */
-  cg_Storage *sibling;    /* among a module's variables */
-  bool constant;          /* as such a variable */
-  size_t hold;            /* its place in a recording */
-  /* While work that sets some unset bytes is being queued; see core/unset.h. */
+  cg_Memory memory;
+  cg_Use uses[CG_USES];   /* The oldest comes first; see order.h. */
+  uint64_t loan;          /* The loan's number, if it is one. */
+  struct cg_Share *share; /* Set while it is exported. */
+  cg_Storage *sibling;    /* The next variable of the same module. */
+  bool constant;          /* It is a variable in constant memory. */
+  size_t hold;            /* Its index among the holds of a recording. */
+  /* These serve while work that sets unset bytes is being queued; see unset.h.
+   */
   bool overwritten;
   cg_Range unset_after;
   cg_Storage *next_overwritten;
-  /* Once the host has lent it or taken it; see core/alias.h. */
+  /* These serve once the host has lent it or taken it; see alias.h. */
   uintptr_t hosts_address;
   cg_Storage *next_shared, **shared_link;
 };
 
-/* What only a collection would free of memory that is not the pool's. */
+/* Gives the bytes outside the pool that collecting the storage would free. */
 static inline size_t cg_outside_bytes(const cg_Storage *s) {
-  return s->title.origin == CG_PINNED || s->title.release ? s->bytes : 0;
+  return s->memory.origin == CG_PINNED || s->memory.release ? s->bytes : 0;
 }
 
-/* Gives one reference to a record that has no memory yet. */
+/* Gives what so many bytes cost of the host's quota. The driver, too, hands out
+ * nothing smaller than a block. */
+static inline size_t cg_charge(size_t bytes) {
+  return (bytes + CG_SMALLEST_BLOCK - 1) / CG_SMALLEST_BLOCK *
+         CG_SMALLEST_BLOCK;
+}
+
+static inline void cg_refund(const cg_Storage *s) {
+  s->device->session->charged -= cg_charge(s->bytes + 2 * s->guard);
+}
+
+/* The driver's pool takes a fifth of a small operation's time, so small arrays
+ * get blocks whose sizes double, and which are used again without it. Gives the
+ * number of such a size, or -1. The CPU device needs the true bounds, and a
+ * quota the true sizes. */
+static inline int cg_block_kind(const cg_Device *device, size_t bytes,
+                                size_t guard) {
+  if (bytes == 0 || guard || device->cu->has_diagnosis ||
+      device->session->quota)
+    return -1;
+  for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
+    if (bytes <= (size_t)CG_SMALLEST_BLOCK << kind) return kind;
+  return -1;
+}
+
+static inline cg_Stream *cg_last_stream(const cg_Storage *s) {
+  return s->nuses && !s->shared ? s->uses[s->nuses - 1].point.stream
+                                : &s->device->stream;
+}
+
+/* Gives one reference to storage that has no memory yet. */
 cg_Storage *cg_storage_new(cg_Device *device, cg_Origin origin, size_t bytes,
                            cg_Error *err);
 void cg_storage_move(cg_Storage *storage, cg_Storage **list);
 
-/* Drops a reference. It makes no driver call, so a finalizer may use it. */
+/* The first drops a reference. The second puts the memory aside to be given
+ * back. They make no driver call, so a finalizer may use them. */
 void cg_storage_release(cg_Storage *storage);
-
-/* Gives the memory back now, whoever still refers to it, but for an export. */
-void cg_storage_free(cg_Storage *storage);
+void cg_storage_dispose(cg_Storage *storage);
 
 /* Notes that the memory has gone. */
 void cg_storage_end(cg_Storage *storage);
-
-/* Gives back idle memory, from any thread. */
-void cg_give_up(const cg_Driver *cu, CUcontext context, const cg_Title *title);
-
-/* Gives back the loans that were dropped and are idle, and takes back the
- * exports that were returned. Giving back pinned memory as well may wait. The
- * host's callbacks run, so the device must not be entered. */
-void cg_tidy(cg_Device *device, bool pinned_too);
 
 #endif

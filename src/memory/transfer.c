@@ -1,23 +1,25 @@
-/* Transfers of any view to and from the host, with no kernel. The device is
- * always walked upwards through memory in runs that are as long as the view
- * allows; the host makes up for flipped and permuted axes. */
+/* Transfers of any view to and from system memory, with no kernel. The device
+ * is always walked upwards through memory in runs that are as long as the view
+ * allows; the CPU makes up for flipped and permuted axes. */
+#include "memory/transfer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parallel.h"
 #include "memory/order.h"
 #include "memory/staging.h"
-#include "runtime/wait.h"
+#include "runtime/poll.h"
 
 /* Flips and reorders the axes of both layouts alike, until the strides of the
  * first are positive and descending. */
-static void align_to_memory(cg_Layout *device, cg_Layout *host) {
+static void align_to_memory(cg_Layout *device, cg_Layout *buffer) {
   int order[CG_MAX_RANK];
   for (int i = 0; i < device->shape.rank; i++) {
     int64_t n = device->shape.extent[i];
     if (device->stride[i] < 0) {
       cg_narrow(device, i, n - 1, n, -1);
-      cg_narrow(host, i, n - 1, n, -1);
+      cg_narrow(buffer, i, n - 1, n, -1);
     }
     int k = i;
     for (; k > 0 && device->stride[order[k - 1]] < device->stride[i]; k--)
@@ -25,7 +27,7 @@ static void align_to_memory(cg_Layout *device, cg_Layout *host) {
     order[k] = i;
   }
   cg_permute(device, order);
-  cg_permute(host, order);
+  cg_permute(buffer, order);
 }
 
 /* The same elements as contiguous runs, placed along the fewest axes. */
@@ -51,46 +53,46 @@ static Runs find_runs(const cg_Layout *l) {
 }
 
 /* The longest axis that the driver takes as the height of a 2-D copy. */
-static int best_height(const cg_Layout *device, const cg_Layout *host,
+static int best_height(const cg_Layout *device, const cg_Layout *buffer,
                        int64_t run, int64_t size) {
   int best = -1;
   if (run * size >= CG_LARGE) return best;
   for (int i = 0; i < device->shape.rank; i++)
     if (device->stride[i] >= run && device->stride[i] * size <= INT32_MAX &&
-        host->stride[i] * run * size <= INT32_MAX &&
+        buffer->stride[i] * run * size <= INT32_MAX &&
         (best < 0 || device->shape.extent[i] > device->shape.extent[best]))
       best = i;
   return best;
 }
 
-/* Moves the elements of an aligned layout to or from packed host memory. */
+/* Moves the elements of an aligned layout to or from a packed buffer. */
 static CUresult move_runs(const cg_Array *a, const cg_Layout *layout,
                           char *packed, cg_Direction direction) {
   cg_Stream *stream = cg_stream_on(a->storage->device);
   int64_t size = cg_dtypes[a->dtype].size, index[CG_MAX_RANK] = {0};
   Runs r = find_runs(layout);
-  cg_Layout host = cg_dense(&r.rows.shape); /* in runs */
+  cg_Layout buffer = cg_dense(&r.rows.shape); /* in runs */
   CUcopy2D copy = {.width = (size_t)(r.run * size), .height = 1};
   CUcopySide *near = direction == CG_UPLOAD ? &copy.from : &copy.to;
   CUcopySide *far = direction == CG_UPLOAD ? &copy.to : &copy.from;
   near->memory = CU_MEMORY_HOST;
   far->memory = CU_MEMORY_DEVICE;
-  int axis = best_height(&r.rows, &host, r.run, size);
+  int axis = best_height(&r.rows, &buffer, r.run, size);
   if (axis >= 0) {
-    copy.height = (size_t)host.shape.extent[axis];
-    near->pitch = (size_t)host.stride[axis] * copy.width;
+    copy.height = (size_t)buffer.shape.extent[axis];
+    near->pitch = (size_t)buffer.stride[axis] * copy.width;
     far->pitch = (size_t)(r.rows.stride[axis] * size);
-    cg_select(&host, axis, 0);
+    cg_select(&buffer, axis, 0);
     cg_select(&r.rows, axis, 0);
   }
   CUresult code;
   do {
-    near->host = packed + (size_t)cg_offset_of(&host, index) * copy.width;
+    near->host = packed + (size_t)cg_offset_of(&buffer, index) * copy.width;
     far->device = a->storage->address + cg_offset_of(&r.rows, index) * size;
     code = axis >= 0 ? stream->device->cu->Memcpy2DAsync(&copy, stream->handle)
                      : cg_move_bytes(stream, direction, far->device, near->host,
                                      copy.width);
-  } while (!code && cg_next_index(index, &host.shape, host.shape.rank));
+  } while (!code && cg_next_index(index, &buffer.shape, buffer.shape.rank));
   return code;
 }
 
@@ -100,7 +102,8 @@ static inline void copy_row(char *to, int64_t to_step, const char *from,
     memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
 }
 
-/* Copies between two host layouts of one shape, of rank 1 or more. */
+/* Copies between two layouts of one shape in system memory, of rank 1 or more.
+ */
 static void rearrange(char *to, const cg_Layout *to_layout, const char *from,
                       const cg_Layout *from_layout, int64_t size) {
   const cg_Shape *shape = &to_layout->shape;
@@ -148,7 +151,7 @@ static bool move_by_tray(const cg_Array *a, const cg_Layout *layout,
 }
 
 /* Ctrl-C can only end the wait for earlier work. Once the copy is queued, it is
- * waited for even after a failure, as the host memory is about to go. */
+ * waited for even after a failure, as the buffer is about to go. */
 static bool move_directly(const cg_Array *a, const cg_Layout *layout,
                           char *packed, cg_Direction direction, cg_Error *err) {
   cg_Device *device = a->storage->device;
@@ -167,33 +170,33 @@ static bool move_directly(const cg_Array *a, const cg_Layout *layout,
 static bool move_packed(const cg_Array *a, const cg_Layout *layout,
                         char *packed, cg_Direction direction, cg_Error *err) {
   size_t bytes = cg_array_bytes(a);
-  bool by_tray =
-      bytes > 0 && bytes <= CG_TRAY && !a->storage->device->cu->in_host_memory;
+  bool by_tray = bytes > 0 && bytes <= CG_TRAY &&
+                 !a->storage->device->cu->in_system_memory;
   return (by_tray ? move_by_tray : move_directly)(a, layout, packed, direction,
                                                   err);
 }
 
-static bool move_in_place(const cg_Array *a, char *host,
-                          const cg_Layout *host_layout, cg_Direction direction,
-                          cg_Error *err) {
-  char *pinned = a->storage->title.pinned;
+static bool move_in_place(const cg_Array *a, char *buffer,
+                          const cg_Layout *buffer_layout,
+                          cg_Direction direction, cg_Error *err) {
+  char *pinned = a->storage->memory.pinned;
   int64_t size = cg_dtypes[a->dtype].size;
   size_t bytes = cg_array_bytes(a);
   bool upload = direction == CG_UPLOAD;
-  if (!cg_touch_on_host(a, access_of(direction), err)) return false;
+  if (!cg_touch_on_cpu(a, access_of(direction), err)) return false;
   cg_end_overwrites(a->storage->device, true);
   if (bytes == 0) return true;
   if (a->dense)
-    memmove(upload ? cg_pinned_address(a) : host,
-            upload ? host : cg_pinned_address(a), bytes);
+    memmove(upload ? cg_pinned_address(a) : buffer,
+            upload ? buffer : cg_pinned_address(a), bytes);
   else if (upload)
-    rearrange(pinned, &a->layout, host, host_layout, size);
+    rearrange(pinned, &a->layout, buffer, buffer_layout, size);
   else
-    rearrange(host, host_layout, pinned, &a->layout, size);
+    rearrange(buffer, buffer_layout, pinned, &a->layout, size);
   return true;
 }
 
-static bool transfer(const cg_Array *a, char *host, cg_Layout host_layout,
+static bool transfer(const cg_Array *a, char *buffer, cg_Layout buffer_layout,
                      cg_Direction direction, cg_Error *err) {
   cg_Layout layout = a->layout;
   if (!cg_check_live(a, err) ||
@@ -201,30 +204,31 @@ static bool transfer(const cg_Array *a, char *host, cg_Layout host_layout,
                    direction == CG_UPLOAD ? "upload" : "read an array back",
                    err))
     return false;
-  if (a->storage->title.pinned)
-    return move_in_place(a, host, &host_layout, direction, err);
-  align_to_memory(&layout, &host_layout);
-  if (cg_is_dense(&host_layout))
-    return move_packed(a, &layout, host, direction, err);
+  if (a->storage->memory.pinned)
+    return move_in_place(a, buffer, &buffer_layout, direction, err);
+  align_to_memory(&layout, &buffer_layout);
+  if (cg_is_dense(&buffer_layout))
+    return move_packed(a, &layout, buffer, direction, err);
   int64_t size = cg_dtypes[a->dtype].size;
   cg_Layout dense = cg_dense(&layout.shape);
   char *packed = cg_host_buffer(cg_array_bytes(a), err);
   if (!packed) return false;
   if (direction == CG_UPLOAD)
-    rearrange(packed, &dense, host, &host_layout, size);
+    rearrange(packed, &dense, buffer, &buffer_layout, size);
   bool ok = move_packed(a, &layout, packed, direction, err);
   if (ok && direction == CG_DOWNLOAD)
-    rearrange(host, &host_layout, packed, &dense, size);
+    rearrange(buffer, &buffer_layout, packed, &dense, size);
   free(packed);
   return ok;
 }
 
-bool cg_read(const cg_Array *a, void *host, cg_Error *err) {
-  return transfer(a, host, cg_dense(&a->layout.shape), CG_DOWNLOAD, err);
+bool cg_read(const cg_Array *a, void *buffer, cg_Error *err) {
+  return transfer(a, buffer, cg_dense(&a->layout.shape), CG_DOWNLOAD, err);
 }
 
-bool cg_write(const cg_Array *a, const void *host, cg_Error *err) {
-  return transfer(a, (char *)host, cg_dense(&a->layout.shape), CG_UPLOAD, err);
+bool cg_write(const cg_Array *a, const void *buffer, cg_Error *err) {
+  return transfer(a, (char *)buffer, cg_dense(&a->layout.shape), CG_UPLOAD,
+                  err);
 }
 
 bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err) {

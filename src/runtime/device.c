@@ -1,10 +1,11 @@
-/* Opening, entering and closing a device, and wording its failures. */
+/* Opening and entering a device, and wording its failures. */
 #include "runtime/device.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "driver/libcuda.h"
-#include "memory/pool.h"
-#include "runtime/failure.h"
-#include "runtime/session.h"
+#include "runtime/slot.h"
 
 static void name_in_flight(const cg_Stream *stream, cg_Error *err) {
   uint64_t count = stream->launched;
@@ -32,12 +33,27 @@ static bool take_report(cg_Device *device, CUresult code, cg_Error *err) {
   return false;
 }
 
+/* Sets 'err' to the earliest failure that the last wait covered, if there is
+ * one, and then 'more'. All such failures then count as raised. */
+static void take_failure(cg_Device *device, const char *more, cg_Error *err) {
+  const cg_Failures *first = NULL;
+  for (const cg_Failures *f = device->failures; f; f = f->next)
+    if (f->covered && (!first || f->failed_at < first->failed_at)) first = f;
+  cg_set_error(err, "%s%s%s", first ? first->failure.text : "",
+               first && *more ? "\nand the device found that " : "", more);
+  for (cg_Failures *f = device->failures; f; f = f->next) {
+    if (!f->covered) continue;
+    if (f->covered > f->raised) f->raised = f->covered;
+    f->failed_at = f->covered = 0;
+  }
+}
+
 bool cg_check(cg_Device *device, CUresult code, const char *action,
               cg_Error *err) {
   if (code == CU_SUCCESS) return true;
   const cg_Result *result = cg_result(code);
   if (code == CU_CHECK_FAILED) {
-    cg_failure_take(device, "", err);
+    take_failure(device, "", err);
     err->code = code;
   } else if (code == CU_HOST_CAPTURING) {
     cg_set_error(err,
@@ -48,7 +64,7 @@ bool cg_check(cg_Device *device, CUresult code, const char *action,
   } else if (take_report(device, code, err)) {
     /* A thread that stopped is the likely cause of what the device found. */
     cg_Error found = *err;
-    cg_failure_take(device, found.text, err);
+    take_failure(device, found.text, err);
     err->code = code;
   } else if (code == CU_INTERRUPTED) {
     cg_set_error(err, "interrupted while waiting for %s; its work goes on",
@@ -82,10 +98,12 @@ bool cg_finish(cg_Device *device, CUresult code, const char *action,
 
 /* For a host that names no stream, ours keeps in order with the default one. */
 static CUresult create_stream(cg_Device *device) {
+  CUstream handle = NULL;
   if (device->stream.borrowed) return CU_SUCCESS;
-  return device->cu->StreamCreate(
-      &device->stream.handle,
-      device->session->hosted ? 0 : CU_STREAM_NON_BLOCKING);
+  CUresult code = device->cu->StreamCreate(
+      &handle, device->session->hosted ? 0 : CU_STREAM_NON_BLOCKING);
+  if (!code) device->stream.handle = handle;
+  return code;
 }
 
 static bool open_device(cg_Device *device, cg_Error *err) {
@@ -100,10 +118,9 @@ static bool open_device(cg_Device *device, cg_Error *err) {
   if (!code) code = cg_push_context(cu, context, &mode);
   if (!code) {
     code = create_stream(device);
-    if (!code && device->card->has_pools) cg_pool_open(device);
     cg_pop_context(cu, mode);
   }
-  if (code) cg_device_close(device);
+  if (code) cg_release_context(device);
   return cg_check(device, code, "open the device", err);
 }
 
@@ -151,8 +168,8 @@ void cg_leave(cg_Device *device) {
   if (--device->depth == 0) cg_pop_context(device->cu, device->outer_mode);
 }
 
-CUresult cg_map_host(const cg_Driver *cu, size_t bytes, void **memory,
-                     CUdeviceptr *address) {
+CUresult cg_map_pinned(const cg_Driver *cu, size_t bytes, void **memory,
+                       CUdeviceptr *address) {
   void *block = NULL;
   CUresult code = cu->MemHostAlloc(&block, bytes, CU_HOST_DEVICEMAP);
   if (code) return code;
@@ -163,17 +180,29 @@ CUresult cg_map_host(const cg_Driver *cu, size_t bytes, void **memory,
   return code;
 }
 
-void cg_device_close(cg_Device *device) {
-  const cg_Driver *cu = device->cu;
-  bool open = device->context && !cg_forked();
-  int mode;
-  bool entered = open && !cg_push_context(cu, device->context, &mode);
-  if (entered && device->heap.pool) cu->MemPoolDestroy(device->heap.pool);
-  cg_failures_close(device, entered);
-  cg_streams_close(device, entered);
-  if (entered) cg_pop_context(cu, mode);
-  if (open && !device->host_context)
-    cu->DevicePrimaryCtxRelease(device->card->handle);
+void cg_release_context(cg_Device *device) {
+  if (device->context && !device->host_context && !cg_forked())
+    device->cu->DevicePrimaryCtxRelease(device->card->handle);
   device->context = NULL;
-  device->heap.pool = NULL;
+}
+
+CUresult cg_stream_status(const cg_Stream *stream) {
+  const cg_Driver *cu = stream->device->cu;
+  int capturing = 0;
+  if (stream->borrowed && cu->has_graphs &&
+      cu->StreamIsCapturing(stream->handle, &capturing) == CU_CAPTURE_IMPLICIT)
+    capturing = 1;
+  return capturing ? CU_HOST_CAPTURING : CU_SUCCESS;
+}
+
+void cg_log(const cg_Session *session, const char *format, ...) {
+  cg_Error line;
+  va_list args;
+  va_start(args, format);
+  vsnprintf(line.text, sizeof line.text, format, args);
+  va_end(args);
+  if (session->log)
+    session->log(session->user, line.text);
+  else
+    fprintf(stderr, "cudagrid: %s\n", line.text);
 }

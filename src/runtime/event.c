@@ -1,11 +1,11 @@
-/* A script's events: recording them, and waiting for them. */
+/* A script's events: placing them, and waiting for them. */
 #include "runtime/event.h"
 
 #include <stdlib.h>
 
 #include "runtime/failure.h"
-#include "runtime/session.h"
-#include "runtime/wait.h"
+#include "runtime/poll.h"
+#include "runtime/stream.h"
 
 static CUresult add_spare(cg_Device *device) {
   cg_Event *e = calloc(1, sizeof *e);
@@ -19,7 +19,7 @@ static CUresult add_spare(cg_Device *device) {
   return CU_SUCCESS;
 }
 
-cg_Event *cg_event_record(cg_Stream *stream, cg_Error *err) {
+cg_Event *cg_event_place(cg_Stream *stream, cg_Error *err) {
   cg_Device *device = stream->device;
   bool in_graph = device->session->recording;
   if (!cg_enter(device, err)) return NULL;
@@ -28,7 +28,7 @@ cg_Event *cg_event_record(cg_Stream *stream, cg_Error *err) {
   if (!code && !in_graph) code = cg_stream_status(stream);
   if (!code && !in_graph)
     code = device->cu->EventRecord(e->handle, stream->handle);
-  if (!cg_finish(device, code, "record an event", err) || code) return NULL;
+  if (!cg_finish(device, code, "place an event", err) || code) return NULL;
   device->spare_events = e->next_spare;
   e->stream = stream;
   e->serial = device->serial;
@@ -83,7 +83,7 @@ bool cg_event_since(const cg_Event *event, const cg_Event *earlier,
   return cg_finish(device, code, "time an event", err);
 }
 
-/* A graph's work is in one line already. Across devices, the host waits. */
+/* A graph's work already runs in order. Across devices, the CPU waits. */
 bool cg_event_precede(const cg_Event *event, cg_Stream *stream, cg_Error *err) {
   cg_Device *device = stream->device;
   if (device->session->recording)

@@ -4,36 +4,36 @@
 
 #include "runtime/device.h"
 
-/* What an event that begins a lap knows; see core/lap.h. */
+/* What an event keeps about the lap that it begins; see lap.h. */
 typedef struct {
-  uint64_t visits, epochs_elsewhere; /* Both counts are as they were then. */
+  uint64_t visits, epochs_elsewhere; /* As they were at the event. */
   bool other_streams, other_devices; /* An earlier lap has used these. */
 } cg_Lap;
 
-/* It lasts as long as its device, and is used again once released. */
+/* An event lasts as long as its device, and is reused once released. */
 typedef struct cg_Event {
   struct cg_Event *next, *next_spare;
   cg_Stream *stream;
   CUevent handle;
-  uint64_t serial; /* the device's, at that time */
-  bool in_graph;   /* it was made in a recording, and never happens */
+  uint64_t serial; /* The device's serial number when it was placed. */
+  bool in_graph;   /* It was made in a recording, and never happens. */
   cg_Lap lap;
 } cg_Event;
 
-cg_Event *cg_event_record(cg_Stream *stream, cg_Error *err);
+cg_Event *cg_event_place(cg_Stream *stream, cg_Error *err);
 
-/* Both raise a kernel's failure from before the event. */
+/* These two also report a kernel's failure from before the event. */
 bool cg_event_done(const cg_Event *event, bool *done, cg_Error *err);
 bool cg_event_sync(const cg_Event *event, cg_Error *err);
 
-/* Waits for both. */
+/* Waits for both events, and gives the time between them. */
 bool cg_event_since(const cg_Event *event, const cg_Event *earlier,
                     double *seconds, cg_Error *err);
 
-/* Makes a stream's later work wait for it. */
+/* Makes a stream's later work wait for the event. */
 bool cg_event_precede(const cg_Event *event, cg_Stream *stream, cg_Error *err);
 
-/* Makes no driver call, so a finalizer may use it. */
+/* It makes no driver call, so a finalizer may use it. */
 void cg_event_release(cg_Event *event);
 
 void cg_events_close(cg_Device *device);

@@ -8,6 +8,7 @@
 #include "cpu/cpu.h"
 #include "driver/libcuda.h"
 #include "runtime/failure.h"
+#include "runtime/stream.h"
 
 /* Seconds. The script has asked to end, and a kernel may never do so. */
 enum { PATIENCE = 5 };
@@ -82,7 +83,7 @@ static void finish_all(void) {
 void cg_exit_watch(const cg_Device *device) {
   static bool registered[2];
   cg_Session *session = device->session, *s;
-  bool *done = &registered[device->cu->in_host_memory];
+  bool *done = &registered[device->cu->in_system_memory];
   pthread_mutex_lock(&lock);
   if (!*done) *done = atexit(finish_all) == 0;
   for (s = sessions; s && s != session;) s = s->next;

@@ -1,18 +1,21 @@
-/* Reading the records of failed checks, and giving each to the right wait. */
+/* Making failure slots, and reading them after a wait. */
 #include "runtime/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel/printer.h"
+#include "base/dtype.h"
+#include "runtime/device.h"
 #include "runtime/graph.h"
+#include "runtime/printer.h"
 
 static uint64_t bit_of(const cg_Stream *stream) {
   return UINT64_C(1) << cg_stream_slot(stream);
 }
 
-/* Launches that are queued before this can only note that they failed too. */
+/* Empties the slot. Launches that are already queued still find the claim
+ * taken, and so can only note that they failed too. */
 static CUresult clear(cg_Failures *f) {
   cg_Stream *stream = f->last.stream;
   f->slot->serial = 0;
@@ -40,7 +43,7 @@ static CUresult allocate(cg_Failures *f) {
   void *slot = NULL;
   CUresult code = cg_stream_status(f->last.stream);
   if (!code)
-    code = cg_map_host(cu, sizeof(cg_FailureSlot), &slot, &f->slot_address);
+    code = cg_map_pinned(cu, sizeof(cg_FailureSlot), &slot, &f->slot_address);
   if (code) return code;
   f->slot = memset(slot, 0, sizeof(cg_FailureSlot));
   f->slot->ring = cg_printer_address(f->last.stream->device);
@@ -81,30 +84,19 @@ cg_Failures *cg_failures(cg_Stream *stream, cg_Error *err) {
   return g->failures ? g->failures : (g->failures = add(stream, true, err));
 }
 
-bool cg_failures_replay(cg_Failures *f, cg_Stream *stream, cg_Error *err) {
-  if (!cg_follow(stream, f->last, err)) return false;
+void cg_note_replay(cg_Failures *f, cg_Stream *stream) {
   cg_flush_lines(stream->device, CU_NOT_READY);
   f->newest = cg_next_serial(stream->device);
   if (!f->streams) f->first = f->newest;
   f->streams |= bit_of(stream);
   f->last = cg_now(stream);
-  return stream->used = true;
-}
-
-const char *cg_find_message(const cg_Session *session, uint64_t module,
-                            uint32_t number) {
-  const cg_Module *m = session->modules;
-  while (m && (uintptr_t)m != module) m = m->next;
-  for (size_t at = 0; m && at < m->messages_size;) {
-    if (--number == 0) return m->messages + at;
-    at += strlen(m->messages + at) + 1;
-  }
-  return NULL;
+  stream->used = true;
 }
 
 static void word(const cg_Device *device, const cg_FailureSlot *r,
                  cg_Error *err) {
-  const char *message = cg_find_message(device->session, r->module, r->message);
+  const char *message =
+      cg_find_message(device->session->messages, r->messages, r->message);
   static const cg_Dtype dtypes[] = {[CG_SIGNED_HOLE] = CG_I64,
                                     [CG_UNSIGNED_HOLE] = CG_U64,
                                     [CG_FLOAT_HOLE] = CG_F64};
@@ -150,29 +142,29 @@ static void read_slot(cg_Failures *f) {
   uint64_t late = f->of_graph ? 0 : widen(device, &f->slot->late);
   uint64_t when = widen(device, &f->slot->serial);
   if (when && cg_stream_status(f->last.stream)) return;
-  if (when && f->of_graph) when = larger(f->first, f->told + 1);
-  if (!when || late < when) f->doubt = larger(f->doubt, late);
-  if (!f->when && f->doubt > f->told) {
-    f->when = f->told + 1;
+  if (when && f->of_graph) when = larger(f->first, f->raised + 1);
+  if (!when || late < when) f->last_suspect = larger(f->last_suspect, late);
+  if (!f->failed_at && f->last_suspect > f->raised) {
+    f->failed_at = f->raised + 1;
     cg_set_error(&f->failure,
                  "work that was queued behind a failed kernel %s too",
                  f->of_graph ? "may have failed" : "has failed");
   }
   if (!when) return;
-  if (!f->when) word(device, f->slot, &f->failure);
-  if (!f->when) f->when = when;
-  f->doubt = larger(f->doubt, f->of_graph ? f->newest : when);
+  if (!f->failed_at) word(device, f->slot, &f->failure);
+  if (!f->failed_at) f->failed_at = when;
+  f->last_suspect = larger(f->last_suspect, f->of_graph ? f->newest : when);
   clear(f); /* it can only fail on a lost device */
 }
 
 static void read_lost_lines(cg_Failures *f) {
   uint64_t lost = f->slot->lost;
   if (lost == f->lost) return;
-  if (f->when) {
+  if (f->failed_at) {
     cg_append(&f->failure, "\nand ");
   } else {
     cg_set_error(&f->failure, "%s", "");
-    f->when = f->told + 1;
+    f->failed_at = f->raised + 1;
   }
   cg_say_lost_lines(lost - f->lost, &f->failure);
   f->lost = lost;
@@ -195,26 +187,13 @@ CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
   for (cg_Failures *f = stream->device->failures; f; f = f->next) {
     uint64_t covered = coverage(f, stream, serial);
     if (covered) read_slot(f), read_lost_lines(f);
-    f->due = f->when && f->when <= covered ? covered : 0;
-    failed |= f->due != 0;
-    if (code || f->when || f->last.stream != stream) continue;
+    f->covered = f->failed_at && f->failed_at <= covered ? covered : 0;
+    failed |= f->covered != 0;
+    if (code || f->failed_at || f->last.stream != stream) continue;
     /* All its launches are known to be over. */
     if (f->of_graph && f->newest <= serial) f->streams = 0;
     if (serial == stream->device->serial)
       atomic_store_explicit(&f->slot->late, 0, memory_order_relaxed);
   }
   return failed && !code ? CU_CHECK_FAILED : code;
-}
-
-void cg_failure_take(cg_Device *device, const char *more, cg_Error *err) {
-  const cg_Failures *first = NULL;
-  for (const cg_Failures *f = device->failures; f; f = f->next)
-    if (f->due && (!first || f->when < first->when)) first = f;
-  cg_set_error(err, "%s%s%s", first ? first->failure.text : "",
-               first && *more ? "\nand the device found that " : "", more);
-  for (cg_Failures *f = device->failures; f; f = f->next) {
-    if (!f->due) continue;
-    f->told = larger(f->told, f->due);
-    f->when = f->due = 0;
-  }
 }

@@ -1,7 +1,7 @@
 /* Joining the work of other streams and devices into a lap. */
 #include "runtime/lap.h"
 
-#include "runtime/session.h"
+#include "runtime/stream.h"
 
 bool cg_visit(cg_Stream *stream, cg_Error *err) {
   cg_Device *device = stream->device;
@@ -30,7 +30,7 @@ static bool join_streams(cg_Stream *home, cg_Lap *lap, cg_Error *err) {
   return true;
 }
 
-/* A stream cannot wait for another device, so the host does. */
+/* A stream cannot wait for another device, so the CPU does. */
 static bool join_devices(const cg_Device *home, cg_Error *err) {
   for (int i = 0; i < home->session->ndevices; i++) {
     cg_Device *device = &home->session->devices[i];
@@ -57,7 +57,7 @@ cg_Event *cg_lap(cg_Stream *current, const cg_Event *start, cg_Error *err) {
   if ((start && !join_streams(home, &lap, err)) ||
       !join_devices(home->device, err))
     return NULL;
-  cg_Event *event = cg_event_record(home, err);
+  cg_Event *event = cg_event_place(home, err);
   if (!event) return NULL;
   lap.visits = home->device->visits;
   lap.epochs_elsewhere = epochs_elsewhere(home->device);

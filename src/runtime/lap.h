@@ -7,12 +7,13 @@
 
 #include "runtime/event.h"
 
-/* Records the event that ends the lap which 'start' began, and begins the next.
+/* Places the event that ends the lap which 'start' began, and begins the next.
  * With NULL it begins the first, on the current stream. */
 cg_Event *cg_lap(cg_Stream *current, const cg_Event *start, cg_Error *err);
 
-/* Before a stream becomes current: counts it as part of any lap that is under
- * way, and holds its work back until that lap has begun. */
+/* Comes before a stream becomes current. It counts the stream as part of any
+ * lap that is under way, and holds the stream's work back until that lap has
+ * begun. */
 bool cg_visit(cg_Stream *stream, cg_Error *err);
 
 #endif

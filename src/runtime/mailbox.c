@@ -4,8 +4,8 @@
 bool cg_mailbox_open(cg_Device *device, cg_Error *err) {
   if (device->mailbox) return true;
   if (!cg_enter(device, err)) return false;
-  CUresult code = cg_map_host(device->cu, (size_t)CG_MAILBOX_CELLS * CG_CELL,
-                              &device->mailbox, &device->mailbox_address);
+  CUresult code = cg_map_pinned(device->cu, (size_t)CG_MAILBOX_CELLS * CG_CELL,
+                                &device->mailbox, &device->mailbox_address);
   return cg_finish(device, code, "allocate for a result", err);
 }
 

@@ -1,5 +1,6 @@
-/* A little host memory that kernels can write, so that a small result needs no
- * transfer. Whoever queues such a write waits, and reads it at once. */
+/* The mailbox is a little page-locked memory that kernels write small results
+ * to, so that those need no transfer. Whoever queues such a write waits for it,
+ * and reads the result at once. */
 #ifndef CG_MAILBOX_H
 #define CG_MAILBOX_H
 

@@ -1,20 +1,11 @@
-/* A session's devices: naming them, choosing one, and closing them all. */
+/* A session's devices: naming them, and choosing one. */
 #include "runtime/session.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel/module.h"
-#include "kernel/printer.h"
-#include "libs/blas.h"
-#include "memory/share.h"
-#include "memory/staging.h"
-#include "runtime/event.h"
-#include "runtime/exit.h"
 #include "runtime/graph.h"
-#include "runtime/mailbox.h"
+#include "runtime/stream.h"
 
 static void add_device(cg_Session *session, cg_Card *card) {
   int index = session->ndevices++;
@@ -111,7 +102,7 @@ bool cg_session_choose(cg_Session *session, const char *name, CUcontext context,
   if (!name && !context && !stream) return true;
   cg_Device *device = cg_find_device(session, name ? name : "gpu", err);
   if (!(session->chosen = device) || !(context || stream)) return device;
-  if (device->cu->in_host_memory)
+  if (device->cu->in_system_memory)
     return cg_fail(err, "the CPU device takes no CUDA context or stream");
   if ((uintptr_t)stream == CU_STREAM_PER_THREAD)
     return cg_fail(err, "cudaStreamPerThread cannot be the main stream, as it "
@@ -136,18 +127,6 @@ bool cg_session_choose(cg_Session *session, const char *name, CUcontext context,
   session->chosen->stream.handle = stream;
   session->chosen->stream.borrowed = stream != NULL;
   return true;
-}
-
-void cg_log(const cg_Session *session, const char *format, ...) {
-  cg_Error line;
-  va_list args;
-  va_start(args, format);
-  vsnprintf(line.text, sizeof line.text, format, args);
-  va_end(args);
-  if (session->log)
-    session->log(session->user, line.text);
-  else
-    fprintf(stderr, "cudagrid: %s\n", line.text);
 }
 
 static const char *chosen_name(void) {
@@ -179,14 +158,6 @@ cg_Stream *cg_current(cg_Session *session, cg_Error *err) {
   return session->current = &device->stream;
 }
 
-bool cg_recordable(const cg_Device *device, cg_Error *err) {
-  const cg_Graph *recording = device->session->recording;
-  return !recording || recording->device == device ||
-         cg_fail(err,
-                 "cg.record is recording on %s, and cannot take in work on %s",
-                 recording->device->card->id, device->card->id);
-}
-
 bool cg_use(cg_Stream *stream, cg_Error *err) {
   cg_Session *session = stream->device->session;
   cg_Stream *previous = session->current;
@@ -195,38 +166,4 @@ bool cg_use(cg_Stream *stream, cg_Error *err) {
     cg_end_epoch(previous);
   session->current = stream;
   return true;
-}
-
-/* The waits also flush what kernels have printed. The first cannot be
- * interrupted, and leaves the failures for those after it. */
-static void drain(cg_Device *device) {
-  cg_Error err;
-  if (!device->context || !cg_usable(device, &err)) return;
-  cg_settle(device);
-  for (cg_Stream *s = &device->stream; s; s = s->next) {
-    if (!cg_sync(s, &err)) cg_log(device->session, "%s", err.text);
-    if (device->card->lost) break;
-  }
-}
-
-void cg_session_close(cg_Session *session) {
-  cg_exit_forget(session);
-  while (session->graphs) cg_graph_close(session->graphs);
-  for (int i = 0; i < session->ndevices; i++) drain(&session->devices[i]);
-  cg_modules_close(session);
-  for (int i = 0; i < session->ndevices; i++) {
-    cg_Device *device = &session->devices[i];
-    cg_Share *shares = cg_shares_detach(device);
-    cg_blas_close(device);
-    cg_heap_close(device);
-    cg_staging_close(device);
-    cg_mailbox_close(device);
-    cg_printer_close(device);
-    cg_events_close(device);
-    cg_device_close(device);
-    cg_shares_abandon(shares);
-  }
-  free(session->devices);
-  free(session->scripts.names);
-  *session = (cg_Session){0};
 }

@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "runtime/failure.h"
-#include "runtime/session.h"
-#include "runtime/wait.h"
+#include "runtime/poll.h"
 
 static void begin_epoch(cg_Stream *stream) {
   stream->epoch = ++stream->device->epochs;
@@ -42,15 +41,6 @@ cg_Stream *cg_stream_open(cg_Device *device, cg_Error *err) {
   while (s && !is_free(s)) s = s->next;
   CUresult code = s ? CU_SUCCESS : create(device, &s);
   return cg_finish(device, code, "make a stream", err) ? s : NULL;
-}
-
-CUresult cg_stream_status(const cg_Stream *stream) {
-  const cg_Driver *cu = stream->device->cu;
-  int capturing = 0;
-  if (stream->borrowed && cu->has_graphs &&
-      cu->StreamIsCapturing(stream->handle, &capturing) == CU_CAPTURE_IMPLICIT)
-    capturing = 1;
-  return capturing ? CU_HOST_CAPTURING : CU_SUCCESS;
 }
 
 /* After a wait for the whole stream has given 'code'. */
@@ -141,7 +131,6 @@ void cg_streams_close(cg_Device *device, bool entered) {
   }
   for (cg_Stream *s; (s = device->stream.next); free(s))
     device->stream.next = s->next;
-  if (!device->stream.borrowed) device->stream.handle = NULL;
 }
 
 bool cg_not_captured(cg_Stream *stream, const char *action, cg_Error *err) {
@@ -192,7 +181,8 @@ bool cg_settle(cg_Device *device) {
   for (cg_Stream *s = &device->stream; s; s = s->next) {
     CUresult code = cg_wait(s);
     if (!device->cu->has_diagnosis && code != CU_CHECK_FAILED)
-      cg_check(device, code, "", &ignored); /* which latches a sticky one */
+      cg_check(device, code, "",
+               &ignored); /* A fault marks the card as lost. */
     free_to_wait &= code != CU_HOST_CAPTURING;
   }
   cg_leave(device);

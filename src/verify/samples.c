@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/parallel.h"
+#include "memory/transfer.h"
 
 void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index) {
   for (int axis = shape->rank; axis-- > 0; position /= shape->extent[axis])
@@ -41,7 +42,7 @@ static bool load(cg_Samples *s, int64_t page) {
   if (!s->pages) {
     s->pages = calloc((size_t)(size / CG_PAGE + 1), sizeof *s->pages);
     s->queue = calloc((size_t)s->kept, sizeof *s->queue);
-    if (!s->pages || !s->queue) return cg_fail(s->err, "out of host memory");
+    if (!s->pages || !s->queue) return cg_fail(s->err, "out of system memory");
   }
   int64_t *slot = &s->queue[s->loads % s->kept];
   if (s->loads++ >= s->kept) {

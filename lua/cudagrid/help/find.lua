@@ -12,7 +12,6 @@ local USERDATA = {
   kernel = "Kernel",
   launcher = "Launcher",
   lua_kernel = "LuaKernel",
-  lua_launcher = "Launcher",
   module = "Module",
   stream = "Stream",
 }

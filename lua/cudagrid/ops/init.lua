@@ -89,7 +89,7 @@ methods.argsort = operation("argsort", 1, "sort.sort")
 
 core.sequence = operation("range", 4, "sequence.fill")
 
-local assign = operation("copy_from", 1, "copy.assign")
+local assign = operation("copy_from", 1, "copy.assign", true)
 
 ---For the binding's fills and copies.
 ---@param to cudagrid.Array

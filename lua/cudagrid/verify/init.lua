@@ -100,7 +100,7 @@ local function is_worth_screening(got, want)
     and (want.rank == 0 or want.shape == got.shape)
     and got.device == want.device
     and got.device == core.public.device()
-    and not core.in_host_memory(got)
+    and not core.in_system_memory(got)
 end
 
 local verify = {}

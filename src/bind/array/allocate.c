@@ -1,20 +1,25 @@
-/* The collector's part in finding memory for a new array. */
+/* Making array objects, with the help of Lua's collector when memory is short.
+ */
 #include "base/parallel.h"
-#include "bind/bind.h"
+#include "bind/array/array.h"
+#include "bind/base/collector.h"
 #include "kernel/module.h"
 #include "memory/guard.h"
-#include "runtime/wait.h"
+#include "memory/pool.h"
+#include "runtime/poll.h"
+#include "runtime/stream.h"
 
 typedef struct {
   cg_Device *device;
-  size_t bytes, fence;
+  size_t bytes, guard;
   bool pinned;
 } Wanted;
 
 static void collect(lua_State *L, cg_Device *device, size_t bytes,
                     size_t outside, bool forced) {
   (forced ? cgl_force_collection : cgl_collect)(L);
-  int kilobytes = lua_gc(L, LUA_GCCOUNT, 0); /* negative in a finalizer */
+  int kilobytes =
+      lua_gc(L, LUA_GCCOUNT, 0); /* In a finalizer, it is negative. */
   cg_tidy(device, false);
   cg_note_collection(device, bytes, outside,
                      kilobytes > 0 ? (size_t)kilobytes << 10 : 0);
@@ -41,7 +46,7 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
   const cg_Session *session = &S->session;
   cg_Text wanted = cg_bytes_text(w->bytes);
   cg_Usage usage;
-  if (!cg_within_quota(session, w->bytes + 2 * w->fence))
+  if (!cg_within_quota(session, w->bytes + 2 * w->guard))
     cgl_raise(
         L,
         "out of memory: %s wanted, with %s in live arrays and a quota of %s "
@@ -49,10 +54,11 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
         wanted.text, cg_bytes_text(session->charged).text,
         cg_bytes_text(session->quota).text);
   if (w->pinned)
-    cgl_raise(L,
-              "out of memory: the host cannot pin %s more; free some, or work "
-              "in parts",
-              wanted.text);
+    cgl_raise(
+        L,
+        "out of memory: the system cannot pin %s more; free some, or work "
+        "in parts",
+        wanted.text);
   /* A failed attempt may leave the pool holding all that it could get. */
   cgl_try(L, S,
           cg_trim(w->device, &S->err) && cg_usage(w->device, &usage, &S->err));
@@ -76,7 +82,7 @@ static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
     if (attempt == 2) trim(L, S, device);
     cg_Storage *storage = w->pinned
                               ? cg_pin(device, outside, &S->err)
-                              : cg_allocate(device, bytes, w->fence, &S->err);
+                              : cg_allocate(device, bytes, w->guard, &S->err);
     if (storage) return storage;
     cgl_try(L, S, S->err.code == CU_OUT_OF_MEMORY);
   }
@@ -87,11 +93,11 @@ static cg_Array *push(lua_State *L, cgl_State *S, cg_Device *device,
                       const cg_Shape *shape, cg_Dtype dtype, bool pinned) {
   cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
   *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
-  bool checking = S->session.checking; /* which a finalizer may change */
-  size_t fence = checking && !pinned ? cg_fence_size(device) : 0;
+  bool checking = S->session.checking; /* A finalizer may change it. */
+  size_t guard = checking && !pinned ? cg_guard_size(device) : 0;
   a->storage =
-      allocate(L, S, &(Wanted){device, cg_array_bytes(a), fence, pinned});
-  if (checking) cgl_try(L, S, cg_fence_set(a, &S->err));
+      allocate(L, S, &(Wanted){device, cg_array_bytes(a), guard, pinned});
+  if (checking) cgl_try(L, S, cg_guard_set(a, &S->err));
   return a;
 }
 
@@ -103,4 +109,18 @@ cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype) {
   return push(L, S, device, shape, dtype, true);
+}
+
+cg_Array *cgl_array(lua_State *L, cgl_State *S) {
+  cg_Array *a = cgl_self(L, S, CGL_ARRAY);
+  cgl_check_live(L, a);
+  return a;
+}
+
+void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
+                   const cg_Layout *layout) {
+  cg_Array *view = cgl_new(L, S, CGL_ARRAY, sizeof *view);
+  cgl_check_live(L, a);
+  *view = cg_view(a, layout);
+  view->storage->refs++;
 }

@@ -1,26 +1,12 @@
 /* The array object: its fields, its elements and its lifetime. */
-#include "bind/bind.h"
+#include "bind/array/array.h"
 
-void cgl_check_live(lua_State *L, const cg_Array *a) {
-  if (!cg_is_live(a)) cgl_raise(L, "the array was %s", cg_fate(a->storage));
-}
-
-cg_Array *cgl_array(lua_State *L, cgl_State *S) {
-  cg_Array *a = cgl_self(L, S, CGL_ARRAY);
-  cgl_check_live(L, a);
-  return a;
-}
+#include "bind/device/device.h"
+#include "memory/reclaim.h"
+#include "memory/transfer.h"
 
 static cg_Array *self(lua_State *L) {
   return cgl_array(L, cgl_begin(L, 1));
-}
-
-void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
-                   const cg_Layout *layout) {
-  cg_Array *view = cgl_new(L, S, CGL_ARRAY, sizeof *view);
-  cgl_check_live(L, a);
-  *view = cg_view(a, layout);
-  view->storage->refs++;
 }
 
 static int get_shape(lua_State *L) {
@@ -61,7 +47,7 @@ static int get_device(lua_State *L) {
 }
 
 static int get_pinned(lua_State *L) {
-  lua_pushboolean(L, self(L)->storage->title.pinned != NULL);
+  lua_pushboolean(L, self(L)->storage->memory.pinned != NULL);
   return 1;
 }
 

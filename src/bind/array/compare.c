@@ -1,9 +1,9 @@
 /* The scan behind cg.compare. The Lua half words its findings. */
-#include "verify/compare.h"
-
 #include <math.h>
 
-#include "bind/bind.h"
+#include "bind/array/array.h"
+#include "memory/transfer.h"
+#include "verify/compare.h"
 
 enum { GOT = 1, WANT, RTOL, ATOL, EQUAL_NAN, LARGEST, DOUBTS };
 
@@ -78,7 +78,7 @@ static void set_findings(lua_State *L, const cg_Comparison *c,
 }
 
 /* core.compare(got, want, rtol, atol, equal_nan, largest, doubts), where the
- * last two are what ops/screen.lua has found, if it has run. Gives a report,
+ * last two are what verify/screen.lua has found, if it has run. Gives a report,
  * whether the first mismatch had another atol than the worst, and the rounding
  * of the largest wanted value if no mismatch of the default atol exceeds it. */
 static int compare(lua_State *L) {
@@ -158,16 +158,16 @@ static int least_tolerance(lua_State *L) {
   return 2;
 }
 
-static int in_host_memory(lua_State *L) {
+static int in_system_memory(lua_State *L) {
   const cg_Array *a = cgl_array(L, cgl_begin(L, 1));
-  lua_pushboolean(L, a->storage->device->cu->in_host_memory);
+  lua_pushboolean(L, a->storage->device->cu->in_system_memory);
   return 1;
 }
 
 void cgl_open_compare(lua_State *L) {
   static const luaL_Reg functions[] = {{"compare", compare},
                                        {"tolerance", least_tolerance},
-                                       {"in_host_memory", in_host_memory},
+                                       {"in_system_memory", in_system_memory},
                                        {NULL, NULL}};
   cgl_export(L, CGL_PRIVATE, functions);
   lua_pushinteger(L, CG_PAGE);

@@ -1,18 +1,12 @@
 /* The constructors of arrays. */
-#include "bind/array/data.h"
+#include "bind/array/array.h"
+#include "memory/copy.h"
+#include "memory/transfer.h"
 
 static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
                             cg_Dtype dtype) {
   cgl_State *S = cgl_state(L);
   return cgl_push_array(L, S, cgl_stream(L, S)->device, shape, dtype);
-}
-
-int cgl_upload(lua_State *L, const cg_Array *a, const void *data) {
-  cgl_State *S = cgl_state(L);
-  cgl_try(L, S, cg_write(a, data, &S->err));
-  cgl_free_scratch(L);
-  lua_pop(L, 1);
-  return 1;
 }
 
 static int empty(lua_State *L) {

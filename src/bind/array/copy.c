@@ -1,9 +1,11 @@
 /* Fills and copies. Those that the driver cannot make go to the operation that
  * the Lua half has registered as core.assign. */
-#include "bind/bind.h"
+#include "memory/copy.h"
+#include "bind/array/array.h"
+#include "bind/device/device.h"
+#include "memory/transfer.h"
 
-/* Pops a value or an array, into a part of 'a'. Unlike other operations, it
- * runs on the array's own device. */
+/* Pops a value or an array, and writes it to a part of 'a'. */
 static void assign_by_kernel(lua_State *L, cgl_State *S, const cg_Array *a,
                              const cg_Layout *layout) {
   cgl_push_view(L, S, a, layout);
@@ -11,12 +13,7 @@ static void assign_by_kernel(lua_State *L, cgl_State *S, const cg_Array *a,
   cgl_push_private(L, S, "assign");
   lua_pushvalue(L, -2);
   lua_pushvalue(L, -4);
-  cgl_check_live(L, view);
-  cgl_try(L, S, cg_recordable(view->storage->device, &S->err));
-  cg_Stream *current = S->session.current;
-  S->session.current = cg_stream_on(view->storage->device);
   int failed = lua_pcall(L, 2, 0, 0);
-  S->session.current = current;
   cgl_drop(S, view);
   if (failed) lua_error(L);
   lua_pop(L, 2);

@@ -1,11 +1,14 @@
-/* Many elements between Lua and host memory: tables, functions and strings. */
+/* Many elements between Lua and system memory: tables, functions and strings.
+ */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parallel.h"
-#include "bind/array/data.h"
+#include "bind/array/array.h"
+#include "bind/base/collector.h"
+#include "memory/transfer.h"
 
 static size_t element_size(cg_Dtype dtype) {
   return dtype == CG_UNTYPED ? sizeof(cg_Value) : cg_dtypes[dtype].size;
@@ -267,4 +270,12 @@ void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a) {
     cgl_raise(L, "cannot make a string of %s: %s; read slices instead",
               cg_bytes_text(s.size).text,
               lua_isstring(L, -1) ? lua_tostring(L, -1) : "error");
+}
+
+int cgl_upload(lua_State *L, const cg_Array *a, const void *data) {
+  cgl_State *S = cgl_state(L);
+  cgl_try(L, S, cg_write(a, data, &S->err));
+  cgl_free_scratch(L);
+  lua_pop(L, 1);
+  return 1;
 }

@@ -1,7 +1,6 @@
 /* a:save and cg.load_array. */
 #include "memory/npy.h"
-
-#include "bind/bind.h"
+#include "bind/array/array.h"
 
 static int save(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bind/bind.h"
+#include "bind/array/array.h"
 #include "formats/png.h"
 
 /* core.shows_color(): whether stdout is a terminal that wants colour. */

@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "bind/array/data.h"
+#include "bind/array/array.h"
+#include "memory/copy.h"
 
 static long double finite_number(lua_State *L, int index, const char *what) {
   cg_Value v;
@@ -20,10 +21,10 @@ static cg_Value narrowed(long double x) {
   return (cg_Value){CG_FLOAT, .f = (double)x};
 }
 
-/* Below this, the host is done before a kernel could be compiled. */
+/* Below this, the CPU is done before a kernel could be compiled. */
 enum { LONG_SEQUENCE = 1 << 20 };
 
-/* The ends show whether every element fits; if not, the host finds which. With
+/* The ends show whether every element fits; if not, the CPU finds which. With
  * fractions, the kernel would round some f64 the other way. */
 static bool suits_kernel(long double first, long double step, long double last,
                          cg_Dtype dtype) {
@@ -93,7 +94,7 @@ static int push_sequence(lua_State *L, const Sequence *s, cg_Dtype dtype) {
   const cg_Array *a =
       cgl_push_array(L, S, cgl_stream(L, S)->device, &shape, dtype);
   bool pays =
-      s->count >= LONG_SEQUENCE && !a->storage->device->cu->in_host_memory;
+      s->count >= LONG_SEQUENCE && !a->storage->device->cu->in_system_memory;
   if (s->count == 0) return 1;
   if ((pays || S->session.recording) &&
       suits_kernel(s->first, s->step, s->last, dtype))

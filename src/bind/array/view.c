@@ -1,7 +1,7 @@
 /* The methods that give another view of an array's memory. */
 #include <inttypes.h>
 
-#include "bind/bind.h"
+#include "bind/array/array.h"
 
 static int64_t from_start(int64_t index, int64_t extent) {
   return index < 0 ? extent + 1 + index : index;

@@ -1,11 +1,14 @@
 /* Devices. Their userdata point into the session, and are made once each, so
  * that '==' works. */
-#include "bind/bind.h"
+#include "bind/device/device.h"
+
+#include "bind/base/collector.h"
 #include "driver/libcuda.h"
 #include "kernel/module.h"
 #include "libs/cublas.h"
 #include "libs/nvrtc.h"
-#include "runtime/wait.h"
+#include "memory/pool.h"
+#include "runtime/poll.h"
 
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device) {
   cgl_push_private(L, S, "devices");

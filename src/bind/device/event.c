@@ -1,13 +1,13 @@
 /* Events, and what cg.await needs of a coroutine. */
 #include <string.h>
 
-#include "bind/bind.h"
+#include "bind/device/device.h"
 #include "runtime/lap.h"
 
-static int record(lua_State *L) {
+static int place(lua_State *L) {
   cgl_State *S = cgl_begin(L, 0);
   cg_Event **event = cgl_new(L, S, CGL_EVENT, sizeof(cg_Event *));
-  cgl_try(L, S, *event = cg_event_record(cgl_stream(L, S), &S->err));
+  cgl_try(L, S, *event = cg_event_place(cgl_stream(L, S), &S->err));
   return 1;
 }
 
@@ -97,6 +97,6 @@ void cgl_open_event(lua_State *L) {
   static const luaL_Reg private[] = {
       {"can_await", can_await}, {"yield", yield}, {"lap", lap}, {NULL, NULL}};
   cgl_define(L, CGL_EVENT, &(cgl_Class){"event", metamethods, methods, NULL});
-  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"event", record}, {NULL, NULL}});
+  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"event", place}, {NULL, NULL}});
   cgl_export(L, CGL_PRIVATE, private);
 }

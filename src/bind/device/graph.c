@@ -1,10 +1,12 @@
 /* cg.record, and the graphs that it gives. */
-#include "runtime/graph.h"
-
 #include <string.h>
 
-#include "bind/bind.h"
+#include "bind/base/collector.h"
+#include "bind/device/device.h"
+#include "kernel/replay.h"
 #include "memory/guard.h"
+#include "memory/hold.h"
+#include "runtime/stream.h"
 
 static void close_graph(cgl_State *S, cg_Graph **graph) {
   if (*graph && !S->closed) cg_graph_close(*graph);
@@ -22,7 +24,8 @@ static _Noreturn void rethrow(lua_State *L) {
   __builtin_unreachable();
 }
 
-/* The collector rests if it can, or what finalizers do would be recorded. */
+/* Garbage collection is paused while recording, except on Lua 5.1, or what
+ * finalizers do would be recorded. */
 static int record(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   if (!lua_isfunction(L, 1) && !luaL_getmetafield(L, 1, "__call"))
@@ -45,11 +48,11 @@ static int record(lua_State *L) {
   cgl_fail(L, S);
 }
 
-static void check_fences(lua_State *L, cgl_State *S, const cg_Graph *g) {
+static void check_guards(lua_State *L, cgl_State *S, const cg_Graph *g) {
   cg_Text first = {""}, damage;
   for (const cg_Hold *h = g->holds; h < g->holds + g->nholds; h++) {
     cg_Array whole = {.storage = h->storage, .dtype = h->dtype};
-    cgl_try(L, S, cg_fence_check(&whole, &damage, &S->err));
+    cgl_try(L, S, cg_guard_check(&whole, &damage, &S->err));
     if (!first.text[0]) first = damage;
   }
   if (first.text[0])
@@ -67,7 +70,7 @@ static int replay(lua_State *L) {
   cgl_try(L, S, cg_replay(g, stream, &S->err));
   if (!S->session.checking) return 0;
   cgl_try(L, S, cg_sync(stream, &S->err));
-  check_fences(L, S, g);
+  check_guards(L, S, g);
   return 0;
 }
 

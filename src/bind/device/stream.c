@@ -1,5 +1,8 @@
-/* Streams. One has a single userdata at a time, so that '==' works. */
-#include "bind/bind.h"
+/* Streams. Each has a single userdata at a time, so that '==' works. */
+#include "runtime/stream.h"
+#include "bind/base/collector.h"
+#include "bind/device/device.h"
+#include "memory/pool.h"
 #include "runtime/lap.h"
 
 enum { LEAST_ALLOWANCE = 32 };
@@ -30,12 +33,6 @@ static cg_Stream *live(lua_State *L, cg_Stream *const *stream) {
 
 static cg_Stream *self(lua_State *L, int arguments) {
   return live(L, cgl_self(L, cgl_begin(L, arguments), CGL_STREAM));
-}
-
-cg_Stream *cgl_stream(lua_State *L, cgl_State *S) {
-  cg_Stream *stream = cg_current(&S->session, &S->err);
-  cgl_try(L, S, stream);
-  return stream;
 }
 
 /* The collector cannot see what a stream costs, so it runs when their number

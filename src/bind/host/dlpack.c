@@ -29,10 +29,10 @@ static cg_Dtype dtype_of(lua_State *L, const DLTensor *t) {
 static cg_Text device_of_managed(cg_Session *session) {
   const cg_Device *device = session->current ? session->current->device : NULL;
   cg_Error ignored;
-  if (!device || device->cu->in_host_memory)
+  if (!device || device->cu->in_system_memory)
     device = cg_default_device(session, &ignored);
   return cg_text(
-      "%s", !device || device->cu->in_host_memory ? "gpu" : device->card->id);
+      "%s", !device || device->cu->in_system_memory ? "gpu" : device->card->id);
 }
 
 static cg_Text device_of(lua_State *L, cgl_State *S, const DLTensor *t) {
@@ -122,9 +122,9 @@ static void delete_legacy(DLManagedTensor *t) {
 
 static void describe(Export *e, const cg_Array *a, void *data) {
   const cg_Device *device = a->storage->device;
-  int type = device->cu->in_host_memory ? DL_CPU
-             : a->storage->title.pinned ? DL_CUDA_HOST
-                                        : DL_CUDA;
+  int type = device->cu->in_system_memory ? DL_CPU
+             : a->storage->memory.pinned  ? DL_CUDA_HOST
+                                          : DL_CUDA;
   DLTensor tensor = {.data = data,
                      .device_type = type,
                      .device_id = type == DL_CUDA ? device->index - 1 : 0,

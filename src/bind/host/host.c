@@ -3,6 +3,10 @@
 
 #include <inttypes.h>
 
+#include "bind/array/array.h"
+#include "memory/pool.h"
+#include "runtime/stream.h"
+
 #define DISPATCHER "cudagrid.host" /* in the registry */
 
 typedef struct {
@@ -51,7 +55,7 @@ static int find_stream(lua_State *L, cgl_State *S, void *job) {
   cg_Device *device = find_device(L, S, query->device);
   cgl_try(L, S, cg_enter(device, &S->err));
   cg_leave(device);
-  if (!device->cu->in_host_memory) *query->stream = device->stream.handle;
+  if (!device->cu->in_system_memory) *query->stream = device->stream.handle;
   return 0;
 }
 
@@ -68,7 +72,7 @@ static void join_devices(lua_State *L, cgl_State *S, bool wait) {
     cg_Device *device = &S->session.devices[i];
     if (!device->context) continue;
     if (wait) cg_settle(device); /* The host relies on it even after Ctrl-C. */
-    if (wait || device->cu->in_host_memory)
+    if (wait || device->cu->in_system_memory)
       for (cg_Stream *s = &device->stream; s; s = s->next)
         ok &= cg_sync(s, ok ? &S->err : &later);
     else

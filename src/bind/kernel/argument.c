@@ -1,24 +1,14 @@
 /* Making typed scalars, pointers and structs. */
-#include "bind/kernel/argument.h"
-
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel/param.h"
+#include "bind/array/array.h"
+#include "bind/base/argument.h"
+#include "bind/kernel/kernel.h"
 
 enum { MAX_ALIGN = 4096 };
-
-cg_Text cgl_argument_text(const cgl_Argument *a) {
-  if (a->form == CGL_STRUCT) return cg_text("a struct of %zu bytes", a->size);
-  if (a->form == CGL_SCALAR)
-    return cg_text(
-        "cg.%s(%s)", cg_dtypes[a->dtype].name,
-        cg_value_text(cg_decode(a->dtype, a->bytes), a->dtype, 17).text);
-  if (a->narrays == 0) return cg_text("cg.null");
-  return cg_text("a pointer to %s", cg_dtypes[a->arrays[0]->dtype].name);
-}
 
 static cgl_Argument *push_argument(lua_State *L, cgl_State *S, cgl_Form form,
                                    size_t size, size_t narrays) {
@@ -174,8 +164,8 @@ static int open_scalar(lua_State *L) {
   return 2;
 }
 
-/* What the kernel language's cg.fma gives on the host. */
-static int fused(lua_State *L) {
+/* What the kernel language's cg.fma gives in Lua. */
+static int multiply_add(lua_State *L) {
   double x[3];
   cgl_begin(L, 3);
   for (int i = 0; i < 3; i++) cgl_encode(L, i + 1, CG_F64, &x[i], "an operand");
@@ -188,9 +178,9 @@ void cgl_open_argument(lua_State *L) {
   cgl_define(L, CGL_ARGUMENT,
              &(cgl_Class){"argument", metamethods, NULL, NULL});
   cgl_extend(L, "array", (luaL_Reg[]){{"pointer", pointer}, {NULL, NULL}});
-  cgl_export(
-      L, CGL_PUBLIC,
-      (luaL_Reg[]){{"struct", make_struct}, {"fma", fused}, {NULL, NULL}});
+  cgl_export(L, CGL_PUBLIC,
+             (luaL_Reg[]){
+                 {"struct", make_struct}, {"fma", multiply_add}, {NULL, NULL}});
   cgl_export(L, CGL_PRIVATE,
              (luaL_Reg[]){{"scalar", open_scalar}, {NULL, NULL}});
   for (int dtype = 0; dtype < CG_UNTYPED; dtype++) {

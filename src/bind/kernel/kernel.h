@@ -1,44 +1,26 @@
-/* What the files that bind kernels share. */
-#ifndef CG_BIND_KERNEL_H
-#define CG_BIND_KERNEL_H
+/* What the files that bind kernels share. Argument 1 of the running function is
+ * a kernel, or a launcher of one. */
+#ifndef CG_BIND_KERNEL_KERNEL_H
+#define CG_BIND_KERNEL_KERNEL_H
 
-#include "bind/bind.h"
-#include "kernel/generic.h"
-#include "runtime/failure.h"
+#include "bind/base/class.h"
+#include "bind/base/convert.h"
+#include "kernel/variant.h"
 
-/* launcher.c; the kernel is argument 1 */
-
-typedef struct {
-  void *kernel; /* its userdata */
-  cg_Launch launch;
-  const cg_Variant *fitted; /* of a Lua kernel, the one that 'launch' is for */
-  bool sliced;
-} cgl_Launcher;
-
-typedef void cgl_Plan(lua_State *L, cgl_State *S, cgl_Launcher *launcher,
-                      cg_Device *device);
-
-void *cgl_new_kernel(lua_State *L, cgl_State *S, cgl_Type type, size_t size);
-cgl_Launcher *cgl_new_launcher(lua_State *L, cgl_State *S, cgl_Type type,
-                               const cg_Request *request, cgl_Plan *plan);
-
-/* Pushes a recent launcher, or else a new one, and gives 1. */
-int cgl_push_launcher(lua_State *L, cgl_State *S, cgl_Type type,
-                      const cg_Request *request, cgl_Plan *plan);
-
-void cgl_define_launcher(lua_State *L, cgl_Type type, const char *name,
-                         lua_CFunction launch, lua_CFunction text);
-int cgl_launcher_text(lua_State *L, const cgl_Launcher *launcher,
-                      const char *name);
+/* launcher.c serves both kinds of kernel. These are their 'over', 'with' and
+ * '__call', and the maker of their userdata. */
+int cgl_over(lua_State *L);
+int cgl_with(lua_State *L);
 int cgl_refuse_call(lua_State *L);
+void *cgl_new_kernel(lua_State *L, cgl_State *S, cgl_Type type, size_t size);
 
-/* What checking mode does after a launch. */
-void cgl_check_launch(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
+static inline cg_Kernel *cgl_live_kernel(lua_State *L,
+                                         cg_Kernel *const *kernel) {
+  if (!*kernel) cgl_raise(L, "the kernel was collected");
+  return *kernel;
+}
 
-/* module.c: runs the collector, if enough modules have been loaded. */
-void cgl_collect_modules(lua_State *L, cgl_State *S);
-
-/* request.c: from a shape or an array and then options, or options alone. */
+/* request.c reads a shape or an array and then options, or options alone. */
 void cgl_request_over(lua_State *L, cgl_State *S, int index, const char *keys,
                       cg_Request *request);
 void cgl_request_with(lua_State *L, int index, const char *keys,
@@ -48,15 +30,7 @@ void cgl_read_triple(lua_State *L, int options, const char *key,
 void cgl_push_plan(lua_State *L, cgl_State *S, const cg_Request *request,
                    const cg_Plan *plan);
 
-/* pack.c: checks arguments 2 and on into kernel->values, and orders the current
- * stream with their uses. It allocates nothing unless it raises, so no
- * finalizer runs between this and the launch. */
-void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
-
-/* Raises if the launch broke the fence of an array among those arguments. */
-void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
-
-/* NULL if a kernel on that device may have the array, or else advice. */
+/* Gives NULL if a kernel on that device may have the array, or else advice. */
 static inline const char *cgl_check_array(const cg_Array *a,
                                           const cg_Device *device) {
   if (!cg_is_live(a))
@@ -68,16 +42,43 @@ static inline const char *cgl_check_array(const cg_Array *a,
   return NULL;
 }
 
-/* variant.c: the same as cgl_pack for a Lua kernel, which is compiled if need
- * be. With no launch, any variant for those arguments will do. */
-cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *generic,
-                        const cg_Launch *launch);
+/* Raises with that advice. The last three are as for cgl_bad_argument. */
+static inline void cgl_check_usable(lua_State *L, const cg_Array *a,
+                                    const cg_Device *device, const char *name,
+                                    int position, int index) {
+  const char *advice = cgl_check_array(a, device);
+  if (advice)
+    cgl_bad_argument(L, name, position, index,
+                     "a live array of the current device", advice);
+}
 
-/* Has the definition of argument 1 add a variant. It may run finalizers. */
-void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *generic,
-                 const cg_Signature *signature, bool any_launch);
+/* pack.c checks arguments 2 and on into kernel->values, and orders the current
+ * stream with their uses. It allocates nothing unless it raises, so no
+ * finalizer runs between this and the launch. */
+void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
 
-/* Pushes a field of the definition of argument 1, or of its kernel. */
+/* Raises if the launch wrote to a guard band of one of those arguments. */
+void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
+
+/* variant.c does the same as cgl_pack for a Lua kernel, which is compiled if
+ * need be. With no launch, any variant for those arguments will do. */
+const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *generic,
+                              const cg_Launch *launch);
+
+/* Gives the variant for some arguments. If there is none, it compiles one and
+ * gives NULL, since finalizers may have freed an argument meanwhile. */
+const cg_Variant *cgl_match(lua_State *L, cgl_State *S, cg_Generic *generic,
+                            cg_Device *device, const cg_Launch *launch,
+                            const cg_Given *given, int count);
+
+/* Pushes a field of the definition that the Lua half made of the kernel. */
 void cgl_push_definition(lua_State *L, const char *key);
+
+void cgl_open_argument(lua_State *L);
+void cgl_open_generic(lua_State *L);
+void cgl_open_kernel(lua_State *L);
+void cgl_open_launcher(lua_State *L);
+void cgl_open_module(lua_State *L);
+void cgl_open_reflect(lua_State *L);
 
 #endif

@@ -1,11 +1,20 @@
-/* What the launchers of all kernels share. A launcher has no finalizer, which
- * makes one cheap: it keeps its kernel alive through a table that both have as
- * their user value. That table also holds the kernel's recent launchers, which
- * never change, so that planning the same launch again only finds the last one.
- */
+/* A launcher is a kernel with a prepared launch, as kernel:over and kernel:with
+ * give it. It has no finalizer, which makes it cheap: it keeps its kernel alive
+ * through a table that both have as their user value. That table also holds the
+ * kernel's recent launchers, so that asking for one again only finds it. */
 #include "bind/kernel/kernel.h"
+#include "kernel/launch.h"
 
 enum { RECENT = 7 };
+
+/* One of the first two points to the kernel's userdata, and the other is NULL.
+ */
+typedef struct {
+  cg_Kernel *const *foreign;
+  cg_Generic *generic;
+  bool sliced;
+  cg_Launch launch;
+} Launcher;
 
 void *cgl_new_kernel(lua_State *L, cgl_State *S, cgl_Type type, size_t size) {
   void *kernel = cgl_new(L, S, type, size);
@@ -16,54 +25,85 @@ void *cgl_new_kernel(lua_State *L, cgl_State *S, cgl_Type type, size_t size) {
   return kernel;
 }
 
-cgl_Launcher *cgl_new_launcher(lua_State *L, cgl_State *S, cgl_Type type,
-                               const cg_Request *request, cgl_Plan *plan) {
-  cgl_Launcher *l = cgl_new(L, S, type, sizeof *l);
-  l->kernel = lua_touserdata(L, 1);
+static void prepare(lua_State *L, cgl_State *S, Launcher *l,
+                    cg_Device *device) {
+  cgl_try(L, S,
+          l->generic
+              ? cg_generic_prepare(&l->launch, l->generic, device, &S->err)
+              : cg_launch_prepare(&l->launch, cgl_live_kernel(L, l->foreign),
+                                  device, &S->err));
+}
+
+static Launcher *push_new(lua_State *L, cgl_State *S,
+                          const cg_Request *request) {
+  Launcher *l = cgl_new(L, S, CGL_LAUNCHER, sizeof *l);
+  l->foreign = cgl_test(L, S, 1, CGL_KERNEL);
+  l->generic = l->foreign ? NULL : lua_touserdata(L, 1);
   l->launch.request = *request;
   lua_getuservalue(L, 1);
   lua_setuservalue(L, -2);
-  plan(L, S, l, cgl_stream(L, S)->device);
+  prepare(L, S, l, cgl_stream(L, S)->device);
   return l;
 }
 
-int cgl_push_launcher(lua_State *L, cgl_State *S, cgl_Type type,
-                      const cg_Request *request, cgl_Plan *plan) {
+static int push_recent(lua_State *L, cgl_State *S, const cg_Request *request) {
   cg_Device *device = cgl_stream(L, S)->device;
   int slot = 1 + (int)(cg_request_hash(request) % RECENT);
   lua_getuservalue(L, 1);
   lua_rawgeti(L, -1, slot);
-  const cgl_Launcher *l = lua_touserdata(L, -1);
+  const Launcher *l = lua_touserdata(L, -1);
   if (l && l->launch.device == device &&
       cg_request_equal(&l->launch.request, request))
     return 1;
-  cgl_new_launcher(L, S, type, request, plan);
+  push_new(L, S, request);
   lua_pushvalue(L, -1);
   lua_rawseti(L, -4, slot);
   return 1;
 }
 
-/* Only __index calls this, so argument 1 is a launcher of either kind. */
-static int get_plan(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 1);
-  const cgl_Launcher *l = lua_touserdata(L, 1);
-  cgl_push_plan(L, S, &l->launch.request, &l->launch.plan);
+/* Such a launcher has a user value of its own, with the function to run. */
+static int push_sliced(lua_State *L, cgl_State *S, const cg_Request *request) {
+  push_new(L, S, request)->sliced = true;
+  lua_newtable(L);
+  lua_pushvalue(L, 1);
+  lua_setfield(L, -2, "kernel");
+  lua_getuservalue(L, 1);
+  lua_getfield(L, -1, "definition");
+  lua_setfield(L, -3, "definition");
+  lua_pop(L, 1);
+  cgl_push_definition(L, "slicer");
+  lua_pushvalue(L, 3);
+  lua_call(L, 1, 1);
+  lua_setfield(L, -2, "run");
+  lua_setuservalue(L, -2);
   return 1;
 }
 
-void cgl_define_launcher(lua_State *L, cgl_Type type, const char *name,
-                         lua_CFunction launch, lua_CFunction text) {
-  static const luaL_Reg fields[] = {{"plan", get_plan}, {NULL, NULL}};
-  const luaL_Reg metamethods[] = {
-      {"__call", launch}, {"__tostring", text}, {NULL, NULL}};
-  cgl_define(L, type, &(cgl_Class){name, metamethods, NULL, fields});
+/* Raises if argument 1 is no kernel at all. */
+static bool is_in_lua(lua_State *L, cgl_State *S) {
+  if (cgl_test(L, S, 1, CGL_KERNEL)) return false;
+  return cgl_test(L, S, 1, CGL_GENERIC) || cgl_self(L, S, CGL_KERNEL);
 }
 
-int cgl_launcher_text(lua_State *L, const cgl_Launcher *l, const char *name) {
-  lua_pushfstring(L, "launcher of %s: %s blocks of %s threads", name,
-                  cg_triple_text(l->launch.plan.grid).text,
-                  cg_triple_text(l->launch.plan.block).text);
-  return 1;
+int cgl_over(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  cg_Request request = {0};
+  bool in_lua = is_in_lua(L, S), may_slice = in_lua && lua_istable(L, 3);
+  cgl_request_over(
+      L, S, 2, in_lua ? "block axes slice_ms progress" : "block axes shared",
+      &request);
+  if (may_slice && (cgl_option(L, 3, "slice_ms") ||
+                    (cgl_option(L, 3, "progress") && lua_toboolean(L, -1))))
+    return push_sliced(L, S, &request);
+  return push_recent(L, S, &request);
+}
+
+int cgl_with(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Request request = {0};
+  cgl_request_with(L, 2, is_in_lua(L, S) ? "grid block" : "grid block shared",
+                   &request);
+  return push_recent(L, S, &request);
 }
 
 int cgl_refuse_call(lua_State *L) {
@@ -71,8 +111,75 @@ int cgl_refuse_call(lua_State *L) {
                "kernel:with{grid = , block = }(...)");
 }
 
-void cgl_check_launch(lua_State *L, cgl_State *S, const cg_Kernel *k) {
-  if (S->session.recording) return;
-  cgl_try(L, S, cg_sync(S->session.current, &S->err));
-  cgl_check_fences(L, S, k);
+/* The arguments are 2 and on. The current stream is read only after compiling,
+ * which runs finalizers that may change it. */
+static int run(lua_State *L, cgl_State *S, Launcher *l,
+               const cg_Blocks *blocks) {
+  const cg_Variant *v =
+      l->generic ? cgl_variant(L, S, l->generic, &l->launch) : NULL;
+  cg_Kernel *k = v ? v->kernel : cgl_live_kernel(L, l->foreign);
+  cg_Stream *stream = S->session.current;
+  if (l->launch.device != stream->device) prepare(L, S, l, stream->device);
+  if (!v)
+    cgl_pack(L, S, k);
+  else if (l->launch.fitted != k)
+    cgl_try(L, S, cg_launch_fit(&l->launch, k, v->shared, &S->err));
+  cgl_try(L, S, cg_launch(&l->launch, k, stream, blocks, &S->err));
+  if (!S->session.checking || S->session.recording) return 0;
+  cgl_try(L, S, cg_sync(stream, &S->err));
+  cgl_check_guards(L, S, k);
+  return 0;
+}
+
+static int call(lua_State *L) {
+  cgl_State *S = cgl_live_state(L);
+  Launcher *l = lua_touserdata(L, 1); /* Scripts cannot get the metatable. */
+  if (l->generic && l->generic->has_copies) {
+    cgl_push_definition(L, "check");
+    lua_call(L, 0, 0);
+  }
+  if (!l->sliced) return run(L, S, l, NULL);
+  lua_getuservalue(L, 1);
+  lua_getfield(L, -1, "run");
+  lua_insert(L, 1);
+  lua_pop(L, 1);
+  lua_call(L, lua_gettop(L) - 1, 0);
+  return 0;
+}
+
+/* core.launch_blocks(first, count, launcher, ...) */
+static int run_slice(lua_State *L) {
+  cgl_State *S = cgl_live_state(L);
+  cg_Blocks blocks = {cgl_integer(L, 1, "first", 0, CG_MAX_SIZE),
+                      cgl_integer(L, 2, "count", 0, CG_MAX_SIZE)};
+  lua_remove(L, 1);
+  lua_remove(L, 1);
+  return run(L, S, cgl_self(L, S, CGL_LAUNCHER), &blocks);
+}
+
+static int get_plan(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 1);
+  const Launcher *l = cgl_self(L, S, CGL_LAUNCHER);
+  cgl_push_plan(L, S, &l->launch.request, &l->launch.plan);
+  return 1;
+}
+
+static int text(lua_State *L) {
+  const Launcher *l = cgl_self(L, cgl_begin(L, 1), CGL_LAUNCHER);
+  lua_pushfstring(L, "launcher of %s: %s blocks of %s threads",
+                  l->generic ? l->generic->name
+                             : cgl_live_kernel(L, l->foreign)->entry.name,
+                  cg_triple_text(l->launch.plan.grid).text,
+                  cg_triple_text(l->launch.plan.block).text);
+  return 1;
+}
+
+void cgl_open_launcher(lua_State *L) {
+  static const luaL_Reg metamethods[] = {
+      {"__call", call}, {"__tostring", text}, {NULL, NULL}};
+  static const luaL_Reg fields[] = {{"plan", get_plan}, {NULL, NULL}};
+  cgl_define(L, CGL_LAUNCHER,
+             &(cgl_Class){"launcher", metamethods, NULL, fields});
+  cgl_export(L, CGL_PRIVATE,
+             (luaL_Reg[]){{"launch_blocks", run_slice}, {NULL, NULL}});
 }

@@ -3,16 +3,12 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "bind/array/array.h"
+#include "bind/base/collector.h"
 #include "bind/kernel/kernel.h"
 #include "formats/image.h"
-#include "formats/mangle.h"
+#include "kernel/lookup.h"
 #include "libs/cuda_c.h"
-
-void cgl_collect_modules(lua_State *L, cgl_State *S) {
-  if (!cg_modules_want_collection(&S->session)) return;
-  S->session.module_load = 0;
-  cgl_collect(L);
-}
 
 static cg_Module **push_module(lua_State *L, cgl_State *S) {
   /* Other extra arguments pass, such as the count that gsub returns. */
@@ -28,9 +24,9 @@ static int load_file(lua_State *L) {
   if (strchr(image.name, '\n'))
     cgl_raise(L, "cg.load takes a path; for text, use cg.load_string");
   cg_Module **module = push_module(L, S);
+  cg_Device *device = cgl_stream(L, S)->device;
   char *data = cg_read_file(image.name, CG_MAX_IMAGE, &image.size, &S->err);
-  if ((image.data = data))
-    *module = cg_module_load(&S->session, &image, &S->err);
+  if ((image.data = data)) *module = cg_module_load(device, &image, &S->err);
   free(data);
   cgl_try(L, S, *module);
   return 1;
@@ -45,7 +41,8 @@ static int load_string(lua_State *L) {
               cgl_describe(L, 1).text);
   image.data = lua_tolstring(L, 1, &image.size);
   cg_Module **module = push_module(L, S);
-  cgl_try(L, S, *module = cg_module_load(&S->session, &image, &S->err));
+  cgl_try(L, S,
+          *module = cg_module_load(cgl_stream(L, S)->device, &image, &S->err));
   return 1;
 }
 
@@ -77,7 +74,8 @@ static int compile(lua_State *L) {
   void **log = cgl_new_block(L, S);
   cg_Module **module = push_module(L, S);
   char *words = NULL;
-  if ((*module = cg_compile(&S->session, &program, &words, &S->err))) return 1;
+  *module = cg_compile(cgl_stream(L, S)->device, &program, &words, &S->err);
+  if (*module) return 1;
   cgl_try(L, S, (*log = words) && *words);
   lua_pushfstring(L, "%s:\n%s", S->err.text, words);
   cgl_throw(L);
@@ -132,7 +130,7 @@ static void add_globals(lua_State *L, const cg_Module *m) {
 static _Noreturn void refuse(lua_State *L, cgl_State *S,
                              void (*add)(lua_State *, const cg_Module *)) {
   if (S->err.code != CU_NOT_FOUND) cgl_fail(L, S);
-  cg_Error complaint = S->err; /* a finalizer may make another */
+  cg_Error complaint = S->err; /* A finalizer may make another. */
   lua_newtable(L);
   add(L, self(L, S));
   lua_pushstring(L, complaint.text);

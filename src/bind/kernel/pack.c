@@ -3,7 +3,7 @@
  * the advice that goes with a refusal. */
 #include <string.h>
 
-#include "bind/kernel/argument.h"
+#include "bind/base/argument.h"
 #include "bind/kernel/kernel.h"
 #include "memory/guard.h"
 
@@ -23,8 +23,7 @@ static const char *check_array(cgl_State *S, const cg_Param *p,
   const char *advice = cgl_check_array(a, S->session.current->device);
   if (!advice && a->storage->read_only && !p->is_const)
     return "; the host lent it read-only, so pass its copy(), or give a "
-           "signature "
-           "in which the parameter is const";
+           "signature in which the parameter is const";
   return advice;
 }
 
@@ -130,14 +129,14 @@ void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *k) {
     const cg_Param *p = &k->params[i];
     const char *advice = pack_one(L, S, i + 2, p, k->slots[i]);
     if (advice)
-      cgl_raise(L, "bad argument #%d to '%s' (expected %s, got %s%s)", i + 1,
-                k->entry.name, cg_param_text(p).text,
-                cgl_describe(L, i + 2).text, advice);
+      cgl_bad_argument(L, k->entry.name, i + 1, i + 2, cg_param_text(p).text,
+                       advice);
   }
 }
 
-/* Every fence is looked at, and so mended, before the first is reported. */
-void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *k) {
+/* Every guard band is looked at, and so mended, before the first is reported.
+ */
+void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *k) {
   cg_Text first = {""}, damage;
   int position = 0;
   for (int i = 1; i <= k->nparams; i++) {
@@ -146,7 +145,7 @@ void cgl_check_fences(lua_State *L, cgl_State *S, const cg_Kernel *k) {
     size_t count = argument ? argument->narrays : array != NULL;
     for (size_t n = 0; n < count; n++) {
       const cg_Array *a = argument ? argument->arrays[n] : array;
-      cgl_try(L, S, cg_fence_check(a, &damage, &S->err));
+      cgl_try(L, S, cg_guard_check(a, &damage, &S->err));
       if (damage.text[0] && !position) first = damage, position = i;
     }
   }

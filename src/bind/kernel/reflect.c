@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "bind/bind.h"
-#include "bind/sources.h"
+#include "bind/array/array.h"
+#include "bind/base/import.h"
+#include "bind/kernel/kernel.h"
 
 enum { MOST_SOURCE = 256 << 20 };
 

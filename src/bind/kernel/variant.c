@@ -1,22 +1,8 @@
 /* From a call's arguments to the variant of a Lua kernel that takes them. Only
  * a miss leaves C, to have the kernel's definition compile one. */
-#include <math.h>
-#include <string.h>
-
-#include "bind/kernel/argument.h"
+#include "bind/base/argument.h"
+#include "bind/base/collector.h"
 #include "bind/kernel/kernel.h"
-
-typedef union {
-  const cg_Array *array;
-  const cgl_Argument *scalar;
-  cg_Value value;
-} Given;
-
-static _Noreturn void refuse(lua_State *L, const cg_Generic *g, int i,
-                             const char *expected, const char *advice) {
-  cgl_raise(L, "bad argument #%d to '%s' (expected %s, got %s%s)", i + 1,
-            g->name, expected, cgl_describe(L, i + 2).text, advice);
-}
 
 /* On a Lua with no integers, any whole number counts as one. The compiler must
  * then round as that Lua does, which it can skip for small numbers. */
@@ -28,56 +14,22 @@ static uint8_t integer_bits(cg_Value v) {
   return v.f >= INT32_MIN && v.f <= INT32_MAX ? 32 : 64;
 }
 
-static cg_Facts sign(lua_State *L, cgl_State *S, const cg_Generic *g, int i,
-                     cg_Signature *signature, Given *given) {
-  cg_Facts facts = {.all = 0};
+static void read_argument(lua_State *L, cgl_State *S, const cg_Generic *g,
+                          int i, cg_Given *given) {
+  const cgl_Argument *scalar;
   if ((given->array = cgl_to_array(L, S, i + 2))) {
-    const char *advice =
-        cgl_check_array(given->array, S->session.current->device);
-    if (advice) refuse(L, g, i, "a live array of the current device", advice);
-    return cg_sign_array(signature, given->array);
-  }
-  if (cgl_to_value(L, i + 2, &given->value)) {
-    facts.dtype = given->value.kind == CG_LOGICAL ? CG_BOOL : CG_F64;
-    facts.bits = integer_bits(given->value);
-    facts.large = fabsl(cg_widen(given->value)) > 0x1p24L;
-    return facts;
-  }
-  given->scalar = cgl_to_scalar(L, S, i + 2);
-  if (!given->scalar)
-    refuse(L, g, i, "an array, a number, a boolean or a typed scalar",
-           lua_istable(L, i + 2) ? "; upload it with cg.array" : "");
-  facts.form = CG_A_SCALAR;
-  facts.dtype = (uint8_t)given->scalar->dtype;
-  return facts;
-}
-
-static void pack(lua_State *L, const cg_Generic *g, const cg_Variant *v,
-                 const cg_Signature *signature, const Given *given) {
-  for (int i = 0; i < signature->count; i++) {
-    void *slot = v->kernel->slots[i];
-    if (signature->facts[i].form == CG_AN_ARRAY)
-      cg_pack_array(given[i].array, slot);
-    else if (signature->facts[i].form == CG_A_SCALAR)
-      memcpy(slot, given[i].scalar->bytes, given[i].scalar->size);
-    else if (!cg_pack_number(given[i].value, v->integer[i], slot))
-      refuse(L, g, i, v->integer[i] ? "a whole number" : "a float",
-             cg_number_advice(v->integer[i]));
-  }
-}
-
-static void touch(lua_State *L, cgl_State *S, const cg_Generic *g,
-                  const cg_Variant *v, const cg_Signature *signature,
-                  const Given *given) {
-  for (int i = 0; i < signature->count; i++) {
-    if (signature->facts[i].form != CG_AN_ARRAY) continue;
-    if (v->written[i] && given[i].array->storage->read_only)
-      refuse(L, g, i, "an array that it may write", "; it is " CG_READ_ONLY);
-    cg_Access access = !v->written[i] ? CG_READS
-                       : v->read[i]   ? CG_UPDATES
-                                      : CG_OVERWRITES;
-    cgl_try(L, S,
-            cg_touch(given[i].array, S->session.current, access, &S->err));
+    given->form = CG_AN_ARRAY;
+    cgl_check_usable(L, given->array, S->session.current->device, g->name,
+                     i + 1, i + 2);
+  } else if (cgl_to_value(L, i + 2, &given->value)) {
+    given->form = CG_A_NUMBER;
+    given->bits = integer_bits(given->value);
+  } else if ((scalar = cgl_to_scalar(L, S, i + 2))) {
+    *given = (cg_Given){CG_A_SCALAR, scalar->dtype, .bytes = scalar->bytes};
+  } else {
+    cgl_bad_argument(L, g->name, i + 1, i + 2,
+                     "an array, a number, a boolean or a typed scalar",
+                     lua_istable(L, i + 2) ? "; upload it with cg.array" : "");
   }
 }
 
@@ -120,8 +72,9 @@ static bool is_listed(lua_State *L, int table, const char *set, int i) {
 static void read_variant(lua_State *L, int table, cg_Variant *v) {
   for (int i = 0; i < v->signature.count; i++) {
     v->integer[i] = is_listed(L, table, "integers", i);
-    v->written[i] = is_listed(L, table, "written", i);
-    v->read[i] = is_listed(L, table, "read", i);
+    v->access[i] = !is_listed(L, table, "written", i) ? CG_READS
+                   : is_listed(L, table, "read", i)   ? CG_UPDATES
+                                                      : CG_OVERWRITES;
     v->relevant[i].all = UINT64_MAX;
     if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
@@ -137,11 +90,12 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
   v->shared = (int64_t)lua_tonumber(L, -1);
 }
 
-void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *g,
-                 const cg_Signature *signature, bool any_launch) {
+static void compile(lua_State *L, cgl_State *S, cg_Generic *g,
+                    cg_Device *device, const cg_Signature *signature,
+                    bool any_launch) {
   int top = lua_gettop(L), result = top + 1;
   cg_Variant v = {.signature = *signature};
-  size_t size;
+  cg_Image image = {0};
   cgl_collect_modules(L, S);
   cgl_push_definition(L, "compile");
   push_signature(L, g, signature, any_launch);
@@ -149,10 +103,9 @@ void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *g,
   read_variant(L, result, &v);
   lua_getfield(L, result, "ptx");
   lua_getfield(L, result, "messages");
-  const char *messages = lua_tolstring(L, -1, &size);
-  cgl_try(L, S,
-          cg_add_variant(g, &v, &S->session, lua_tostring(L, -2), messages,
-                         size, &S->err));
+  image.data = lua_tolstring(L, -2, &image.size);
+  image.messages = lua_tolstring(L, -1, &image.messages_size);
+  cgl_try(L, S, cg_add_variant(g, &v, device, image, &S->err));
   lua_settop(L, top);
 }
 
@@ -164,24 +117,42 @@ void cgl_push_definition(lua_State *L, const char *key) {
   lua_pop(L, 2);
 }
 
-cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
-                        const cg_Launch *launch) {
+const cg_Variant *cgl_match(lua_State *L, cgl_State *S, cg_Generic *g,
+                            cg_Device *device, const cg_Launch *launch,
+                            const cg_Given *given, int count) {
   cg_Signature signature;
-  Given given[CG_MAX_ARGUMENTS];
-  signature.count = lua_gettop(L) - 1;
-  if (signature.count > CG_MAX_ARGUMENTS)
+  signature.count = count;
+  if (g->closed) cgl_raise(L, "the kernel was collected");
+  const cg_Variant *v = cg_match(&signature, g, device, launch, given);
+  if (!v) compile(L, S, g, device, &signature, !launch);
+  return v;
+}
+
+const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
+                              const cg_Launch *launch) {
+  cg_Given given[CG_MAX_ARGUMENTS];
+  const cg_Variant *v;
+  int count = lua_gettop(L) - 1;
+  if (count > CG_MAX_ARGUMENTS)
     cgl_raise(L, "a kernel takes at most %d arguments, got %d",
-              CG_MAX_ARGUMENTS, signature.count);
-  /* Compiling runs finalizers, so the arguments are looked at again. */
-  for (;; cgl_compile(L, S, g, &signature, !launch)) {
-    if (g->closed) cgl_raise(L, "the kernel was collected");
-    cg_sign_launch(&signature, g, S->session.current->device, launch);
-    for (int i = 0; i < signature.count; i++)
-      signature.facts[i] = sign(L, S, g, i, &signature, &given[i]);
-    cg_Variant *v = cg_find_variant(g, &signature, !launch);
-    if (!v) continue;
-    pack(L, g, v, &signature, given);
-    if (launch) touch(L, S, g, v, &signature, given);
-    return v;
+              CG_MAX_ARGUMENTS, count);
+  do {
+    for (int i = 0; i < count; i++) read_argument(L, S, g, i, &given[i]);
+    v = cgl_match(L, S, g, S->session.current->device, launch, given, count);
+  } while (!v);
+  int bad = cg_pack(v, given);
+  if (bad >= 0)
+    cgl_bad_argument(L, g->name, bad + 1, bad + 2,
+                     cg_number_wanted(v->integer[bad]),
+                     cg_number_advice(v->integer[bad]));
+  for (int i = 0; launch && i < count; i++) {
+    if (given[i].form != CG_AN_ARRAY) continue;
+    if (v->access[i] != CG_READS && given[i].array->storage->read_only)
+      cgl_bad_argument(L, g->name, i + 1, i + 2, "an array that it may write",
+                       "; it is " CG_READ_ONLY);
+    cgl_try(
+        L, S,
+        cg_touch(given[i].array, S->session.current, v->access[i], &S->err));
   }
+  return v;
 }

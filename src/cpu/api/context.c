@@ -21,7 +21,7 @@ const cg_Driver *cpu_driver(void) {
     CG_DRIVER_REQUIRED(F) CG_DRIVER_POOLS(F) CG_DRIVER_GRAPHS(F)
     CG_DRIVER_MAPPING(F) CG_DRIVER_DIAGNOSIS(F)
     .has_pools = true, .has_graphs = true, .has_diagnosis = true,
-    .in_host_memory = true, .version = VERSION};
+    .in_system_memory = true, .version = VERSION};
   /* clang-format on */
 #undef F
   return &driver;

@@ -128,7 +128,7 @@ end
 function Plan:launch(f, threads, ...)
   if threads == 0 then return end
   local kernel = code.kernel(f)
-  local step, fallible = core.launch_step(kernel, math.ceil(threads), ...)
+  local step, fallible = core.launch_step(kernel, self.operands.device, math.ceil(threads), ...)
   table.insert(self.steps, step)
   self.steps[kernel] = true -- which so lives as long as the step
   self.fallible = self.fallible or fallible

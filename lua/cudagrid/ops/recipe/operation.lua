@@ -7,7 +7,7 @@ local core = require "cudagrid.core"
 ---@param operands integer How many, or -1 for any number.
 ---@param planner string|cudagrid.Planner Such as "scan.cumsum".
 ---@return function
-local function operation(name, operands, planner)
+local function operation(name, operands, planner, follows_out)
   return core.operation(name, function(views, ...)
     if type(planner) == "string" then
       local module, key = planner:match("^(.*)%.(.*)$")
@@ -16,7 +16,7 @@ local function operation(name, operands, planner)
     local plan = require("cudagrid.ops.recipe.init").begin(name, views)
     planner(plan, ...)
     return plan
-  end, operands)
+  end, operands, follows_out)
 end
 
 return operation

@@ -1,7 +1,7 @@
 /* Waits that Ctrl-C can end, with CU_INTERRUPTED. A GPU's work goes on, so
  * whoever gives up must leave all that it uses in place. */
-#ifndef CG_WAIT_H
-#define CG_WAIT_H
+#ifndef CG_POLL_H
+#define CG_POLL_H
 
 #include "runtime/device.h"
 

@@ -1,65 +1,10 @@
 /* Small values between Lua and C, by the same rules on every Lua version. */
+#include "bind/base/convert.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "bind/kernel/argument.h"
-
-static cg_Text describe_userdata(lua_State *L, int index) {
-  cgl_State *S = cgl_state(L);
-  const cg_Array *a = cgl_to_array(L, S, index);
-  const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
-  if (argument) return cgl_argument_text(argument);
-  if (a && (S->closed || !cg_is_live(a)))
-    return cg_text("a %s array", !S->closed && a->storage && a->storage->revoked
-                                     ? "revoked"
-                                     : "freed");
-  if (a)
-    return cg_text("an array of %s, shape %s", cg_dtypes[a->dtype].name,
-                   cg_shape_text(&a->layout.shape).text);
-  if (!luaL_getmetafield(L, index, "__name")) return cg_text("a userdata");
-  cg_Text text =
-      cg_text("a %s", lua_isstring(L, -1) ? lua_tostring(L, -1) : "userdata");
-  lua_pop(L, 1);
-  return text;
-}
-
-/* As the first argument of cg:zeros(3) is. */
-static bool is_library(lua_State *L, int index) {
-  const void *given = lua_topointer(L, index);
-  cgl_push_private(L, cgl_state(L), "public");
-  bool same = lua_topointer(L, -1) == given;
-  lua_pop(L, 1);
-  return same;
-}
-
-cg_Text cgl_describe(lua_State *L, int index) {
-  cg_Value value;
-  size_t length;
-  if (cgl_to_value(L, index, &value)) return cg_value_text(value, CG_F64, 17);
-  if (lua_isnoneornil(L, index)) return cg_text("nil");
-  if (lua_isuserdata(L, index)) return describe_userdata(L, index);
-  if (lua_istable(L, index) && is_library(L, index))
-    return cg_text("cg itself (write '.' after it, not ':')");
-  if (!lua_isstring(L, index)) return cg_text("a %s", luaL_typename(L, index));
-  const char *text = lua_tolstring(L, index, &length);
-  bool quotable = length <= 60;
-  for (size_t i = 0; quotable && i < length; i++)
-    quotable = text[i] >= ' ' && text[i] <= '~';
-  return quotable ? cg_text("'%s'", text)
-                  : cg_text("a string of %zu bytes", length);
-}
-
-bool cgl_to_value(lua_State *L, int index, cg_Value *value) {
-  if (lua_isinteger(L, index))
-    *value = (cg_Value){CG_SIGNED, .i = lua_tointeger(L, index)};
-  else if (lua_type(L, index) == LUA_TNUMBER)
-    *value = (cg_Value){CG_FLOAT, .f = lua_tonumber(L, index)};
-  else if (lua_isboolean(L, index))
-    *value = (cg_Value){CG_LOGICAL, .i = lua_toboolean(L, index)};
-  else
-    return false;
-  return true;
-}
+#include "bind/base/argument.h"
 
 bool cgl_to_element(lua_State *L, int index, cg_Value *value) {
   if (cgl_to_value(L, index, value)) return true;
@@ -180,7 +125,7 @@ int cgl_integers(lua_State *L, int index, const char *what, int64_t min,
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1), count++) {
     lua_Number key = lua_type(L, -2) == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
     if (!(key >= 1 && key <= room && key == (int)key)) {
-      if (is_library(L, index)) refuse_list(L, index, what);
+      if (cgl_is_library(L, index)) refuse_list(L, index, what);
       cgl_raise(L,
                 "%s must be a list of at most %d numbers, but has the key %s",
                 what, room, cgl_describe(L, lua_gettop(L) - 1).text);

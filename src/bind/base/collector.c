@@ -1,7 +1,10 @@
 /* Running Lua's collector, and holding it back. */
+#include "bind/base/collector.h"
+
 #include <limits.h>
 
-#include "bind/bind.h"
+#include "kernel/module.h"
+#include "runtime/graph.h"
 
 /* A module for Lua 5.1 may be loaded by LuaJIT, which knows this request. Lua
  * 5.1 itself answers -1, as does Lua 5.4 inside a finalizer. */
@@ -90,4 +93,10 @@ void cgl_collect(lua_State *L) {
 #if LUA_VERSION_NUM == 501
   if (lua_gc(L, LUA_GCISRUNNING, 0) < 0) collect_if_lua_will(L);
 #endif
+}
+
+void cgl_collect_modules(lua_State *L, cgl_State *S) {
+  if (!cg_modules_want_collection(&S->session)) return;
+  S->session.module_load = 0;
+  cgl_collect(L);
 }

@@ -1,6 +1,6 @@
-/* A site's high half counts the scripts from 1, and its low half is the line.
- */
-#include "runtime/site.h"
+/* Looking messages and sites up. A site's high half counts the scripts from 1,
+ * and its low half is the line. */
+#include "runtime/message.h"
 
 #include <string.h>
 
@@ -22,4 +22,12 @@ cg_Text cg_site_text(const cg_Scripts *s, uint64_t site) {
   uint64_t i = (site >> 32) - 1;
   if (i >= s->count) return cg_text("%s", "");
   return cg_text("%s:%u: ", s->names[i].text, (unsigned)site);
+}
+
+const char *cg_find_message(const cg_Messages *m, uint64_t address,
+                            uint32_t number) {
+  while (m && (uintptr_t)m != address) m = m->next;
+  for (size_t at = 0; m && at < m->size; at += strlen(m->text + at) + 1)
+    if (--number == 0) return m->text + at;
+  return NULL;
 }

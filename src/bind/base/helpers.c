@@ -4,7 +4,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "bind/bind.h"
+#include "bind/base/class.h"
+#include "bind/base/convert.h"
+#include "bind/base/import.h"
 
 static int raise_error(lua_State *L) {
   cgl_raise(L, "%s", luaL_checkstring(L, 1));

@@ -1,5 +1,5 @@
 /* Making a device's ring of printed lines, and turning those into text. */
-#include "kernel/printer.h"
+#include "runtime/printer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,8 +7,9 @@
 #include <string.h>
 
 #include "cpu/cpu.h"
-#include "runtime/failure.h"
+#include "runtime/device.h"
 #include "runtime/graph.h"
+#include "runtime/slot.h"
 
 enum {
   HEAD_CELLS = 3,
@@ -63,17 +64,17 @@ static bool take_line(cg_Printer *p) {
       count = HEAD_CELLS + 2 * (head % CG_LINE_RADIX);
     }
   }
-  const char *format =
-      cg_find_message(p->device->session, words[0], head / CG_LINE_RADIX);
+  const char *format = cg_find_message(p->device->session->messages, words[0],
+                                       head / CG_LINE_RADIX);
   if (format) write_line(format, words + 1);
   p->position += count;
   return true;
 }
 
 /* A thread that faults may leave its line unfinished for good. On the CPU
- * device, no other line is unfinished while the host runs. */
+ * device, no other line is unfinished while this code runs. */
 static void take_lines(cg_Printer *p, CUresult code) {
-  bool skips = p->device->cu->in_host_memory ||
+  bool skips = p->device->cu->in_system_memory ||
                (code && code != CU_NOT_READY && cg_result(code)->sticky);
   uint64_t end = p->ring->reserved;
   double deadline = 0;
@@ -114,13 +115,13 @@ static uint64_t first_position(void) {
 
 static bool open_ring(cg_Device *device, cg_Error *err) {
   const cg_Driver *cu = device->cu;
-  uint64_t count = cu->in_host_memory ? SMALL_RING_CELLS : RING_CELLS;
+  uint64_t count = cu->in_system_memory ? SMALL_RING_CELLS : RING_CELLS;
   cg_Printer *p = cg_new(1, sizeof *p, err);
   void *memory = NULL;
   if (!p || !cg_enter(device, err) ||
       !cg_finish(device,
-                 cg_map_host(cu, sizeof(cg_Ring) + 8 * (count + MOST_CELLS),
-                             &memory, &p->address),
+                 cg_map_pinned(cu, sizeof(cg_Ring) + 8 * (count + MOST_CELLS),
+                               &memory, &p->address),
                  "allocate for what a kernel prints", err)) {
     free(p);
     return false;
@@ -130,10 +131,10 @@ static bool open_ring(cg_Device *device, cg_Error *err) {
   p->ring->reserved = p->ring->admitted = p->position = first_position();
   p->ring->limit = p->position + count;
   p->ring->mask = count - 1;
-  if (cu->in_host_memory) cpu_listen(device->context, take_at_once, p);
+  if (cu->in_system_memory) cpu_listen(device->context, take_at_once, p);
   for (cg_Failures *f = device->failures; f; f = f->next)
     f->slot->ring = p->address;
-  device->session->printers[device->index] = p;
+  device->printer = p;
   return true;
 }
 
@@ -154,32 +155,31 @@ static void enlarge_printf(cg_Device *device) {
   cg_leave(device);
 }
 
-bool cg_printer_prepare(const cg_Module *m, cg_Device *device, cg_Error *err) {
-  if (m->calls_printf) enlarge_printf(device);
-  return !m->prints_lines || cg_printer_address(device) ||
-         open_ring(device, err);
+bool cg_printer_prepare(cg_Device *device, bool prints_lines, bool calls_printf,
+                        cg_Error *err) {
+  if (calls_printf) enlarge_printf(device);
+  return !prints_lines || device->printer || open_ring(device, err);
 }
 
 CUdeviceptr cg_printer_address(const cg_Device *device) {
-  const cg_Printer *p = device->session->printers[device->index];
-  return p ? p->address : 0;
+  return device->printer ? device->printer->address : 0;
 }
 
 void cg_say_lost_lines(uint64_t count, cg_Error *err) {
   cg_append(err,
             "%" PRIu64 " printed %s lost: kernels printed more than the %d MiB "
-            "that can wait for the host; print less between waits",
+            "that can wait to be written; print less between waits",
             count, count == 1 ? "line was" : "lines were",
             8 * RING_CELLS >> 20);
 }
 
 void cg_printer_close(cg_Device *device) {
-  cg_Printer *p = device->session->printers[device->index];
+  cg_Printer *p = device->printer;
   cg_Error ignored;
   if (p && cg_enter(device, &ignored)) {
     device->cu->MemFreeHost(p->ring);
     cg_leave(device);
   }
   free(p);
-  device->session->printers[device->index] = NULL;
+  device->printer = NULL;
 }

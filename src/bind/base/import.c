@@ -1,8 +1,11 @@
 /* Loading the modules of the Lua half, which are built in. */
+#include "bind/base/import.h"
+
 #include <string.h>
 
-#include "bind/bind.h"
-#include "bind/sources.h"
+#include "bind/base/class.h"
+#include "bind/base/collector.h"
+#include "bind/base/convert.h"
 
 const cgl_Source *cgl_find_source(const char *name) {
   const cgl_Source *s = cgl_sources;
@@ -24,7 +27,7 @@ static void keep_from_jit(lua_State *L) {
   lua_settop(L, chunk);
 }
 
-/* (name, the table of loaded modules) */
+/* Takes a module's name, and the table of loaded modules. */
 static int load_module(lua_State *L) {
   const cgl_Source *s = cgl_find_source(lua_tostring(L, 1));
   if (!s) cgl_raise(L, "there is no module '%s'", lua_tostring(L, 1));
@@ -34,16 +37,16 @@ static int load_module(lua_State *L) {
   keep_from_jit(L);
   lua_getfield(L, 2, "require");
   lua_call(L, 1, 1);
-  if (cgl_option(L, 2, s->name)) return 1; /* a finalizer came first */
+  if (cgl_option(L, 2, s->name)) return 1; /* A finalizer has loaded it. */
   lua_pushvalue(L, -1);
   lua_setfield(L, 2, s->name);
   return 1;
 }
 
 /* The Lua half's own 'require', which keeps its modules out of package.loaded.
- * Upvalue 2 holds those that are loaded, and 3 is load_module. The collector
- * rests meanwhile if it can, or a finalizer could ask for a module that is half
- * made. */
+ * Upvalue 2 holds those that are loaded, and 3 is load_module. Garbage
+ * collection is paused meanwhile, except on Lua 5.1, or a finalizer could ask
+ * for a module that is half made. */
 static int import(lua_State *L) {
   lua_getfield(L, lua_upvalueindex(2), luaL_checkstring(L, 1));
   if (!lua_isnil(L, -1)) return 1;

@@ -1,10 +1,9 @@
 /* The driver's waits ignore signals, so we ask it again and again instead. */
-#include "runtime/wait.h"
+#include "runtime/poll.h"
 
 #include <time.h>
 
 #include "cpu/cpu.h"
-#include "runtime/session.h"
 
 /* In seconds. Watching for Ctrl-C takes system calls, and a nap may overrun the
  * work, so each begins only when its cost is lost in the time already spent. */
@@ -13,7 +12,7 @@
 
 /* The CPU device runs its work inside its waits, and sees Ctrl-C by itself. */
 static bool can_poll(const cg_Driver *cu) {
-  return cu->has_graphs && !cu->in_host_memory;
+  return cu->has_graphs && !cu->in_system_memory;
 }
 
 /* Asks about the event if there is one, and else about the stream. */

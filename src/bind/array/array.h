@@ -1,0 +1,73 @@
+/* What the files that bind arrays share, and what other parts need of arrays.
+ */
+#ifndef CG_BIND_ARRAY_ARRAY_H
+#define CG_BIND_ARRAY_ARRAY_H
+
+#include "bind/base/class.h"
+#include "bind/base/convert.h"
+
+/* allocate.c makes array objects. */
+
+/* Gives argument 1, which must be a live array. */
+cg_Array *cgl_array(lua_State *L, cgl_State *S);
+void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
+                   const cg_Layout *layout);
+cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
+                         const cg_Shape *shape, cg_Dtype dtype);
+cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
+                          const cg_Shape *shape, cg_Dtype dtype);
+
+/* Runs the collector if it is due, before so many bytes are imported. */
+void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes);
+
+/* data.c moves many elements between Lua and scratch, which is system memory
+ * that a userdata owns, so that an error leaks nothing. Elements whose dtype is
+ * CG_UNTYPED are cg_Values. */
+
+/* The first pushes scratch for a shape. The second pushes scratch with no
+ * memory yet, to own a block from malloc. The third frees at once all the
+ * scratch on the running function's stack. */
+void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype);
+void **cgl_new_block(lua_State *L, cgl_State *S);
+void cgl_free_scratch(lua_State *L);
+
+/* Gives the shape of nested tables. 'like', unless it is NULL, supplies the
+ * axes that an empty table cannot show. */
+cg_Shape cgl_nested_shape(lua_State *L, int index, const cg_Shape *like);
+
+/* Pushes scratch with the elements of nested tables, of a single value or of a
+ * function of the indices. */
+void *cgl_gather(lua_State *L, int index, const cg_Shape *shape,
+                 cg_Dtype dtype);
+
+/* With no dtype named, a constructor makes f32, but not out of a number that is
+ * plainly meant to be exact. The first raises if the value at 'index' is such a
+ * number, and the second is cgl_gather with that check of each element. */
+void cgl_check_default(lua_State *L, int index, const char *what);
+void *cgl_gather_default(lua_State *L, int index, const cg_Shape *shape);
+
+/* Uploads the scratch on top of the stack to the array below it, pops the
+ * scratch, and gives 1. */
+int cgl_upload(lua_State *L, const cg_Array *a, const void *data);
+
+void cgl_push_nested(lua_State *L, cgl_State *S, const cg_Array *a);
+void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a);
+
+/* copy.c: these set the part of 'a' that 'layout' describes to the value at
+ * 'index'. The second also takes an array or nested tables there. */
+void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
+              const cg_Layout *layout, int index);
+void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
+                const cg_Layout *layout, int index);
+
+void cgl_open_array(lua_State *L);
+void cgl_open_compare(lua_State *L);
+void cgl_open_construct(lua_State *L);
+void cgl_open_copy(lua_State *L);
+void cgl_open_data(lua_State *L);
+void cgl_open_npy(lua_State *L);
+void cgl_open_picture(lua_State *L);
+void cgl_open_sequence(lua_State *L);
+void cgl_open_view(lua_State *L);
+
+#endif

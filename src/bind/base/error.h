@@ -1,0 +1,62 @@
+/* Raising errors, which blame the nearest line of the user's code. */
+#ifndef CG_BIND_BASE_ERROR_H
+#define CG_BIND_BASE_ERROR_H
+
+#include "bind/base/state.h"
+#include "runtime/session.h"
+
+CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
+
+/* Raises the message, of any length, on top of the stack. */
+_Noreturn void cgl_throw(lua_State *L);
+
+/* Raises that message with a hint for the mistyped name at 'typed'. The right
+ * names lie below the message, as words or as the keys of a table. */
+_Noreturn void cgl_misnamed(lua_State *L, int typed);
+
+/* Refuses the value at 'index', which is an argument of a kernel or an
+ * operation. 'position' counts from 1, or is CGL_OUT. 'advice' is "" or begins
+ * with "; ". */
+enum { CGL_OUT = 0 };
+_Noreturn void cgl_bad_argument(lua_State *L, const char *name, int position,
+                                int index, const char *expected,
+                                const char *advice);
+
+/* The first raises the state's error, and the second does so unless 'ok'. */
+_Noreturn void cgl_fail(lua_State *L, cgl_State *S);
+#define cgl_try(L, S, ok) ((ok) ? (void)0 : cgl_fail(L, S))
+
+/* Gives a few words on any value, to follow "got" in a message. */
+cg_Text cgl_describe(lua_State *L, int index);
+
+/* Whether a value is cg itself, as the first argument of cg:zeros(3) is. */
+bool cgl_is_library(lua_State *L, int index);
+
+/* Whether a frame, with its "Sl" filled in, is a line of the user's code. */
+bool cgl_is_users(const lua_Debug *frame);
+
+static inline cgl_State *cgl_live_state(lua_State *L) {
+  cgl_State *S = cgl_state(L);
+  if (S->closed) cgl_raise(L, "cudagrid is closed");
+  return S;
+}
+
+/* Gives the live state, for a function that takes up to 'max' arguments. */
+cgl_State *cgl_begin(lua_State *L, int max);
+
+/* Raises if the host has denied any of these CUDAGRID_DENY_ flags. */
+void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
+                const char *what);
+
+static inline void cgl_check_live(lua_State *L, const cg_Array *a) {
+  if (!cg_is_live(a)) cgl_raise(L, "the array was %s", cg_fate(a->storage));
+}
+
+/* Gives the current stream, or raises if no device can be had. */
+static inline cg_Stream *cgl_stream(lua_State *L, cgl_State *S) {
+  cg_Stream *stream = cg_current(&S->session, &S->err);
+  cgl_try(L, S, stream);
+  return stream;
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* The Lua half, which is built into the module. embed.lua writes its list of
+ * sources: each module by its name, the definitions by their path, and
+ * "math.ptx". */
+#ifndef CG_BIND_BASE_IMPORT_H
+#define CG_BIND_BASE_IMPORT_H
+
+#include "bind/base/compat.h"
+
+typedef struct {
+  const char *name;
+  const unsigned char *text;
+  size_t size;
+} cgl_Source;
+
+/* The list ends with a NULL name. */
+extern const cgl_Source cgl_sources[];
+const cgl_Source *cgl_find_source(const char *name);
+
+/* The first lends the binding's checks to the Lua half, and the second runs it.
+ */
+void cgl_open_helpers(lua_State *L);
+void cgl_run_lua_half(lua_State *L);
+
+#endif

@@ -1,0 +1,85 @@
+/* What the binding keeps for one Lua state, and its kinds of userdata.
+ *
+ * Any Lua allocation may raise, and may run finalizers. So a userdata exists,
+ * zeroed and with its metatable, before the resource that it will own. Every
+ * function that Lua calls has the cgl_State as its first upvalue. */
+#ifndef CG_BIND_BASE_STATE_H
+#define CG_BIND_BASE_STATE_H
+
+#include "bind/base/compat.h"
+#include "cudagrid.h"
+#include "memory/array.h"
+
+typedef enum {
+  CGL_ARRAY,
+  CGL_DEVICE,
+  CGL_STREAM,
+  CGL_EVENT,
+  CGL_GRAPH,
+  CGL_MODULE,
+  CGL_KERNEL,
+  CGL_GENERIC,
+  CGL_LAUNCHER,
+  CGL_ARGUMENT,
+  CGL_SCRATCH,
+  CGL_NTYPES
+} cgl_Type;
+
+enum { CGL_KNOWN = 61 };
+
+typedef struct {
+  cg_Session session;
+  bool closed; /* Other finalizers may still run after the state's own. */
+  const void *metatable[CGL_NTYPES];
+  int metatable_ref[CGL_NTYPES];
+  int private_ref; /* The table that the Lua half knows as cudagrid.core. */
+  cg_Array *known[CGL_KNOWN]; /* See cgl_to_array. */
+  /* The operations' kernels. They outlast finalizers, which may use them. */
+  struct cg_Generic *lasting;
+  int streams_opened; /* Since a collection, less those that survived it. */
+  int paused;    /* Calls of cgl_pause_collector that have not been undone. */
+  uint64_t deny; /* This and 'source' are from the host's cudagrid_Options. */
+  const char *(*source)(void *user, const char *chunk, size_t *length);
+  cg_Error err;
+} cgl_State;
+
+/* Gives the state, even if it is closed. */
+static inline cgl_State *cgl_state(lua_State *L) {
+  return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+/* The first pushes a zeroed userdata of a type. The second gives the userdata
+ * at 'index' if it has that type, and else NULL. */
+void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size);
+void *cgl_test(lua_State *L, cgl_State *S, int index, cgl_Type type);
+
+/* Pushes a field of cudagrid.core. */
+void cgl_push_private(lua_State *L, cgl_State *S, const char *key);
+
+/* Reads a plain number or a boolean, and gives false for anything else. */
+bool cgl_to_value(lua_State *L, int index, cg_Value *value);
+
+static inline cg_Array **cgl_known(cgl_State *S, const void *object) {
+  return &S->known[(uint32_t)(uintptr_t)object % CGL_KNOWN];
+}
+
+/* Gives the array at 'index', or NULL. An array that was seen lately is known
+ * by its address, which saves a launch three calls of Lua's API for each
+ * argument. The address is forgotten when the array is dropped, before Lua can
+ * reuse it. */
+static inline cg_Array *cgl_to_array(lua_State *L, cgl_State *S, int index) {
+  cg_Array *a = lua_touserdata(L, index), **known = cgl_known(S, a);
+  if (!a || *known == a) return a;
+  a = cgl_test(L, S, index, CGL_ARRAY);
+  if (a && a->storage) *known = a;
+  return a;
+}
+
+/* Gives up an array's reference to its storage, as its finalizer does. */
+static inline void cgl_drop(cgl_State *S, cg_Array *a) {
+  if (a->storage && !S->closed) cg_storage_release(a->storage);
+  a->storage = NULL;
+  *cgl_known(S, a) = NULL;
+}
+
+#endif

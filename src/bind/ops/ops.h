@@ -1,0 +1,19 @@
+/* Operations, as the Lua half defines them and as scripts call them. */
+#ifndef CG_BIND_OPS_OPS_H
+#define CG_BIND_OPS_OPS_H
+
+#include "bind/kernel/kernel.h"
+#include "ops/recipe.h"
+
+/* Replaces the Lua half's table, on top of the stack, by a userdata. */
+const cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key);
+
+/* Pushes the results, and gives their count. 'out' is the stack index of that
+ * option, or 0. */
+int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
+                   cg_Call *call, int out);
+
+void cgl_open_operation(lua_State *L);
+void cgl_open_step(lua_State *L);
+
+#endif

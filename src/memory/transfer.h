@@ -1,0 +1,15 @@
+/* Moving an array's elements to and from ordinary system memory, where they
+ * lie in row-major order. These take any view, and wait. A finalizer may free
+ * an array at any Lua allocation, so each checks that its array is live. */
+#ifndef CG_TRANSFER_H
+#define CG_TRANSFER_H
+
+#include "memory/array.h"
+
+bool cg_read(const cg_Array *a, void *buffer, cg_Error *err);
+bool cg_write(const cg_Array *a, const void *buffer, cg_Error *err);
+
+/* Has the CPU write one element to all of a pinned array. */
+bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err);
+
+#endif

@@ -1,0 +1,38 @@
+/* One call of an operation. Its recipe never holds an address or the value of a
+ * number, but names their source, which is an index into the lists here. */
+#ifndef CG_CALL_H
+#define CG_CALL_H
+
+#include "memory/array.h"
+
+/* The operands are sources 0 and on. Then come the option 'out', the device's
+ * mailbox, the claim of the stream's failure slot, the caller's line, and the
+ * new arrays that the recipe makes. */
+enum {
+  CG_FROM_OUT = 16,
+  CG_FROM_MAILBOX,
+  CG_FROM_CLAIM,
+  CG_FROM_SITE,
+  CG_FROM_NEW
+};
+enum { CG_MAX_OPERANDS = CG_FROM_OUT, CG_MAX_SOURCES = 65 };
+
+/* A source's address is a multiple of this. What is left over is an offset,
+ * which the recipe knows, so that it can choose wide accesses. */
+enum { CG_ALIGNMENT = 16 };
+
+typedef struct {
+  const char *name;
+  cg_Device *device;
+  int count;                              /* How many operands there are. */
+  const cg_Array *arrays[CG_MAX_SOURCES]; /* NULL for other sources. */
+  CUdeviceptr addresses[CG_MAX_SOURCES];
+  cg_Value numbers[CG_MAX_OPERANDS];
+  uint64_t site; /* The caller's line, if the recipe cites it. */
+  /* The position of a number that a step has refused, or 0. The error's text
+   * then tells what was expected, and 'advice' what to do. */
+  int refused;
+  const char *advice;
+} cg_Call;
+
+#endif

@@ -1,0 +1,63 @@
+/* A key has all that a recipe may depend on in a call, so calls with equal keys
+ * share their recipe. */
+#ifndef CG_KEY_H
+#define CG_KEY_H
+
+#include "kernel/variant.h"
+#include "ops/call.h"
+
+enum { CG_KEY_WORDS = 512 };
+
+typedef struct {
+  int length; /* It may pass CG_KEY_WORDS, and the key is then useless. */
+  uint64_t words[CG_KEY_WORDS];
+} cg_Key;
+
+/* CG_HUGE is a whole number that only u64 holds. CG_FRACTION is any number that
+ * no integer dtype holds. */
+typedef enum {
+  CG_BOOLEAN,
+  CG_NEGATIVE,
+  CG_ZERO,
+  CG_POSITIVE,
+  CG_HUGE,
+  CG_FRACTION
+} cg_Class;
+
+/* How an array lies against the call's 'out'. */
+typedef enum { CG_APART, CG_SAME_START, CG_OVERLAPS } cg_Overlap;
+
+/* An operand's first word in a key. An array's is followed by the extent and
+ * the stride of each axis. lua/cudagrid/ops/recipe/view.lua explains the
+ * fields. */
+typedef union {
+  struct {
+    uint8_t form, dtype; /* A plain number's dtype is the one that it needs. */
+    union {
+      struct {
+        uint8_t rank, overlap, offset;
+      };
+      struct {
+        uint8_t class;
+        int8_t beyond;
+        int16_t exponent;
+      };
+    };
+  };
+  uint64_t word;
+} cg_Operand;
+
+static inline void cg_key_add(cg_Key *key, uint64_t word) {
+  if (key->length < CG_KEY_WORDS) key->words[key->length] = word;
+  key->length++;
+}
+
+void cg_key_array(cg_Key *key, const cg_Array *array, const cg_Array *out);
+void cg_key_number(cg_Key *key, cg_Value value);
+void cg_key_scalar(cg_Key *key, cg_Dtype dtype);
+void cg_key_bytes(cg_Key *key, const char *bytes, size_t length);
+
+/* Gives 30 bits. */
+int cg_key_hash(const cg_Key *key);
+
+#endif

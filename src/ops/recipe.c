@@ -1,0 +1,62 @@
+/* Carrying out a recipe. */
+#include "ops/recipe.h"
+
+#include <string.h>
+
+#include "memory/guard.h"
+#include "runtime/failure.h"
+
+bool cg_recipe_serves(const cg_Recipe *r, const cg_Key *key) {
+  return r->length == key->length &&
+         memcmp(r->key, key->words, r->length * sizeof *r->key) == 0;
+}
+
+/* Gives the next source that may be an array. */
+static int after(const cg_Call *c, int source) {
+  if (source == CG_FROM_OUT) return CG_FROM_NEW;
+  return source + 1 == c->count ? CG_FROM_OUT : source + 1;
+}
+
+static bool find_addresses(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
+  cg_Stream *stream = cg_stream_on(c->device);
+  if (r->nvalues &&
+      !(cg_may_wait(stream, "give Lua a value", err) &&
+        cg_mailbox_open(c->device, err) && cg_before_exchange(c->device, err)))
+    return false;
+  for (int i = after(c, -1); i < CG_FROM_NEW + r->narrays; i = after(c, i)) {
+    const cg_Array *a = c->arrays[i];
+    if (!a) continue;
+    if (!cg_check_live(a, err) ||
+        !cg_touch(a, stream, i >= CG_FROM_OUT ? CG_OVERWRITES : CG_READS, err))
+      return false;
+    c->addresses[i] = cg_array_address(a) & ~(CG_ALIGNMENT - 1ULL);
+  }
+  c->addresses[CG_FROM_MAILBOX] = c->device->mailbox_address;
+  if (!r->claims) return true;
+  const cg_Failures *failures = cg_failures(stream, err);
+  if (failures) c->addresses[CG_FROM_CLAIM] = failures->claim;
+  return failures;
+}
+
+static bool check_guards(const cg_Recipe *r, const cg_Call *c, cg_Error *err) {
+  for (int i = after(c, -1); i < CG_FROM_NEW + r->narrays; i = after(c, i)) {
+    cg_Text damage;
+    if (!c->arrays[i]) continue;
+    if (!cg_guard_check(c->arrays[i], &damage, err)) return false;
+    if (damage.text[0])
+      return cg_fail(err, "'%s' found a stray write %s", c->name, damage.text);
+  }
+  return true;
+}
+
+bool cg_run_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
+  const cg_Session *session = c->device->session;
+  bool checking = session->checking && !session->recording;
+  c->refused = 0;
+  if (!find_addresses(r, c, err)) return false;
+  for (int i = 0; i < r->nsteps; i++)
+    if (!cg_run_step(r->steps[i], c, err)) return false;
+  if (!r->nvalues && !checking) return true;
+  return cg_after_exchange(cg_stream_on(c->device), err) &&
+         (!checking || check_guards(r, c, err));
+}

@@ -1,0 +1,177 @@
+/* The three objects that all code above the driver works with. They point at
+ * each other, so they are declared together. A session is all that one Lua
+ * state has of cudagrid. It has a device for each card, and a device has
+ * streams.
+ *
+ * The folders above this one keep their own state here too, behind pointers to
+ * structs that only they can see into. */
+#ifndef CG_STATE_H
+#define CG_STATE_H
+
+#include <pthread.h>
+
+#include "runtime/card.h"
+#include "runtime/message.h"
+
+typedef struct cg_Device cg_Device;
+typedef struct cg_Session cg_Session;
+typedef struct cg_Stream cg_Stream;
+
+enum { CG_IN_FLIGHT = 8, CG_MARKS = 8, CG_SLOTS = 64, CG_BLOCK_SIZES = 12 };
+enum { CG_MAX_DEVICES = 1 + 64 };
+
+/* A point is the end of one of a stream's epochs, which stream.h explains. No
+ * two epochs on a device have the same number. */
+typedef struct {
+  cg_Stream *stream;
+  uint64_t epoch;
+} cg_Point;
+
+/* A mark is the driver's event for a point. */
+typedef struct {
+  uint64_t epoch;
+  uint64_t serial; /* The device's serial number when the epoch ended. */
+  CUevent event;
+} cg_Mark;
+
+/* A stream lasts as long as its device, and is reused once nothing refers to
+ * it. */
+struct cg_Stream {
+  cg_Device *device;
+  cg_Stream *next;
+  CUstream handle;
+  int number; /* The main stream is number 0. */
+  unsigned refs;
+  uint64_t visited; /* The device's 'visits' when this was last current. */
+  bool borrowed;    /* The handle belongs to the host. */
+  bool used;        /* Work has been queued in the present epoch. */
+  uint64_t epoch,
+      finished;            /* The present epoch, and the last one known done. */
+  cg_Mark marks[CG_MARKS]; /* The latest marks, as a ring. */
+  uint64_t marked;         /* How many marks have ever been made. */
+  cg_Mark unmarked; /* An epoch that ended without an event, or epoch 0. */
+  /* The latest points of other streams that this one has waited for. */
+  cg_Point followed[CG_MARKS];
+  /* A stream that follows another shares its failures until the next wait. This
+   * tells up to which serial number, for each cg_stream_slot. */
+  uint64_t horizons[CG_SLOTS];
+  /* The last kernels since the last wait, to be named if one of them faults.
+   * Their modules are only unloaded after a wait. */
+  const char *in_flight[CG_IN_FLIGHT];
+  uint64_t launched;
+  struct cg_Failures *failures; /* NULL until a kernel could report one. */
+  struct cg_Storage *workspace; /* See memory/workspace.h. */
+  struct cg_Storage *spare[CG_BLOCK_SIZES]; /* Small blocks, kept for reuse. */
+};
+
+/* A device's memory, which src/memory/ manages. */
+typedef struct {
+  CUmemoryPool pool; /* NULL before the first allocation, or without pools. */
+  bool pool_tried;   /* Making the pool has been attempted. */
+  bool pool_works;   /* The pool has given memory at least once. */
+  /* Each storage is in one of these three lists, or is a stream's spare. */
+  struct cg_Storage *live;    /* Something still refers to it. */
+  struct cg_Storage *garbage; /* It was dropped, and goes back to the pool. */
+  struct cg_Storage *retired; /* It was dropped, and goes back once idle. */
+  struct cg_Storage *shared;  /* See memory/alias.h. */
+  struct cg_Storage *overwritten; /* See memory/unset.h. */
+  struct cg_Share *shares;        /* See memory/share.h. */
+  unsigned returns; /* How many exports had come back at the last sweep. */
+  size_t spare_bytes;
+  /* The bytes in use, and the count at which Lua's collector should run: for
+   * the pool, and then for pinned and imported memory. */
+  size_t used, threshold, outside, outside_threshold;
+} cg_Heap;
+
+/* A device is one session's use of one card. */
+struct cg_Device {
+  cg_Card *card;
+  const cg_Driver *cu;
+  cg_Session *session;
+  int index;              /* Its place among the session's devices. */
+  CUcontext context;      /* NULL until the device is first entered. */
+  CUcontext host_context; /* If set, it is used instead of the primary one. */
+  int depth;              /* How deeply calls of cg_enter are nested. */
+  int outer_mode;         /* The thread's capture mode before the outermost. */
+  bool may_print;         /* It has loaded a kernel that may call printf. */
+  cg_Stream stream;       /* The main stream, which begins the list of all. */
+  int nstreams;           /* How many others there are. */
+  uint64_t epochs;        /* The number of the latest epoch of any stream. */
+  CUstream recorder;      /* It takes all streams' work during a recording. */
+  uint64_t recordings;    /* How many recordings have begun. */
+  struct cg_Failures *failures; /* The list of its streams' and graphs'. */
+  uint64_t serial; /* The serial number of the last launch that can fail. */
+  cg_Heap heap;
+  uint64_t visits;             /* How often a stream has become current. */
+  const struct cg_Event *gate; /* Streams then wait for this; see lap.h. */
+  struct cg_Event *events, *spare_events;
+  void *mailbox; /* See mailbox.h. */
+  CUdeviceptr mailbox_address;
+  void *tray;         /* See memory/staging.h. */
+  cg_Point abandoned; /* Work up to here may still use the mailbox or tray. */
+  struct cg_Staging *staging;
+  struct cg_Printer *printer; /* NULL until a kernel prints. */
+  struct cg_Blas *blas;
+  double time_limit; /* Seconds that the CPU device gives a launch, or 0. */
+};
+
+/* A zeroed session is ready, and touches no driver until a device is wanted. */
+struct cg_Session {
+  cg_Card cpu;
+  cg_Device *devices; /* The CPU device, then the GPUs once they are wanted. */
+  int ndevices;
+  cg_Stream *current; /* NULL until first needed. */
+  struct cg_Graph *graphs, *recording;
+  struct cg_Module *modules;
+  size_t module_load; /* The weight of the modules loaded since a collection. */
+  cg_Messages *messages; /* The list of all the modules' messages. */
+  cg_Scripts scripts;
+  bool checking;
+
+  /* These serve exit.h. */
+  cg_Session *next;
+  _Atomic pthread_t thread;          /* The last to use the session. */
+  bool (*script_runs)(void *script); /* Whether its Lua state is in a call. */
+  void *script;
+
+  /* A host may set these before any device is used. */
+  bool hosted;
+  cg_Device *chosen;     /* The default device. */
+  size_t quota, charged; /* Bytes of arrays. A quota of 0 means no limit. */
+  void (*log)(void *user, const char *line);
+  void *user;
+  uint64_t loans; /* How many loans there have been. */
+};
+
+static inline cg_Point cg_now(cg_Stream *stream) {
+  return (cg_Point){stream, stream->epoch};
+}
+
+static inline bool cg_is_past(cg_Point point) {
+  return point.epoch <= point.stream->finished;
+}
+
+/* Streams with the same slot may be blamed for each other's failures. */
+static inline int cg_stream_slot(const cg_Stream *stream) {
+  return stream->number % CG_SLOTS;
+}
+
+/* Gives the current stream if it is on the device, and else the main one. */
+static inline cg_Stream *cg_stream_on(cg_Device *device) {
+  cg_Stream *current = device->session->current;
+  return current && current->device == device ? current : &device->stream;
+}
+
+/* Tells where a stream's work goes, if it is of a kind that a graph can hold.
+ */
+static inline CUstream cg_queue(const cg_Stream *stream) {
+  const cg_Device *device = stream->device;
+  return device->session->recording ? device->recorder : stream->handle;
+}
+
+/* Notes that the calling thread is the one that uses a session now. */
+static inline void cg_note_thread(cg_Session *session) {
+  atomic_store_explicit(&session->thread, pthread_self(), memory_order_relaxed);
+}
+
+#endif
