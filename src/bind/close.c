@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "driver/libcuda.h"
 #include "kernel/replay.h"
 #include "libs/blas.h"
 #include "memory/pool.h"
@@ -40,7 +39,7 @@ static void close_device(cg_Device *device) {
   cg_printer_close(device);
   cg_events_close(device);
   /* Unlike cg_enter, this works on a lost device too. */
-  bool entered = device->context && !cg_forked() &&
+  bool entered = device->context && !os_forked() &&
                  !cg_push_context(cu, device->context, &mode);
   if (entered) cg_pool_close(device);
   cg_failures_close(device, entered);

@@ -38,9 +38,9 @@ static bool script_runs(void *thread) {
 }
 
 static cgl_State *push_state(lua_State *L) {
-  const char *check = getenv("CUDAGRID_CHECK");
+  const char *check = os_variable("CUDAGRID_CHECK");
   cgl_State *S = memset(lua_newuserdata(L, sizeof *S), 0, sizeof *S);
-  S->session.checking = check && *check && strcmp(check, "0") != 0;
+  S->session.checking = check && strcmp(check, "0") != 0;
   S->session.script_runs = script_runs;
   S->session.script = main_thread(L);
   lua_newtable(L);

@@ -1,5 +1,5 @@
 /* The CPU device: a driver that executes PTX on the calling thread, and says
- * what a kernel did wrong. docs/architecture.md has the plan of this folder. */
+ * what a kernel did wrong. docs/architecture.md describes this folder. */
 #ifndef CG_CPU_H
 #define CG_CPU_H
 
@@ -9,19 +9,12 @@
  * space. A device serves one thread at a time, as a Lua state does. */
 const cg_Driver *cpu_driver(void);
 
-/* Ctrl-C is caught between these. The first gives cpu_interrupts(). */
-unsigned cpu_watch(void);
-void cpu_unwatch(void);
-unsigned cpu_interrupts(void);
-
-/* In seconds, on a clock that is never set. */
-double cpu_now(void);
-
-/* From that time on, the kernels that this thread runs are stopped. */
+/* From that time of os_now on, the kernels that this thread runs are stopped.
+ */
 void cpu_stop_at(double deadline);
 
-/* Has a context's kernels call a function at each pmevent. As they run on the
- * host's thread, the host could not otherwise act before they end. */
+/* Has a context's kernels call a function at each pmevent. They run on the
+ * caller's thread, which could not otherwise act before they end. */
 void cpu_listen(CUcontext context, void (*listener)(void *), void *data);
 
 #endif

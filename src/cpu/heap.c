@@ -1,14 +1,13 @@
-/* Regions, their windows, and the budget of host memory behind them. */
+/* Regions, their windows, and the budget of system memory behind them. */
 #include "cpu/heap.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-/* Past all host addresses, so that one given by mistake is in no region. */
+#include "base/os.h"
+
+/* Windows start past all real addresses, so that one given by mistake is in no
+ * region. */
 enum { FIRST_WINDOW = 1 << (47 - CPU_WINDOW_BITS) };
 
 enum { MAPPED = 4 << 20, QUARANTINE = 1 << 14, MAX_WINDOWS = 1 << 26 };
@@ -16,25 +15,18 @@ enum { MAPPED = 4 << 20, QUARANTINE = 1 << 14, MAX_WINDOWS = 1 << 26 };
 static uint64_t total;
 static atomic_uint_fast64_t taken;
 
-static uint64_t container_limit(void) {
-  char text[32] = "";
-  FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
-  if (file && !fgets(text, sizeof text, file)) text[0] = 0;
-  if (file) fclose(file);
-  return strtoull(text, NULL, 10);
-}
-
-/* Half, since the host holds copies of what it uploads and reads back. */
+/* The device gets half, since scripts hold copies of what they upload and read.
+ */
 static void measure(void) {
-  uint64_t limit = container_limit();
-  total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+  uint64_t limit = os_container_limit();
+  total = os_total_memory();
   if (limit > 0 && limit < total) total = limit;
   total = total / 2 < CPU_MAX_REGION ? total / 2 : CPU_MAX_REGION;
 }
 
 uint64_t cpu_total_memory(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, measure);
+  static os_Once once = OS_ONCE;
+  os_once(&once, measure);
   return total;
 }
 
@@ -45,19 +37,14 @@ uint64_t cpu_free_memory(void) {
 
 /* Large blocks are mapped, so that only the pages in use cost anything. */
 static void *zeroed(uint64_t size) {
-  if (size < MAPPED) return calloc(size ? size : 1, 1);
-  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) return NULL;
-  madvise(memory, size, MADV_HUGEPAGE);
-  return memory;
+  return size < MAPPED ? calloc(size ? size : 1, 1) : os_map(size);
 }
 
 static void discard(void *memory, uint64_t size) {
   if (size < MAPPED)
     free(memory);
   else if (memory)
-    munmap(memory, size);
+    os_unmap(memory, size);
 }
 
 void *cpu_take(uint64_t size) {

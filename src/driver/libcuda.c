@@ -1,13 +1,12 @@
 /* Filling the table from NVIDIA's driver, or saying why that cannot be done. */
 #include "driver/libcuda.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
 #include "driver/library.h"
 
 enum { OLDEST_VERSION = 11040 }; /* R470 */
@@ -26,7 +25,6 @@ static const cg_Symbol ownership[] = {CG_DRIVER_OWNERSHIP(F){0}};
 #undef F
 
 static cg_Libcuda cuda;
-static bool forked;
 
 __attribute__((format(printf, 2, 3))) static void
 give_up(cg_LibcudaStatus status, const char *format, ...) {
@@ -38,17 +36,18 @@ give_up(cg_LibcudaStatus status, const char *format, ...) {
 }
 
 static void *open_library(void) {
-  const char *chosen = getenv("CUDAGRID_DRIVER");
+  const char *chosen = os_variable("CUDAGRID_DRIVER");
   void *library;
-  if (chosen && *chosen) {
-    if (!(library = dlopen(chosen, RTLD_NOW)))
-      give_up(CG_LIBCUDA_BROKEN, "cannot load CUDAGRID_DRIVER: %s", dlerror());
+  if (chosen) {
+    if (!(library = os_open_library(chosen)))
+      give_up(CG_LIBCUDA_BROKEN, "cannot load CUDAGRID_DRIVER: %s",
+              os_library_error());
     return library;
   }
   /* WSL's copy comes first: a Linux driver installed beside it cannot work. */
-  if ((library = dlopen(WSL_LIBRARY, RTLD_NOW))) return library;
-  if ((library = dlopen(LIBRARY, RTLD_NOW))) return library;
-  const char *why = dlerror();
+  if ((library = os_open_library(WSL_LIBRARY))) return library;
+  if ((library = os_open_library(LIBRARY))) return library;
+  const char *why = os_library_error();
   if (strstr(why, LIBRARY ": ") && strstr(why, "No such file"))
     give_up(CG_LIBCUDA_ABSENT,
             "no NVIDIA driver: " LIBRARY " is not on the library path; install "
@@ -82,19 +81,6 @@ static void explain(CUresult code) {
             cuda.path, result->meaning, result->name, code);
 }
 
-static void note_fork(void) {
-  forked = true;
-}
-
-static void register_fork_handler(void) {
-  pthread_atfork(NULL, NULL, note_fork);
-}
-
-void cg_watch_forks(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, register_fork_handler);
-}
-
 static void load(void) {
   cg_Driver *cu = &cuda.driver;
   void *library = open_library();
@@ -106,14 +92,12 @@ static void load(void) {
   cu->has_ownership = !cg_bind(library, cu, ownership);
   cu->has_limits = !cg_bind(library, cu, limits);
   if (!cg_bind(library, cu, words)) cg_result_source(cu);
-  Dl_info file;
-  if (!cu->Init || !cu->DriverGetVersion ||
-      !dladdr(dlsym(library, "cuInit"), &file)) {
+  if (!cu->Init || !cu->DriverGetVersion) {
     give_up(CG_LIBCUDA_BROKEN, "the library has no %s: it is no NVIDIA driver",
             missing);
     return;
   }
-  snprintf(cuda.path, sizeof cuda.path, "%s", file.dli_fname);
+  snprintf(cuda.path, sizeof cuda.path, "%s", os_library_path(library));
   CUresult code = cu->DriverGetVersion(&cu->version);
   if (!code && (cu->version < OLDEST_VERSION || missing)) {
     give_up(CG_LIBCUDA_BROKEN,
@@ -132,15 +116,11 @@ static void load(void) {
   }
   cuda.count = count;
   cu->runs_libraries = true;
-  cg_watch_forks();
+  os_watch_forks();
 }
 
 const cg_Libcuda *cg_libcuda(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load);
+  static os_Once once = OS_ONCE;
+  os_once(&once, load);
   return &cuda;
-}
-
-bool cg_forked(void) {
-  return forked;
 }

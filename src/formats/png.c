@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "base/parallel.h"
+#include "base/os.h"
 
 enum { MOST_STORED = 65535, ADLER_PRIME = 65521 };
 
@@ -92,7 +91,7 @@ static void put_trailer(Writer *w) {
 static bool write_picture(FILE *file, const void *picture, cg_Error *err) {
   const cg_Picture *p = picture;
   size_t width = p->columns * p->scale, size = 1 + width * p->channels;
-  uint8_t *line = cg_host_buffer(size, err);
+  uint8_t *line = os_buffer(size, err);
   if (!line) return false;
   Writer w = {.file = file, .low = 1};
   fill_table(w.table);
@@ -111,5 +110,5 @@ static bool write_picture(FILE *file, const void *picture, cg_Error *err) {
 }
 
 bool cg_png_save(const char *path, const cg_Picture *picture, cg_Error *err) {
-  return cg_replace_file(path, write_picture, picture, err);
+  return os_replace_file(path, write_picture, picture, err);
 }

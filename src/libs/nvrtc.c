@@ -1,10 +1,10 @@
 /* Loading NVRTC, and finding its toolkit's headers. */
 #include "libs/nvrtc.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "base/os.h"
 
 /* As the toolkit, conda, pip and Debian lay them out. */
 static void find_headers(cg_Nvrtc *rtc, int folder) {
@@ -17,7 +17,7 @@ static void find_headers(cg_Nvrtc *rtc, int folder) {
     snprintf(rtc->headers, sizeof rtc->headers, "%.*s%s", folder,
              rtc->file.path, places[i]);
     snprintf(sample, sizeof sample, "%s/cuda_fp16.h", rtc->headers);
-    if (access(sample, R_OK) == 0) return;
+    if (os_can_read(sample)) return;
   }
   rtc->headers[0] = 0;
 }
@@ -31,7 +31,7 @@ static void prepare(void *table) {
   rtc->Version(&rtc->major, &rtc->minor);
   snprintf(builtins, sizeof builtins, "%.*slibnvrtc-builtins.so.%d.%d", folder,
            rtc->file.path, rtc->major, rtc->minor);
-  dlopen(builtins, RTLD_NOW);
+  os_open_library(builtins);
   find_headers(rtc, folder);
 }
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/parallel.h"
 #include "memory/order.h"
 #include "memory/transfer.h"
 
@@ -19,7 +18,7 @@ bool cg_can_fill(const cg_Array *a, const void *element) {
   if (!cg_is_live(a) || a->storage->memory.pinned)
     return cg_is_live(a) && is_filled_in_place(a);
   return a->dense &&
-         (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < CG_LARGE ||
+         (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < OS_LARGE ||
           a->storage->device->cu->in_system_memory ||
           memcmp(element, (const char *)element + 4, 4) == 0);
 }
@@ -90,7 +89,7 @@ static CUresult copy_dense(const cg_Array *to, const cg_Array *from,
 
 static bool copy_across(const cg_Array *to, const cg_Array *from,
                         cg_Error *err) {
-  void *buffer = cg_host_buffer(cg_array_bytes(to), err);
+  void *buffer = os_buffer(cg_array_bytes(to), err);
   bool ok = buffer && cg_read(from, buffer, err) && cg_write(to, buffer, err);
   free(buffer);
   return ok;

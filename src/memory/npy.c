@@ -5,11 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "base/parallel.h"
 #include "memory/transfer.h"
 
-enum { PIECE = 2 * CG_LARGE };
+enum { PIECE = 2 * OS_LARGE };
 
 static bool read_bytes(FILE *file, char *data, size_t size, cg_Error *err) {
   return fread(data, 1, size, file) == size ||
@@ -25,10 +23,10 @@ static bool blame(const char *path, cg_Error *err) {
 /* Leaves it at the first element. */
 static FILE *open_file(const char *path, cg_NpyHeader *h, cg_Error *err) {
   uint64_t size;
-  FILE *file = cg_open_regular(path, &size, err);
+  FILE *file = os_open_regular(path, &size, err);
   if (!file) return NULL;
   size_t count = size < CG_NPY_MOST_READ ? size : CG_NPY_MOST_READ;
-  char *start = cg_host_buffer(count, err);
+  char *start = os_buffer(count, err);
   bool ok = start && read_bytes(file, start, count, err) &&
             cg_npy_parse(start, size, h, err);
   free(start);
@@ -100,8 +98,7 @@ static bool pass(const Passage *p, const cg_Array *a, cg_Error *err) {
 static bool pass_all(FILE *file, const cg_NpyHeader *header, const cg_Array *a,
                      cg_Error *err) {
   size_t bytes = cg_array_bytes(a);
-  Passage p = {file, cg_host_buffer(bytes < PIECE ? bytes : PIECE, err),
-               header};
+  Passage p = {file, os_buffer(bytes < PIECE ? bytes : PIECE, err), header};
   bool ok = p.buffer && pass(&p, a, err);
   free(p.buffer);
   return ok;
@@ -133,5 +130,5 @@ static bool write_array(FILE *file, const void *array, cg_Error *err) {
 }
 
 bool cg_npy_save(const char *path, const cg_Array *a, cg_Error *err) {
-  return cg_replace_file(path, write_array, a, err);
+  return os_replace_file(path, write_array, a, err);
 }

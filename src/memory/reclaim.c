@@ -1,7 +1,6 @@
 /* Giving memory back to the driver or the host, once no work uses it. */
 #include "memory/reclaim.h"
 
-#include "driver/libcuda.h"
 #include "memory/order.h"
 #include "runtime/poll.h"
 
@@ -43,7 +42,7 @@ void cg_sweep(cg_Device *device) {
 void cg_give_up(const cg_Driver *cu, CUcontext context,
                 const cg_Memory *memory) {
   int mode;
-  if (cg_forked()) return;
+  if (os_forked()) return;
   if (memory->base && cg_push_context(cu, context, &mode) == CU_SUCCESS) {
     if (memory->origin == CG_PINNED) {
       cu->MemFreeHost(memory->pinned);

@@ -1,10 +1,8 @@
 /* Counting the users of an export, the last of whom may outlive the session. */
 #include "memory/share.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-#include "driver/libcuda.h"
 #include "memory/reclaim.h"
 
 struct cg_Share {
@@ -44,14 +42,14 @@ cg_Share *cg_share(cg_Storage *s, cg_Error *err) {
 /* A device may serve only one thread at a time. The lock is not held for the
  * owner's callback, which may well return another share. */
 static void bury(cg_Share *share) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static os_Lock lock = OS_LOCK;
   cg_Memory memory = share->memory;
   share->memory.release = NULL;
-  if (!cg_forked()) {
-    pthread_mutex_lock(&lock);
+  if (!os_forked()) {
+    os_lock(&lock);
     cg_give_up(share->cu, share->context, &share->memory);
     if (share->retained) share->cu->DevicePrimaryCtxRelease(share->card);
-    pthread_mutex_unlock(&lock);
+    os_unlock(&lock);
     if (memory.release) memory.release(memory.owner);
   }
   free(share);
@@ -95,7 +93,7 @@ cg_Share *cg_shares_detach(cg_Device *device) {
     share->cu = cu;
     share->context = device->context;
     share->card = device->card->handle;
-    share->retained = !device->host_context && !cg_forked() &&
+    share->retained = !device->host_context && !os_forked() &&
                       !cu->DevicePrimaryCtxRetain(&primary, share->card);
     share->memory = share->storage->memory;
     share->storage->stage = CG_GONE;

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/parallel.h"
 #include "runtime/stream.h"
 
 enum { CHUNK = 2 << 20 };
@@ -14,7 +13,7 @@ enum { CHUNK = 2 << 20 };
 typedef struct cg_Staging {
   void *pinned; /* a chunk for each worker */
   int workers;
-  CUevent done[CG_MAX_WORKERS];
+  CUevent done[OS_MAX_WORKERS];
 } cg_Staging;
 
 typedef struct {
@@ -75,7 +74,7 @@ static void destroy(cg_Device *device, bool entered) {
 
 static bool prepare(cg_Device *device) {
   if (device->staging) return true;
-  int workers = cg_workers();
+  int workers = os_workers();
   cg_Staging *s = workers > 1 ? calloc(1, sizeof *s) : NULL;
   if (!s) return false;
   device->staging = s;
@@ -90,12 +89,12 @@ static bool prepare(cg_Device *device) {
 CUresult cg_move_bytes(cg_Stream *stream, cg_Direction direction,
                        CUdeviceptr address, char *buffer, size_t bytes) {
   Job job = {stream, direction, address, buffer, bytes, 0, CU_SUCCESS};
-  if (bytes < CG_LARGE || stream->device->cu->in_system_memory ||
+  if (bytes < OS_LARGE || stream->device->cu->in_system_memory ||
       !prepare(stream->device))
     return enqueue(&job, 0, buffer, bytes);
   CUresult code = cg_wait(stream); /* or every worker would spin on it */
   if (code) return code;
-  cg_parallel(work, &job, stream->device->staging->workers);
+  os_parallel(work, &job, stream->device->staging->workers);
   return job.code;
 }
 

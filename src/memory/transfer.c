@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/parallel.h"
 #include "memory/order.h"
 #include "memory/staging.h"
 #include "runtime/poll.h"
@@ -56,7 +55,7 @@ static Runs find_runs(const cg_Layout *l) {
 static int best_height(const cg_Layout *device, const cg_Layout *buffer,
                        int64_t run, int64_t size) {
   int best = -1;
-  if (run * size >= CG_LARGE) return best;
+  if (run * size >= OS_LARGE) return best;
   for (int i = 0; i < device->shape.rank; i++)
     if (device->stride[i] >= run && device->stride[i] * size <= INT32_MAX &&
         buffer->stride[i] * run * size <= INT32_MAX &&
@@ -211,7 +210,7 @@ static bool transfer(const cg_Array *a, char *buffer, cg_Layout buffer_layout,
     return move_packed(a, &layout, buffer, direction, err);
   int64_t size = cg_dtypes[a->dtype].size;
   cg_Layout dense = cg_dense(&layout.shape);
-  char *packed = cg_host_buffer(cg_array_bytes(a), err);
+  char *packed = os_buffer(cg_array_bytes(a), err);
   if (!packed) return false;
   if (direction == CG_UPLOAD)
     rearrange(packed, &dense, buffer, &buffer_layout, size);

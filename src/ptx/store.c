@@ -30,7 +30,7 @@ void *ptx_allocate(ptx_Module *module, size_t size) {
 
 void *ptx_new(ptx_Lexer *lx, size_t size) {
   void *memory = ptx_allocate(lx->module, size);
-  if (!memory) ptx_fail(lx, "out of host memory");
+  if (!memory) ptx_fail(lx, "out of system memory");
   return memory;
 }
 

@@ -1,9 +1,9 @@
 /* Asking a driver for its cards and their limits. */
 #include "runtime/card.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
+#include "base/os.h"
 #include "cpu/cpu.h"
 #include "driver/libcuda.h"
 
@@ -73,15 +73,15 @@ static void find_cards(void) {
 }
 
 const cg_Cards *cg_cards(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, find_cards);
+  static os_Once once = OS_ONCE;
+  os_once(&once, find_cards);
   return &cards;
 }
 
 void cg_card_lose(cg_Card *card, const cg_Error *fault) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  pthread_mutex_lock(&lock);
+  static os_Lock lock = OS_LOCK;
+  os_lock(&lock);
   if (!card->lost) card->fault = *fault;
   card->lost = true;
-  pthread_mutex_unlock(&lock);
+  os_unlock(&lock);
 }

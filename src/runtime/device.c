@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "driver/libcuda.h"
 #include "runtime/slot.h"
 
 static void name_in_flight(const cg_Stream *stream, cg_Error *err) {
@@ -110,7 +109,7 @@ static bool open_device(cg_Device *device, cg_Error *err) {
   const cg_Driver *cu = device->cu;
   CUcontext context = device->host_context;
   int mode;
-  cg_watch_forks();
+  os_watch_forks();
   CUresult code =
       context ? CU_SUCCESS
               : cu->DevicePrimaryCtxRetain(&context, device->card->handle);
@@ -125,7 +124,7 @@ static bool open_device(cg_Device *device, cg_Error *err) {
 }
 
 bool cg_usable(const cg_Device *device, cg_Error *err) {
-  if (cg_forked())
+  if (os_forked())
     return cg_fail(err, "this process was forked after CUDA had started, and "
                         "cannot use it; fork before the first use of a device");
   if (!device->card->lost) return true;
@@ -181,7 +180,7 @@ CUresult cg_map_pinned(const cg_Driver *cu, size_t bytes, void **memory,
 }
 
 void cg_release_context(cg_Device *device) {
-  if (device->context && !device->host_context && !cg_forked())
+  if (device->context && !device->host_context && !os_forked())
     device->cu->DevicePrimaryCtxRelease(device->card->handle);
   device->context = NULL;
 }

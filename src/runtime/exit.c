@@ -2,18 +2,15 @@
 #include "runtime/exit.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 #include "cpu/cpu.h"
-#include "driver/libcuda.h"
 #include "runtime/failure.h"
 #include "runtime/stream.h"
 
 /* Seconds. The script has asked to end, and a kernel may never do so. */
 enum { PATIENCE = 5 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static os_Lock lock = OS_LOCK;
 static cg_Session *sessions;
 
 /* Not to the host's log, which an earlier handler may have closed. */
@@ -26,8 +23,8 @@ static void say(const char *text) {
 static bool ends_by(const cg_Stream *stream, double deadline) {
   const cg_Driver *cu = stream->device->cu;
   while (cu->has_graphs && cu->StreamQuery(stream->handle) == CU_NOT_READY) {
-    if (cpu_now() > deadline) return false;
-    nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    if (os_now() > deadline) return false;
+    os_nap();
   }
   return true;
 }
@@ -58,15 +55,15 @@ static void finish(cg_Device *device, double deadline) {
 /* Another thread may be using its session at this moment. And if no script is
  * running, then main has returned, after which CUDA must not be called. */
 static bool is_exiting(const cg_Session *session) {
-  return pthread_equal(session->thread, pthread_self()) &&
+  return os_is_this_thread(session->thread) &&
          session->script_runs(session->script);
 }
 
 static void finish_all(void) {
-  if (cg_forked()) return; /* The work is the parent's, and so is the lock. */
-  double deadline = cpu_now() + PATIENCE;
+  if (os_forked()) return; /* The work is the parent's, and so is the lock. */
+  double deadline = os_now() + PATIENCE;
   cpu_stop_at(deadline);
-  pthread_mutex_lock(&lock);
+  os_lock(&lock);
   for (cg_Session **link = &sessions, *s; (s = *link);) {
     if (!is_exiting(s)) {
       link = &s->next;
@@ -75,7 +72,7 @@ static void finish_all(void) {
     *link = s->next;
     for (int i = 0; i < s->ndevices; i++) finish(&s->devices[i], deadline);
   }
-  pthread_mutex_unlock(&lock);
+  os_unlock(&lock);
 }
 
 /* Handlers run last to first, and ours must come before the driver's. So it is
@@ -84,18 +81,18 @@ void cg_exit_watch(const cg_Device *device) {
   static bool registered[2];
   cg_Session *session = device->session, *s;
   bool *done = &registered[device->cu->in_system_memory];
-  pthread_mutex_lock(&lock);
-  if (!*done) *done = atexit(finish_all) == 0;
+  os_lock(&lock);
+  if (!*done) *done = os_at_exit(finish_all);
   for (s = sessions; s && s != session;) s = s->next;
   if (!s) session->next = sessions, sessions = session;
-  pthread_mutex_unlock(&lock);
+  os_unlock(&lock);
 }
 
 void cg_exit_forget(cg_Session *session) {
-  if (!session->ndevices || cg_forked()) return;
-  pthread_mutex_lock(&lock);
+  if (!session->ndevices || os_forked()) return;
+  os_lock(&lock);
   cg_Session **link = &sessions;
   while (*link && *link != session) link = &(*link)->next;
   if (*link) *link = session->next;
-  pthread_mutex_unlock(&lock);
+  os_unlock(&lock);
 }

@@ -1,26 +1,25 @@
 /* Beginning and ending the capture of a graph. */
 #include "runtime/graph.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "runtime/device.h"
 
-static pthread_rwlock_t recordings = PTHREAD_RWLOCK_INITIALIZER;
+static os_SharedLock recordings = OS_SHARED_LOCK;
 static _Thread_local int own_recordings;
 
 bool cg_exclude_recordings(void) {
-  return own_recordings == 0 && pthread_rwlock_wrlock(&recordings) == 0;
+  return own_recordings == 0 && os_lock_as_writer(&recordings);
 }
 
 void cg_admit_recordings(bool excluded) {
-  if (excluded) pthread_rwlock_unlock(&recordings);
+  if (excluded) os_unlock_shared(&recordings);
 }
 
 static void count_recordings(int change) {
-  if (own_recordings == 0) pthread_rwlock_rdlock(&recordings);
+  if (own_recordings == 0) os_lock_as_reader(&recordings);
   own_recordings += change;
-  if (own_recordings == 0) pthread_rwlock_unlock(&recordings);
+  if (own_recordings == 0) os_unlock_shared(&recordings);
 }
 
 static CUresult begin_capture(cg_Device *device) {

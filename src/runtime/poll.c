@@ -1,10 +1,6 @@
 /* The driver's waits ignore signals, so we ask it again and again instead. */
 #include "runtime/poll.h"
 
-#include <time.h>
-
-#include "cpu/cpu.h"
-
 /* In seconds. Watching for Ctrl-C takes system calls, and a nap may overrun the
  * work, so each begins only when its cost is lost in the time already spent. */
 #define WATCH_AFTER 0.001
@@ -23,16 +19,15 @@ static CUresult ask(const cg_Driver *cu, CUstream stream, CUevent event) {
 static CUresult poll(const cg_Driver *cu, CUstream stream, CUevent event) {
   CUresult code = ask(cu, stream, event);
   if (code != CU_NOT_READY) return code;
-  double start = cpu_now();
-  while (code == CU_NOT_READY && cpu_now() - start < WATCH_AFTER)
+  double start = os_now();
+  while (code == CU_NOT_READY && os_now() - start < WATCH_AFTER)
     code = ask(cu, stream, event);
   if (code != CU_NOT_READY) return code;
-  unsigned before = cpu_watch();
+  unsigned before = os_watch_interrupts();
   while ((code = ask(cu, stream, event)) == CU_NOT_READY &&
-         cpu_interrupts() == before)
-    if (cpu_now() - start > NAP_AFTER)
-      nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-  cpu_unwatch();
+         os_interrupts() == before)
+    if (os_now() - start > NAP_AFTER) os_nap();
+  os_unwatch_interrupts();
   return code == CU_NOT_READY ? CU_INTERRUPTED : code;
 }
 

@@ -85,25 +85,25 @@ static void take_lines(cg_Printer *p, CUresult code) {
       continue;
     }
     if (code == CU_NOT_READY) break;
-    if (deadline == 0) deadline = cpu_now() + PATIENCE;
-    if (cpu_now() > deadline) break;
+    if (deadline == 0) deadline = os_now() + PATIENCE;
+    if (os_now() > deadline) break;
   }
   p->ring->limit = p->position + p->ring->mask + 1;
 }
 
 void cg_printer_flush(cg_Printer *p, CUresult code) {
   if (p->position == p->ring->reserved) return;
-  flockfile(stdout); /* Another thread's text must not split a line. */
+  os_lock_file(stdout); /* Another thread's text must not split a line. */
   take_lines(p, code);
   fflush(stdout);
-  funlockfile(stdout);
+  os_unlock_file(stdout);
 }
 
 /* The CPU device flushes stdout itself, at the end of the launch. */
 static void take_at_once(void *printer) {
-  flockfile(stdout);
+  os_lock_file(stdout);
   take_lines(printer, CU_NOT_READY);
-  funlockfile(stdout);
+  os_unlock_file(stdout);
 }
 
 /* Clearing a ring would take longer than allocating it. Each starts from an

@@ -21,7 +21,8 @@ static void add_device(cg_Session *session, cg_Card *card) {
 
 /* Not strtod, which follows the host's locale. */
 static bool read_time_limit(double *seconds, cg_Error *err) {
-  const char *text = getenv("CUDAGRID_CPU_TIME_LIMIT"), *c = text ? text : "";
+  const char *text = os_variable("CUDAGRID_CPU_TIME_LIMIT"),
+             *c = text ? text : "";
   double scale = 1;
   for (*seconds = 0; *c >= '0' && *c <= '9'; c++)
     *seconds = 10 * *seconds + (*c - '0');
@@ -129,13 +130,8 @@ bool cg_session_choose(cg_Session *session, const char *name, CUcontext context,
   return true;
 }
 
-static const char *chosen_name(void) {
-  const char *name = getenv("CUDAGRID_DEVICE");
-  return name && *name ? name : NULL;
-}
-
 cg_Device *cg_default_device(cg_Session *session, cg_Error *err) {
-  const char *name = chosen_name();
+  const char *name = os_variable("CUDAGRID_DEVICE");
   if (session->chosen) return session->chosen;
   if (!name)
     return cg_session_devices(session, err)
@@ -152,7 +148,8 @@ cg_Stream *cg_current(cg_Session *session, cg_Error *err) {
   if (session->current) return session->current;
   cg_Device *device = cg_default_device(session, err);
   if (!device) return NULL;
-  if (device->index == 0 && !chosen_name() && !session->chosen &&
+  if (device->index == 0 && !os_variable("CUDAGRID_DEVICE") &&
+      !session->chosen &&
       (session->log || !atomic_flag_test_and_set(&announced)))
     cg_log(session, "using the CPU device (%s)", cg_cards()->problem.text);
   return session->current = &device->stream;

@@ -8,8 +8,7 @@
 #ifndef CG_STATE_H
 #define CG_STATE_H
 
-#include <pthread.h>
-
+#include "base/os.h"
 #include "runtime/card.h"
 #include "runtime/message.h"
 
@@ -130,7 +129,7 @@ struct cg_Session {
 
   /* These serve exit.h. */
   cg_Session *next;
-  _Atomic pthread_t thread;          /* The last to use the session. */
+  _Atomic os_Thread thread;          /* The last to use the session. */
   bool (*script_runs)(void *script); /* Whether its Lua state is in a call. */
   void *script;
 
@@ -171,7 +170,7 @@ static inline CUstream cg_queue(const cg_Stream *stream) {
 
 /* Notes that the calling thread is the one that uses a session now. */
 static inline void cg_note_thread(cg_Session *session) {
-  atomic_store_explicit(&session->thread, pthread_self(), memory_order_relaxed);
+  atomic_store_explicit(&session->thread, os_thread(), memory_order_relaxed);
 }
 
 #endif

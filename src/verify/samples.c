@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/parallel.h"
 #include "memory/transfer.h"
 
 void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index) {
@@ -50,7 +49,7 @@ static bool load(cg_Samples *s, int64_t page) {
     s->pages[*slot] = NULL;
   }
   *slot = page;
-  s->pages[page] = cg_host_buffer((size_t)(count * cg_sample_size(s)), s->err);
+  s->pages[page] = os_buffer((size_t)(count * cg_sample_size(s)), s->err);
   return s->pages[page] &&
          read_run(s, &s->layout, first, count, s->pages[page]);
 }

@@ -1,6 +1,5 @@
 /* Making array objects, with the help of Lua's collector when memory is short.
  */
-#include "base/parallel.h"
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
 #include "kernel/module.h"
@@ -74,7 +73,7 @@ static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
   cg_Device *device = w->device;
   size_t outside = w->pinned ? w->bytes : 0, bytes = w->bytes - outside;
   if (bytes > device->card->limits.memory ||
-      (outside && outside > cg_host_memory()))
+      (outside && outside > os_total_memory()))
     out_of_memory(L, S, w);
   for (int attempt = 0; attempt < 3; attempt++) {
     if (attempt > 0 || cg_wants_collection(device, bytes, outside))

@@ -29,9 +29,10 @@ static cg_Samples fetch(lua_State *L, cgl_State *S, int index,
   bool is_function = like && lua_isfunction(L, index);
   if (!is_function && !lua_istable(L, index) &&
       !cgl_to_element(L, index, &value))
-    cgl_raise(L, "%s must be an array, a table%s or a number, got %s",
-              like ? "'want'" : "'got'", like ? ", a function" : "",
-              cgl_describe(L, index).text);
+    cgl_refuse(L, index, like ? "'want'" : "'got'",
+               like ? "an array, a table, a function or a number"
+                    : "an array, a table or a number",
+               "");
   cg_Shape shape = is_function ? *like : cgl_nested_shape(L, index, like);
   return (cg_Samples){CG_UNTYPED, cg_dense(&shape),
                       .data = cgl_gather(L, index, &shape, CG_UNTYPED),

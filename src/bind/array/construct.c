@@ -86,8 +86,7 @@ static int array(lua_State *L) {
   cg_Dtype dtype = cgl_dtype(L, 2, CG_UNTYPED);
   cg_Value value;
   if (!lua_istable(L, 1) && !cgl_to_element(L, 1, &value))
-    cgl_raise(L, "cg.array takes nested tables or a number, got %s",
-              cgl_describe(L, 1).text);
+    cgl_refuse(L, 1, "the data of cg.array", "nested tables or a number", "");
   cg_Shape shape = cgl_nested_shape(L, 1, NULL);
   return push_gathered(L, 1, &shape, dtype);
 }
@@ -97,8 +96,8 @@ static int from_function(lua_State *L) {
   cg_Shape shape = cgl_shape(L, 1);
   cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
   if (!lua_isfunction(L, 2))
-    cgl_raise(L, "cg.from_function takes a function of the indices, got %s",
-              cgl_describe(L, 2).text);
+    cgl_refuse(L, 2, "the second argument of cg.from_function",
+               "a function of the indices", "");
   return push_gathered(L, 2, &shape, dtype);
 }
 
@@ -107,8 +106,7 @@ static int from_bytes(lua_State *L) {
   cg_Dtype dtype = cgl_dtype(L, 3, CG_F32);
   size_t length, size = cg_dtypes[dtype].size;
   if (lua_type(L, 1) != LUA_TSTRING)
-    cgl_raise(L, "cg.from_bytes takes a string, got %s",
-              cgl_describe(L, 1).text);
+    cgl_refuse(L, 1, "the bytes", "a string", "");
   const char *data = lua_tolstring(L, 1, &length);
   cg_Shape shape = {1, {(int64_t)(length / size)}};
   if (!lua_isnoneornil(L, 2)) shape = cgl_shape(L, 2);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/parallel.h"
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
 #include "memory/transfer.h"
@@ -29,10 +28,10 @@ void **cgl_new_block(lua_State *L, cgl_State *S) {
 void *cgl_scratch(lua_State *L, const cg_Shape *shape, cg_Dtype dtype) {
   cgl_State *S = cgl_state(L);
   size_t bytes = (size_t)cg_shape_size(shape) * element_size(dtype);
-  if (bytes < CG_LARGE) return lua_newuserdata(L, bytes);
+  if (bytes < OS_LARGE) return lua_newuserdata(L, bytes);
   cgl_collect(L);
   void **block = cgl_new_block(L, S);
-  cgl_try(L, S, *block = cg_host_buffer(bytes, &S->err));
+  cgl_try(L, S, *block = os_buffer(bytes, &S->err));
   return *block;
 }
 
@@ -107,9 +106,8 @@ static void store(lua_State *L, Gatherer *g) {
   bool untyped = g->dtype == CG_UNTYPED;
   if (!cgl_to_element(L, -1, &value) ||
       (!untyped && !cg_encode(g->dtype, value, g->out)))
-    cgl_raise(L, "%s must be %s, got %s", place(g, g->shape->rank).text,
-              untyped ? "a number" : cg_dtype_text(g->dtype).text,
-              cgl_describe(L, -1).text);
+    cgl_refuse(L, -1, place(g, g->shape->rank).text,
+               untyped ? "a number" : cg_dtype_text(g->dtype).text, "");
   if (g->by_default && cg_outgrows_f32(value)) /* only then pay for the words */
     cgl_check_default(L, -1, place(g, g->shape->rank).text);
   if (untyped) *(cg_Value *)(void *)g->out = value;
@@ -241,14 +239,14 @@ static void *allocate_mapped(void *context, void *old, size_t old_size,
   void *block = s->allocate(s->context, old, old_size, size);
   if (block && !old && size >= s->size) {
     lua_setallocf(s->L, s->allocate, s->context);
-    cg_prefault(block, size);
+    os_prefault(block, size);
   }
   return block;
 }
 
 static int push_string(lua_State *L) {
   String *s = lua_touserdata(L, 1);
-  if (s->size >= CG_LARGE) lua_setallocf(L, allocate_mapped, s);
+  if (s->size >= OS_LARGE) lua_setallocf(L, allocate_mapped, s);
   lua_pushlstring(L, s->data, s->size);
   return 1;
 }
@@ -260,7 +258,7 @@ void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a) {
   s.allocate = lua_getallocf(L, &s.context);
   lua_pushcfunction(L, push_string);
   lua_pushlightuserdata(L, &s);
-  s.data = cg_host_buffer(s.size, &S->err);
+  s.data = os_buffer(s.size, &S->err);
   bool read = s.data && cg_read(a, s.data, &S->err);
   bool pushed = read && lua_pcall(L, 1, 1, 0) == 0;
   lua_setallocf(L, s.allocate, s.context);

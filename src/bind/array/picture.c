@@ -1,16 +1,14 @@
 /* What pictures need of the system. */
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bind/array/array.h"
 #include "formats/png.h"
 
 /* core.shows_color(): whether stdout is a terminal that wants colour. */
 static int shows_color(lua_State *L) {
-  const char *refused = getenv("NO_COLOR"), *term = getenv("TERM");
-  lua_pushboolean(L, isatty(STDOUT_FILENO) && !(refused && *refused) && term &&
-                         strcmp(term, "dumb") != 0);
+  const char *term = os_variable("TERM");
+  lua_pushboolean(L, os_is_terminal(stdout) && !os_variable("NO_COLOR") &&
+                         term && strcmp(term, "dumb") != 0);
   return 1;
 }
 

@@ -9,8 +9,7 @@ static long double finite_number(lua_State *L, int index, const char *what) {
   cg_Value v;
   if (!cgl_to_value(L, index, &v) || v.kind == CG_LOGICAL ||
       (v.kind == CG_FLOAT && !isfinite(v.f)))
-    cgl_raise(L, "%s must be a finite number, got %s", what,
-              cgl_describe(L, index).text);
+    cgl_refuse(L, index, what, "a finite number", "");
   return cg_widen(v);
 }
 

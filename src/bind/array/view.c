@@ -21,8 +21,7 @@ static int64_t bound(lua_State *L, int index, int item, int64_t fallback) {
 /* Applies the {first, last, step} at 'index'. */
 static void narrow(lua_State *L, int index, cg_Layout *layout, int axis) {
   if (!lua_istable(L, index))
-    cgl_raise(L, "a slice must be a number or {first, last, step}, got %s",
-              cgl_describe(L, index).text);
+    cgl_refuse(L, index, "a slice", "a number or {first, last, step}", "");
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
     cgl_integer(L, -2, "a key of {first, last, step}", 1, 3);
   int64_t n = layout->shape.extent[axis], step = bound(L, index, 3, 1);

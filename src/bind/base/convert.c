@@ -17,8 +17,7 @@ void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
                 const char *what) {
   cg_Value value;
   if (!cgl_to_element(L, index, &value) || !cg_encode(dtype, value, out))
-    cgl_raise(L, "%s must be %s, got %s", what, cg_dtype_text(dtype).text,
-              cgl_describe(L, index).text);
+    cgl_refuse(L, index, what, cg_dtype_text(dtype).text, "");
 }
 
 static bool to_integer(lua_State *L, int index, int64_t min, int64_t max,
@@ -44,8 +43,7 @@ int64_t cgl_integer(lua_State *L, int index, const char *what, int64_t min,
 const char *cgl_name(lua_State *L, int index, const char *what) {
   size_t length;
   if (lua_type(L, index) != LUA_TSTRING)
-    cgl_raise(L, "%s must be a string, got %s", what,
-              cgl_describe(L, index).text);
+    cgl_refuse(L, index, what, "a string", "");
   const char *text = lua_tolstring(L, index, &length);
   if (strlen(text) != length) cgl_raise(L, "%s holds a zero byte", what);
   return text;
@@ -71,8 +69,8 @@ static _Noreturn void refuse_option(lua_State *L, int key, const char *keys) {
 bool cgl_options(lua_State *L, int index, const char *keys) {
   if (lua_isnoneornil(L, index)) return false;
   if (!lua_istable(L, index))
-    cgl_raise(L, "options must be a table with any of the keys %s; got %s",
-              keys, cgl_describe(L, index).text);
+    cgl_refuse(L, index, "options",
+               cg_text("a table with any of the keys %s", keys).text, "");
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
     if (!is_listed(L, -2, keys)) refuse_option(L, lua_gettop(L) - 1, keys);
   return true;
@@ -110,8 +108,7 @@ cg_Dtype cgl_dtype(lua_State *L, int index, cg_Dtype fallback) {
 }
 
 static _Noreturn void refuse_list(lua_State *L, int index, const char *what) {
-  cgl_raise(L, "%s must be a number or a list of numbers, got %s", what,
-            cgl_describe(L, index).text);
+  cgl_refuse(L, index, what, "a number or a list of numbers", "");
 }
 
 int cgl_integers(lua_State *L, int index, const char *what, int64_t min,

@@ -145,10 +145,16 @@ void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
                                              : "unchecked kernels");
 }
 
+void cgl_refuse(lua_State *L, int index, const char *what, const char *wanted,
+                const char *advice) {
+  cgl_raise(L, "%s must be %s, got %s%s", what, wanted,
+            cgl_describe(L, index).text, advice);
+}
+
 void cgl_bad_argument(lua_State *L, const char *name, int position, int index,
-                      const char *expected, const char *advice) {
-  cgl_raise(L, "bad %s to '%s' (expected %s, got %s%s)",
-            position == CGL_OUT ? "option 'out'"
-                                : cg_text("argument #%d", position).text,
-            name, expected, cgl_describe(L, index).text, advice);
+                      const char *wanted, const char *advice) {
+  cg_Text which = position == CGL_OUT ? cg_text("option 'out'")
+                                      : cg_text("argument #%d", position);
+  cgl_refuse(L, index, cg_text("%s of '%.150s'", which.text, name).text, wanted,
+             advice);
 }

@@ -14,12 +14,17 @@ _Noreturn void cgl_throw(lua_State *L);
  * names lie below the message, as words or as the keys of a table. */
 _Noreturn void cgl_misnamed(lua_State *L, int typed);
 
-/* Refuses the value at 'index', which is an argument of a kernel or an
- * operation. 'position' counts from 1, or is CGL_OUT. 'advice' is "" or begins
- * with "; ". */
+/* Every value of the wrong kind is refused in one format: "<what> must be
+ * <wanted>, got <the value at index><advice>". Advice is "" or begins with ";
+ * ". */
+_Noreturn void cgl_refuse(lua_State *L, int index, const char *what,
+                          const char *wanted, const char *advice);
+
+/* Does that for an argument of a kernel or an operation, whose position counts
+ * from 1 or is CGL_OUT. */
 enum { CGL_OUT = 0 };
 _Noreturn void cgl_bad_argument(lua_State *L, const char *name, int position,
-                                int index, const char *expected,
+                                int index, const char *wanted,
                                 const char *advice);
 
 /* The first raises the state's error, and the second does so unless 'ok'. */

@@ -1,8 +1,6 @@
 /* The binding's checks and errors, lent to the Lua half. */
 #include <stdio.h>
-#include <sys/random.h>
-#include <time.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "bind/base/class.h"
 #include "bind/base/convert.h"
@@ -10,6 +8,11 @@
 
 static int raise_error(lua_State *L) {
   cgl_raise(L, "%s", luaL_checkstring(L, 1));
+}
+
+static int refuse(lua_State *L) {
+  cgl_refuse(L, 1, luaL_checkstring(L, 2), luaL_checkstring(L, 3),
+             luaL_optstring(L, 4, ""));
 }
 
 static int describe(lua_State *L) {
@@ -43,10 +46,7 @@ static int shape(lua_State *L) {
 
 /* A seed of 48 bits that differs between states and runs. */
 static int entropy(lua_State *L) {
-  uint64_t bits = (uint64_t)time(NULL) ^ (uintptr_t)L;
-  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0)
-    bits += (uint64_t)clock();
-  cgl_push_integer(L, (int64_t)(bits & 0xFFFFFFFFFFFF));
+  cgl_push_integer(L, (int64_t)(os_entropy() & 0xFFFFFFFFFFFF));
   return 1;
 }
 
@@ -60,6 +60,22 @@ static int permit_unchecked(lua_State *L) {
   return 0;
 }
 
+/* For an __index: whether the lookup was typed at a prompt, or given with -e.
+ */
+static int at_prompt(lua_State *L) {
+  lua_Debug frame;
+  lua_pushboolean(L, !cgl_state(L)->closed && lua_getstack(L, 2, &frame) &&
+                         lua_getinfo(L, "S", &frame) &&
+                         (strcmp(frame.source, "=stdin") == 0 ||
+                          strcmp(frame.source, "=(command line)") == 0));
+  return 1;
+}
+
+static int log_line(lua_State *L) {
+  cg_log(&cgl_live_state(L)->session, "%s", luaL_checkstring(L, 1));
+  return 0;
+}
+
 /* core.progress(name, percent, before): in a terminal, each replaces the one
  * before. A file gets a line for each tenth. */
 static int progress(lua_State *L) {
@@ -68,7 +84,7 @@ static int progress(lua_State *L) {
   int percent = (int)luaL_checknumber(L, 2);
   if (session->log)
     cg_log(session, "%s: %d%%", name, percent);
-  else if (isatty(STDERR_FILENO))
+  else if (os_is_terminal(stderr))
     fprintf(stderr, "\r%s: %3d%%%s", name, percent, percent == 100 ? "\n" : "");
   else if (percent / 10 > (int)luaL_checknumber(L, 3) / 10)
     fprintf(stderr, "%s: %d%%\n", name, percent);
@@ -77,6 +93,7 @@ static int progress(lua_State *L) {
 
 void cgl_open_helpers(lua_State *L) {
   static const luaL_Reg functions[] = {{"raise", raise_error},
+                                       {"refuse", refuse},
                                        {"describe", describe},
                                        {"options", options},
                                        {"nothing_more", nothing_more},
@@ -85,6 +102,8 @@ void cgl_open_helpers(lua_State *L) {
                                        {"to_shape", shape},
                                        {"entropy", entropy},
                                        {"permit_unchecked", permit_unchecked},
+                                       {"at_prompt", at_prompt},
+                                       {"log", log_line},
                                        {"progress", progress},
                                        {NULL, NULL}};
   cgl_export(L, CGL_PRIVATE, functions);

@@ -26,8 +26,7 @@ cg_Device *cgl_device(lua_State *L, cgl_State *S, int index) {
   cg_Device **handle = cgl_test(L, S, index, CGL_DEVICE);
   if (handle) return *handle;
   if (lua_type(L, index) != LUA_TSTRING)
-    cgl_raise(L, "a device or its name is wanted, got %s",
-              cgl_describe(L, index).text);
+    cgl_refuse(L, index, "the device", "a device or its name", "");
   cg_Device *device =
       cg_find_device(&S->session, cgl_name(L, index, "the name"), &S->err);
   cgl_try(L, S, device);
@@ -106,8 +105,7 @@ static int time_limit(lua_State *L) {
   double previous = device->time_limit;
   if (!lua_isnoneornil(L, 2)) {
     if (lua_type(L, 2) != LUA_TNUMBER || !(lua_tonumber(L, 2) >= 0))
-      cgl_raise(L, "a time limit is seconds, or 0 for none; got %s",
-                cgl_describe(L, 2).text);
+      cgl_refuse(L, 2, "a time limit", "seconds, or 0 for none", "");
     if (!device->cu->has_diagnosis)
       cgl_raise(L,
                 "%s cannot stop a kernel; only the CPU device has a time limit",
@@ -160,8 +158,7 @@ static int checking(lua_State *L) {
   if (lua_isboolean(L, 1))
     S->session.checking = lua_toboolean(L, 1);
   else if (!lua_isnoneornil(L, 1))
-    cgl_raise(L, "cg.checking takes true or false, got %s",
-              cgl_describe(L, 1).text);
+    cgl_refuse(L, 1, "the argument of cg.checking", "true or false", "");
   lua_pushboolean(L, previous);
   return 1;
 }

@@ -13,8 +13,7 @@ static int place(lua_State *L) {
 
 const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index) {
   cg_Event *const *event = cgl_test(L, S, index, CGL_EVENT);
-  if (!event)
-    cgl_raise(L, "an event is wanted, got %s", cgl_describe(L, index).text);
+  if (!event) cgl_refuse(L, index, "the argument", "an event", "");
   if (!*event) cgl_raise(L, "the event was collected");
   return *event;
 }

@@ -29,7 +29,7 @@ static _Noreturn void rethrow(lua_State *L) {
 static int record(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   if (!lua_isfunction(L, 1) && !luaL_getmetafield(L, 1, "__call"))
-    cgl_raise(L, "cg.record takes a function, got %s", cgl_describe(L, 1).text);
+    cgl_refuse(L, 1, "the argument of cg.record", "a function", "");
   lua_settop(L, 1);
   cg_Graph **graph = cgl_new(L, S, CGL_GRAPH, sizeof(cg_Graph *));
   lua_insert(L, 1);

@@ -174,10 +174,10 @@ const cg_Array *cgl_expose(lua_State *L, cgl_State *S, int position,
                            void **data) {
   const cg_Array *a = cgl_to_array(L, S, 1);
   if (!a || !cg_is_live(a))
-    cgl_raise(L, "%s (expected a live array, got %s)",
-              position > 0 ? cg_text("bad argument #%d", position).text
-                           : "bad value",
-              cgl_describe(L, 1).text);
+    cgl_refuse(L, 1,
+               position > 0 ? cg_text("argument #%d", position).text
+                            : "the value",
+               "a live array", "");
   cgl_try(L, S, cg_expose(a, data, &S->err));
   return a;
 }

@@ -83,10 +83,10 @@ static const cgl_Argument *to_member(lua_State *L, cgl_State *S, int position) {
   }
   const cgl_Argument *member = cgl_test(L, S, top, CGL_ARGUMENT);
   if (!member)
-    cgl_raise(L,
-              "member %d must be a typed scalar such as cg.i32(1), an array, a "
-              "pointer or a struct; got %s",
-              position, cgl_describe(L, top).text);
+    cgl_refuse(
+        L, top, cg_text("member %d", position).text,
+        "a typed scalar such as cg.i32(1), an array, a pointer or a struct",
+        "");
   return member;
 }
 
@@ -114,8 +114,8 @@ static int make_struct(lua_State *L) {
   enum { MEMBERS = 2 };
   cgl_State *S = cgl_begin(L, 1);
   if (!lua_istable(L, 1) || lua_rawlen(L, 1) == 0)
-    cgl_raise(L, "cg.struct takes a list of one or more members, got %s",
-              cgl_describe(L, 1).text);
+    cgl_refuse(L, 1, "the argument of cg.struct",
+               "a list of one or more members", "");
   int count = (int)lua_rawlen(L, 1);
   size_t size = 0, narrays = 0, align = requested_align(L, count);
   lua_settop(L, 1);

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
 #include "bind/kernel/kernel.h"
@@ -25,7 +24,7 @@ static int load_file(lua_State *L) {
     cgl_raise(L, "cg.load takes a path; for text, use cg.load_string");
   cg_Module **module = push_module(L, S);
   cg_Device *device = cgl_stream(L, S)->device;
-  char *data = cg_read_file(image.name, CG_MAX_IMAGE, &image.size, &S->err);
+  char *data = os_read_file(image.name, CG_MAX_IMAGE, &image.size, &S->err);
   if ((image.data = data)) *module = cg_module_load(device, &image, &S->err);
   free(data);
   cgl_try(L, S, *module);
@@ -37,8 +36,7 @@ static int load_string(lua_State *L) {
   cg_Image image = {.name = "[string]"};
   cgl_permit(L, S, CUDAGRID_DENY_FOREIGN_CODE, "cg.load_string");
   if (lua_type(L, 1) != LUA_TSTRING)
-    cgl_raise(L, "cg.load_string takes a string, got %s",
-              cgl_describe(L, 1).text);
+    cgl_refuse(L, 1, "the argument of cg.load_string", "a string", "");
   image.data = lua_tolstring(L, 1, &image.size);
   cg_Module **module = push_module(L, S);
   cgl_try(L, S,

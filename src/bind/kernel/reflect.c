@@ -2,7 +2,6 @@
  * well keep io, debug, load and string.dump out of its state. */
 #include <string.h>
 
-#include "base/file.h"
 #include "bind/array/array.h"
 #include "bind/base/import.h"
 #include "bind/kernel/kernel.h"
@@ -81,12 +80,12 @@ static int load(lua_State *L) {
 static int push_file(lua_State *L, cgl_State *S, const char *path) {
   uint64_t size;
   size_t length = 0;
-  FILE *file = cg_open_regular(path, &size, &S->err);
+  FILE *file = os_open_regular(path, &size, &S->err);
   if (!file) return 0;
   fclose(file);
   void **text = cgl_new_block(L, S);
   *text =
-      size > MOST_SOURCE ? NULL : cg_read_file(path, size, &length, &S->err);
+      size > MOST_SOURCE ? NULL : os_read_file(path, size, &length, &S->err);
   if (!*text) return 0;
   lua_pushlstring(L, *text, length);
   cgl_free_scratch(L);
@@ -113,28 +112,10 @@ static int source(lua_State *L) {
   return chunk[0] != '=';
 }
 
-/* For an __index: the chunk and the line that look the key up, if they are the
- * user's. */
-static int indexer(lua_State *L) {
-  lua_Debug frame;
-  if (cgl_state(L)->closed || !lua_getstack(L, 2, &frame) ||
-      !lua_getinfo(L, "Sl", &frame) || !cgl_is_users(&frame))
-    return 0;
-  lua_pushstring(L, frame.source);
-  lua_pushinteger(L, frame.currentline);
-  return 2;
-}
-
-/* For a hint about such a line, where its source is gone. */
-static int log_line(lua_State *L) {
-  cg_log(&cgl_live_state(L)->session, "%s", luaL_checkstring(L, 1));
-  return 0;
-}
-
 void cgl_open_reflect(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"inspect", inspect}, {"is_c", is_c},       {"dump", dump},
-      {"load", load},       {"source", source},   {"indexer", indexer},
-      {"log", log_line},    {"upvalue", upvalue}, {NULL, NULL}};
+      {"inspect", inspect}, {"is_c", is_c},     {"dump", dump},
+      {"load", load},       {"source", source}, {"upvalue", upvalue},
+      {NULL, NULL}};
   cgl_export(L, CGL_PRIVATE, functions);
 }

@@ -16,7 +16,7 @@ typedef struct cpu_Capture {
   CUstream members[CPU_MAX_CAPTURING];  /* The origin first; NULL if gone. */
   cpu_Point reached[CPU_MAX_CAPTURING]; /* How far each member has got. */
   uint32_t count;
-  pthread_t thread;
+  os_Thread thread;
   int mode;
   bool spoiled;
   CUgraph graph;
@@ -35,7 +35,7 @@ CUresult cpu_check_unsafe(void) {
   for (CUstream s = cpu_context()->streams; s; s = s->next) {
     cpu_Capture *c = s->capture;
     if (!c || c->mode == CU_CAPTURE_RELAXED) continue;
-    if (pthread_equal(c->thread, pthread_self()) ||
+    if (os_is_this_thread(c->thread) ||
         (c->mode == CU_CAPTURE_GLOBAL && thread_mode == CU_CAPTURE_GLOBAL))
       code = cpu_spoil(c, CU_CAPTURE_UNSUPPORTED);
   }
@@ -100,7 +100,7 @@ CUresult cpu_StreamBeginCapture(CUstream stream, int mode) {
     free(c);
     return CU_OUT_OF_MEMORY;
   }
-  c->thread = pthread_self();
+  c->thread = os_thread();
   c->mode = mode;
   add_member(c, stream, ++stream->context->captures);
   return CU_SUCCESS;
@@ -127,8 +127,7 @@ CUresult cpu_StreamEndCapture(CUstream stream, CUgraph *graph) {
   cpu_Capture *c = stream->capture;
   if (!c) return CU_ILLEGAL_STATE;
   if (stream->member != 0) return cpu_spoil(c, CU_CAPTURE_UNMATCHED);
-  if (c->mode != CU_CAPTURE_RELAXED &&
-      !pthread_equal(c->thread, pthread_self()))
+  if (c->mode != CU_CAPTURE_RELAXED && !os_is_this_thread(c->thread))
     code = CU_CAPTURE_WRONG_THREAD;
   if (!code && c->spoiled) code = CU_CAPTURE_INVALIDATED;
   for (uint32_t i = 1; !code && i < c->count; i++)

@@ -3,8 +3,7 @@
 #ifndef CPU_CONTEXT_H
 #define CPU_CONTEXT_H
 
-#include <pthread.h>
-
+#include "base/os.h"
 #include "cpu/program.h"
 
 #define F(name, suffix, params) CUresult cpu_##name params; /* NOLINT */

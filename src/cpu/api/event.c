@@ -32,7 +32,7 @@ static void reach(cpu_Work *work, CUstream stream) {
   Mark *mark = ((Marking *)work)->mark;
   mark->failed = cpu_stream_status(stream) != CU_SUCCESS;
   mark->done = true;
-  mark->time = cpu_now();
+  mark->time = os_now();
   drop(mark);
 }
 

@@ -103,7 +103,7 @@ static void run(cpu_Work *work, CUstream stream) {
     stream->dropped++;
     return;
   }
-  if (!stream->watching) stream->interrupts = cpu_watch();
+  if (!stream->watching) stream->interrupts = os_watch_interrupts();
   stream->watching = true;
   cpu_launch(&l->request, l->arguments, &stream->context->heap,
              stream->interrupts, &report);

@@ -50,7 +50,7 @@ void cpu_drain(CUstream stream, const bool *until) {
     work->run(work, stream);
     free(work);
   }
-  if (stream->watching) cpu_unwatch();
+  if (stream->watching) os_unwatch_interrupts();
   stream->watching = false;
 }
 

@@ -70,8 +70,8 @@ static uint64_t common(const cpu_Warp *w, Kind kind, uint32_t axis) {
   case ONE: return 1;
   case WARP: return w->index;
   case WARPS: return 2 * CPU_WARPS;
-  case CLOCK: return (uint64_t)(cpu_now() * 1e9);
-  case CLOCK_HI: return (uint64_t)(cpu_now() * 1e9) >> 32;
+  case CLOCK: return (uint64_t)(os_now() * 1e9);
+  case CLOCK_HI: return (uint64_t)(os_now() * 1e9) >> 32;
   case DYNAMIC_SHARED: return r->dynamic_shared;
   case ALL_SHARED: return r->dynamic_shared + r->kernel->static_shared;
   default: return 0;

@@ -72,8 +72,8 @@ static bool say_arguments(const cpu_Launch *l, uint64_t window) {
 void cpu_say_region(const cpu_Launch *l, const cpu_Region *r) {
   static const char *const names[][2] = {
       [CPU_ALLOCATION] = {"an array"},
-      [CPU_PINNED] = {"page-locked host memory"},
-      [CPU_MAPPED] = {"the host's memory"},
+      [CPU_PINNED] = {"page-locked memory"},
+      [CPU_MAPPED] = {"mapped system memory"},
       [CPU_MALLOCED] = {"memory from malloc"},
       [CPU_VARIABLE] = {"a module's variable", "global"},
       [CPU_CONSTANTS] = {"a module's constant", "constant"},

@@ -2,7 +2,6 @@
  * unless it seems to wait for another: then more are let in, as a GPU would
  * have had them resident. */
 #include <fenv.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,25 +10,10 @@
 
 enum { MAX_RESIDENT = 1024, UNSET_SHARED = 0xCD };
 
-typedef struct cpu_Owned {
-  struct cpu_Owned *next;
-  uint64_t size;
-  alignas(16) uint8_t bytes[];
-} cpu_Owned;
+static _Thread_local double stop_time; /* It is 0 if there is none. */
 
-void *cpu_own(cpu_Launch *l, uint64_t size) {
-  cpu_Owned *owned = cpu_take(sizeof *owned + size);
-  if (!owned) {
-    l->report->code = CU_LAUNCH_OUT_OF_RESOURCES;
-    cpu_say(l->report, "'%s' needs more memory than is free, for its %s",
-            l->request.kernel->label,
-            l->request.checking ? "race check" : "registers and stacks");
-    longjmp(l->failure, 1);
-  }
-  *owned = (cpu_Owned){l->owned, sizeof *owned + size};
-  l->owned = owned;
-  l->taken += size;
-  return owned->bytes;
+void cpu_stop_at(double deadline) {
+  stop_time = deadline;
 }
 
 static void add_shared(cpu_Launch *l, cpu_Block *b) {
@@ -94,12 +78,12 @@ void cpu_check_watchdog(cpu_Warp *w) {
   const cpu_Launch *l = w->launch;
   double limit = l->request.time_limit;
   uint32_t lane = w->mask ? cpu_first(w->mask) : 0;
-  if (cpu_interrupts() != l->interrupts)
+  if (os_interrupts() != l->interrupts)
     cpu_fault(w, lane, CU_INTERRUPTED, "was interrupted");
-  if (limit > 0 && cpu_now() - l->started > limit)
+  if (limit > 0 && os_now() - l->started > limit)
     cpu_fault(w, lane, CU_LAUNCH_TIMEOUT, "ran past the time limit of %g s",
               limit);
-  if (l->deadline > 0 && cpu_now() > l->deadline)
+  if (l->deadline > 0 && os_now() > l->deadline)
     cpu_fault(w, lane, CU_LAUNCH_TIMEOUT,
               "was still running after os.exit, and was stopped");
 }
@@ -173,8 +157,8 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
                     .kind = CPU_ARGUMENTS},
       .nthreads = threads,
       .nwarps = (threads + CPU_LANES - 1) / CPU_LANES,
-      .started = cpu_now(),
-      .deadline = cpu_deadline(),
+      .started = os_now(),
+      .deadline = stop_time,
       .interrupts = interrupts,
       .report = report};
   fenv_t saved; /* The host may flush subnormals, round otherwise or trap. */
@@ -187,9 +171,5 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
   if (l.suspicion.code && report->code != CU_INTERRUPTED) *report = l.suspicion;
   if (l.printed) fflush(stdout);
   if (l.races) cpu_race_end(&l);
-  while (l.owned) {
-    cpu_Owned *owned = l.owned;
-    l.owned = owned->next;
-    cpu_give(owned, owned->size);
-  }
+  cpu_disown(&l);
 }

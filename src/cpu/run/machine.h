@@ -7,6 +7,7 @@
 
 #include <setjmp.h>
 
+#include "base/os.h"
 #include "cpu/cpu.h"
 #include "cpu/program.h"
 
@@ -122,7 +123,7 @@ struct cpu_Launch {
   bool listened;
   bool printed;
   double started, deadline;
-  unsigned interrupts; /* cpu_interrupts() when the work began. */
+  unsigned interrupts; /* os_interrupts() when the work began. */
   cpu_Report *report;
   cpu_Report suspicion; /* see cpu_suspect */
   jmp_buf failure;
@@ -134,8 +135,9 @@ struct cpu_Launch {
 void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
                 unsigned interrupts, cpu_Report *report);
 
-/* Zeroed memory that lasts as long as the launch. */
+/* The first gives zeroed memory, which the second frees as the launch ends. */
 void *cpu_own(cpu_Launch *launch, uint64_t size);
+void cpu_disown(cpu_Launch *launch);
 
 /* Faults after Ctrl-C, or past the time limit. */
 void cpu_check_watchdog(cpu_Warp *w);
@@ -201,11 +203,6 @@ void cpu_say_thread(const cpu_Launch *launch, const cpu_Op *op, uint64_t block,
 
 /* Adds a region's name as the user knows it, such as "argument #2". */
 void cpu_say_region(const cpu_Launch *launch, const cpu_Region *region);
-
-/* watch.c */
-
-/* What this thread gave to cpu_stop_at, or 0. */
-double cpu_deadline(void);
 
 /* isa/ */
 

@@ -1,6 +1,4 @@
 /* Reading a whole file, and putting a new one in the place of another. */
-#include "base/file.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/os.h"
+
 #define NOT_REGULAR "it is not a regular file"
 
 static bool cannot(const char *verb, const char *path, const char *why,
@@ -17,7 +17,7 @@ static bool cannot(const char *verb, const char *path, const char *why,
   return cg_fail(err, "cannot %s %.1000s: %s", verb, path, why);
 }
 
-char *cg_read_file(const char *path, size_t limit, size_t *size,
+char *os_read_file(const char *path, size_t limit, size_t *size,
                    cg_Error *err) {
   FILE *file = fopen(path, "rbe");
   int failure = file ? 0 : errno;
@@ -38,7 +38,7 @@ char *cg_read_file(const char *path, size_t limit, size_t *size,
   return NULL;
 }
 
-FILE *cg_open_regular(const char *path, uint64_t *size, cg_Error *err) {
+FILE *os_open_regular(const char *path, uint64_t *size, cg_Error *err) {
   struct stat status;
   int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   bool known = fd >= 0 && fstat(fd, &status) == 0;
@@ -58,7 +58,8 @@ static int folder_length(const char *path) {
   return slash ? (int)(slash + 1 - path) : 0;
 }
 
-/* A link stays a link, even one that leads nowhere yet. False sets errno. */
+/* A link stays a link, even one that leads nowhere yet. A failure sets errno.
+ */
 static bool follow_links(const char *path, char target[PATH_MAX]) {
   enum { MOST_LINKS = 40 };
   char link[PATH_MAX];
@@ -76,7 +77,7 @@ static bool follow_links(const char *path, char target[PATH_MAX]) {
   return false;
 }
 
-/* Not mkstemp, whose files only their owner may read. */
+/* This is not mkstemp, whose files only their owner may read. */
 static int create_beside(const char *target, mode_t mode, char *draft,
                          size_t size) {
   static atomic_uint drafts;
@@ -89,7 +90,7 @@ static int create_beside(const char *target, mode_t mode, char *draft,
   return fd;
 }
 
-/* As far as this process and the file system allow. */
+/* Copies the old file's owner and mode, as far as this process may. */
 static void inherit(int fd, const struct stat *old) {
   bool same_group = fchown(fd, old->st_uid, old->st_gid) == 0 ||
                     fchown(fd, (uid_t)-1, old->st_gid) == 0;
@@ -98,7 +99,7 @@ static void inherit(int fd, const struct stat *old) {
 }
 
 /* Closes the descriptor. Gives errno, or -1 for the writer's own failure. */
-static int fill(int fd, const struct stat *old, cg_Writer *write,
+static int fill(int fd, const struct stat *old, os_Writer *write,
                 const void *data, cg_Error *err) {
   FILE *file = fdopen(fd, "wb");
   int failure = file ? 0 : errno;
@@ -109,7 +110,7 @@ static int fill(int fd, const struct stat *old, cg_Writer *write,
   return failure;
 }
 
-bool cg_replace_file(const char *path, cg_Writer *write, const void *data,
+bool os_replace_file(const char *path, os_Writer *write, const void *data,
                      cg_Error *err) {
   char target[PATH_MAX], draft[PATH_MAX + 64];
   struct stat old;
@@ -128,4 +129,12 @@ bool cg_replace_file(const char *path, cg_Writer *write, const void *data,
   if (failure) unlink(draft);
   return !failure ||
          (failure > 0 && cannot("write", path, strerror(failure), err));
+}
+
+bool os_can_read(const char *path) {
+  return access(path, R_OK) == 0;
+}
+
+bool os_is_terminal(FILE *file) {
+  return isatty(fileno(file));
 }

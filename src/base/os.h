@@ -1,0 +1,114 @@
+/* Every call to the operating system goes through this header, so a port to
+ * another system changes only this and the files in os/. */
+#ifndef CG_OS_H
+#define CG_OS_H
+
+#include <pthread.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* thread.c */
+
+typedef pthread_t os_Thread;
+typedef pthread_once_t os_Once;
+typedef pthread_mutex_t os_Lock;
+typedef pthread_rwlock_t
+    os_SharedLock; /* It has one writer, or many readers. */
+
+#define OS_ONCE PTHREAD_ONCE_INIT
+#define OS_LOCK PTHREAD_MUTEX_INITIALIZER
+#define OS_SHARED_LOCK PTHREAD_RWLOCK_INITIALIZER
+#define os_thread pthread_self
+#define os_is_this_thread(thread) pthread_equal(thread, pthread_self())
+#define os_once pthread_once
+#define os_lock pthread_mutex_lock
+#define os_unlock pthread_mutex_unlock
+#define os_lock_as_reader pthread_rwlock_rdlock
+#define os_lock_as_writer(lock) (pthread_rwlock_wrlock(lock) == 0)
+#define os_unlock_shared pthread_rwlock_unlock
+
+/* One core moves memory several times slower than the bus could carry it.
+ * Threads pay for themselves from OS_LARGE bytes. */
+enum { OS_LARGE = 16 << 20, OS_MAX_WORKERS = 8 };
+
+/* Gives the cores that this thread may use, up to OS_MAX_WORKERS. */
+int os_workers(void);
+
+/* Calls work(job, i) for each i below 'count', which is at most OS_MAX_WORKERS,
+ * on threads if it can. */
+void os_parallel(void (*work)(void *job, int i), void *job, int count);
+
+/* memory.c */
+
+/* These give the bytes that the machine has, and those that the process's
+ * container may use, which are 0 without a limit. */
+size_t os_total_memory(void);
+size_t os_container_limit(void);
+
+/* Gives zeroed memory, of which only the pages in use cost anything, or NULL.
+ */
+void *os_map(size_t bytes);
+void os_unmap(void *memory, size_t bytes);
+
+/* Gives uninitialised memory for a transfer, to be freed with free. */
+void *os_buffer(size_t bytes, cg_Error *err);
+
+/* Maps the pages of a large block that nothing has written yet, which saves
+ * most of the time that writing it would take. It does nothing to a small
+ * block. */
+void os_prefault(void *block, size_t bytes);
+
+/* file.c */
+
+/* Gives up to one byte more than 'limit', to be freed with free. */
+char *os_read_file(const char *path, size_t limit, size_t *size, cg_Error *err);
+
+/* Refuses a pipe or a terminal, which has no size and could wait for ever. */
+FILE *os_open_regular(const char *path, uint64_t *size, cg_Error *err);
+
+/* Calls 'write' on a new file, which takes the place of 'path' only once it is
+ * whole and on the disk. A writer that fails by itself says why in 'err'. */
+typedef bool os_Writer(FILE *file, const void *data, cg_Error *err);
+bool os_replace_file(const char *path, os_Writer *write, const void *data,
+                     cg_Error *err);
+
+bool os_can_read(const char *path);
+bool os_is_terminal(FILE *file);
+#define os_lock_file flockfile
+#define os_unlock_file funlockfile
+
+/* process.c */
+
+/* Gives an environment variable, or NULL if it is unset or empty. */
+const char *os_variable(const char *name);
+
+/* Libraries are never closed. The second tells why the first gave NULL. */
+void *os_open_library(const char *name);
+const char *os_library_error(void);
+void *os_symbol(void *library, const char *name);
+const char *os_library_path(void *library);
+
+/* The first gives seconds, on a clock that is never set. The second sleeps for
+ * a tenth of a millisecond. */
+double os_now(void);
+void os_nap(void);
+
+/* Gives bits that differ from call to call. They are not fit for secrets. */
+uint64_t os_entropy(void);
+
+/* Has the process call a function as it exits, and tells whether it will. */
+bool os_at_exit(void (*handler)(void));
+
+/* The second is true in a child that was forked after a call of the first. */
+void os_watch_forks(void);
+bool os_forked(void);
+
+/* Between the first two, each Ctrl-C adds to the count that the third gives,
+ * and is then passed on to the host's handler. Where the host has none, Ctrl-C
+ * ends the process as ever. The first gives the count so far. */
+unsigned os_watch_interrupts(void);
+void os_unwatch_interrupts(void);
+unsigned os_interrupts(void);
+
+#endif
