@@ -57,27 +57,37 @@ function core.array.members.rows(array, ...)
   end
 end
 
-function core.hint(...)
-  return require("cudagrid.base.missing").hint(...)
+---A method of arrays is easily taken for a function of `cg`, and the other way round.
+function core.hint(typed, names)
+  local members, elsewhere = core.array.members, {}
+  local others = names == cg and members or names == members and cg or {}
+  for name, value in next, others do
+    local prefix = others == cg and "cg."
+      or type(value) == "function" and "a:"
+      or "a."
+    if type(name) == "string" then elsewhere[prefix .. name] = true end
+  end
+  return require "cudagrid.base.hint"(typed, names, elsewhere)
 end
 
----An __index that only ever gives nil, for a table with these names.
----@param owner string
+---Makes an __index for a table with these names. It gives nil, so that a script can
+---test for a name. At a prompt, where nobody tests, it also logs a hint.
 ---@param names cudagrid.Names
 ---@return function
-local function hinting(owner, names)
+local function hinting(names)
   return function(_, name)
-    local chunk, line = core.indexer()
-    if not (chunk and line) then return end
-    require("cudagrid.base.missing").index(owner, names, name, chunk, line)
+    local advice = core.at_prompt() and core.hint(name, names) or ""
+    if advice ~= "" then
+      core.log(("there is no '%s'%s"):format(name, advice))
+    end
   end
 end
 
 local PLAN = "grid block threads idle shared shape axes locate order"
-setmetatable(core.plan.__index, { __index = hinting("a plan", PLAN) })
+setmetatable(core.plan.__index, { __index = hinting(PLAN) })
 
 return setmetatable(cg, {
-  __index = hinting("cudagrid", cg),
+  __index = hinting(cg),
   __tostring = function()
     return ("cudagrid %s; try cg.help() or cg.info()"):format(core.version)
   end,

@@ -144,3 +144,8 @@ int64_t cg_offset_of(const cg_Layout *l, const int64_t *index) {
   for (int i = 0; i < l->shape.rank; i++) offset += index[i] * l->stride[i];
   return offset;
 }
+
+void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index) {
+  for (int axis = shape->rank; axis-- > 0; position /= shape->extent[axis])
+    index[axis] = position % shape->extent[axis];
+}

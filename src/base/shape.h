@@ -46,6 +46,9 @@ bool cg_broadcast(cg_Layout *l, const cg_Shape *shape);
 
 /* Steps 'index' through the first 'rank' axes, row-major. False at the end. */
 bool cg_next_index(int64_t *index, const cg_Shape *shape, int rank);
+
+/* Sets the index along each axis of the element at a row-major position. */
+void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index);
 int64_t cg_offset_of(const cg_Layout *l, const int64_t *index);
 
 #endif

@@ -60,7 +60,7 @@ static void build(lua_State *L, cgl_State *S) {
       cgl_open_sequence, cgl_open_module,    cgl_open_kernel,
       cgl_open_generic,  cgl_open_launcher,  cgl_open_argument,
       cgl_open_compare,  cgl_open_operation, cgl_open_step,
-      cgl_open_picture};
+      cgl_open_layout,   cgl_open_picture};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);

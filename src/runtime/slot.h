@@ -40,7 +40,7 @@ enum {
 /* Failing threads race for the claim, and only the winner fills the slot. It
  * lies in device memory, since every thread of a grid may try. An operation's
  * kernels also learn from 'count' whether its earlier steps have failed, and
- * then leave its 'out' alone; see lua/cudagrid/ops/family/copy.lua. */
+ * then leave its 'out' alone; see lua/cudagrid/ops/skeleton/copy.lua. */
 typedef struct {
   uint32_t serial; /* The serial number of the last launch to fail, or 0. */
   uint64_t count;  /* How many threads have ever failed. */

@@ -5,11 +5,6 @@
 
 #include "memory/transfer.h"
 
-void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index) {
-  for (int axis = shape->rank; axis-- > 0; position /= shape->extent[axis])
-    index[axis] = position % shape->extent[axis];
-}
-
 /* A run of positions is not a view, but it is a few of them: whole rows, and a
  * part of a row at each end. */
 static bool read_run(const cg_Samples *s, const cg_Layout *layout,

@@ -58,7 +58,4 @@ static inline double cg_approximate(cg_Value v) {
   return v.kind == CG_UNSIGNED ? (double)v.u : (double)v.i;
 }
 
-/* The index along each axis, from 0, of the element at a position. */
-void cg_unravel(const cg_Shape *shape, int64_t position, int64_t *index);
-
 #endif

@@ -1,3 +1,4 @@
+-- cg.time, which times work on the device by events.
 local core = require "cudagrid.core"
 
 local BUDGET = 0.05 -- seconds to spend on the runs, within these counts
@@ -10,7 +11,7 @@ local FEWEST, MOST = 3, 101
 ---@return number
 local function time(f, ...)
   if type(f) ~= "function" and getmetatable(f) ~= "cudagrid.graph" then
-    core.raise("cg.time takes a function, got " .. core.describe(f))
+    core.refuse(f, "the argument of cg.time", "a function")
   end
   core.nothing_more(...)
   if core.is_recording() then

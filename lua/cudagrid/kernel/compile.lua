@@ -1,8 +1,8 @@
 -- The way in to the compiler, whose refusals become errors at the user's line.
 local core = require "cudagrid.core"
 
----@type cudagrid.Host
-local HOST = {
+---@type cudagrid.Runtime
+local RUNTIME = {
   cg = core.public,
   scalar = core.scalar,
   source = core.source,
@@ -35,7 +35,7 @@ end
 ---@param settings table
 ---@return cudagrid.Definition
 function compile.define(f, settings)
-  return compile.run("define", f, settings, HOST)
+  return compile.run("define", f, settings, RUNTIME)
 end
 
 ---@param value any
@@ -45,7 +45,7 @@ local function describe(value)
   return dtype and tostring(value) or core.describe(value)
 end
 
----Raises if a value of the host's has changed since the definition copied it.
+---Raises if a captured value has changed since the definition copied it.
 ---@param definition cudagrid.Definition
 function compile.check(definition)
   if not definition.find_change then return end

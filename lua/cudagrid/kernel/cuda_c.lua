@@ -1,5 +1,6 @@
 -- cg.compile: its options, as NVRTC's arguments.
 local core = require "cudagrid.core"
+local option = require "cudagrid.base.option"
 
 ---@param options table
 ---@param key string
@@ -11,8 +12,7 @@ local function strings(options, key)
     count = count + 1
     local item = rawget(list, count)
     if type(item) ~= "string" or not item:find("^[^\r\n]+$") then
-      local message = "%s must be a line of text or a list of such, got %s"
-      core.raise(message:format(key, core.describe(item)))
+      core.refuse(item, key, "a line of text or a list of such")
     end
   end
   return list
@@ -61,9 +61,11 @@ local function spell(name, value)
   local literal = dtype and spell_typed(value, dtype)
   if literal then return literal end
   if type(value) ~= "number" or value - value ~= 0 then
-    local message = "the define %s must be a finite number, plain or typed, a "
-      .. "boolean or a line of text, got %s"
-    core.raise(message:format(name, core.describe(value)))
+    core.refuse(
+      value,
+      "the define " .. name,
+      "a finite number, plain or typed, a boolean or a line of text"
+    )
   end
   if value == -2 ^ 63 then return LEAST.i64[2] end
   if value % 1 ~= 0 or value >= 2 ^ 63 or value < -2 ^ 63 then
@@ -76,15 +78,12 @@ end
 ---@return string[]
 local function define_flags(defines)
   if defines ~= nil and type(defines) ~= "table" then
-    core.raise(
-      "defines must be a table such as {N = 4}, got " .. core.describe(defines)
-    )
+    core.refuse(defines, "defines", "a table such as {N = 4}")
   end
   local flags = {}
   for name, value in next, defines or {} do
     if type(name) ~= "string" or not name:find("^[A-Za-z_][A-Za-z0-9_]*$") then
-      local message = "the keys of defines must be names, as in {N = 4}; got %s"
-      core.raise(message:format(core.describe(name)))
+      core.refuse(name, "the keys of defines", "names, as in {N = 4}")
     end
     flags[#flags + 1] = ("-D%s="):format(name) .. spell(name, value)
   end
@@ -108,10 +107,8 @@ end
 ---@param options? cudagrid.CompileOptions
 ---@return cudagrid.Module
 local function compile(source, options, ...)
-  core.options(options, "name defines include templates flags")
-  core.nothing_more(...)
+  options = option.read(options, "name defines include templates flags", ...)
   if type(source) == "string" then source = tidy(source) end
-  options = options or {}
   local flags = define_flags(options.defines)
   for _, folder in ipairs(strings(options, "include")) do
     flags[#flags + 1] = "--include-path=" .. folder

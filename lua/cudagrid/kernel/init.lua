@@ -1,45 +1,25 @@
--- cg.kernel, and what the kernel language's own names do on the host.
+-- cg.kernel, and what the kernel language's own names do outside a kernel.
 local compile = require "cudagrid.kernel.compile"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
+local option = require "cudagrid.base.option"
 local slices = require "cudagrid.kernel.slices"
 
 local cg = core.public
-
----@param options table
----@param key string
----@param wanted string
-local function check_type(options, key, wanted)
-  if options[key] ~= nil and type(options[key]) ~= wanted then
-    core.raise(
-      ("%s must be a %s, got %s"):format(
-        key,
-        wanted,
-        core.describe(options[key])
-      )
-    )
-  end
-end
 
 ---@param f function|string
 ---@param options? table
 ---@return userdata
 local function kernel(f, options, ...)
   if type(f) ~= "function" and type(f) ~= "string" then
-    core.raise(
-      "cg.kernel takes a function or its source, got " .. core.describe(f)
-    )
+    core.refuse(f, "a kernel", "a function or its source")
   end
-  core.options(options, "env block unchecked registers")
-  core.nothing_more(...)
-  options = options or {}
-  check_type(options, "env", "table")
-  check_type(options, "unchecked", "boolean")
+  options = option.read(options, "env block unchecked registers", ...)
   local registers = options.registers ~= nil
     and core.integer(options.registers, "registers", 24, 255)
   local settings = {
-    env = options.env,
-    unchecked = options.unchecked,
+    env = option.typed(options, "env", "table"),
+    unchecked = option.typed(options, "unchecked", "boolean"),
     registers = registers or nil,
   }
   if settings.unchecked then core.permit_unchecked() end
@@ -100,14 +80,14 @@ for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
   })
 end
 
--- These work on the host too, so that a helper can give its own reference.
+-- These work in plain Lua too, so that a helper can give its own reference.
 
 ---@param name string
 local function check_numbers(name, ...)
   for i = 1, select("#", ...) do
     local x = select(i, ...)
     if type(x) ~= "number" then
-      core.raise(("%s takes numbers, got %s"):format(name, core.describe(x)))
+      core.refuse(x, "an argument of " .. name, "a number")
     end
   end
 end

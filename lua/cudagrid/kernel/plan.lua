@@ -111,8 +111,12 @@ end
 ---@return integer
 function Plan:order(kind, ...)
   if getmetatable(self) == metatable and not orders[kind] then
-    local message = "the order must be 'linear', 'blocked' or 'morton', got "
-    core.raise(message .. core.describe(kind) .. core.hint(kind, orders))
+    core.refuse(
+      kind,
+      "the order",
+      "'linear', 'blocked' or 'morton'",
+      core.hint(kind, orders)
+    )
   end
   local index, shape = element(self, ...)
   return orders[kind](index, shape, self) + 1

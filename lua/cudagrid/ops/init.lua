@@ -12,8 +12,8 @@ local ELEMENTWISE = {
   "clip fma",
 }
 
--- With numbers alone, these are the kernel language's on the host.
-local on_host = { idiv = cg.idiv, fma = cg.fma, rsqrt = cg.rsqrt }
+-- With numbers alone, these run in Lua, as kernel/init.lua and the binding define them.
+local in_lua = { idiv = cg.idiv, fma = cg.fma, rsqrt = cg.rsqrt }
 
 for operands, names in ipairs(ELEMENTWISE) do
   for name in names:gmatch("%S+") do
@@ -32,7 +32,7 @@ for event, name in pairs { __unm = "neg", __bnot = "bnot" } do
   end
 end
 
-for name, of_numbers in pairs(on_host) do
+for name, of_numbers in pairs(in_lua) do
   local of_arrays, is_array = cg[name], core.is_array
   cg[name] = function(...)
     local a, b, c = ...
@@ -80,16 +80,14 @@ for name in
 do
   methods[name] = deferred("composite", name)
 end
-methods.astype = operation("astype", 1, "copy.astype")
-methods.cumsum = operation("cumsum", 1, function(...)
-  require("cudagrid.ops.skeleton.scan").cumsum(...)
-end)
+methods.astype = operation("astype", 1, "cast.astype")
+methods.cumsum = operation("cumsum", 1, "cumsum.cumsum")
 methods.sort = operation("sort", 1, "sort.sort")
 methods.argsort = operation("argsort", 1, "sort.sort")
 
 core.sequence = operation("range", 4, "sequence.fill")
 
-local assign = operation("copy_from", 1, "copy.assign", true)
+local assign = operation("copy_from", 1, "cast.assign", true)
 
 ---For the binding's fills and copies.
 ---@param to cudagrid.Array

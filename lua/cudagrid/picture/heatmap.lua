@@ -105,7 +105,7 @@ local function draw(a, options)
     return options[key] == nil and default
       or core.integer(options[key], key, 1, 1000)
   end
-  local color = option.flag(options, "color")
+  local color = option.typed(options, "color", "boolean")
   if color == nil then color = core.shows_color() end
   local per_line = color and 2 or 1
   local width, height = size("width", 72), size("height", 24)
@@ -125,17 +125,16 @@ end
 ---@return string
 return function(a, options, ...)
   core.is_live(a) -- raises for anything but an array
-  core.options(options, "min max width height color")
-  core.nothing_more(...)
+  options = option.read(options, "min max width height color", ...)
   if a.size == 0 or a.rank < 1 or a.rank > 2 then
-    core.raise(
-      ("heatmap takes a vector or a matrix that is not empty, got %s%s"):format(
-        tostring(a.shape),
-        a.rank > 2 and "; pick a plane, such as a[1]" or ""
-      )
+    core.refuse(
+      a,
+      "a heatmap's data",
+      "a vector or a matrix that is not empty",
+      a.rank > 2 and "; pick a plane, such as a[1]" or nil
     )
   end
   return scale.beside(a, function()
-    return draw(a.rank == 1 and a:reshape { 1, -1 } or a, options or {})
+    return draw(a.rank == 1 and a:reshape { 1, -1 } or a, options)
   end)
 end

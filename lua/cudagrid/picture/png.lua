@@ -1,6 +1,7 @@
 -- a:save_png saves a matrix as a heatmap, or an array of RGB or RGBA as it is.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
+local option = require "cudagrid.base.option"
 local scale = require "cudagrid.picture.scale"
 
 local MOST_PIXELS = 2 ^ 28
@@ -28,15 +29,14 @@ end
 ---@param options? cudagrid.PngOptions
 return function(a, path, options, ...)
   core.is_live(a) -- raises for anything but an array
-  core.options(options, "min max scale")
-  core.nothing_more(...)
-  options = options or {}
+  options = option.read(options, "min max scale", ...)
   local shape = a.shape
   local channels = #shape == 3 and shape[3]
   if a.size == 0 or #shape ~= 2 and channels ~= 3 and channels ~= 4 then
-    core.raise(
-      "save_png takes an array of HxW, HxWx3 or HxWx4 that is not empty, got "
-        .. tostring(shape)
+    core.refuse(
+      a,
+      "a picture",
+      "an array of HxW, HxWx3 or HxWx4 that is not empty"
     )
   end
   local side = options.scale == nil and 1

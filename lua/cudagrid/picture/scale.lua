@@ -39,18 +39,6 @@ local greatest_finite = cg.reduction {
   identity = -math.huge,
 }
 
----@param options cudagrid.ScaleOptions
----@param key "min"|"max"
----@return number?
-local function read_end(options, key)
-  local value = options[key]
-  if value == nil or type(value) == "number" and value - value == 0 then
-    return value
-  end
-  local message = "%s must be a finite number, got %s"
-  return core.raise(message:format(key, core.describe(value)))
-end
-
 ---The scale's ends: from the options, else `low` and `high`, else the array.
 ---@param a cudagrid.Array
 ---@param options cudagrid.ScaleOptions
@@ -58,8 +46,8 @@ end
 ---@param high? number
 ---@return number min, number max
 function scale.ends(a, options, low, high)
-  local min, max = read_end(options, "min"), read_end(options, "max")
-  if min and max then option.check_range(min, max) end
+  local min, max = option.finite(options, "min"), option.finite(options, "max")
+  if min and max and min > max then option.refuse_range(min, max) end
   low = min or low or -greatest_finite(a, cg.f64(-1))
   high = max or high or greatest_finite(a, cg.f64(1))
   if low < high then return low, high end

@@ -76,19 +76,7 @@ function Report.__tostring(report)
   return table.concat(lines, "\n  ")
 end
 
----@param options cudagrid.Tolerance
----@param key "rtol"|"atol"
----@return number?
-local function tolerance(options, key)
-  local x = options[key]
-  if x ~= nil and not (type(x) == "number" and x >= 0 and x < math.huge) then
-    local message = "%s must be a finite number of 0 or more, got %s"
-    core.raise(message:format(key, core.describe(x)))
-  end
-  return x
-end
-
----The host reads a page sooner than a kernel is compiled, and it scans its own
+---The CPU reads a page sooner than a kernel is compiled, and it scans system
 ---memory many times faster than the CPU device does.
 ---@param got any
 ---@param want any
@@ -110,11 +98,10 @@ local verify = {}
 ---@param options? cudagrid.Tolerance
 ---@return boolean ok, cudagrid.Report report
 function verify.compare(got, want, options, ...)
-  core.nothing_more(...)
-  core.options(options, "rtol atol equal_nan")
-  options = options or {}
-  local rtol, atol = tolerance(options, "rtol"), tolerance(options, "atol")
-  local equal_nan = option.flag(options, "equal_nan") or false
+  options = option.read(options, "rtol atol equal_nan", ...)
+  local rtol, atol =
+    option.finite(options, "rtol", 0), option.finite(options, "atol", 0)
+  local equal_nan = option.typed(options, "equal_nan", "boolean") or false
   local largest, doubts
   if is_worth_screening(got, want) then
     ---@cast got cudagrid.Array

@@ -1,6 +1,6 @@
 -- Spares a comparison of two large arrays their download. The device clears the
 -- elements that are plainly close enough, and never rejects one: each page that
--- has any other goes to core/compare.c for its verdict.
+-- has any other goes to src/verify/compare.c for its verdict.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -63,35 +63,35 @@ function on.mark(FLOAT, size, doubts, got, want, equal_nan, rtol, atol)
   if m.y > atol then doubts[cg.idiv(position, PAGE) + 1] = true end
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@return string float What the device computes in.
 ---@return cudagrid.View[] operands got, want, equal_nan and then tolerances.
-local function prepare(plan)
-  local got, want = plan.operands[1], plan.operands[2]
+local function prepare(recipe)
+  local got, want = recipe.operands[1], recipe.operands[2]
   local float = dtype.kind[got.dtype] == "f"
       and dtype.kind[want.dtype] == "f"
       and dtype.computed(dtype.promote(got.dtype, want.dtype))
     or "f64"
   local operands = {}
-  for i, v in ipairs(plan.operands) do
+  for i, v in ipairs(recipe.operands) do
     operands[i] = i <= 2 and view.broadcast(v, got.shape)
       or view.as(v, i == 3 and "bool" or float)
   end
-  plan.unwatched = true
+  recipe.unwatched = true
   return float, operands
 end
 
 -- Gives the largest of each of the three measures.
-local survey = operation("compare", 4, function(plan)
-  local float, operands = prepare(plan)
+local survey = operation("compare", 4, function(recipe)
+  local float, operands = prepare(recipe)
   local shape, outs, goes = operands[1].shape, {}, {}
   for axis = 1, #shape do
     goes[axis] = true
   end
   for i = 1, 3 do
-    outs[i] = view.broadcast(plan:value(float), shape)
+    outs[i] = view.broadcast(recipe:value(float), shape)
   end
-  reduce(plan, {
+  reduce(recipe, {
     dtypes = { float, float, float },
     start = bind(on.zeros, float),
     read = bind(on.measure, float),
@@ -100,14 +100,14 @@ local survey = operation("compare", 4, function(plan)
 end)
 
 -- Sets the element of `out` for each page that it cannot clear.
-local mark = operation("compare", 5, function(plan)
-  local float, operands = prepare(plan)
+local mark = operation("compare", 5, function(recipe)
+  local float, operands = prepare(recipe)
   local size, axes = view.size(operands[1].shape), view.axes(#operands[1].shape)
-  plan:launch(
+  recipe:launch(
     bind(on.mark, float),
     size,
     size,
-    plan:give(plan.operands.out),
+    recipe:give(recipe.operands.out),
     unpack(view.merge(operands, axes))
   )
 end)

@@ -13,6 +13,10 @@ const cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key);
 int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                    cg_Call *call, int out);
 
+/* Reads two lists from the stack. Strides at index 0 are left as zeros. */
+cg_Layout cgl_read_layout(lua_State *L, int shape, int strides);
+
+void cgl_open_layout(lua_State *L);
 void cgl_open_operation(lua_State *L);
 void cgl_open_step(lua_State *L);
 

@@ -33,11 +33,8 @@ static bool read_view(lua_State *L, int index, StandIn *in) {
     lua_getfield(L, index, "bound");
     patch->bound = (int)lua_tointeger(L, -1);
   } else {
-    layout->shape.rank = cgl_integers(L, top + 2, "the shape", 0,
-                                      layout->shape.extent, CG_MAX_RANK);
     lua_getfield(L, index, "strides");
-    cgl_integers(L, top + 3, "strides", -CG_MAX_SIZE, layout->stride,
-                 CG_MAX_RANK);
+    *layout = cgl_read_layout(L, top + 2, top + 3);
     patch->offset = integer_field(L, index, "offset");
     layout->offset = patch->offset / cg_dtypes[patch->dtype].size;
   }

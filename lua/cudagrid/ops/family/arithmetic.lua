@@ -1,10 +1,10 @@
 -- The element-wise operations: the dtypes of their operands and their result.
-local Plan = require "cudagrid.ops.recipe.init"
 local code = require "cudagrid.ops.recipe.code"
-local copy = require "cudagrid.ops.family.copy"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local map = require "cudagrid.ops.skeleton.map"
+local option = require "cudagrid.base.option"
 local scalar = require "cudagrid.ops.numeric.scalar"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -59,22 +59,25 @@ local function compared_dtype(v, floats)
   return v.needs or dtype.computed(floats)
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param name string
 ---@return cudagrid.View result It is `out`, which may be larger than the operands.
-local function result_of(plan, name)
-  local shape, out = plan:shape(), plan.operands.out
-  return plan:result(out and view.common_shape(shape, out.shape) or shape, name)
+local function result_of(recipe, name)
+  local shape, out = recipe:shape(), recipe.operands.out
+  return recipe:result(
+    out and view.common_shape(shape, out.shape) or shape,
+    name
+  )
 end
 
 ---Gives f of the operands, rounded once: to the dtype `name`, or to that of `out`.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[]
 ---@param name string
-function arithmetic.apply(plan, f, operands, name)
-  copy.deliver(plan, result_of(plan, name), function(result)
-    map(plan, f, result, operands)
+function arithmetic.apply(recipe, f, operands, name)
+  copy.deliver(recipe, result_of(recipe, name), function(result)
+    map(recipe, f, result, operands)
   end, true)
 end
 
@@ -90,143 +93,146 @@ end
 ---As `apply`, for a function that has no side effects and fails only if it takes
 ---the site. A failure must leave the operands alone, and where one of them is
 ---`out`, a pass that only checks costs less than a scratch result.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[]
 ---@param name string
-local function apply_own(plan, f, operands, name)
-  local out = result_of(plan, name)
-  copy.deliver(plan, out, function(result)
-    if plan.cites and result == out and copy.overlaps(plan) then
-      local count, before = plan:claim()
-      copy.into(plan, before, count)
-      map(plan, f, out, operands, true)
+local function apply_own(recipe, f, operands, name)
+  local out = result_of(recipe, name)
+  copy.deliver(recipe, out, function(result)
+    if recipe.cites and result == out and copy.overlaps(recipe) then
+      local count, before = recipe:claim()
+      copy.into(recipe, before, count)
+      map(recipe, f, out, operands, true)
       local all = { count, before, out, unpack(operands) }
-      map(plan, code.bind(unless_failed, f), out, all)
+      map(recipe, code.bind(unless_failed, f), out, all)
     else
-      map(plan, f, result, operands)
+      map(recipe, f, result, operands)
     end
-    plan.fallible = plan.cites and result ~= out
+    recipe.fallible = recipe.cites and result ~= out
   end, true)
 end
 
----@type table<string, fun(plan: cudagrid.Recipe, common: string): string>
+---@type table<string, fun(recipe: cudagrid.Recipe, common: string): string>
 local rules = {}
 
 function rules.common(_, common)
   return common
 end
 
-function rules.float(plan, common)
-  for _, v in ipairs(plan.operands) do
+function rules.float(recipe, common)
+  for _, v in ipairs(recipe.operands) do
     if dtype.kind[v.dtype] == "f" then return common end
   end
   return "f32"
 end
 
-function rules.signed(plan, common)
+function rules.signed(recipe, common)
   if common == "bool" then
-    plan:refuse(
+    recipe:refuse(
       "is not defined for bool; use cg.logical_xor, cg.logical_not or astype"
     )
   end
   return common
 end
 
-function rules.bitwise(plan, common)
+function rules.bitwise(recipe, common)
   if dtype.kind[common] == "f" then
-    plan:refuse("takes integers or booleans, but its operands make %s", common)
+    recipe:refuse(
+      "takes integers or booleans, but its operands make %s",
+      common
+    )
   end
   return common
 end
 
-function rules.partial(plan, common)
-  local class = dtype.kind[common] ~= "f" and plan.operands[2].class
-  if plan.name == "pow" and class == "negative" then
-    plan:refuse(
+function rules.partial(recipe, common)
+  local class = dtype.kind[common] ~= "f" and recipe.operands[2].class
+  if recipe.name == "pow" and class == "negative" then
+    recipe:refuse(
       "cannot raise integers to a negative power; convert them to floats"
     )
-  elseif plan.name ~= "pow" and class == "zero" then
-    plan:refuse("would make an integer division by zero")
+  elseif recipe.name ~= "pow" and class == "zero" then
+    recipe:refuse("would make an integer division by zero")
   end
   return common == "bool" and "i8" or common
 end
 
 ---The operands' common dtype. A bound beyond all 64-bit integers, such as an upper
 ---one of math.huge, has no say in it.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@return string
-local function common_dtype(plan)
+local function common_dtype(recipe)
   local counted = {}
-  for i, v in ipairs(plan.operands) do
-    v.bound = v.class and BOUNDS[plan.name] and BOUNDS[plan.name][i]
+  for i, v in ipairs(recipe.operands) do
+    v.bound = v.class and BOUNDS[recipe.name] and BOUNDS[recipe.name][i]
     if not v.beyond or v.beyond ~= v.bound then counted[#counted + 1] = v end
   end
   return dtype.common(counted)
 end
 
 ---The dtype that a result is computed for: its own, or that of a wider `out`.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param name string
 ---@return string
-local function target_of(plan, name)
-  local out = plan.operands.out
+local function target_of(recipe, name)
+  local out = recipe.operands.out
   return out and dtype.promote(name, out.dtype) or name
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param common string
-local function test(plan, f, common)
-  local given, operands = plan.operands, {}
+local function test(recipe, f, common)
+  local given, operands = recipe.operands, {}
   local floats = dtype.kind[given[1].dtype] == "f"
     or dtype.kind[given[#given].dtype] == "f"
-  local compares = floats and not plan.name:find("^logical")
+  local compares = floats and not recipe.name:find("^logical")
   for i, v in ipairs(given) do
     operands[i] =
       view.settle(v, compares and compared_dtype(v, common) or exact_dtype(v))
   end
-  arithmetic.apply(plan, code.bind(exactly, f), operands, "bool")
+  arithmetic.apply(recipe, code.bind(exactly, f), operands, "bool")
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param options any
-function arithmetic.operate(plan, options, ...)
-  Plan.options(options, "out", ...)
-  local common = common_dtype(plan)
-  local flips = plan.name == "bnot" and common == "bool"
-  local rule, f = scalar.look_up(flips and "logical_not" or plan.name)
-  if rule == "test" then return test(plan, f, common) end
-  local name = rules[rule](plan, common)
+function arithmetic.operate(recipe, options, ...)
+  option.read(options, "out", ...)
+  local common = common_dtype(recipe)
+  local flips = recipe.name == "bnot" and common == "bool"
+  local rule, f = scalar.look_up(flips and "logical_not" or recipe.name)
+  if rule == "test" then return test(recipe, f, common) end
+  local name = rules[rule](recipe, common)
   -- A complement depends on the width, so bits are never widened first.
-  local target = rule == "bitwise" and name or target_of(plan, name)
+  local target = rule == "bitwise" and name or target_of(recipe, name)
   local is_whole = dtype.kind[name] ~= "f"
   local operands
   if dtype.kind[target] == "f" then
     f, operands =
-      require("cudagrid.ops.numeric.float").prepare(plan, f, target, is_whole)
+      require("cudagrid.ops.numeric.float").prepare(recipe, f, target, is_whole)
   else
     f, operands =
-      require("cudagrid.ops.numeric.integer").prepare(plan, f, target)
+      require("cudagrid.ops.numeric.integer").prepare(recipe, f, target)
   end
-  local class = plan.operands[#plan.operands].class
+  local class = recipe.operands[#recipe.operands].class
   if rule == "partial" and is_whole and (class or "boolean") == "boolean" then
-    f = require("cudagrid.ops.numeric.integer").guard(plan, f, operands)
+    f = require("cudagrid.ops.numeric.integer").guard(recipe, f, operands)
   end
-  apply_own(plan, f, operands, name)
+  apply_own(recipe, f, operands, name)
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param options any
-function arithmetic.where(plan, options, ...)
-  Plan.options(options, "out", ...)
-  local name, operands = dtype.common(plan.operands, 2), {}
-  local target = target_of(plan, name)
-  for i, v in ipairs(plan.operands) do
+function arithmetic.where(recipe, options, ...)
+  option.read(options, "out", ...)
+  local name, operands = dtype.common(recipe.operands, 2), {}
+  local target = target_of(recipe, name)
+  for i, v in ipairs(recipe.operands) do
     operands[i] = view.settle(v, i == 1 and exact_dtype(v) or target)
   end
   local f = code.bind(choose, dtype.computed(target))
-  arithmetic.apply(plan, f, operands, name)
+  arithmetic.apply(recipe, f, operands, name)
 end
 
 return arithmetic

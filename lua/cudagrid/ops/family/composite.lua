@@ -5,7 +5,6 @@ local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
-local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -32,9 +31,8 @@ local function operand(value, what, advice)
       and value.device == cg.device()
     )
   then
-    local message = "%s must be a live array of the current device, got %s%s"
-    advice = not core.is_array(value) and advice or ""
-    core.raise(message:format(what, core.describe(value), advice))
+    advice = not core.is_array(value) and advice or nil
+    core.refuse(value, what, "a live array of the current device", advice)
   end
   return value
 end
@@ -44,7 +42,7 @@ for _, name in ipairs { "argmin", "argmax" } do
   composite[name] = function(a, ...)
     local found = find(a, ...)
     if type(found) ~= "number" or a.rank == 1 then return found end
-    return unpack(view.unravel(found, a.shape))
+    return core.unravel(found, a.shape)
   end
 end
 
@@ -107,10 +105,7 @@ end
 local function read_list(list)
   local arrays = {}
   if type(list) ~= "table" or next(list) == nil then
-    core.raise(
-      "cg.concat takes a list of one array or more, got "
-        .. (type(list) == "table" and "an empty one" or core.describe(list))
-    )
+    core.refuse(list, "the list", "a table of one array or more")
   end
   for _ in next, list do -- so that a hole or a named item is refused
     local i = #arrays + 1
@@ -123,8 +118,7 @@ end
 ---@param given? integer|{ axis: integer? }
 ---@return cudagrid.Array
 function composite.concat(list, given, ...)
-  local arrays, options =
-    read_list(list), option.read(given, "axis", "axis", ...)
+  local arrays, options = read_list(list), option.lone(given, "axis", ...)
   local shape, dtypes = arrays[1].shape, {}
   local axis = require("cudagrid.ops.recipe.init")
     .begin("concat", {})

@@ -1,5 +1,5 @@
 -- cg.elementwise and cg.reduction: the skeletons, with the user's functions.
-local Plan = require "cudagrid.ops.recipe.init"
+local Recipe = require "cudagrid.ops.recipe.init"
 local arithmetic = require "cudagrid.ops.family.arithmetic"
 local code = require "cudagrid.ops.recipe.code"
 local compile = require "cudagrid.kernel.compile"
@@ -7,11 +7,12 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
 local operation = require "cudagrid.ops.recipe.operation"
+local option = require "cudagrid.base.option"
 local reduction = require "cudagrid.ops.family.reduction"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
-local fused = {}
+local custom = {}
 
 local ANY_COUNT = -1
 
@@ -21,14 +22,9 @@ local ANY_COUNT = -1
 ---@return cudagrid.Code
 local function define(f, what, env)
   if type(f) ~= "function" and type(f) ~= "string" then
-    core.raise(
-      ("%s must be a function or its source, got %s"):format(
-        what,
-        core.describe(f)
-      )
-    )
+    core.refuse(f, what, "a function or its source")
   elseif env ~= nil and type(env) ~= "table" then
-    core.raise("env must be a table, got " .. core.describe(env))
+    core.refuse(env, "env", "a table")
   end
   local own = core.is_c(f)
       and code.users("function(...) return f(...) end", { f = f })
@@ -82,17 +78,17 @@ end
 
 ---A plain number stays plain, as it does for a kernel. But that would make it a
 ---float, so beside an array of integers a whole one gets a type that keeps them.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Code
 ---@return cudagrid.View[] operands, string result The dtype that f gives for them.
-local function operands_of(plan, f)
+local function operands_of(recipe, f)
   local plain, typed, whole = {}, {}, nil
-  for _, v in ipairs(plan.operands) do
+  for _, v in ipairs(recipe.operands) do
     if v.dtype and dtype.kind[v.dtype] ~= "f" then
-      whole = dtype.computed(dtype.common(plan.operands)):gsub("f32", "i64")
+      whole = dtype.computed(dtype.common(recipe.operands)):gsub("f32", "i64")
     end
   end
-  for i, v in ipairs(plan.operands) do
+  for i, v in ipairs(recipe.operands) do
     plain[i] = v.class == "boolean" and view.as(v, "bool") or v
     typed[i] = whole and is_whole(v) and view.as(v, whole) or plain[i]
   end
@@ -117,21 +113,21 @@ local function fitting(f, MESSAGE, site, ...)
 end
 
 ---As in other operations, an i32 that a plain number pushes out of range raises.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Code
 ---@param operands cudagrid.View[] The site is put before them.
 ---@return cudagrid.Code
-local function without_overflow(plan, f, operands)
-  local out, has_number = plan.operands.out, false
-  for _, v in ipairs(plan.operands) do
+local function without_overflow(recipe, f, operands)
+  local out, has_number = recipe.operands.out, false
+  for _, v in ipairs(recipe.operands) do
     has_number = has_number or is_whole(v)
   end
   if not has_number or out and out.dtype ~= "i32" then return f end
   local text =
     "%s'%s' gave %s, which overflows i32; give it a wider dtype or out"
-  table.insert(operands, 1, plan:site())
+  table.insert(operands, 1, recipe:site())
   local name = f.name:gsub("%c", " ")
-  return code.bind(fitting, f, text:format(Plan.SITE, name, Plan.SIGNED))
+  return code.bind(fitting, f, text:format(Recipe.SITE, name, Recipe.SIGNED))
 end
 
 ---An operation that first checks the values that its functions have copied.
@@ -159,32 +155,24 @@ local function narrowed(name, operands)
   return name == "f32" and dtype.computed(common) == name and common or name
 end
 
----@param given any
----@param keys string
----@return table options, string? dtype
-local function read_settings(given, keys, ...)
-  core.options(given, keys)
-  core.nothing_more(...)
-  return given or {}, core.dtype { dtype = given and given.dtype }
-end
-
 ---@param f function|string
 ---@param given? { env: table?, dtype: string? }
 ---@return function
-function fused.elementwise(f, given, ...)
-  local settings, wanted = read_settings(given, "env dtype", ...)
+function custom.elementwise(f, given, ...)
+  local settings = option.read(given, "env dtype", ...)
+  local wanted = core.dtype { dtype = settings.dtype }
   local own = define(f, "elementwise", settings.env)
-  local run = operation(own.name, ANY_COUNT, function(plan, options)
-    Plan.options(options, "out")
-    local operands, result = operands_of(plan, own)
+  local run = operation(own.name, ANY_COUNT, function(recipe, options)
+    option.read(options, "out")
+    local operands, result = operands_of(recipe, own)
     local each = wanted and code.bind(kit.cast, own, wanted)
-      or result == "i32" and without_overflow(plan, own, operands)
+      or result == "i32" and without_overflow(recipe, own, operands)
       or own
     arithmetic.apply(
-      plan,
+      recipe,
       each,
       operands,
-      wanted or narrowed(result, plan.operands)
+      wanted or narrowed(result, recipe.operands)
     )
   end)
   return checked(run, own)
@@ -233,9 +221,9 @@ end
 
 ---@param given { map: any, combine: any, identity: any, env: table?, dtype: string? }
 ---@return function
-function fused.reduction(given, ...)
-  local settings, wanted =
-    read_settings(given, "map combine identity env dtype", ...)
+function custom.reduction(given, ...)
+  local settings = option.read(given, "map combine identity env dtype", ...)
+  local wanted = core.dtype { dtype = settings.dtype }
   local identity, starts = settings.identity, {}
   local map = define(
     settings.map == nil and "function(x) return x end" or settings.map,
@@ -247,16 +235,14 @@ function fused.reduction(given, ...)
     type(identity) ~= "boolean"
     and (type(identity) ~= "number" or identity ~= identity)
   then
-    core.raise(
-      "identity must be a number or a boolean, got " .. core.describe(identity)
-    )
+    core.refuse(identity, "identity", "a number or a boolean")
   end
-  local run = operation("reduction", ANY_COUNT, function(plan, options)
-    local folding = reduction.read(plan, options)
-    local operands, mapped = operands_of(plan, map)
+  local run = operation("reduction", ANY_COUNT, function(recipe, options)
+    local folding = reduction.read(recipe, options)
+    local operands, mapped = operands_of(recipe, map)
     local name = wanted or state_of(mapped, combine, identity)
     local result, wider =
-      wanted or narrowed(name, plan.operands), plan.operands.out
+      wanted or narrowed(name, recipe.operands), recipe.operands.out
     if not wanted and name == "f32" and wider and wider.dtype == "f64" then
       name = "f64"
     end
@@ -270,11 +256,11 @@ function fused.reduction(given, ...)
       combine = code.bind(kit.cast, combine, state),
       finish = code.bind(kit.cast, kit.same, name),
     }
-    reduction.give(plan, folding, result, name, function(out)
-      reduction.fold(plan, folding, r, out, operands)
+    reduction.give(recipe, folding, result, name, function(out)
+      reduction.fold(recipe, folding, r, out, operands)
     end)
   end)
   return checked(run, map, combine)
 end
 
-return fused
+return custom

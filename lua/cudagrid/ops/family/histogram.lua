@@ -161,27 +161,27 @@ local function bounds_dtype(name)
 end
 
 ---Takes the elements, the edges and the two bounds.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param whole boolean The elements and the bounds are integers of one dtype.
-local function plan_counts(plan, whole)
-  local a, edges = plan:array(1), plan:array(2)
+local function plan_counts(recipe, whole)
+  local a, edges = recipe:array(1), recipe:array(2)
   local bins, size = edges.shape[1] - 1, view.size(a.shape)
   local name = whole and bounds_dtype(a.dtype) or "f64"
-  local counts = plan:give(plan:new({ bins }, "i64"))
-  local limits = plan:new(edges.shape, name)
+  local counts = recipe:give(recipe:new({ bins }, "i64"))
+  local limits = recipe:new(edges.shape, name)
   local float = dtype.kind[a.dtype] == "f" and a.dtype or "f64"
   local least = dtype.least_exponent[float]
   local limit = whole and whole_limit or code.bind(float_limit, float, least)
   local function passed(v)
     return view.settle(v, not whole and v.needs or name)
   end
-  local min, max = passed(plan.operands[3]), passed(plan.operands[4])
+  local min, max = passed(recipe.operands[3]), passed(recipe.operands[4])
   local set_up = code.bind(prepare, limit)
-  plan:launch(set_up, bins + 1, counts, limits, edges, min, max)
+  recipe:launch(set_up, bins + 1, counts, limits, edges, min, max)
   a = view.merge({ a }, view.by_stride(a, view.axes(#a.shape)))[1]
   local threads = BLOCK * math.ceil(size / (SHARE * BLOCK))
   local count = code.bind(kernel, bins <= MOST_SHARED)
-  plan:launch(count, threads, size, a, limits, counts, min, max)
+  recipe:launch(count, threads, size, a, limits, counts, min, max)
 end
 
 local count_bins = operation("histogram", 4, plan_counts)
@@ -201,9 +201,12 @@ local function bound(a, options, key)
     x = (a.dtype:find("^[iu]64") and found:astype("f64") or found):get()
   end
   if type(x) ~= "number" or x - x ~= 0 then
-    local message =
-      "a histogram's %s must be a finite number, got %s; give {min = , max = }"
-    core.raise(message:format(key, core.describe(x)))
+    core.refuse(
+      x,
+      "a histogram's " .. key,
+      "a finite number",
+      "; give {min = , max = }"
+    )
   end
   return x, found or x
 end
@@ -221,7 +224,7 @@ end
 ---@param given? integer|{ bins: integer?, min: number?, max: number? }
 ---@return cudagrid.Array counts, cudagrid.Array edges
 function histogram.count(a, given, ...)
-  local options = option.read(given, "bins", "bins min max", ...)
+  local options = option.lone(given, "bins min max", ...)
   local bins = options.bins == nil and 10
     or core.integer(options.bins, "bins", 1, 2 ^ 29)
   local min, low = bound(a, options, "min")
@@ -237,8 +240,7 @@ function histogram.count(a, given, ...)
     min, max = math.max(min - half, -LARGEST), math.min(min + half, LARGEST)
     low, high = min, max
   elseif not is_range then
-    local message = "min must not be above max, got %s and %s"
-    core.raise(message:format(core.describe(min), core.describe(max)))
+    option.refuse_range(min, max)
   end
   local edges = cg.linspace(min, max, bins + 1, "f64")
   local whole = is_range and is_whole(low, a.dtype) and is_whole(high, a.dtype)

@@ -1,6 +1,5 @@
 -- cg.matmul: its shapes, and the choice of who multiplies.
-local Plan = require "cudagrid.ops.recipe.init"
-local copy = require "cudagrid.ops.family.copy"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local map = require "cudagrid.ops.skeleton.map"
@@ -47,34 +46,34 @@ local function for_cublas(v, upright)
 end
 
 ---The factors have one dtype. So has the result, or it is f32 for those of 16 bits.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@param b cudagrid.View
 ---@param c cudagrid.View
 ---@param tf32? boolean
-local function by_cublas(plan, a, b, c, tf32)
+local function by_cublas(recipe, a, b, c, tf32)
   local name = a.dtype == "f64" and "f64" or c.dtype
-  a = for_cublas(a) or assert(for_cublas(copy.dense(plan, a)))
-  b = for_cublas(b) or assert(for_cublas(copy.dense(plan, b)))
+  a = for_cublas(a) or assert(for_cublas(copy.dense(recipe, a)))
+  b = for_cublas(b) or assert(for_cublas(copy.dense(recipe, b)))
   local direct = c.dtype == name and for_cublas(c, true)
-  local result = direct or assert(for_cublas(plan:new(c.shape, name), true))
+  local result = direct or assert(for_cublas(recipe:new(c.shape, name), true))
   table.insert(
-    plan.steps,
+    recipe.steps,
     core.product_step(a, b, result, tf32 and a.dtype == "f32")
   )
-  if not direct then copy.into(plan, c, result) end
+  if not direct then copy.into(recipe, c, result) end
 end
 
 ---Each element is a dot product, which suits vectors and thin matrices.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@param b cudagrid.View
 ---@param c cudagrid.View
-local function by_reduction(plan, a, b, c)
+local function by_reduction(recipe, a, b, c)
   local shape = { c.shape[1], c.shape[2], c.shape[3], a.shape[3] }
   local r = reduction.total("dot", { a, b }, c.dtype, shape[4])
   require "cudagrid.ops.skeleton.reduce"(
-    plan,
+    recipe,
     r,
     { view.select(c, { 1, 2, 3, 0 }) },
     {
@@ -100,36 +99,33 @@ end
 
 ---An f64 cannot hold every integer of 64 bits, so what it lacks of such a factor
 ---is multiplied apart.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param multiply fun(a: cudagrid.View, b: cudagrid.View, c: cudagrid.View)
 ---@param a cudagrid.View
 ---@param b cudagrid.View
 ---@param c cudagrid.View
-local function in_two_parts(plan, multiply, a, b, c)
+local function in_two_parts(recipe, multiply, a, b, c)
   local totals = require "cudagrid.ops.numeric.totals"
   local function rest(v)
     if dtype.kind[v.dtype] == "f" then return v end
-    local lacking = plan:new(v.shape, "f64")
-    map(plan, totals.rest, lacking, { v })
+    local lacking = recipe:new(v.shape, "f64")
+    map(recipe, totals.rest, lacking, { v })
     return lacking
   end
-  local most, little = plan:new(c.shape, "f64"), plan:new(c.shape, "f64")
+  local most, little = recipe:new(c.shape, "f64"), recipe:new(c.shape, "f64")
   multiply(a, b, most)
   multiply(rest(a), rest(b), little)
-  map(plan, totals.join, c, { most, little })
+  map(recipe, totals.join, c, { most, little })
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param backend any
 ---@param floats boolean There is one among the factors.
 ---@param sizes integer[] The batch, rows, columns and inner extent.
 ---@return boolean
-local function uses_cublas(plan, backend, floats, sizes)
+local function uses_cublas(recipe, backend, floats, sizes)
   if backend ~= nil and backend ~= "own" and backend ~= "cublas" then
-    plan:refuse(
-      'takes the backend "own" or "cublas", got %s',
-      core.describe(backend)
-    )
+    core.refuse(backend, "the backend", '"own" or "cublas"')
   end
   local is_vector = sizes[2] == 1 or sizes[3] == 1 -- bound by memory, as ours is
   if backend == "own" or not backend and is_vector then return false end
@@ -139,7 +135,7 @@ local function uses_cublas(plan, backend, floats, sizes)
     path, problem = core.cublas()
   end
   if backend and not path then
-    plan:refuse(
+    recipe:refuse(
       "cannot use cuBLAS: %s",
       problem or "it takes only floats, and extents below 2^31"
     )
@@ -153,12 +149,12 @@ local function batch_of(v)
   return { unpack(v.shape, 1, #v.shape - 2) }
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param given any
-function matmul.matmul(plan, given, ...)
-  local options = Plan.options(given, "out backend tf32", ...)
+function matmul.matmul(recipe, given, ...)
+  local options = option.read(given, "out backend tf32", ...)
   local left, right, tf32 =
-    plan:array(1), plan:array(2), option.flag(options, "tf32")
+    recipe:array(1), recipe:array(2), option.typed(options, "tf32", "boolean")
   local a = #left.shape == 1 and view.select(left, { 0, 1 }) or left
   local b = #right.shape == 1 and view.select(right, { 1, 0 }) or right
   local inner, batch =
@@ -167,7 +163,7 @@ function matmul.matmul(plan, given, ...)
     or inner ~= b.shape[#b.shape - 1] and "the inner extents differ"
     or not batch and "the batches do not broadcast"
   if problem then
-    plan:refuse(
+    recipe:refuse(
       "cannot multiply shapes %s and %s: %s",
       left.shape,
       right.shape,
@@ -179,10 +175,10 @@ function matmul.matmul(plan, given, ...)
   local name, shape = dtype.promote(a.dtype, b.dtype), { unpack(batch) }
   shape[#shape + 1] = #left.shape > 1 and rows or nil
   shape[#shape + 1] = #right.shape > 1 and columns or nil
-  local out = plan:result(shape, name)
+  local out = recipe:result(shape, name)
   local floats, longs = summands.kinds { a, b }
   local cublas = uses_cublas(
-    plan,
+    recipe,
     options.backend,
     floats,
     { view.size(batch), rows, columns, inner }
@@ -195,15 +191,19 @@ function matmul.matmul(plan, given, ...)
     local full, wanted = { unpack(batch) }, sum == "f64" and sum or name
     full[#batch + 1], full[#batch + 2] = unpack(v.shape, #v.shape - 1)
     if cublas and (v.dtype ~= wanted or v.offset % view.WIDEST ~= 0) then
-      v = copy.dense(plan, v, wanted)
+      v = copy.dense(recipe, v, wanted)
     end
-    return copy.grouped(plan, assert(view.broadcast(v, full)), { #batch, 1, 1 })
+    return copy.grouped(
+      recipe,
+      assert(view.broadcast(v, full)),
+      { #batch, 1, 1 }
+    )
   end
 
   local function by_tiles(u, v, c)
-    if cublas then return by_cublas(plan, factor(u), factor(v), c, tf32) end
+    if cublas then return by_cublas(recipe, factor(u), factor(v), c, tf32) end
     require "cudagrid.ops.family.product"(
-      plan,
+      recipe,
       assert(sum),
       factor(u),
       factor(v),
@@ -216,9 +216,9 @@ function matmul.matmul(plan, given, ...)
       or inner == 0
       or target == "bool"
     if not cublas and (thin or not sum) then
-      by_reduction(plan, factor(a), factor(b), c)
+      by_reduction(recipe, factor(a), factor(b), c)
     elseif floats and longs then
-      in_two_parts(plan, by_tiles, a, b, c)
+      in_two_parts(recipe, by_tiles, a, b, c)
     else
       by_tiles(a, b, c)
     end
@@ -226,8 +226,8 @@ function matmul.matmul(plan, given, ...)
 
   local counts =
     { #batch, math.min(#left.shape - 1, 1), math.min(#right.shape - 1, 1) }
-  copy.deliver(plan, out, function(result)
-    copy.through(plan, result, target, counts, multiply)
+  copy.deliver(recipe, out, function(result)
+    copy.through(recipe, result, target, counts, multiply)
   end)
 end
 

@@ -102,22 +102,23 @@ local function kernel(draw, WIDTH, out, key, start, ...)
 end
 
 ---The operands are the key, the first counter, and two typed parameters.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param shape integer[]
 ---@param name string
 ---@param width integer Elements from each counter.
-function philox.draw(plan, shape, name, width)
-  local operands = plan.operands
+function philox.draw(recipe, shape, name, width)
+  local operands = recipe.operands
   local draw
-  if plan.name == "normal" then
+  if recipe.name == "normal" then
     draw = code.bind(normal, name == "f64" and PRECISION.f64 or 32)
   elseif PRECISION[name] then
     draw = code.bind(uniform, PRECISION[name], name)
   else
     draw = code.bind(integer, 4 / width)
   end
-  local out = assert(view.group(plan:give(plan:new(shape, name)), { #shape }))
-  plan:launch(
+  local out =
+    assert(view.group(recipe:give(recipe:new(shape, name)), { #shape }))
+  recipe:launch(
     code.bind(kernel, draw, width),
     out.shape[1] / width,
     out,

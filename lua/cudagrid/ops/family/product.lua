@@ -142,12 +142,12 @@ end
 -- With no more registers than this, two blocks share a multiprocessor.
 local narrow = code.own(kernel, { unchecked = true, registers = 128 })
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param sum string The dtype to compute in.
 ---@param a cudagrid.View Each is a batch of matrices.
 ---@param b cudagrid.View
 ---@param c cudagrid.View
-local function product(plan, sum, a, b, c)
+local function product(recipe, sum, a, b, c)
   local rows, inner, columns = c.shape[2], a.shape[3], c.shape[3]
   local a_inward = math.abs(a.strides[3]) <= math.abs(a.strides[2])
   local b_inward = math.abs(b.strides[2]) < math.abs(b.strides[3])
@@ -161,7 +161,7 @@ local function product(plan, sum, a, b, c)
     a_inward,
     b_inward
   )
-  plan:launch(
+  recipe:launch(
     f,
     BLOCK * c.shape[1] * math.ceil(rows / SIDE) * math.ceil(columns / SIDE),
     a,

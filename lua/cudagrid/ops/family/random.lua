@@ -30,7 +30,7 @@ end
 ---@param keys string
 ---@return table options, string dtype
 local function read_options(given, keys, ...)
-  local options = option.read(given, "dtype", keys, ...)
+  local options = option.lone(given, keys, ...)
   return options, core.dtype { dtype = options.dtype } or "f32"
 end
 
@@ -44,13 +44,7 @@ local function parameter(options, key, name, default)
   if value == nil then return cg[name](default) end
   local ok, scalar = pcall(cg[name], value)
   if not (ok and type(value) == "number" and math.abs(value) < math.huge) then
-    core.raise(
-      ("%s must be a finite number that fits %s, got %s"):format(
-        key,
-        name,
-        core.describe(value)
-      )
-    )
+    core.refuse(value, key, "a finite number that fits " .. name)
   end
   return scalar
 end
@@ -114,7 +108,7 @@ function random.random(shape, given, ...)
     parameter(options, "min", name, 0), parameter(options, "max", name, largest)
   local min = options.min or 0
   local max = options.max or type(largest) == "number" and largest or math.huge
-  option.check_range(min, max)
+  if min > max then option.refuse_range(min, max) end
   if min < max then check_spread(options, min, (max + 0.0) - min, 1) end
   return draw("random", shape, options, name, low, high)
 end
@@ -125,15 +119,13 @@ end
 function random.normal(shape, given, ...)
   local options, name = read_options(given, "dtype seed mean std", ...)
   if dtype.kind[name] ~= "f" then
-    core.raise("cg.normal takes a float dtype, got " .. name)
+    core.refuse(name, "the dtype of cg.normal", "a float")
   end
   local computed = dtype.computed(name)
   local mean, std =
     parameter(options, "mean", computed, 0),
     parameter(options, "std", computed, 1)
-  if (options.std or 1) < 0 then
-    core.raise("std must not be negative, got " .. core.describe(options.std))
-  end
+  option.finite(options, "std", 0)
   if options.std ~= 0 then
     check_spread(options, options.mean or 0, options.std or 1, 2)
   end

@@ -1,6 +1,5 @@
 -- The reductions: their axes, and the dtypes of their states and results.
-local Plan = require "cudagrid.ops.recipe.init"
-local copy = require "cudagrid.ops.family.copy"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -19,45 +18,38 @@ local reduction = {}
 ---@field result? integer[] Its shape, unless it is a Lua value.
 ---@field spread integer[] The result's axis for each of the operands', or 0.
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param given any An axis, a list of them, or nil for all.
 ---@param shape integer[]
 ---@return table<integer, true>
-local function read_axes(plan, given, shape)
+local function read_axes(recipe, given, shape)
   local goes, count = {}, 0
   local list = given == nil and view.axes(#shape)
     or type(given) == "table" and given
     or { given }
   for key, item in next, list do
-    local axis = plan:axis(item, shape)
+    local axis = recipe:axis(item, shape)
     if type(key) ~= "number" or goes[axis] then
-      plan:refuse("takes a list of different axes")
+      recipe:refuse("takes a list of different axes")
     end
     goes[axis], count = true, count + 1
   end
-  if given and count == 0 then plan:refuse("got an empty list of axes") end
+  if given and count == 0 then recipe:refuse("got an empty list of axes") end
   return goes
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param given any An axis, or options.
 ---@return cudagrid.Folding
-function reduction.read(plan, given, ...)
-  local is_axis = given ~= nil and type(given) ~= "table"
-  if is_axis and type(given) ~= "number" then
-    plan:refuse(
-      "takes an axis or a table of options, got %s",
-      core.describe(given)
-    )
+function reduction.read(recipe, given, ...)
+  if given ~= nil and type(given) ~= "table" and type(given) ~= "number" then
+    core.refuse(given, "the axis", "a number, or a table of options")
   end
-  local options = Plan.options(
-    is_axis and { axis = given } or given,
-    "axis keepdims out",
-    ...
-  )
-  local shape, keeps = plan:shape(), option.flag(options, "keepdims")
+  local options = option.lone(given, "axis keepdims out", ...)
+  local shape, keeps =
+    recipe:shape(), option.typed(options, "keepdims", "boolean")
   local goes, result, spread, length =
-    read_axes(plan, options.axis, shape), {}, {}, 1
+    read_axes(recipe, options.axis, shape), {}, {}, 1
   for axis, n in ipairs(shape) do
     if keeps or not goes[axis] then
       result[#result + 1] = goes[axis] and 1 or n
@@ -74,27 +66,27 @@ function reduction.read(plan, given, ...)
   }
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param folding cudagrid.Folding
 ---@param r cudagrid.Reducer
 ---@param out cudagrid.View
 ---@param operands cudagrid.View[]
-function reduction.fold(plan, folding, r, out, operands)
+function reduction.fold(recipe, folding, r, out, operands)
   local views = {}
   for i, v in ipairs(operands) do
     views[i] = view.broadcast(v, folding.shape)
   end
-  reduce(plan, r, { view.select(out, folding.spread) }, views, folding.goes)
+  reduce(recipe, r, { view.select(out, folding.spread) }, views, folding.goes)
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param folding cudagrid.Folding
 ---@param name string The dtype of a result that is an array...
 ---@param exact string ...and of one that is a Lua value.
 ---@param compute fun(out: cudagrid.View)
-function reduction.give(plan, folding, name, exact, compute)
-  if not folding.result then return compute(plan:value(exact)) end
-  copy.deliver(plan, plan:result(folding.result, name), compute)
+function reduction.give(recipe, folding, name, exact, compute)
+  if not folding.result then return compute(recipe:value(exact)) end
+  copy.deliver(recipe, recipe:result(folding.result, name), compute)
 end
 
 ---The float that such operands are computed in, for a result of this dtype. It
@@ -178,14 +170,14 @@ rules.max, rules.argmin, rules.argmax, rules.all =
 
 ---Without an axis, broadcasting would make a number of what was meant as a
 ---product of matrices.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param given any
-local function check_dot(plan, given)
-  local a, b = plan.operands[1].shape, plan.operands[2].shape
+local function check_dot(recipe, given)
+  local a, b = recipe.operands[1].shape, recipe.operands[2].shape
   local axis = given
   if type(given) == "table" then axis = rawget(given, "axis") end
   if axis == nil and display.shape(a) ~= display.shape(b) then
-    plan:refuse(
+    recipe:refuse(
       "needs equal shapes unless it is given an axis, got %s and %s; "
         .. "for a product of matrices, use cg.matmul",
       a,
@@ -206,27 +198,27 @@ local function firsts(a, goes)
   return view.select(a, axes)
 end
 
----@param plan cudagrid.Recipe
-function reduction.reduce(plan, ...)
-  local word, operands = plan.name, {}
-  for i = 1, #plan.operands do
-    operands[i] = plan:array(i)
+---@param recipe cudagrid.Recipe
+function reduction.reduce(recipe, ...)
+  local word, operands = recipe.name, {}
+  for i = 1, #recipe.operands do
+    operands[i] = recipe:array(i)
   end
-  if word == "dot" then check_dot(plan, ...) end
-  local folding, rule, a = reduction.read(plan, ...), rules[word], operands[1]
+  if word == "dot" then check_dot(recipe, ...) end
+  local folding, rule, a = reduction.read(recipe, ...), rules[word], operands[1]
   if folding.length == 0 and rule == rules.min then
-    plan:refuse("has no elements to choose from in shape %s", folding.shape)
+    recipe:refuse("has no elements to choose from in shape %s", folding.shape)
   end
   local name, value, reducer =
     rule(dtype.common(operands), word, operands, folding.length)
-  reduction.give(plan, folding, name, value, function(out)
+  reduction.give(recipe, folding, name, value, function(out)
     local r = reducer(out.dtype)
     if word == "std" then
       operands[2] = firsts(a, folding.goes)
     elseif r.ordered and #a.shape > 1 and #out.shape == 0 then
-      operands[1] = copy.in_order(plan, a)
+      operands[1] = copy.in_order(recipe, a)
     end
-    reduction.fold(plan, folding, r, out, operands)
+    reduction.fold(recipe, folding, r, out, operands)
   end)
 end
 

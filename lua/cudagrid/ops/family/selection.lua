@@ -1,9 +1,9 @@
--- Operations that pick elements out. Where the data decides how many, one plan
+-- Operations that pick elements out. Where the data decides how many, one recipe
 -- marks and counts them, and another collects them.
+local Recipe = require "cudagrid.ops.recipe.init"
 local abi = require "cudagrid.abi"
-local Plan = require "cudagrid.ops.recipe.init"
 local code = require "cudagrid.ops.recipe.code"
-local copy = require "cudagrid.ops.family.copy"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
@@ -47,16 +47,17 @@ local function take(MESSAGE, size, out, indices, source, site)
 end
 
 ---With no axis it indexes all the elements in row-major order, as NumPy's does.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param given any
-function selection.take(plan, given, ...)
-  local a, indices = plan:array(1), plan:array(2)
-  local rank, axis = #a.shape, plan:lone_axis(given, "axis", ...)
+function selection.take(recipe, given, ...)
+  local a, indices = recipe:array(1), recipe:array(2)
+  local rank, axis = #a.shape, recipe:lone_axis(given, "axis", ...)
   if not indices.dtype:find("^[iu]") then
     local advice = indices.dtype == "bool" and "take a mask's nonzero()"
       or "convert them with astype"
-    plan:refuse(
-      "takes indices of an integer dtype, got %s; %s",
+    recipe:refuse_argument(
+      2,
+      "indices of an integer dtype",
       indices.dtype,
       advice
     )
@@ -73,64 +74,64 @@ function selection.take(plan, given, ...)
     end
   end
   if #shape > abi.MAX_RANK then
-    plan:refuse(
+    recipe:refuse(
       "would give shape %s, past the limit of %s axes",
       shape,
       abi.MAX_RANK
     )
   end
-  local out = plan:give(plan:new(shape, a.dtype))
+  local out = recipe:give(recipe:new(shape, a.dtype))
   local source, size =
-    view.bits(copy.grouped(plan, a, counts)), view.size(shape)
+    view.bits(copy.grouped(recipe, a, counts)), view.size(shape)
   local message =
     "%sindex %s is out of range for 'take', which picks from 1 to %s%s"
   message = message:format(
-    Plan.SITE,
-    dtype.kind[indices.dtype] == "u" and Plan.UNSIGNED or Plan.SIGNED,
-    Plan.SIGNED,
+    Recipe.SITE,
+    dtype.kind[indices.dtype] == "u" and Recipe.UNSIGNED or Recipe.SIGNED,
+    Recipe.SIGNED,
     axis and (" along axis %d"):format(axis) or ""
   )
-  plan:launch(
+  recipe:launch(
     code.bind(take, message),
     BLOCK * math.ceil(size / (DEPTH * BLOCK)),
     size,
     view.bits(assert(view.group(out, { counts[1], #indices.shape, counts[3] }))),
-    copy.grouped(plan, indices, { #indices.shape }),
+    copy.grouped(recipe, indices, { #indices.shape }),
     source,
-    plan:site()
+    recipe:site()
   )
 end
 
 ---Gives the running count of the marks, and as a value their total.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param marks cudagrid.View A vector of bool.
 ---@return cudagrid.View
-local function count_marks(plan, marks)
+local function count_marks(recipe, marks)
   local size = marks.shape[1]
-  local counts = plan:give(plan:new({ size }, dtype.index(size)))
+  local counts = recipe:give(recipe:new({ size }, dtype.index(size)))
   scan.sums(
-    plan,
+    recipe,
     view.select(counts, { 0, 1, 0 }),
     view.select(marks, { 0, 1, 0 })
   )
-  local total = plan:value(counts.dtype)
+  local total = recipe:value(counts.dtype)
   if size == 0 then
-    copy.clear(plan, total)
+    copy.clear(recipe, total)
   else
-    copy.into(plan, total, view.with(counts, {}, {}, size - 1))
+    copy.into(recipe, total, view.with(counts, {}, {}, size - 1))
   end
   return counts
 end
 
----@param plan cudagrid.Recipe
-function selection.mark_nonzero(plan, ...)
-  local a = plan:array(1)
+---@param recipe cudagrid.Recipe
+function selection.mark_nonzero(recipe, ...)
+  local a = recipe:array(1)
   core.nothing_more(...)
   if #a.shape == 0 then
-    plan:refuse("needs an array with an axis; reshape it to {1}")
+    recipe:refuse("needs an array with an axis; reshape it to {1}")
   end
-  if a.dtype ~= "bool" then a = copy.dense(plan, a, "bool") end
-  count_marks(plan, copy.grouped(plan, a, { #a.shape }))
+  if a.dtype ~= "bool" then a = copy.dense(recipe, a, "bool") end
+  count_marks(recipe, copy.grouped(recipe, a, { #a.shape }))
 end
 
 ---@param a any
@@ -154,36 +155,40 @@ local function invert(inverse, order, counts)
 end
 
 ---Gives the sorted elements, the counts, perhaps the inverse, and the total.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param options any
-function selection.mark_unique(plan, options, ...)
-  local a = plan:array(1)
-  local inverts = option.flag(Plan.options(options, "inverse", ...), "inverse")
-    ~= false
+function selection.mark_unique(recipe, options, ...)
+  local a = recipe:array(1)
+  local inverts = option.typed(
+    option.read(options, "inverse", ...),
+    "inverse",
+    "boolean"
+  ) ~= false
   local size = view.size(a.shape)
   local sorted, marks =
-    plan:give(plan:new({ size }, a.dtype)), plan:new({ size }, "bool")
-  local order = inverts and plan:new({ size }, dtype.index(size))
+    recipe:give(recipe:new({ size }, a.dtype)), recipe:new({ size }, "bool")
+  local order = inverts and recipe:new({ size }, dtype.index(size))
   require("cudagrid.ops.family.sort").rows(
-    plan,
-    copy.grouped(plan, a, { 0, #a.shape }),
+    recipe,
+    copy.grouped(recipe, a, { 0, #a.shape }),
     view.select(sorted, { 0, 1 }),
     order and view.select(order, { 0, 1 }) or nil
   )
   if size > 0 then
     local rest = { size - 1 }
-    map(plan, always, view.with(marks, { 1 }, { 1 }), {})
+    map(recipe, always, view.with(marks, { 1 }, { 1 }), {})
     map(
-      plan,
+      recipe,
       differ,
       view.with(marks, rest, { 1 }, 1),
       { view.with(sorted, rest, { 1 }), view.with(sorted, rest, { 1 }, 1) }
     )
   end
-  local counts = count_marks(plan, marks)
+  local counts = count_marks(recipe, marks)
   if not order then return end
-  local inverse = view.group(plan:give(plan:new(a.shape, "i64")), { #a.shape })
-  plan:launch(invert, size, inverse, order, counts)
+  local inverse =
+    view.group(recipe:give(recipe:new(a.shape, "i64")), { #a.shape })
+  recipe:launch(invert, size, inverse, order, counts)
 end
 
 ---Stores pick(i, ...) for each marked element i.
@@ -212,13 +217,13 @@ local function element(i, values)
   return values[i]
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param total integer
-function selection.collect_indices(plan, total)
-  local counts, shape = plan.operands[1], plan.operands[2].shape
+function selection.collect_indices(recipe, total)
+  local counts, shape = recipe.operands[1], recipe.operands[2].shape
   for axis, stride in ipairs(view.dense_strides(shape)) do
-    local out = plan:give(plan:new({ total }, "i64"))
-    plan:launch(
+    local out = recipe:give(recipe:new({ total }, "i64"))
+    recipe:launch(
       code.bind(collect, coordinate),
       counts.shape[1],
       counts,
@@ -229,12 +234,12 @@ function selection.collect_indices(plan, total)
   end
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param total integer
-function selection.collect_values(plan, total)
-  local counts, values = plan.operands[1], plan.operands[2]
-  local out = plan:give(plan:new({ total }, values.dtype))
-  plan:launch(
+function selection.collect_values(recipe, total)
+  local counts, values = recipe.operands[1], recipe.operands[2]
+  local out = recipe:give(recipe:new({ total }, values.dtype))
+  recipe:launch(
     code.bind(collect, element),
     counts.shape[1],
     counts,

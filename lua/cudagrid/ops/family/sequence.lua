@@ -30,13 +30,21 @@ local function kernel(out, first, first_rest, step, step_rest)
   out[i + 1] = math.abs(x) > math.abs(first) * 2 ^ -62 and x or 0
 end
 
----@param plan cudagrid.Recipe
-function sequence.fill(plan)
-  local v, out = plan.operands, assert(plan.operands.out)
+---@param recipe cudagrid.Recipe
+function sequence.fill(recipe)
+  local v, out = recipe.operands, assert(recipe.operands.out)
   local function float(i)
     return view.as(v[i], "f64")
   end
-  plan:launch(kernel, out.shape[1], out, float(1), float(2), float(3), float(4))
+  recipe:launch(
+    kernel,
+    out.shape[1],
+    out,
+    float(1),
+    float(2),
+    float(3),
+    float(4)
+  )
 end
 
 return sequence

@@ -2,7 +2,7 @@
 -- else by a pass for each byte of the keys, lowest first.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
-local copy = require "cudagrid.ops.family.copy"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
@@ -175,12 +175,12 @@ local function scatter(
   end
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param key cudagrid.Code
 ---@param source cudagrid.View
 ---@param sorted cudagrid.View
 ---@param order? cudagrid.View
-local function by_digits(plan, key, source, sorted, order)
+local function by_digits(recipe, key, source, sorted, order)
   local rows, length = source.shape[1], source.shape[2]
   local passes, index = dtype.size[source.dtype], dtype.index(length + 2 ^ 13)
   local depth = length <= 4 * BLOCK and 4
@@ -189,24 +189,24 @@ local function by_digits(plan, key, source, sorted, order)
   local tiles, digit =
     math.ceil(length / (depth * BLOCK)), code.bind(digit_of, key)
   local counts, sums =
-    plan:new({ rows, DIGITS, tiles }, "i32"),
-    plan:new({ rows, DIGITS * tiles }, index)
+    recipe:new({ rows, DIGITS, tiles }, "i32"),
+    recipe:new({ rows, DIGITS * tiles }, index)
   local keys, orders =
-    { sorted, passes > 1 and plan:new(source.shape, source.dtype) }, {}
+    { sorted, passes > 1 and recipe:new(source.shape, source.dtype) }, {}
   for i = 1, order and math.min(2, passes - 1) or 0 do
-    orders[3 - i] = plan:new(source.shape, index)
+    orders[3 - i] = recipe:new(source.shape, index)
   end
   local threads, source_order = rows * tiles * BLOCK, nil
   for pass = 0, passes - 1 do
     local side = (passes - 1 - pass) % 2 + 1
     local to_order = pass == passes - 1 and order or orders[side]
-    plan:launch(code.bind(count, digit, depth), threads, pass, source, counts)
+    recipe:launch(code.bind(count, digit, depth), threads, pass, source, counts)
     scan.sums(
-      plan,
+      recipe,
       view.select(sums, { 1, 2, 0 }),
       assert(view.group(counts, { 1, 2, 0 }))
     )
-    plan:launch(
+    recipe:launch(
       code.bind(scatter, digit, depth),
       threads,
       pass,
@@ -222,11 +222,11 @@ local function by_digits(plan, key, source, sorted, order)
 end
 
 ---Sorts each row of a matrix, and sets `order` to the indices that do so.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param source cudagrid.View
 ---@param sorted cudagrid.View
 ---@param order? cudagrid.View
-function sort.rows(plan, source, sorted, order)
+function sort.rows(recipe, source, sorted, order)
   local name, size = source.dtype, view.size(source.shape)
   if size == 0 then return end
   local key = code.bind(
@@ -237,33 +237,33 @@ function sort.rows(plan, source, sorted, order)
   )
   source, sorted = view.bits(source), view.bits(sorted)
   if source.shape[2] > SHORT then
-    return by_digits(plan, key, source, sorted, order)
+    return by_digits(recipe, key, source, sorted, order)
   end
-  plan:launch(code.bind(by_counting, key), size, source, sorted, order or 0)
+  recipe:launch(code.bind(by_counting, key), size, source, sorted, order or 0)
 end
 
 ---sort and argsort, along the last axis unless one is given.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param given any
-function sort.sort(plan, given, ...)
-  local a, wants_order = plan:array(1), plan.name == "argsort"
+function sort.sort(recipe, given, ...)
+  local a, wants_order = recipe:array(1), recipe.name == "argsort"
   local rank = #a.shape
-  local axis = plan:lone_axis(given, "axis", ...) or plan:axis(-1, a.shape)
+  local axis = recipe:lone_axis(given, "axis", ...) or recipe:axis(-1, a.shape)
   local axes, counts = view.axes(rank, axis), { rank - 1, 1 }
   local out = view.select(
-    plan:give(plan:new(a.shape, wants_order and "i64" or a.dtype)),
+    recipe:give(recipe:new(a.shape, wants_order and "i64" or a.dtype)),
     axes
   )
   local source =
-    copy.grouped(plan, copy.in_order(plan, view.select(a, axes)), counts)
-  local result = axis == rank and out or plan:new(out.shape, out.dtype)
+    copy.grouped(recipe, copy.in_order(recipe, view.select(a, axes)), counts)
+  local result = axis == rank and out or recipe:new(out.shape, out.dtype)
   local rows = assert(view.group(result, counts))
   if wants_order then
-    sort.rows(plan, source, plan:new(source.shape, a.dtype), rows)
+    sort.rows(recipe, source, recipe:new(source.shape, a.dtype), rows)
   else
-    sort.rows(plan, source, rows)
+    sort.rows(recipe, source, rows)
   end
-  if result ~= out then copy.into(plan, out, result) end
+  if result ~= out then copy.into(recipe, out, result) end
 end
 
 return sort

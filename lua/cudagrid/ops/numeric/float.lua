@@ -64,20 +64,20 @@ local function widened(name, f, computed, operands, is_whole)
 end
 
 ---What to map for an operation whose result is of a float dtype.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param target string
 ---@param is_whole boolean The result is an integer, on its way to a float `out`.
 ---@return cudagrid.Function f, cudagrid.View[] operands
-function float.prepare(plan, f, target, is_whole)
-  local name, computed, operands = plan.name, dtype.computed(target), {}
+function float.prepare(recipe, f, target, is_whole)
+  local name, computed, operands = recipe.name, dtype.computed(target), {}
   local picks = PICKS:find(" " .. name .. " ")
   -- In f32, a quotient or a power of small integers may lose digits.
   local wide = target == "f64" or is_whole and scalar.look_up(name) == "partial"
-  for _, v in ipairs(plan.operands) do
+  for _, v in ipairs(recipe.operands) do
     wide = wide or v.needs ~= nil or is_integer_of(v, 4)
   end
-  for i, v in ipairs(plan.operands) do
+  for i, v in ipairs(recipe.operands) do
     local passed = picks and target or wide and (v.needs or "f64") or "f32"
     operands[i] = view.settle(v, passed, target)
   end

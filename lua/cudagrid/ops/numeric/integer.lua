@@ -1,6 +1,6 @@
 -- Element-wise arithmetic whose result is an integer, and its checks. The result
 -- wraps between arrays, but must fit its dtype if an operand is a plain number.
-local Plan = require "cudagrid.ops.recipe.init"
+local Recipe = require "cudagrid.ops.recipe.init"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -11,7 +11,7 @@ local view = require "cudagrid.ops.recipe.view"
 local cg = core.public
 local integer = {}
 
-local SIGNED, UNSIGNED, SITE = Plan.SIGNED, Plan.UNSIGNED, Plan.SITE
+local SIGNED, UNSIGNED, SITE = Recipe.SIGNED, Recipe.UNSIGNED, Recipe.SITE
 
 ---@param DTYPE string
 ---@param base number
@@ -122,28 +122,28 @@ local function overflow_text(name, target)
 end
 
 ---What to map for an operation whose result is of an integer dtype or bool.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param target string
 ---@return cudagrid.Function f
 ---@return cudagrid.View[] operands They begin with the site if f can fail.
-function integer.prepare(plan, f, target)
-  local name, computed = plan.name, dtype.computed(target)
+function integer.prepare(recipe, f, target)
+  local name, computed = recipe.name, dtype.computed(target)
   local operands, number = {}, nil
-  for i, v in ipairs(plan.operands) do
+  for i, v in ipairs(recipe.operands) do
     operands[i] = view.settle(v, target)
     number = number or v.class and i
   end
   if name == "pow" then f = code.bind(raise, computed) end
   local fits = number
     and target ~= "bool"
-    and test_for(name, f, target, plan.operands)
+    and test_for(name, f, target, recipe.operands)
   if not fits then
     f = code.bind(scalar.typed, f, computed)
     return code.bind(kit.cast, f, target), operands
   end
   local text = overflow_text(name, target)
-  table.insert(operands, 1, plan:site())
+  table.insert(operands, 1, recipe:site())
   return code.bind(checked, f, fits, target, text, number), operands
 end
 
@@ -164,19 +164,19 @@ local function guarded(f, IS_POWER, MESSAGE, site, ...)
 end
 
 ---Adds the check of an integer divisor or exponent, which is the last operand.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[] The site is put before them.
 ---@return cudagrid.Function
-function integer.guard(plan, f, operands)
-  local is_power = plan.name == "pow"
-  local text = ("'%s' met an integer division by zero"):format(plan.name)
+function integer.guard(recipe, f, operands)
+  local is_power = recipe.name == "pow"
+  local text = ("'%s' met an integer division by zero"):format(recipe.name)
   if is_power then
     text =
       "'pow' got the negative power %s for integers; convert them to floats"
     text = text:format(SIGNED)
   end
-  table.insert(operands, 1, plan:site())
+  table.insert(operands, 1, recipe:site())
   return code.bind(guarded, f, is_power, SITE .. text)
 end
 

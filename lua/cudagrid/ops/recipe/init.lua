@@ -1,11 +1,13 @@
--- A plan is what an operation does for one kind of call: for arrays of certain
--- dtypes and layouts, and certain options. See src/bind/ops/operation.h.
+-- A recipe is what an operation does for one kind of call: for arrays of certain
+-- dtypes and layouts, and certain options. A recipe writer fills one in through
+-- these methods, and src/ops/recipe.h runs it.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local compile = require "cudagrid.kernel.compile"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -13,6 +15,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@class cudagrid.Operands
 ---@field [integer] cudagrid.View
 ---@field out? cudagrid.View
+---@field device cudagrid.Device The device that the operation runs on.
 
 ---@class cudagrid.Recipe
 ---@field name string
@@ -26,18 +29,18 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field claims? boolean
 ---@field cites? boolean A step takes the caller's line.
 ---@field unwatched? boolean Like a transfer, it may read what is unset, and has no time limit.
-local Plan = {}
-Plan.__index = Plan
+local Recipe = {}
+Recipe.__index = Recipe
 
 -- In the message of a kernel's assert, these stand for the values after it, as in
 -- src/runtime/failure.h. A site comes first.
-Plan.SIGNED, Plan.UNSIGNED, Plan.SITE =
+Recipe.SIGNED, Recipe.UNSIGNED, Recipe.SITE =
   abi.holes.signed, abi.holes.unsigned, abi.holes.site
 
 ---@param name string
 ---@param operands cudagrid.Operands
 ---@return cudagrid.Recipe
-function Plan.begin(name, operands)
+function Recipe.begin(name, operands)
   return setmetatable({
     name = name,
     operands = operands,
@@ -46,21 +49,39 @@ function Plan.begin(name, operands)
     steps = {},
     results = {},
     values = {},
-  }, Plan)
+  }, Recipe)
 end
 
-function Plan:clear()
+function Recipe:clear()
   self.arrays, self.steps, self.results, self.values = {}, {}, {}, {}
 end
 
 ---@param format string
 ---@param ... any Lists are shown as shapes.
-function Plan:refuse(format, ...)
+function Recipe:refuse(format, ...)
   local words = { ... }
   for i, word in ipairs(words) do
     if type(word) == "table" then words[i] = display.shape(word) end
   end
   core.raise(("'%s' " .. format):format(self.name, unpack(words)))
+end
+
+---Does what core.refuse does, for an operand that is only known by its view.
+---@param position integer
+---@param wanted string
+---@param got string
+---@param advice? string|false
+function Recipe:refuse_argument(position, wanted, got, advice)
+  local message = "argument #%d of '%s' must be %s, got %s%s"
+  core.raise(
+    message:format(
+      position,
+      self.name,
+      wanted,
+      got,
+      advice and "; " .. advice or ""
+    )
+  )
 end
 
 ---@param source integer
@@ -79,11 +100,11 @@ local function dense(source, shape, name, offset)
   }
 end
 
----An unset array, which is scratch unless the plan gives it.
+---An unset array, which is scratch unless the recipe gives it.
 ---@param shape integer[]
 ---@param name string
 ---@return cudagrid.View
-function Plan:new(shape, name)
+function Recipe:new(shape, name)
   table.insert(
     self.arrays,
     dense(abi.FROM_NEW + #self.arrays, core.to_shape(shape), name)
@@ -93,7 +114,7 @@ end
 
 ---@param array cudagrid.View
 ---@return cudagrid.View
-function Plan:give(array)
+function Recipe:give(array)
   table.insert(self.results, array.source)
   return array
 end
@@ -101,7 +122,7 @@ end
 ---An element that the operation waits for, and gives to Lua after its arrays.
 ---@param name string
 ---@return cudagrid.View
-function Plan:value(name)
+function Recipe:value(name)
   table.insert(self.values, name)
   return dense(abi.FROM_MAILBOX, {}, name, abi.CELL * (#self.values - 1))
 end
@@ -109,7 +130,7 @@ end
 ---A count on the device that grows when a launch fails, and a place to keep its
 ---earlier value. That is no new array, which a host's capture would forbid.
 ---@return cudagrid.View count, cudagrid.View before
-function Plan:claim()
+function Recipe:claim()
   self.claims = true
   return dense(abi.FROM_CLAIM, {}, "u64", abi.claim.count),
     dense(abi.FROM_CLAIM, {}, "u64", abi.claim.before)
@@ -117,7 +138,7 @@ end
 
 ---The caller's line, as a number for a failure on the device to show.
 ---@return cudagrid.View
-function Plan:site()
+function Recipe:site()
   self.cites = true
   return { source = abi.FROM_SITE, dtype = "u64" }
 end
@@ -125,10 +146,11 @@ end
 ---@param f cudagrid.Function
 ---@param threads number At least; kernels guard their own bounds.
 ---@param ... any Views, typed scalars and counts.
-function Plan:launch(f, threads, ...)
+function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
   local kernel = code.kernel(f)
-  local step, fallible = core.launch_step(kernel, self.operands.device, math.ceil(threads), ...)
+  local step, fallible =
+    core.launch_step(kernel, self.operands.device, math.ceil(threads), ...)
   table.insert(self.steps, step)
   self.steps[kernel] = true -- which so lives as long as the step
   self.fallible = self.fallible or fallible
@@ -136,7 +158,7 @@ end
 
 ---The shape that the operands broadcast to.
 ---@return integer[]
-function Plan:shape()
+function Recipe:shape()
   local shape
   for _, v in ipairs(self.operands) do
     local common = v.shape and view.common_shape(shape or {}, v.shape)
@@ -151,41 +173,25 @@ end
 
 ---@param position integer
 ---@return cudagrid.View
-function Plan:array(position)
+function Recipe:array(position)
   local v = self.operands[position]
   if not v.shape then
-    self:refuse(
-      "takes an array as argument #%s, got a number%s",
+    local is_method = position == 1 and core.array.members[self.name]
+    self:refuse_argument(
       position,
-      position == 1
-          and core.array.members[self.name]
-          and "; write ':' before a method, not '.'"
-        or ""
+      "an array",
+      "a number",
+      is_method and "write ':' before a method, not '.'"
     )
   end
   return v
-end
-
----Only a table's own fields tell calls apart, so only those may count.
----@param given any
----@param keys string
----@param ... any Must be nothing.
----@return table
-function Plan.options(given, keys, ...)
-  local options = {}
-  core.options(given, keys)
-  core.nothing_more(...)
-  for key, value in next, given or {} do
-    options[key] = value
-  end
-  return options
 end
 
 ---A negative axis counts from the end.
 ---@param given any
 ---@param shape integer[]
 ---@return integer
-function Plan:axis(given, shape)
+function Recipe:axis(given, shape)
   local rank = #shape
   if
     type(given) ~= "number"
@@ -207,12 +213,8 @@ end
 ---@param given any
 ---@param keys string
 ---@return integer?
-function Plan:lone_axis(given, keys, ...)
-  local axis = Plan.options(
-    type(given) == "table" and given or { axis = given },
-    keys,
-    ...
-  ).axis
+function Recipe:lone_axis(given, keys, ...)
+  local axis = option.lone(given, keys, ...).axis
   return axis ~= nil and self:axis(axis, self:array(1).shape) or nil
 end
 
@@ -220,7 +222,7 @@ end
 ---@param shape integer[]
 ---@param name string
 ---@return cudagrid.View
-function Plan:result(shape, name)
+function Recipe:result(shape, name)
   local out = self.operands.out
   if not out then return self:give(self:new(shape, name)) end
   if display.shape(out.shape) ~= display.shape(shape) then
@@ -235,4 +237,4 @@ function Plan:result(shape, name)
   return self:give(out)
 end
 
-return Plan
+return Recipe

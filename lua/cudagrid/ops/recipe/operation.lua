@@ -1,21 +1,34 @@
--- Makes an operation out of a planner, which is only loaded when first needed.
+-- Makes an operation out of a recipe writer, which is only loaded when first needed.
 local core = require "cudagrid.core"
 
----@alias cudagrid.Planner fun(plan: cudagrid.Recipe, ...: any)
+---@alias cudagrid.Writer fun(recipe: cudagrid.Recipe, ...: any)
 
----@param name string For its errors, and for the planner.
+---Only a table's own fields tell calls apart, so a writer must see no others.
+---@param given any
+---@return any
+local function own_fields(given)
+  if type(given) ~= "table" then return given end
+  local copy = {}
+  for key, value in next, given do
+    copy[key] = value
+  end
+  return copy
+end
+
+---@param name string For its errors, and for the writer.
 ---@param operands integer How many, or -1 for any number.
----@param planner string|cudagrid.Planner Such as "scan.cumsum".
+---@param writer string|cudagrid.Writer A string names a function in family/, as in "sort.sort".
+---@param follows_out? boolean It runs on the device of its `out`, and not the current one.
 ---@return function
-local function operation(name, operands, planner, follows_out)
-  return core.operation(name, function(views, ...)
-    if type(planner) == "string" then
-      local module, key = planner:match("^(.*)%.(.*)$")
-      planner = require("cudagrid.ops.family." .. module)[key]
+local function operation(name, operands, writer, follows_out)
+  return core.operation(name, function(views, options, ...)
+    if type(writer) == "string" then
+      local module, key = writer:match("^(.*)%.(.*)$")
+      writer = require("cudagrid.ops.family." .. module)[key]
     end
-    local plan = require("cudagrid.ops.recipe.init").begin(name, views)
-    planner(plan, ...)
-    return plan
+    local recipe = require("cudagrid.ops.recipe.init").begin(name, views)
+    writer(recipe, own_fields(options), ...)
+    return recipe
   end, operands, follows_out)
 end
 

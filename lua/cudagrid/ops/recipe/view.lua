@@ -1,4 +1,6 @@
--- The operands of a plan, which stand for arrays but have no memory.
+-- The operands of a recipe, which stand for arrays but have no memory.
+local abi = require "cudagrid.abi"
+local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 
 ---Without a shape it is a number, which has a class until it is given a dtype.
@@ -17,7 +19,7 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 ---@field fits? string A dtype that a number must fit, if not its own.
 ---@field bound? integer 1 for an upper bound, and -1 for a lower. Such a number stops at that end of its dtype.
 
-local view = { WIDEST = 16 }
+local view = { WIDEST = abi.WIDEST_ACCESS }
 
 ---@param shape integer[]
 ---@param first? integer
@@ -34,23 +36,7 @@ end
 ---@param shape integer[]
 ---@return integer[]
 function view.dense_strides(shape)
-  local strides, stride = {}, 1
-  for axis = #shape, 1, -1 do
-    strides[axis], stride = stride, stride * math.max(shape[axis], 1)
-  end
-  return strides
-end
-
----@param position integer From 1, in row-major order.
----@param shape integer[]
----@return integer[] indices
-function view.unravel(position, shape)
-  local indices, rest = {}, position - 1
-  for axis = #shape, 1, -1 do
-    local index = rest % shape[axis]
-    indices[axis], rest = index + 1, math.floor((rest - index) / shape[axis])
-  end
-  return indices
+  return assert(core.reshape({ view.size(shape) }, { 1 }, shape))
 end
 
 ---@param v cudagrid.View
@@ -143,13 +129,8 @@ end
 ---@return cudagrid.View?
 function view.broadcast(v, shape)
   if not v.shape then return v end
-  local strides, shift = {}, #v.shape - #shape
-  for axis = math.min(1, 1 - shift), #shape do
-    local n = v.shape[axis + shift] or 1
-    if n ~= 1 and n ~= shape[axis] then return nil end
-    if axis > 0 then strides[axis] = n == 1 and 0 or v.strides[axis + shift] end
-  end
-  return view.with(v, shape, strides)
+  local strides = core.broadcast(v.shape, v.strides, shape)
+  return strides and view.with(v, shape, strides)
 end
 
 ---An axis along which a view does not move is best outermost.
@@ -214,16 +195,14 @@ end
 ---@param counts integer[]
 ---@return cudagrid.View?
 function view.group(v, counts)
-  local shape, strides, done = {}, {}, 0
+  local shape, done = {}, 0
   for i, count in ipairs(counts) do
-    local axes = {}
-    for k = 1, count do
-      axes[k] = done + k
-    end
-    local run = view.merge({ v }, view.by_stride(v, axes, true))[1]
-    if #run.shape > 1 and view.size(v.shape) > 0 then return nil end
-    shape[i], strides[i], done =
-      view.size(run.shape), run.strides[1] or 0, done + count
+    shape[i], done = view.size(v.shape, done + 1, done + count), done + count
+  end
+  local strides = core.reshape(v.shape, v.strides, shape)
+  if not strides then return nil end
+  for i, extent in ipairs(shape) do
+    if extent == 1 then strides[i] = 0 end
   end
   return view.with(v, shape, strides)
 end

@@ -33,7 +33,7 @@ function kit.spread(list, n, ...)
   return kit.spread(list, n - 1, list[n], ...)
 end
 
----A count from the host, with its range made plain to the compiler.
+---A count that the recipe passes, with its range made plain to the compiler.
 ---@param n integer
 ---@return integer
 function kit.count(n)

@@ -88,12 +88,12 @@ local function untangle(views)
   return long and crossing or nil
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param out cudagrid.View
 ---@param operands cudagrid.View[] They broadcast to `out`.
 ---@param only_checks? boolean It runs the checks in f, and leaves `out` alone.
-local function map(plan, f, out, operands, only_checks)
+local function map(recipe, f, out, operands, only_checks)
   local size, views, stores = view.size(out.shape), { out }, not only_checks
   if size == 0 then return end
   for i, v in ipairs(operands) do
@@ -108,7 +108,7 @@ local function map(plan, f, out, operands, only_checks)
   local crossing = untangle(views)
   if
     crossing
-    and require "cudagrid.ops.skeleton.tile"(plan, f, views, crossing, stores)
+    and require "cudagrid.ops.skeleton.tile"(recipe, f, views, crossing, stores)
   then
     return
   end
@@ -117,7 +117,7 @@ local function map(plan, f, out, operands, only_checks)
   local depth = width > 1 and 1
     or SINGLES * (dtype.size[out.dtype] < 4 and 2 or 1)
   local blocks = math.ceil(size / (width * depth * BLOCK))
-  plan:launch(
+  recipe:launch(
     code.bind(kernel, f, width, depth, stores),
     blocks * BLOCK,
     size,

@@ -22,7 +22,7 @@ local ROOMY, TIGHT = 64, 32
 local passes = { BUSY = BUSY }
 
 ---@class cudagrid.Pass
----@field plan cudagrid.Recipe
+---@field recipe cudagrid.Recipe
 ---@field reducer cudagrid.Reducer
 ---@field survey? cudagrid.Survey Unless it has been made.
 ---@field read cudagrid.Function
@@ -37,17 +37,17 @@ local passes = { BUSY = BUSY }
 
 ---Scratch for each field of a state. Allocating takes a good part of a small
 ---reduction's time, so they share one array, in which each starts aligned.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param shape integer[]
 ---@param names string[]
 ---@return cudagrid.View[]
-function passes.scratch(plan, shape, names)
+function passes.scratch(recipe, shape, names)
   local room = math.ceil(view.size(shape) / view.WIDEST) * view.WIDEST
   local widest, list = names[1], {}
   for _, name in ipairs(names) do
     if dtype.size[name] > dtype.size[widest] then widest = name end
   end
-  local all = plan:new({ #names, room }, widest)
+  local all = recipe:new({ #names, room }, widest)
   for i, name in ipairs(names) do
     list[i] = view.as(
       view.with(all, shape, view.dense_strides(shape), (i - 1) * room),
@@ -68,7 +68,7 @@ local function targets(pass, parts, at)
   table.insert(axes, at, 0)
   table.insert(shape, at, parts)
   if parts > 1 then
-    return passes.scratch(pass.plan, shape, pass.reducer.dtypes)
+    return passes.scratch(pass.recipe, shape, pass.reducer.dtypes)
   end
   for i, out in ipairs(pass.outs) do
     list[i] = view.select(out, axes)
@@ -87,7 +87,7 @@ local function launch(pass, f, threads, bound, left, views)
   for i, v in ipairs(views) do
     views[i] = v.constant or v
   end
-  pass.plan:launch(
+  pass.recipe:launch(
     f,
     threads,
     bound,

@@ -90,14 +90,14 @@ local function arrange(outs, operands, goes, ordered)
   return { unpack(heads, #tails + 1) }, { unpack(views, 2) }, views[1]
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param r cudagrid.Reducer
 ---@param outs cudagrid.View[] One for each field of the result.
 ---@param operands cudagrid.View[] Of one shape.
 ---@param goes table<integer, true> The axes to fold.
 ---@param count? integer Of the elements behind each result, after the first pass.
 ---@param surveyed? boolean The operands begin with what the survey has found.
-local function reduce(plan, r, outs, operands, goes, count, surveyed)
+local function reduce(recipe, r, outs, operands, goes, count, surveyed)
   local heads, views, lead = arrange(outs, operands, goes, r.ordered)
   local kept, strides = #heads[1].shape, lead.strides
   local rows, length =
@@ -110,7 +110,7 @@ local function reduce(plan, r, outs, operands, goes, count, surveyed)
     and row_step < step
     and (length <= 32 or rows * length >= passes.BUSY)
   local left, axis = (is_across and passes.across or passes.along) {
-    plan = plan,
+    recipe = recipe,
     reducer = r,
     survey = not (count or surveyed) and r.survey or nil,
     read = count and partial or r.read,
@@ -124,12 +124,12 @@ local function reduce(plan, r, outs, operands, goes, count, surveyed)
     count = count or length,
   }
   if not (left and axis) then
-    local found = passes.scratch(plan, outs[1].shape, r.survey.results)
-    reduce(plan, r.survey, found, operands, goes)
+    local found = passes.scratch(recipe, outs[1].shape, r.survey.results)
+    reduce(recipe, r.survey, found, operands, goes)
     for i, v in ipairs(found) do
       found[i] = view.broadcast(v, largest(operands).shape)
     end
-    return reduce(plan, r, outs, joined(found, operands), goes, nil, true)
+    return reduce(recipe, r, outs, joined(found, operands), goes, nil, true)
   end
   if left[1].shape[axis] == 1 then return end
   local axes = view.axes(kept)
@@ -137,7 +137,7 @@ local function reduce(plan, r, outs, operands, goes, count, surveyed)
   for i, head in ipairs(heads) do
     heads[i] = view.select(head, axes)
   end
-  reduce(plan, r, heads, left, { [axis] = true }, count or length)
+  reduce(recipe, r, heads, left, { [axis] = true }, count or length)
 end
 
 return reduce

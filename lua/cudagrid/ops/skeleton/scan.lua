@@ -2,12 +2,11 @@
 -- and the dtypes, and no chain of them is long. Sums are cast, which keeps those of
 -- i32 in 32 bits.
 local code = require "cudagrid.ops.recipe.code"
-local copy = require "cudagrid.ops.family.copy"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
 local limited = require "cudagrid.ops.recipe.limited"
-local map = require "cudagrid.ops.skeleton.map"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
@@ -257,11 +256,11 @@ local LARGE = {
   u64 = { share = 40, registers = 128 },
 }
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param sum string
 ---@param out cudagrid.View
 ---@param source cudagrid.View
-local function scan_rows(plan, sum, out, source)
+local function scan_rows(recipe, sum, out, source)
   local rows, length = out.shape[1], out.shape[2]
   local width = math.min(4, view.width { out, source })
   if dtype.kind[sum] == "f" then -- as for a dense copy, to get the same bits
@@ -284,10 +283,13 @@ local function scan_rows(plan, sum, out, source)
     levels, nodes, count = levels + 1, math.ceil(nodes / WARP), count + nodes
   end
   local board = levels > 0
-    and copy.clear(plan, plan:new({ rows, count, dtype.size[sum] / 4 }, "u64"))
+    and copy.clear(
+      recipe,
+      recipe:new({ rows, count, dtype.size[sum] / 4 }, "u64")
+    )
   local kernel = limited(along, large and large.registers or nil)
   local f = code.bind(kernel, sum, width, depth, tiled, levels)
-  plan:launch(
+  recipe:launch(
     f,
     rows * (tiled and tiles * BLOCK or WARP),
     out,
@@ -297,17 +299,17 @@ local function scan_rows(plan, sum, out, source)
 end
 
 ---Sets `out` to the running sums along the middle one of three axes.
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param out cudagrid.View
 ---@param source cudagrid.View
 ---@param sum? string The dtype to add in, if not that of `out`.
-function scan.sums(plan, out, source, sum)
+function scan.sums(recipe, out, source, sum)
   local outer, length, inner = out.shape[1], out.shape[2], out.shape[3]
   sum = sum or dtype.computed(out.dtype)
   if outer * length * inner == 0 then return end
   if inner == 1 and length > 8 then
     return scan_rows(
-      plan,
+      recipe,
       sum,
       view.select(out, { 1, 2 }),
       view.select(source, { 1, 2 })
@@ -319,7 +321,7 @@ function scan.sums(plan, out, source, sum)
   local threads = view.size(shape)
   if shape[2] == 1 then
     local grid = view.with(out, shape, out.strides)
-    return plan:launch(
+    return recipe:launch(
       code.bind(down, sum, chunk, "alone"),
       threads,
       out,
@@ -327,63 +329,22 @@ function scan.sums(plan, out, source, sum)
       grid
     )
   end
-  local totals, running = plan:new(shape, sum), plan:new(shape, sum)
-  plan:launch(
+  local totals, running = recipe:new(shape, sum), recipe:new(shape, sum)
+  recipe:launch(
     code.bind(down, sum, chunk, "total"),
     threads,
     out,
     source,
     totals
   )
-  scan.sums(plan, running, totals)
-  plan:launch(
+  scan.sums(recipe, running, totals)
+  recipe:launch(
     code.bind(down, sum, chunk, "continue"),
     threads,
     out,
     source,
     running
   )
-end
-
----The same for integers whose sums are wanted as floats, and so may not wrap.
----@param plan cudagrid.Recipe
----@param out cudagrid.View
----@param source cudagrid.View
-local function sums_as_floats(plan, out, source)
-  local summands = require "cudagrid.ops.numeric.summands"
-  if summands.bound({ source }, out.shape[2]) < 2 ^ 63 then
-    return scan.sums(plan, out, source, "i64")
-  end
-  local wrapped, rough = plan:new(out.shape, "i64"), plan:new(out.shape, "f64")
-  scan.sums(plan, wrapped, source)
-  scan.sums(plan, rough, source)
-  local total = require("cudagrid.ops.numeric.totals").total(out.dtype)
-  map(plan, total, out, { wrapped, rough })
-end
-
----With no axis it runs through all the elements, as NumPy's does.
----@param plan cudagrid.Recipe
----@param given any An axis, or options.
-function scan.cumsum(plan, given, ...)
-  local a = plan:array(1)
-  local rank, axis = #a.shape, plan:lone_axis(given, "axis out", ...)
-  local counts = axis and { axis - 1, 1, rank - axis } or { 0, rank, 0 }
-  local name = dtype.total(a.dtype)
-  local out = plan:result(axis and a.shape or { view.size(a.shape) }, name)
-  local converts = dtype.kind[out.dtype] == "f" and dtype.kind[name] ~= "f"
-  local add_up = converts and sums_as_floats or scan.sums
-  copy.deliver(plan, out, function(result)
-    local source = copy.grouped(plan, copy.in_order(plan, a), counts)
-    copy.through(
-      plan,
-      result,
-      out.dtype,
-      axis and counts or { 0, 1, 0 },
-      function(sums)
-        add_up(plan, sums, source)
-      end
-    )
-  end)
 end
 
 return scan

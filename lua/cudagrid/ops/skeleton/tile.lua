@@ -92,13 +92,13 @@ local function kernel(f, SIDE, SKEW, CROSSING, STORES, phase, out, ...)
   finish(each_marked(CROSSING, enter, ...))
 end
 
----@param plan cudagrid.Recipe
+---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param views cudagrid.View[] The result, then the operands.
 ---@param crossing table<integer, true> Those that run along the last axis but one.
 ---@param stores boolean
 ---@return boolean done False if there are too many.
-local function tile(plan, f, views, crossing, stores)
+local function tile(recipe, f, views, crossing, stores)
   local out, mask, bytes = views[1], 0, 0
   for i in pairs(crossing) do
     mask, bytes = mask + 2 ^ (i - 2), bytes + dtype.size[views[i].dtype]
@@ -116,7 +116,7 @@ local function tile(plan, f, views, crossing, stores)
   if not fits(side) then return false end
   local tiles = math.ceil(rows / side) * math.ceil((columns + skew) / side)
   local threads = view.size(out.shape, 1, rank - 2) * tiles * BLOCK
-  plan:launch(
+  recipe:launch(
     code.bind(kernel, f, side, skew, mask, stores),
     threads,
     phase,

@@ -1,0 +1,53 @@
+-- The operations that copy elements: astype, and the fills and copies that need a kernel.
+local copy = require "cudagrid.ops.skeleton.copy"
+local core = require "cudagrid.core"
+local display = require "cudagrid.base.display"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local map = require "cudagrid.ops.skeleton.map"
+local option = require "cudagrid.base.option"
+local view = require "cudagrid.ops.recipe.view"
+
+local cast = {}
+
+---What fill, copy and copy_from leave to a kernel.
+---@param recipe cudagrid.Recipe
+function cast.assign(recipe)
+  local from, out = recipe.operands[1], assert(recipe.operands.out)
+  if not view.broadcast(from, out.shape) then
+    local message = "cannot copy shape %s into shape %s"
+    core.raise(
+      message:format(display.shape(from.shape), display.shape(out.shape))
+    )
+  elseif from.shape and dtype.promote(from.dtype, out.dtype) ~= out.dtype then
+    local message =
+      "cannot copy %s elements into an array of %s; convert them with astype"
+    core.raise(message:format(from.dtype, out.dtype))
+  end
+  recipe.unwatched = true
+  copy.deliver(recipe, out, function(to)
+    copy.into(recipe, to, from.shape and from or view.as(from, to.dtype))
+  end, true)
+end
+
+---@param x number|boolean
+---@return number|boolean
+local function zero_for_nan(x)
+  return x == x and x or 0
+end
+
+---@param recipe cudagrid.Recipe
+---@param given any
+function cast.astype(recipe, given, ...)
+  local from = recipe:array(1)
+  local name = core.dtype { dtype = option.lone(given, "dtype", ...).dtype }
+  if not name then recipe:refuse('takes a dtype, such as "f64"') end
+  ---@cast name string
+  local to = recipe:give(recipe:new(from.shape, name))
+  if dtype.kind[from.dtype] == "f" and name:find("^[iu]") then
+    map(recipe, zero_for_nan, to, { from })
+  else
+    copy.into(recipe, to, from)
+  end
+end
+
+return cast

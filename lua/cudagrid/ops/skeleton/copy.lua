@@ -1,0 +1,145 @@
+-- Copies and casts as steps of a recipe, and the way by which a result reaches `out`.
+local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
+local map = require "cudagrid.ops.skeleton.map"
+local view = require "cudagrid.ops.recipe.view"
+
+local copy = {}
+
+---Within one dtype it moves bits, so that even a NaN stays as it is.
+---@param recipe cudagrid.Recipe
+---@param to cudagrid.View
+---@param from cudagrid.View
+---@return cudagrid.View to
+function copy.into(recipe, to, from)
+  if from.shape and from.dtype == to.dtype then
+    map(recipe, kit.same, view.bits(to), { view.bits(from) })
+  else
+    map(recipe, kit.same, to, { from })
+  end
+  return to
+end
+
+---@return integer
+local function zero()
+  return 0
+end
+
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@return cudagrid.View v
+function copy.clear(recipe, v)
+  map(recipe, zero, view.bits(v), {})
+  return v
+end
+
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@param name? string
+---@return cudagrid.View
+function copy.dense(recipe, v, name)
+  return copy.into(recipe, recipe:new(v.shape, name or v.dtype), v)
+end
+
+---The view, or a dense copy if its elements do not lie closest along its last
+---axis: a copy by tiles costs less than walking across memory.
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@return cudagrid.View
+function copy.in_order(recipe, v)
+  local axes = view.axes(#v.shape)
+  local closest = table.remove(view.by_stride(v, axes))
+  return closest == table.remove(view.by_stride(v, axes, true)) and v
+    or copy.dense(recipe, v)
+end
+
+---As view.group, by way of a copy if need be.
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@param counts integer[]
+---@return cudagrid.View
+function copy.grouped(recipe, v, counts)
+  return view.group(v, counts)
+    or assert(view.group(copy.dense(recipe, v), counts))
+end
+
+---Has `compute` set `out`, seen as view.group gives it and in this dtype; by way
+---of scratch if it cannot be seen so.
+---@param recipe cudagrid.Recipe
+---@param out cudagrid.View
+---@param name string
+---@param counts integer[]
+---@param compute fun(grouped: cudagrid.View)
+function copy.through(recipe, out, name, counts, compute)
+  local direct = out.dtype == name and view.group(out, counts)
+  if direct then return compute(direct) end
+  local scratch = recipe:new(out.shape, name)
+  compute(assert(view.group(scratch, counts)))
+  copy.into(recipe, out, scratch)
+end
+
+---@param claim integer
+---@param before integer
+---@param new integer
+---@param old integer
+---@return integer
+local function unless_failed(claim, before, new, old)
+  return claim == before and new or old
+end
+
+---@param v cudagrid.View
+---@param out cudagrid.View
+---@return boolean
+local function is_in_place(v, out)
+  local strides = assert(view.broadcast(v, out.shape)).strides
+  for axis, n in ipairs(out.shape) do
+    if n > 1 and strides[axis] ~= out.strides[axis] then return false end
+  end
+  return v.overlap == "start" and dtype.size[v.dtype] == dtype.size[out.dtype]
+end
+
+---Whether any operand shares memory with `out`.
+---@param recipe cudagrid.Recipe
+---@return boolean
+function copy.overlaps(recipe)
+  for _, v in ipairs(recipe.operands) do
+    if v.overlap then return true end
+  end
+  return false
+end
+
+---Has `compute` add all of a recipe's steps, and sees to it that an operand which
+---overlaps `out` is not changed before it is read, nor at all after a failure.
+---@param recipe cudagrid.Recipe
+---@param out cudagrid.View
+---@param compute fun(out: cudagrid.View)
+---@param is_map? boolean Each element of `out` needs only its own operands.
+function copy.deliver(recipe, out, compute, is_map)
+  local overlaps, in_place = copy.overlaps(recipe), is_map
+  for _, v in ipairs(recipe.operands) do
+    in_place = in_place and (not v.overlap or is_in_place(v, out))
+  end
+  if in_place or not overlaps then
+    compute(out)
+    if not (overlaps and recipe.fallible) then return end
+    recipe:clear()
+    recipe:give(out)
+  end
+  local result = recipe:new(out.shape, out.dtype)
+  compute(result)
+  if not recipe.fallible then
+    copy.into(recipe, out, result)
+    return
+  end
+  local count, before = recipe:claim()
+  copy.into(recipe, before, count)
+  table.insert(recipe.steps, 1, table.remove(recipe.steps))
+  map(
+    recipe,
+    unless_failed,
+    view.bits(out),
+    { count, before, view.bits(result), view.bits(out) }
+  )
+end
+
+return copy

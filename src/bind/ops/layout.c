@@ -1,0 +1,44 @@
+/* The arithmetic of base/shape.h, lent to the recipe writers. */
+#include "bind/ops/ops.h"
+
+cg_Layout cgl_read_layout(lua_State *L, int shape, int strides) {
+  cg_Layout l = {0};
+  l.shape.rank =
+      cgl_integers(L, shape, "the shape", 0, l.shape.extent, CG_MAX_RANK);
+  if (strides)
+    cgl_integers(L, strides, "strides", -CG_MAX_SIZE, l.stride, CG_MAX_RANK);
+  return l;
+}
+
+/* Takes a shape, its strides and a new shape. Gives the new strides, or nil. */
+static int change(lua_State *L, bool (*how)(cg_Layout *, const cg_Shape *)) {
+  cg_Layout l = cgl_read_layout(L, 1, 2), to = cgl_read_layout(L, 3, 0);
+  if (!how(&l, &to.shape)) return 0;
+  cgl_push_list(L, l.stride, l.shape.rank);
+  return 1;
+}
+
+static int broadcast(lua_State *L) {
+  return change(L, cg_broadcast);
+}
+
+static int reshape(lua_State *L) {
+  return change(L, cg_reshape);
+}
+
+static int unravel(lua_State *L) {
+  cg_Shape shape = cgl_shape(L, 2);
+  int64_t index[CG_MAX_RANK];
+  cg_unravel(&shape, cgl_integer(L, 1, "a position", 1, CG_MAX_SIZE) - 1,
+             index);
+  for (int i = 0; i < shape.rank; i++) cgl_push_integer(L, index[i] + 1);
+  return shape.rank;
+}
+
+void cgl_open_layout(lua_State *L) {
+  static const luaL_Reg functions[] = {{"broadcast", broadcast},
+                                       {"reshape", reshape},
+                                       {"unravel", unravel},
+                                       {NULL, NULL}};
+  cgl_export(L, CGL_PRIVATE, functions);
+}
