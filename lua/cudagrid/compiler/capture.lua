@@ -92,7 +92,7 @@ function Captor:advice(library, key)
   local hint = in_lua and in_lua[key] ~= nil and ""
     or errors.hint(key, members, builtins)
   return hint ~= "" and hint
-    or in_lua and "; do that on the host"
+    or in_lua and "; do that outside the kernel"
     or builtins[library .. ".x"] and "; it has x, y and z"
     or "; it is a function"
 end

@@ -252,7 +252,7 @@ function rules.method(resolver, node)
     refuse(
       node.at,
       "a kernel has only the methods a:get and a:set; call a function as f(x), "
-        .. "and make views on the host%s",
+        .. "and make views outside the kernel%s",
       errors.hint(node.at.text, "get set")
     )
   end

@@ -69,15 +69,13 @@ local function slices(definition, options)
   local ms, progress = options.slice_ms, options.progress
   if ms == nil then ms = DEFAULT_MS end
   if type(ms) ~= "number" or ms ~= ms or ms <= 0 then
-    core.raise("slice_ms must be a number above 0, got " .. core.describe(ms))
+    core.refuse(ms, "slice_ms", "a number above 0")
   elseif
     progress ~= nil
     and type(progress) ~= "boolean"
     and type(progress) ~= "function"
   then
-    core.raise(
-      "progress must be true or a function, got " .. core.describe(progress)
-    )
+    core.refuse(progress, "progress", "true or a function")
   elseif not definition.indexed then
     core.raise(
       ("'%s' does not use cg.index(), so it cannot run in slices"):format(

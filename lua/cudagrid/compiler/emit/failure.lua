@@ -1,5 +1,5 @@
 -- Checks, and the code that a thread runs when it fails one: it claims the
--- failure slot, fills it if it is the first, and ends. See src/runtime/failure.h.
+-- failure slot, fills it if it is the first, and ends. See src/runtime/slot.h.
 --
 -- The JIT rejoins a warp's lanes where all the paths from a branch meet. If
 -- every check led to one block, that block would be the meeting place, and the

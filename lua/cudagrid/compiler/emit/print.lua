@@ -1,5 +1,5 @@
 -- A kernel's `print`, which adds a line to its device's ring in page-locked
--- memory. The driver's printf would drop lines in silence. See src/kernel/printer.h.
+-- memory. The driver's printf would drop lines in silence. See src/runtime/printer.h.
 local abi = require "cudagrid.abi"
 
 ---@class cudagrid.Emitter

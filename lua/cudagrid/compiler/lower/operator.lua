@@ -269,15 +269,15 @@ end
 ---@param type cudagrid.Type
 ---@return cudagrid.Value
 function Lowering:compute(node, type)
-  local fused, operands = type == types.f32 and node.fused, {}
-  for i, arg in ipairs(fused or node.args) do
+  local fma_args, operands = type == types.f32 and node.fma_args, {}
+  for i, arg in ipairs(fma_args or node.args) do
     operands[i] = self:as(arg, type)
-    if fused and i == node.negated then
+    if fma_args and i == node.negated then
       operands[i] = self:float_operation("neg", operands[i])
     end
   end
   local x, y, z = operands[1], operands[2], operands[3]
-  local operation = float[fused and "fma" or node.operator]
+  local operation = float[fma_args and "fma" or node.operator]
   return operation and operation(self, node, x, y, z)
     or self:call(node.operator, x, y)
 end

@@ -1,5 +1,5 @@
 -- Lowers a thread's arguments, its position in the grid, and what threads do
--- together. The hidden last parameter, $place, is a cg_Place of src/kernel/generic.h.
+-- together. The hidden last parameter, $place, is a cg_Place of src/kernel/launch.h.
 local abi = require "cudagrid.abi"
 local types = require "cudagrid.compiler.types"
 

@@ -311,7 +311,7 @@ function Typer:assign_index(syntax, object, key, value)
   if type.frozen then
     refuse(
       at,
-      "'%s' is a copy of the host's table; store into an array",
+      "'%s' is a copy of the script's table; store into an array",
       type.frozen
     )
   elseif not slot then

@@ -16,7 +16,7 @@ require "cudagrid.compiler.typer.locals"
 require "cudagrid.compiler.typer.operator"
 require "cudagrid.compiler.typer.statement"
 
----@class cudagrid.Facts What the binding knows of an argument; see src/kernel/generic.h.
+---@class cudagrid.Facts What the binding knows of an argument; see src/kernel/variant.h.
 ---@field form "array"|"scalar"|"number"|"element" An element is typed as if it were loaded from an array.
 ---@field dtype string
 ---@field rank integer

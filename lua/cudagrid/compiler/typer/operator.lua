@@ -104,7 +104,7 @@ function Typer:sum(syntax, a, b)
   if left or joins_fma(syntax.right, b) then
     local product, term = left and a or b, node.args[left and 2 or 1]
     node.negated = syntax.operator == "-" and (left and 3 or 1) or nil
-    node.fused = { product.args[1], product.args[2], term }
+    node.fma_args = { product.args[1], product.args[2], term }
   end
   return node
 end

@@ -33,7 +33,7 @@ local Recipe = {}
 Recipe.__index = Recipe
 
 -- In the message of a kernel's assert, these stand for the values after it, as in
--- src/runtime/failure.h. A site comes first.
+-- src/runtime/slot.h. A site comes first.
 Recipe.SIGNED, Recipe.UNSIGNED, Recipe.SITE =
   abi.holes.signed, abi.holes.unsigned, abi.holes.site
 
