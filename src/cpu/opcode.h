@@ -139,8 +139,9 @@ struct cpu_Form {
   cpu_Run *run; /* if NULL, cpu_run_map */
 };
 
-/* Decodes an opcode, if a form fits. 'known' says if any form has its name. */
-bool cpu_read_opcode(const char *text, cpu_Opcode *code, bool *known);
+/* Decodes an opcode, and leaves code->form NULL if no form fits. The result
+ * tells whether any form has the opcode's name. */
+bool cpu_read_opcode(const char *text, cpu_Opcode *code);
 
 /* For an instruction that the CPU device does not support, gives its kind, such
  * as "tensor-core". Gives NULL for any other. */

@@ -89,6 +89,7 @@ typedef struct cpu_Function {
   uint32_t argument_bytes; /* The size of a kernel's arguments. */
   struct cpu_Use *uses;
   const ptx_Instruction *refused; /* Its first unsupported instruction. */
+  CUfunction kernel;              /* An entry's kernel, once looked up. */
   bool calls_pointers, is_pointed_to;
 } cpu_Function;
 
@@ -137,15 +138,8 @@ typedef struct CUfunc_st {
   char label[256];
 } cpu_Kernel;
 
-/* An error code and its message, to which cpu_say appends. */
-typedef struct {
-  CUresult code;
-  int line; /* The line of PTX at fault, if a module does not load. */
-  char text[1536];
-} cpu_Report;
-
-__attribute__((format(printf, 2, 3))) void cpu_say(cpu_Report *report,
-                                                   const char *format, ...);
+/* Why a load or a launch failed. Its code is a CUresult. */
+typedef cg_Error cpu_Report;
 
 /* These append "file.ptx:12 (file.cu:3)", and the text of a line of PTX. */
 void cpu_say_where(cpu_Report *report, const cpu_Program *program,

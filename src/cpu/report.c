@@ -1,18 +1,8 @@
 /* The wording that load errors, refusals and faults share. */
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "cpu/program.h"
-
-void cpu_say(cpu_Report *report, const char *format, ...) {
-  size_t used = strlen(report->text);
-  va_list args;
-  va_start(args, format);
-  vsnprintf(report->text + used, sizeof report->text - used, format, args);
-  va_end(args);
-}
 
 static bool say_source(cpu_Report *report, const ptx_Module *ptx,
                        const char *before, uint64_t number, uint64_t line) {
@@ -22,23 +12,23 @@ static bool say_source(cpu_Report *report, const ptx_Module *ptx,
   if (!file || line == 0) return false;
   size_t length = strcspn(file->name, "\"");
   size_t cut = length > LONGEST ? length - LONGEST : 0;
-  cpu_say(report, "%s%s%.*s:%" PRIu64, before, cut ? "..." : "",
-          (int)(length - cut), file->name + cut, line);
+  cg_append(report, "%s%s%.*s:%" PRIu64, before, cut ? "..." : "",
+            (int)(length - cut), file->name + cut, line);
   return true;
 }
 
 void cpu_say_where(cpu_Report *report, const cpu_Program *program,
                    const ptx_Instruction *in) {
   const ptx_Origin *o = in->origin;
-  cpu_say(report, "%s:%d", program->label, in->line);
+  cg_append(report, "%s:%d", program->label, in->line);
   if (!o || !say_source(report, program->ptx, " (", o->file[0], o->line[0]))
     return;
   say_source(report, program->ptx, ", inlined at ", o->file[1], o->line[1]);
-  cpu_say(report, ")");
+  cg_append(report, ")");
 }
 
 void cpu_say_line(cpu_Report *report, const cpu_Program *program, int line) {
   int length;
   const char *text = ptx_line(program->ptx, line, &length);
-  cpu_say(report, "\n%5d | %.*s", line, length, text);
+  cg_append(report, "\n%5d | %.*s", line, length, text);
 }

@@ -1,9 +1,7 @@
 /* Filling the table from NVIDIA's driver, or saying why that cannot be done. */
 #include "driver/libcuda.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/os.h"
@@ -24,16 +22,11 @@ static const cg_Symbol words[] = {CG_DRIVER_WORDS(F){0}};
 static const cg_Symbol ownership[] = {CG_DRIVER_OWNERSHIP(F){0}};
 #undef F
 
-static cg_Libcuda cuda;
+static cg_Error problem;
+static cg_Libcuda cuda = {.problem = problem.text};
 
-__attribute__((format(printf, 2, 3))) static void
-give_up(cg_LibcudaStatus status, const char *format, ...) {
-  va_list args;
-  va_start(args, format);
-  vsnprintf(cuda.problem, sizeof cuda.problem, format, args);
-  va_end(args);
-  cuda.status = status;
-}
+#define give_up(why, ...)                                                      \
+  (cuda.status = (why), cg_set_error(&problem, __VA_ARGS__))
 
 static void *open_library(void) {
   const char *chosen = os_variable("CUDAGRID_DRIVER");

@@ -12,9 +12,9 @@ typedef enum {
 
 typedef struct {
   cg_LibcudaStatus status;
-  char problem[1024]; /* Why it is not ready. */
-  char path[512];     /* The file that was loaded, or "". */
-  int count;          /* How many GPUs there are. */
+  const char *problem; /* Why it is not ready. */
+  char path[512];      /* The file that was loaded, or "". */
+  int count;           /* How many GPUs there are. */
   cg_Driver driver;
 } cg_Libcuda;
 

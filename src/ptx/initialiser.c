@@ -47,15 +47,7 @@ static void values(Reading *r, int depth) {
   if (complaint) ptx_fail(lx, "%s", complaint);
 }
 
-static bool try_values(Reading *r) {
-  if (setjmp(r->lx.failure)) return false;
-  ptx_next(&r->lx);
-  values(r, 0);
-  if (r->lx.token != ',') ptx_expect(&r->lx, ';');
-  return true;
-}
-
-bool ptx_initial(ptx_Module *module, const ptx_Variable *v, ptx_Take *take,
+void ptx_initial(ptx_Module *module, const ptx_Variable *v, ptx_Take *take,
                  void *context, ptx_Error *error) {
   Reading r = {.lx = {.line = v->line,
                       .cursor = v->initialiser,
@@ -63,5 +55,8 @@ bool ptx_initial(ptx_Module *module, const ptx_Variable *v, ptx_Take *take,
                       .error = error},
                .take = take,
                .context = context};
-  return !v->initialiser || try_values(&r);
+  if (!v->initialiser) return;
+  ptx_next(&r.lx);
+  values(&r, 0);
+  if (r.lx.token != ',') ptx_expect(&r.lx, ';');
 }

@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
-void ptx_fail(ptx_Lexer *lx, const char *format, ...) {
+void ptx_throw(ptx_Error *error, int line, const char *format, ...) {
   va_list args;
   va_start(args, format);
-  vsnprintf(lx->error->text, sizeof lx->error->text, format, args);
+  vsnprintf(error->text, sizeof error->text, format, args);
   va_end(args);
-  lx->error->line = lx->line;
-  longjmp(lx->failure, 1);
+  error->line = line;
+  longjmp(error->jump, 1);
 }
 
 /* Not <ctype.h>, which follows the host's locale. */

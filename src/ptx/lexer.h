@@ -2,8 +2,6 @@
 #ifndef CG_PTX_LEXER_H
 #define CG_PTX_LEXER_H
 
-#include <setjmp.h>
-
 #include "ptx/ptx.h"
 
 /* The kinds of token. That of a punctuation mark is its own character. */
@@ -18,15 +16,13 @@ typedef struct {
   char *cursor;
   ptx_Module *module;
   ptx_Error *error;
-  jmp_buf failure;
 } ptx_Lexer;
 
 /* Puts the text into the module and reads the first token. */
 void ptx_start(ptx_Lexer *lx, const char *data, size_t size);
 void ptx_next(ptx_Lexer *lx);
 
-_Noreturn void ptx_fail(ptx_Lexer *lx, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+#define ptx_fail(lx, ...) ptx_throw((lx)->error, (lx)->line, __VA_ARGS__)
 
 /* Like ptx_allocate, but it calls ptx_fail when out of memory. */
 void *ptx_new(ptx_Lexer *lx, size_t size);

@@ -121,7 +121,7 @@ static void module(ptx_Lexer *lx) {
 }
 
 static bool try_read(ptx_Lexer *lx, const char *data, size_t size) {
-  if (setjmp(lx->failure)) return false;
+  if (setjmp(lx->error->jump)) return false;
   ptx_start(lx, data, size);
   module(lx);
   return true;
@@ -129,7 +129,7 @@ static bool try_read(ptx_Lexer *lx, const char *data, size_t size) {
 
 ptx_Module *ptx_read(const char *data, size_t size, ptx_Error *error) {
   ptx_Lexer lx = {.module = calloc(1, sizeof(ptx_Module)), .error = error};
-  *error = (ptx_Error){1, "out of system memory"};
+  *error = (ptx_Error){.line = 1, .text = "out of system memory"};
   if (lx.module && try_read(&lx, data, size)) return lx.module;
   ptx_free(lx.module);
   return NULL;

@@ -4,9 +4,9 @@
 #ifndef CG_PTX_H
 #define CG_PTX_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <setjmp.h>
+
+#include "base/error.h"
 
 typedef struct ptx_Function ptx_Function;
 typedef struct ptx_Variable ptx_Variable;
@@ -138,10 +138,15 @@ typedef struct {
   unsigned nbuckets;
 } ptx_Module;
 
+/* Why a module was refused, and on which line of its text. */
 typedef struct {
   int line;
   char text[200];
+  jmp_buf jump; /* Where ptx_throw goes. */
 } ptx_Error;
+
+CG_PRINTF(3)
+_Noreturn void ptx_throw(ptx_Error *error, int line, const char *format, ...);
 
 ptx_Module *ptx_read(const char *data, size_t size, ptx_Error *error);
 void ptx_free(ptx_Module *module);
@@ -165,9 +170,9 @@ typedef struct {
 
 /* Reads a variable's initial values. ptx_read skips them, as they are large and
  * only the CPU device needs them. 'take' gets each element, and returns NULL or
- * an error message. */
+ * an error message. A failure is thrown, so the caller must set error->jump. */
 typedef const char *ptx_Take(void *context, const ptx_Element *element);
-bool ptx_initial(ptx_Module *module, const ptx_Variable *variable,
+void ptx_initial(ptx_Module *module, const ptx_Variable *variable,
                  ptx_Take *take, void *context, ptx_Error *error);
 
 /* What a kernel and its callees depend on. Masks have 1 for x, 2 for y and 4

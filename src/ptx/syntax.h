@@ -1,5 +1,5 @@
 /* The grammar rules that the parser's files share. A failure jumps back to
- * ptx_read or ptx_initial. */
+ * ptx_read, or to the caller of ptx_initial. */
 #ifndef CG_PTX_SYNTAX_H
 #define CG_PTX_SYNTAX_H
 

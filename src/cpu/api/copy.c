@@ -55,7 +55,7 @@ static void run(cpu_Work *work, CUstream stream) {
   if (!locate_both(stream->context, c, &from, &to)) {
     cpu_fail_stream(
         stream,
-        &(cpu_Report){CU_ILLEGAL_ADDRESS, 0,
+        &(cpu_Report){CU_ILLEGAL_ADDRESS,
                       "memory was freed before a copy that uses it had run"});
     return;
   }

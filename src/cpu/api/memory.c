@@ -152,7 +152,7 @@ static void forget(cpu_Work *work, CUstream stream) {
   cpu_Region *r = allocation(stream->context, ((OnAllocation *)work)->address);
   if (r && !cpu_forget(r))
     cpu_fail_stream(stream,
-                    &(cpu_Report){CU_OUT_OF_MEMORY, 0,
+                    &(cpu_Report){CU_OUT_OF_MEMORY,
                                   "no memory to track an array's unset bytes"});
 }
 

@@ -7,7 +7,6 @@
 
 struct CUmod_st {
   cpu_Program program;
-  cpu_Kernel **kernels; /* By function id; NULL until looked up. */
 };
 
 static bool is_binary(const char *image) {
@@ -15,36 +14,30 @@ static bool is_binary(const char *image) {
          strncmp(image, "\x50\xED\x55\xBA", 4) == 0;
 }
 
-/* The log's lines are in the JIT's form, which names the line. */
-static void write_log(const cpu_Report *report, unsigned count,
-                      const int *options, void **values) {
+static void write_log(const char *text, unsigned count, const int *options,
+                      void **values) {
   char *log = NULL;
   size_t size = 0;
   for (unsigned i = 0; i < count; i++) {
     if (options[i] == CU_JIT_ERROR_LOG) log = values[i];
     if (options[i] == CU_JIT_ERROR_LOG_SIZE) size = (size_t)values[i];
   }
-  if (log && report->line)
-    snprintf(log, size, "PTX decoder, line %d: %s", report->line, report->text);
-  else if (log)
-    snprintf(log, size, "%s", report->text);
+  if (log) snprintf(log, size, "%s", text);
 }
 
 CUresult cpu_ModuleLoadDataEx(CUmodule *module, const void *image,
                               unsigned count, int *options, void **values) {
   CUcontext context = cpu_context();
-  cpu_Report report = {CU_NO_BINARY_FOR_GPU, 0, "the CPU device runs PTX only"};
+  cpu_Report report = {CU_NO_BINARY_FOR_GPU, "the CPU device runs PTX only"};
   if (!context) return CU_INVALID_CONTEXT;
   CUmodule m = calloc(1, sizeof *m);
   if (!m) return CU_OUT_OF_MEMORY;
   if (!is_binary(image) &&
       cpu_program_load(&m->program, image, &context->heap, &report)) {
-    ptx_Module *ptx = m->program.ptx;
-    m->kernels = ptx_allocate(ptx, ptx->nfunctions * sizeof(cpu_Kernel *));
-    report.code = m->kernels ? CU_SUCCESS : CU_OUT_OF_MEMORY;
+    *module = m;
+    return CU_SUCCESS;
   }
-  if (!report.code) return *module = m, CU_SUCCESS;
-  write_log(&report, count, options, values);
+  write_log(report.text, count, options, values);
   cpu_program_close(&m->program, &context->heap);
   free(m);
   return report.code;
@@ -75,10 +68,9 @@ CUresult cpu_ModuleGetFunction(CUfunction *function, CUmodule module,
   if (!cpu_context()) return CU_INVALID_CONTEXT;
   if (!name || !name->function || !name->function->is_entry)
     return CU_NOT_FOUND;
-  cpu_Kernel **kernel = &module->kernels[name->function->id];
-  if (!*kernel)
-    *kernel = cpu_kernel_link(p, &p->functions[name->function->id], &report);
-  if ((*function = *kernel)) return CU_SUCCESS;
+  cpu_Function *f = &p->functions[name->function->id];
+  if (!f->kernel) f->kernel = cpu_kernel_link(p, f, &report);
+  if ((*function = f->kernel)) return CU_SUCCESS;
   if (report.text[0]) cpu_context()->refusal = report;
   return report.code;
 }

@@ -135,10 +135,11 @@ CUresult cpu_TakeReport(CUstream stream, CUresult code, char *text,
     if (code != cpu_stream_status(stream)) return CU_NOT_FOUND;
     report = &stream->fault;
     if (stream->failed)
-      cpu_say(report, "\n  later launches that failed too: %u", stream->failed);
+      cg_append(report, "\n  later launches that failed too: %u",
+                stream->failed);
     if (stream->dropped)
-      cpu_say(report, "\n  later launches that were dropped: %u",
-              stream->dropped);
+      cg_append(report, "\n  later launches that were dropped: %u",
+                stream->dropped);
     stream->failed = stream->dropped = 0;
     stream->stop = CU_SUCCESS;
   }

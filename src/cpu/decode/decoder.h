@@ -3,8 +3,6 @@
 #ifndef CPU_DECODER_H
 #define CPU_DECODER_H
 
-#include <setjmp.h>
-
 #include "cpu/program.h"
 
 /* What a name means within some scope. */
@@ -29,7 +27,6 @@ typedef struct {
   cpu_Program *program;
   cpu_Heap *heap;
   cpu_Meaning *meanings; /* By ptx_Name.id. */
-  cpu_Opcode *ret;       /* The implicit return that ends each function. */
   cpu_Symbol *latest;
   const ptx_Scope *scope;
   uint32_t shared_windows, const_bytes;
@@ -40,16 +37,23 @@ typedef struct {
 
   cpu_Op *op;
   int line;
-  cpu_Report *report;
-  jmp_buf failure;
+  ptx_Error error;
+  CUresult code; /* What the load gives if it fails. */
 } cpu_Decoder;
 
-/* program.c */
+#define cpu_reject(d, ...) ptx_throw(&(d)->error, (d)->line, __VA_ARGS__)
 
-__attribute__((format(printf, 2, 3))) _Noreturn void
-cpu_reject(cpu_Decoder *d, const char *format, ...);
-_Noreturn void cpu_out_of_memory(cpu_Decoder *d);
-void *cpu_new(cpu_Decoder *d, size_t count, size_t size);
+/* Gives a new allocation back, or fails the load if it is NULL. */
+static inline void *cpu_allocated(cpu_Decoder *d, void *memory) {
+  if (memory) return memory;
+  d->code = CU_OUT_OF_MEMORY;
+  cpu_reject(d, "out of system memory");
+}
+
+/* Gives zeroed memory that lasts as long as the program. */
+static inline void *cpu_new(cpu_Decoder *d, size_t count, size_t size) {
+  return cpu_allocated(d, ptx_allocate(d->program->ptx, count * size));
+}
 
 /* scope.c */
 
@@ -101,7 +105,6 @@ void cpu_note_use(cpu_Decoder *d, cpu_Use use);
 
 /* need.c */
 
-cpu_Role cpu_role_of(const char *text, const cpu_Opcode *code);
 void cpu_find_needs(cpu_Decoder *d, cpu_Function *f);
 
 /* order.c */

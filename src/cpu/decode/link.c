@@ -38,19 +38,19 @@ static void refuse(const cpu_Program *program, const ptx_Instruction *in,
                    cpu_Report *report) {
   const char *kind = cpu_left_out(in->opcode->text);
   report->code = CU_NOT_SUPPORTED;
-  cpu_say(report,
-          "the CPU device does not run the %s instruction '%.100s', at ",
-          kind ? kind : "post-sm_90", in->opcode->text);
+  cg_append(report,
+            "the CPU device does not run the %s instruction '%.100s', at ",
+            kind ? kind : "post-sm_90", in->opcode->text);
   cpu_say_where(report, program, in);
-  cpu_say(report, "; this kernel needs a GPU");
+  cg_append(report, "; this kernel needs a GPU");
   cpu_say_line(report, program, in->line);
 }
 
 static cpu_Kernel *gather(Search *s, const cpu_Function *f,
                           cpu_Report *report) {
-  uint64_t bytes = 0, limit = s->program->ptx->one_target
-                                  ? CPU_MAX_SHARED
-                                  : CPU_MAX_STATIC_SHARED;
+  size_t bytes = 0;
+  size_t limit =
+      s->program->ptx->one_target ? CPU_MAX_SHARED : CPU_MAX_STATIC_SHARED;
   uint32_t windows = CPU_DYNAMIC_WINDOW + 1;
   reach(s, f);
   for (unsigned i = 0; i < s->count; i++) {
@@ -67,9 +67,9 @@ static cpu_Kernel *gather(Search *s, const cpu_Function *f,
     }
   if (bytes > limit) {
     report->code = CU_INVALID_PTX;
-    cpu_say(report,
-            "it has %llu bytes of static shared memory, past the limit of %llu",
-            (unsigned long long)bytes, (unsigned long long)limit);
+    cg_append(report,
+              "it has %zu bytes of static shared memory, past the limit of %zu",
+              bytes, limit);
     return NULL;
   }
   cpu_Kernel *k =
@@ -93,21 +93,18 @@ cpu_Kernel *cpu_kernel_link(const cpu_Program *program, const cpu_Function *f,
   *report = (cpu_Report){.code = CU_OUT_OF_MEMORY};
   if (f->ptx->has_clusters) {
     report->code = CU_NOT_SUPPORTED;
-    cpu_say(report,
-            "the CPU device does not run clusters of blocks, at %s:%d; "
-            "this kernel needs a GPU",
-            program->label, f->ptx->line);
+    cg_append(report,
+              "the CPU device does not run clusters of blocks, at %s:%d; "
+              "this kernel needs a GPU",
+              program->label, f->ptx->line);
     return NULL;
   }
   unsigned count = program->ptx->nfunctions;
-  Search *s = calloc(1, sizeof *s);
-  if (!s) return NULL;
-  s->program = program;
-  s->queue = calloc(count, sizeof(cpu_Function *));
-  s->queued = calloc(count, sizeof(bool));
-  cpu_Kernel *k = s->queue && s->queued ? gather(s, f, report) : NULL;
-  free(s->queue);
-  free(s->queued);
-  free(s);
+  Search s = {.program = program,
+              .queue = calloc(count, sizeof(cpu_Function *)),
+              .queued = calloc(count, sizeof(bool))};
+  cpu_Kernel *k = s.queue && s.queued ? gather(&s, f, report) : NULL;
+  free(s.queue);
+  free(s.queued);
   return k;
 }

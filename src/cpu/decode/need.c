@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "cpu/decode/decoder.h"
-#include "ptx/opcode.h"
 
 enum { PASSES = 3 }; /* Each pass carries needs round one more loop. */
 enum { SPARSE = 64 };
@@ -13,25 +12,6 @@ typedef struct {
   cpu_Need need;
   const cpu_Operand *stored_at; /* Its address, if it is stored only there. */
 } Register;
-
-cpu_Role cpu_role_of(const char *text, const cpu_Opcode *code) {
-  bool on_predicates = code->type[0].kind == CPU_PREDICATE;
-  if (ptx_is(text, "ld ldu")) return CPU_LOADS;
-  if (ptx_is(text, "st"))
-    return ptx_has(text, "param") ? CPU_PASSES : CPU_STORES;
-  if (ptx_is(text, "shfl vote match redux")) return CPU_EXCHANGES;
-  if (ptx_is(text, "bra")) return CPU_JUMPS;
-  if (ptx_is(text, "call")) return CPU_CALLS;
-  if (ptx_is(text, "ret exit")) return CPU_ENDS;
-  if (ptx_is(text, "selp slct")) return CPU_SELECTS;
-  if ((ptx_is(text, "and or") && on_predicates) ||
-      (ptx_is(text, "setp") && code->operation))
-    return CPU_DECIDES;
-  if (ptx_is(text, "mov and or bfi bfe prmt shl shr") ||
-      (ptx_is(text, "cvt") && !ptx_has(text, "f16 bf16 f32 f64")))
-    return CPU_CARRIES;
-  return code->form->map ? CPU_COMPUTES : CPU_ACTS;
-}
 
 static void join(Register *r, Register other) {
   if (other.need > r->need)
@@ -81,8 +61,8 @@ static void step_back(cpu_Op *op, Register *registers) {
 void cpu_find_needs(cpu_Decoder *d, cpu_Function *f) {
   /* To clear far more registers than are used would make loading slow. */
   if (f->nregisters > SPARSE * (f->ptx->length + SPARSE)) return;
-  Register *registers = calloc(f->nregisters, sizeof *registers);
-  if (!registers) cpu_out_of_memory(d);
+  Register *registers =
+      cpu_allocated(d, calloc(f->nregisters, sizeof *registers));
   for (int i = 0; i < f->ptx->nresults; i++)
     if (f->formals[i].kind == CPU_REGISTER)
       registers[f->formals[i].index].need = CPU_USED;

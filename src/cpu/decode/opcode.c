@@ -164,18 +164,39 @@ static bool fits(const char *pattern, const char *text) {
   return true;
 }
 
-bool cpu_read_opcode(const char *text, cpu_Opcode *code, bool *known) {
+static cpu_Role role_of(const char *text, const cpu_Opcode *code) {
+  bool on_predicates = code->type[0].kind == CPU_PREDICATE;
+  if (ptx_is(text, "ld ldu")) return CPU_LOADS;
+  if (ptx_is(text, "st"))
+    return ptx_has(text, "param") ? CPU_PASSES : CPU_STORES;
+  if (ptx_is(text, "shfl vote match redux")) return CPU_EXCHANGES;
+  if (ptx_is(text, "bra")) return CPU_JUMPS;
+  if (ptx_is(text, "call")) return CPU_CALLS;
+  if (ptx_is(text, "ret exit")) return CPU_ENDS;
+  if (ptx_is(text, "selp slct")) return CPU_SELECTS;
+  if ((ptx_is(text, "and or") && on_predicates) ||
+      (ptx_is(text, "setp") && code->operation))
+    return CPU_DECIDES;
+  if (ptx_is(text, "mov and or bfi bfe prmt shl shr") ||
+      (ptx_is(text, "cvt") && !ptx_has(text, "f16 bf16 f32 f64")))
+    return CPU_CARRIES;
+  return code->form->map ? CPU_COMPUTES : CPU_ACTS;
+}
+
+bool cpu_read_opcode(const char *text, cpu_Opcode *code) {
+  bool known = false;
   *code = (cpu_Opcode){.vector = 1};
-  *known = false;
   for (size_t i = 0; i < sizeof families / sizeof(cpu_Form *); i++)
     for (const cpu_Form *form = families[i]; form->pattern; form++) {
       if (!in_group(form->pattern, text)) continue;
-      *known = true;
+      known = true;
       if (!fits(form->pattern, text)) continue;
       code->form = form;
-      for (int ntypes = 0; (text = strchr(text, '.'));)
-        add_word(code, ++text, &ntypes);
+      const char *word = text;
+      for (int ntypes = 0; (word = strchr(word, '.'));)
+        add_word(code, ++word, &ntypes);
+      code->role = role_of(text, code);
       return true;
     }
-  return false;
+  return known;
 }

@@ -1,5 +1,4 @@
 /* Loads a module: it reads the text, and decodes each function in turn. */
-#include <stdio.h>
 #include <string.h>
 
 #include "cpu/decode/decoder.h"
@@ -11,12 +10,10 @@ enum { NEWEST_PTX = 99, KNOWN_TARGET = 90 };
  * The module still loads, and only the kernels that reach it are refused. */
 static const cpu_Opcode *opcode(cpu_Decoder *d, const ptx_Name *name) {
   cpu_Opcode **code = &d->meanings[name->id].opcode;
-  bool known = false;
   if (*code) return *code;
   *code = cpu_new(d, 1, sizeof **code);
   if (cpu_left_out(name->text)) return *code;
-  if (cpu_read_opcode(name->text, *code, &known))
-    (*code)->role = cpu_role_of(name->text, *code);
+  bool known = cpu_read_opcode(name->text, *code);
   if ((*code)->form || d->program->ptx->target > KNOWN_TARGET) return *code;
   cpu_reject(d,
              known ? "'%.100s' has modifiers or types that do not go together"
@@ -63,8 +60,10 @@ static void formals(cpu_Decoder *d, const ptx_Function *f) {
 /* A body that runs off its end returns. */
 static void final_return(cpu_Decoder *d, cpu_Op *op, const ptx_Function *f) {
   ptx_Instruction *in = cpu_new(d, 1, sizeof *in);
+  cpu_Opcode *ret = cpu_new(d, 1, sizeof *ret);
   in->line = f->last_line;
-  *op = (cpu_Op){.run = d->ret->form->run, .code = d->ret, .source = in};
+  cpu_read_opcode("ret", ret);
+  *op = (cpu_Op){.run = ret->form->run, .code = ret, .source = in};
 }
 
 static void function(cpu_Decoder *d, cpu_Function *f) {
@@ -106,14 +105,11 @@ static void lay_out_functions(cpu_Decoder *d) {
 static void module(cpu_Decoder *d) {
   const ptx_Module *ptx = d->program->ptx;
   if (ptx->version > NEWEST_PTX) {
-    d->report->code = CU_UNSUPPORTED_PTX_VERSION;
+    d->code = CU_UNSUPPORTED_PTX_VERSION;
     cpu_reject(d, "the newest version is '%d.%d'", NEWEST_PTX / 10,
                NEWEST_PTX % 10);
   }
   d->meanings = cpu_new(d, ptx->nnames, sizeof *d->meanings);
-  d->ret = cpu_new(d, 1, sizeof *d->ret);
-  cpu_read_opcode("ret", d->ret, &(bool){false});
-  d->ret->role = CPU_ENDS;
   lay_out_functions(d);
   /* A variable may be declared before it is defined; the last one counts. */
   for (const ptx_Variable *v = ptx->variables; v; v = v->next)
@@ -126,26 +122,25 @@ static void module(cpu_Decoder *d) {
 }
 
 static bool try_module(cpu_Decoder *d) {
-  if (setjmp(d->failure)) return false;
+  if (setjmp(d->error.jump)) return false;
   module(d);
   return true;
 }
 
 bool cpu_program_load(cpu_Program *program, const char *text, cpu_Heap *heap,
                       cpu_Report *report) {
-  ptx_Error error;
-  *program = (cpu_Program){.ptx = ptx_read(text, strlen(text), &error),
+  cpu_Decoder d = {.program = program,
+                   .heap = heap,
+                   .shared_windows = CPU_FIRST_SHARED,
+                   .line = 1,
+                   .code = CU_INVALID_PTX};
+  *program = (cpu_Program){.ptx = ptx_read(text, strlen(text), &d.error),
                            .nconstants = 1,
                            .label = "PTX"};
-  *report = (cpu_Report){0};
-  if (program->ptx)
-    return try_module(&(cpu_Decoder){.program = program,
-                                     .heap = heap,
-                                     .shared_windows = CPU_FIRST_SHARED,
-                                     .line = 1,
-                                     .report = report});
-  *report = (cpu_Report){.code = CU_INVALID_PTX, .line = error.line};
-  cpu_say(report, "%s", error.text);
+  if (program->ptx && try_module(&d)) return true;
+  /* This is the form in which the JIT's log names a line. */
+  cg_set_error(report, "PTX decoder, line %d: %s", d.error.line, d.error.text);
+  report->code = d.code;
   return false;
 }
 

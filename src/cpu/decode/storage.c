@@ -85,14 +85,6 @@ static void place_shared(cpu_Decoder *d, cpu_Symbol *s) {
   s->place = address(CPU_CONSTANT, cpu_small_address(window));
 }
 
-static void read_initialiser(cpu_Decoder *d, const ptx_Variable *v,
-                             ptx_Take *take, void *context) {
-  ptx_Error error;
-  if (ptx_initial(d->program->ptx, v, take, context, &error)) return;
-  d->line = error.line;
-  cpu_reject(d, "%s", error.text);
-}
-
 static const char *count_element(void *count, const ptx_Element *e) {
   *(uint64_t *)count = e->index + 1;
   return NULL;
@@ -101,7 +93,7 @@ static const char *count_element(void *count, const ptx_Element *e) {
 static cpu_Region *allocate(cpu_Decoder *d, const ptx_Variable *v) {
   uint64_t size = v->size;
   if (size == 0) {
-    read_initialiser(d, v, count_element, &size);
+    ptx_initial(d->program->ptx, v, count_element, &size, &d->error);
     size = size ? ((size * v->type.size - 1) / v->unit + 1) * v->unit : 0;
   }
   if (v->space == PTX_CONST) {
@@ -112,7 +104,7 @@ static cpu_Region *allocate(cpu_Decoder *d, const ptx_Variable *v) {
   g->region = cpu_allocate(
       d->heap, size, v->space == PTX_CONST ? CPU_CONSTANTS : CPU_VARIABLE);
   if (!g->region) {
-    d->report->code = CU_OUT_OF_MEMORY;
+    d->code = CU_OUT_OF_MEMORY;
     cpu_reject(d, "no room for the %" PRIu64 " bytes of '%.100s'", size,
                v->name->text);
   }
@@ -202,5 +194,5 @@ void cpu_initialise(cpu_Decoder *d, const cpu_Symbol *s) {
                    : cpu_region_at(d->heap, s->place.value),
                {v->type.kind >= PTX_FLOAT ? CPU_FLOAT : CPU_BITS,
                 8 * v->type.size, 1, 0, 0}};
-  read_initialiser(d, v, store_element, &f);
+  ptx_initial(d->program->ptx, v, store_element, &f, &d->error);
 }

@@ -10,8 +10,9 @@ enum { MAX_CALLERS = 4, MAX_WAITS = 3 };
 
 static void say_index(cpu_Report *report, const char *what, uint64_t n,
                       const uint32_t extent[3]) {
-  cpu_say(report, ", %s (%" PRIu64 ", %" PRIu64 ", %" PRIu64 ")", what,
-          n % extent[0], n / extent[0] % extent[1], n / extent[0] / extent[1]);
+  cg_append(report, ", %s (%" PRIu64 ", %" PRIu64 ", %" PRIu64 ")", what,
+            n % extent[0], n / extent[0] % extent[1],
+            n / extent[0] / extent[1]);
 }
 
 void cpu_say_thread(const cpu_Launch *l, const cpu_Op *op, uint64_t block,
@@ -26,10 +27,10 @@ static void conclude(const cpu_Warp *w, uint32_t lane, CUresult code) {
   cpu_Launch *l = w->launch;
   const cpu_Frame *frame = w->alive >> lane & 1 ? w->frames[lane] : NULL;
   l->report->code = code;
-  cpu_say(l->report, "\n  at ");
+  cg_append(l->report, "\n  at ");
   cpu_say_thread(l, w->op, w->block->serial, w->index * CPU_LANES + lane);
   for (int i = 0; frame && frame->caller && i < MAX_CALLERS; i++) {
-    cpu_say(l->report, "\n  called at ");
+    cg_append(l->report, "\n  called at ");
     cpu_say_where(l->report, l->program, frame->call->source);
     frame = frame->caller;
   }
@@ -42,13 +43,11 @@ void cpu_raise(cpu_Warp *w, uint32_t lane, CUresult code) {
 
 void cpu_fault(cpu_Warp *w, uint32_t lane, CUresult code, const char *format,
                ...) {
-  char words[768];
+  cpu_Report *report = w->launch->report;
   va_list args;
   va_start(args, format);
-  vsnprintf(words, sizeof words, format, args);
+  vsnprintf(report->text, sizeof report->text, format, args);
   va_end(args);
-  cpu_say(w->launch->report, "'%s' %s", w->launch->request.kernel->label,
-          words);
   cpu_raise(w, lane, code);
 }
 
@@ -62,7 +61,7 @@ static bool say_arguments(const cpu_Launch *l, uint64_t window) {
       uint64_t value;
       memcpy(&value, l->arguments.bytes + at, sizeof value);
       if (value >> CPU_WINDOW_BITS != window) continue;
-      cpu_say(l->report, found++ ? " or #%d" : "argument #%d", i + 1);
+      cg_append(l->report, found++ ? " or #%d" : "argument #%d", i + 1);
       break;
     }
   }
@@ -81,9 +80,9 @@ void cpu_say_region(const cpu_Launch *l, const cpu_Region *r) {
       [CPU_PRIVATE] = {"a call's parameters", "local variable"},
       [CPU_ARGUMENTS] = {"its parameters"}};
   if (r->name)
-    cpu_say(l->report, "%s '%.120s'", names[r->kind][1], r->name);
+    cg_append(l->report, "%s '%.120s'", names[r->kind][1], r->name);
   else if (!r->window || !say_arguments(l, r->window))
-    cpu_say(l->report, "%s", names[r->kind][0]);
+    cg_append(l->report, "%s", names[r->kind][0]);
 }
 
 static const char *plural(uint64_t n) {
@@ -97,14 +96,14 @@ static void say_overrun(const cpu_Access *x, int64_t offset) {
   int64_t element = offset < 0      ? -((unit - 1 - offset) / unit)
                     : offset < size ? size / unit
                                     : offset / unit;
-  cpu_say(report, ": %s", offset < 0 ? "before the start" : "past the end");
+  cg_append(report, ": %s", offset < 0 ? "before the start" : "past the end");
   if (size % unit == 0)
-    cpu_say(report, ", at element %" PRId64 " of %" PRId64, element + 1,
-            size / unit);
-  cpu_say(report,
-          " (by %" PRId64 " byte%s, with %u at offset %" PRId64 " of %" PRId64
-          ")",
-          excess, plural((uint64_t)excess), x->width, offset, size);
+    cg_append(report, ", at element %" PRId64 " of %" PRId64, element + 1,
+              size / unit);
+  cg_append(report,
+            " (by %" PRId64 " byte%s, with %u at offset %" PRId64 " of %" PRId64
+            ")",
+            excess, plural((uint64_t)excess), x->width, offset, size);
 }
 
 static void say_nowhere(const cpu_Access *x, uint64_t address) {
@@ -113,13 +112,13 @@ static void say_nowhere(const cpu_Access *x, uint64_t address) {
   cpu_Report *report = x->warp->launch->report;
   uint64_t window = address >> CPU_WINDOW_BITS;
   bool wide = x->space == CPU_GENERIC || x->space == CPU_GLOBAL;
-  cpu_say(report, "at %saddress 0x%" PRIx64 ", ", spaces[x->space], address);
+  cg_append(report, "at %saddress 0x%" PRIx64 ", ", spaces[x->space], address);
   if (wide && address < CPU_FIRST_CODE)
-    cpu_say(report, "through a null pointer or an empty array");
+    cg_append(report, "through a null pointer or an empty array");
   else if (x->space == CPU_GLOBAL && window > 0 && window < CPU_GLOBAL)
-    cpu_say(report, "which is a %sone", spaces[window]);
+    cg_append(report, "which is a %sone", spaces[window]);
   else
-    cpu_say(report, "where there is no memory");
+    cg_append(report, "where there is no memory");
 }
 
 void cpu_bad_access(const cpu_Access *x, uint32_t lane, uint64_t address,
@@ -131,23 +130,24 @@ void cpu_bad_access(const cpu_Access *x, uint32_t lane, uint64_t address,
                                        [CPU_OUTSIDE] = "outside ",
                                        [CPU_MISALIGNED] = "",
                                        [CPU_READ_ONLY] = "to "};
-  cpu_say(l->report, "'%s' %s %s", l->request.kernel->label,
-          x->how & CPU_WRITES ? "wrote" : "read", before[trouble]);
+  cg_append(l->report, "%s %s", x->how & CPU_WRITES ? "wrote" : "read",
+            before[trouble]);
   if (trouble == CPU_NOWHERE)
     say_nowhere(x, address);
   else
     cpu_say_region(l, x->region);
   if (trouble == CPU_OUTSIDE) say_overrun(x, offset);
   if (trouble == CPU_FREED)
-    cpu_say(l->report,
-            ", at offset %" PRId64 " of the %" PRIu64 " bytes that it had",
-            offset, x->region->size);
+    cg_append(l->report,
+              ", at offset %" PRId64 " of the %" PRIu64 " bytes that it had",
+              offset, x->region->size);
   if (trouble == CPU_MISALIGNED)
-    cpu_say(l->report,
-            " at a misaligned address: offset %" PRId64
-            " is no multiple of the %u bytes accessed",
-            offset, x->width);
-  if (trouble == CPU_READ_ONLY) cpu_say(l->report, ", which cannot be written");
+    cg_append(l->report,
+              " at a misaligned address: offset %" PRId64
+              " is no multiple of the %u bytes accessed",
+              offset, x->width);
+  if (trouble == CPU_READ_ONLY)
+    cg_append(l->report, ", which cannot be written");
   cpu_raise(x->warp, lane,
             trouble == CPU_MISALIGNED ? CU_MISALIGNED_ADDRESS
                                       : CU_ILLEGAL_ADDRESS);
@@ -158,8 +158,7 @@ void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset) {
   cpu_Report *report = l->report;
   if (l->suspicion.code) return;
   l->report = &l->suspicion;
-  cpu_say(l->report,
-          "'%s' read memory that nothing wrote: ", l->request.kernel->label);
+  cg_append(l->report, "read memory that nothing wrote: ");
   cpu_say_region(l, x->region);
   cpu_say_element(x, offset);
   conclude(x->warp, lane, CU_LAUNCH_FAILED);
@@ -167,9 +166,9 @@ void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset) {
 }
 
 void cpu_say_element(const cpu_Access *x, uint64_t offset) {
-  cpu_say(x->warp->launch->report,
-          ", element %" PRIu64 " (%u byte%s at offset %" PRIu64 ")",
-          offset / x->unit + 1, x->width, plural(x->width), offset);
+  cg_append(x->warp->launch->report,
+            ", element %" PRIu64 " (%u byte%s at offset %" PRIu64 ")",
+            offset / x->unit + 1, x->width, plural(x->width), offset);
 }
 
 /* Says how many threads wait where a lane does, and crosses them off. */
@@ -182,16 +181,16 @@ static void say_wait(const cpu_Block *b, uint32_t left[CPU_WARPS],
   CPU_EACH(i, b->alive)
     CPU_EACH(lane, left[i])
       if (b->warps[i].places[lane] == place) left[i] &= ~(1U << lane), count++;
-  cpu_say(l->report, "\n  %u wait%s", count, count == 1 ? "s" : "");
+  cg_append(l->report, "\n  %u wait%s", count, count == 1 ? "s" : "");
   if (w->gathering >> first & 1)
-    cpu_say(l->report, " for lanes 0x%08x", w->members[first]);
+    cg_append(l->report, " for lanes 0x%08x", w->members[first]);
   for (uint32_t id = 0; id < CPU_BARRIERS; id++) {
     if (!(w->at_barrier[id] >> first & 1)) continue;
-    cpu_say(l->report, " on barrier %u", id);
+    cg_append(l->report, " on barrier %u", id);
     if (b->barriers[id].expected)
-      cpu_say(l->report, ", which expects %u,", b->barriers[id].expected);
+      cg_append(l->report, ", which expects %u,", b->barriers[id].expected);
   }
-  cpu_say(l->report, " at ");
+  cg_append(l->report, " at ");
   cpu_say_thread(l, place - 1, b->serial, warp * CPU_LANES + first);
 }
 
@@ -203,10 +202,10 @@ void cpu_deadlock(cpu_Block *b) {
     alive += (uint32_t)__builtin_popcount(left[i]);
   }
   l->report->code = CU_LAUNCH_FAILED;
-  cpu_say(l->report,
-          "'%s' has a barrier that cannot complete: of a block's %u threads, "
-          "%u have ended",
-          l->request.kernel->label, l->nthreads, l->nthreads - alive);
+  cg_append(l->report,
+            "has a barrier that cannot complete: of a block's %u threads, "
+            "%u have ended",
+            l->nthreads, l->nthreads - alive);
   CPU_EACH(i, b->alive)
     while (left[i] && shown++ < MAX_WAITS) say_wait(b, left, i);
   longjmp(l->failure, 1);

@@ -147,6 +147,7 @@ static void try_grid(cpu_Launch *l) {
 
 void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
                 unsigned interrupts, cpu_Report *report) {
+  cpu_Report fault;
   uint32_t threads = request->block[0] * request->block[1] * request->block[2];
   cpu_Launch l = {
       .request = *request,
@@ -160,15 +161,18 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
       .started = os_now(),
       .deadline = stop_time,
       .interrupts = interrupts,
-      .report = report};
+      .report = &fault};
   fenv_t saved; /* The host may flush subnormals, round otherwise or trap. */
-  report->code = CU_SUCCESS;
-  report->text[0] = 0;
+  fault.code = CU_SUCCESS;
+  fault.text[0] = 0;
   fegetenv(&saved);
   fesetenv(FE_DFL_ENV);
   try_grid(&l);
   fesetenv(&saved);
-  if (l.suspicion.code && report->code != CU_INTERRUPTED) *report = l.suspicion;
+  if (l.suspicion.code && fault.code != CU_INTERRUPTED) fault = l.suspicion;
+  if (fault.code)
+    cg_set_error(report, "'%s' %s", request->kernel->label, fault.text);
+  report->code = fault.code;
   if (l.printed) fflush(stdout);
   if (l.races) cpu_race_end(&l);
   cpu_disown(&l);

@@ -123,9 +123,9 @@ struct cpu_Launch {
   bool listened;
   bool printed;
   double started, deadline;
-  unsigned interrupts; /* os_interrupts() when the work began. */
-  cpu_Report *report;
-  cpu_Report suspicion; /* see cpu_suspect */
+  unsigned interrupts;  /* os_interrupts() when the work began. */
+  cpu_Report *report;   /* The words that will follow the kernel's name. */
+  cpu_Report suspicion; /* See cpu_suspect. */
   jmp_buf failure;
 };
 
@@ -193,8 +193,9 @@ cpu_Run cpu_run_map, cpu_run_whole, cpu_run_rounded;
 /* Both end the launch, and add the lane's position to the report. cpu_raise
  * keeps the report's text so far, and cpu_fault writes it from a format. */
 _Noreturn void cpu_raise(cpu_Warp *w, uint32_t lane, CUresult code);
-__attribute__((format(printf, 4, 5))) _Noreturn void
-cpu_fault(cpu_Warp *w, uint32_t lane, CUresult code, const char *format, ...);
+CG_PRINTF(4)
+_Noreturn void cpu_fault(cpu_Warp *w, uint32_t lane, CUresult code,
+                         const char *format, ...);
 _Noreturn void cpu_deadlock(cpu_Block *block);
 
 /* Adds "file.ptx:12, block (0, 0, 0), thread (1, 0, 0)" and the line. */

@@ -13,17 +13,16 @@ void cpu_use_value(cpu_Warp *w, uint32_t lane, cpu_Mark mark) {
   /* After an unset read, the other warps get their turn to show a race. */
   if (!mark || l->suspicion.code) return;
   const ptx_Instruction *origin = l->program->ops[mark >> CPU_OP_SHIFT].source;
-  cpu_say(l->report, "'%s' used an undefined value: it was ",
-          l->request.kernel->label);
+  cg_append(l->report, "used an undefined value: it was ");
   if (mark & CPU_SHUFFLED)
-    cpu_say(l->report, "shuffled from lane %u, which took no part,",
-            mark & CPU_LANE_BITS);
+    cg_append(l->report, "shuffled from lane %u, which took no part,",
+              mark & CPU_LANE_BITS);
   else
-    cpu_say(l->report, "read from memory that nothing wrote");
-  cpu_say(l->report, "\n  at ");
+    cg_append(l->report, "read from memory that nothing wrote");
+  cg_append(l->report, "\n  at ");
   cpu_say_where(l->report, l->program, origin);
   cpu_say_line(l->report, l->program, origin->line);
-  cpu_say(l->report, "\n  and used");
+  cg_append(l->report, "\n  and used");
   cpu_raise(w, lane, CU_LAUNCH_FAILED);
 }
 

@@ -13,9 +13,8 @@ void *cpu_own(cpu_Launch *l, uint64_t size) {
   cpu_Owned *owned = cpu_take(sizeof *owned + size);
   if (!owned) {
     l->report->code = CU_LAUNCH_OUT_OF_RESOURCES;
-    cpu_say(l->report, "'%s' needs more memory than is free, for its %s",
-            l->request.kernel->label,
-            l->request.checking ? "race check" : "registers and stacks");
+    cg_append(l->report, "needs more memory than is free, for its %s",
+              l->request.checking ? "race check" : "registers and stacks");
     longjmp(l->failure, 1);
   }
   *owned = (cpu_Owned){l->owned, sizeof *owned + size};

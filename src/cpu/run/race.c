@@ -155,14 +155,14 @@ static _Noreturn void report(const cpu_Access *x, uint32_t lane,
                              uint64_t offset, Stamp old) {
   cpu_Launch *l = x->warp->launch;
   l->suspicion.code = CU_SUCCESS;
-  cpu_say(l->report, "'%s' has a race on ", l->request.kernel->label);
+  cg_append(l->report, "has a race on ");
   cpu_say_region(l, x->region);
   cpu_say_element(x, offset);
-  cpu_say(l->report, ": it was %s\n  at ", verb(old.how));
+  cg_append(l->report, ": it was %s\n  at ", verb(old.how));
   cpu_say_thread(l, l->program->ops + old.op, old.block, old.thread);
-  cpu_say(l->report, "\n  and, with no %s between, %s",
-          old.block == x->warp->block->serial ? "barrier" : "new launch",
-          verb(x->how));
+  cg_append(l->report, "\n  and, with no %s between, %s",
+            old.block == x->warp->block->serial ? "barrier" : "new launch",
+            verb(x->how));
   cpu_raise(x->warp, lane, CU_LAUNCH_FAILED);
 }
 
