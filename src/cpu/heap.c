@@ -1,4 +1,5 @@
-/* Regions, their windows, and the budget of system memory behind them. */
+/* Allocates the CPU device's regions from a budget of system memory, and gives
+ * each a window of addresses. heap.h explains both words. */
 #include "cpu/heap.h"
 
 #include <stdatomic.h>
@@ -6,17 +7,19 @@
 
 #include "base/os.h"
 
-/* Windows start past all real addresses, so that one given by mistake is in no
- * region. */
+/* Windows start past all real addresses, so that a real pointer which a kernel
+ * gets by mistake is in no region. */
 enum { FIRST_WINDOW = 1 << (47 - CPU_WINDOW_BITS) };
 
+/* A freed window is reused only after QUARANTINE later frees, so that a late
+ * use of its region is caught. */
 enum { MAPPED = 4 << 20, QUARANTINE = 1 << 14, MAX_WINDOWS = 1 << 26 };
 
 static uint64_t total;
 static atomic_uint_fast64_t taken;
 
-/* The device gets half, since scripts hold copies of what they upload and read.
- */
+/* The budget is half of the memory, since scripts also hold copies of what they
+ * upload and read. */
 static void measure(void) {
   uint64_t limit = os_container_limit();
   total = os_total_memory();

@@ -5,9 +5,7 @@
 #ifndef CPU_HEAP_H
 #define CPU_HEAP_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/error.h"
 
 typedef enum {
   CPU_GENERIC,

@@ -39,7 +39,7 @@ typedef enum { CPU_NEAREST, CPU_TO_ZERO, CPU_DOWN, CPU_UP } cpu_Rounding;
 /* A comparison is the set of outcomes for which it holds. */
 enum { CPU_LESS = 1, CPU_EQUAL = 2, CPU_GREATER = 4, CPU_UNORDERED = 8 };
 
-/* The modifiers that a single form's function tells apart. */
+/* The words of an opcode that a single form's function tells apart. */
 enum {
   CPU_FTZ = 1 << 0,
   CPU_SAT = 1 << 1,
@@ -60,7 +60,13 @@ enum {
   CPU_RELEASE = 1 << 16,
   CPU_PARITY = 1 << 17,
   CPU_EXPECT = 1 << 18,
-  CPU_TRANSPOSED = 1 << 19
+  CPU_TRANSPOSED = 1 << 19,
+  CPU_SUBTRACTS = 1 << 20,
+  CPU_TAKES_CARRY = 1 << 21,
+  CPU_MEMBERS = 1 << 22, /* A warp operation names the lanes that take part. */
+  CPU_INIT = 1 << 23,
+  CPU_ARRIVE = 1 << 24,
+  CPU_DROP = 1 << 25
 };
 
 /* What an atomic, a reduction or a comparison does with a further value. */

@@ -125,10 +125,12 @@ typedef struct {
  * so it is spelled out: the plain name is the oldest one, and the newest may
  * take other arguments. */
 /* clang-format off */
-#define CG_DRIVER_REQUIRED(F)                                                  \
+#define CG_DRIVER_STARTUP(F)                                                   \
   F(Init, "", (unsigned))                                                      \
   F(DriverGetVersion, "", (int *))                                             \
-  F(DeviceGetCount, "", (int *))                                               \
+  F(DeviceGetCount, "", (int *))
+
+#define CG_DRIVER_REQUIRED(F)                                                  \
   F(DeviceGet, "", (CUdevice *, int))                                          \
   F(DeviceGetName, "", (char *, int, CUdevice))                                \
   F(DeviceGetAttribute, "", (int *, int, CUdevice))                            \
@@ -237,6 +239,7 @@ typedef struct {
 
 typedef struct {
 #define F(name, suffix, params) CUresult (*name) params; /* NOLINT */
+  CG_DRIVER_STARTUP(F)
   CG_DRIVER_REQUIRED(F)
   CG_DRIVER_POOLS(F)
   CG_DRIVER_REFLECTION(F)

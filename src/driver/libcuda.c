@@ -1,4 +1,4 @@
-/* Filling the table from NVIDIA's driver, or saying why that cannot be done. */
+/* Fills a cg_Driver from NVIDIA's library, or says why that cannot be done. */
 #include "driver/libcuda.h"
 
 #include <stdio.h>
@@ -12,15 +12,12 @@ enum { OLDEST_VERSION = 11040 }; /* R470 */
 #define LIBRARY "libcuda.so.1"
 #define WSL_LIBRARY "/usr/lib/wsl/lib/" LIBRARY
 
-#define F(name, suffix, params) {"cu" #name suffix, offsetof(cg_Driver, name)},
-static const cg_Symbol required[] = {CG_DRIVER_REQUIRED(F){0}};
-static const cg_Symbol pools[] = {CG_DRIVER_POOLS(F){0}};
-static const cg_Symbol reflection[] = {CG_DRIVER_REFLECTION(F){0}};
-static const cg_Symbol graphs[] = {CG_DRIVER_GRAPHS(F){0}};
-static const cg_Symbol limits[] = {CG_DRIVER_LIMITS(F){0}};
-static const cg_Symbol words[] = {CG_DRIVER_WORDS(F){0}};
-static const cg_Symbol ownership[] = {CG_DRIVER_OWNERSHIP(F){0}};
-#undef F
+/* Binds a group of driver.h's functions, and gives the first that is missing.
+ */
+#define SYMBOL(name, suffix, params)                                           \
+  {"cu" #name suffix, offsetof(cg_Driver, name)},
+#define BIND(library, group)                                                   \
+  cg_bind(library, &cuda.driver, (cg_Symbol[]){group(SYMBOL){0}})
 
 static cg_Error problem;
 static cg_Libcuda cuda = {.problem = problem.text};
@@ -78,13 +75,14 @@ static void load(void) {
   cg_Driver *cu = &cuda.driver;
   void *library = open_library();
   if (!library) return;
-  const char *missing = cg_bind(library, cu, required);
-  cu->has_pools = !cg_bind(library, cu, pools);
-  cu->has_reflection = !cg_bind(library, cu, reflection);
-  cu->has_graphs = !cg_bind(library, cu, graphs);
-  cu->has_ownership = !cg_bind(library, cu, ownership);
-  cu->has_limits = !cg_bind(library, cu, limits);
-  if (!cg_bind(library, cu, words)) cg_result_source(cu);
+  const char *missing = BIND(library, CG_DRIVER_STARTUP);
+  if (!missing) missing = BIND(library, CG_DRIVER_REQUIRED);
+  cu->has_pools = !BIND(library, CG_DRIVER_POOLS);
+  cu->has_reflection = !BIND(library, CG_DRIVER_REFLECTION);
+  cu->has_graphs = !BIND(library, CG_DRIVER_GRAPHS);
+  cu->has_ownership = !BIND(library, CG_DRIVER_OWNERSHIP);
+  cu->has_limits = !BIND(library, CG_DRIVER_LIMITS);
+  if (!BIND(library, CG_DRIVER_WORDS)) cg_result_source(cu);
   if (!cu->Init || !cu->DriverGetVersion) {
     give_up(CG_LIBCUDA_BROKEN, "the library has no %s: it is no NVIDIA driver",
             missing);

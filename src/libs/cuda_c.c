@@ -127,10 +127,6 @@ static cg_Module *load(const Job *job, cg_Device *device) {
   return NULL;
 }
 
-static const char *skip_byte_order_mark(const char *source) {
-  return strncmp(source, BYTE_ORDER_MARK, 3) == 0 ? source + 3 : source;
-}
-
 cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
                       cg_Error *err) {
   if (!cg_usable(device, err)) return NULL;
@@ -144,9 +140,10 @@ cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
                  rtc->file.problem);
     return NULL;
   }
-  if (!check(&job, rtc->CreateProgram(&job.handle,
-                                      skip_byte_order_mark(program->source),
-                                      program->name, 0, NULL, NULL)))
+  const char *source = program->source;
+  if (strncmp(source, BYTE_ORDER_MARK, 3) == 0) source += 3;
+  if (!check(&job, rtc->CreateProgram(&job.handle, source, program->name, 0,
+                                      NULL, NULL)))
     return NULL;
   bool compiled = compile(&job);
   char *words = fetch(&job, rtc->GetProgramLogSize, rtc->GetProgramLog, &size);

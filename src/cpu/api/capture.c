@@ -4,12 +4,11 @@
 
 #include "cpu/api/context.h"
 
+/* A graph never changes once it is captured, so a CUgraphExec is only another
+ * reference to it. */
 struct CUgraph_st {
   cpu_Queue queue;
-};
-
-struct CUgraphExec_st {
-  cpu_Queue queue;
+  unsigned refs;
 };
 
 typedef struct cpu_Capture {
@@ -100,6 +99,7 @@ CUresult cpu_StreamBeginCapture(CUstream stream, int mode) {
     free(c);
     return CU_OUT_OF_MEMORY;
   }
+  c->graph->refs = 1;
   c->thread = os_thread();
   c->mode = mode;
   add_member(c, stream, ++stream->context->captures);
@@ -147,32 +147,26 @@ CUresult cpu_StreamIsCapturing(CUstream stream, int *status) {
 CUresult cpu_GraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph,
                                        unsigned long long flags) {
   (void)flags; /* They concern allocations, which no graph here has. */
-  if (!(*exec = calloc(1, sizeof **exec))) return CU_OUT_OF_MEMORY;
-  for (const cpu_Work *work = graph->queue.first; work; work = work->next)
-    if (!cpu_append(&(*exec)->queue, work)) {
-      cpu_GraphExecDestroy(*exec);
-      return CU_OUT_OF_MEMORY;
-    }
+  graph->refs++;
+  *exec = (CUgraphExec)graph;
   return CU_SUCCESS;
 }
 
 CUresult cpu_GraphLaunch(CUgraphExec exec, CUstream stream) {
   CUresult code = cpu_check_stream(stream);
   if (!code && stream->capture) return CU_CAPTURE_UNSUPPORTED;
-  for (const cpu_Work *work = exec->queue.first; !code && work;
-       work = work->next)
-    code = cpu_enqueue(stream, work);
+  const cpu_Work *work = ((CUgraph)exec)->queue.first;
+  for (; !code && work; work = work->next) code = cpu_enqueue(stream, work);
   return code;
 }
 
 CUresult cpu_GraphDestroy(CUgraph graph) {
+  if (--graph->refs > 0) return CU_SUCCESS;
   cpu_clear(&graph->queue);
   free(graph);
   return CU_SUCCESS;
 }
 
 CUresult cpu_GraphExecDestroy(CUgraphExec exec) {
-  cpu_clear(&exec->queue);
-  free(exec);
-  return CU_SUCCESS;
+  return cpu_GraphDestroy((CUgraph)exec);
 }

@@ -1,11 +1,11 @@
-/* The table of functions, and what the device says about itself. */
+/* The CPU device's cg_Driver table, and what the device says about itself. */
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "cpu/api/context.h"
 #include "cpu/cpu.h"
 
-/* It is the CUDA version that goes with PTX 9.9, the newest that it takes. */
+/* This CUDA version goes with PTX 9.9, the newest that the device takes. */
 enum { VERSION = 13090 };
 
 const cg_Driver *cpu_driver(void) {
@@ -21,20 +21,6 @@ const cg_Driver *cpu_driver(void) {
   return &driver;
 }
 
-CUresult cpu_Init(unsigned flags) {
-  return flags ? CU_INVALID_VALUE : CU_SUCCESS;
-}
-
-CUresult cpu_DriverGetVersion(int *version) {
-  *version = VERSION;
-  return CU_SUCCESS;
-}
-
-CUresult cpu_DeviceGetCount(int *count) {
-  *count = 1;
-  return CU_SUCCESS;
-}
-
 CUresult cpu_DeviceGet(CUdevice *device, int ordinal) {
   static atomic_int opened;
   *device = opened++;
@@ -47,7 +33,7 @@ CUresult cpu_DeviceGetName(char *name, int size, CUdevice device) {
   return CU_SUCCESS;
 }
 
-/* An H100's limits, so that what fits here fits there. */
+/* The limits are an H100's, so that a launch which fits here fits there. */
 CUresult cpu_DeviceGetAttribute(int *value, int attribute, CUdevice device) {
   static const int values[] = {[CU_DEVICE_MAX_THREADS] = CPU_MAX_THREADS,
                                [CU_DEVICE_MAX_BLOCK_X] = CPU_MAX_THREADS,

@@ -38,7 +38,8 @@ static const struct {
 
 enum { LT = CPU_LESS, EQ = CPU_EQUAL, GT = CPU_GREATER, UN = CPU_UNORDERED };
 
-/* The modifiers that matter. Any other is a hint that changes no result. */
+/* The words that matter, be they modifiers or an instruction's name. Any other
+ * word only picks a form, or is a hint that changes no result. */
 static const struct {
   const char *name;
   cpu_Opcode adds;
@@ -55,6 +56,11 @@ static const struct {
   {"release", {.flags = CPU_STRONG | CPU_RELEASE}},
   {"acq_rel", {.flags = CPU_STRONG | CPU_RELEASE}},
   {"expect_tx", {.flags = CPU_EXPECT}},  {"trans", {.flags = CPU_TRANSPOSED}},
+  {"addc", {.flags = CPU_TAKES_CARRY}},  {"madc", {.flags = CPU_TAKES_CARRY}},
+  {"sub", {.flags = CPU_SUBTRACTS}},     {"sync", {.flags = CPU_MEMBERS}},
+  {"subc", {.flags = CPU_SUBTRACTS | CPU_TAKES_CARRY}},
+  {"init", {.flags = CPU_INIT}},         {"arrive", {.flags = CPU_ARRIVE}},
+  {"arrive_drop", {.flags = CPU_ARRIVE | CPU_DROP}},
 
   {"rz", {.rounding = CPU_TO_ZERO}},
   {"rm", {.rounding = CPU_DOWN}},        {"rp", {.rounding = CPU_UP}},
@@ -192,8 +198,9 @@ bool cpu_read_opcode(const char *text, cpu_Opcode *code) {
       known = true;
       if (!fits(form->pattern, text)) continue;
       code->form = form;
-      const char *word = text;
-      for (int ntypes = 0; (word = strchr(word, '.'));)
+      int ntypes = 0;
+      add_word(code, text, &ntypes);
+      for (const char *word = text; (word = strchr(word, '.'));)
         add_word(code, ++word, &ntypes);
       code->role = role_of(text, code);
       return true;

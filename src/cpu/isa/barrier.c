@@ -31,8 +31,6 @@ static void try_to_complete(cpu_Block *block, uint32_t id) {
   *b = (cpu_Barrier){0};
 }
 
-static cpu_Run arrive;
-
 /* All forms but a plain 'barrier' need a whole warp at one instruction. */
 static void check_aligned(cpu_Warp *w) {
   const cpu_Op *op = w->places[cpu_first(w->alive)] - 1;
@@ -57,7 +55,7 @@ static void settle(cpu_Warp *w, uint32_t id) {
     b->count += CPU_LANES;
     b->arrived |= bit;
     cpu_race_arrive(w, id);
-    if (w->places[cpu_first(w->alive)][-1].run == arrive)
+    if (w->places[cpu_first(w->alive)][-1].code->flags & CPU_ARRIVE)
       let_go(w, id);
     else
       b->waiting |= bit;
@@ -95,15 +93,11 @@ static void meet(cpu_Warp *w, const cpu_Op *op) {
   settle(w, id);
 }
 
-static void arrive(cpu_Warp *w, const cpu_Op *op) {
-  meet(w, op);
-}
-
 #define BARRIER "bar|barrier ?cta ?aligned "
 
 const cpu_Form cpu_barrier_forms[] = {
     {BARRIER "sync", "u?u", .run = meet},
-    {BARRIER "arrive", "uu", .run = arrive},
+    {BARRIER "arrive", "uu", .run = meet},
     {BARRIER "red popc u32", "Uuz?p", .run = meet},
     {BARRIER "red and|or pred", "Puz?p", .run = meet},
     {0}};

@@ -81,8 +81,9 @@ CPU_MAP(dp2a, c + dot(code, 2, a, b))
 
 /* Sums with a carry. A difference adds the complement, so that its flag is set
  * where there is no borrow, as on a GPU. */
-static void carrying(cpu_Warp *w, const cpu_Op *op, bool subtracts,
-                     bool takes_carry) {
+static void carrying(cpu_Warp *w, const cpu_Op *op) {
+  bool subtracts = op->code->flags & CPU_SUBTRACTS;
+  bool takes_carry = op->code->flags & CPU_TAKES_CARRY;
   cpu_Type t = op->code->type[0];
   uint64_t *carry = w->registers[CPU_CARRY], keep = cpu_ones(t.bits);
   cpu_Lanes scratch[4], out;
@@ -100,22 +101,6 @@ static void carrying(cpu_Warp *w, const cpu_Op *op, bool subtracts,
     out[lane] = (uint64_t)total;
   }
   cpu_write(w, op->args, out);
-}
-
-static void add_cc(cpu_Warp *w, const cpu_Op *op) {
-  carrying(w, op, false, false);
-}
-
-static void addc(cpu_Warp *w, const cpu_Op *op) {
-  carrying(w, op, false, true);
-}
-
-static void sub_cc(cpu_Warp *w, const cpu_Op *op) {
-  carrying(w, op, true, false);
-}
-
-static void subc(cpu_Warp *w, const cpu_Op *op) {
-  carrying(w, op, true, true);
 }
 
 #define NARROW "u16|u32|s16|s32"
@@ -145,10 +130,8 @@ const cpu_Form cpu_integer_forms[] = {
     {"max ?relu " INTEGERS "|u16x2|s16x2", "Ttt", .map = maximum},
     {"dp4a u32|s32 u32|s32", "Uuuu", .map = dp4a},
     {"dp2a lo|hi u32|s32 u32|s32", "Uuuu", .map = dp2a},
-    {"add cc " WORDS, "Ttt", .run = add_cc},
-    {"addc ?cc " WORDS, "Ttt", .run = addc},
-    {"sub cc " WORDS, "Ttt", .run = sub_cc},
-    {"subc ?cc " WORDS, "Ttt", .run = subc},
-    {"mad lo|hi cc " WORDS, "Tttt", .run = add_cc},
-    {"madc lo|hi ?cc " WORDS, "Tttt", .run = addc},
+    {"add|sub cc " WORDS, "Ttt", .run = carrying},
+    {"addc|subc ?cc " WORDS, "Ttt", .run = carrying},
+    {"mad lo|hi cc " WORDS, "Tttt", .run = carrying},
+    {"madc lo|hi ?cc " WORDS, "Tttt", .run = carrying},
     {0}};

@@ -42,7 +42,9 @@ void cpu_settle_gatherings(cpu_Warp *w) {
   }
 }
 
-static void offer(cpu_Warp *w, const cpu_Op *op, bool names_members) {
+/* The forms from before sm_70 name no members, and take the lanes present. */
+static void offer(cpu_Warp *w, const cpu_Op *op) {
+  bool names_members = op->code->flags & CPU_MEMBERS;
   cpu_Lanes scratch[4];
   cpu_Inputs in;
   cpu_gather(w, op, &in, scratch);
@@ -60,15 +62,6 @@ static void offer(cpu_Warp *w, const cpu_Op *op, bool names_members) {
   w->gathering |= w->mask;
   cpu_wait(w);
   cpu_settle_gatherings(w);
-}
-
-static void with_members(cpu_Warp *w, const cpu_Op *op) {
-  offer(w, op, true);
-}
-
-/* The forms from before sm_70 take whichever lanes are there. */
-static void with_present(cpu_Warp *w, const cpu_Op *op) {
-  offer(w, op, false);
 }
 
 static void activemask(cpu_Warp *w, const cpu_Op *op) {
@@ -145,27 +138,27 @@ COMMON(redux, reduced(in))
 COMMON(nothing, 0)
 
 const cpu_Form cpu_warp_forms[] = {
-    {"bar warp sync", "u", nothing, with_members},
-    {"shfl sync up b32", "T|Ptuuu", shfl_up, with_members},
-    {"shfl sync down b32", "T|Ptuuu", shfl_down, with_members},
-    {"shfl sync bfly b32", "T|Ptuuu", shfl_bfly, with_members},
-    {"shfl sync idx b32", "T|Ptuuu", shfl_idx, with_members},
-    {"vote sync all pred", "Ppu", vote_all, with_members},
-    {"vote sync any pred", "Ppu", vote_any, with_members},
-    {"vote sync uni pred", "Ppu", vote_uni, with_members},
-    {"vote sync ballot b32", "Upu", ballot, with_members},
-    {"match any sync b32|b64", "Utu", match_any, with_members},
-    {"match all sync b32|b64", "U|Ptu", match_all, with_members},
-    {"redux sync add|min|max u32|s32", "Ttu", redux, with_members},
-    {"redux sync and|or|xor b32", "Ttu", redux, with_members},
-    {"elect sync", "U|Pu", elect, with_members},
-    {"shfl up b32", "T|Ptuu", shfl_up, with_present},
-    {"shfl down b32", "T|Ptuu", shfl_down, with_present},
-    {"shfl bfly b32", "T|Ptuu", shfl_bfly, with_present},
-    {"shfl idx b32", "T|Ptuu", shfl_idx, with_present},
-    {"vote all pred", "Pp", vote_all, with_present},
-    {"vote any pred", "Pp", vote_any, with_present},
-    {"vote uni pred", "Pp", vote_uni, with_present},
-    {"vote ballot b32", "Up", ballot, with_present},
+    {"bar warp sync", "u", nothing, offer},
+    {"shfl sync up b32", "T|Ptuuu", shfl_up, offer},
+    {"shfl sync down b32", "T|Ptuuu", shfl_down, offer},
+    {"shfl sync bfly b32", "T|Ptuuu", shfl_bfly, offer},
+    {"shfl sync idx b32", "T|Ptuuu", shfl_idx, offer},
+    {"vote sync all pred", "Ppu", vote_all, offer},
+    {"vote sync any pred", "Ppu", vote_any, offer},
+    {"vote sync uni pred", "Ppu", vote_uni, offer},
+    {"vote sync ballot b32", "Upu", ballot, offer},
+    {"match any sync b32|b64", "Utu", match_any, offer},
+    {"match all sync b32|b64", "U|Ptu", match_all, offer},
+    {"redux sync add|min|max u32|s32", "Ttu", redux, offer},
+    {"redux sync and|or|xor b32", "Ttu", redux, offer},
+    {"elect sync", "U|Pu", elect, offer},
+    {"shfl up b32", "T|Ptuu", shfl_up, offer},
+    {"shfl down b32", "T|Ptuu", shfl_down, offer},
+    {"shfl bfly b32", "T|Ptuu", shfl_bfly, offer},
+    {"shfl idx b32", "T|Ptuu", shfl_idx, offer},
+    {"vote all pred", "Pp", vote_all, offer},
+    {"vote any pred", "Pp", vote_any, offer},
+    {"vote uni pred", "Pp", vote_uni, offer},
+    {"vote ballot b32", "Up", ballot, offer},
     {"activemask b32", "U", .run = activemask},
     {0}};

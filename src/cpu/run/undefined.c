@@ -66,8 +66,8 @@ static uint32_t first_relevant(const cpu_Warp *w, const cpu_Op *op,
                                uint32_t lane) {
   const char *text = op->source->opcode->text;
   const cpu_Opcode *code = op->code;
-  bool is_or = ptx_is(text, "or") || code->operation == CPU_OR;
-  uint64_t decisive = is_or ? cpu_ones(op->args[0].bits) : 0;
+  uint64_t decisive =
+      code->operation == CPU_OR ? cpu_ones(op->args[0].bits) : 0;
   if (ptx_is(text, "setp") && code->operation && code->operation != CPU_XOR)
     return is_defined_as(w, op, 2, lane, decisive) ? 3 : 0;
   if (!ptx_is(text, "and or mul mad") || code->type[0].kind == CPU_FLOAT)
