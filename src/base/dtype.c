@@ -1,4 +1,4 @@
-/* Encoding, decoding and wording single elements. */
+/* Encodes, decodes and prints single elements. */
 #include "base/dtype.h"
 
 #include <inttypes.h>
@@ -58,7 +58,7 @@ static bool to_half(double x, int fraction, uint16_t *out) {
   return true;
 }
 
-/* A double that rounds to a shorter float as the integer itself would. Past
+/* Gives a double that rounds to a shorter float as the integer 'v' would. Past
  * 2^53, the low bits shrink to one that only tells whether any was set. */
 static double sticky(cg_Value v) {
   bool negative = v.kind == CG_SIGNED && v.i < 0;

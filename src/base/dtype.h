@@ -1,4 +1,5 @@
-/* Element types, and exact conversion of single values to and from them. */
+/* The types of array elements, called dtypes, and exact conversion of single
+ * values to and from them. */
 #ifndef CG_DTYPE_H
 #define CG_DTYPE_H
 
@@ -42,14 +43,15 @@ typedef struct {
 
 extern const cg_DtypeInfo cg_dtypes[CG_UNTYPED];
 
+/* Both give CG_UNTYPED if there is no such dtype. */
 cg_Dtype cg_dtype_named(const char *name, size_t length);
 cg_Dtype cg_dtype_of(cg_Kind kind, size_t size);
 
-/* Any element or Lua number, without loss. */
+/* Holds any element or Lua number without loss. */
 typedef struct {
   cg_Kind kind;
   union {
-    int64_t i; /* also CG_LOGICAL, as 0 or 1 */
+    int64_t i; /* A CG_LOGICAL value is here too, as 0 or 1. */
     uint64_t u;
     double f;
   };
@@ -62,23 +64,25 @@ static inline long double cg_widen(cg_Value v) {
   return v.kind == CG_UNSIGNED ? (long double)v.u : (long double)v.i;
 }
 
-/* Floats are rounded to nearest. Refuses, leaving 'out' alone, a fraction for
- * an integer, a boolean for a number, and anything out of range. */
+/* These turn a value into an element's bytes, and back. cg_encode rounds floats
+ * to nearest. It gives false and leaves 'out' alone for a fraction in an
+ * integer dtype, a boolean in a numeric one, and any value out of range. */
 bool cg_encode(cg_Dtype dtype, cg_Value value, void *out);
 cg_Value cg_decode(cg_Dtype dtype, const void *in);
 
-/* The greatest or the least element, which for floats is an infinity. */
+/* Writes a dtype's greatest or least element. A float's is an infinity. */
 void cg_encode_end(cg_Dtype dtype, bool upper, void *out);
 
-/* Whether it is a whole number below 2^53 that f32 cannot hold, and that has
+/* Tells whether a value is a whole number below 2^53 that f32 cannot hold, with
  * more than seven significant digits. Such a number is meant exactly, as an id
  * or a timestamp is, while 1e12 is as good a float as 0.1. */
 bool cg_outgrows_f32(cg_Value value);
 
-/* What cg_encode takes, as in "u8 (a whole number from 0 to 255)". */
+/* Says what cg_encode takes, as in "u8 (a whole number from 0 to 255)". */
 cg_Text cg_dtype_text(cg_Dtype dtype);
 
-/* The fewest digits that identify a value of this dtype, up to 'digits'. */
+/* Prints a value. A float gets the fewest digits, up to 'digits', that read
+ * back as the same element of 'dtype'. */
 cg_Text cg_value_text(cg_Value value, cg_Dtype dtype, int digits);
 
 #endif

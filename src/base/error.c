@@ -1,4 +1,4 @@
-/* Wording errors, and allocating where a failure needs words. */
+/* Formats errors and short texts, and allocates with an error on failure. */
 #include "base/error.h"
 
 #include <stdarg.h>
@@ -29,7 +29,7 @@ void *cg_new(size_t count, size_t size, cg_Error *err) {
 }
 
 void *cg_grow(void *list, size_t count, size_t size, cg_Error *err) {
-  if (count & (count - 1)) return list; /* full at each power of two */
+  if (count & (count - 1)) return list; /* It fills at powers of two. */
   void *larger = realloc(list, (2 * count + 1) * size);
   if (!larger) cg_set_error(err, "out of system memory");
   return larger;

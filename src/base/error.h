@@ -1,4 +1,5 @@
-/* A core function that can fail returns false or NULL, and says why here. */
+/* Errors, short texts and allocation. A C function that can fail returns false
+ * or NULL, and says why in a cg_Error that its caller passes. */
 #ifndef CG_ERROR_H
 #define CG_ERROR_H
 
@@ -9,24 +10,27 @@
 #define CG_PRINTF(n) __attribute__((format(printf, (n), (n) + 1)))
 
 typedef struct {
-  int code; /* the driver's, or 0 */
+  int code; /* The CUDA driver's result code, or 0. */
   char text[4096];
 } cg_Error;
 
+/* The first replaces the text and clears the code. The second adds text. */
 CG_PRINTF(2) void cg_set_error(cg_Error *err, const char *format, ...);
 CG_PRINTF(2) void cg_append(cg_Error *err, const char *format, ...);
 
-/* A macro, so that the compiler sees that it is false. */
+/* Sets an error and gives false. As a macro, it lets the compiler see that. */
 #define cg_fail(...) (cg_set_error(__VA_ARGS__), false)
 
-/* Zeroed host memory. */
+/* These give system memory, to be freed with free. cg_new zeroes its memory. */
 void *cg_new(size_t count, size_t size, cg_Error *err);
 char *cg_strdup(const char *text, cg_Error *err);
 
-/* Gives a list of 'count' items, with room for one more. */
+/* Makes room for one more item in a list of 'count', and gives the list, which
+ * may have moved. After a failure the old list is still valid. */
 void *cg_grow(void *list, size_t count, size_t size, cg_Error *err);
 
-/* A few words by value, to be used within one call as cg_bytes_text(n).text. */
+/* A short string that is passed by value, so that nothing needs freeing. Use a
+ * result within one statement, as in puts(cg_bytes_text(n).text). */
 typedef struct {
   char text[176];
 } cg_Text;

@@ -6,7 +6,7 @@
 
 enum { CG_MAX_RANK = 8 };
 
-/* So that every count is exact as a Lua number, and every byte count fits. */
+/* Within this, a count is exact as a Lua number, and a count of bytes fits. */
 #define CG_MAX_SIZE (INT64_C(1) << 53)
 
 typedef struct {
@@ -14,37 +14,41 @@ typedef struct {
   int64_t extent[CG_MAX_RANK];
 } cg_Shape;
 
-/* Where a shape's elements lie, in elements from the start of some memory. */
+/* Where a shape's elements lie. The strides and the offset count elements, and
+ * the offset is from the start of the memory. */
 typedef struct {
   cg_Shape shape;
   int64_t stride[CG_MAX_RANK];
   int64_t offset;
 } cg_Layout;
 
+/* The first refuses a shape of more than CG_MAX_SIZE elements. */
 bool cg_shape_check(const cg_Shape *shape, cg_Error *err);
 int64_t cg_shape_size(const cg_Shape *shape);
 bool cg_shape_equal(const cg_Shape *a, const cg_Shape *b);
 cg_Text cg_shape_text(const cg_Shape *shape);
 
-/* Row-major and without gaps. */
+/* A dense layout is row-major and has no gaps. */
 cg_Layout cg_dense(const cg_Shape *shape);
 bool cg_is_dense(const cg_Layout *layout);
 
-/* The lowest offset, and the one after the highest. False if it is empty. */
+/* Sets 'span' to the lowest offset of an element, and the one after the
+ * highest. Gives false if there are no elements. */
 bool cg_span(const cg_Layout *layout, int64_t span[2]);
 
-/* These change a layout in place, and trust their arguments. */
+/* These change a layout in place, and trust their arguments. cg_narrow keeps a
+ * range of an axis, and cg_select keeps one index and drops the axis. */
 void cg_narrow(cg_Layout *l, int axis, int64_t first, int64_t count,
                int64_t step);
 void cg_select(cg_Layout *l, int axis, int64_t index);
 void cg_permute(cg_Layout *l, const int *order);
 void cg_transpose(cg_Layout *l);
 
-/* False, with no change, if strides cannot express the new shape. */
+/* Both give false and change nothing if strides cannot express the shape. */
 bool cg_reshape(cg_Layout *l, const cg_Shape *shape);
 bool cg_broadcast(cg_Layout *l, const cg_Shape *shape);
 
-/* Steps 'index' through the first 'rank' axes, row-major. False at the end. */
+/* Steps 'index' through the first 'rank' axes, row-major; false at the end. */
 bool cg_next_index(int64_t *index, const cg_Shape *shape, int rank);
 
 /* Sets the index along each axis of the element at a row-major position. */

@@ -5,16 +5,15 @@
 
 #include "driver/driver.h"
 
-/* Each call of its DeviceGet gives a device of its own, with its own address
- * space. A device serves one thread at a time, as a Lua state does. */
+/* Gives the CPU device's table. Each call of its DeviceGet gives a new device,
+ * with its own address space. A device serves one thread at a time. */
 const cg_Driver *cpu_driver(void);
 
-/* From that time of os_now on, the kernels that this thread runs are stopped.
- */
+/* Stops the kernels that this thread runs, once os_now() passes 'deadline'. */
 void cpu_stop_at(double deadline);
 
-/* Has a context's kernels call a function at each pmevent. They run on the
- * caller's thread, which could not otherwise act before they end. */
+/* Has a context's kernels call 'listener' at each pmevent instruction. Kernels
+ * run on the caller's thread, which could not otherwise act before they end. */
 void cpu_listen(CUcontext context, void (*listener)(void *), void *data);
 
 #endif

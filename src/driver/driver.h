@@ -1,6 +1,6 @@
 /* The part of the CUDA driver API that cudagrid uses, as a table of functions.
- * Everything above this header reaches a device through that table alone, and
- * no CUDA toolkit is needed to build it. */
+ * All other code reaches a device through that table alone, so no CUDA toolkit
+ * is needed to build it. NVIDIA's library and the CPU device each fill one. */
 #ifndef CG_DRIVER_H
 #define CG_DRIVER_H
 
@@ -56,21 +56,21 @@ enum {
   CU_CAPTURE_IMPLICIT = 906,
   CU_CAPTURED_EVENT = 907,
   CU_CAPTURE_WRONG_THREAD = 908,
-  /* These are not NVIDIA's. */
-  CU_INTERRUPTED = 1000,   /* by Ctrl-C */
-  CU_CHECK_FAILED = 1001,  /* in a kernel that stopped itself */
-  CU_HOST_CAPTURING = 1002 /* so its stream was left alone */
+  /* The remaining codes are cudagrid's own. */
+  CU_INTERRUPTED = 1000,   /* Ctrl-C ended a wait or a kernel. */
+  CU_CHECK_FAILED = 1001,  /* A kernel failed a check and stopped itself. */
+  CU_HOST_CAPTURING = 1002 /* The host is capturing the stream. */
 };
 
 enum {
   CU_DEVICE_MAX_THREADS = 1,
-  CU_DEVICE_MAX_BLOCK_X = 2, /* then y and z */
-  CU_DEVICE_MAX_GRID_X = 5,  /* likewise */
+  CU_DEVICE_MAX_BLOCK_X = 2, /* The next two are for y and z. */
+  CU_DEVICE_MAX_GRID_X = 5,  /* The next two are for y and z. */
   CU_DEVICE_MAX_SHARED = 8,
   CU_DEVICE_WARP_SIZE = 10,
   CU_DEVICE_MULTIPROCESSORS = 16,
   CU_DEVICE_WATCHDOG = 17,
-  CU_DEVICE_CAPABILITY_MAJOR = 75, /* then the minor */
+  CU_DEVICE_CAPABILITY_MAJOR = 75, /* The next is for the minor. */
   CU_DEVICE_MAX_SHARED_OPT_IN = 97,
   CU_DEVICE_HAS_POOLS = 115
 };
@@ -99,14 +99,14 @@ enum { CU_STREAM_PER_THREAD = 2 };
 #define CU_LAUNCH_BUFFER ((void *)1)
 #define CU_LAUNCH_BUFFER_SIZE ((void *)2)
 
-/* CUmemPoolProps */
+/* This has the layout of NVIDIA's CUmemPoolProps. */
 typedef struct {
   int allocation_type, handle_types, location_type, location_id;
   void *security;
   unsigned char reserved[64];
 } CUpoolProps;
 
-/* CUDA_MEMCPY2D */
+/* CUcopy2D, with these two sides, has the layout of NVIDIA's CUDA_MEMCPY2D. */
 typedef struct {
   size_t x, y;
   int memory;
@@ -121,9 +121,9 @@ typedef struct {
   size_t width, height;
 } CUcopy2D;
 
-/* F(name, suffix of the exported symbol, parameters). A suffix selects an ABI,
- * so it is spelled out: the plain name is the oldest one, and the newest may
- * take other arguments. */
+/* Each function is F(name, suffix of its symbol, parameters). A suffix selects
+ * an ABI, so it is spelled out: the plain name is the oldest ABI, and the
+ * newest may take other arguments. Only libcuda.c calls the first group. */
 /* clang-format off */
 #define CG_DRIVER_STARTUP(F)                                                   \
   F(Init, "", (unsigned))                                                      \
@@ -172,7 +172,7 @@ typedef struct {
   F(LaunchKernel, "", (CUfunction, unsigned, unsigned, unsigned, unsigned,     \
     unsigned, unsigned, unsigned, CUstream, void **, void **))
 
-/* Optional features: a driver has all of a group's functions or none. */
+/* The other groups are optional. A driver has all of a group or none of it. */
 #define CG_DRIVER_POOLS(F)                                                     \
   F(MemPoolCreate, "", (CUmemoryPool *, const CUpoolProps *))                  \
   F(MemPoolDestroy, "", (CUmemoryPool))                                        \
@@ -188,7 +188,7 @@ typedef struct {
   F(FuncGetName, "", (const char **, CUfunction))                              \
   F(FuncGetParamInfo, "", (CUfunction, size_t, size_t *, size_t *))
 
-/* For more streams than one, too. */
+/* Besides graphs, these are needed to use more than one stream. */
 #define CG_DRIVER_GRAPHS(F)                                                    \
   F(EventQuery, "", (CUevent))                                                 \
   F(StreamQuery, "", (CUstream))                                               \
@@ -203,33 +203,36 @@ typedef struct {
   F(GraphDestroy, "", (CUgraph))                                               \
   F(GraphExecDestroy, "", (CUgraphExec))
 
-/* For the size of the buffer behind printf. */
+/* These get and set the size of the buffer behind a kernel's printf. */
 #define CG_DRIVER_LIMITS(F)                                                    \
   F(CtxGetLimit, "", (size_t *, int))                                          \
   F(CtxSetLimit, "", (int, size_t))
 
-/* For the result codes that cg_result does not list. */
+/* These explain the result codes that cg_result does not list. */
 #define CG_DRIVER_WORDS(F)                                                     \
   F(GetErrorName, "", (CUresult, const char **))                               \
   F(GetErrorString, "", (CUresult, const char **))
 
-/* For checking what a host hands over. */
+/* These check the streams and pointers that a host hands over. */
 #define CG_DRIVER_OWNERSHIP(F)                                                 \
   F(CtxGetDevice, "", (CUdevice *))                                            \
   F(StreamGetCtx, "", (CUstream, CUcontext *))                                 \
   F(PointerGetAttribute, "", (void *, int, CUdeviceptr))
 
-/* Those of a device that is in_system_memory, and has addresses of its own. */
+/* The CPU device has addresses of its own, although its memory is system
+ * memory. These give such an address to a block, take it back, and find the
+ * block behind one. */
 #define CG_DRIVER_MAPPING(F)                                                   \
   F(MemMapHost, "", (CUdeviceptr *, void *, size_t))                           \
   F(MemUnmapHost, "", (CUdeviceptr))                                           \
   F(MemGetHostPointer, "", (void **, CUdeviceptr))
 
-/* What NVIDIA's driver lacks. A device with these checks every access itself,
- * and outlives a fault: waits fail only until TakeReport has given the words
- * for their code. That also explains a refused look-up. Labels are names for
- * those words. The checks are for later launches: checking mode, and a limit in
- * seconds or 0. Reading an allocation after MemUnsetAsync is then a fault. */
+/* NVIDIA's driver lacks these. A device that has them checks every access
+ * itself and outlives a fault: its waits fail only until TakeReport has fetched
+ * the message for their code. TakeReport also says why a kernel's look-up was
+ * refused. Labels are the names that messages use. StreamSetChecks sets
+ * checking mode and a time limit (in seconds, or 0) for later launches. In that
+ * mode, it is a fault to read what has not been written since MemUnsetAsync. */
 #define CG_DRIVER_DIAGNOSIS(F)                                                 \
   F(TakeReport, "", (CUstream, CUresult, char *, size_t))                      \
   F(ModuleSetLabel, "", (CUmodule, const char *))                              \
@@ -252,21 +255,23 @@ typedef struct {
 #undef F
   bool has_pools, has_reflection, has_graphs, has_ownership, has_limits;
   bool has_diagnosis;
-  bool in_system_memory; /* so there is no bus to keep busy */
-  bool runs_libraries; /* cubins too; cuBLAS finds the driver for itself */
-  int version; /* 11040 for CUDA 11.4 */
+  bool in_system_memory; /* The device's memory is system memory. */
+  /* The device runs cubins, and cuBLAS, which finds the driver for itself. */
+  bool runs_libraries;
+  int version; /* This is 11040 for CUDA 11.4. */
 } cg_Driver;
 /* clang-format on */
 
 /* What a result code means. */
 typedef struct {
   CUresult code;
-  bool sticky; /* the process cannot use the device again */
+  bool sticky; /* After this error, the process cannot use the device again. */
   const char *name, *meaning;
 } cg_Result;
 
-/* Common codes have words of our own, as the toolkit's stub has none. For any
- * other, the result is valid until the thread's next call. */
+/* Explains a code. Common codes have words of our own, as the toolkit's stub of
+ * the driver has none. For any other code, the result is valid until the
+ * thread's next call. */
 const cg_Result *cg_result(CUresult code);
 
 /* Names the driver that cg_result asks about those other codes. */

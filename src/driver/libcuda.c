@@ -12,8 +12,7 @@ enum { OLDEST_VERSION = 11040 }; /* R470 */
 #define LIBRARY "libcuda.so.1"
 #define WSL_LIBRARY "/usr/lib/wsl/lib/" LIBRARY
 
-/* Binds a group of driver.h's functions, and gives the first that is missing.
- */
+/* BIND loads a group of functions, and names the first that is missing. */
 #define SYMBOL(name, suffix, params)                                           \
   {"cu" #name suffix, offsetof(cg_Driver, name)},
 #define BIND(library, group)                                                   \

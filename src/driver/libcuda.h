@@ -12,7 +12,7 @@ typedef enum {
 
 typedef struct {
   cg_LibcudaStatus status;
-  const char *problem; /* Why it is not ready. */
+  const char *problem; /* Why the driver is not ready. */
   char path[512];      /* The file that was loaded, or "". */
   int count;           /* How many GPUs there are. */
   cg_Driver driver;

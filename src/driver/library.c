@@ -1,8 +1,8 @@
-/* Where libraries are looked for, and in what order. */
+/* Loads a library from the path in its environment variable, or else from the
+ * library path, CUDA_HOME or /usr/local/cuda, newest version first. */
 #include "driver/library.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/os.h"

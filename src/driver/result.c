@@ -55,7 +55,7 @@ static const cg_Result results[] = {
     {999, false, "UNKNOWN", "the driver gives no reason"},
 };
 
-#define PREFIX "CUDA_ERROR_" /* which our messages put before a name */
+#define PREFIX "CUDA_ERROR_" /* Our messages add this themselves. */
 
 static const cg_Driver *_Atomic source;
 

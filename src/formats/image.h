@@ -1,4 +1,4 @@
-/* The bytes of a module, as they come from a file or a string. */
+/* An image is the bytes of a module: PTX text, or a binary cubin or fatbin. */
 #ifndef CG_IMAGE_H
 #define CG_IMAGE_H
 
@@ -8,7 +8,8 @@ enum { CG_MAX_IMAGE = 256 << 20 };
 
 bool cg_is_binary(const char *data, size_t size);
 
-/* The driver is given no size, so it would read on past a truncated binary. */
+/* Tells whether a binary has all the bytes that its headers promise. The driver
+ * is given no size, so it would read on past the end of a truncated one. */
 bool cg_is_whole_binary(const char *data, size_t size);
 
 #endif

@@ -15,11 +15,11 @@ typedef struct {
 typedef struct {
   const char *at;
   int depth;
-  Type seen[MAX_SEEN]; /* what "S_", "S0_" and so on repeat */
+  Type seen[MAX_SEEN]; /* The types that "S_", "S0_" and so on repeat. */
   int nseen;
-  Type arguments[MAX_ARGUMENTS]; /* the kernel's, for "T_" and so on */
+  Type arguments[MAX_ARGUMENTS]; /* What "T_", "T0_" and so on stand for. */
   int narguments;
-  char *name; /* the kernel's, as far as it has been read */
+  char *name; /* The kernel's name, as far as it has been read. */
   size_t room;
   bool is_template;
 } Reader;
@@ -56,7 +56,7 @@ static void append(char *text, size_t room, const char *more, size_t length) {
   snprintf(text + used, room - used, "%.*s", (int)length, more);
 }
 
-/* Adds to a type's text, and to the kernel's name if that is what it is. */
+/* Adds to a type's text, and at the outermost level to the kernel's name. */
 static void spell(Reader *r, Type *t, const char *more, size_t length) {
   append(t->text, sizeof t->text, more, length);
   if (r->depth == 0) append(r->name, r->room, more, length);

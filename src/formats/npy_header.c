@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define MAGIC "\x93NUMPY"
-#define KINDS "biuf" /* in the order of cg_Kind */
+#define KINDS "biuf" /* NumPy's letters, in the order of cg_Kind. */
 
 enum { MAGIC_SIZE = 6, VERSION_END = 8, ALIGNMENT = 64, MOST_WORD = 24 };
 enum { DESCR = 1, FORTRAN_ORDER = 2, SHAPE = 4 };
@@ -34,7 +34,7 @@ static bool want(const Reader *r, const char *what) {
                  what, r->at - r->start);
 }
 
-/* A short one of plain characters, so that a message may quote it. */
+/* Reads a short string of plain characters, which a message may quote. */
 static bool read_string(Reader *r, char word[MOST_WORD]) {
   if (!accept(r, "'") && !accept(r, "\"")) return want(r, "a string");
   char quote = r->at[-1];

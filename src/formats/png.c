@@ -1,3 +1,4 @@
+/* Writes the chunks of a PNG file, with their checksums. */
 #include "formats/png.h"
 
 #include <stdlib.h>
@@ -9,8 +10,8 @@ enum { MOST_STORED = 65535, ADLER_PRIME = 65521 };
 
 typedef struct {
   FILE *file;
-  uint32_t table[256], crc; /* of the chunk so far */
-  uint64_t low, high;       /* Adler-32's sums, of all the rows so far */
+  uint32_t table[256], crc; /* The CRC covers the current chunk. */
+  uint64_t low, high;       /* Adler-32's sums cover all the rows so far. */
 } Writer;
 
 static void fill_table(uint32_t *table) {
@@ -63,7 +64,7 @@ static void put_header(Writer *w, const cg_Picture *p) {
   put_chunk(w, "IDAT", "\x78\x01", 2); /* how a zlib stream begins */
 }
 
-/* As stored blocks of deflate, with a chunk for each. */
+/* Writes a line as uncompressed blocks of deflate, with a chunk for each. */
 static void put_line(Writer *w, const uint8_t *line, size_t size) {
   for (size_t n; size > 0; line += n, size -= n) {
     n = size < MOST_STORED ? size : MOST_STORED;

@@ -1,15 +1,16 @@
-/* Writing a PNG file. Its data is stored as it is, so no zlib is needed. */
+/* Writes a PNG file. The pixels are not compressed, so no zlib is needed. */
 #ifndef CG_PNG_H
 #define CG_PNG_H
 
 #include "base/error.h"
 
 typedef struct {
-  const unsigned char *cells; /* row by row, with a byte for each channel */
+  const unsigned char *cells; /* Row by row, with a byte for each channel. */
   size_t rows, columns;
-  size_t channels; /* 3 or 4; or 1, which is an index into the palette */
-  size_t scale;    /* pixels along the side of a cell */
-  const unsigned char *palette; /* red, green and blue, 256 times */
+  /* 3 for RGB, 4 for RGBA, or 1 for an index into 'palette'. */
+  size_t channels;
+  size_t scale; /* Each cell becomes a square of this many pixels a side. */
+  const unsigned char *palette; /* Red, green and blue, for 256 colours. */
 } cg_Picture;
 
 enum { CG_PALETTE_BYTES = 3 * 256 };

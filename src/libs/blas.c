@@ -16,7 +16,8 @@ struct cg_Blas {
   CUdeviceptr workspace;
 };
 
-/* Leaves the device. cuBLAS hides a kernel's fault behind its own status. */
+/* Undoes cg_enter, and turns cuBLAS's status into an error. cuBLAS hides a
+ * kernel's fault behind that status, so a wait fetches the real code. */
 static bool finish(cg_Device *device, const cg_Cublas *library, int status,
                    const char *action, cg_Error *err) {
   CUresult code = status ? cg_wait(cg_stream_on(device)) : CU_SUCCESS;

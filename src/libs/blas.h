@@ -5,7 +5,8 @@
 #include "base/dtype.h"
 #include "runtime/device.h"
 
-/* Row-major unless transposed. The strides are in elements. */
+/* A batch of matrices, row-major unless transposed. 'pitch' is the elements
+ * from one stored row to the next, and 'batch_stride' from matrix to matrix. */
 typedef struct {
   bool transposed;
   int pitch;
@@ -14,16 +15,18 @@ typedef struct {
 
 /* C (m x n) = A (m x k) B (k x n), in a float dtype. C is not transposed. */
 typedef struct {
-  cg_Dtype factors, dtype; /* C may be f32 where A and B have 16 bits. */
+  /* 'factors' is the dtype of A and B. C may be f32 where they have 16 bits. */
+  cg_Dtype factors, dtype;
   bool tf32;
   int batches, m, n, k;
   cg_Matrix matrix[3];
 } cg_Product;
 
-/* The library's path, or NULL. err->code is 0 if there is none to be had. */
+/* Starts cuBLAS on a device, and gives the library's path. After a failure,
+ * err->code is 0 unless the driver failed. */
 const char *cg_blas_open(cg_Device *device, cg_Error *err);
 
-/* On a device where that has succeeded. */
+/* Queues the product for A, B and C at 'address'. cg_blas_open comes first. */
 bool cg_multiply(cg_Device *device, const cg_Product *product,
                  const CUdeviceptr address[3], cg_Error *err);
 

@@ -30,7 +30,7 @@ typedef struct {
   const char *(*GetStatusString)(int);
 } cg_Cublas;
 
-/* The newest one up to a major version of CUDA. */
+/* Loads the newest cuBLAS up to a major version of CUDA; see cg_Library. */
 const cg_Cublas *cg_cublas(int newest);
 
 #endif

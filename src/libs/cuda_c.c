@@ -7,7 +7,7 @@
 
 #include "libs/nvrtc.h"
 
-/* NVRTC refuses it, and quotes it where nobody can see it. */
+/* NVRTC refuses this mark, which is invisible where its message quotes it. */
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum { MOST_ARCHS = 64, OWN_FLAGS = 5 };
@@ -26,7 +26,7 @@ static bool check(const Job *job, int status) {
                  job->rtc->GetErrorString(status));
 }
 
-/* The device's own if NVRTC has it, or else the newest before that; or 0. */
+/* Gives NVRTC's newest architecture that is not past the device's, or 0. */
 static int choose_sm(const Job *job) {
   int archs[MOST_ARCHS], count = 0, best = 0;
   if (job->rtc->GetNumSupportedArchs(&count) || count > MOST_ARCHS ||

@@ -1,4 +1,4 @@
-/* Modules from CUDA C, by NVRTC. */
+/* Compiles CUDA C to a module, with NVRTC. */
 #ifndef CG_CUDA_C_H
 #define CG_CUDA_C_H
 
@@ -8,12 +8,14 @@ enum { CG_MAX_FLAGS = 1024 };
 
 typedef struct {
   const char *name, *source;
-  const char **flags, **templates; /* Up to CG_MAX_FLAGS of each. */
+  /* NVRTC's options, and the templates to instantiate, such as "sum<float>".
+   * There are up to CG_MAX_FLAGS of each. */
+  const char **flags, **templates;
   int nflags, ntemplates;
 } cg_CudaC;
 
 /* Compiles for a device, and loads the result there. If the compiler refuses,
- * 'log' is set to its words, to be freed with free. */
+ * 'log' is set to its messages, to be freed with free. */
 cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
                       cg_Error *err);
 

@@ -6,7 +6,7 @@
 
 #include "base/os.h"
 
-/* As the toolkit, conda, pip and Debian lay them out. */
+/* Looks for the headers where the toolkit, conda, pip and Debian put them. */
 static void find_headers(cg_Nvrtc *rtc, int folder) {
   static const char *const places[] = {
       "../include", "../targets/x86_64-linux/include",
@@ -22,7 +22,7 @@ static void find_headers(cg_Nvrtc *rtc, int folder) {
   rtc->headers[0] = 0;
 }
 
-/* NVRTC opens its other half by name, and may not look beside itself. */
+/* NVRTC opens libnvrtc-builtins by name, and may not look in its own folder. */
 static void prepare(void *table) {
   cg_Nvrtc *rtc = table;
   const char *slash = strrchr(rtc->file.path, '/');

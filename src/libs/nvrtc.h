@@ -1,4 +1,4 @@
-/* The part of NVRTC that cudagrid uses, and finding it. */
+/* The part of NVRTC, NVIDIA's CUDA C compiler, that cudagrid uses. */
 #ifndef CG_NVRTC_H
 #define CG_NVRTC_H
 
@@ -31,11 +31,11 @@ typedef struct {
 #undef F
   const char *(*GetErrorString)(int);
   int major, minor;
-  char headers[640]; /* the folder of its toolkit's; "" if there is none */
+  char headers[640]; /* The folder of the toolkit's headers, or "". */
 } cg_Nvrtc;
 /* clang-format on */
 
-/* The newest one up to a major version of CUDA. */
+/* Loads the newest NVRTC up to a major version of CUDA; see cg_Library. */
 const cg_Nvrtc *cg_nvrtc(int newest);
 
 #endif

@@ -1,4 +1,4 @@
-/* The verdict on an element, and the search for mismatches. */
+/* Decides whether an element passes, and searches for those that do not. */
 #include "verify/compare.h"
 
 #include <math.h>
@@ -32,7 +32,7 @@ bool cg_are_whole(cg_Samples *got, cg_Samples *want) {
          holds_integers(want);
 }
 
-/* A double holds the value, as it would on every Lua. */
+/* Tells whether a double holds the value exactly, as it would on every Lua. */
 static bool is_double(cg_Value v) {
   return v.kind == CG_FLOAT || fabs(cg_approximate(v)) < 0x1p53;
 }
@@ -44,9 +44,8 @@ static bool rounds_to(cg_Value want, cg_Value got, cg_Dtype dtype) {
          cg_encode(dtype, want, bytes) && cg_decode(dtype, bytes).f == got.f;
 }
 
-/* Gives whether the element at m's position passes, and fills in the rest of
- * 'm' if not. A long double holds any element, and no difference overflows it.
- */
+/* Tells whether the element at m->position passes, and otherwise fills in 'm'.
+ * A long double holds any element, and no difference overflows one. */
 static bool passes(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
                    cg_Mismatch *m) {
   cg_Value a = cg_sample(got, m->position), b = cg_sample(want, m->position);

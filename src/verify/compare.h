@@ -1,5 +1,6 @@
-/* Comparing computed values with wanted ones. Every verdict is made here, on
- * the host. A GPU only tells which pages need none (see ops/screen.lua). */
+/* Compares computed values ('got') with wanted ones, for cg.verify. Every
+ * verdict is made here, on the CPU. A GPU only tells which pages need none (see
+ * lua/cudagrid/verify/screen.lua). */
 #ifndef CG_COMPARE_H
 #define CG_COMPARE_H
 
@@ -12,15 +13,17 @@ typedef struct {
 } cg_Mismatch;
 
 typedef struct {
-  int64_t count;
-  int64_t zeros, poisoned; /* of those, where 'got' looks unwritten */
+  int64_t count; /* How many elements do not match. */
+  /* How many of those hold 0 in 'got', and how many a new array's poison. */
+  int64_t zeros, poisoned;
   cg_Mismatch first, worst;
-  int64_t low[CG_MAX_RANK], high[CG_MAX_RANK]; /* the box around them */
+  /* The range of the mismatches' indices along each axis. */
+  int64_t low[CG_MAX_RANK], high[CG_MAX_RANK];
 } cg_Comparison;
 
 double cg_largest_finite(cg_Samples *s);
 
-/* Whether both sides count as integers, though 'got' is Lua's numbers. */
+/* Tells whether 'got' is Lua numbers, and both sides hold only integers. */
 bool cg_are_whole(cg_Samples *got, cg_Samples *want);
 
 /* Adds the mismatches on one page to 'c'. Both sides have the same shape, and
@@ -28,8 +31,8 @@ bool cg_are_whole(cg_Samples *got, cg_Samples *want);
 void cg_compare_page(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
                      int64_t page, cg_Comparison *c);
 
-/* Whether 'got', read straight through, is 'want' with its axes reversed. It
- * may leave the axes of 'want' so. */
+/* Tells whether 'got', read in row-major order, matches 'want' with its axes
+ * reversed. It may leave the axes of 'want' reversed. */
 bool cg_is_transposed(cg_Samples *got, cg_Samples *want, cg_Tolerance *t);
 
 #endif

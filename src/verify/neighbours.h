@@ -1,6 +1,6 @@
-/* The values around an element, and the patterns in them that tolerance.c goes
- * by. Zeros say nothing about sizes and are passed over, so a value that is not
- * finite is read as 0. */
+/* Reads the values around an element, and finds the patterns in them from which
+ * tolerance.c sets the element's tolerance. Zeros say nothing about sizes and
+ * are passed over, so a value that is not finite is read as 0. */
 #ifndef CG_NEIGHBOURS_H
 #define CG_NEIGHBOURS_H
 
@@ -9,7 +9,7 @@
 #include "verify/samples.h"
 
 enum {
-  CG_NEIGHBOURS = 64, /* The most that one window holds. */
+  CG_NEIGHBOURS = 64, /* The most neighbours that a cg_Window holds. */
   CG_MANY = 8         /* A line with fewer neighbours says little. */
 };
 
@@ -23,20 +23,21 @@ static inline double cg_greater(double a, double b) {
   return a > b ? a : b;
 }
 
-/* Positions at equal steps: one, and so many before and after it. */
+/* A line through an array: a row-major position, and the counts of positions
+ * before and after it, 'step' apart. */
 typedef struct {
   int64_t position, step, before, after;
 } cg_Line;
 
 cg_Line cg_line_along(const cg_Shape *shape, int64_t position, int axis);
 
-/* Moves along all the long axes at once, each towards its farther end. It has
- * no length unless there are several. 'across' takes the part of a step that is
- * along the last of them. */
+/* Gives a line that moves along all the long axes at once, each towards its
+ * farther end. The line is empty unless there are several such axes. 'across'
+ * is set to the part of a step that is along the last of them. */
 cg_Line cg_diagonal(const cg_Shape *shape, int64_t position, int64_t *across);
 
-/* The nearest of every 'stride'th position. Where the line ends nearby, more of
- * them are on the other side. */
+/* Keeps every 'stride'th position of a line, up to the CG_NEIGHBOURS nearest.
+ * Where the line ends nearby, more of them are on the other side. */
 cg_Line cg_nearest(cg_Line line, int64_t stride);
 
 /* An element and its neighbours, in order. */
@@ -49,10 +50,10 @@ typedef struct {
 
 void cg_look_along(cg_Samples *s, cg_Line line, int64_t stride, cg_Window *w);
 
-/* Takes nonzero values from all over the array, at equal steps among those. */
+/* Fills a window with nonzero values that are spread evenly over the array. */
 void cg_look_everywhere(cg_Samples *s, cg_Window *w);
 
-/* The largest magnitude within so many places of the element. */
+/* Gives the largest magnitude within 'places' of the window's element. */
 double cg_top_near(const cg_Window *w, int places);
 
 /* These two take the neighbours whose magnitude is above 'floor'. */
@@ -71,20 +72,21 @@ typedef enum { CG_NOISE, CG_WALK, CG_CURVE } cg_Course;
 
 cg_Course cg_course(const cg_Window *w);
 
-/* Neighbours of one magnitude: from their lower quartile up to 16 times that.
- * A few huge neighbours lie above it, and a few tiny ones below. */
+/* A crowd is the neighbours of one magnitude: from their lower quartile up to
+ * 16 times that. A few huge ones lie above the crowd, and tiny ones below. */
 typedef struct {
   int count;
-  int larger;       /* The neighbours that lie above it. */
-  bool common;      /* It is two or more, and a third of the nonzero ones. */
+  int larger; /* How many neighbours lie above the crowd. */
+  /* It has two members or more, and a third of the nonzero neighbours. */
+  bool common;
   bool scattered;   /* It has both signs, or sizes that differ twofold. */
   bool rivalled;    /* Too many lie far below it for that to be chance. */
   double least;     /* The magnitude of its smallest member. */
-  int64_t position; /* Of that member. */
+  int64_t position; /* The position of that member. */
   double low, high; /* Its least and greatest values. */
 } cg_Crowd;
 
-/* Among the neighbours whose magnitude is above 'floor'. */
+/* Finds the crowd among the neighbours whose magnitude is above 'floor'. */
 cg_Crowd cg_find_crowd(const cg_Window *w, double floor);
 
 #endif

@@ -1,26 +1,26 @@
 /* One side of a comparison, whose elements are read by their row-major
- * position. An array comes to the host a page at a time, and only so many pages
- * are kept, so that an array may be larger than the host's memory. */
+ * position. A device's array is copied to system memory a page at a time, and
+ * few pages are kept, so the array may be larger than system memory. */
 #ifndef CG_SAMPLES_H
 #define CG_SAMPLES_H
 
 #include "memory/array.h"
 
-enum { CG_PAGE = 1 << 16 }; /* elements */
+enum { CG_PAGE = 1 << 16 }; /* The elements in a page. */
 
 typedef struct {
   cg_Dtype dtype;   /* CG_UNTYPED elements are cg_Values. */
-  cg_Layout layout; /* Of the elements in 'array', or else in 'data'. */
+  cg_Layout layout; /* Where the elements lie in 'array', or else 'data'. */
   const cg_Array *array;
   const char *data;
   bool single;   /* One element of 'data' stands for all. */
   bool dense;    /* In 'data', an element's offset is its position. */
-  int64_t kept;  /* The most pages of 'array' that the host holds at once. */
+  int64_t kept;  /* The most pages of 'array' that are held at once. */
   cg_Error *err; /* Takes the reason why a page could not be read. */
   bool failed;   /* A page could not be read, so what was read means nothing. */
   char **pages;  /* For each page, its elements or NULL. */
   int64_t *queue; /* The numbers of the pages that are held, as a ring. */
-  int64_t loads;
+  int64_t loads;  /* How many pages have been copied so far. */
 } cg_Samples;
 
 /* Frees the pages. The samples may be read again, also in a new layout. */
@@ -34,7 +34,7 @@ static inline int64_t cg_sample_size(const cg_Samples *s) {
   return cg_dtypes[s->dtype].size;
 }
 
-/* The address is good until the next element of these samples is read. */
+/* Gives an element's address, which lasts until the next element is read. */
 static inline const void *cg_sample_bytes(cg_Samples *s, int64_t position) {
   uint64_t at = (uint64_t)position;
   if (s->pages && s->pages[at / CG_PAGE])
@@ -52,7 +52,7 @@ static inline cg_Value cg_sample(cg_Samples *s, int64_t position) {
   return cg_decode(s->dtype, bytes);
 }
 
-/* The nearest double. */
+/* Gives the double that is nearest to a value. */
 static inline double cg_approximate(cg_Value v) {
   if (v.kind == CG_FLOAT) return v.f;
   return v.kind == CG_UNSIGNED ? (double)v.u : (double)v.i;

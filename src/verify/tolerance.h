@@ -1,5 +1,6 @@
-/* Tolerances: those that the user gives, and the default that follows the
- * wanted values near each element. tolerance.c explains the rule. */
+/* An element passes if |got - want| <= atol + rtol * |want|. The user may give
+ * both tolerances. By default, each element has an atol of its own, from the
+ * wanted values near it; tolerance.c explains the rule. */
 #ifndef CG_TOLERANCE_H
 #define CG_TOLERANCE_H
 
@@ -13,18 +14,18 @@ typedef struct {
   const struct cg_Rule *rule;
   double largest;   /* The largest finite |want|. */
   double underflow; /* What the rule allows for rounding among subnormals. */
-  /* Wanted values from all over, for elements that have few neighbours. It is
-   * empty until one of those needs it. */
+  /* Wanted values from all over the array, for elements that have few
+   * neighbours. The window is empty until such an element needs it. */
   cg_Window everywhere;
 } cg_Tolerance;
 
-/* 'rtol' and 'atol' are NaN where the user gave none. */
+/* Fills in the defaults. 'rtol' and 'atol' are NaN where the user gave none. */
 cg_Tolerance cg_tolerance_for(cg_Dtype got, cg_Dtype want, double largest,
                               double rtol, double atol);
 
-/* The atol of the element at a position. The search ends as soon as it is plain
- * on which side of 'enough' the answer lies, and gives some value on that side.
- * With NaN for 'enough', it never ends early. */
+/* Gives the atol of the element at a position. The search ends once it is plain
+ * on which side of 'enough' the atol lies, and gives some value on that side.
+ * With NaN for 'enough', the search never ends early. */
 double cg_own_atol(cg_Tolerance *t, cg_Samples *want, int64_t position,
                    double enough);
 

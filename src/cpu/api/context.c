@@ -1,4 +1,4 @@
-/* Contexts, and each thread's stack of them. */
+/* The CPU device's contexts, and each thread's stack of current ones. */
 #include "cpu/api/context.h"
 
 #include <stdlib.h>

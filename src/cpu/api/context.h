@@ -1,5 +1,5 @@
-/* What the functions of the CPU device's table share. Each has the name and the
- * parameters of the driver's, and fails with the driver's code. */
+/* What the files of api/ share. They implement the CPU device's cg_Driver. Each
+ * function has the name, the parameters and the result codes of NVIDIA's. */
 #ifndef CPU_CONTEXT_H
 #define CPU_CONTEXT_H
 
@@ -20,14 +20,15 @@ struct CUctx_st {
   unsigned refs;
   cpu_Heap heap;
   CUstream streams;
-  uint64_t captures;  /* begun so far */
-  cpu_Report refusal; /* of the last look-up */
+  uint64_t captures;  /* How many captures have begun. */
+  cpu_Report refusal; /* Why a kernel's look-up was last refused. */
 };
 
 /* The thread's current context, or NULL. */
 CUcontext cpu_context(void);
 
-/* A queued item, which begins a larger struct that can be copied as it is. */
+/* An item of a stream's work. It begins a larger struct of 'size' bytes, which
+ * is queued by copying. */
 typedef struct cpu_Work {
   struct cpu_Work *next;
   size_t size;
@@ -43,53 +44,54 @@ struct CUstream_st {
   CUstream next;
   CUcontext context;
   cpu_Queue queue;
-  uint64_t freeing; /* bytes that the queue will free */
+  uint64_t freeing; /* The bytes that queued work will free. */
   bool checking;
   double time_limit;
 
-  /* The first failure since the last report, and what came of later launches */
+  /* The first failure since the last TakeReport, and how many later launches
+   * failed too or were dropped. */
   cpu_Report fault;
   unsigned failed, dropped;
-  CUresult stop; /* Ctrl-C or the time limit, which drops them */
+  CUresult stop; /* Ctrl-C or a time limit; later launches are then dropped. */
 
-  bool watching; /* for Ctrl-C, since the count was 'interrupts' */
-  unsigned interrupts;
+  bool watching;       /* The stream is watching for Ctrl-C. */
+  unsigned interrupts; /* os_interrupts() when the watch began. */
 
-  struct cpu_Capture *capture; /* that it has begun or joined */
-  uint32_t member;             /* its place in that */
+  struct cpu_Capture *capture; /* The capture that the stream is in, or NULL. */
+  uint32_t member;             /* The stream's index in that capture. */
 };
 
 /* stream.c */
 
-/* Checks the context, and that the stream is one of its own. */
+/* Checks that a context is current, and that the stream belongs to it. */
 CUresult cpu_check_stream(CUstream stream);
 
 bool cpu_append(cpu_Queue *queue, const cpu_Work *work);
 void cpu_clear(cpu_Queue *queue);
 
-/* Queues a copy of the work, or adds that to a capture. */
+/* Queues a copy of the work, or adds the copy to the stream's capture. */
 CUresult cpu_enqueue(CUstream stream, const cpu_Work *work);
 
-/* Runs a stream's work until a flag is set, or else all of it. */
+/* Runs a stream's work until *until is true. With NULL, it runs all of it. */
 void cpu_drain(CUstream stream, const bool *until);
 void cpu_drain_all(CUcontext context);
 
-/* The first keeps a failure, whose code the second gives until it is taken. */
+/* The first keeps a failure. The second gives its code, until TakeReport. */
 void cpu_fail_stream(CUstream stream, const cpu_Report *report);
 CUresult cpu_stream_status(CUstream stream);
 
-/* Work that follows a failure is as wrong, so its wait takes that over. */
+/* Moves the failure of 'from' to 'stream', whose later work depends on it. */
 void cpu_inherit_failure(CUstream stream, CUstream from);
 
 /* capture.c */
 
 CUresult cpu_capture_work(CUstream stream, const cpu_Work *work);
 
-enum { CPU_MAX_CAPTURING = 32 }; /* streams in one capture */
+enum { CPU_MAX_CAPTURING = 32 }; /* The most streams in one capture. */
 
 /* A point in a capture: how many items of each of its streams it follows. */
 typedef struct {
-  uint64_t capture; /* 0 for none */
+  uint64_t capture; /* The capture's serial number, or 0 for none. */
   uint32_t items[CPU_MAX_CAPTURING];
 } cpu_Point;
 
@@ -98,10 +100,11 @@ struct cpu_Capture *cpu_capture_of(CUcontext context, const cpu_Point *point);
 CUresult cpu_capture_join(CUstream stream, const cpu_Point *point);
 void cpu_capture_abandon(CUstream stream);
 
-/* Spoils a capture, and gives the code. */
+/* Makes a capture fail when it ends, and gives 'code' back. */
 CUresult cpu_spoil(struct cpu_Capture *capture, CUresult code);
 
-/* Checks the context for a call that a capture forbids unless it is relaxed. */
+/* Checks the context before a call that CUDA forbids during a capture, such as
+ * an allocation. Unless the mode is relaxed, the call spoils the capture. */
 CUresult cpu_check_unsafe(void);
 
 #endif

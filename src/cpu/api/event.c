@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "cpu/api/context.h"
-#include "cpu/run/machine.h"
 
 /* One placing of an event. Waits keep it even if the event is placed again. */
 typedef struct {

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "cpu/api/context.h"
-#include "cpu/run/machine.h"
 
 enum { MAX_QUEUED = 1024 }; /* A real driver also blocks on a full queue. */
 
