@@ -156,8 +156,8 @@ void cpu_bad_access(const cpu_Access *x, uint32_t lane, uint64_t address,
 void cpu_suspect(const cpu_Access *x, uint32_t lane, uint64_t offset) {
   cpu_Launch *l = x->warp->launch;
   cpu_Report *report = l->report;
-  if (l->suspicion.code) return;
-  l->report = &l->suspicion;
+  if (l->suspicion->code) return;
+  l->report = l->suspicion;
   cg_append(l->report, "read memory that nothing wrote: ");
   cpu_say_region(l, x->region);
   cpu_say_element(x, offset);

@@ -120,7 +120,7 @@ static void run_grid(cpu_Launch *l) {
       if (!*link) *link = start_block(l, started++), count++, room--;
       cpu_Block *b = *link;
       run_block(b);
-      if (l->suspicion.code) {
+      if (l->suspicion->code) {
         if (b->alive) run_block(b); /* Earlier warps may show a race. */
         return;
       }
@@ -147,7 +147,7 @@ static void try_grid(cpu_Launch *l) {
 
 void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
                 unsigned interrupts, cpu_Report *report) {
-  cpu_Report fault;
+  cpu_Report fault, suspicion; /* They are too large to zero at each launch. */
   uint32_t threads = request->block[0] * request->block[1] * request->block[2];
   cpu_Launch l = {
       .request = *request,
@@ -161,15 +161,16 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
       .started = os_now(),
       .deadline = stop_time,
       .interrupts = interrupts,
-      .report = &fault};
+      .report = &fault,
+      .suspicion = &suspicion};
   fenv_t saved; /* The host may flush subnormals, round otherwise or trap. */
-  fault.code = CU_SUCCESS;
-  fault.text[0] = 0;
+  fault.code = suspicion.code = CU_SUCCESS;
+  fault.text[0] = suspicion.text[0] = 0;
   fegetenv(&saved);
   fesetenv(FE_DFL_ENV);
   try_grid(&l);
   fesetenv(&saved);
-  if (l.suspicion.code && fault.code != CU_INTERRUPTED) fault = l.suspicion;
+  if (suspicion.code && fault.code != CU_INTERRUPTED) fault = suspicion;
   if (fault.code)
     cg_set_error(report, "'%s' %s", request->kernel->label, fault.text);
   report->code = fault.code;

@@ -123,9 +123,9 @@ struct cpu_Launch {
   bool listened;
   bool printed;
   double started, deadline;
-  unsigned interrupts;  /* os_interrupts() when the work began. */
-  cpu_Report *report;   /* The words that will follow the kernel's name. */
-  cpu_Report suspicion; /* See cpu_suspect. */
+  unsigned interrupts;   /* os_interrupts() when the work began. */
+  cpu_Report *report;    /* The words that will follow the kernel's name. */
+  cpu_Report *suspicion; /* See cpu_suspect. */
   jmp_buf failure;
 };
 

@@ -11,7 +11,7 @@ cpu_Mark cpu_new_mark(cpu_Launch *l, const cpu_Op *op, uint32_t flags) {
 void cpu_use_value(cpu_Warp *w, uint32_t lane, cpu_Mark mark) {
   cpu_Launch *l = w->launch;
   /* After an unset read, the other warps get their turn to show a race. */
-  if (!mark || l->suspicion.code) return;
+  if (!mark || l->suspicion->code) return;
   const ptx_Instruction *origin = l->program->ops[mark >> CPU_OP_SHIFT].source;
   cg_append(l->report, "used an undefined value: it was ");
   if (mark & CPU_SHUFFLED)

@@ -154,7 +154,7 @@ static const char *verb(unsigned how) {
 static _Noreturn void report(const cpu_Access *x, uint32_t lane,
                              uint64_t offset, Stamp old) {
   cpu_Launch *l = x->warp->launch;
-  l->suspicion.code = CU_SUCCESS;
+  l->suspicion->code = CU_SUCCESS;
   cg_append(l->report, "has a race on ");
   cpu_say_region(l, x->region);
   cpu_say_element(x, offset);
