@@ -22,7 +22,9 @@ local abi = require "cudagrid.abi"
 ---@field bits? integer
 ---@field unsigned? boolean
 ---@field data? integer SCALAR, SHORT or LONG.
----@field fits? table<string, boolean> The 32-bit types that hold a literal.
+---@field literal? boolean It is one of the narrow weak types of literal integers.
+---@field lo? number An integer type that fits 32 bits has this least value,
+---@field hi? number and this greatest one.
 ---@field machine? "int"|"f32"|"f64"|"bool" How it is computed.
 ---@field dtype? string An array has this and the next two.
 ---@field rank? integer
@@ -38,86 +40,56 @@ local abi = require "cudagrid.abi"
 ---@type table<string, any>
 local types = { MAX_ITEMS = 1024, SCALAR = 1, SHORT = 2, LONG = 3 }
 
+local I32, U32 = { -2 ^ 31, 2 ^ 31 - 1 }, { 0, 2 ^ 32 - 1 }
+
 ---@param name string
----@param type table
-local function define(name, type)
-  type.name = type.name or name
-  type.machine = type.machine or type.kind == "integer" and "int" or nil
-  types[name] = type
+---@param bits integer
+---@param range? number[]
+---@param data? integer An integer that comes from no data is weak.
+---@return cudagrid.Type
+local function integer(name, bits, range, data)
+  local type = { kind = "integer", name = name, machine = "int", bits = bits }
+  type.data, type.weak, type.unsigned = data, not data, name:sub(1, 1) == "u"
+  if range then
+    type.lo, type.hi, type.literal = range[1], range[2], type.weak
+  end
+  return type
 end
 
----@param fits? table<string, boolean>
----@return table
-local function weak_integer(fits)
-  return {
-    kind = "integer",
-    name = "integer",
-    weak = true,
-    bits = 64,
-    fits = fits,
-  }
-end
-
----@param data? integer
----@return table
-local function weak_float(data)
-  return {
-    kind = "float",
-    name = "float",
-    weak = true,
-    machine = "f64",
-    data = data,
-  }
-end
-
-define("natural", weak_integer { i32 = true, u32 = true })
-define("negative", weak_integer { i32 = true })
-define("large", weak_integer { u32 = true })
-define("int", weak_integer())
-define("big", {
-  kind = "integer",
-  name = "integer",
-  weak = true,
-  bits = 64,
-  machine = "f64",
-})
-define("float", weak_float())
-define("of_scalar", weak_float(types.SCALAR))
-define("of_short", weak_float(types.SHORT))
-define("of_long", weak_float(types.LONG))
-define(
-  "u32",
-  { kind = "integer", bits = 32, data = types.LONG, unsigned = true }
-)
-define(
-  "u64",
-  { kind = "integer", bits = 64, data = types.LONG, unsigned = true }
-)
-define("f32", { kind = "float", machine = "f32" })
-define("f64", { kind = "float", machine = "f64" })
-define("bool", { kind = "boolean", name = "boolean", machine = "bool" })
-define("none", { kind = "nil", name = "nil" })
-define("string", { kind = "string" })
-define("func", { kind = "function", name = "function" })
-
-local FLOATS =
-  { [0] = types.float, types.of_scalar, types.of_short, types.of_long }
+types.natural = integer("integer", 64, { 0, 2 ^ 31 - 1 })
+types.negative = integer("integer", 64, I32)
+types.large = integer("integer", 64, U32)
+types.int = integer("integer", 64)
+types.big = integer("integer", 64)
+types.big.machine = "f64"
+types.u32 = integer("u32", 32, U32, types.LONG)
+types.u64 = integer("u64", 64, nil, types.LONG)
+types.f32 = { kind = "float", name = "f32", machine = "f32" }
+types.f64 = { kind = "float", name = "f64", machine = "f64" }
+types.float = { kind = "float", name = "float", machine = "f64", weak = true }
+types.bool = { kind = "boolean", name = "boolean", machine = "bool" }
+types.none = { kind = "nil", name = "nil" }
+types.string = { kind = "string", name = "string" }
+types.func = { kind = "function", name = "function" }
 
 ---The types of signed integer data, as `signed[bits][data]`.
 ---@type table<integer, cudagrid.Type[]>
 types.signed = { [32] = {}, [64] = {} }
-for bits, list in pairs(types.signed) do
-  for data = types.SCALAR, types.LONG do
-    list[data] = {
-      kind = "integer",
-      name = "i" .. bits,
-      machine = "int",
-      bits = bits,
-      data = data,
-    }
-  end
-  types["i" .. bits] = list[types.LONG]
+local FLOATS = { [0] = types.float } -- the weak floats, by their data
+for data = types.SCALAR, types.LONG do
+  types.signed[32][data] = integer("i32", 32, I32, data)
+  types.signed[64][data] = integer("i64", 64, nil, data)
+  FLOATS[data] = {
+    kind = "float",
+    name = "float",
+    machine = "f64",
+    weak = true,
+    data = data,
+  }
 end
+types.i32 = types.signed[32][types.LONG]
+types.i64 = types.signed[64][types.LONG]
+types.of_short, types.of_long = FLOATS[types.SHORT], FLOATS[types.LONG]
 
 ---Each dtype's bytes, and the type that its elements load as.
 ---@type table<string, { size: integer, type: cudagrid.Type, unsigned: boolean }>
@@ -189,21 +161,16 @@ end
 ---@return string
 function types.describe(type)
   if type.kind == "nil" then return "nil" end
-  return (type.name:find("^[if]%d") or type.name:find("^i"))
-      and "an " .. type.name
-    or "a " .. type.name
+  local vowel = type.name:find("^i") or type.name:find("^f%d")
+  return (vowel and "an " or "a ") .. type.name
 end
 
 ---@param a cudagrid.Type
 ---@param b cudagrid.Type
 ---@return cudagrid.Type
 local function join_integers(a, b)
-  if a == types.natural or b.fits and b.fits[a.name] then
-    return a == types.natural and b or a
-  end
-  if b == types.natural or a.fits and a.fits[b.name] then
-    return b == types.natural and a or b
-  end
+  if b.literal and a.lo and a.lo <= b.lo and b.hi <= a.hi then return a end
+  if a.literal and b.lo and b.lo <= a.lo and a.hi <= b.hi then return b end
   if a.weak and b.weak then
     return (a == types.big or b == types.big) and types.big or types.int
   end

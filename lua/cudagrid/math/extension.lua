@@ -36,13 +36,12 @@ builtins["cg.ptx"] = function(typer, call, args)
 end
 
 function Lowering.rules.ptx(low, node)
-  local operands, widths = {}, {}
+  local type, operands, widths = node.type, {}, {}
   for i, arg in ipairs(node.args) do
     operands[i], widths[i] = low:value(arg), arg.type.bits
   end
-  local lo, hi = Lowering.range_of(node.type)
   local v =
-    low.b:pure("ptx", node.type.machine, operands, lo, hi, node.template)
+    low.b:pure("ptx", type.machine, operands, type.lo, type.hi, node.template)
   v.widths = widths
   return v
 end
@@ -78,8 +77,14 @@ end
 function Lowering.rules.argument(low, node)
   local bits = node.type == types.f64 and 64 or 32
   local template = ("mov.b%d $0, %%in%d;"):format(bits, node.position)
-  local lo, hi = Lowering.range_of(node.type)
-  return low.b:pure("ptx", node.type.machine, {}, lo, hi, template)
+  return low.b:pure(
+    "ptx",
+    node.type.machine,
+    {},
+    node.type.lo,
+    node.type.hi,
+    template
+  )
 end
 
 function Lowering.rules.result(low, node)

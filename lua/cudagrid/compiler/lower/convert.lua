@@ -42,8 +42,7 @@ function Lowering:to_integer(v, type)
   if whole and math.abs(v.value) < number.EXACT then
     return self.b:int(v.value)
   end
-  local lo, hi = Lowering.range_of(type)
-  return self.b:pure("truncate", "int", { v }, lo, hi, form)
+  return self.b:pure("truncate", "int", { v }, type.lo, type.hi, form)
 end
 
 ---@param v cudagrid.Value
@@ -122,8 +121,8 @@ end
 ---@return cudagrid.Value
 function Lowering:bitcast(v, machine)
   if v.type == machine then return v end
-  local lo, hi = Lowering.range_of(v.type == "f32" and types.u32 or types.int)
-  return self.b:pure("bitcast", machine, { v }, lo, hi)
+  local word = v.type == "f32" and types.u32 or types.int
+  return self.b:pure("bitcast", machine, { v }, word.lo, word.hi)
 end
 
 ---A float's bits as a bf16. An f64 is first rounded to odd in 32 bits, so that

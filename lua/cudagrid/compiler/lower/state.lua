@@ -91,16 +91,6 @@ function Lowering:value(node)
     or NIL
 end
 
----@param type cudagrid.Type
----@return number?, number?
-function Lowering.range_of(type)
-  if type == types.natural then return 0, 2 ^ 31 - 1 end
-  if type.name == "i32" or type == types.negative then
-    return -2 ^ 31, 2 ^ 31 - 1
-  end
-  if type == types.u32 or type == types.large then return 0, 2 ^ 32 - 1 end
-end
-
 ---The range of all that a slot will hold. One of type i32 is taken to stay in 32
 ---bits; if `keep` then finds otherwise, the kernel is lowered again.
 ---@param slot cudagrid.Slot
@@ -111,7 +101,7 @@ function Lowering:range_in(slot)
     return
   end
   self.narrow[slot] = true
-  return Lowering.range_of(slot.type --[[@as cudagrid.Type]])
+  return slot.type.lo, slot.type.hi
 end
 
 ---Converts a node's value to the type of the slot that it is assigned to.

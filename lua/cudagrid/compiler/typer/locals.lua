@@ -75,7 +75,7 @@ function Typer:slot_for(decl, value)
   local changes = value.type.kind == "float" and type and type.kind == "integer"
   if
     not changes
-    or type.fits
+    or type.literal
     or slot.may_be_nil
     or not frame
     or frame.context.bindings[decl] ~= slot

@@ -251,7 +251,7 @@ function Typer:fetch(op, slot, at, args)
   local node = self:emit(op, root.type, at, args)
   node.slot, node.sources = slot, root.sources
   if root.type ~= types.big then
-    node.size = root.type.fits and 2 ^ 32 or root.size
+    node.size = root.type.literal and 2 ^ 32 or root.size
   end
   return node
 end
