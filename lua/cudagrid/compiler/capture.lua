@@ -160,13 +160,11 @@ end
 ---@param depth integer
 ---@return table
 function Captor:table(free, at, depth)
-  local list, keys, items = free.value, {}, {}
+  local list, fields, items = free.value, {}, {}
   local length, count = 0, 0
   while rawget(list, length + 1) ~= nil do
     length = length + 1
-    keys[length] = length
   end
-  local fields = {}
   for key in next, list do
     count = count + 1
     if type(key) == "string" then fields[#fields + 1] = key end
@@ -195,18 +193,18 @@ function Captor:table(free, at, depth)
   end
   table.sort(fields)
   for i = 1, count do
-    local key = keys[i] or fields[i - length]
-    local name = i > length and free.name .. "." .. errors.plain(key)
-    local item = { name = name or free.name, value = rawget(list, key) }
-    item.watch = watch.field(free.watch, key)
+    local field = fields[i - length] -- The items of the list come first.
+    local name = field and free.name .. "." .. errors.plain(field)
+    local item = { name = name or free.name, value = rawget(list, field or i) }
+    item.watch = watch.field(free.watch, field or i)
     local ok, value = pcall(self.snapshot, self, item, at, depth + 1)
     -- A field that cannot be captured is refused only if the kernel reads it.
-    local can_wait = i > length and type(item.value) ~= "table"
+    local can_wait = field and type(item.value) ~= "table"
     if not (ok or can_wait and errors.is_refusal(value)) then
       error(value, 0)
     end
     items[i] = {
-      key = i > length and { op = "string", at = at, value = key } or nil,
+      key = field and { op = "string", at = at, value = field },
       value = ok and value or { op = "unusable", at = at, refusal = value },
     }
   end

@@ -111,7 +111,7 @@ function Resolver:free(node)
     local known, value, spelling = self.lookup(name)
     if not known then self:refuse_unknown(node.at, value) end
     if not names[name] then
-      names[name] = watch.name(name, self.lookup)
+      names[name] = { name = name, lookup = self.lookup, fields = {} }
       names[#names + 1] = names[name]
     end
     return {

@@ -108,13 +108,13 @@ local function text_of(node)
   return node.open.chunk.text:sub(node.open.first + 1, node.close.first + 2)
 end
 
----Compiles a candidate by itself, on the same lines and with the given upvalues.
+---Compiles a candidate by itself, on the same lines and with the same upvalues.
 ---@param node cudagrid.Syntax
 ---@param info cudagrid.Inspection
----@param upvalues string[]
 ---@param runtime cudagrid.Runtime
+---@param shifted? boolean Whether another local comes before the upvalues.
 ---@return string? bytecode
-local function recompile(node, info, upvalues, runtime)
+local function recompile(node, info, runtime, shifted)
   local text, prelude = text_of(node), {}
   local _, constants = outer_constants(node)
   for name, value in pairs(constants) do
@@ -122,7 +122,8 @@ local function recompile(node, info, upvalues, runtime)
       prelude[#prelude + 1] = ("local %s <const> = %s;"):format(name, value)
     end
   end
-  for _, name in ipairs(upvalues) do
+  if shifted then prelude[#prelude + 1] = "local _unused_by_any_kernel;" end
+  for _, name in ipairs(info) do
     prelude[#prelude + 1] = ("local %s;"):format(name)
   end
   local more = node.params[2] or node.vararg
@@ -144,16 +145,13 @@ end
 ---@param f function
 ---@param node cudagrid.Syntax
 ---@param info cudagrid.Inspection
----@param upvalues string[]
 ---@param runtime cudagrid.Runtime
 ---@return boolean
-local function is_source_of(f, node, info, upvalues, runtime)
-  local own, copy = runtime.dump(f), recompile(node, info, upvalues, runtime)
+local function is_source_of(f, node, info, runtime)
+  local own, copy = runtime.dump(f), recompile(node, info, runtime)
   if not copy or #copy ~= #own then return false end
   if copy == own then return true end
-  table.insert(upvalues, 1, "_unused_by_any_kernel")
-  local moved = recompile(node, info, upvalues, runtime) or copy
-  table.remove(upvalues, 1)
+  local moved = recompile(node, info, runtime, true) or copy
   for i = 1, #own do
     local differs = own:byte(i) ~= copy:byte(i)
     if differs and copy:sub(i - 1, i + 1) == moved:sub(i - 1, i + 1) then
@@ -165,17 +163,16 @@ end
 
 ---@param f function
 ---@param info cudagrid.Inspection
----@param upvalues string[]
 ---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax
-local function find_syntax(f, info, upvalues, runtime)
+local function find_syntax(f, info, runtime)
   local found
   for _, node in ipairs(functions_beside(info, runtime)) do
     if
       node.close.line == info.lastlinedefined
       and node.at.line <= info.linedefined
       and node.open.line >= info.linedefined
-      and is_source_of(f, node, info, upvalues, runtime)
+      and is_source_of(f, node, info, runtime)
     then
       if found and text_of(found) ~= text_of(node) then
         refuse(info, "cannot be told from another on its line")
@@ -229,12 +226,11 @@ end
 ---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax, cudagrid.Lookup
 function source.of_function(f, env, runtime)
-  local info = runtime.inspect(f)
-  local names, upvalues = {}, {}
+  local info, upvalues = runtime.inspect(f), {}
   for i, name in ipairs(info) do
-    names[i], upvalues[name] = name, i
+    upvalues[name] = i
   end
-  local node = find_syntax(f, info, names, runtime)
+  local node = find_syntax(f, info, runtime)
   local initial, constants = outer_constants(node)
   local globals = upvalues._ENV and runtime.upvalue(f, upvalues._ENV)
     or info.globals

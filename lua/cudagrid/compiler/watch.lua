@@ -21,13 +21,6 @@
 
 local watch = {}
 
----@param name string
----@param lookup cudagrid.Lookup
----@return cudagrid.Watch
-function watch.name(name, lookup)
-  return { name = name, lookup = lookup, fields = {} }
-end
-
 ---@param owner cudagrid.Watch
 ---@param key any
 ---@return cudagrid.Watch

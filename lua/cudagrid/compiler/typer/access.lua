@@ -91,9 +91,7 @@ end
 ---@return cudagrid.Node
 function Typer:length(object, at)
   local type = object.type
-  if type.kind == "table" then
-    return constant(types.int, type.length + 0.0, at)
-  end
+  if type.kind == "table" then return constant(types.int, type.length, at) end
   if type.kind ~= "array" or type.rank == 0 then
     refuse(at, "%s has no length", types.describe(type))
   end
@@ -118,9 +116,9 @@ end
 function Typer:array_field(syntax, array, key)
   local at, type = syntax.at, array.type
   if key == "dtype" then return constant(types.string, type.dtype, at) end
-  if key == "rank" then return constant(types.int, type.rank + 0.0, at) end
+  if key == "rank" then return constant(types.int, type.rank, at) end
   if key == "itemsize" then
-    return constant(types.int, types.dtypes[type.dtype].size + 0.0, at)
+    return constant(types.int, types.dtypes[type.dtype].size, at)
   elseif key ~= "shape" and key ~= "strides" and key ~= "size" then
     refuse(
       at,
@@ -129,7 +127,7 @@ function Typer:array_field(syntax, array, key)
       errors.plain(key)
     )
   end
-  local list, size = {}, constant(types.int, 1.0, at)
+  local list, size = {}, constant(types.int, 1, at)
   for axis = 1, type.rank do
     list[axis] =
       self:dimension(key == "strides" and key or "extents", array, axis, at)
@@ -263,8 +261,7 @@ function Typer:items(list, call)
   end
   local items = {}
   for i = 1, list.type.length do
-    items[i] =
-      self:index(call.syntax, list, constant(types.int, i + 0.0, call.at))
+    items[i] = self:index(call.syntax, list, constant(types.int, i, call.at))
   end
   return items
 end
@@ -292,7 +289,7 @@ function Typer:fill(syntax, place, value)
   end
   self:emit("has_length", nil, at, { place }).count = given.length
   for i = 1, given.length do
-    local index = constant(types.int, i + 0.0, at)
+    local index = constant(types.int, i, at)
     local item = self:index(syntax, value, index)
     self:fill(syntax, self:row(place, index, at), item)
   end

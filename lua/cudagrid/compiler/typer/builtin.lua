@@ -1,12 +1,13 @@
 -- Everything that a kernel can name without defining it, by its name in Lua.
 local abi = require "cudagrid.abi"
-local computing = require "cudagrid.compiler.typer.math"
-local cuda = require "cudagrid.compiler.typer.cuda"
 local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
 local Typer = require "cudagrid.compiler.typer.state"
-local constant, refuse = Typer.constant, errors.refuse
+require "cudagrid.compiler.typer.cuda"
+require "cudagrid.compiler.typer.math"
+
+local builtins, constant, refuse = Typer.builtins, Typer.constant, errors.refuse
 
 ---@diagnostic disable-next-line: deprecated
 local unpack = table.unpack or unpack
@@ -20,15 +21,6 @@ local unpack = table.unpack or unpack
 ---A builtin is a function that types a call and gives its results. One that is
 ---not called, such as cg.thread_idx, is instead a table with a function `value`.
 ---@alias cudagrid.Builtin fun(typer: cudagrid.Typer, call: cudagrid.Call, args: cudagrid.Node[]): cudagrid.Node?, ...
-
----@type table<string, any>
-local builtins = {}
-
-for _, family in ipairs { computing, cuda } do
-  for name, builtin in pairs(family) do
-    builtins[name] = builtin
-  end
-end
 
 local MAX_PRINTED = abi.MAX_PRINTED
 
@@ -83,7 +75,7 @@ end
 function builtins.select(_, call, args)
   Typer.arity(call, args, 1, math.huge)
   local n, count = args[1].value, #args - 1
-  if n == "#" then return constant(types.int, count + 0.0, call.at) end
+  if n == "#" then return constant(types.int, count, call.at) end
   if args[1].type.kind ~= "integer" or not n or n == 0 or n < -count then
     refuse(call.at, "select takes '#' or a constant position; or index {...}")
   end

@@ -14,7 +14,7 @@ local MAX_RANK, WIDEST_ACCESS, MOST_THREADS =
   abi.MAX_RANK, abi.WIDEST_ACCESS, 1024
 
 ---@type table<string, cudagrid.Builtin|table>
-local builtins = {}
+local builtins = Typer.builtins
 
 ---Sets `axes`, unless a launch has. The shape then has as many axes as are
 ---taken from cg.index(), or else as the first array has.
@@ -56,7 +56,7 @@ end
 for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
   local function along(typer, syntax, axis)
     local block = name == "block_dim" and typer.signature.block
-    if block then return constant(types.int, block[axis] + 0.0, syntax.at) end
+    if block then return constant(types.int, block[axis], syntax.at) end
     local node = typer:emit("register", types.int, syntax.at)
     node.register, node.axis = name, axis
     node.size = (name == "thread_idx" or name == "block_dim") and MOST_THREADS
@@ -308,5 +308,3 @@ builtins["cg.store_vector"] = function(typer, call, args)
   end
   typer:emit("store_vector", nil, call.at, operands)
 end
-
-return builtins

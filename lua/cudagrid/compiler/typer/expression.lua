@@ -111,7 +111,7 @@ function Typer:results(returns, syntax, count)
   end
   self.reachable = last ~= nil
   for i = 1, not last and (count or 1) or 0 do
-    values[i] = constant(types.int, 0.0, syntax.at) -- for code that never runs
+    values[i] = constant(types.int, 0, syntax.at) -- for code that never runs
   end
   for i, slot in ipairs(slots) do
     values[i] = self:fetch("get", slot, syntax.at)
@@ -365,17 +365,12 @@ function rules.builtin(typer, syntax)
   return node
 end
 
-function rules.unusable(_, syntax)
-  local node = constant(types.func, nil, syntax.at)
-  node.refusal = syntax.refusal
-  return node
-end
-
 function rules.helper(_, syntax)
   local node = constant(types.func, nil, syntax.at)
-  node.func = syntax.func
+  node.func, node.refusal = syntax.func, syntax.refusal
   return node
 end
+rules.unusable = rules.helper
 
 rules["function"] = function(typer, syntax)
   local node = constant(types.func, nil, syntax.at)

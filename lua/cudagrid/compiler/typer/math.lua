@@ -8,7 +8,13 @@ local Typer = require "cudagrid.compiler.typer.state"
 local constant, refuse = Typer.constant, errors.refuse
 
 ---@type table<string, cudagrid.Builtin>
-local builtins = {}
+local builtins = Typer.builtins
+
+-- These give floats, and take one number unless OPERANDS has another count.
+local OF_FLOATS = set_of [[math.sqrt math.exp math.log10 math.sin math.cos
+  math.tan math.asin math.acos math.sinh math.cosh math.tanh cg.rsqrt cg.fma
+  cg.hypot cg.expm1 cg.log1p cg.erf cg.round cg.trunc]]
+local OPERANDS = { fma = 3, hypot = 2 }
 
 -- Only what every Lua's math library has is folded, so all give the same bits.
 local FOLDED = set_of "sqrt exp log sin cos tan asin acos atan"
@@ -38,29 +44,12 @@ local function of_floats(typer, name, at, args)
   return typer:apply(name, at, args, true)
 end
 
----@type cudagrid.Builtin
-local function by_name(typer, call, args)
-  local name = call.name:match("%w+$")
-  return of_floats(
-    typer,
-    name,
-    call.at,
-    numbers(call, args, name == "fma" and 3 or 1)
-  )
-end
-
-for name in ("rsqrt fma expm1 log1p erf round trunc"):gmatch("%S+") do
-  builtins["cg." .. name] = by_name
-end
-
-builtins["cg.hypot"] = function(typer, call, args)
-  return of_floats(typer, "hypot", call.at, numbers(call, args, 2))
-end
-
-for name in
-  ("sqrt exp log10 sin cos tan asin acos sinh cosh tanh"):gmatch("%S+")
-do
-  builtins["math." .. name] = by_name
+for path in pairs(OF_FLOATS) do
+  local name = path:match("%w+$")
+  builtins[path] = function(typer, call, args)
+    numbers(call, args, OPERANDS[name] or 1)
+    return of_floats(typer, name, call.at, args)
+  end
 end
 
 builtins["math.atan"] = function(typer, call, args)
@@ -190,7 +179,7 @@ for _, name in ipairs { "floor", "ceil" } do
   builtins["math." .. name] = function(typer, call, args)
     local x = numbers(call, args, 1)[1]
     if x.value and math.abs(x.value) < number.EXACT then
-      return constant(types.int, math[name](x.value) + 0.0, call.at)
+      return constant(types.int, math[name](x.value), call.at)
     elseif x.type.kind == "integer" then
       return as_it_is(typer, x, call.at)
     end
@@ -299,5 +288,3 @@ builtins["cg.bitcast"] = function(typer, call, args)
   end
   return typer:emit("bitcast", types.dtypes[dtype].type, call.at, { x })
 end
-
-return builtins

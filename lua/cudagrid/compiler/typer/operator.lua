@@ -128,10 +128,7 @@ function Typer:unary(operator, at, a)
     return self:apply("complement", at, { a })
   end
   Typer.number(a, at, "the operand of '-'")
-  if a.value and a.type == types.float then
-    return constant(a.type, -a.value, at)
-  end
-  if a.value then return constant(a.type, 0.0 - a.value, at) end
+  if a.value then return constant(a.type, -a.value, at) end
   return self:apply("negate", at, { a })
 end
 

@@ -74,6 +74,10 @@ local find, refuse = types.find, errors.refuse
 local Typer = {}
 Typer.__index = Typer
 
+---Everything that a kernel can name without defining it; see builtin.lua.
+---@type table<string, any>
+Typer.builtins = {}
+
 local MAX_NODES = 100000
 
 ---@param type cudagrid.Type
@@ -81,7 +85,9 @@ local MAX_NODES = 100000
 ---@param at cudagrid.Token
 ---@return cudagrid.Node
 function Typer.constant(type, value, at)
-  if type.kind == "integer" then type = types.of_literal(value) end
+  if type.kind == "integer" then -- It is held as a float, and is never -0.
+    type, value = types.of_literal(value), value + 0.0
+  end
   return { op = "constant", type = type, value = value, at = at, args = {} }
 end
 
@@ -348,7 +354,7 @@ function Typer:integer(node, at, what)
   elseif node.value and node.value % 1 ~= 0 then
     refuse(at, "%s must be a whole number, got %.14g", what, node.value)
   elseif node.value and math.abs(node.value) < number.EXACT then
-    return Typer.constant(types.int, node.value + 0.0, at)
+    return Typer.constant(types.int, node.value, at)
   end
   local whole = self:emit("whole", types.int, at, { node })
   whole.what = what

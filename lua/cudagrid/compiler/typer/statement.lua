@@ -199,7 +199,7 @@ rules["for"] = function(typer, syntax)
   for i, what in ipairs { "start", "limit", "step" } do
     local given = syntax.values[i]
     bounds[i] = given and typer:value(given)
-      or constant(types.int, 1.0, syntax.at)
+      or constant(types.int, 1, syntax.at)
     Typer.number(
       bounds[i],
       (given or syntax).at,
@@ -249,8 +249,7 @@ function rules.ipairs(typer, syntax)
       "a kernel's only iterator is ipairs(t); or write for i = 1, n"
     )
   end
-  local object, one =
-    typer:value(call.args[1]), constant(types.int, 1.0, call.at)
+  local object, one = typer:value(call.args[1]), constant(types.int, 1, call.at)
   local length = typer:length(object, call.at)
   if length.value == 0 then return end
   typer:count(syntax, types.int, { one, length, one }, function(counter)
