@@ -235,16 +235,10 @@ function Builder:divide(op, a, b, unsigned)
     local hi = op == "div" and floor(a.hi / max(b.lo, 1)) + 0.0
       or min(a.hi, max(b.hi - 1, 0))
     return self:pure(op, "int", { a, b }, 0, hi, "u")
+  elseif unsigned and op == "rem" and b.lo >= 0 then
+    return self:pure(op, "int", { a, b }, 0, b.hi, "u")
   elseif unsigned then
-    local below = op == "rem" and b.lo >= 0
-    return self:pure(
-      op,
-      "int",
-      { a, b },
-      below and 0 or nil,
-      below and b.hi or nil,
-      "u"
-    )
+    return self:pure(op, "int", { a, b }, nil, nil, "u")
   end
   local most = max(-a.lo, a.hi)
   if op == "rem" then most = min(most, max(-b.lo, b.hi) - 1) end

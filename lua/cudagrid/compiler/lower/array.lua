@@ -108,12 +108,11 @@ function rules.shared(low, node)
 end
 
 ---@param index cudagrid.Value
----@param extent cudagrid.Value
 ---@param whole { name: string, shape: cudagrid.Value[] }
 ---@param axis integer
 ---@param at cudagrid.Token
-function Lowering:check_index(index, extent, whole, axis, at)
-  local b = self.b
+function Lowering:check_index(index, whole, axis, at)
+  local b, extent = self.b, whole.shape[axis]
   local place = b:offset(index, -1)
   if not self:checks_indices(at) then return end
   local ok = b:below(place, extent)
@@ -173,7 +172,7 @@ end
 function Lowering:row(array, index, at)
   local axis = #array.whole.shape - #array.extents + 1
   self:consider_width(array, index)
-  self:check_index(index, array.extents[1], array.whole, axis, at)
+  self:check_index(index, array.whole, axis, at)
   local row = self:advance(array, index)
   if axis > 1 and not row.extents[1] and array.strides[1].value == 1 then
     row.column = array.argument and index.value
@@ -188,22 +187,18 @@ end
 function Lowering:note_access(place, positions)
   if place.space ~= "global" then return end
   for position, facts in ipairs(self.signature) do
-    if
-      position == (place.argument or facts.dtype == place.dtype and position)
-    then
-      positions[position] = true
-    end
+    local may_be = not place.argument and facts.dtype == place.dtype
+    if may_be or position == place.argument then positions[position] = true end
   end
 end
 
 ---Makes a load, store or atomic, with an element's address as its first argument.
----@param statement fun(builder: cudagrid.Builder, op: string, type: string?, args: cudagrid.Value[]): cudagrid.Value
----@param op string
+---@param op "load"|"store"|"atomic"
 ---@param place cudagrid.Held
 ---@param operands cudagrid.Value[]
 ---@param dtype? string The dtype to access, if not the array's own.
 ---@return cudagrid.Value
-function Lowering:access(statement, op, place, operands, dtype)
+function Lowering:access(op, place, operands, dtype)
   local b, size = self.b, types.dtypes[place.dtype].size
   if operands[1] then self:note_access(place, self.findings.written) end
   if op ~= "store" then self:note_access(place, self.findings.read) end
@@ -216,18 +211,13 @@ function Lowering:access(statement, op, place, operands, dtype)
     or place.base
   table.insert(operands, 1, address)
   local info = types.dtypes[dtype or place.dtype]
-  local float = info.type.kind == "float"
-  local access = statement(
-    b,
-    op,
-    float and info.size > 2 and info.type.machine or "int",
-    operands
-  )
+  local float = info.type.kind == "float" and info.size > 2
+  local access = b:pin(op, float and info.type.machine or "int", operands)
+  access.effect = op ~= "load"
   local signed = not info.unsigned and info.type.kind == "integer"
   access.space, access.immediate = place.space, immediate * size
-  access.form = (access.type ~= "int" and "f" or signed and "s" or "u")
-    .. 8 * info.size
-  if access.type == "int" and info.size < 8 then
+  access.form = (float and "f" or signed and "s" or "u") .. 8 * info.size
+  if not float and info.size < 8 then
     access.lo = signed and -2 ^ (8 * info.size - 1) or 0
     access.hi = access.lo + 2 ^ (8 * info.size) - 1
   end
@@ -237,16 +227,10 @@ end
 ---@param place cudagrid.Held
 ---@return cudagrid.Value
 function Lowering:load(place)
-  local load = self:access(self.b.pin, "load", place, {})
+  local load = self:access("load", place, {})
   load.argument, load.column = place.argument, place.column -- for widen.lua
   load.size = types.dtypes[place.dtype].size
   return self:decode(load, place.dtype)
-end
-
----@param place cudagrid.Held
----@param raw cudagrid.Value
-function Lowering:store(place, raw)
-  self:access(self.b.effect, "store", place, { raw })
 end
 
 function rules.row(low, node)
@@ -273,7 +257,7 @@ end
 
 function rules.store(low, node)
   local place = low:value(node.args[1])
-  low:store(place, low:encode(node.args[2], place.dtype))
+  low:access("store", place, { low:encode(node.args[2], place.dtype) })
 end
 
 function rules.dimension(low, node)

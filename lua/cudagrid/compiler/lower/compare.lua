@@ -110,18 +110,13 @@ function Lowering.rules.compare(low, node)
   if left.kind == "boolean" then return b:select(x, y, b:invert(y)) end
   local unsigned = left == types.u64 or right == types.u64
   local result = of_integers(b, operator, x, y, unsigned)
-  local signed = left == types.u64 and right or left
-  local other = node.args[signed == left and 1 or 2]
+  local side = left == types.u64 and 2 or 1 -- of the operand beside a u64
+  local other = node.args[side]
   -- Equality with a constant goes by bits, so 0xFFFFFFFFFFFFFFFF (-1) names a u64.
   local as_bits = operator == "==" and (other.value or other.op == "wide")
-  if not unsigned or signed.unsigned or as_bits then return result end
-  return unless(
-    b,
-    operator,
-    result,
-    b:less(signed == left and x or y, b:int(0)),
-    signed == left
-  )
+  if not unsigned or other.type.unsigned or as_bits then return result end
+  local negative = b:less(side == 1 and x or y, b:int(0))
+  return unless(b, operator, result, negative, side == 1)
 end
 
 Lowering.rules["not"] = function(low, node)

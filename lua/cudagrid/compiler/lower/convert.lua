@@ -217,29 +217,21 @@ end
 function rules.rounded() end
 
 function rules.cast(low, node)
-  local from, dtype, b = node.args[1], node.dtype, low.b
-  if from.type == types.bool and dtype ~= "bool" then
+  local from, type, dtype, b = node.args[1], node.type, node.dtype, low.b
+  if from.type == types.bool then
+    if dtype == "bool" then return low:value(from) end
     local bit = low:encode(from, "bool")
-    return node.type.kind == "float" and low:to_float(bit, node.type.machine)
-      or bit
-  elseif node.type.kind == "float" then
+    return type.kind == "float" and low:to_float(bit, type.machine) or bit
+  elseif type.kind == "float" then
     return low:decode(low:encode(from, dtype), dtype)
+  elseif type.kind == "integer" then
+    local v = low:value(from)
+    return low:decode(v.type == "int" and v or low:to_integer(v, type), dtype)
   end
-  local v = dtype == "bool"
-      and from.type == types.big
-      and low:as(from, types.f64)
-    or low:value(from)
-  if dtype ~= "bool" then
-    return low:decode(
-      v.type == "int" and v or low:to_integer(v, node.type),
-      dtype
-    )
-  end
-  return v.type == "bool" and v
-    or b:invert(
-      v.type == "int" and b:equal(v, b:int(0))
-        or b:test("eq", v, b:float(v.type, 0))
-    )
+  local v = low:as(from, from.type == types.big and types.f64 or nil)
+  local is_zero = v.type == "int" and b:equal(v, b:int(0))
+    or b:test("eq", v, b:float(v.type, 0))
+  return b:invert(is_zero)
 end
 
 function rules.bitcast(low, node)

@@ -33,15 +33,6 @@ local function all_same(list)
   return true
 end
 
----@param twins cudagrid.Held[]
----@return boolean
-local function any_rough(twins)
-  for _, twin in ipairs(twins) do
-    if twin.rough then return true end
-  end
-  return false
-end
-
 ---@param arrays cudagrid.Held[]
 ---@param combine cudagrid.Combine
 ---@param carried? boolean
@@ -81,12 +72,11 @@ function Lowering:merge(held, slot, combine, carried)
     if not (slot and carried) then return combine(held) end
     return combine(held, self:range_in(slot))
   elseif held[1].kind == "twin" then
-    return {
-      kind = "twin",
-      double = combine(each(held, "double")),
-      single = combine(each(held, "single")),
-      rough = not carried and any_rough(held),
-    }
+    local double, rough = combine(each(held, "double")), false
+    for _, twin in ipairs(held) do
+      rough = rough or not carried and twin.rough
+    end
+    return Lowering.new_twin(double, combine(each(held, "single")), rough)
   end
   local type = find(find(slot).type)
   -- Each trip would use the same memory for its new table.

@@ -245,10 +245,6 @@ function float.negate(low, _, x)
     or low:float_operation("neg", x)
 end
 
-function float.fma(low, _, x, y, z)
-  return low:float_operation("fma", x, y, z)
-end
-
 function float.fractional(low, _, x, whole)
   local b = low.b -- The fractional part of an infinity is 0.
   return b:select(
@@ -258,9 +254,9 @@ function float.fractional(low, _, x, whole)
   )
 end
 
-for name in ("abs sqrt rsqrt floor ceil round trunc"):gmatch("%S+") do
-  float[name] = function(low, _, x)
-    return low:float_operation(name, x)
+for name in ("abs sqrt rsqrt floor ceil round trunc fma"):gmatch("%S+") do
+  float[name] = function(low, _, x, y, z)
+    return low:float_operation(name, x, y, z)
   end
 end
 

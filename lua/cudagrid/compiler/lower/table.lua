@@ -45,7 +45,7 @@ end
 function Lowering:store_item(list, index, slot, node)
   local place = self:row(list, index, self.b.at)
   self:keep(slot, node) -- This notes an i32 that outgrows its 32 bits.
-  self:store(place, self:encode(node, list.dtype))
+  self:access("store", place, { self:encode(node, list.dtype) })
 end
 
 function rules.table(low, node)
@@ -80,13 +80,7 @@ function Lowering:cell(node, type)
     self:spill(type, node.at)
     return 1, b:int(1) -- Any cell will do, since this pass is run again.
   end
-  self:check_index(
-    index,
-    length,
-    { name = "a table", shape = { length } },
-    1,
-    node.at
-  )
+  self:check_index(index, { name = "a table", shape = { length } }, 1, node.at)
   return index.value and math.floor(
     math.max(1, math.min(index.value, type.length))
   ),

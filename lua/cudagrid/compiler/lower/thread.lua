@@ -155,12 +155,7 @@ function rules.shuffle(low, node)
   local held = low:as(node.args[1], node.type)
   if not held.kind then return move(held) end
   local single = move(held.single)
-  return {
-    kind = "twin",
-    single = single,
-    double = move(held.double),
-    rough = held.rough,
-  }
+  return Lowering.new_twin(move(held.double), single, held.rough)
 end
 
 function rules.atomic(low, node)
@@ -173,28 +168,20 @@ function rules.atomic(low, node)
       local raw = low:encode(node.args[i], place.dtype)
       operands[i - 1] = as_bits and low:bitcast(raw, "int") or raw
     end
-    local old = low:access(
-      b.effect,
-      "atomic",
-      place,
-      operands,
-      as_bits and sign .. 8 * info.size or nil
-    )
+    local dtype = as_bits and sign .. 8 * info.size or nil
+    local old = low:access("atomic", place, operands, dtype)
     old.operation = name
-    return old
+    return low:decode(old, place.dtype)
   end
   if not as_bits or operation ~= "min" and operation ~= "max" then
-    return low:decode(atomic(operation, "u"), place.dtype)
+    return atomic(operation, "u")
   end
   -- Floats order as their bits do, except that negative ones go in reverse.
   local bits = low:bitcast(low:encode(node.args[2], place.dtype), "int")
   return b:choose(b:less(b:wrap(bits, 8 * info.size), b:int(0)), function()
-    return low:decode(
-      atomic(operation == "min" and "max" or "min", "u"),
-      place.dtype
-    )
+    return atomic(operation == "min" and "max" or "min", "u")
   end, function()
-    return low:decode(atomic(operation, "i"), place.dtype)
+    return atomic(operation, "i")
   end)
 end
 

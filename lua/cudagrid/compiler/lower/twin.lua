@@ -17,6 +17,14 @@ local KEEPS_RELATIVE_ERROR = set_of "* / negate abs min max sqrt rsqrt hypot"
 -- The least error in an operand can change these by a whole step.
 local STEPS = set_of "// % floored fmod floor ceil round trunc fractional"
 
+---@param double cudagrid.Value
+---@param single cudagrid.Value
+---@param rough? boolean
+---@return cudagrid.Held
+function Lowering.new_twin(double, single, rough)
+  return { kind = "twin", double = double, single = single, rough = rough }
+end
+
 ---@param node cudagrid.Node A number.
 ---@return cudagrid.Held
 function Lowering:twin(node)
@@ -29,13 +37,10 @@ function Lowering:twin(node)
   if node.op == "argument" and node.type.weak then
     self.program.sizes[node.position] = true
   end
-  return {
-    kind = "twin",
-    double = double,
-    single = node.type == types.of_short and self:to_float(double, "f32")
-      or self:as(node, types.f32),
-    rough = node.large or size > EXACT_IN_F32 and size < math.huge,
-  }
+  local single = node.type == types.of_short and self:to_float(double, "f32")
+    or self:as(node, types.f32)
+  local rough = node.large or size > EXACT_IN_F32 and size < math.huge
+  return Lowering.new_twin(double, single, rough)
 end
 
 ---@param node cudagrid.Node An operation.
@@ -47,11 +52,7 @@ function Lowering:compute_twin(node)
   end
   local from_double = STEPS[node.operator]
     or rough and not KEEPS_RELATIVE_ERROR[node.operator]
-  return {
-    kind = "twin",
-    double = double,
-    single = from_double and self:to_float(double, "f32")
-      or self:compute(node, types.f32),
-    rough = rough,
-  }
+  local single = from_double and self:to_float(double, "f32")
+    or self:compute(node, types.f32)
+  return Lowering.new_twin(double, single, rough)
 end

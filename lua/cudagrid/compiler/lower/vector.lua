@@ -39,13 +39,8 @@ function Lowering:pieces(node, count)
     self:check(b:equal(rest, b:int(0)), node.at, text, { index })
   end
   -- Since the first index is aligned, all are in range if the last is.
-  self:check_index(
-    b:offset(index, count - 1),
-    row.extents[1],
-    row.whole,
-    #row.whole.shape,
-    node.at
-  )
+  local last = b:offset(index, count - 1)
+  self:check_index(last, row.whole, #row.whole.shape, node.at)
   local size = types.dtypes[row.dtype].size
   local bytes = math.min(count * size, self:alignment(row))
   local per_piece = bytes >= math.max(WORD, size) and math.floor(bytes / size)
@@ -61,8 +56,7 @@ function rules.load_vector(low, node)
   local places, per_piece, per_word = low:pieces(node, node.count)
   local b, items = low.b, {}
   for _, place in ipairs(places) do
-    local load =
-      low:access(b.pin, "load", place, {}, per_word > 1 and "u32" or nil)
+    local load = low:access("load", place, {}, per_word > 1 and "u32" or nil)
     local words = { load }
     if per_piece > per_word then
       for i = 1, math.floor(per_piece / per_word) do
@@ -100,6 +94,6 @@ function rules.store_vector(low, node)
           i > 0 and b:bitwise("or", words[w], raw) or raw, next + 1
       end
     end
-    low:access(b.effect, "store", place, words, per_word > 1 and "u32" or nil)
+    low:access("store", place, words, per_word > 1 and "u32" or nil)
   end
 end
