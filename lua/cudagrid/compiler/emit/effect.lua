@@ -17,16 +17,30 @@ function Emitter:address(access)
   )
 end
 
+---Writes a load or a store. Several operands move as one vector.
+---@param access cudagrid.Value
+---@param verb "ld"|"st"|"ld.volatile"|"st.volatile"
+---@param operands string[]
+function Emitter:transfer(access, verb, operands)
+  local opcode, data = verb .. "." .. access.space, table.concat(operands, ", ")
+  if operands[2] then
+    opcode, data = opcode .. ".v" .. #operands, "{" .. data .. "}"
+  end
+  local address, stores = self:address(access), verb:find("^st")
+  local to, from = stores and address or data, stores and data or address
+  self:write(access, "%s.%s %s, %s;", opcode, access.form, to, from)
+end
+
 ---The operands of a store or an atomic, after its address.
 ---@param access cudagrid.Value
----@return string
+---@return string[]
 function Emitter:data_of(access)
   local operands = {}
   for i = 2, #access.args do
     operands[i - 1] =
       self:operand(access.args[i], access.form:find("64") and 64 or 32)
   end
-  return table.concat(operands, ", ")
+  return operands
 end
 
 function rules.jump(out, jump, next)
@@ -42,57 +56,23 @@ function rules.jump(out, jump, next)
 end
 
 function rules.store(out, store)
-  local count, data = #store.args - 1, out:data_of(store)
-  if count > 1 then data = "{" .. data .. "}" end
-  local vector = count > 1 and ".v" .. count or ""
-  out:write(
-    store,
-    "st.%s%s.%s %s, %s;",
-    store.space,
-    vector,
-    store.form,
-    out:address(store),
-    data
-  )
+  out:transfer(store, "st", out:data_of(store))
 end
 
 function rules.atomic(out, atomic)
-  local name, space, form, address =
-    atomic.operation, atomic.space, atomic.form, out:address(atomic)
+  local name, form, address = atomic.operation, atomic.form, out:address(atomic)
   if name == "store" then
-    return out:write(
-      atomic,
-      "st.volatile.%s.%s %s, %s;",
-      space,
-      form,
-      address,
-      out:data_of(atomic)
-    )
+    return out:transfer(atomic, "st.volatile", out:data_of(atomic))
   elseif name == "load" then
-    return out:write(
-      atomic,
-      "ld.volatile.%s.%s %s, %s;",
-      space,
-      form,
-      out:operand(atomic),
-      address
-    )
+    return out:transfer(atomic, "ld.volatile", { out:operand(atomic) })
   elseif name == "add" then
     form = form:gsub("s", "u")
   elseif name == "exchange" or name == "cas" then
     name, form = name:sub(1, 4), "b" .. form:sub(2)
   end
-  local old, data = out:operand(atomic), out:data_of(atomic)
-  out:write(
-    atomic,
-    "atom.%s.%s.%s %s, %s, %s;",
-    space,
-    name,
-    form,
-    old,
-    address,
-    data
-  )
+  local opcode = ("atom.%s.%s.%s"):format(atomic.space, name, form)
+  local old, data = out:operand(atomic), table.concat(out:data_of(atomic), ", ")
+  out:write(atomic, "%s %s, %s, %s;", opcode, old, address, data)
 end
 
 function rules.barrier(out, barrier)
@@ -125,3 +105,6 @@ function rules.shuffle(out, v)
     edge
   )
 end
+
+-- The shuffle of a high word is no effect, and is written only if that word is used.
+Emitter.values.shuffle = rules.shuffle

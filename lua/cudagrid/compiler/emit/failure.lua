@@ -222,9 +222,10 @@ local function checks_in_a_loop(code)
   return false
 end
 
----Writes the endings, and the function that they call. Most small kernels have
----one ending, in no loop, and are quicker to compile and to run without a call.
+---Writes the endings, and gives the function that they call. Most small kernels
+---have one ending, in no loop, and are quicker to compile and to run without a call.
 ---@param code cudagrid.Value[]
+---@return string?
 function Emitter:report(code)
   local holes = {
     slot = abi.place.slot,
@@ -242,27 +243,25 @@ function Emitter:report(code)
   local function fill(template)
     return (template:gsub("<(%a+)>", holes))
   end
+  local function extend(hole, format, ...)
+    holes[hole] = holes[hole] .. format:format(...)
+  end
   for i, bits in ipairs(self.shown) do
-    holes.arguments = holes.arguments .. ", %shown" .. i
-    holes.parameters = holes.parameters .. ", .reg .b64 %shown" .. i
-    holes.stores = ("%s\n  st.global.u64 [%%slot+%d], %%shown%d;"):format(
-      holes.stores,
-      abi.slot.values + 8 * (i - 1),
-      i
-    )
+    local offset = abi.slot.values + 8 * (i - 1)
+    extend("arguments", ", %%shown%d", i)
+    extend("parameters", ", .reg .b64 %%shown%d", i)
+    extend("stores", "\n  st.global.u64 [%%slot+%d], %%shown%d;", offset, i)
     if bits == 32 then
-      holes.widening = ("%s\n  cvt.s64.s32 %%shown%d, %%short%d;"):format(
-        holes.widening,
-        i,
-        i
-      )
+      extend("widening", "\n  cvt.s64.s32 %%shown%d, %%short%d;", i, i)
     end
   end
+  local reporter
   if self.endings[2] or checks_in_a_loop(code) then
     holes.guard, holes.report = "@%first ", fill(REPORT)
     holes.first = fill(PARAMETERS)
     holes.rest = fill(CALL)
-    self:define(fill(FUNCTION))
+    reporter = fill(FUNCTION)
+    table.insert(self.heads, reporter:match("^.-%)"):gsub("%s+", " ") .. ";")
   else
     holes.guard = ""
     holes.stores = fill(PARAMETERS) .. holes.stores
@@ -273,4 +272,5 @@ function Emitter:report(code)
     self:write_cold("%s:", label)
     self:write_cold("%s", ending)
   end
+  return reporter
 end

@@ -4,7 +4,6 @@ local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
 ---@field heads string[] The prototypes and math functions that precede the kernel.
----@field functions string[] The emitter's own functions, which follow the kernel.
 local Emitter = require "cudagrid.compiler.emit.state"
 require "cudagrid.compiler.emit.effect"
 require "cudagrid.compiler.emit.failure"
@@ -44,13 +43,6 @@ function Emitter:lay_out(memory)
     end
   end
   return declarations, total > MOST_STATIC and total or 0
-end
-
----Adds a function after the kernel, so that a reader meets the kernel first.
----@param text string
-function Emitter:define(text)
-  table.insert(self.heads, text:match("^.-%)"):gsub("%s+", " ") .. ";")
-  table.insert(self.functions, text)
 end
 
 ---@param declarations string[]
@@ -163,7 +155,7 @@ local function emit(code, memory, signature, axes, definition)
   local self = Emitter.new(definition)
   local body, dynamic = self:lay_out(memory)
   self:write_all(code)
-  if self.can_fail then self:report(code) end
+  local reporter = self.can_fail and self:report(code)
   if self.calls[1] then self:link() end
   self:declare_registers(body)
   self:collect(code, body)
@@ -181,7 +173,7 @@ local function emit(code, memory, signature, axes, definition)
     table.concat(self.heads, "\n"),
     self:heading(signature, axes),
     (table.concat(body, "\n  "):gsub("\n  %$", "\n$")),
-    table.concat(self.functions)
+    reporter or "" -- It comes last, so that a reader meets the kernel first.
   )
   return ptx, self.messages, dynamic
 end

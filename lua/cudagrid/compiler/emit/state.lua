@@ -52,7 +52,7 @@ function Emitter.new(definition)
     definition = definition, can_fail = false,
     lines = {}, before = {}, moves = {}, after = {}, names = {}, queue = {},
     counts = {}, calls = {}, data = {}, cold = {}, messages = {}, numbers = {},
-    symbols = {}, waiting = {}, heads = {}, functions = {},
+    symbols = {}, waiting = {}, heads = {},
   }, Emitter)
 end
 
@@ -114,9 +114,12 @@ function Emitter:operand(v, width)
   do
     v = v.args[1]
   end
-  if v.op == "constant" then
+  if v.op == "constant" and v.type == "bool" then
+    local truth = tostring(v.value) -- PTX has no literal predicates.
+    self.names[truth] = "%" .. truth
+    return self.names[truth]
+  elseif v.op == "constant" then
     return width and integer_text(v.value, width)
-      or v.type == "bool" and self:truth(v.value)
       or number.literal(v.value, v.type)
   end
   local key = v.id .. CLASS[width or v.type]
@@ -130,14 +133,6 @@ function Emitter:operand(v, width)
     )
   end
   return self.names[key]
-end
-
----A register that holds true or false, since PTX has no literal predicates.
----@param truth boolean
----@return string
-function Emitter:truth(truth)
-  self.names[tostring(truth)] = "%" .. tostring(truth)
-  return "%" .. tostring(truth)
 end
 
 ---A condition, as the guard of an instruction.

@@ -1,5 +1,6 @@
 -- The instructions for values that have no effect.
 local Builder = require "cudagrid.compiler.ir.init"
+local set_of = require "cudagrid.compiler.set"
 
 ---@class cudagrid.Emitter
 local Emitter = require "cudagrid.compiler.emit.state"
@@ -9,19 +10,7 @@ local is_i32, is_u32, is_narrow =
 local rules = Emitter.values
 
 -- An operation is modular if its low 32 bits depend only on its operands' low 32.
-local MODULAR = {
-  add = "add.s",
-  sub = "sub.s",
-  ["and"] = "and.b",
-  ["or"] = "or.b",
-  xor = "xor.b",
-  mul = true,
-  shl = true,
-  select = true,
-  parameter = true,
-  assume = true,
-  wide = true,
-}
+local MODULAR = set_of "add sub and or xor mul shl select parameter assume wide"
 
 local FLOAT = {
   add = "add.rn.T",
@@ -63,13 +52,13 @@ local function common(a, b)
 end
 
 ---@param v cudagrid.Value
----@return boolean
+---@return boolean?
 local function is_modular(v)
   -- The bits that such a shift brings into the low half are copies of the sign.
   if v.op == "shr" then
     return is_i32(v.args[1]) and v.args[1].lo < 0 and v.args[2].hi < 32
   end
-  return MODULAR[v.op] ~= nil
+  return MODULAR[v.op]
 end
 
 ---The type in which an integer that is not modular is computed.
@@ -86,6 +75,11 @@ local function form_of(v)
   end
   return "b" .. Emitter.width(v)
 end
+
+function rules.add(out, v, to, width)
+  out:instruction(v, v.op .. ".s" .. width, to, width)
+end
+rules.sub = rules.add
 
 for name in ("min max div rem"):gmatch("%S+") do
   rules[name] = function(out, v, to, width)
@@ -140,12 +134,12 @@ function rules.shl(out, v, to, width)
 end
 rules.shr, rules.sar = rules.shl, rules.shl
 
-function rules.select(out, v, to, width)
-  out:instruction(v, "selp." .. Emitter.bits(v, width), to, width)
-end
-
-function rules.copy(out, v, to, width)
-  out:instruction(v, "mov." .. Emitter.bits(v, width), to, width)
+local OPCODES = { select = "selp", copy = "mov" }
+for op in ("and or xor not select copy"):gmatch("%S+") do
+  rules[op] = function(out, v, to, width)
+    local opcode = (OPCODES[op] or op) .. "." .. Emitter.bits(v, width)
+    out:instruction(v, opcode, to, width)
+  end
 end
 
 function rules.parameter(out, v, to, width)
@@ -167,11 +161,6 @@ function rules.halves(out, v, to)
   out:write(v, "mov.b64 %s, {%s, %s};", to, low, high)
 end
 
--- The shuffle of a high word is no effect, and is written only if that word is used.
-function rules.shuffle(out, v)
-  Emitter.effects.shuffle(out, v)
-end
-
 function rules.special(out, v, to)
   out:write(v, "mov.u32 %s, %s;", to, v.detail)
 end
@@ -190,19 +179,16 @@ rules.leading_zeros = rules.popcount
 
 function rules.convert(out, v, to)
   local from = v.args[1]
-  if from.type == "int" then
-    local form = is_u32(from) and "u32"
+  local form, rounding = from.type, v.detail == "z" and ".rz" or ".rn"
+  if form == "int" then
+    form = is_u32(from) and "u32"
       or is_i32(from) and v.detail == "s" and "s32"
       or v.detail .. 64
-    return out:instruction(
-      v,
-      ("cvt.rn.%s.%s"):format(v.type, form),
-      to,
-      tonumber(form:sub(2))
-    )
+  elseif v.type == "f64" then
+    rounding = "" -- An f64 holds every f32.
   end
-  local rounding = v.type == "f64" and "" or v.detail == "z" and ".rz" or ".rn"
-  out:instruction(v, ("cvt%s.%s.%s"):format(rounding, v.type, from.type), to)
+  local opcode = ("cvt%s.%s.%s"):format(rounding, v.type, form)
+  out:instruction(v, opcode, to, tonumber(form:sub(2)))
 end
 
 function rules.truncate(out, v, to)
@@ -257,7 +243,7 @@ function rules.phi(out, v, to, width)
 end
 
 function rules.load(out, v, to)
-  out:write(v, "ld.%s.%s %s, %s;", v.space, v.form, to, out:address(v))
+  out:transfer(v, "ld", { to })
 end
 
 function rules.part(out, v)
@@ -266,16 +252,7 @@ function rules.part(out, v)
   for i, part in ipairs(load.parts) do
     names[i] = out:operand(part)
   end
-  local list = table.concat(names, ", ")
-  out:write(
-    load,
-    "ld.%s.v%d.%s {%s}, %s;",
-    load.space,
-    #names,
-    load.form,
-    list,
-    out:address(load)
-  )
+  out:transfer(load, "ld", names)
 end
 
 ---If `width` is not the one that an integer is computed in, converts the
@@ -309,15 +286,8 @@ function Emitter:drain()
     if not (width and self:derive(v, to, width)) and not v.effect then
       if FLOAT[v.op] and v.type ~= "int" then
         self:instruction(v, (FLOAT[v.op]:gsub("T", v.type)), to)
-      elseif rules[v.op] then
-        rules[v.op](self, v, to, width)
       else
-        self:instruction(
-          v,
-          width and MODULAR[v.op] .. width or v.op .. ".pred",
-          to,
-          width
-        )
+        rules[v.op](self, v, to, width)
       end
     end
   end
