@@ -33,14 +33,9 @@ local types = require "cudagrid.help.types"
 ---@field classes cudagrid.help.Class[] All the other classes.
 ---@field named table<string, cudagrid.help.Class>
 ---@field enumerations cudagrid.help.Enumeration[]
+---@field aliases table<string, cudagrid.help.Alias>
 
 local VARIABLES = { cudagrid = "cg", Array = "a", LuaKernel = "kernel" }
-
----@param list any[]
----@param item any
-local function append(list, item)
-  list[#list + 1] = item
-end
 
 ---@param kind string
 ---@param name string
@@ -52,7 +47,7 @@ local function new_topic(kind, name, comment)
   local text, page = prose:match("^(.*) See docs/(%S+)%.$")
   local example = code and {}
   for line in (code or ""):gmatch("(.-)\n") do
-    append(example, line)
+    table.insert(example, line)
   end
   return {
     kind = kind,
@@ -69,7 +64,7 @@ local function add_group(class, heading)
   local name, page = heading:match("^(.*) %(docs/(.*)%)$")
   local group = new_topic("group", name or heading, "")
   group.page, group.members = page or class.page, {}
-  append(class.groups, group)
+  table.insert(class.groups, group)
 end
 
 ---@param api cudagrid.help.Api
@@ -85,14 +80,14 @@ local function add_class(api, kind, declaration, comment)
   add_group(class, "")
   for parent in parents:gmatch("%w+") do
     for _, member in ipairs(api.named[parent].members) do
-      append(class.members, member)
+      table.insert(class.members, member)
     end
   end
   api.named[name] = class
   if name == "cudagrid" then
     api.cg = class
   else
-    append(api.classes, class)
+    table.insert(api.classes, class)
   end
   return class
 end
@@ -115,41 +110,39 @@ local function link_options(api, member)
       local class = api.named[name]
       if class and class.kind == "options" then
         member.options = class
-        append(class.users, member)
+        table.insert(class.users, member)
       end
     end
   end
 end
 
+---@param api cudagrid.help.Api
 ---@param class cudagrid.help.Class
 ---@param declaration string Such as "seed? integer".
 ---@param comment string
----@param aliases table<string, cudagrid.help.Alias>
----@return cudagrid.help.Member
-local function add_member(class, declaration, comment, aliases)
+local function add_member(api, class, declaration, comment)
   local key, optional, type = declaration:match("^([^ ?]+)(%??) (.*)")
   local member, group =
     new_topic("member", key, comment), class.groups[#class.groups]
   member.key, member.class, member.optional = key, class, optional == "?"
   member.type, member.forms =
-    types.readable(type, aliases), types.forms(type, aliases)
+    types.readable(type, api.aliases), types.forms(type, api.aliases)
   member.name, member.page = name_of(member), member.page or group.page
-  append(class.members, member)
-  append(group.members, member)
-  return member
+  table.insert(class.members, member)
+  table.insert(group.members, member)
+  link_options(api, member)
 end
 
 ---@param api cudagrid.help.Api
----@param aliases table<string, cudagrid.help.Alias>
 ---@param declaration string Such as "Triple integer[]|integer".
 ---@param comment string
-local function add_alias(api, aliases, declaration, comment)
+local function add_alias(api, declaration, comment)
   local name, type = declaration:match("^(%w+) |?(.*)")
   local topic = new_topic("enumeration", name, comment)
-  aliases[name] = { type = type, text = topic.text }
-  if types.is_enumeration(aliases[name]) then
+  api.aliases[name] = { type = type, text = topic.text }
+  if types.is_enumeration(api.aliases[name]) then
     topic.values = type:gsub("|", ", ")
-    append(api.enumerations, topic)
+    table.insert(api.enumerations, topic)
   end
 end
 
@@ -157,7 +150,7 @@ end
 ---@param source string
 ---@return cudagrid.help.Api
 local function parse(source)
-  local api, aliases = { classes = {}, named = {}, enumerations = {} }, {}
+  local api = { classes = {}, named = {}, enumerations = {}, aliases = {} }
   local section, class, above = nil, nil, ""
   source = source:gsub("\r", ""):gsub("\n%-%-%-| ([^\n]*)", " |(%1)")
   for line in source:gmatch("(.-)\n") do
@@ -167,15 +160,12 @@ local function parse(source)
       declaration = (declaration or rest):gsub("cudagrid%.", "")
       local comment = beside or above
       if tag == "alias" then
-        add_alias(api, aliases, declaration, comment)
+        add_alias(api, declaration, comment)
       elseif tag == "class" then
         local kind = section == "Options" and "options" or "object"
         class = add_class(api, kind, declaration, comment)
       elseif tag == "field" then
-        link_options(
-          api,
-          add_member(assert(class), declaration, comment, aliases)
-        )
+        add_member(api, assert(class), declaration, comment)
       end
       above = ""
     elseif line:find("^%-%-%-") then
