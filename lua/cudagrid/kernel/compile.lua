@@ -41,8 +41,7 @@ end
 ---@param value any
 ---@return string
 local function describe(value)
-  local dtype = core.scalar(value)
-  return dtype and tostring(value) or core.describe(value)
+  return core.scalar(value) and tostring(value) or core.describe(value)
 end
 
 ---Raises if a captured value has changed since the definition copied it.

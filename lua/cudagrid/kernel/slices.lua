@@ -38,7 +38,7 @@ end
 
 ---@param launcher any
 ---@param seconds number
----@param progress? fun(done: number)
+---@param progress? fun(done: number)|false
 local function run(launcher, seconds, progress, ...)
   if core.is_recording() then
     core.raise("a launch in slices waits, so it cannot be inside cg.record")
@@ -84,12 +84,8 @@ local function slices(definition, options)
     )
   end
   return function(launcher, ...)
-    run(
-      launcher,
-      ms / 1000,
-      progress == true and meter(definition.name) or progress or nil,
-      ...
-    )
+    local report = progress == true and meter(definition.name) or progress
+    run(launcher, ms / 1000, report, ...)
   end
 end
 

@@ -66,7 +66,7 @@ end
 ---@param recipe cudagrid.Recipe
 ---@return string float What the device computes in.
 ---@return cudagrid.View[] operands got, want, equal_nan and then tolerances.
-local function prepare(recipe)
+local function read_operands(recipe)
   local got, want = recipe.operands[1], recipe.operands[2]
   local float = dtype.kind[got.dtype] == "f"
       and dtype.kind[want.dtype] == "f"
@@ -83,11 +83,8 @@ end
 
 -- Gives the largest of each of the three measures.
 local survey = operation("compare", 4, function(recipe)
-  local float, operands = prepare(recipe)
-  local shape, outs, goes = operands[1].shape, {}, {}
-  for axis = 1, #shape do
-    goes[axis] = true
-  end
+  local float, operands = read_operands(recipe)
+  local shape, outs = operands[1].shape, {}
   for i = 1, 3 do
     outs[i] = view.broadcast(recipe:value(float), shape)
   end
@@ -96,12 +93,12 @@ local survey = operation("compare", 4, function(recipe)
     start = bind(on.zeros, float),
     read = bind(on.measure, float),
     combine = on.largest,
-  }, outs, operands, goes)
+  }, outs, operands, view.axes(#shape))
 end)
 
 -- Sets the element of `out` for each page that it cannot clear.
 local mark = operation("compare", 5, function(recipe)
-  local float, operands = prepare(recipe)
+  local float, operands = read_operands(recipe)
   local size, axes = view.size(operands[1].shape), view.axes(#operands[1].shape)
   recipe:launch(
     bind(on.mark, float),

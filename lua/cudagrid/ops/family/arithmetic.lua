@@ -9,7 +9,6 @@ local scalar = require "cudagrid.ops.numeric.scalar"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local arithmetic = {}
 
 -- The side from which each operand limits the result: 1 from above, -1 below.
@@ -82,12 +81,12 @@ function arithmetic.apply(recipe, f, operands, name)
 end
 
 ---@param f function
----@param claim integer
+---@param count integer
 ---@param before integer
 ---@param old number
 ---@return number
-local function unless_failed(f, claim, before, old, ...)
-  return claim == before and f(...) or old
+local function apply_unless_failed(f, count, before, old, ...)
+  return count == before and f(...) or old
 end
 
 ---As `apply`, for a function that has no side effects and fails only if it takes
@@ -101,11 +100,9 @@ local function apply_own(recipe, f, operands, name)
   local out = result_of(recipe, name)
   copy.deliver(recipe, out, function(result)
     if recipe.cites and result == out and copy.overlaps(recipe) then
-      local count, before = recipe:claim()
-      copy.into(recipe, before, count)
       map(recipe, f, out, operands, true)
-      local all = { count, before, out, unpack(operands) }
-      map(recipe, code.bind(unless_failed, f), out, all)
+      local all = view.concat({ out }, operands)
+      copy.commit(recipe, code.bind(apply_unless_failed, f), out, all)
     else
       map(recipe, f, result, operands)
     end
@@ -113,49 +110,35 @@ local function apply_own(recipe, f, operands, name)
   end, true)
 end
 
----@type table<string, fun(recipe: cudagrid.Recipe, common: string): string>
-local rules = {}
-
-function rules.common(_, common)
-  return common
-end
-
-function rules.float(recipe, common)
-  for _, v in ipairs(recipe.operands) do
-    if dtype.kind[v.dtype] == "f" then return common end
-  end
-  return "f32"
-end
-
-function rules.signed(recipe, common)
-  if common == "bool" then
+---Gives the dtype of an operation's result, or refuses its operands.
+---@param recipe cudagrid.Recipe
+---@param rule string The operation's group in numeric/scalar.lua.
+---@param common string The operands' common dtype.
+---@return string
+local function result_dtype(recipe, rule, common)
+  if rule == "float" and not dtype.kinds(recipe.operands) then
+    return "f32"
+  elseif rule == "signed" and common == "bool" then
     recipe:refuse(
       "is not defined for bool; use cg.logical_xor, cg.logical_not or astype"
     )
-  end
-  return common
-end
-
-function rules.bitwise(recipe, common)
-  if dtype.kind[common] == "f" then
+  elseif rule == "bitwise" and dtype.kind[common] == "f" then
     recipe:refuse(
       "takes integers or booleans, but its operands make %s",
       common
     )
+  elseif rule == "partial" and dtype.kind[common] ~= "f" then
+    local class = recipe.operands[2].class
+    if recipe.name == "pow" and class == "negative" then
+      recipe:refuse(
+        "cannot raise integers to a negative power; convert them to floats"
+      )
+    elseif recipe.name ~= "pow" and class == "zero" then
+      recipe:refuse("would make an integer division by zero")
+    end
+    if common == "bool" then return "i8" end
   end
   return common
-end
-
-function rules.partial(recipe, common)
-  local class = dtype.kind[common] ~= "f" and recipe.operands[2].class
-  if recipe.name == "pow" and class == "negative" then
-    recipe:refuse(
-      "cannot raise integers to a negative power; convert them to floats"
-    )
-  elseif recipe.name ~= "pow" and class == "zero" then
-    recipe:refuse("would make an integer division by zero")
-  end
-  return common == "bool" and "i8" or common
 end
 
 ---The operands' common dtype. A bound beyond all 64-bit integers, such as an upper
@@ -185,9 +168,7 @@ end
 ---@param common string
 local function test(recipe, f, common)
   local given, operands = recipe.operands, {}
-  local floats = dtype.kind[given[1].dtype] == "f"
-    or dtype.kind[given[#given].dtype] == "f"
-  local compares = floats and not recipe.name:find("^logical")
+  local compares = dtype.kinds(given) and not recipe.name:find("^logical")
   for i, v in ipairs(given) do
     operands[i] =
       view.settle(v, compares and compared_dtype(v, common) or exact_dtype(v))
@@ -203,18 +184,15 @@ function arithmetic.operate(recipe, options, ...)
   local flips = recipe.name == "bnot" and common == "bool"
   local rule, f = scalar.look_up(flips and "logical_not" or recipe.name)
   if rule == "test" then return test(recipe, f, common) end
-  local name = rules[rule](recipe, common)
+  local name = result_dtype(recipe, rule, common)
   -- A complement depends on the width, so bits are never widened first.
   local target = rule == "bitwise" and name or target_of(recipe, name)
   local is_whole = dtype.kind[name] ~= "f"
+  local numeric = dtype.kind[target] == "f"
+      and require "cudagrid.ops.numeric.float"
+    or require "cudagrid.ops.numeric.integer"
   local operands
-  if dtype.kind[target] == "f" then
-    f, operands =
-      require("cudagrid.ops.numeric.float").prepare(recipe, f, target, is_whole)
-  else
-    f, operands =
-      require("cudagrid.ops.numeric.integer").prepare(recipe, f, target)
-  end
+  f, operands = numeric.mapping(recipe, f, target, is_whole)
   local class = recipe.operands[#recipe.operands].class
   if rule == "partial" and is_whole and (class or "boolean") == "boolean" then
     f = require("cudagrid.ops.numeric.integer").guard(recipe, f, operands)
@@ -226,9 +204,10 @@ end
 ---@param options any
 function arithmetic.where(recipe, options, ...)
   option.read(options, "out", ...)
-  local name, operands = dtype.common(recipe.operands, 2), {}
+  local given, operands = recipe.operands, {}
+  local name = dtype.common { given[2], given[3] }
   local target = target_of(recipe, name)
-  for i, v in ipairs(recipe.operands) do
+  for i, v in ipairs(given) do
     operands[i] = view.settle(v, i == 1 and exact_dtype(v) or target)
   end
   local f = code.bind(choose, dtype.computed(target))

@@ -24,15 +24,11 @@ local collect_values = operation("unique", 2, "selection.collect_values")
 ---@param advice? string For what is no array at all.
 ---@return cudagrid.Array
 local function operand(value, what, advice)
-  if
-    not (
-      core.is_array(value)
-      and core.is_live(value)
-      and value.device == cg.device()
-    )
-  then
-    advice = not core.is_array(value) and advice or nil
-    core.refuse(value, what, "a live array of the current device", advice)
+  local wanted = "a live array of the current device"
+  if not core.is_array(value) then
+    core.refuse(value, what, wanted, advice)
+  elseif not core.is_live(value) or value.device ~= cg.device() then
+    core.refuse(value, what, wanted)
   end
   return value
 end
@@ -54,18 +50,13 @@ function composite.take(a, indices, ...)
   return take(a, plain and cg.array(indices, "i64") or indices, ...)
 end
 
----@param scratch cudagrid.Array
----@return any ...
-local function after_freeing(scratch, ...)
-  scratch:free()
-  return ...
-end
-
 ---@param a cudagrid.Array
 ---@return cudagrid.Array ...
 function composite.nonzero(a, ...)
   local counts, total = mark_nonzero(a, ...)
-  return after_freeing(counts, collect_indices(counts, a, total))
+  local indices = { collect_indices(counts, a, total) }
+  counts:free()
+  return unpack(indices)
 end
 
 ---@param a cudagrid.Array

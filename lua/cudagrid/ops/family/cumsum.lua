@@ -1,9 +1,9 @@
 -- a:cumsum, on the skeleton of running sums.
+local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local map = require "cudagrid.ops.skeleton.map"
 local scan = require "cudagrid.ops.skeleton.scan"
-local summands = require "cudagrid.ops.numeric.summands"
 local view = require "cudagrid.ops.recipe.view"
 
 ---Does what scan.sums does, for integers whose sums are wanted as floats, and so may not wrap.
@@ -11,15 +11,15 @@ local view = require "cudagrid.ops.recipe.view"
 ---@param out cudagrid.View
 ---@param source cudagrid.View
 local function sums_as_floats(recipe, out, source)
-  if summands.bound({ source }, out.shape[2]) < 2 ^ 63 then
+  if dtype.sum_bound({ source }, out.shape[2]) < 2 ^ 63 then
     return scan.sums(recipe, out, source, "i64")
   end
   local wrapped, rough =
     recipe:new(out.shape, "i64"), recipe:new(out.shape, "f64")
   scan.sums(recipe, wrapped, source)
   scan.sums(recipe, rough, source)
-  local total = require("cudagrid.ops.numeric.totals").total(out.dtype)
-  map(recipe, total, out, { wrapped, rough })
+  local total = require("cudagrid.ops.numeric.totals").total
+  map(recipe, code.bind(total, out.dtype), out, { wrapped, rough })
 end
 
 ---With no axis it runs through all the elements, as NumPy's does.

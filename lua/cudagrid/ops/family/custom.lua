@@ -1,5 +1,5 @@
 -- cg.elementwise and cg.reduction: the skeletons, with the user's functions.
-local Recipe = require "cudagrid.ops.recipe.init"
+local abi = require "cudagrid.abi"
 local arithmetic = require "cudagrid.ops.family.arithmetic"
 local code = require "cudagrid.ops.recipe.code"
 local compile = require "cudagrid.kernel.compile"
@@ -18,14 +18,13 @@ local ANY_COUNT = -1
 
 ---@param f any
 ---@param what string
----@param env any
+---@param settings table
 ---@return cudagrid.Code
-local function define(f, what, env)
+local function define(f, what, settings)
   if type(f) ~= "function" and type(f) ~= "string" then
     core.refuse(f, what, "a function or its source")
-  elseif env ~= nil and type(env) ~= "table" then
-    core.refuse(env, "env", "a table")
   end
+  local env = option.typed(settings, "env", "table")
   local own = core.is_c(f)
       and code.users("function(...) return f(...) end", { f = f })
     or code.users(f, env)
@@ -127,7 +126,11 @@ local function without_overflow(recipe, f, operands)
     "%s'%s' gave %s, which overflows i32; give it a wider dtype or out"
   table.insert(operands, 1, recipe:site())
   local name = f.name:gsub("%c", " ")
-  return code.bind(fitting, f, text:format(Recipe.SITE, name, Recipe.SIGNED))
+  return code.bind(
+    fitting,
+    f,
+    text:format(abi.holes.site, name, abi.holes.signed)
+  )
 end
 
 ---An operation that first checks the values that its functions have copied.
@@ -161,7 +164,7 @@ end
 function custom.elementwise(f, given, ...)
   local settings = option.read(given, "env dtype", ...)
   local wanted = core.dtype { dtype = settings.dtype }
-  local own = define(f, "elementwise", settings.env)
+  local own = define(f, "elementwise", settings)
   local run = operation(own.name, ANY_COUNT, function(recipe, options)
     option.read(options, "out")
     local operands, result = operands_of(recipe, own)
@@ -225,12 +228,9 @@ function custom.reduction(given, ...)
   local settings = option.read(given, "map combine identity env dtype", ...)
   local wanted = core.dtype { dtype = settings.dtype }
   local identity, starts = settings.identity, {}
-  local map = define(
-    settings.map == nil and "function(x) return x end" or settings.map,
-    "map",
-    settings.env
-  )
-  local combine = define(settings.combine, "combine", settings.env)
+  local f = settings.map == nil and "function(x) return x end" or settings.map
+  local map = define(f, "map", settings)
+  local combine = define(settings.combine, "combine", settings)
   if
     type(identity) ~= "boolean"
     and (type(identity) ~= "number" or identity ~= identity)
@@ -256,8 +256,8 @@ function custom.reduction(given, ...)
       combine = code.bind(kit.cast, combine, state),
       finish = code.bind(kit.cast, kit.same, name),
     }
-    reduction.give(recipe, folding, result, name, function(out)
-      reduction.fold(recipe, folding, r, out, operands)
+    reduction.fold(recipe, folding, result, name, function()
+      return r, operands
     end)
   end)
   return checked(run, map, combine)

@@ -81,7 +81,7 @@ end
 ---@param counts cudagrid.Array
 ---@param limits cudagrid.Array
 ---@param edges cudagrid.Array
-local function prepare(limit, counts, limits, edges, min, max)
+local function set_limits(limit, counts, limits, edges, min, max)
   local i = kit.thread() + 1
   if i <= #counts then counts[i] = 0 end
   if i > #limits then return end
@@ -163,7 +163,7 @@ end
 ---Takes the elements, the edges and the two bounds.
 ---@param recipe cudagrid.Recipe
 ---@param whole boolean The elements and the bounds are integers of one dtype.
-local function plan_counts(recipe, whole)
+local function write_counts(recipe, whole)
   local a, edges = recipe:array(1), recipe:array(2)
   local bins, size = edges.shape[1] - 1, view.size(a.shape)
   local name = whole and bounds_dtype(a.dtype) or "f64"
@@ -176,15 +176,15 @@ local function plan_counts(recipe, whole)
     return view.settle(v, not whole and v.needs or name)
   end
   local min, max = passed(recipe.operands[3]), passed(recipe.operands[4])
-  local set_up = code.bind(prepare, limit)
+  local set_up = code.bind(set_limits, limit)
   recipe:launch(set_up, bins + 1, counts, limits, edges, min, max)
-  a = view.merge({ a }, view.by_stride(a, view.axes(#a.shape)))[1]
+  a = view.merge({ a }, view.by_stride(a))[1]
   local threads = BLOCK * math.ceil(size / (SHARE * BLOCK))
   local count = code.bind(kernel, bins <= MOST_SHARED)
   recipe:launch(count, threads, size, a, limits, counts, min, max)
 end
 
-local count_bins = operation("histogram", 4, plan_counts)
+local count_bins = operation("histogram", 4, write_counts)
 
 ---A bound as a number, and exactly. One from the data stays on the device for that,
 ---since Lua's numbers may not hold it.

@@ -4,8 +4,8 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
+local reduce = require "cudagrid.ops.skeleton.reduce"
 local reduction = require "cudagrid.ops.family.reduction"
-local summands = require "cudagrid.ops.numeric.summands"
 local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -22,7 +22,7 @@ local MOST = 2 ^ 31 - 1 -- that cuBLAS can count
 ---@param upright? boolean It may not be transposed.
 ---@return cudagrid.View?
 local function for_cublas(v, upright)
-  local rows, columns, batch = v.shape[2], v.shape[3], v.strides[1]
+  local rows, batch = v.shape[2], v.strides[1]
   if v.offset % view.WIDEST ~= 0 then return nil end
   for _, turned in ipairs { false, not upright or nil } do
     local outer, inner = turned and 3 or 2, turned and 2 or 3
@@ -36,11 +36,8 @@ local function for_cublas(v, upright)
       and pitch >= v.shape[inner]
       and pitch <= MOST
     then
-      return view.with(
-        v,
-        { v.shape[1], rows, columns },
-        turned and { batch, 1, pitch } or { batch, pitch, 1 }
-      )
+      local strides = turned and { batch, 1, pitch } or { batch, pitch, 1 }
+      return view.with(v, v.shape, strides)
     end
   end
 end
@@ -72,16 +69,10 @@ end
 local function by_reduction(recipe, a, b, c)
   local shape = { c.shape[1], c.shape[2], c.shape[3], a.shape[3] }
   local r = reduction.total("dot", { a, b }, c.dtype, shape[4])
-  require "cudagrid.ops.skeleton.reduce"(
-    recipe,
-    r,
-    { view.select(c, { 1, 2, 3, 0 }) },
-    {
-      view.broadcast(view.select(a, { 1, 2, 0, 3 }), shape),
-      view.broadcast(view.select(b, { 1, 0, 3, 2 }), shape),
-    },
-    { [4] = true }
-  )
+  local rows = view.broadcast(view.select(a, { 1, 2, 0, 3 }), shape)
+  local columns = view.broadcast(view.select(b, { 1, 0, 3, 2 }), shape)
+  local out = view.select(c, { 1, 2, 3, 0 })
+  reduce(recipe, r, { out }, { rows, columns }, { [4] = true })
 end
 
 ---The dtype in which tiles add up their products, so that only the result is
@@ -92,7 +83,7 @@ end
 ---@return string?
 local function sum_for(factors, result, inner)
   if dtype.kind[result] ~= "f" then return dtype.computed(result) end
-  local bound = summands.bound(factors, inner)
+  local bound = dtype.sum_bound(factors, inner)
   if bound == math.huge then return reduction.float(factors, result) end
   return bound < 2 ^ 31 and "i32" or bound < 2 ^ 63 and "i64" or nil
 end
@@ -176,7 +167,7 @@ function matmul.matmul(recipe, given, ...)
   shape[#shape + 1] = #left.shape > 1 and rows or nil
   shape[#shape + 1] = #right.shape > 1 and columns or nil
   local out = recipe:result(shape, name)
-  local floats, longs = summands.kinds { a, b }
+  local floats, longs = dtype.kinds { a, b }
   local cublas = uses_cublas(
     recipe,
     options.backend,
@@ -188,8 +179,8 @@ function matmul.matmul(recipe, given, ...)
   local sum = sum_for({ a, b }, target, inner)
 
   local function factor(v)
-    local full, wanted = { unpack(batch) }, sum == "f64" and sum or name
-    full[#batch + 1], full[#batch + 2] = unpack(v.shape, #v.shape - 1)
+    local full = view.concat(batch, { unpack(v.shape, #v.shape - 1) })
+    local wanted = sum == "f64" and sum or name
     if cublas and (v.dtype ~= wanted or v.offset % view.WIDEST ~= 0) then
       v = copy.dense(recipe, v, wanted)
     end

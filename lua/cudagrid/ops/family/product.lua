@@ -8,7 +8,8 @@ local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
 
-local SIDE, DEPTH = 128, 8
+local SIDE, DEPTH = 128, 8 -- A slice of a factor has SIDE x DEPTH elements.
+local REGISTERS = 128 -- With no more than this, two blocks share a multiprocessor.
 
 ---@param row cudagrid.Array
 ---@param at integer From 0.
@@ -139,9 +140,6 @@ local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, a, b, c)
   end
 end
 
--- With no more registers than this, two blocks share a multiprocessor.
-local narrow = code.own(kernel, { unchecked = true, registers = 128 })
-
 ---@param recipe cudagrid.Recipe
 ---@param sum string The dtype to compute in.
 ---@param a cudagrid.View Each is a batch of matrices.
@@ -154,13 +152,8 @@ local function product(recipe, sum, a, b, c)
   if not a_inward then a = view.select(a, { 1, 3, 2 }) end
   if b_inward then b = view.select(b, { 1, 3, 2 }) end
   local whole = rows % SIDE + columns % SIDE + inner % DEPTH == 0
-  local f = code.bind(
-    dtype.size[sum] < 8 and narrow or kernel,
-    sum,
-    whole,
-    a_inward,
-    b_inward
-  )
+  local limited = code.own(kernel, dtype.size[sum] < 8 and REGISTERS or nil)
+  local f = code.bind(limited, sum, whole, a_inward, b_inward)
   recipe:launch(
     f,
     BLOCK * c.shape[1] * math.ceil(rows / SIDE) * math.ceil(columns / SIDE),

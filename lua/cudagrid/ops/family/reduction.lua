@@ -6,7 +6,6 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 local option = require "cudagrid.base.option"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local reducers = require "cudagrid.ops.numeric.reducers"
-local summands = require "cudagrid.ops.numeric.summands"
 local view = require "cudagrid.ops.recipe.view"
 
 local reduction = {}
@@ -23,7 +22,7 @@ local reduction = {}
 ---@param shape integer[]
 ---@return table<integer, true>
 local function read_axes(recipe, given, shape)
-  local goes, count = {}, 0
+  local goes = {}
   local list = given == nil and view.axes(#shape)
     or type(given) == "table" and given
     or { given }
@@ -32,9 +31,11 @@ local function read_axes(recipe, given, shape)
     if type(key) ~= "number" or goes[axis] then
       recipe:refuse("takes a list of different axes")
     end
-    goes[axis], count = true, count + 1
+    goes[axis] = true
   end
-  if given and count == 0 then recipe:refuse("got an empty list of axes") end
+  if given and not next(goes) then
+    recipe:refuse("got an empty list of axes")
+  end
   return goes
 end
 
@@ -66,25 +67,18 @@ function reduction.read(recipe, given, ...)
   }
 end
 
+---Adds the steps of a reduction, and gives its result as an array or a Lua value.
 ---@param recipe cudagrid.Recipe
 ---@param folding cudagrid.Folding
----@param r cudagrid.Reducer
----@param out cudagrid.View
----@param operands cudagrid.View[]
-function reduction.fold(recipe, folding, r, out, operands)
-  local views = {}
-  for i, v in ipairs(operands) do
-    views[i] = view.broadcast(v, folding.shape)
+---@param name string The dtype of a result that is an array.
+---@param exact string The dtype of a result that is a Lua value.
+---@param choose fun(out: cudagrid.View): cudagrid.Reducer, cudagrid.View[] Gives the reducer and its operands.
+function reduction.fold(recipe, folding, name, exact, choose)
+  local function compute(out)
+    local r, operands = choose(out)
+    local views = view.each(operands, view.broadcast, folding.shape)
+    reduce(recipe, r, { view.select(out, folding.spread) }, views, folding.goes)
   end
-  reduce(recipe, r, { view.select(out, folding.spread) }, views, folding.goes)
-end
-
----@param recipe cudagrid.Recipe
----@param folding cudagrid.Folding
----@param name string The dtype of a result that is an array...
----@param exact string ...and of one that is a Lua value.
----@param compute fun(out: cudagrid.View)
-function reduction.give(recipe, folding, name, exact, compute)
   if not folding.result then return compute(recipe:value(exact)) end
   copy.deliver(recipe, recipe:result(folding.result, name), compute)
 end
@@ -112,61 +106,64 @@ function reduction.total(word, operands, result, length)
   if dtype.kind[result] ~= "f" then
     return reducers[word](result == "bool" and "i64" or dtype.computed(result))
   end
-  local floats, longs = summands.kinds(operands)
+  local floats, longs = dtype.kinds(operands)
   if floats and not longs then
     return reducers[word](reduction.float(operands, result))
   end
-  if word ~= "prod" and summands.bound(operands, length) < 2 ^ 63 then
+  if word ~= "prod" and dtype.sum_bound(operands, length) < 2 ^ 63 then
     return reducers[word]("i64")
   end
   local totals = require "cudagrid.ops.numeric.totals"
   return floats and totals.mixed_dot or totals.reducer(word, result)
 end
 
----Each takes the operands' common dtype, and gives that of an array result, that
----of a Lua value, and a function from the one in use to the reducer.
----@type table<string, fun(name: string, word: any, operands: cudagrid.View[], length: integer): string, string, fun(result: string): cudagrid.Reducer>
-local rules = {}
-
-function rules.sum(name, word, operands, length)
-  local total = dtype.total(name)
-  return total,
-    dtype.kind[name] == "f" and reduction.float(operands, name) or total,
-    function(result)
-      return reduction.total(word, operands, result, length)
-    end
-end
-
-function rules.mean(name, word, operands, length)
-  local least = dtype.kind[name] == "f" and dtype.computed(name) or "f64"
-  return dtype.float(name),
-    least,
-    function(result)
-      local float = dtype.promote(least, result)
-      local moments = require "cudagrid.ops.numeric.moments"
-      return moments[word](operands[1], float, result, length)
-    end
-end
-
-function rules.min(name, word, _, length)
-  local own = word:find("^arg") and "i64" or name
-  return own,
-    own,
-    function()
-      return reducers[word](dtype.computed(name), length)
-    end
-end
-
-function rules.any(_, word)
-  return "bool", "bool", function()
-    return reducers[word]("bool")
+-- The reductions fall into groups, which share their rules for dtypes.
+local GROUPS = {}
+for group, names in pairs {
+  total = "sum prod dot",
+  moment = "mean std norm",
+  extreme = "min max argmin argmax",
+  logical = "any all",
+} do
+  for name in names:gmatch("%S+") do
+    GROUPS[name] = group
   end
 end
 
-rules.prod, rules.dot, rules.std, rules.norm =
-  rules.sum, rules.sum, rules.mean, rules.mean
-rules.max, rules.argmin, rules.argmax, rules.all =
-  rules.min, rules.min, rules.min, rules.any
+---Gives the dtype of a result that is an array, and of one that is a Lua value.
+---@param word string The name of the reduction.
+---@param operands cudagrid.View[]
+---@return string, string
+local function result_dtypes(word, operands)
+  local name, group = dtype.common(operands), GROUPS[word]
+  local is_float = dtype.kind[name] == "f"
+  if group == "total" then
+    local total = dtype.total(name)
+    return total, is_float and reduction.float(operands, name) or total
+  elseif group == "moment" then
+    return dtype.float(name), is_float and dtype.computed(name) or "f64"
+  end
+  name = group == "logical" and "bool" or word:find("^arg") and "i64" or name
+  return name, name
+end
+
+---@param word any The name of the reduction.
+---@param operands cudagrid.View[]
+---@param result string
+---@param length integer
+---@return cudagrid.Reducer
+local function reducer_for(word, operands, result, length)
+  local a, group = operands[1], GROUPS[word]
+  if group == "total" then
+    return reduction.total(word, operands, result, length)
+  elseif group == "moment" then
+    local _, least = result_dtypes(word, operands)
+    local moments = require "cudagrid.ops.numeric.moments"
+    return moments[word](a, dtype.promote(least, result), result, length)
+  end
+  local name = group == "logical" and "bool" or dtype.computed(a.dtype)
+  return reducers[word](name, length)
+end
 
 ---Without an axis, broadcasting would make a number of what was meant as a
 ---product of matrices.
@@ -175,7 +172,7 @@ rules.max, rules.argmin, rules.argmax, rules.all =
 local function check_dot(recipe, given)
   local a, b = recipe.operands[1].shape, recipe.operands[2].shape
   local axis = given
-  if type(given) == "table" then axis = rawget(given, "axis") end
+  if type(given) == "table" then axis = given.axis end
   if axis == nil and display.shape(a) ~= display.shape(b) then
     recipe:refuse(
       "needs equal shapes unless it is given an axis, got %s and %s; "
@@ -205,20 +202,19 @@ function reduction.reduce(recipe, ...)
     operands[i] = recipe:array(i)
   end
   if word == "dot" then check_dot(recipe, ...) end
-  local folding, rule, a = reduction.read(recipe, ...), rules[word], operands[1]
-  if folding.length == 0 and rule == rules.min then
+  local folding, a = reduction.read(recipe, ...), operands[1]
+  if folding.length == 0 and GROUPS[word] == "extreme" then
     recipe:refuse("has no elements to choose from in shape %s", folding.shape)
   end
-  local name, value, reducer =
-    rule(dtype.common(operands), word, operands, folding.length)
-  reduction.give(recipe, folding, name, value, function(out)
-    local r = reducer(out.dtype)
+  local name, exact = result_dtypes(word, operands)
+  reduction.fold(recipe, folding, name, exact, function(out)
+    local r = reducer_for(word, operands, out.dtype, folding.length)
     if word == "std" then
       operands[2] = firsts(a, folding.goes)
     elseif r.ordered and #a.shape > 1 and #out.shape == 0 then
       operands[1] = copy.in_order(recipe, a)
     end
-    reduction.fold(recipe, folding, r, out, operands)
+    return r, operands
   end)
 end
 

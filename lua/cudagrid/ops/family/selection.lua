@@ -1,6 +1,5 @@
 -- Operations that pick elements out. Where the data decides how many, one recipe
 -- marks and counts them, and another collects them.
-local Recipe = require "cudagrid.ops.recipe.init"
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
@@ -13,6 +12,7 @@ local scan = require "cudagrid.ops.skeleton.scan"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local selection = {}
 
 local DEPTH = 4 -- elements that a thread takes
@@ -53,8 +53,8 @@ function selection.take(recipe, given, ...)
   local a, indices = recipe:array(1), recipe:array(2)
   local rank, axis = #a.shape, recipe:lone_axis(given, "axis", ...)
   if not indices.dtype:find("^[iu]") then
-    local advice = indices.dtype == "bool" and "take a mask's nonzero()"
-      or "convert them with astype"
+    local advice = indices.dtype == "bool" and "; take a mask's nonzero()"
+      or "; convert them with astype"
     recipe:refuse_argument(
       2,
       "indices of an integer dtype",
@@ -62,17 +62,12 @@ function selection.take(recipe, given, ...)
       advice
     )
   end
-  local counts, shape =
-    axis and { axis - 1, 1, rank - axis } or { 0, rank, 0 }, {}
-  for _, part in ipairs {
-    { a.shape, 1, counts[1] },
-    { indices.shape, 1, #indices.shape },
-    { a.shape, rank - counts[3] + 1, rank },
-  } do
-    for i = part[2], part[3] do
-      shape[#shape + 1] = part[1][i]
-    end
-  end
+  local counts = axis and { axis - 1, 1, rank - axis } or { 0, rank, 0 }
+  local shape = view.concat(
+    { unpack(a.shape, 1, counts[1]) },
+    indices.shape,
+    { unpack(a.shape, rank - counts[3] + 1) }
+  )
   if #shape > abi.MAX_RANK then
     recipe:refuse(
       "would give shape %s, past the limit of %s axes",
@@ -86,9 +81,9 @@ function selection.take(recipe, given, ...)
   local message =
     "%sindex %s is out of range for 'take', which picks from 1 to %s%s"
   message = message:format(
-    Recipe.SITE,
-    dtype.kind[indices.dtype] == "u" and Recipe.UNSIGNED or Recipe.SIGNED,
-    Recipe.SIGNED,
+    abi.holes.site,
+    abi.holes[dtype.kind[indices.dtype] == "u" and "unsigned" or "signed"],
+    abi.holes.signed,
     axis and (" along axis %d"):format(axis) or ""
   )
   recipe:launch(
@@ -141,11 +136,6 @@ local function differ(a, b)
   return a ~= b and (a == a or b == b)
 end
 
----@return boolean
-local function always()
-  return true
-end
-
 ---@param inverse cudagrid.Array
 ---@param order cudagrid.Array
 ---@param counts cudagrid.Array
@@ -159,11 +149,8 @@ end
 ---@param options any
 function selection.mark_unique(recipe, options, ...)
   local a = recipe:array(1)
-  local inverts = option.typed(
-    option.read(options, "inverse", ...),
-    "inverse",
-    "boolean"
-  ) ~= false
+  options = option.read(options, "inverse", ...)
+  local inverts = option.typed(options, "inverse", "boolean") ~= false
   local size = view.size(a.shape)
   local sorted, marks =
     recipe:give(recipe:new({ size }, a.dtype)), recipe:new({ size }, "bool")
@@ -176,7 +163,7 @@ function selection.mark_unique(recipe, options, ...)
   )
   if size > 0 then
     local rest = { size - 1 }
-    map(recipe, always, view.with(marks, { 1 }, { 1 }), {})
+    map(recipe, code.bind(kit.same, true), view.with(marks, { 1 }, { 1 }), {})
     map(
       recipe,
       differ,
@@ -207,7 +194,7 @@ end
 ---@param extent integer
 ---@return integer
 local function coordinate(i, stride, extent)
-  return kit.coordinate(i - 1, stride, extent) + 1
+  return select(2, kit.divide(kit.divide(i - 1, stride), extent)) + 1
 end
 
 ---@param i integer

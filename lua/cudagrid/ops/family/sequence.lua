@@ -6,6 +6,7 @@ local pair = require "cudagrid.ops.numeric.pair"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local sequence = {}
 
 ---@param out cudagrid.Array
@@ -32,19 +33,9 @@ end
 
 ---@param recipe cudagrid.Recipe
 function sequence.fill(recipe)
-  local v, out = recipe.operands, assert(recipe.operands.out)
-  local function float(i)
-    return view.as(v[i], "f64")
-  end
-  recipe:launch(
-    kernel,
-    out.shape[1],
-    out,
-    float(1),
-    float(2),
-    float(3),
-    float(4)
-  )
+  local out = assert(recipe.operands.out)
+  local floats = view.each(recipe.operands, view.as, "f64")
+  recipe:launch(kernel, out.shape[1], out, unpack(floats))
 end
 
 return sequence

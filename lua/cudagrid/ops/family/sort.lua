@@ -258,11 +258,8 @@ function sort.sort(recipe, given, ...)
     copy.grouped(recipe, copy.in_order(recipe, view.select(a, axes)), counts)
   local result = axis == rank and out or recipe:new(out.shape, out.dtype)
   local rows = assert(view.group(result, counts))
-  if wants_order then
-    sort.rows(recipe, source, recipe:new(source.shape, a.dtype), rows)
-  else
-    sort.rows(recipe, source, rows)
-  end
+  local sorted = wants_order and recipe:new(source.shape, a.dtype) or rows
+  sort.rows(recipe, source, sorted, wants_order and rows or nil)
   if result ~= out then copy.into(recipe, out, result) end
 end
 

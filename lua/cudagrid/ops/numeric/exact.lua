@@ -77,13 +77,10 @@ function rounded.add(a, b)
 end
 
 function rounded.sub(a, b)
-  return total(kit.spread(
-    a,
-    #a,
-    kit.each(function(x)
-      return -x
-    end, kit.spread(b, #b))
-  ))
+  local function negated(i)
+    return -b[i]
+  end
+  return total(kit.spread(a, #a, kit.span(1, #b, negated)))
 end
 
 function rounded.mul(a, b)
@@ -98,7 +95,7 @@ end
 ---@param a number[]
 ---@param b number[]
 ---@return number high, number low
-local function divide(a, b)
+function rounded.div(a, b)
   local function correction(q)
     return cg.fma(-q, low_of(b), cg.fma(-q, b[1], a[1]) + low_of(a)) / b[1]
   end
@@ -110,16 +107,14 @@ end
 ---@param a number[]
 ---@param b number[]
 ---@return number high, number low
-local function floor_divide(a, b)
-  local high, low = divide(a, b)
+function rounded.idiv(a, b)
+  local high, low = rounded.div(a, b)
   if high == 0 and a[1] ~= 0 and (a[1] < 0) ~= (b[1] < 0) then
     low = cg.f64(-1) -- the quotient is negative, but too small for an f64
   end
   local whole = cg.idiv(high, 1)
   return pair.sum(whole, whole == high and cg.idiv(low, 1) or 0)
 end
-
-rounded.div, rounded.idiv = divide, floor_divide
 
 function rounded.mod(a, b)
   local high, low = a[1], low_of(a)
@@ -133,7 +128,7 @@ function rounded.mod(a, b)
   while #b == 2 and math.abs(high) > 2 * math.abs(b[1]) do
     high, low = less(cg.trunc(high / b[1] * (1 - 2 ^ -50)))
   end
-  return less((floor_divide({ high, low }, b)))
+  return less((rounded.idiv({ high, low }, b)))
 end
 
 function rounded.sqrt(a)
@@ -198,15 +193,11 @@ local may_tie = code.own [[function(x)
 end]]
 
 ---@param IS_LONG boolean
----@param x? number|boolean
+---@param x any
 ---@return number[] Empty for an operand that is not there.
 local function terms_of(IS_LONG, x)
   if x == nil then return {} end
-  if IS_LONG then
-    return {
-      pair.of_integer(x --[[@as integer]]),
-    }
-  end
+  if IS_LONG then return { pair.of_integer(x) } end
   return { cg.f64(x) }
 end
 
@@ -232,9 +223,7 @@ function exact.apply(f, refine, DTYPE, A, B, C, ...)
   local function is_rounded(IS_LONG, x)
     return IS_LONG and math.abs(cg.f64(x)) >= 2 ^ 53
   end
-  local rough = f(kit.each(function(x)
-    return cg.f64(x)
-  end, ...))
+  local rough = kit.typed(f, "f64", ...)
   local doubtful = is_rounded(A, a) or is_rounded(B, b) or is_rounded(C, c)
   if doubtful or DTYPE == "f32" and may_tie(rough) then
     local high, low = refine(terms_of(A, a), terms_of(B, b), terms_of(C, c))

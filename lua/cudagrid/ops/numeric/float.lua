@@ -4,6 +4,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
 local scalar = require "cudagrid.ops.numeric.scalar"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -34,13 +35,11 @@ local function floor_divide(a, b)
 end
 
 ---@param v? cudagrid.View
----@param least integer Bytes.
+---@param least integer The least size of the dtype, in bytes.
 ---@return boolean
 local function is_integer_of(v, least)
-  return v ~= nil
-    and v.dtype ~= nil
-    and dtype.kind[v.dtype] ~= "f"
-    and dtype.size[v.dtype] >= least
+  local name = v and v.dtype
+  return name ~= nil and dtype.kind[name] ~= "f" and dtype.size[name] >= least
 end
 
 ---@param name string Of the operation.
@@ -59,7 +58,7 @@ local function widened(name, f, computed, operands, is_whole)
     return code.bind(exact.power, computed, a)
   end
   local refine = exact.find(name, a or b or c, computed == "f32")
-  if not refine then return code.bind(scalar.typed, f, "f64") end
+  if not refine then return code.bind(kit.typed, f, "f64") end
   return code.bind(exact.apply, f, refine, computed, a, b, c)
 end
 
@@ -69,7 +68,7 @@ end
 ---@param target string
 ---@param is_whole boolean The result is an integer, on its way to a float `out`.
 ---@return cudagrid.Function f, cudagrid.View[] operands
-function float.prepare(recipe, f, target, is_whole)
+function float.mapping(recipe, f, target, is_whole)
   local name, computed, operands = recipe.name, dtype.computed(target), {}
   local picks = PICKS:find(" " .. name .. " ")
   -- In f32, a quotient or a power of small integers may lose digits.
@@ -83,7 +82,7 @@ function float.prepare(recipe, f, target, is_whole)
   end
   if name == "idiv" and not wide then f = floor_divide end
   f = wide and not picks and widened(name, f, computed, operands, is_whole)
-    or code.bind(scalar.typed, f, computed)
+    or code.bind(kit.typed, f, computed)
   return is_whole and code.bind(without_signed_zero, f) or f, operands
 end
 

@@ -1,17 +1,18 @@
 -- Element-wise arithmetic whose result is an integer, and its checks. The result
 -- wraps between arrays, but must fit its dtype if an operand is a plain number.
-local Recipe = require "cudagrid.ops.recipe.init"
+local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
-local scalar = require "cudagrid.ops.numeric.scalar"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
 local integer = {}
 
-local SIGNED, UNSIGNED, SITE = Recipe.SIGNED, Recipe.UNSIGNED, Recipe.SITE
+-- In the message of an assert, these stand for the values that follow it.
+local SIGNED, UNSIGNED, SITE =
+  abi.holes.signed, abi.holes.unsigned, abi.holes.site
 
 ---@param DTYPE string
 ---@param base number
@@ -57,9 +58,7 @@ end
 ---@param result integer
 ---@return boolean
 local function fits_by_widening(f, result, ...)
-  return result == f(kit.each(function(x)
-    return cg.i64(x)
-  end, ...))
+  return result == kit.typed(f, "i64", ...)
 end
 
 ---Wrapping moves a result by a multiple of 2^BITS, which even a float can see.
@@ -90,7 +89,7 @@ local function test_for(name, f, target, operands)
     return nil
   end
   if bits <= 32 then return code.bind(fits_by_widening, f) end
-  return code.bind(fits_by_estimate, code.bind(scalar.typed, f, "f32"), bits)
+  return code.bind(fits_by_estimate, code.bind(kit.typed, f, "f32"), bits)
 end
 
 ---The message shows the plain number, and not the element: keeping a vector's
@@ -108,18 +107,11 @@ local function checked(f, fits, DTYPE, MESSAGE, NUMBER, site, ...)
     assert(fits(result, ...), MESSAGE, site, (select(NUMBER, ...)))
     return result
   end
-  return scalar.typed(check, DTYPE, ...)
+  return kit.typed(check, DTYPE, ...)
 end
 
----@param name string Of the operation.
----@param target string
----@return string
-local function overflow_text(name, target)
-  local text = "%s'%s' with the number %s overflows %s; widen the array with "
-    .. "astype, or write the number as cg.%s(n) to wrap"
-  local hole = dtype.kind[target] == "u" and UNSIGNED or SIGNED
-  return text:format(SITE, name, hole, target, target)
-end
+local OVERFLOW = "%s'%s' with the number %s overflows %s; widen the array with "
+  .. "astype, or write the number as cg.%s(n) to wrap"
 
 ---What to map for an operation whose result is of an integer dtype or bool.
 ---@param recipe cudagrid.Recipe
@@ -127,7 +119,7 @@ end
 ---@param target string
 ---@return cudagrid.Function f
 ---@return cudagrid.View[] operands They begin with the site if f can fail.
-function integer.prepare(recipe, f, target)
+function integer.mapping(recipe, f, target)
   local name, computed = recipe.name, dtype.computed(target)
   local operands, number = {}, nil
   for i, v in ipairs(recipe.operands) do
@@ -139,10 +131,11 @@ function integer.prepare(recipe, f, target)
     and target ~= "bool"
     and test_for(name, f, target, recipe.operands)
   if not fits then
-    f = code.bind(scalar.typed, f, computed)
+    f = code.bind(kit.typed, f, computed)
     return code.bind(kit.cast, f, target), operands
   end
-  local text = overflow_text(name, target)
+  local hole = dtype.kind[target] == "u" and UNSIGNED or SIGNED
+  local text = OVERFLOW:format(SITE, name, hole, target, target)
   table.insert(operands, 1, recipe:site())
   return code.bind(checked, f, fits, target, text, number), operands
 end
@@ -172,9 +165,9 @@ function integer.guard(recipe, f, operands)
   local is_power = recipe.name == "pow"
   local text = ("'%s' met an integer division by zero"):format(recipe.name)
   if is_power then
-    text =
-      "'pow' got the negative power %s for integers; convert them to floats"
-    text = text:format(SIGNED)
+    text = "'pow' got the negative power "
+      .. SIGNED
+      .. " for integers; convert them to floats"
   end
   table.insert(operands, 1, recipe:site())
   return code.bind(guarded, f, is_power, SITE .. text)

@@ -5,7 +5,6 @@ local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local reducers = require "cudagrid.ops.numeric.reducers"
-local summands = require "cudagrid.ops.numeric.summands"
 
 local cg, bind = core.public, code.bind
 
@@ -25,17 +24,6 @@ local SHIFT = { f32 = 2 ^ 90, f64 = 2 ^ 700 }
 -- What runs on the device.
 ---@type table<string, function>
 local on = {}
-
-function on.zeros(FLOAT, FIELDS)
-  local zero = cg.cast(0, FLOAT)
-  if FIELDS == 2 then return { x = zero, y = zero } end
-  return { x = zero, y = zero, z = zero }
-end
-
-function on.add(a, b)
-  if a.z == nil then return { x = a.x + b.x, y = a.y + b.y } end
-  return { x = a.x + b.x, y = a.y + b.y, z = a.z + b.z }
-end
 
 function on.add_with_most(a, b)
   return { x = a.x + b.x, y = a.y + b.y, z = math.max(a.z, b.z) }
@@ -167,21 +155,15 @@ local function read_floats(read, FLOAT, position, a, b, c, d)
   return read(position, cast(a), cast(b), cast(c), cast(d))
 end
 
+---Gives a reducer of several sums, whose `read` gets its operands as `float`.
 ---@param float string
 ---@param fields integer
 ---@param read cudagrid.Function
----@param combine function
 ---@param finish function
 ---@return cudagrid.Reducer
-local function scaled(float, fields, read, combine, finish)
-  return {
-    dtypes = { float, float, fields == 3 and float or nil },
-    start = bind(on.zeros, float, fields),
-    read = bind(read_floats, read, float),
-    combine = combine,
-    finish = bind(finish, float),
-    costly = true,
-  }
+local function scaled(float, fields, read, finish)
+  read = bind(read_floats, read, float)
+  return reducers.sums(float, fields, read, bind(finish, float))
 end
 
 ---Whether the elements reach the ends of the range that they are computed in.
@@ -194,9 +176,9 @@ end
 
 function moments.mean(a, float, result, length)
   if fills_range(a, float) then
-    return scaled(float, 2, on.terms, on.add, on.mean)
+    return scaled(float, 2, on.terms, on.mean)
   elseif
-    dtype.kind[a.dtype] ~= "f" and summands.bound({ a }, length) > 2 ^ 53
+    dtype.kind[a.dtype] ~= "f" and dtype.sum_bound({ a }, length) > 2 ^ 53
   then
     return require("cudagrid.ops.numeric.totals").reducer("mean", result)
   end
@@ -205,7 +187,7 @@ end
 
 function moments.norm(a, float)
   if fills_range(a, float) then
-    return scaled(float, 3, bind(on.squares, float), on.add, on.norm)
+    return scaled(float, 3, bind(on.squares, float), on.norm)
   end
   return plain(float, bind(on.square, float), on.root)
 end
@@ -215,8 +197,9 @@ function moments.std(a, float)
   local bytes = dtype.size[a.dtype]
   local r, survey
   if dtype.kind[a.dtype] == "f" then
-    r = scaled(float, 3, on.deviations, on.add_with_most, on.deviation)
-    survey = scaled(float, 3, on.offsets, on.add_with_most, on.offset_and_scale)
+    r = scaled(float, 3, on.deviations, on.deviation)
+    survey = scaled(float, 3, on.offsets, on.offset_and_scale)
+    r.combine, survey.combine = on.add_with_most, on.add_with_most
   else
     r = plain(float, bind(on.squared_gap, bytes), on.root_average)
     survey = plain(float, bind(on.gap, bytes), bind(on.average, float))

@@ -6,7 +6,7 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 
 local cg, bind = core.public, code.bind
 
----@type table<string, fun(name: string, length: number?): cudagrid.Reducer>
+---@type table<string, fun(name: string, ...: any): cudagrid.Reducer>
 local reducers = {}
 
 -- What runs on the device.
@@ -75,6 +75,34 @@ end
 
 function on.index(state)
   return cg.i64(state.y) + 1
+end
+
+function on.zeros(FLOAT, FIELDS)
+  local zero = cg.cast(0, FLOAT)
+  if FIELDS == 2 then return { x = zero, y = zero } end
+  return { x = zero, y = zero, z = zero }
+end
+
+function on.add_fields(a, b)
+  if a.z == nil then return { x = a.x + b.x, y = a.y + b.y } end
+  return { x = a.x + b.x, y = a.y + b.y, z = a.z + b.z }
+end
+
+---Gives a reducer that keeps two or three sums at once. The caller may replace `combine`.
+---@param float string The dtype of each sum.
+---@param fields integer
+---@param read cudagrid.Function
+---@param finish? cudagrid.Function
+---@return cudagrid.Reducer
+function reducers.sums(float, fields, read, finish)
+  return {
+    dtypes = { float, float, fields == 3 and float or nil },
+    start = bind(on.zeros, float, fields),
+    read = read,
+    combine = on.add_fields,
+    finish = finish,
+    costly = true,
+  }
 end
 
 ---@param identity integer

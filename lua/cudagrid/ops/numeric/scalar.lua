@@ -1,14 +1,11 @@
 -- What the element-wise operations do to one element, in groups that share a
 -- rule for dtypes. They run on the device, where Lua 5.4's operators all exist.
 local code = require "cudagrid.ops.recipe.code"
-local core = require "cudagrid.core"
-local kit = require "cudagrid.ops.skeleton.kit"
 
-local cg = core.public
 local scalar = {}
 
----Each is a function, or until its first use an expression of a, b and c.
----@type table<string, table<string, any>>
+---Each operation is a function, or an expression of its operands a, b and c.
+---@type table<string, table<string, function|string>>
 local groups = {}
 
 -- The result has the operands' common dtype.
@@ -82,27 +79,14 @@ groups.test = {
 ---@param name string
 ---@return string rule, cudagrid.Function f
 function scalar.look_up(name)
-  local rule, group = "", {} ---@type string, table
-  for key, candidates in pairs(groups) do
-    if candidates[name] then
-      rule, group = key, candidates
+  for rule, group in pairs(groups) do
+    local f = group[name]
+    if type(f) == "string" then
+      f = "function(a, b, c) return " .. f .. " end"
     end
+    if f then return rule, code.own(f) end
   end
-  if type(group[name]) == "string" then
-    group[name] =
-      code.own(("function(a, b, c) return %s end"):format(group[name]))
-  end
-  return rule, group[name]
-end
-
----f of the operands, each as this dtype.
----@param f function
----@param DTYPE string
----@return any
-function scalar.typed(f, DTYPE, ...)
-  return f(kit.each(function(x)
-    return cg.cast(x, DTYPE)
-  end, ...))
+  error("there is no element-wise operation named " .. name)
 end
 
 return scalar

@@ -6,6 +6,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local pair = require "cudagrid.ops.numeric.pair"
+local reducers = require "cudagrid.ops.numeric.reducers"
 
 local cg, bind = core.public, code.bind
 local totals = {}
@@ -25,12 +26,12 @@ function on.unwrap(wrapped, rough)
 end
 
 -- A product is NaN only where a zero has met an overflow.
-function on.total(RESULT, wrapped, rough)
+function totals.total(RESULT, wrapped, rough)
   return pair.settle(RESULT, on.unwrap(wrapped, rough == rough and rough or 0))
 end
 
 function on.whole(RESULT, state)
-  return on.total(RESULT, state.x, state.y)
+  return totals.total(RESULT, state.x, state.y)
 end
 
 function on.mean(RESULT, state, count)
@@ -61,31 +62,17 @@ function on.mixed(_, a, b)
   return { x = near * cg.f64(b), y = rest * cg.f64(b) }
 end
 
-function on.no_products()
-  return { x = cg.f64(0), y = cg.f64(0) }
-end
-
 -- Beside an infinity, the rest may be a NaN that means nothing.
-function on.join(near, rest)
+function totals.join(near, rest)
   return math.abs(near) < math.huge and near + rest or near
 end
 
 function on.joined(state)
-  return on.join(state.x, state.y)
+  return totals.join(state.x, state.y)
 end
 
-function on.rest(n)
+function totals.rest(n)
   return (select(2, pair.of_integer(n)))
-end
-
--- For maps: what an integer's f64 lacks, and the sum of what the two parts give.
-totals.rest, totals.join = on.rest, on.join
-
----For a map from the two halves of a state to a float of this dtype.
----@param result string
----@return cudagrid.Code
-function totals.total(result)
-  return bind(on.total, result)
 end
 
 ---@param word "sum"|"dot"|"prod"|"mean"
@@ -103,14 +90,6 @@ function totals.reducer(word, result)
 end
 
 ---The dot product of integers of 64 bits with floats.
----@type cudagrid.Reducer
-totals.mixed_dot = {
-  dtypes = { "f64", "f64" },
-  start = on.no_products,
-  read = on.mixed,
-  combine = on.add,
-  finish = on.joined,
-  costly = true,
-}
+totals.mixed_dot = reducers.sums("f64", 2, on.mixed, on.joined)
 
 return totals

@@ -12,7 +12,8 @@ local compile = require "cudagrid.kernel.compile"
 
 local code = { BLOCK = 256 }
 
----@type table<function, cudagrid.Code>
+-- The definitions of cudagrid's own functions, by their limit on registers or "any".
+---@type table<integer|"any", table<function|string, cudagrid.Code>>
 local known = {}
 
 ---@param definition cudagrid.Definition
@@ -31,23 +32,26 @@ function code.users(f, env)
   return adopt(compile.define(f, { env = env }), false)
 end
 
----One of the library's, whose indices are trusted unless the settings differ.
----Those with bit operators are strings, which any Lua can load.
+---Defines one of cudagrid's own functions, whose indices are not checked. Functions
+---with bit operators are given as source text, since not every Lua can load them.
 ---@param f function|string
----@param settings? table As for cg.kernel.
+---@param registers? integer The most registers that a thread may use.
 ---@return cudagrid.Code
-function code.own(f, settings)
-  local own = compile.define(f, settings or { unchecked = "built_in" })
-  own.syntax.at.chunk.built_in = true
-  return adopt(own, true)
+function code.own(f, registers)
+  local defined = known[registers or "any"] or {}
+  known[registers or "any"] = defined
+  if not defined[f] then
+    local settings = { unchecked = "built_in", registers = registers }
+    defined[f] = adopt(compile.define(f, settings), true)
+    defined[f].syntax.at.chunk.built_in = true
+  end
+  return defined[f]
 end
 
 ---@param value any
 ---@return any
 local function resolved(value)
-  if type(value) ~= "function" then return value end
-  known[value] = known[value] or code.own(value)
-  return known[value]
+  return type(value) == "function" and code.own(value) or value
 end
 
 ---The result is kept by f, or else by a user's function among the constants,
@@ -59,10 +63,11 @@ function code.bind(f, ...)
   local list, count = { f, ... }, 1 + select("#", ...)
   local keeper = resolved(f)
   for i = 1, count do
-    local constant = list[i] or false ---@type any
-    local kind = type(constant)
-    list[i] = kind == "function" and resolved(constant) or constant
-    if kind == "table" and not constant.lasting then keeper = constant end
+    local constant = resolved(list[i] or false)
+    if type(constant) == "table" and not constant.lasting then
+      keeper = constant
+    end
+    list[i] = constant
   end
   local node = keeper.bindings
   for i = 1, count do

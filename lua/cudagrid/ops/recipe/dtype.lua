@@ -14,13 +14,6 @@ end
 
 local kind, size = dtype.kind, dtype.size
 
----@param letter string
----@param bytes integer
----@return string
-local function named(letter, bytes)
-  return ("%s%d"):format(letter, 8 * bytes)
-end
-
 ---As NumPy does, but an integer with f32 gives f32.
 ---@param a string
 ---@param b string
@@ -36,26 +29,21 @@ function dtype.promote(a, b)
   end
   if size[a] > size[b] or a == "f32" then return a end
   if size[b] == 8 then return "f64" end
-  return named(kind[a], 2 * size[b])
+  return kind[a] .. 16 * size[b] -- twice the bits of b
 end
 
 ---The dtype of some operands together. A plain number only counts by its kind.
 ---Each integer meets the floats by itself, so that the order has no say.
 ---@param operands { dtype: string?, class: string? }[]
----@param first? integer
 ---@return string
-function dtype.common(operands, first)
+function dtype.common(operands)
   local floats, common, classes = "bool", "bool", {}
-  for i = first or 1, #operands do
-    local name = operands[i].dtype
-    if kind[name] == "f" then
-      floats = dtype.promote(floats, name --[[@as string]])
-    end
+  for _, v in ipairs(operands) do
+    if kind[v.dtype] == "f" then floats = dtype.promote(floats, v.dtype) end
   end
-  for i = first or 1, #operands do
-    common =
-      dtype.promote(common, dtype.promote(floats, operands[i].dtype or "bool"))
-    classes[operands[i].class or "typed"] = true
+  for _, v in ipairs(operands) do
+    common = dtype.promote(common, dtype.promote(floats, v.dtype or "bool"))
+    classes[v.class or "typed"] = true
   end
   if classes.fraction then return dtype.float(common) end
   if common ~= "bool" then return common end
@@ -85,11 +73,31 @@ function dtype.total(name)
   return kind[name] == "f" and name or kind[name] == "u" and "u64" or "i64"
 end
 
----Holds the same bits, whatever they mean.
----@param name string
----@return string
-function dtype.bits(name)
-  return named("u", size[name])
+---Tells whether the operands include floats, and whether they include 64-bit integers.
+---@param operands cudagrid.View[]
+---@return boolean floats, boolean longs
+function dtype.kinds(operands)
+  local floats, longs = false, false
+  for _, v in ipairs(operands) do
+    floats = floats or kind[v.dtype] == "f"
+    longs = longs or v.dtype == "i64" or v.dtype == "u64"
+  end
+  return floats, longs
+end
+
+---Gives a bound on the size of a sum of `length` products of the operands' elements.
+---@param operands cudagrid.View[]
+---@param length number
+---@return number bound It is infinite if an operand is a float.
+function dtype.sum_bound(operands, length)
+  local bound = math.max(length, 1)
+  for _, v in ipairs(operands) do
+    local letter, bits = kind[v.dtype], 8 * size[v.dtype]
+    if letter == "f" then return math.huge end
+    bound = bound
+      * 2 ^ (letter == "bool" and 0 or letter == "i" and bits - 1 or bits)
+  end
+  return bound
 end
 
 ---The least and the greatest integer; as text where Lua's numbers may lack them.

@@ -32,11 +32,6 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local Recipe = {}
 Recipe.__index = Recipe
 
--- In the message of a kernel's assert, these stand for the values after it, as in
--- src/runtime/slot.h. A site comes first.
-Recipe.SIGNED, Recipe.UNSIGNED, Recipe.SITE =
-  abi.holes.signed, abi.holes.unsigned, abi.holes.site
-
 ---@param name string
 ---@param operands cudagrid.Operands
 ---@return cudagrid.Recipe
@@ -70,18 +65,10 @@ end
 ---@param position integer
 ---@param wanted string
 ---@param got string
----@param advice? string|false
+---@param advice? string Ends the message, and begins with "; ".
 function Recipe:refuse_argument(position, wanted, got, advice)
   local message = "argument #%d of '%s' must be %s, got %s%s"
-  core.raise(
-    message:format(
-      position,
-      self.name,
-      wanted,
-      got,
-      advice and "; " .. advice or ""
-    )
-  )
+  core.raise(message:format(position, self.name, wanted, got, advice or ""))
 end
 
 ---@param source integer
@@ -105,11 +92,9 @@ end
 ---@param name string
 ---@return cudagrid.View
 function Recipe:new(shape, name)
-  table.insert(
-    self.arrays,
-    dense(abi.FROM_NEW + #self.arrays, core.to_shape(shape), name)
-  )
-  return self.arrays[#self.arrays]
+  local array = dense(abi.FROM_NEW + #self.arrays, core.to_shape(shape), name)
+  table.insert(self.arrays, array)
+  return array
 end
 
 ---@param array cudagrid.View
@@ -177,12 +162,8 @@ function Recipe:array(position)
   local v = self.operands[position]
   if not v.shape then
     local is_method = position == 1 and core.array.members[self.name]
-    self:refuse_argument(
-      position,
-      "an array",
-      "a number",
-      is_method and "write ':' before a method, not '.'"
-    )
+    local advice = is_method and "; write ':' before a method, not '.'" or nil
+    self:refuse_argument(position, "an array", "a number", advice)
   end
   return v
 end

@@ -11,7 +11,6 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 ---@field strides integer[]
 ---@field offset integer Bytes from an address that is aligned for any access.
 ---@field overlap? "start"|"some" With `out`; the first if both begin together.
----@field constant? any A count or a typed scalar, in place of a source.
 ---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction"
 ---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
 ---@field beyond? integer 1 for a plain number above all integers, and -1 below.
@@ -20,6 +19,31 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 ---@field bound? integer 1 for an upper bound, and -1 for a lower. Such a number stops at that end of its dtype.
 
 local view = { WIDEST = abi.WIDEST_ACCESS }
+
+---Gives the list of f(v, ...) for each v of a list.
+---@param views cudagrid.View[]
+---@param f function
+---@return cudagrid.View[]
+function view.each(views, f, ...)
+  local list = {}
+  for i, v in ipairs(views) do
+    list[i] = f(v, ...)
+  end
+  return list
+end
+
+---Joins lists of views, extents or strides into a new list.
+---@param ... any[]
+---@return any[]
+function view.concat(...)
+  local all = {}
+  for _, list in ipairs { ... } do
+    for _, item in ipairs(list) do
+      all[#all + 1] = item
+    end
+  end
+  return all
+end
 
 ---@param shape integer[]
 ---@param first? integer
@@ -51,7 +75,6 @@ function view.with(v, shape, strides, skipped)
     shape = shape,
     strides = strides,
     offset = skipped and v.offset + skipped * dtype.size[v.dtype] or v.offset,
-    overlap = v.overlap,
   }
 end
 
@@ -80,7 +103,7 @@ end
 ---@param v cudagrid.View
 ---@return cudagrid.View
 function view.bits(v)
-  return view.as(v, dtype.bits(v.dtype))
+  return view.as(v, "u" .. 8 * dtype.size[v.dtype])
 end
 
 ---Those axes, in that order. A 0 stands for a new one, of extent 1.
@@ -142,12 +165,12 @@ end
 
 ---Those of the axes that are longer than 1, with the largest stride first.
 ---@param v cudagrid.View
----@param axes integer[]
----@param keep_order? boolean
+---@param axes? integer[] The default is all the axes.
+---@param keep_order? boolean Only leave out the axes of extent 1, and do not sort.
 ---@return integer[]
 function view.by_stride(v, axes, keep_order)
   local sorted, strides = {}, v.strides
-  for _, axis in ipairs(axes) do
+  for _, axis in ipairs(axes or view.axes(#v.shape)) do
     local at = #sorted + 1
     while
       not keep_order

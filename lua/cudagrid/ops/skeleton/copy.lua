@@ -1,4 +1,5 @@
 -- Copies and casts as steps of a recipe, and the way by which a result reaches `out`.
+local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
@@ -20,16 +21,11 @@ function copy.into(recipe, to, from)
   return to
 end
 
----@return integer
-local function zero()
-  return 0
-end
-
 ---@param recipe cudagrid.Recipe
 ---@param v cudagrid.View
 ---@return cudagrid.View v
 function copy.clear(recipe, v)
-  map(recipe, zero, view.bits(v), {})
+  map(recipe, code.bind(kit.same, 0), view.bits(v), {})
   return v
 end
 
@@ -47,10 +43,9 @@ end
 ---@param v cudagrid.View
 ---@return cudagrid.View
 function copy.in_order(recipe, v)
-  local axes = view.axes(#v.shape)
-  local closest = table.remove(view.by_stride(v, axes))
-  return closest == table.remove(view.by_stride(v, axes, true)) and v
-    or copy.dense(recipe, v)
+  local closest = table.remove(view.by_stride(v))
+  local last = table.remove(view.by_stride(v, nil, true))
+  return closest == last and v or copy.dense(recipe, v)
 end
 
 ---As view.group, by way of a copy if need be.
@@ -78,13 +73,26 @@ function copy.through(recipe, out, name, counts, compute)
   copy.into(recipe, out, scratch)
 end
 
----@param claim integer
+---Adds the last step of a recipe that can fail, which sets `out` to
+---f(count, before, operands...). The two counts are equal if no step has failed.
+---@param recipe cudagrid.Recipe
+---@param f cudagrid.Function
+---@param out cudagrid.View
+---@param operands cudagrid.View[]
+function copy.commit(recipe, f, out, operands)
+  local count, before = recipe:claim()
+  copy.into(recipe, before, count)
+  table.insert(recipe.steps, 1, table.remove(recipe.steps)) -- That copy runs first.
+  map(recipe, f, out, view.concat({ count, before }, operands))
+end
+
+---@param count integer
 ---@param before integer
 ---@param new integer
 ---@param old integer
 ---@return integer
-local function unless_failed(claim, before, new, old)
-  return claim == before and new or old
+local function unless_failed(count, before, new, old)
+  return count == before and new or old
 end
 
 ---@param v cudagrid.View
@@ -127,19 +135,12 @@ function copy.deliver(recipe, out, compute, is_map)
   end
   local result = recipe:new(out.shape, out.dtype)
   compute(result)
-  if not recipe.fallible then
+  if recipe.fallible then
+    local bits = view.bits(out)
+    copy.commit(recipe, unless_failed, bits, { view.bits(result), bits })
+  else
     copy.into(recipe, out, result)
-    return
   end
-  local count, before = recipe:claim()
-  copy.into(recipe, before, count)
-  table.insert(recipe.steps, 1, table.remove(recipe.steps))
-  map(
-    recipe,
-    unless_failed,
-    view.bits(out),
-    { count, before, view.bits(result), view.bits(out) }
-  )
 end
 
 return copy

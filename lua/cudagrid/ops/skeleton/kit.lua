@@ -49,15 +49,6 @@ function kit.divide(n, divisor)
   return cg.idiv(n, positive), n % positive
 end
 
----The index, from 0, along one axis of the element that is n after the first.
----@param n integer
----@param stride integer
----@param extent integer
----@return integer
-function kit.coordinate(n, stride, extent)
-  return (select(2, kit.divide(kit.divide(n, stride), extent)))
-end
-
 ---The thread's number in the grid, from 0.
 ---@return integer
 function kit.thread()
@@ -86,19 +77,6 @@ function kit.descend(x, i, ...)
   if x.rank == 0 then return x:get() end
   if i == nil then return x end
   return kit.descend(x[i], ...)
-end
-
----The places of DEPTH elements of an array, which lie `step` apart.
----@param array cudagrid.Array
----@param first integer
----@param step integer
----@param DEPTH integer
----@return integer[][]
-function kit.places(array, first, step, DEPTH)
-  local function place(d)
-    return { kit.unravel(first + d * step, array.shape, array.rank) }
-  end
-  return { kit.span(0, DEPTH - 1, place) }
 end
 
 ---Of each operand, a vector from each place. All are asked for before any is
@@ -143,6 +121,16 @@ end
 ---@return any
 function kit.cast(f, DTYPE, ...)
   return cg.cast(f(...), DTYPE)
+end
+
+---Calls f with each operand cast to this dtype.
+---@param f function
+---@param DTYPE string
+---@return any
+function kit.typed(f, DTYPE, ...)
+  return f(kit.each(function(x)
+    return cg.cast(x, DTYPE)
+  end, ...))
 end
 
 ---@generic T

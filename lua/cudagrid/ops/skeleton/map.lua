@@ -20,7 +20,10 @@ local SINGLES = 4 -- for each thread, where they cannot move as a vector
 ---@param first integer
 ---@param out cudagrid.Array
 local function batch(f, WIDTH, DEPTH, STORES, first, out, ...)
-  local places = kit.places(out, first, WIDTH * BLOCK, DEPTH)
+  local function place(d)
+    return { kit.unravel(first + d * (WIDTH * BLOCK), out.shape, out.rank) }
+  end
+  local places = { kit.span(0, DEPTH - 1, place) }
   local function store(d, ...)
     local function element(k, ...)
       return kit.convert(f(kit.pick(d, k, ...)), out.dtype)
@@ -58,15 +61,7 @@ end
 ---@return integer?
 local function fastest(v)
   if not v.shape or #v.shape < 2 or v.strides[#v.shape] == 0 then return nil end
-  return table.remove(view.by_stride(v, view.axes(#v.shape)))
-end
-
----@param views cudagrid.View[]
----@param axes integer[]
-local function reorder(views, axes)
-  for i, v in ipairs(views) do
-    if v.shape and #v.shape > 0 then views[i] = view.select(v, axes) end
-  end
+  return table.remove(view.by_stride(v))
 end
 
 ---Looks for operands that run across the rows of the first view, and makes their
@@ -84,7 +79,10 @@ local function untangle(views)
   end
   if not across or shape[#shape] < SHORT then return nil end
   local long = shape[across] >= SHORT
-  reorder(views, view.axes(#shape, across, long and #shape - 1 or #shape))
+  local axes = view.axes(#shape, across, long and #shape - 1 or #shape)
+  for i, v in ipairs(views) do
+    if v.shape and #v.shape > 0 then views[i] = view.select(v, axes) end
+  end
   return long and crossing or nil
 end
 
@@ -94,12 +92,10 @@ end
 ---@param operands cudagrid.View[] They broadcast to `out`.
 ---@param only_checks? boolean It runs the checks in f, and leaves `out` alone.
 local function map(recipe, f, out, operands, only_checks)
-  local size, views, stores = view.size(out.shape), { out }, not only_checks
+  local size, stores = view.size(out.shape), not only_checks
   if size == 0 then return end
-  for i, v in ipairs(operands) do
-    views[1 + i] = view.broadcast(v, out.shape)
-  end
-  views = view.merge(views, view.by_stride(out, view.axes(#out.shape)))
+  local views = { out, unpack(view.each(operands, view.broadcast, out.shape)) }
+  views = view.merge(views, view.by_stride(out))
   for i, v in ipairs(views) do
     if v.shape and view.is_constant(v, 1) then
       views[i] = i == 1 and view.with(v, { 1 }, { 1 }) or view.select(v, {})

@@ -4,7 +4,6 @@ local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local fold = require "cudagrid.ops.skeleton.fold"
 local kit = require "cudagrid.ops.skeleton.kit"
-local limited = require "cudagrid.ops.recipe.limited"
 local view = require "cudagrid.ops.recipe.view"
 
 local BLOCK = code.BLOCK
@@ -48,11 +47,9 @@ function passes.scratch(recipe, shape, names)
     if dtype.size[name] > dtype.size[widest] then widest = name end
   end
   local all = recipe:new({ #names, room }, widest)
+  local strides = view.dense_strides(shape)
   for i, name in ipairs(names) do
-    list[i] = view.as(
-      view.with(all, shape, view.dense_strides(shape), (i - 1) * room),
-      name
-    )
+    list[i] = view.as(view.with(all, shape, strides, (i - 1) * room), name)
   end
   return list
 end
@@ -63,17 +60,11 @@ end
 ---@param at integer The place of their axis.
 ---@return cudagrid.View[]
 local function targets(pass, parts, at)
-  local list, axes, shape =
-    {}, view.axes(pass.kept), { unpack(pass.outs[1].shape) }
+  local axes, shape = view.axes(pass.kept), { unpack(pass.outs[1].shape) }
   table.insert(axes, at, 0)
   table.insert(shape, at, parts)
-  if parts > 1 then
-    return passes.scratch(pass.recipe, shape, pass.reducer.dtypes)
-  end
-  for i, out in ipairs(pass.outs) do
-    list[i] = view.select(out, axes)
-  end
-  return list
+  if parts == 1 then return view.each(pass.outs, view.select, axes) end
+  return passes.scratch(pass.recipe, shape, pass.reducer.dtypes)
 end
 
 ---@param pass cudagrid.Pass
@@ -84,9 +75,6 @@ end
 ---@param views cudagrid.View[] The lead, then the operands.
 local function launch(pass, f, threads, bound, left, views)
   local x, y, z = unpack(left)
-  for i, v in ipairs(views) do
-    views[i] = v.constant or v
-  end
   pass.recipe:launch(
     f,
     threads,
@@ -188,7 +176,7 @@ function passes.along(pass)
   end
   local finish = parts == 1 and r.finish or kit.same
   local registers = lanes == BLOCK and ROOMY or r.dtypes[1] == "f32" and TIGHT
-  local kernel = limited(fold.along, r.costly and registers or nil)
+  local kernel = code.own(fold.along, r.costly and registers or nil)
   local f = code.bind(kernel, work, pool(r), finish, kept, lanes, parts > 1)
   local left = targets(pass, parts, kept + 1)
   launch(pass, f, rows * lanes * parts, rows, left, views)
@@ -204,10 +192,7 @@ function passes.across(pass)
     local rank = i > 1 and is_still(pass, v) and kept or v.shape and #v.shape
     if rank then views[i] = view.select(v, view.axes(rank, kept)) end
   end
-  local all = { unpack(views) }
-  for _, out in ipairs(pass.outs) do
-    all[#all + 1] = out
-  end
+  local all = view.concat(views, pass.outs)
   local full = view.full_width(all)
   for _, name in ipairs(r.dtypes) do
     full = math.min(full, view.WIDEST / dtype.size[name])
@@ -234,7 +219,7 @@ function passes.across(pass)
     work = code.bind(fold.sweep_twice, first, survey.finish, work)
   end
   local finish = parts == 1 and r.finish or kit.same
-  local kernel = limited(fold.across, r.costly and ROOMY or nil)
+  local kernel = code.own(fold.across, r.costly and ROOMY or nil)
   local f = code.bind(kernel, work, finish, kept - 1, width, depth)
   local left = targets(pass, parts, kept)
   launch(pass, f, threads, threads, left, views)

@@ -48,21 +48,10 @@ local function largest(views)
   return best
 end
 
----@param a any[]
----@param b any[]
----@return any[]
-local function joined(a, b)
-  local list = { unpack(a) }
-  for _, n in ipairs(b) do
-    list[#list + 1] = n
-  end
-  return list
-end
-
 ---Puts the axes that stay before those that go, with as few as can be of each.
 ---@param outs cudagrid.View[] With an extent of 1 along the axes that go.
 ---@param operands cudagrid.View[]
----@param goes table<integer, true>
+---@param goes table<integer, any>
 ---@param ordered? boolean
 ---@return cudagrid.View[] outs, cudagrid.View[] operands, cudagrid.View lead
 local function arrange(outs, operands, goes, ordered)
@@ -70,22 +59,17 @@ local function arrange(outs, operands, goes, ordered)
   for axis = 1, #lead.shape do
     table.insert(goes[axis] and going or staying, axis)
   end
-  local heads = view.merge(
-    joined(joined({ lead }, operands), outs),
-    view.by_stride(lead, staying)
-  )
-  local tails =
-    view.merge(joined({ lead }, operands), view.by_stride(lead, going, ordered))
-  local views = {}
+  local views = { lead, unpack(operands) }
+  local heads =
+    view.merge(view.concat(views, outs), view.by_stride(lead, staying))
+  local tails = view.merge(views, view.by_stride(lead, going, ordered))
   for i, tail in ipairs(tails) do
-    local head = heads[i]
-    views[i] = tail.shape
-        and view.with(
-          head,
-          joined(head.shape, tail.shape[1] and tail.shape or { 1 }),
-          joined(head.strides, tail.shape[1] and tail.strides or { 0 })
-        )
-      or tail
+    if tail.shape then
+      if #tail.shape == 0 then tail = view.select(tail, { 0 }) end
+      local shape = view.concat(heads[i].shape, tail.shape)
+      local strides = view.concat(heads[i].strides, tail.strides)
+      views[i] = view.with(tail, shape, strides)
+    end
   end
   return { unpack(heads, #tails + 1) }, { unpack(views, 2) }, views[1]
 end
@@ -94,7 +78,7 @@ end
 ---@param r cudagrid.Reducer
 ---@param outs cudagrid.View[] One for each field of the result.
 ---@param operands cudagrid.View[] Of one shape.
----@param goes table<integer, true> The axes to fold.
+---@param goes table<integer, any> The axes to fold.
 ---@param count? integer Of the elements behind each result, after the first pass.
 ---@param surveyed? boolean The operands begin with what the survey has found.
 local function reduce(recipe, r, outs, operands, goes, count, surveyed)
@@ -126,17 +110,21 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
   if not (left and axis) then
     local found = passes.scratch(recipe, outs[1].shape, r.survey.results)
     reduce(recipe, r.survey, found, operands, goes)
-    for i, v in ipairs(found) do
-      found[i] = view.broadcast(v, largest(operands).shape)
-    end
-    return reduce(recipe, r, outs, joined(found, operands), goes, nil, true)
+    found = view.each(found, view.broadcast, largest(operands).shape)
+    return reduce(
+      recipe,
+      r,
+      outs,
+      view.concat(found, operands),
+      goes,
+      nil,
+      true
+    )
   end
   if left[1].shape[axis] == 1 then return end
   local axes = view.axes(kept)
   table.insert(axes, axis, 0)
-  for i, head in ipairs(heads) do
-    heads[i] = view.select(head, axes)
-  end
+  heads = view.each(heads, view.select, axes)
   reduce(recipe, r, heads, left, { [axis] = true }, count or length)
 end
 

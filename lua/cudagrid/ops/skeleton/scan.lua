@@ -6,7 +6,6 @@ local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
-local limited = require "cudagrid.ops.recipe.limited"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
@@ -287,7 +286,7 @@ local function scan_rows(recipe, sum, out, source)
       recipe,
       recipe:new({ rows, count, dtype.size[sum] / 4 }, "u64")
     )
-  local kernel = limited(along, large and large.registers or nil)
+  local kernel = code.own(along, large and large.registers or nil)
   local f = code.bind(kernel, sum, width, depth, tiled, levels)
   recipe:launch(
     f,
@@ -318,33 +317,17 @@ function scan.sums(recipe, out, source, sum)
   -- With few columns, short chunks keep a warp's threads close in memory.
   local chunk = length <= 4 and 4 or inner < WARP and 16 or 64
   local shape = { outer, math.ceil(length / chunk), inner }
-  local threads = view.size(shape)
+  local function launch(mode, totals)
+    local f = code.bind(down, sum, chunk, mode)
+    recipe:launch(f, view.size(shape), out, source, totals)
+  end
   if shape[2] == 1 then
-    local grid = view.with(out, shape, out.strides)
-    return recipe:launch(
-      code.bind(down, sum, chunk, "alone"),
-      threads,
-      out,
-      source,
-      grid
-    )
+    return launch("alone", view.with(out, shape, out.strides))
   end
   local totals, running = recipe:new(shape, sum), recipe:new(shape, sum)
-  recipe:launch(
-    code.bind(down, sum, chunk, "total"),
-    threads,
-    out,
-    source,
-    totals
-  )
+  launch("total", totals)
   scan.sums(recipe, running, totals)
-  recipe:launch(
-    code.bind(down, sum, chunk, "continue"),
-    threads,
-    out,
-    source,
-    running
-  )
+  launch("continue", running)
 end
 
 return scan
