@@ -6,9 +6,9 @@
 ---@field dtypes table<string, { size: integer, kind: "bool"|"i"|"u"|"f", fraction: integer }>
 ---@field holes table<string, string> The characters that stand for values in a failure's message.
 ---@field place table<string, integer> The offsets of the fields of cg_Place, in bytes.
----@field slot table<string, integer> The same for cg_FailureSlot.
----@field claim table<string, integer> The same for cg_Claim.
----@field ring table<string, integer> The same for cg_Ring.
+---@field slot table<string, integer> The offsets in cg_FailureSlot.
+---@field claim table<string, integer> The offsets in cg_Claim.
+---@field ring table<string, integer> The offsets in cg_Ring.
 ---@field [string] integer A constant, such as MAX_RANK for CG_MAX_RANK.
 local abi = {}
 

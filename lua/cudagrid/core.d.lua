@@ -1,27 +1,27 @@
 ---@meta cudagrid.core
--- What src/bind gives the Lua half. Users cannot reach this table.
--- The public classes are in lua/cudagrid.d.lua.
+-- The private functions that src/bind gives to cudagrid's Lua modules, the "Lua half".
+-- Users cannot reach this table. The public classes are in lua/cudagrid.d.lua.
 
----@class cudagrid.Inspection As debug.getinfo describes a function.
+---@class cudagrid.Inspection A function's description, like that of debug.getinfo.
 ---@field what string
 ---@field source string
 ---@field short_src string
 ---@field linedefined integer
 ---@field lastlinedefined integer
----@field globals? table Its environment, unless that is an upvalue.
+---@field globals? table The function's environment, unless that is an upvalue.
 ---@field [integer] string The names of its upvalues.
 
----@class cudagrid.Class A metatable.
+---@class cudagrid.Class The metatable of a kind of object.
 ---@field __tostring? function
 ---@field members table<string, function>
 
 ---The Lua half sets these fields, for C to use.
 ---@class cudagrid.Hooks
 ---@field shape table The metatable of shapes.
----@field plain table The metatable of other tables for the user.
+---@field plain table The metatable of the plain tables that users get, which makes them print.
 ---@field plan table The metatable of plans.
 ---@field assign fun(to: cudagrid.Array, from: any) Makes the fills and copies that need a kernel.
----@field sequence function Fills a long range.
+---@field sequence function Fills a long result of cg.range or cg.linspace.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
 
 ---From src/bind/base. Errors blame the nearest line of the user's code.
@@ -32,21 +32,21 @@
 ---@field options fun(options: any, keys: string) Raises unless `options` is nil, or a table with only these keys.
 ---@field nothing_more fun(...: any) Raises unless all the arguments are nil.
 ---@field integer fun(value: any, what: string, min: integer, max: integer): integer
----@field dtype fun(value: any): string? Takes a dtype or {dtype = }, either of which may be nil.
+---@field dtype fun(value: any): string? Checks a dtype, given by itself or as {dtype = }. Gives nil if there is none.
 ---@field to_shape fun(value: any): cudagrid.Shape
 ---@field permit_unchecked fun() Raises if the host has denied unchecked kernels.
----@field entropy fun(): integer
----@field at_prompt fun(): boolean For an __index: whether the lookup was typed at a prompt.
+---@field entropy fun(): integer Gives a seed that differs between Lua states and between runs.
+---@field at_prompt fun(): boolean Tells an __index whether its lookup was typed at an interactive prompt.
 ---@field log fun(line: string) Writes to the host's log, or else to stderr.
----@field progress fun(name: string, percent: integer, before: integer) Reports there too. `before` is the last report's percent.
+---@field progress fun(name: string, percent: integer, before: integer) Reports progress where `log` writes. `before` is the last report's percent.
 
 ---From src/bind/device.
 ---@class cudagrid.DeviceCalls
 ---@field driver fun(): cudagrid.Driver
----@field libraries fun(device: cudagrid.Device): cudagrid.Libraries Loads those that the device would use.
+---@field libraries fun(device: cudagrid.Device): cudagrid.Libraries Loads the libraries that the device would use.
 ---@field is_recording fun(): boolean
----@field can_await fun(event: cudagrid.Event, strictly: boolean): boolean Raises for anything but an event. Strictly, no C function may be in the way.
----@field yield fun(...: any): any It is coroutine.yield, which a host may have left out.
+---@field can_await fun(event: cudagrid.Event, strictly: boolean): boolean Whether the caller may yield. With `strictly`, no C function may be on the stack.
+---@field yield fun(...: any): any Does what coroutine.yield does, which a host may have left out.
 ---@field lap fun(start?: cudagrid.Event): cudagrid.Event Gives an event after all the work since `start`; see src/runtime/lap.h.
 
 ---From src/bind/array. compare.c describes `compare` and `tolerance`.
@@ -60,7 +60,7 @@
 ---@field save_png fun(path: string, cells: string, rows: integer, columns: integer, scale: integer, palette: string) See src/formats/png.h.
 ---@field compare fun(got: any, want: any, rtol?: number, atol?: number, equal_nan?: boolean, ...: any): cudagrid.Report, boolean, number?
 ---@field tolerance fun(got: string, want: string, rtol?: number, atol?: number, largest: number): number, number
----@field PAGE integer The elements in a page, by which arrays are read for a comparison.
+---@field PAGE integer A comparison reads arrays in pages of this many elements.
 
 ---From src/bind/kernel.
 ---@class cudagrid.KernelCalls
@@ -73,7 +73,7 @@
 ---@field load fun(text: string, chunk?: string): function? Gives nothing if the text does not compile.
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes, and nothing for any other value.
 ---@field compile fun(source: string, name: any, flags: string[], templates: string[]): cudagrid.Module Compiles CUDA C.
----@field generic fun(definition: cudagrid.Definition, options: table): userdata The definition also needs compile, slicer, params and text.
+---@field generic fun(definition: cudagrid.Definition, options: table): userdata Makes a kernel that is compiled for each signature. See kernel/init.lua.
 ---@field launch_blocks fun(first: integer, count: integer, launcher: any, ...: any) Queues a run of a launcher's blocks, counted from 0.
 
 ---From src/bind/ops.

@@ -1,4 +1,6 @@
--- Joins the Lua half to what the binding has defined.
+-- Completes the table `cg`: adds the parts of cudagrid that are written in Lua, the
+-- "Lua half", to what the C binding has defined. The larger parts load at their first
+-- use.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local verify = require "cudagrid.verify.init"
@@ -39,15 +41,16 @@ core.shape = { __tostring = display.shape }
 ---@param b cudagrid.Shape
 ---@return boolean
 function core.shape.__eq(a, b)
-  -- Lua 5.1 would not even ask if only one of them were a shape.
+  -- Lua 5.1 calls __eq only if both are shapes, so give the same answer on every Lua.
   return getmetatable(a) == getmetatable(b) and tostring(a) == tostring(b)
 end
 
----Iterates over a[1], a[2] and so on, which `ipairs` cannot.
+---Iterates over a[1], a[2] and so on. `ipairs` cannot, since an index past the end
+---raises.
 ---@param array cudagrid.Array
 ---@return fun(): cudagrid.Array|number|boolean|nil
 function core.array.members.rows(array, ...)
-  core.is_live(array) -- raises for anything but an array
+  core.is_live(array) -- This raises for anything but an array.
   core.nothing_more(...)
   local i, count = 0, #array
   return function()
@@ -57,7 +60,8 @@ function core.array.members.rows(array, ...)
   end
 end
 
----A method of arrays is easily taken for a function of `cg`, and the other way round.
+---Suggests a name for a mistyped one. A method of arrays is easily taken for a function
+---of `cg`, and the other way round, so each is also looked for among the others.
 function core.hint(typed, names)
   local members, elsewhere = core.array.members, {}
   local others = names == cg and members or names == members and cg or {}
@@ -70,8 +74,8 @@ function core.hint(typed, names)
   return require "cudagrid.base.hint"(typed, names, elsewhere)
 end
 
----Makes an __index for a table with these names. It gives nil, so that a script can
----test for a name. At a prompt, where nobody tests, it also logs a hint.
+---Makes an __index for a table with these names. A missing name gives nil, so that a
+---script can test for it. At an interactive prompt, the lookup also logs a hint.
 ---@param names cudagrid.Names
 ---@return function
 local function hinting(names)

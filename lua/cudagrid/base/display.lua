@@ -1,14 +1,14 @@
--- How objects print.
+-- Turns arrays, shapes, kernels and plain tables into the text that `print` shows.
 local core = require "cudagrid.core"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
-local MOST_SHOWN = 400 -- elements, each of which is read from the device
-local GAP = 0 -- stands for the indices that are left out
+local MOST_SHOWN = 400 -- The most elements to show, since each is read from the device.
+local GAP = 0 -- In a list of indices, this stands for those that are left out.
 
 local display = {}
 
----A whole number in full, which `tostring` is not on every Lua.
+---Writes a whole number with all its digits, which `tostring` does not do on every Lua.
 ---@param n number
 ---@return string
 function display.count(n)
@@ -35,8 +35,8 @@ end
 -- The metatable of the plain tables that we give out, so that they print.
 display.Plain = {}
 
-local WIDTH = 80 -- columns, past which a table has a line for each item
-local DEEPEST = 4 -- their owner may have put a cycle into them
+local WIDTH = 80 -- A table with a longer text than this gets a line for each item.
+local DEEPEST = 4 -- Deeper tables are cut off, since a user may have made a cycle.
 
 ---@param value any
 ---@param depth integer
@@ -72,7 +72,8 @@ function display.Plain.__tostring(t)
   return plain_text(t, 1)
 end
 
----Makes a table print its contents, and so those in it that have no metatable.
+---Makes a table print its contents, and likewise each nested table that has no
+---metatable.
 ---@generic T: table
 ---@param t T
 ---@return T
@@ -85,8 +86,8 @@ function display.plain(t)
   return setmetatable(t, display.Plain)
 end
 
----The indices to show along each axis: all of a small array, else the edges,
----and fewer of those along the outer axes when there are many.
+---Chooses the indices to show along each axis. A small array shows all, and a large one
+---only its edges. If there are many axes, the outer ones show fewer indices.
 ---@param array cudagrid.Array
 ---@return integer[][]
 local function choose_indices(array)
@@ -109,7 +110,8 @@ local function choose_indices(array)
   return chosen
 end
 
----The values as nested braces, with an "@" where each goes, and their texts.
+---Gives the array as nested braces with an "@" for each element, and the elements'
+---texts.
 ---@param array cudagrid.Array
 ---@return string template, string[] cells
 local function lay_out(array)

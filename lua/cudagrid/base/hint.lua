@@ -1,7 +1,7 @@
--- Words a suggestion, as the end of an error's message.
+-- Writes the "; did you mean ...?" that ends an error about a mistyped name.
 local suggest = require "cudagrid.base.suggest"
 
----@alias cudagrid.Names string|table Words, or a table with them as its keys.
+---@alias cudagrid.Names string|table Names with spaces between them, or a table with names as its keys.
 
 ---@param names cudagrid.Names
 ---@return string[]
@@ -32,9 +32,9 @@ local function by_name(paths)
 end
 
 ---@param typed any
----@param names cudagrid.Names Those that would have been right.
----@param elsewhere? cudagrid.Names Such as "math.sqrt", in case of a wrong place.
----@return string hint Empty, if there is none.
+---@param names cudagrid.Names The names that would have been right.
+---@param elsewhere? cudagrid.Names Paths such as "math.sqrt", for a name that was sought in the wrong table.
+---@return string hint It is empty if no name is near.
 return function(typed, names, elsewhere)
   if type(typed) ~= "string" then return "" end
   local paths = by_name(elsewhere or "")

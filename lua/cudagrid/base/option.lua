@@ -1,4 +1,4 @@
--- Reading the table of options that ends a call.
+-- Reads and checks the table of options that ends a call.
 local core = require "cudagrid.core"
 
 local option = {}
@@ -14,7 +14,7 @@ function option.read(given, keys, ...)
   return given or {}
 end
 
----Does the same where the first key's value may be given by itself, as in a:sum(1).
+---Is like `read`, but also takes the first key's value by itself, as in a:sum(1).
 ---@param given any
 ---@param keys string
 ---@return table

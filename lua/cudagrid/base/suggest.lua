@@ -1,6 +1,6 @@
 -- Finds the name that a mistyped one was meant to be.
 
-local LONGEST = 100 -- characters of a name that someone may have typed
+local LONGEST = 100 -- A longer string than this is not taken for a mistyped name.
 
 -- What CUDA C, CuPy, NumPy, cutorch and PyTorch call things, in lower case, and
 -- the names that those may have here.
@@ -42,10 +42,10 @@ local FOREIGN = {
   syncthreads = "barrier", __syncthreads = "barrier", __threadfence = "fence",
 }
 
----The edits that turn `a` into `b`, where swapping neighbours is one.
+---Counts the edits that turn `a` into `b`. Swapping two neighbours counts as one edit.
 ---@param a string
 ---@param b string
----@param most integer Past this, any greater count will do.
+---@param most integer If the count is above this, any number above it may be given.
 ---@return integer
 local function distance(a, b, most)
   if math.abs(#a - #b) > most then return most + 1 end
@@ -70,10 +70,11 @@ local function distance(a, b, most)
   return last[#b]
 end
 
----A third of a name may be wrong, up to three characters. Case is free.
----@param word string In lower case.
+---Finds the nearest name, ignoring case. A third of the word may be wrong, up to three
+---characters.
+---@param word string It must be in lower case.
 ---@param names string[]
----@return string? nearest Of several, the first in the alphabet.
+---@return string? nearest A tie goes to the first name in the alphabet.
 local function nearest(word, names)
   local best, most = nil, math.min(3, math.floor(#word / 3))
   for _, name in ipairs(names) do
@@ -87,7 +88,7 @@ end
 
 ---@param typed string
 ---@param names string[]
----@return string? nearest Unless none is near.
+---@return string? nearest It is nil if no name is near.
 return function(typed, names)
   if #typed > LONGEST then return nil end
   local word, known = typed:lower(), {}

@@ -1,3 +1,4 @@
+-- cg.info, which reports the versions, the driver, the libraries and the devices.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 
@@ -24,7 +25,7 @@ function Info.__tostring(info)
   return table.concat(lines, "\n")
 end
 
----Works whatever state the driver is in, as that is when it is needed.
+---This must work even with a missing or broken driver, when users need it most.
 ---@return cudagrid.Info
 local function info(...)
   core.nothing_more(...)

@@ -1,12 +1,12 @@
 -- cg.time, which times work on the device by events.
 local core = require "cudagrid.core"
 
-local BUDGET = 0.05 -- seconds to spend on the runs, within these counts
-local FEWEST, MOST = 3, 101
+local BUDGET = 0.05 -- The seconds to spend on the timed runs.
+local FEWEST, MOST = 3, 101 -- These bound the count of timed runs.
 
----The median seconds that the work of `f` takes, on whatever streams and devices.
----The runs are queued back to back, so that the time to launch one hides behind
----the one before.
+---Gives the median seconds that the work of `f` takes, on any streams and devices. The
+---runs are queued back to back, so that each is launched while the one before is
+---running.
 ---@param f function|cudagrid.Graph
 ---@return number
 local function time(f, ...)

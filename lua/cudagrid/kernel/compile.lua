@@ -1,4 +1,5 @@
--- The way in to the compiler, whose refusals become errors at the user's line.
+-- The only way in to the compiler. It turns the compiler's refusals into errors at the
+-- user's line.
 local core = require "cudagrid.core"
 
 ---@type cudagrid.Runtime
@@ -61,6 +62,7 @@ function compile.check(definition)
   core.raise(text:format(name, how, definition.name, advice))
 end
 
+---Makes a kernel of a definition. The binding has it compiled for each new signature.
 ---@param definition cudagrid.Definition
 ---@param options table
 ---@return userdata

@@ -1,7 +1,8 @@
--- cg.compile: its options, as NVRTC's arguments.
+-- cg.compile, which compiles CUDA C. This module turns its options into NVRTC's flags.
 local core = require "cudagrid.core"
 local option = require "cudagrid.base.option"
 
+---Reads an option that is a line of text or a list of lines, and gives a list.
 ---@param options table
 ---@param key string
 ---@return string[]
@@ -18,10 +19,12 @@ local function strings(options, key)
   return list
 end
 
--- Any other integer is written as an int, to which C would promote it anyway.
+-- The suffixes of C's literals. Other integers are written as int, which C promotes
+-- them to.
 local SUFFIXES = { u32 = "u", i64 = "ll", u64 = "ull" }
 
--- C would negate a number that is too large for the type, and so widen it.
+-- The least integers need their own spelling. C would read the digits first, find them
+-- too large for the type, and so widen the literal.
 local LEAST = {
   i32 = { "-2147483648", "(-2147483647 - 1)" },
   i64 = { "-9223372036854775808", "(-9223372036854775807ll - 1)" },
@@ -30,15 +33,15 @@ local LEAST = {
 ---@param text string The digits of a float, in any locale.
 ---@return string
 local function as_float(text)
-  -- A locale's decimal comma would compile, as an operator.
+  -- A locale's decimal comma would silently compile, as C's comma operator.
   text = text:gsub("[^0-9e+-]+", ".")
   return text:find("[.e]") and text or text .. ".0"
 end
 
----A typed scalar is a literal of its type, and a float if it has 16 bits.
+---Writes a typed scalar as a C literal of its type. An f16 or a bf16 becomes a float.
 ---@param scalar userdata
 ---@param dtype string
----@return string? literal Nil unless it is finite.
+---@return string? literal It is nil unless the scalar is finite.
 local function spell_typed(scalar, dtype)
   local is_float = dtype:find("f")
   local text = tostring(is_float and core.public.f64(scalar) or scalar)
@@ -50,7 +53,8 @@ local function spell_typed(scalar, dtype)
   return text .. (SUFFIXES[dtype] or "")
 end
 
----A number is spelled by its value, so that every Lua gives the same code.
+---Writes a define's value in C. Only a number's value decides whether it is an integer,
+---so that every Lua gives the same code.
 ---@param name string
 ---@param value any
 ---@return string

@@ -80,7 +80,8 @@ for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
   })
 end
 
--- These work in plain Lua too, so that a helper can give its own reference.
+-- cg.idiv and cg.rsqrt also work in plain Lua, so that a function which a kernel calls
+-- can be run in Lua to check the kernel's results.
 
 ---@param name string
 local function check_numbers(name, ...)

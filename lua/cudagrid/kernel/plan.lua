@@ -1,4 +1,6 @@
--- The methods of a plan: which thread has an element, and in what order.
+-- The methods of a plan, which is a grid and a block chosen for a shape. They tell
+-- which thread has an element, and where the element comes in an order of walking the
+-- shape.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 
@@ -8,7 +10,7 @@ local AXIS = { x = 1, y = 2, z = 3 }
 local Plan = {}
 local metatable = { __index = Plan }
 
----An element's indices, checked and counted from 0, and the plan's shape.
+---Checks an element's indices, and gives them counted from 0, with the plan's shape.
 ---@param plan cudagrid.Plan
 ---@return integer[] index, integer[] shape
 local function element(plan, ...)
@@ -28,7 +30,8 @@ local function element(plan, ...)
   return index, shape
 end
 
----An element's place along x, y and z, and the extents there.
+---Gives an element's position along the grid's x, y and z, and the shape's extents
+---there.
 ---@param plan cudagrid.Plan
 ---@param index integer[]
 ---@return integer[] place, integer[] extent
@@ -52,7 +55,7 @@ function Plan:locate(...)
   return display.plain(block), display.plain(thread)
 end
 
----Each counts the elements that come before one.
+---Each order counts the elements that come before a given one.
 ---@type table<string, fun(index: integer[], shape: integer[], plan: cudagrid.Plan): integer>
 local orders = {}
 
@@ -64,8 +67,8 @@ function orders.linear(index, shape)
   return before
 end
 
--- Passes whole slabs of blocks along z, then y, then x, and then does the same
--- with the threads of the one block that is left.
+-- Counts the whole slabs of blocks before the element along z, then y, then x, and then
+-- does the same with the threads of the element's own block.
 function orders.blocked(index, _, plan)
   local place, extent = spread(plan, index)
   local before = 0

@@ -56,12 +56,14 @@ local function run(launcher, seconds, progress, ...)
     done = done + count
     if progress then progress(done == total and 1 or done / total) end
     local factor = math.min(GROWTH, AIM * seconds / math.max(taken, 1e-9))
-    -- A slice lasts as long as its busiest multiprocessor, so all get equal work.
+    -- A slice lasts as long as its busiest multiprocessor, so give each equal work.
     count = wave
       * math.max(1, math.floor(math.min(most, count * factor) / wave))
   until done == total
 end
 
+---Checks the options of a launch in slices, and gives the function that runs the
+---launch.
 ---@param definition cudagrid.Definition
 ---@param options table The options that were given to `over`.
 ---@return fun(launcher: any, ...)

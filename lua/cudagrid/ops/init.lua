@@ -1,9 +1,12 @@
--- The names of the array operations. None costs anything until it is called.
+-- Defines the array operations, as functions of `cg` and methods of arrays. Each only
+-- names its recipe writer in family/, which is loaded when the operation is first
+-- called.
 local core = require "cudagrid.core"
 local operation = require "cudagrid.ops.recipe.operation"
 
 local cg, class = core.public, core.array
 
+-- These are the element-wise operations of one, two and three operands.
 local ELEMENTWISE = {
   [[neg abs sign floor ceil round trunc sqrt rsqrt exp expm1 log log2 log10 log1p
   sin cos tan asin acos atan sinh cosh tanh erf isnan isinf isfinite logical_not bnot]],
@@ -12,7 +15,8 @@ local ELEMENTWISE = {
   "clip fma",
 }
 
--- With numbers alone, these run in Lua, as kernel/init.lua and the binding define them.
+-- If no argument is an array, these three keep the meanings that kernel/init.lua and
+-- the binding have given them for numbers.
 local in_lua = { idiv = cg.idiv, fma = cg.fma, rsqrt = cg.rsqrt }
 
 for operands, names in ipairs(ELEMENTWISE) do
@@ -27,7 +31,7 @@ end
 
 for event, name in pairs { __unm = "neg", __bnot = "bnot" } do
   local unary = cg[name]
-  class[event] = function(a) -- Lua passes it twice
+  class[event] = function(a) -- Lua passes the operand twice.
     return (unary(a))
   end
 end
@@ -53,6 +57,7 @@ cg.where = operation("where", 3, "arithmetic.where")
 cg.dot = operation("dot", 2, "reduction.reduce")
 cg.matmul = operation("matmul", 2, "matmul.matmul")
 
+---Gives a stand-in for a function of family/, which loads the module at its first call.
 ---@param module string
 ---@param name string
 ---@return function
@@ -89,7 +94,7 @@ core.sequence = operation("range", 4, "sequence.fill")
 
 local assign = operation("copy_from", 1, "cast.assign", true)
 
----For the binding's fills and copies.
+---The binding calls this for the fills and copies that need a kernel.
 ---@param to cudagrid.Array
 ---@param from cudagrid.Array|number|boolean
 function core.assign(to, from)

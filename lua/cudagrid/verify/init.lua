@@ -1,4 +1,5 @@
--- cg.compare and cg.verify.
+-- cg.compare and cg.verify, and the text of their reports. src/verify/ does the
+-- comparing.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local option = require "cudagrid.base.option"
@@ -8,14 +9,15 @@ local UNWRITTEN = {
   poison = "they hold the poison of checking mode, so they are unwritten",
 }
 
--- The reports whose first mismatch had another atol than the worst.
+---This holds the reports in which the first mismatch had another atol than the worst.
 ---@type table<cudagrid.Report, true?>
 local uneven = setmetatable({}, { __mode = "k" })
 
 local CANCELLING = "no error exceeds the rounding of the largest wanted value:"
   .. " if terms that large cancel, give an atol such as %.1g"
 
--- The rounding of the largest wanted value, where no mismatch exceeds it.
+---This holds the rounding error of a report's largest wanted value, if no mismatch
+---exceeds that error.
 ---@type table<cudagrid.Report, number?>
 local roundings = setmetatable({}, { __mode = "k" })
 
@@ -66,7 +68,7 @@ function Report.__tostring(report)
   end
   lines[#lines + 1] = UNWRITTEN[report.unwritten]
   if roundings[report] then
-    -- Doubled, since an atol that is printed too small would turn rtol off.
+    -- Double it, lest printing round it down: an atol by itself turns rtol off.
     lines[#lines + 1] = CANCELLING:format(2 * roundings[report])
   end
   if report.transposed then
@@ -76,8 +78,9 @@ function Report.__tostring(report)
   return table.concat(lines, "\n  ")
 end
 
----The CPU reads a page sooner than a kernel is compiled, and it scans system
----memory many times faster than the CPU device does.
+---Tells whether to use screen.lua. That does not pay for one page, which the CPU reads
+---sooner than a kernel compiles, nor for system memory, which C code scans many times
+---faster than the CPU device does.
 ---@param got any
 ---@param want any
 ---@return boolean

@@ -1,6 +1,6 @@
--- Spares a comparison of two large arrays their download. The device clears the
--- elements that are plainly close enough, and never rejects one: each page that
--- has any other goes to src/verify/compare.c for its verdict.
+-- Screens two large arrays on the device, so that a comparison need not download them.
+-- The device clears each page whose elements are all plainly close enough. It never
+-- rejects an element: src/verify/compare.c judges the pages that are left.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -12,15 +12,17 @@ local view = require "cudagrid.ops.recipe.view"
 local cg, bind, PAGE = core.public, code.bind, core.PAGE
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
-local MARGIN = 1 - 1e-6 -- for the rounding of the device's arithmetic
-local EXACT, TINY = 2 ^ 53, 2 ^ -100
+local MARGIN = 1 - 1e-6 -- Tolerances shrink by this, to allow for the device's rounding.
+local EXACT = 2 ^ 53 -- From here on, an f64 may round an integer.
+local TINY = 2 ^ -100 -- For a smaller |want|, rtol * |want| would round too coarsely.
 
--- What runs on the device.
+-- These functions run on the device.
 ---@type table<string, function>
 local on = {}
 
--- Gives |want| if it is finite, how far `got` lies beyond rtol, and how far it
--- lies from `want`. A distance that FLOAT cannot measure is infinite.
+-- Gives three measures of a pair of elements: x is |want|, or 0 if that is not finite;
+-- y is the error beyond rtol; z is the whole error. An error that FLOAT cannot measure
+-- counts as infinite.
 function on.measure(FLOAT, _, got, want, equal_nan, rtol)
   local g, w = cg.cast(got, FLOAT), cg.cast(want, FLOAT)
   local gap, size = math.abs(g - w), math.abs(w)
@@ -32,7 +34,6 @@ function on.measure(FLOAT, _, got, want, equal_nan, rtol)
   local rounded = whole_a and math.abs(g) >= EXACT or whole_b and size >= EXACT
   gap = same and 0 or not rounded and gap > 0 and gap or math.huge
   size = size < math.huge and size or 0
-  -- For a tiny `want`, the product would round too coarsely.
   return { x = size, y = size > TINY and gap - rtol * size or gap, z = gap }
 end
 
@@ -64,8 +65,8 @@ function on.mark(FLOAT, size, doubts, got, want, equal_nan, rtol, atol)
 end
 
 ---@param recipe cudagrid.Recipe
----@return string float What the device computes in.
----@return cudagrid.View[] operands got, want, equal_nan and then tolerances.
+---@return string float The dtype that the device computes in.
+---@return cudagrid.View[] operands These are got, want, equal_nan and the tolerances.
 local function read_operands(recipe)
   local got, want = recipe.operands[1], recipe.operands[2]
   local float = dtype.kind[got.dtype] == "f"
@@ -81,7 +82,7 @@ local function read_operands(recipe)
   return float, operands
 end
 
--- Gives the largest of each of the three measures.
+-- This operation gives the largest of each of the three measures.
 local survey = operation("compare", 4, function(recipe)
   local float, operands = read_operands(recipe)
   local shape, outs = operands[1].shape, {}
@@ -96,7 +97,7 @@ local survey = operation("compare", 4, function(recipe)
   }, outs, operands, view.axes(#shape))
 end)
 
--- Sets the element of `out` for each page that it cannot clear.
+-- This operation sets a flag in `out` for each page that it cannot clear.
 local mark = operation("compare", 5, function(recipe)
   local float, operands = read_operands(recipe)
   local size, axes = view.size(operands[1].shape), view.axes(#operands[1].shape)
@@ -116,7 +117,7 @@ end)
 ---@param atol? number
 ---@param equal_nan boolean
 ---@return number largest The largest finite |want|.
----@return string doubts A byte for each page, which is 0 if it is cleared. It is empty if all are.
+---@return string doubts A byte for each page, 0 if the page is cleared. The string is empty if all pages are.
 local function screen(got, want, rtol, atol, equal_nan)
   local usual = core.tolerance(got.dtype, want.dtype, rtol, nil, 0)
   local largest, excess, gap =

@@ -1,4 +1,5 @@
--- The element-wise operations: the dtypes of their operands and their result.
+-- The recipe writers of the element-wise operations. They choose the dtypes of the
+-- operands and of the result. numeric/ has the arithmetic itself.
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
@@ -11,11 +12,12 @@ local view = require "cudagrid.ops.recipe.view"
 local cg = core.public
 local arithmetic = {}
 
--- The side from which each operand limits the result: 1 from above, -1 below.
+-- This gives the side from which each operand limits the result: 1 from above, -1 from
+-- below.
 local BOUNDS = { minimum = { 1, 1 }, maximum = { -1, -1 }, clip = { 0, -1, 1 } }
 
----Compares with no rounding. Beside an integer, a float is widened to f64, which
----the language compares exactly with any integer.
+---Calls a comparison without rounding its operands. Beside an integer, a float is
+---widened to f64, which the kernel language compares exactly with any integer.
 ---@param f function
 ---@param a any
 ---@param b any
@@ -37,17 +39,17 @@ local function choose(COMPUTED, condition, a, b)
   return cg.bool(condition) and cg.cast(a, COMPUTED) or cg.cast(b, COMPUTED)
 end
 
----A dtype that holds a plain number exactly.
+---Gives a dtype that holds a plain number exactly.
 ---@param v cudagrid.View
 ---@return string
 local function exact_dtype(v)
   return v.class == "fraction" and "f64" or dtype.common { v }
 end
 
----The dtype in which a plain number is compared with an array of floats. A fraction
----is rounded to the array's dtype, so that an element that was stored as 0.1 equals
----0.1. It stays exact if it is past 2^24, or too small for that dtype. histogram.lua
----treats its edges in the same way.
+---Gives the dtype in which a plain number is compared with an array of floats. A
+---fraction is rounded to the array's dtype, so that an element that was stored as 0.1
+---equals 0.1. A fraction stays exact if it is past 2^24, or too small for that dtype.
+---`as_compared` in histogram.lua applies the same rule on the device.
 ---@param v cudagrid.View
 ---@param floats string
 ---@return string
@@ -89,9 +91,9 @@ local function apply_unless_failed(f, count, before, old, ...)
   return count == before and f(...) or old
 end
 
----As `apply`, for a function that has no side effects and fails only if it takes
----the site. A failure must leave the operands alone, and where one of them is
----`out`, a pass that only checks costs less than a scratch result.
+---Is like `apply`, for a function that has no side effects and can fail only if it
+---takes the caller's line. A failure must leave the operands alone. Where one of them
+---is `out`, a first pass that only checks costs less than a scratch result.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[]
@@ -141,8 +143,8 @@ local function result_dtype(recipe, rule, common)
   return common
 end
 
----The operands' common dtype. A bound beyond all 64-bit integers, such as an upper
----one of math.huge, has no say in it.
+---Gives the operands' common dtype. A bound beyond all 64-bit integers, such as an
+---upper bound of math.huge, does not count.
 ---@param recipe cudagrid.Recipe
 ---@return string
 local function common_dtype(recipe)
@@ -154,7 +156,7 @@ local function common_dtype(recipe)
   return dtype.common(counted)
 end
 
----The dtype that a result is computed for: its own, or that of a wider `out`.
+---Gives the dtype that a result is computed for: its own, or that of a wider `out`.
 ---@param recipe cudagrid.Recipe
 ---@param name string
 ---@return string
@@ -163,6 +165,7 @@ local function target_of(recipe, name)
   return out and dtype.promote(name, out.dtype) or name
 end
 
+---Writes the recipe of a comparison, or of another operation whose result is bool.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param common string

@@ -9,7 +9,8 @@ local view = require "cudagrid.ops.recipe.view"
 
 local cast = {}
 
----What fill, copy and copy_from leave to a kernel.
+---Writes the recipe for a fill, copy or copy_from that the binding cannot do without a
+---kernel.
 ---@param recipe cudagrid.Recipe
 function cast.assign(recipe)
   local from, out = recipe.operands[1], assert(recipe.operands.out)

@@ -1,5 +1,5 @@
--- Operations that are several others, since they look at results on the way or
--- have any number of arrays.
+-- Operations that are made of several others, because they must look at a result on the
+-- way, or take any number of arrays.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -21,7 +21,7 @@ local collect_values = operation("unique", 2, "selection.collect_values")
 
 ---@param value any
 ---@param what string
----@param advice? string For what is no array at all.
+---@param advice? string Ends the message if the value is not an array at all.
 ---@return cudagrid.Array
 local function operand(value, what, advice)
   local wanted = "a live array of the current device"
@@ -98,7 +98,7 @@ local function read_list(list)
   if type(list) ~= "table" or next(list) == nil then
     core.refuse(list, "the list", "a table of one array or more")
   end
-  for _ in next, list do -- so that a hole or a named item is refused
+  for _ in next, list do -- Count every key, to refuse a hole or a named item.
     local i = #arrays + 1
     arrays[i] = operand(rawget(list, i), ("item %d of the list"):format(i))
   end

@@ -1,4 +1,4 @@
--- a:cumsum, on the skeleton of running sums.
+-- The recipe writer of a:cumsum, which uses skeleton/scan.lua.
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -22,7 +22,7 @@ local function sums_as_floats(recipe, out, source)
   map(recipe, code.bind(total, out.dtype), out, { wrapped, rough })
 end
 
----With no axis it runs through all the elements, as NumPy's does.
+---Without an axis, the sums run through all the elements, as NumPy's do.
 ---@param recipe cudagrid.Recipe
 ---@param given any An axis, or options.
 local function cumsum(recipe, given, ...)

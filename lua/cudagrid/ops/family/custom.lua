@@ -1,4 +1,5 @@
--- cg.elementwise and cg.reduction: the skeletons, with the user's functions.
+-- cg.elementwise and cg.reduction, which make custom operations. They run a user's
+-- functions in the same skeletons as the built-in operations.
 local abi = require "cudagrid.abi"
 local arithmetic = require "cudagrid.ops.family.arithmetic"
 local code = require "cudagrid.ops.recipe.code"
@@ -42,10 +43,11 @@ local function define(f, what, settings)
   return own
 end
 
----The dtype that f gives for such operands, with weak numbers as in arithmetic.
+---Gives the dtype that f returns for such operands. As in arithmetic, a plain number
+---takes on the dtype of what it meets.
 ---@param f cudagrid.Code
 ---@param operands { dtype: string?, class: string? }[]
----@return string dtype, table<integer, true> integers Among the plain numbers.
+---@return string dtype, table<integer, true> integers The plain numbers that f uses as integers.
 local function result_of(f, operands)
   local signature = { small = true }
   for i, v in ipairs(operands) do
@@ -75,8 +77,9 @@ local function is_whole(v)
   return v.class ~= nil and v.class ~= "boolean" and v.class ~= "fraction"
 end
 
----A plain number stays plain, as it does for a kernel. But that would make it a
----float, so beside an array of integers a whole one gets a type that keeps them.
+---Gives the operands as f takes them. A plain number stays plain, as it does for a
+---kernel. But that would make it a float, so beside an array of integers a whole number
+---gets a dtype in which the integers stay exact.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Code
 ---@return cudagrid.View[] operands, string result The dtype that f gives for them.
@@ -92,7 +95,7 @@ local function operands_of(recipe, f)
     typed[i] = whole and is_whole(v) and view.as(v, whole) or plain[i]
   end
   local result = result_of(f, typed)
-  if whole == "f64" then -- which would round any 64-bit data that it meets
+  if whole == "f64" then -- An f64 would round any 64-bit integer that it meets.
     local _, integers = result_of(f, plain)
     for i, v in ipairs(plain) do
       if integers[i] and is_whole(v) then typed[i] = view.as(v, "i64") end
@@ -111,10 +114,11 @@ local function fitting(f, MESSAGE, site, ...)
   return result
 end
 
----As in other operations, an i32 that a plain number pushes out of range raises.
+---Adds the check of the built-in operations: an i32 result fails if a plain number
+---pushes it out of range.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Code
----@param operands cudagrid.View[] The site is put before them.
+---@param operands cudagrid.View[] The caller's line is inserted as the first.
 ---@return cudagrid.Code
 local function without_overflow(recipe, f, operands)
   local out, has_number = recipe.operands.out, false
@@ -133,7 +137,8 @@ local function without_overflow(recipe, f, operands)
   )
 end
 
----An operation that first checks the values that its functions have copied.
+---Wraps an operation, so that each call first checks that no captured value has
+---changed.
 ---@param run function
 ---@param first cudagrid.Code
 ---@param second? cudagrid.Code
@@ -149,7 +154,7 @@ local function checked(run, first, second)
   end
 end
 
----Floats of 16 bits are computed in f32, and go back to what they were.
+---Floats of 16 bits are computed in f32, but the result gets the operands' dtype again.
 ---@param name string
 ---@param operands cudagrid.View[]
 ---@return string
@@ -188,8 +193,9 @@ local function read(map, STATE, _, ...)
   return cg.cast(map(...), STATE)
 end
 
----Integers are combined in 64 bits, and the rest as `combine` leaves them.
----@param name string What the map gives.
+---Gives the dtype of a reduction's state. Integers are combined in 64 bits, and other
+---values in the dtype that `combine` returns.
+---@param name string The dtype that `map` returns.
 ---@param combine cudagrid.Code
 ---@param identity number|boolean
 ---@return string
@@ -203,7 +209,7 @@ local function state_of(name, combine, identity)
   return dtype.promote(state, result_of(combine, { operand, operand }))
 end
 
----A function that gives the identity, which must fit the dtype.
+---Makes a device function that gives the identity, which must fit the dtype.
 ---@param identity any
 ---@param name string
 ---@return cudagrid.Code

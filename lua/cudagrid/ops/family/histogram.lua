@@ -1,5 +1,6 @@
--- Counting elements into bins of one width. The edges that the user gets are f64,
--- but elements are compared with limits, which are the edges in their own terms.
+-- a:histogram, which counts elements into bins of equal width. The edges that the user
+-- gets are f64. Elements are compared with limits instead, which are the edges adjusted
+-- to the elements' dtype.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -11,11 +12,11 @@ local view = require "cudagrid.ops.recipe.view"
 local cg, BLOCK = core.public, code.BLOCK
 local histogram = {}
 
-local MOST_SHARED = 4096 -- bins that a block counts by itself first
-local DEPTH, SHARE = 8, 256 -- elements for a thread, at once and in all
+local MOST_SHARED = 4096 -- With up to this many bins, a block counts in shared memory.
+local DEPTH, SHARE = 8, 256 -- A thread loads DEPTH elements at once, and SHARE in all.
 local LARGEST = 2 ^ 1023 * (2 - 2 ^ -52)
 
----The first integer of bin i, or after the last bin the upper bound.
+---Gives the first integer of bin i, or the upper bound if i is past the last bin.
 ---@param i integer
 ---@param edges cudagrid.Array
 ---@param min integer
@@ -39,7 +40,7 @@ local function is_round(size)
   return digits < 10000000
 end
 
----An edge as cg.less would round it to meet floats of this dtype; see
+---Rounds an edge as cg.less would, to compare it with floats of this dtype; see
 ---`compared_dtype` in arithmetic.lua.
 ---@param DTYPE string
 ---@param LEAST integer The exponent of the least such float above 0.
@@ -57,8 +58,9 @@ local function as_compared(DTYPE, LEAST, edge)
   return math.abs(near) < math.huge and near or edge
 end
 
----An element that compares equal to an edge, as the f32 0.3 does to 0.3, lies on
----that edge. If it equals several edges, it keeps the bin of its exact value.
+---Gives limit i for floats. An element that compares equal to an edge, as the f32 0.3
+---does to 0.3, lies on that edge. An element that equals several keeps the bin of its
+---exact value.
 ---@param DTYPE string
 ---@param LEAST integer
 ---@param i integer
@@ -89,7 +91,8 @@ local function set_limits(limit, counts, limits, edges, min, max)
   limits[i] = cg.cast(value, limits.dtype)
 end
 
----Roughly how far x is above the lowest limit. Floats are halved, lest it overflow.
+---Tells roughly how far x is above the lowest limit. Floats are halved to avoid
+---overflow.
 ---@param x number
 ---@param low number
 ---@return number
@@ -98,7 +101,8 @@ local function distance(x, low)
   return cg.fma(cg.f64(x), 0.5, -0.5 * low)
 end
 
----The bound itself if it is an integer, which its limit may have rounded.
+---Gives a bound itself if it is an integer, which its limit may have rounded, or else
+---the limit.
 ---@param given number|cudagrid.Array
 ---@param limit number
 ---@return number
@@ -123,7 +127,7 @@ local function kernel(SHARED, size, a, limits, counts, min, max)
     if not (x >= least and x <= most) then return end
     local guess = cg.i32(distance(x, low) * scale)
     local bin = math.max(math.min(guess, bins - 1), 0) + 1
-    -- The limits have the last word, whatever the rounding.
+    -- The guess may be off by rounding, so the limits decide.
     while bin > 1 and x < limits[bin] do
       bin = bin - 1
     end
@@ -153,14 +157,14 @@ local function kernel(SHARED, size, a, limits, counts, min, max)
   end
 end
 
----The dtype that holds the bounds of an array's elements exactly.
+---Gives a dtype that holds the least and the greatest of such elements exactly.
 ---@param name string
 ---@return string
 local function bounds_dtype(name)
   return (dtype.kind[name] == "f" or name == "u64") and name or "i64"
 end
 
----Takes the elements, the edges and the two bounds.
+---Writes the recipe, whose operands are the elements, the edges and the two bounds.
 ---@param recipe cudagrid.Recipe
 ---@param whole boolean The elements and the bounds are integers of one dtype.
 local function write_counts(recipe, whole)
@@ -186,8 +190,9 @@ end
 
 local count_bins = operation("histogram", 4, write_counts)
 
----A bound as a number, and exactly. One from the data stays on the device for that,
----since Lua's numbers may not hold it.
+---Gives the option min or max twice: as a Lua number, and exactly. The exact form of a
+---bound that comes from the data stays on the device, since a Lua number may not hold
+---it.
 ---@param a cudagrid.Array
 ---@param options table
 ---@param key "min"|"max"
@@ -231,11 +236,11 @@ function histogram.count(a, given, ...)
   local max, high = bound(a, options, "max")
   local is_point, is_range = min == max, min < max
   if min + 0.0 >= max + 0.0 and (low ~= min or high ~= max) then
-    -- Rounding may hide the order of the two, so the device tells it.
+    -- Rounding may hide the order of the two bounds, so compare them on the device.
     is_point, is_range = cg.equal(low, high):get(), cg.less(low, high):get()
   end
   if is_point then
-    -- Half a unit to each side, or as much as keeps the edges apart.
+    -- Widen by half a unit to each side, or by enough to keep the edges apart.
     local half = math.max(0.5, math.abs(min + 0.0) * 2 ^ -52 * bins)
     min, max = math.max(min - half, -LARGEST), math.min(min + half, LARGEST)
     low, high = min, max

@@ -1,4 +1,5 @@
--- cg.matmul: its shapes, and the choice of who multiplies.
+-- The recipe writer of cg.matmul. It checks the shapes, and chooses between cuBLAS, the
+-- kernel of product.lua, and a reduction.
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -12,14 +13,14 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local matmul = {}
 
-local THIN = 24 -- rows or columns, below which our tiles would be mostly empty
-local MOST = 2 ^ 31 - 1 -- that cuBLAS can count
+local THIN = 24 -- With fewer rows or columns, product.lua's tiles are mostly empty.
+local MOST = 2 ^ 31 - 1 -- This is the largest extent or stride that cuBLAS takes.
 
----A batch of matrices as cuBLAS takes it: one of the two strides is 1, and the
----other spans a whole row or column. Nil if it is not so, or if it starts at an
----odd address, for which cuBLAS would add in another order.
+---Gives a batch of matrices as cuBLAS takes it: one of the two strides is 1, and the
+---other spans a whole row or column. Gives nil for any other layout, and for an
+---unaligned address, at which cuBLAS would add in another order.
 ---@param v cudagrid.View
----@param upright? boolean It may not be transposed.
+---@param upright? boolean The view must not be transposed, as for a result.
 ---@return cudagrid.View?
 local function for_cublas(v, upright)
   local rows, batch = v.shape[2], v.strides[1]
@@ -42,7 +43,8 @@ local function for_cublas(v, upright)
   end
 end
 
----The factors have one dtype. So has the result, or it is f32 for those of 16 bits.
+---The factors must have one dtype. The result has it too, or is f32 for factors of 16
+---bits.
 ---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@param b cudagrid.View
@@ -61,7 +63,7 @@ local function by_cublas(recipe, a, b, c, tf32)
   if not direct then copy.into(recipe, c, result) end
 end
 
----Each element is a dot product, which suits vectors and thin matrices.
+---Computes each element as a dot product, which suits vectors and thin matrices.
 ---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@param b cudagrid.View
@@ -75,8 +77,8 @@ local function by_reduction(recipe, a, b, c)
   reduce(recipe, r, { out }, { rows, columns }, { [4] = true })
 end
 
----The dtype in which tiles add up their products, so that only the result is
----rounded. There is none if integers could wrap on their way to a float.
+---Gives the dtype in which tiles add up their products, so that only the result is
+---rounded. Gives nil if integers could wrap on their way to a float result.
 ---@param factors cudagrid.View[]
 ---@param result string
 ---@param inner integer
@@ -88,8 +90,8 @@ local function sum_for(factors, result, inner)
   return bound < 2 ^ 31 and "i32" or bound < 2 ^ 63 and "i64" or nil
 end
 
----An f64 cannot hold every integer of 64 bits, so what it lacks of such a factor
----is multiplied apart.
+---An f64 cannot hold every 64-bit integer, so the part of such a factor that rounding
+---loses is multiplied separately.
 ---@param recipe cudagrid.Recipe
 ---@param multiply fun(a: cudagrid.View, b: cudagrid.View, c: cudagrid.View)
 ---@param a cudagrid.View
@@ -111,14 +113,14 @@ end
 
 ---@param recipe cudagrid.Recipe
 ---@param backend any
----@param floats boolean There is one among the factors.
+---@param floats boolean At least one factor is a float.
 ---@param sizes integer[] The batch, rows, columns and inner extent.
 ---@return boolean
 local function uses_cublas(recipe, backend, floats, sizes)
   if backend ~= nil and backend ~= "own" and backend ~= "cublas" then
     core.refuse(backend, "the backend", '"own" or "cublas"')
   end
-  local is_vector = sizes[2] == 1 or sizes[3] == 1 -- bound by memory, as ours is
+  local is_vector = sizes[2] == 1 or sizes[3] == 1 -- Memory limits these, so cuBLAS is no faster.
   if backend == "own" or not backend and is_vector then return false end
   local suits = floats and math.max(unpack(sizes)) <= MOST
   local path, problem

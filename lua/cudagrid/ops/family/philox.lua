@@ -1,5 +1,5 @@
--- The kernel of random numbers. Philox 4x32-10 (Salmon, Moraes, Dror and Shaw,
--- 2011) makes four words from a key and a counter, so any thread can make any.
+-- The kernel of random numbers. Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011)
+-- makes four random words from a key and a counter, so no thread depends on another.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local kit = require "cudagrid.ops.skeleton.kit"
@@ -8,6 +8,7 @@ local view = require "cudagrid.ops.recipe.view"
 local cg = core.public
 local philox = {}
 
+-- This is the count of random bits in a uniform number of each dtype.
 local PRECISION = { bool = 1, f16 = 24, bf16 = 24, f32 = 24, f64 = 53 }
 
 local words_for = code.own [[function(key, counter)
@@ -21,15 +22,15 @@ local words_for = code.own [[function(key, counter)
   return { a, b, c, d }
 end]]
 
--- The nth fraction of so many bits, from 0 up to 1.
+-- Makes the nth fraction of BITS bits from the words. It is at least 0, and below 1.
 local fraction = code.own [[function(BITS, words, n)
   if BITS <= 32 then return cg.f32(words[n] >> 32 - BITS) * 0.5 ^ BITS end
   local bits = cg.u64(words[2 * n - 1]) << 32 | words[2 * n]
   return cg.f64(bits >> 64 - BITS) * 0.5 ^ BITS
 end]]
 
--- The whole part of the range times a fraction that has 32 bits or more to spare,
--- which makes any bias too small to find.
+-- Makes the nth integer, from DIGITS words. It scales the range by a fraction that has
+-- 32 bits or more to spare, which makes any bias too small to find.
 local integer = code.own [[function(DIGITS, words, n, low, high)
   local span, carry = cg.u64(high) - cg.u64(low), cg.u64(0)
   for i = DIGITS * n, DIGITS * (n - 1) + 1, -1 do
@@ -40,13 +41,13 @@ local integer = code.own [[function(DIGITS, words, n, low, high)
   return cg.u64(low) + carry
 end]]
 
--- An f32, rounded down until it has so many bits to spare.
+-- Rounds an f32 down until its last SPARE bits are 0.
 local round_down = code.own [[function(SPARE, x)
   local bits, mask = cg.bitcast(x, "u32"), (1 << SPARE) - 1
   return cg.bitcast(cg.u32((x < 0 and bits + mask or bits) & ~mask), "f32")
 end]]
 
----What rounds up to `high` goes to `low`, which rounding leaves short.
+---A number that rounds up to `high` becomes `low`, which rounding would make too rare.
 ---@param BITS integer
 ---@param DTYPE string
 ---@param words integer[]
@@ -57,14 +58,14 @@ end]]
 local function uniform(BITS, DTYPE, words, n, low, high)
   local u = fraction(BITS, words, n)
   if DTYPE == "bool" then return u > 0 end
-  local x = cg.fma(high / 2 - low / 2, 2 * u, low) -- halves cannot overflow
+  local x = cg.fma(high / 2 - low / 2, 2 * u, low) -- Halves cannot overflow.
   if DTYPE == "f16" or DTYPE == "bf16" then
     x = cg.cast(round_down(DTYPE == "f16" and 13 or 16, x), DTYPE)
   end
   return x >= low and x < high and x or low
 end
 
----By the method of Box and Muller, where two fractions make two numbers.
+---Uses the method of Box and Muller, in which two fractions make two normal numbers.
 ---@param BITS integer
 ---@param words integer[]
 ---@param n integer
@@ -105,7 +106,7 @@ end
 ---@param recipe cudagrid.Recipe
 ---@param shape integer[]
 ---@param name string
----@param width integer Elements from each counter.
+---@param width integer The count of elements that each counter gives.
 function philox.draw(recipe, shape, name, width)
   local operands = recipe.operands
   local draw

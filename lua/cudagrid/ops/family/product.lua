@@ -1,5 +1,6 @@
--- Our own matrix product. A block makes 128x128 of the result, and a thread 8x8
--- of that, while the next slices of the factors wait in registers.
+-- cudagrid's own kernel for matrix products. A block computes a 128x128 tile of the
+-- result, and a thread 8x8 of that. The block multiplies thin slices of the two factors
+-- in shared memory, while the next slices wait in registers.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -12,7 +13,7 @@ local SIDE, DEPTH = 128, 8 -- A slice of a factor has SIDE x DEPTH elements.
 local REGISTERS = 128 -- With no more than this, two blocks share a multiprocessor.
 
 ---@param row cudagrid.Array
----@param at integer From 0.
+---@param at integer This counts from 0.
 ---@return number[]
 local function load_four(row, at)
   if row.itemsize < 8 then return cg.load_vector(row, at + 1, 4) end
@@ -29,8 +30,8 @@ local function store_four(row, at, four)
   cg.store_vector(row, at + 3, { four[3], four[4] })
 end
 
----Where a thread's four elements lie in a slice of a factor, whose rows run along
----the shared axis if INWARD, and else across it.
+---Gives the place of a thread's four elements in a slice of a factor. INWARD means that
+---the factor's rows run along the axis that is summed over.
 ---@param INWARD boolean
 ---@return integer row, integer column
 local function own_part(INWARD)
@@ -142,7 +143,7 @@ end
 
 ---@param recipe cudagrid.Recipe
 ---@param sum string The dtype to compute in.
----@param a cudagrid.View Each is a batch of matrices.
+---@param a cudagrid.View Each of a, b and c is a batch of matrices.
 ---@param b cudagrid.View
 ---@param c cudagrid.View
 local function product(recipe, sum, a, b, c)

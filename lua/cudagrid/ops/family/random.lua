@@ -1,4 +1,5 @@
--- cg.random, cg.normal and cg.seed: their options, and the state's sequence.
+-- cg.random, cg.normal and cg.seed. This module reads their options, and keeps the Lua
+-- state's place in its random sequence. philox.lua has the kernel.
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local operation = require "cudagrid.ops.recipe.operation"
@@ -34,6 +35,7 @@ local function read_options(given, keys, ...)
   return options, core.dtype { dtype = options.dtype } or "f32"
 end
 
+---Reads a numeric option as a typed scalar of the dtype `name`.
 ---@param options table
 ---@param key string
 ---@param name string

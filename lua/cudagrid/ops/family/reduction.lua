@@ -1,4 +1,5 @@
--- The reductions: their axes, and the dtypes of their states and results.
+-- The recipe writer of sum, min, mean and the other reductions. It reads their axes,
+-- and chooses their reducers and the dtypes of their results.
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
@@ -10,12 +11,12 @@ local view = require "cudagrid.ops.recipe.view"
 
 local reduction = {}
 
----@class cudagrid.Folding
----@field shape integer[] Of the operands.
----@field goes table<integer, true>
----@field length integer Elements behind each result.
----@field result? integer[] Its shape, unless it is a Lua value.
----@field spread integer[] The result's axis for each of the operands', or 0.
+---@class cudagrid.Folding The axes that a call folds, and the shapes that follow from them.
+---@field shape integer[] The shape of the operands.
+---@field goes table<integer, true> Its keys are the axes to fold.
+---@field length integer The count of elements behind each result.
+---@field result? integer[] The result's shape, or nil if the result is a Lua value.
+---@field spread integer[] For each axis of the operands, the result's axis, or 0 if it is folded.
 
 ---@param recipe cudagrid.Recipe
 ---@param given any An axis, a list of them, or nil for all.
@@ -83,8 +84,9 @@ function reduction.fold(recipe, folding, name, exact, choose)
   copy.deliver(recipe, recipe:result(folding.result, name), compute)
 end
 
----The float that such operands are computed in, for a result of this dtype. It
----holds integers of up to 32 bits exactly, and is no narrower than the result.
+---Gives the float dtype in which to compute such operands, for a result of this dtype.
+---That float holds integers of up to 32 bits exactly, and is no narrower than the
+---result.
 ---@param operands cudagrid.View[]
 ---@param result string
 ---@return string
@@ -96,7 +98,8 @@ function reduction.float(operands, result)
   return result == "f64" and "f64" or "f32"
 end
 
----The reducer of a sum or a product that is rounded only to the result's dtype.
+---Gives the reducer of a sum or a product. Integers are not rounded on the way to the
+---result.
 ---@param word "sum"|"prod"|"dot"
 ---@param operands cudagrid.View[]
 ---@param result string
@@ -165,8 +168,8 @@ local function reducer_for(word, operands, result, length)
   return reducers[word](name, length)
 end
 
----Without an axis, broadcasting would make a number of what was meant as a
----product of matrices.
+---Refuses unequal shapes without an axis. Broadcasting them would silently give one
+---number, where a product of matrices was probably meant.
 ---@param recipe cudagrid.Recipe
 ---@param given any
 local function check_dot(recipe, given)
@@ -183,7 +186,8 @@ local function check_dot(recipe, given)
   end
 end
 
----The first element of each row, with an extent of 1 along the axes that go.
+---Gives a view of the first element of each row, with an extent of 1 along the folded
+---axes.
 ---@param a cudagrid.View
 ---@param goes table<integer, true>
 ---@return cudagrid.View

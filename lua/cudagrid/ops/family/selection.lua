@@ -1,5 +1,6 @@
--- Operations that pick elements out. Where the data decides how many, one recipe
--- marks and counts them, and another collects them.
+-- The recipe writers of take, nonzero and unique. For the last two, the data decides
+-- the result's size. So one recipe marks and counts the elements, and another collects
+-- them.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
@@ -15,9 +16,9 @@ local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local selection = {}
 
-local DEPTH = 4 -- elements that a thread takes
+local DEPTH = 4 -- Each thread of `take` moves this many elements.
 
----@param MESSAGE string For an index that is out of range.
+---@param MESSAGE string The message for an index that is out of range.
 ---@param size integer
 ---@param out cudagrid.Array
 ---@param indices cudagrid.Array
@@ -46,7 +47,7 @@ local function take(MESSAGE, size, out, indices, source, site)
   end
 end
 
----With no axis it indexes all the elements in row-major order, as NumPy's does.
+---Without an axis, the indices count all the elements in row-major order, as in NumPy.
 ---@param recipe cudagrid.Recipe
 ---@param given any
 function selection.take(recipe, given, ...)
@@ -97,7 +98,8 @@ function selection.take(recipe, given, ...)
   )
 end
 
----Gives the running count of the marks, and as a value their total.
+---Adds two results to the recipe: the marks' running count, and their total as a Lua
+---value.
 ---@param recipe cudagrid.Recipe
 ---@param marks cudagrid.View A vector of bool.
 ---@return cudagrid.View
@@ -144,7 +146,8 @@ local function invert(inverse, order, counts)
   if i <= #order then inverse[order[i]] = counts[i] end
 end
 
----Gives the sorted elements, the counts, perhaps the inverse, and the total.
+---The recipe returns the sorted elements, the running count of distinct ones, the
+---inverse if it is wanted, and the total count.
 ---@param recipe cudagrid.Recipe
 ---@param options any
 function selection.mark_unique(recipe, options, ...)

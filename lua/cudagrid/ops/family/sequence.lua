@@ -1,5 +1,5 @@
--- The long results of cg.range and cg.linspace. Their first value and their step
--- each come as the sum of two floats, which is finer than any dtype.
+-- Fills the long results of cg.range and cg.linspace. The first value and the step each
+-- come as the sum of two floats, which is more precise than any dtype.
 local core = require "cudagrid.core"
 local kit = require "cudagrid.ops.skeleton.kit"
 local pair = require "cudagrid.ops.numeric.pair"
@@ -27,7 +27,7 @@ local function kernel(out, first, first_rest, step, step_rest)
   local sum, lost = pair.sum(first, product)
   lost = lost + cg.fma(i, step, -product)
   local x = sum + (lost + first_rest + i * step_rest)
-  -- Where it crosses zero, the step's own rounding would be all that is left.
+  -- Where the sequence crosses zero, only the step's rounding error would be left.
   out[i + 1] = math.abs(x) > math.abs(first) * 2 ^ -62 and x or 0
 end
 

@@ -1,5 +1,6 @@
--- Stable sorting of rows, on the elements' bits: by counting in short rows, and
--- else by a pass for each byte of the keys, lowest first.
+-- a:sort and a:argsort, which are stable. Short rows are sorted by counting the smaller
+-- elements. Longer rows get a radix sort, with a pass for each byte, or digit, of the
+-- keys.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
@@ -12,11 +13,11 @@ local view = require "cudagrid.ops.recipe.view"
 local cg, BLOCK = core.public, code.BLOCK
 local sort = {}
 
-local WARP, DIGITS = 32, 256 -- a block has a thread for each digit
-local SHORT = 256
+local WARP, DIGITS = 32, 256 -- A block has a thread for each value of a digit.
+local SHORT = 256 -- Rows of up to this length are sorted by counting.
 
--- An unsigned number in the element's order. Both zeros have one key, and so do
--- all NaNs, which come last.
+-- Turns an element's bits into its key, an unsigned number that sorts in the same
+-- order. Both zeros have one key, and so do all NaNs, which come last.
 local key_of = code.own [[function(KIND, BITS, FRACTION, bits)
   local WORD = BITS == 64 and "u64" or "u32"
   local x, one = cg.cast(bits, WORD), cg.cast(1, WORD)
@@ -30,8 +31,8 @@ local digit_of = code.own [[function(key, bits, pass)
   return cg.i32(key(bits) >> 8 * (pass & 7) & 255)
 end]]
 
--- How many of the warp's lanes have this digit, how many of those come before
--- this one, and the last of them.
+-- Gives the count of the warp's lanes that have this digit, the count of those that
+-- come before this lane, and the number of the last of them.
 local find_peers = code.own [[function(digit)
   local peers = ~cg.u32(0)
   for bit = 0, 7 do
@@ -43,10 +44,10 @@ local find_peers = code.own [[function(digit)
   return cg.popcount(peers), cg.popcount(peers & below), 31 - cg.leading_zeros(peers)
 end]]
 
--- In the kernels, a number in place of an array of indices means none: for the
--- source, that they are still 1, 2, 3 and so on.
+-- The kernels get a number in place of `order` if no indices are wanted, and in place of
+-- `source_order` if the indices are still 1, 2, 3 and so on.
 
----An element's place is the number of those that come before it.
+---Finds each element's place by counting the elements that must come before it.
 ---@param key function
 ---@param source cudagrid.Array
 ---@param sorted cudagrid.Array
@@ -63,7 +64,8 @@ local function by_counting(key, source, sorted, order)
   if type(order) ~= "number" then order[row][place] = i end
 end
 
----Sets counts[row][digit][tile].
+---Counts the digits in each tile, a block's part of a row, into
+---counts[row][digit][tile].
 ---@param digit function
 ---@param DEPTH integer
 ---@param pass integer
@@ -123,7 +125,7 @@ local function scatter(
   end
   local items, places =
     { kit.span(0, DEPTH - 1, load, source) }, cg.table(DEPTH, cg.i32(0))
-  local function digit_at(d) -- what lies past the end goes last
+  local function digit_at(d) -- A place past the row's end sorts last.
     return first + (d - 1) * WARP <= length and digit(items[d], pass)
       or DIGITS - 1
   end
@@ -242,7 +244,7 @@ function sort.rows(recipe, source, sorted, order)
   recipe:launch(code.bind(by_counting, key), size, source, sorted, order or 0)
 end
 
----sort and argsort, along the last axis unless one is given.
+---Writes the recipe of sort or argsort, along the last axis unless another is given.
 ---@param recipe cudagrid.Recipe
 ---@param given any
 function sort.sort(recipe, given, ...)

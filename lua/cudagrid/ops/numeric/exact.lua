@@ -13,7 +13,8 @@ local pair = require "cudagrid.ops.numeric.pair"
 local cg = core.public
 local exact = {}
 
----Adds x to terms that rise and whose bits do not overlap, and gives such terms.
+---Adds x to a list of terms that rise in size and whose bits do not overlap. The result
+---is again such a list.
 ---@param x number
 ---@param term? number
 ---@return number ...
@@ -29,7 +30,7 @@ local function separate(x, ...)
   if x ~= nil then return grow(x, separate(...)) end
 end
 
----The sum of any terms, by Shewchuk's method.
+---Sums any terms exactly, by Shewchuk's method.
 ---@return number high, number low
 local function total(...)
   local terms = { separate(...) }
@@ -48,7 +49,7 @@ local function total(...)
   return high, low + rest
 end
 
----The terms of a * b, and then the other arguments.
+---Gives the terms of a * b, and then the other arguments.
 ---@param a number[]
 ---@param b number[]
 ---@param n integer Starts as #a * #b.
@@ -68,7 +69,7 @@ end
 
 ---@alias cudagrid.Exact fun(a: number[], b: number[], c: number[]): number, number
 
----These round correctly.
+---These operations give correctly rounded results.
 ---@type table<string, cudagrid.Exact>
 local rounded = {}
 
@@ -124,7 +125,7 @@ function rounded.mod(a, b)
   if low_of(b) == 0 then
     high, low = pair.sum(math.fmod(high, b[1]), math.fmod(low, b[1]))
   end
-  -- Each turn takes off some 50 bits, and stays short so as not to overflow.
+  -- Each turn takes off about 50 bits. Its quotient errs low, so as not to overflow.
   while #b == 2 and math.abs(high) > 2 * math.abs(b[1]) do
     high, low = less(cg.trunc(high / b[1] * (1 - 2 ^ -50)))
   end
@@ -136,8 +137,8 @@ function rounded.sqrt(a)
   return pair.sum(root, (cg.fma(-root, root, a[1]) + low_of(a)) / (2 * root))
 end
 
----These are as accurate as in f64. They are the functions that would magnify the
----rounding of an operand.
+---These functions would magnify the rounding of an operand, and so take both of its
+---terms. Their results are as accurate as those of f64.
 ---@type table<string, cudagrid.Exact>
 local sensitive = {}
 
@@ -176,17 +177,19 @@ function sensitive.pow(a, b)
   return power * (is_near and a[1] or a[1] < 0 and -1 or 1) ^ low_of(b), 0
 end
 
----@param name string Of an operation.
+---Gives the exact form of an operation, or nil if plain f64 arithmetic is as good.
+---@param name string The operation's name.
 ---@param has_long boolean An operand is a 64-bit integer.
 ---@param is_single boolean The result is an f32.
----@return cudagrid.Exact? Nil where plain f64 arithmetic is as good.
+---@return cudagrid.Exact?
 function exact.find(name, has_long, is_single)
   return (has_long or is_single) and rounded[name]
     or has_long and sensitive[name]
     or nil
 end
 
--- Whether rounding an f64 to f32 may be a tie, which its own rounding has made.
+-- Tells whether an f64 may lie halfway between two f32. Its own rounding may have put
+-- it there, and rounding it again could then go the wrong way.
 local may_tie = code.own [[function(x)
   return cg.u32(cg.bitcast(x, "u64")) & 0x1FFFFFFF == 0x10000000
     or x ~= 0 and math.abs(x) < 2 ^ -126
@@ -194,7 +197,7 @@ end]]
 
 ---@param IS_LONG boolean
 ---@param x any
----@return number[] Empty for an operand that is not there.
+---@return number[] The list is empty for a missing operand.
 local function terms_of(IS_LONG, x)
   if x == nil then return {} end
   if IS_LONG then return { pair.of_integer(x) } end
@@ -209,8 +212,8 @@ local function round(DTYPE, high, low)
   return cg.cast(pair.settle(DTYPE, high, cg.f64(low)), DTYPE)
 end
 
----f in f64, which for nearly all elements is right as it is, and else `refine`.
----A, B and C tell which operands are 64-bit integers.
+---Computes f in f64, which is right for nearly all elements, and calls `refine` for the
+---rest. A, B and C tell which operands are 64-bit integers.
 ---@param f function
 ---@param refine cudagrid.Exact
 ---@param DTYPE "f32"|"f64"
@@ -235,7 +238,7 @@ function exact.apply(f, refine, DTYPE, A, B, C, ...)
   return cg.cast(rough, DTYPE)
 end
 
----An integer to a whole power, which is exact up to some 100 bits.
+---Raises an integer to a whole power. The result is exact up to about 100 bits.
 ---@param DTYPE "f32"|"f64"
 ---@param IS_LONG boolean
 ---@param base number

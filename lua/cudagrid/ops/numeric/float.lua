@@ -1,6 +1,6 @@
--- Element-wise arithmetic whose result is a float. It stays in f32 while f32
--- holds every operand. Otherwise it goes to f64, and where even that would round
--- an operand or the result too soon, to exact.lua.
+-- Chooses how to compute an element-wise operation whose result is a float. The work
+-- stays in f32 if f32 holds every operand, and otherwise goes to f64. Where even f64
+-- would round an operand or the result too soon, exact.lua takes over.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -11,10 +11,10 @@ local view = require "cudagrid.ops.recipe.view"
 local cg = core.public
 local float = {}
 
--- For these, rounding the operands is the same as rounding the result.
+-- For these operations, rounding the operands is the same as rounding the result.
 local PICKS = " abs ceil clip floor maximum minimum neg round sign trunc "
 
----A result of integers is never a negative zero.
+---Turns a negative zero into 0, since arithmetic on integers never gives one.
 ---@param f function
 ---@return number
 local function without_signed_zero(f, ...)
@@ -23,7 +23,8 @@ end
 
 ---An f32 quotient may round up to a whole number, which the sign of the remainder
 ---shows. But a divisor such as 0.1 was itself rounded, and there the rounded quotient
----is the one that gives Lua's 1 // 0.1. So only short fractions are corrected for.
+---agrees with Lua's 1 // 0.1. So the result is corrected only for divisors that are
+---multiples of 1/256.
 ---@param a number
 ---@param b number
 ---@return number
@@ -42,7 +43,8 @@ local function is_integer_of(v, least)
   return name ~= nil and dtype.kind[name] ~= "f" and dtype.size[name] >= least
 end
 
----@param name string Of the operation.
+---Gives f as computed in f64, or by exact.lua where f64 is not enough.
+---@param name string The operation's name.
 ---@param f cudagrid.Function
 ---@param computed string
 ---@param operands cudagrid.View[]
@@ -62,7 +64,7 @@ local function widened(name, f, computed, operands, is_whole)
   return code.bind(exact.apply, f, refine, computed, a, b, c)
 end
 
----What to map for an operation whose result is of a float dtype.
+---Gives the function and the operands to map, for a result of the float dtype `target`.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param target string

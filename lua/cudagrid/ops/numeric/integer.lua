@@ -1,5 +1,6 @@
--- Element-wise arithmetic whose result is an integer, and its checks. The result
--- wraps between arrays, but must fit its dtype if an operand is a plain number.
+-- Chooses how to compute an element-wise operation whose result is an integer, and adds
+-- its checks. A result of arrays alone wraps, but with a plain number it must fit its
+-- dtype.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
@@ -14,6 +15,7 @@ local integer = {}
 local SIGNED, UNSIGNED, SITE =
   abi.holes.signed, abi.holes.unsigned, abi.holes.site
 
+---Raises a number to a whole power, by repeated squaring.
 ---@param DTYPE string
 ---@param base number
 ---@param exponent integer
@@ -53,7 +55,7 @@ local function quotient_fits(result, a, b)
   return a >= 0 or b >= 0 or result >= 0
 end
 
----For operands of up to 32 bits, whose exact result has at most 64.
+---This test is for operands of up to 32 bits, whose exact result has at most 64.
 ---@param f function
 ---@param result integer
 ---@return boolean
@@ -70,11 +72,11 @@ local function fits_by_estimate(estimate, BITS, result, ...)
   return math.abs(cg.f32(result) - estimate(...)) < cg.f32(2 ^ (BITS - 2))
 end
 
----@param name string Of the operation.
+---@param name string The operation's name.
 ---@param f cudagrid.Function
 ---@param target string
 ---@param operands cudagrid.View[]
----@return cudagrid.Function? fits Nil if the result always fits.
+---@return cudagrid.Function? fits It is nil if the result always fits.
 local function test_for(name, f, target, operands)
   local bits = 8 * dtype.size[target]
   if name == "pow" then
@@ -92,8 +94,9 @@ local function test_for(name, f, target, operands)
   return code.bind(fits_by_estimate, code.bind(kit.typed, f, "f32"), bits)
 end
 
----The message shows the plain number, and not the element: keeping a vector's
----elements for it would take so many registers that fewer threads could run.
+---Computes f, and fails if the result has wrapped. The message shows the plain number
+---and not the element, since keeping the elements would take so many registers that
+---fewer threads could run.
 ---@param f function
 ---@param fits function
 ---@param DTYPE string
@@ -113,12 +116,12 @@ end
 local OVERFLOW = "%s'%s' with the number %s overflows %s; widen the array with "
   .. "astype, or write the number as cg.%s(n) to wrap"
 
----What to map for an operation whose result is of an integer dtype or bool.
+---Gives the function and the operands to map, for a result of an integer dtype or bool.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param target string
 ---@return cudagrid.Function f
----@return cudagrid.View[] operands They begin with the site if f can fail.
+---@return cudagrid.View[] operands If f can fail, the first is the caller's line, from recipe:site().
 function integer.mapping(recipe, f, target)
   local name, computed = recipe.name, dtype.computed(target)
   local operands, number = {}, nil
@@ -159,7 +162,7 @@ end
 ---Adds the check of an integer divisor or exponent, which is the last operand.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
----@param operands cudagrid.View[] The site is put before them.
+---@param operands cudagrid.View[] The caller's line is inserted as the first.
 ---@return cudagrid.Function
 function integer.guard(recipe, f, operands)
   local is_power = recipe.name == "pow"

@@ -8,12 +8,12 @@ local reducers = require "cudagrid.ops.numeric.reducers"
 
 local cg, bind = core.public, code.bind
 
----Each takes the operand, the dtypes to compute in and of the result, and the
----count of a row's elements.
+---Each function gives a reducer. It takes the operand, the dtype to compute in, the
+---result's dtype, and the length of a row.
 ---@type table<string, fun(a: cudagrid.View, float: string, result: string, length: number): cudagrid.Reducer>
 local moments = {}
 
-local ROOM = 2 ^ 48 -- more than the elements of any sum
+local ROOM = 2 ^ 48 -- No sum has this many elements.
 local LARGEST =
   { f32 = 2 ^ 127 * (2 - 2 ^ -23), f64 = 2 ^ 1023 * (2 - 2 ^ -52) }
 
@@ -21,7 +21,7 @@ local LARGEST =
 -- float has a square that can be summed ROOM times.
 local SHIFT = { f32 = 2 ^ 90, f64 = 2 ^ 700 }
 
--- What runs on the device.
+-- These functions run on the device.
 ---@type table<string, function>
 local on = {}
 
@@ -33,7 +33,7 @@ function on.is_finite(x)
   return math.abs(x) < math.huge
 end
 
--- For a result that cannot be larger than the elements, but by rounding.
+-- Keeps a mean finite, since only rounding can make it larger than the elements.
 function on.within_range(FLOAT, x)
   return math.max(math.min(x, LARGEST[FLOAT]), -LARGEST[FLOAT])
 end
@@ -51,7 +51,7 @@ function on.root(sum)
   return math.sqrt(sum)
 end
 
--- A mean has the plain sum, and a scaled one for when that overflows.
+-- A mean keeps the plain sum, and a scaled sum in case the plain one overflows.
 
 function on.terms(_, x)
   return { x = x, y = x / ROOM }
@@ -64,7 +64,7 @@ function on.mean(FLOAT, sums, count)
   return on.within_range(FLOAT, mean * ROOM)
 end
 
--- A norm has sums of squares at three scales, and takes the largest finite one.
+-- A norm sums squares at three scales, and uses the largest sum that is finite.
 
 function on.squares(FLOAT, _, x)
   local up, down = x * SHIFT[FLOAT], x * (1 / SHIFT[FLOAT])
@@ -88,7 +88,7 @@ function on.offsets(_, x, first)
   return { x = x - first, y = x / ROOM - first / ROOM, z = math.abs(x) }
 end
 
--- The power of two that is nearest above 1 / size, as far as normal floats go.
+-- Gives a power of two near 1 / size, within the range of normal floats.
 function on.scale(FLOAT, size)
   local single = FLOAT == "f32"
   local WORD, UNIT = single and "u32" or "u64", single and 2 ^ 23 or 2 ^ 52
@@ -117,7 +117,7 @@ function on.deviation(FLOAT, sums, count)
   return math.min(math.sqrt(variance) * (1 / sums.z), LARGEST[FLOAT])
 end
 
--- Integers are subtracted first, and only then rounded.
+-- Gives x - first for integers, which are subtracted exactly and only then rounded.
 function on.gap(BYTES, _, x, first)
   if BYTES < 4 then return cg.f64(cg.i32(cg.i32(x) - cg.i32(first))) end
   if BYTES < 8 then return cg.f64(x) - cg.f64(first) end
@@ -192,7 +192,7 @@ function moments.norm(a, float)
   return plain(float, bind(on.square, float), on.root)
 end
 
----Its second operand is the first element of each row.
+---This reducer takes the first element of each row as a second operand.
 function moments.std(a, float)
   local bytes = dtype.size[a.dtype]
   local r, survey

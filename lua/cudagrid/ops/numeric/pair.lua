@@ -1,5 +1,5 @@
--- Numbers on the device that are too long for one f64. Each is a pair: `high`, the
--- nearest f64, and `low`, what is left over.
+-- Arithmetic on the device for numbers with too many digits for one f64. Such a number
+-- is a pair: `high` is the nearest f64, and `low` is what is left over.
 local core = require "cudagrid.core"
 
 local cg = core.public
@@ -15,15 +15,16 @@ function pair.sum(a, b)
   return sum, (a - (sum - taken)) + (b - taken)
 end
 
----@param n integer Of 64 bits.
+---@param n integer An integer of 64 bits.
 ---@return number high, number low
 function pair.of_integer(n)
-  local last = n % 2048 -- without these 11 bits, an f64 holds n
+  local last = n % 2048 -- Without its last 11 bits, n fits an f64.
   return pair.sum(cg.f64(n - last), cg.f64(last))
 end
 
----The f64 that rounds to DTYPE as the whole pair would. For a narrower float, an
----inexact value moves to its odd neighbour, which cannot be taken for a tie.
+---Gives the f64 that rounds to DTYPE as the whole pair would. For a narrower float, an
+---inexact value moves to the neighbour whose last bit is 1, which cannot be taken for a
+---tie.
 ---@param DTYPE string
 ---@param high number
 ---@param low number

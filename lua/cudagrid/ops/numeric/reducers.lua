@@ -1,5 +1,6 @@
--- The plain reducers, each for a dtype to compute in. Means, norms and deviations
--- are in moments.lua.
+-- The plain reducers, such as sum, min and argmax. Each function takes the dtype to
+-- compute in, and gives a reducer for skeleton/reduce.lua. moments.lua has means, norms
+-- and deviations.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -9,7 +10,7 @@ local cg, bind = core.public, code.bind
 ---@type table<string, fun(name: string, ...: any): cudagrid.Reducer>
 local reducers = {}
 
--- What runs on the device.
+-- These functions run on the device. SIGN is 1 for a maximum, and -1 for a minimum.
 ---@type table<string, function>
 local on = {}
 
@@ -17,7 +18,8 @@ function on.constant(DTYPE, VALUE)
   return cg.cast(VALUE, DTYPE)
 end
 
--- A cast stops at the ends of an integer's range.
+-- Gives the dtype's greatest or least value. A cast to an integer stops at the range's
+-- ends.
 function on.limit(DTYPE, SIGN)
   return cg.cast(SIGN * math.huge, DTYPE)
 end
@@ -46,7 +48,7 @@ function on.both(_, a, b)
   return a and b
 end
 
--- A NaN beats any number.
+-- Tells whether b is more extreme than a. A NaN beats any number.
 function on.beats(SIGN, b, a)
   local yields = SIGN > 0 and b <= a or SIGN < 0 and b >= a
   return not yields and a == a
@@ -56,6 +58,8 @@ function on.extreme(SIGN, a, b)
   return on.beats(SIGN, b, a) and b or a
 end
 
+-- For argmin and argmax, a state is a place: x is the best value, and y is its
+-- position.
 function on.no_place(DTYPE, INDEX, SIGN)
   return { x = on.limit(DTYPE, -SIGN), y = cg.cast(0, INDEX) }
 end

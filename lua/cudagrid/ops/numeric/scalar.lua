@@ -22,6 +22,7 @@ groups.common = {
   fma = "math.type(a) == 'float' and cg.fma(a, b, c) or a * b + c",
 }
 
+---In this group, the result has the operands' common dtype.
 ---@param x number
 ---@param low number
 ---@param high number
@@ -31,19 +32,19 @@ function groups.common.clip(x, low, high)
   return (raised <= high or raised ~= raised) and raised or high
 end
 
--- So it has here, but that may not be bool.
+-- The result has the common dtype, which must not be bool.
 groups.signed =
   { sub = "a - b", neg = "-a", sign = "a > 0 and 1 or a < 0 and -1 or a + 0" }
 
--- And here, where bool counts as i8, and an integer's second operand can fail.
--- A power of integers is in integer.lua.
+-- The result has the common dtype, with bool counted as i8. For integers, some second
+-- operands are errors. integer.lua has the power of integers.
 groups.partial =
   { idiv = "a // b", mod = "a % b", pow = "b == 2 and a * a or a ^ b" }
 
--- And here, but that may not be a float.
+-- The result has the common dtype, which must not be a float.
 groups.bitwise = { band = "a & b", bor = "a | b", bxor = "a ~ b", bnot = "~a" }
 
--- Integers become f32.
+-- The result is a float, and is f32 if no operand is a float.
 groups.float = {
   div = "a / b",
   log2 = "math.log(a, 2)",
@@ -76,6 +77,7 @@ groups.test = {
   logical_not = "a == 0",
 }
 
+---Gives the name of an operation's group, and the operation's function.
 ---@param name string
 ---@return string rule, cudagrid.Function f
 function scalar.look_up(name)

@@ -13,11 +13,11 @@ local totals = {}
 
 local WORD = 4294967296
 
--- What runs on the device.
+-- These functions run on the device, as do totals.total, join and rest.
 ---@type table<string, function>
 local on = {}
 
--- The integer that the two halves of a state stand for, as a pair of f64.
+-- Gives the integer that the two fields of a state stand for, as a pair of f64.
 function on.unwrap(wrapped, rough)
   local low = wrapped % WORD
   local high = cg.f64(wrapped - low)
@@ -25,7 +25,8 @@ function on.unwrap(wrapped, rough)
   return pair.sum(wraps * 2 ^ 64 + high, cg.f64(low))
 end
 
--- A product is NaN only where a zero has met an overflow.
+-- Rounds the integer that a state's two fields stand for to the float dtype RESULT. A
+-- product is NaN only where a zero has met an overflow, and so counts as 0.
 function totals.total(RESULT, wrapped, rough)
   return pair.settle(RESULT, on.unwrap(wrapped, rough == rough and rough or 0))
 end
@@ -55,14 +56,15 @@ function on.multiply(a, b)
   return { x = a.x * b.x, y = a.y * b.y }
 end
 
--- An integer of 64 bits times a float, as a product for each part of the integer.
+-- Multiplies a 64-bit integer by a float, with a product for each half of the integer's
+-- pair.
 function on.mixed(_, a, b)
   if math.type(b) == "integer" then return on.mixed(_, b, a) end
   local near, rest = pair.of_integer(a)
   return { x = near * cg.f64(b), y = rest * cg.f64(b) }
 end
 
--- Beside an infinity, the rest may be a NaN that means nothing.
+-- Adds such a pair of products. If `near` is infinite, `rest` may be a meaningless NaN.
 function totals.join(near, rest)
   return math.abs(near) < math.huge and near + rest or near
 end
@@ -71,6 +73,7 @@ function on.joined(state)
   return totals.join(state.x, state.y)
 end
 
+-- Gives what is lost when a 64-bit integer is rounded to f64.
 function totals.rest(n)
   return (select(2, pair.of_integer(n)))
 end
@@ -89,7 +92,7 @@ function totals.reducer(word, result)
   }
 end
 
----The dot product of integers of 64 bits with floats.
+---This reducer makes the dot product of 64-bit integers with floats.
 totals.mixed_dot = reducers.sums("f64", 2, on.mixed, on.joined)
 
 return totals

@@ -1,16 +1,16 @@
--- The functions that operations run on the device. Each is resolved once, and
--- then specialised by binding constants to its first parameters, which are
--- spelled in capitals unless they are functions.
+-- Defines the functions that operations run on the device. Each is defined once, and
+-- then specialised by binding constants to its first parameters. Throughout ops/, such
+-- parameters are spelled in capitals, unless they take functions.
 local compile = require "cudagrid.kernel.compile"
 
 ---@class cudagrid.Code: cudagrid.Definition
----@field lasting boolean Unless it is the user's, or was made for one that is.
----@field bindings table A tree, by the constants in turn.
+---@field lasting boolean It is false for a user's function, and for whatever is bound to one.
+---@field bindings table The results of `bind`, in a tree with a level for each constant.
 ---@field kernel? userdata
 
 ---@alias cudagrid.Function cudagrid.Code|function
 
-local code = { BLOCK = 256 }
+local code = { BLOCK = 256 } -- Every operation's blocks have this many threads.
 
 -- The definitions of cudagrid's own functions, by their limit on registers or "any".
 ---@type table<integer|"any", table<function|string, cudagrid.Code>>
@@ -54,8 +54,9 @@ local function resolved(value)
   return type(value) == "function" and code.own(value) or value
 end
 
----The result is kept by f, or else by a user's function among the constants,
----so that all that is made for one of the user's goes when that does.
+---Gives f with its first parameters set to these constants. The result is cached in f,
+---or in a user's function among the constants, so that it is collected with that
+---function.
 ---@param f cudagrid.Function
 ---@param ... cudagrid.Function|number|string|boolean
 ---@return cudagrid.Code

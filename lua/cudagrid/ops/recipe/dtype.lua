@@ -1,4 +1,4 @@
--- The dtypes of results.
+-- Facts about dtypes, and the rules that give the dtypes of results.
 local abi = require "cudagrid.abi"
 
 -- Each of these maps a dtype's name to a fact about it. `least_exponent` is the
@@ -14,7 +14,8 @@ end
 
 local kind, size = dtype.kind, dtype.size
 
----As NumPy does, but an integer with f32 gives f32.
+---Gives the common dtype of two, as NumPy does, except that any integer with f32 gives
+---f32.
 ---@param a string
 ---@param b string
 ---@return string
@@ -32,8 +33,9 @@ function dtype.promote(a, b)
   return kind[a] .. 16 * size[b] -- twice the bits of b
 end
 
----The dtype of some operands together. A plain number only counts by its kind.
----Each integer meets the floats by itself, so that the order has no say.
+---Gives the common dtype of some operands. A plain number counts only by its class.
+---Each integer is promoted with the floats first, so that the operands' order does not
+---matter.
 ---@param operands { dtype: string?, class: string? }[]
 ---@return string
 function dtype.common(operands)
@@ -52,21 +54,21 @@ function dtype.common(operands)
     or common
 end
 
----For a result that cannot be whole.
+---Gives the dtype of a result that may be a fraction.
 ---@param name string
 ---@return string
 function dtype.float(name)
   return kind[name] == "f" and name or "f32"
 end
 
----What a kernel computes with, for such elements.
+---Gives the dtype in which a kernel computes with such elements.
 ---@param name string
 ---@return string
 function dtype.computed(name)
   return size[name] >= 4 and name or kind[name] == "f" and "f32" or "i32"
 end
 
----Of sums and products.
+---Gives the dtype of a sum or a product of such elements.
 ---@param name string
 ---@return string
 function dtype.total(name)
@@ -100,7 +102,8 @@ function dtype.sum_bound(operands, length)
   return bound
 end
 
----The least and the greatest integer; as text where Lua's numbers may lack them.
+---Gives an integer dtype's least and greatest value. One that Lua may round is a
+---string.
 ---@param name string
 ---@return number|string, number|string
 function dtype.limits(name)
@@ -111,7 +114,7 @@ function dtype.limits(name)
   return least, least + count - 1
 end
 
----Holds every index up to n.
+---Gives a dtype that holds every index up to n.
 ---@param n number
 ---@return string
 function dtype.index(n)

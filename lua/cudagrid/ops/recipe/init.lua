@@ -20,15 +20,15 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@class cudagrid.Recipe
 ---@field name string
 ---@field operands cudagrid.Operands
----@field parsed table Held, so that no file is parsed again for each function.
----@field arrays cudagrid.View[]
----@field steps table A list, which also has the kernels as keys.
----@field results integer[]
----@field values string[]
+---@field parsed table Keeps the compiler's parsed files alive, so that each is parsed only once.
+---@field arrays cudagrid.View[] The new arrays that each call makes.
+---@field steps table The launches and cuBLAS products, in order. The launches' kernels are keys too.
+---@field results integer[] The sources of the arrays that the operation returns.
+---@field values string[] The dtypes of the Lua values that it returns after those arrays.
 ---@field fallible? boolean A step can fail on the device.
----@field claims? boolean
----@field cites? boolean A step takes the caller's line.
----@field unwatched? boolean Like a transfer, it may read what is unset, and has no time limit.
+---@field claims? boolean A step uses the counts that `claim` gives.
+---@field cites? boolean A step takes the caller's line, from `site`.
+---@field unwatched? boolean The steps, like transfers, may read unset elements and have no time limit.
 local Recipe = {}
 Recipe.__index = Recipe
 
@@ -51,6 +51,7 @@ function Recipe:clear()
   self.arrays, self.steps, self.results, self.values = {}, {}, {}, {}
 end
 
+---Raises an error whose message begins with the operation's name.
 ---@param format string
 ---@param ... any Lists are shown as shapes.
 function Recipe:refuse(format, ...)
@@ -87,7 +88,7 @@ local function dense(source, shape, name, offset)
   }
 end
 
----An unset array, which is scratch unless the recipe gives it.
+---Adds a new array, with unset elements. It is scratch, unless it is passed to `give`.
 ---@param shape integer[]
 ---@param name string
 ---@return cudagrid.View
@@ -97,6 +98,7 @@ function Recipe:new(shape, name)
   return array
 end
 
+---Makes an array the operation's next result.
 ---@param array cudagrid.View
 ---@return cudagrid.View
 function Recipe:give(array)
@@ -104,7 +106,8 @@ function Recipe:give(array)
   return array
 end
 
----An element that the operation waits for, and gives to Lua after its arrays.
+---Adds an element that the operation waits for, and returns as a Lua value after its
+---arrays.
 ---@param name string
 ---@return cudagrid.View
 function Recipe:value(name)
@@ -112,8 +115,9 @@ function Recipe:value(name)
   return dense(abi.FROM_MAILBOX, {}, name, abi.CELL * (#self.values - 1))
 end
 
----A count on the device that grows when a launch fails, and a place to keep its
----earlier value. That is no new array, which a host's capture would forbid.
+---Gives the device's count of failed threads, and a cell in which to keep an earlier
+---count. The cell is not a new array, since a host's graph capture would forbid
+---allocating one.
 ---@return cudagrid.View count, cudagrid.View before
 function Recipe:claim()
   self.claims = true
@@ -121,7 +125,7 @@ function Recipe:claim()
     dense(abi.FROM_CLAIM, {}, "u64", abi.claim.before)
 end
 
----The caller's line, as a number for a failure on the device to show.
+---Gives the site: a number that stands for the caller's line in a failure's message.
 ---@return cudagrid.View
 function Recipe:site()
   self.cites = true
@@ -129,7 +133,7 @@ function Recipe:site()
 end
 
 ---@param f cudagrid.Function
----@param threads number At least; kernels guard their own bounds.
+---@param threads number This is rounded up to whole blocks, so a kernel must test its own bounds.
 ---@param ... any Views, typed scalars and counts.
 function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
@@ -137,11 +141,11 @@ function Recipe:launch(f, threads, ...)
   local step, fallible =
     core.launch_step(kernel, self.operands.device, math.ceil(threads), ...)
   table.insert(self.steps, step)
-  self.steps[kernel] = true -- which so lives as long as the step
+  self.steps[kernel] = true -- This keeps the kernel alive as long as the step.
   self.fallible = self.fallible or fallible
 end
 
----The shape that the operands broadcast to.
+---Gives the shape that the operands broadcast to.
 ---@return integer[]
 function Recipe:shape()
   local shape
@@ -156,6 +160,7 @@ function Recipe:shape()
   return core.to_shape(shape)
 end
 
+---Gives an operand, which must be an array.
 ---@param position integer
 ---@return cudagrid.View
 function Recipe:array(position)
@@ -168,7 +173,7 @@ function Recipe:array(position)
   return v
 end
 
----A negative axis counts from the end.
+---Checks an axis, and gives it counted from 1. A negative axis counts from the end.
 ---@param given any
 ---@param shape integer[]
 ---@return integer
@@ -190,7 +195,7 @@ function Recipe:axis(given, shape)
   return math.floor(given < 0 and rank + 1 + given or given)
 end
 
----An axis of the first operand, given by itself or among options; or nil.
+---Reads an optional axis of the first operand, given by itself or among the options.
 ---@param given any
 ---@param keys string
 ---@return integer?
@@ -199,7 +204,7 @@ function Recipe:lone_axis(given, keys, ...)
   return axis ~= nil and self:axis(axis, self:array(1).shape) or nil
 end
 
----The array to give: `out`, if it can hold such a result, or else a new one.
+---Adds the result: `out`, which must be able to hold it, or without `out` a new array.
 ---@param shape integer[]
 ---@param name string
 ---@return cudagrid.View

@@ -1,9 +1,11 @@
--- Makes an operation out of a recipe writer, which is only loaded when first needed.
+-- Makes an operation out of a recipe writer. The operation is a C function that keeps a
+-- recipe for each kind of call, and runs the writer only for a new kind; see init.lua.
 local core = require "cudagrid.core"
 
 ---@alias cudagrid.Writer fun(recipe: cudagrid.Recipe, ...: any)
 
----Only a table's own fields tell calls apart, so a writer must see no others.
+---Copies a table of options without its metatable. Calls are told apart only by a
+---table's own fields, so a writer must see no others.
 ---@param given any
 ---@return any
 local function own_fields(given)
@@ -15,10 +17,10 @@ local function own_fields(given)
   return copy
 end
 
----@param name string For its errors, and for the writer.
----@param operands integer How many, or -1 for any number.
+---@param name string Errors show this name, and the writer gets it as recipe.name.
+---@param operands integer The count of operands, or -1 for any count.
 ---@param writer string|cudagrid.Writer A string names a function in family/, as in "sort.sort".
----@param follows_out? boolean It runs on the device of its `out`, and not the current one.
+---@param follows_out? boolean The operation runs on the device of its `out`, and not the current one.
 ---@return function
 local function operation(name, operands, writer, follows_out)
   return core.operation(name, function(views, options, ...)

@@ -1,24 +1,27 @@
--- The operands of a recipe, which stand for arrays but have no memory.
+-- A view describes an operand to a recipe writer: an array by its dtype and layout, or
+-- a number by its class. It has no memory and no value, since one recipe serves many
+-- calls.
 local abi = require "cudagrid.abi"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 
----Without a shape it is a number, which has a class until it is given a dtype.
+---A view without a shape is a number. A plain number, as opposed to a typed scalar, has
+---a class in place of a dtype.
 ---@class cudagrid.View
----@field source integer
+---@field source integer Where each call finds the array or the number; see src/ops/call.h.
 ---@field dtype string
 ---@field shape integer[]
----@field strides integer[]
----@field offset integer Bytes from an address that is aligned for any access.
----@field overlap? "start"|"some" With `out`; the first if both begin together.
----@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction"
+---@field strides integer[] These count elements.
+---@field offset integer The bytes from an address that is aligned for any access.
+---@field overlap? "start"|"some" The operand shares memory with `out`; "start" means that both begin at one address.
+---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction" Only u64 holds a "huge" number, and no integer dtype a "fraction".
 ---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
----@field beyond? integer 1 for a plain number above all integers, and -1 below.
----@field exponent? integer The binary one of a plain number nearer to 0 than 2^-24.
+---@field beyond? integer This is 1 for a plain number above all 64-bit integers, and -1 for one below.
+---@field exponent? integer The binary exponent of a plain number that is nearer to 0 than 2^-24.
 ---@field fits? string A dtype that a number must fit, if not its own.
----@field bound? integer 1 for an upper bound, and -1 for a lower. Such a number stops at that end of its dtype.
+---@field bound? integer This is 1 for an upper bound and -1 for a lower. Such a number is clamped to that end of its dtype.
 
-local view = { WIDEST = abi.WIDEST_ACCESS }
+local view = { WIDEST = abi.WIDEST_ACCESS } -- The bytes of the widest load or store.
 
 ---Gives the list of f(v, ...) for each v of a list.
 ---@param views cudagrid.View[]
@@ -66,7 +69,7 @@ end
 ---@param v cudagrid.View
 ---@param shape integer[]
 ---@param strides integer[]
----@param skipped? integer Elements.
+---@param skipped? integer The new view starts this many elements later.
 ---@return cudagrid.View
 function view.with(v, shape, strides, skipped)
   return {
@@ -78,7 +81,7 @@ function view.with(v, shape, strides, skipped)
   }
 end
 
----The same bytes, or the same number, as another dtype.
+---Gives a view of the same bytes, or of the same number, with another dtype.
 ---@param v cudagrid.View
 ---@param name string
 ---@return cudagrid.View
@@ -89,7 +92,8 @@ function view.as(v, name)
   return other
 end
 
----A plain number gets this dtype, or a boolean bool. The rest stay as they are.
+---Gives a plain number this dtype, or bool if it is a boolean. Other views stay as they
+---are.
 ---@param v cudagrid.View
 ---@param name string
 ---@param fits? string
@@ -100,13 +104,14 @@ function view.settle(v, name, fits)
   return { source = v.source, dtype = name, fits = fits, bound = v.bound }
 end
 
+---Gives a view of the same bytes as unsigned integers, which move without conversion.
 ---@param v cudagrid.View
 ---@return cudagrid.View
 function view.bits(v)
   return view.as(v, "u" .. 8 * dtype.size[v.dtype])
 end
 
----Those axes, in that order. A 0 stands for a new one, of extent 1.
+---Gives a view with only these axes, in this order. A 0 adds a new axis of extent 1.
 ---@param v cudagrid.View
 ---@param axes integer[]
 ---@return cudagrid.View
@@ -118,7 +123,8 @@ function view.select(v, axes)
   return view.with(v, shape, strides)
 end
 
----All the axes, with one of them moved to another place.
+---Lists the axes 1 to `rank`. The axis `from`, if given, moves to place `to` or the
+---end.
 ---@param rank integer
 ---@param from? integer
 ---@param to? integer
@@ -132,7 +138,7 @@ function view.axes(rank, from, to)
   return axes
 end
 
----Nil if the shapes do not agree.
+---Gives the shape that both broadcast to, or nil if there is none.
 ---@param a integer[]
 ---@param b integer[]
 ---@return integer[]?
@@ -146,7 +152,7 @@ function view.common_shape(a, b)
   return shape
 end
 
----Nil if it cannot be done. Surplus axes of extent 1 are dropped.
+---Broadcasts a view to a shape, or gives nil. Surplus axes of extent 1 are dropped.
 ---@param v cudagrid.View
 ---@param shape integer[]
 ---@return cudagrid.View?
@@ -156,14 +162,14 @@ function view.broadcast(v, shape)
   return strides and view.with(v, shape, strides)
 end
 
----An axis along which a view does not move is best outermost.
+---A stride of 0 counts as the largest, since such an axis is best walked outermost.
 ---@param stride integer
 ---@return number
 local function reach(stride)
   return stride == 0 and math.huge or math.abs(stride)
 end
 
----Those of the axes that are longer than 1, with the largest stride first.
+---Lists the axes whose extent is not 1, with the largest stride first.
 ---@param v cudagrid.View
 ---@param axes? integer[] The default is all the axes.
 ---@param keep_order? boolean Only leave out the axes of extent 1, and do not sort.
@@ -184,8 +190,8 @@ function view.by_stride(v, axes, keep_order)
   return sorted
 end
 
----Gives views of one shape only these axes, with each merged into the one before
----wherever all the views allow. Numbers pass through.
+---Takes views of one shape, and keeps only these axes. Each axis is merged into the one
+---before it wherever the strides of all the views allow. Numbers pass through.
 ---@param views cudagrid.View[]
 ---@param axes integer[]
 ---@return cudagrid.View[]
@@ -213,7 +219,8 @@ function view.merge(views, axes)
   return merged
 end
 
----Makes an axis of each run of `counts[i]` axes; nil if that takes a copy.
+---Merges the first `counts[1]` axes into one, then the next `counts[2]`, and so on.
+---Gives nil if that would take a copy.
 ---@param v cudagrid.View
 ---@param counts integer[]
 ---@return cudagrid.View?
@@ -230,7 +237,7 @@ function view.group(v, counts)
   return view.with(v, shape, strides)
 end
 
----Whether it holds one element along all the axes from `first` on.
+---Tells whether a view repeats one element along all the axes from `first` on.
 ---@param v cudagrid.View
 ---@param first integer
 ---@return boolean
@@ -241,7 +248,7 @@ function view.is_constant(v, first)
   return true
 end
 
----How many elements make the widest access, for the largest dtype among the arrays.
+---Counts the elements of the arrays' largest dtype that make up the widest access.
 ---@param views cudagrid.View[]
 ---@return integer
 function view.full_width(views)
@@ -252,8 +259,8 @@ function view.full_width(views)
   return math.floor(view.WIDEST / largest)
 end
 
----The elements that can be moved at once along the last axis of all the views:
----the full width if their layouts allow it, or else 1.
+---Counts the elements that one access can move along the last axis of all the views.
+---That is the full width if their layouts allow it, and otherwise 1.
 ---@param views cudagrid.View[]
 ---@return integer
 function view.width(views)

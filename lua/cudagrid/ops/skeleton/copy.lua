@@ -1,4 +1,4 @@
--- Copies and casts as steps of a recipe, and the way by which a result reaches `out`.
+-- Copies and casts as steps of a recipe, and the safe delivery of a result to `out`.
 local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
@@ -7,7 +7,8 @@ local view = require "cudagrid.ops.recipe.view"
 
 local copy = {}
 
----Within one dtype it moves bits, so that even a NaN stays as it is.
+---Copies or casts. Within one dtype it moves raw bits, so that even a NaN stays as it
+---is.
 ---@param recipe cudagrid.Recipe
 ---@param to cudagrid.View
 ---@param from cudagrid.View
@@ -29,6 +30,7 @@ function copy.clear(recipe, v)
   return v
 end
 
+---Copies a view into a new row-major array, of the dtype `name` if that is given.
 ---@param recipe cudagrid.Recipe
 ---@param v cudagrid.View
 ---@param name? string
@@ -37,8 +39,8 @@ function copy.dense(recipe, v, name)
   return copy.into(recipe, recipe:new(v.shape, name or v.dtype), v)
 end
 
----The view, or a dense copy if its elements do not lie closest along its last
----axis: a copy by tiles costs less than walking across memory.
+---Gives the view itself if its elements lie closest along its last axis, and otherwise
+---a dense copy. A copy by tiles costs less than walking across memory.
 ---@param recipe cudagrid.Recipe
 ---@param v cudagrid.View
 ---@return cudagrid.View
@@ -48,7 +50,7 @@ function copy.in_order(recipe, v)
   return closest == last and v or copy.dense(recipe, v)
 end
 
----As view.group, by way of a copy if need be.
+---Does what view.group does, by way of a copy if need be.
 ---@param recipe cudagrid.Recipe
 ---@param v cudagrid.View
 ---@param counts integer[]
@@ -58,8 +60,9 @@ function copy.grouped(recipe, v, counts)
     or assert(view.group(copy.dense(recipe, v), counts))
 end
 
----Has `compute` set `out`, seen as view.group gives it and in this dtype; by way
----of scratch if it cannot be seen so.
+---Has `compute` write `out`, which it gets grouped by `counts` and in the dtype `name`.
+---If `out` cannot be viewed so, `compute` writes scratch, which is then copied to
+---`out`.
 ---@param recipe cudagrid.Recipe
 ---@param out cudagrid.View
 ---@param name string
@@ -95,6 +98,7 @@ local function unless_failed(count, before, new, old)
   return count == before and new or old
 end
 
+---Tells whether each element of an operand lies exactly on its own element of `out`.
 ---@param v cudagrid.View
 ---@param out cudagrid.View
 ---@return boolean
@@ -116,12 +120,13 @@ function copy.overlaps(recipe)
   return false
 end
 
----Has `compute` add all of a recipe's steps, and sees to it that an operand which
----overlaps `out` is not changed before it is read, nor at all after a failure.
+---Has `compute` add all of a recipe's steps. An operand that overlaps `out` must not
+---change before it is read, nor at all after a failure, so `compute` may get scratch to
+---write.
 ---@param recipe cudagrid.Recipe
 ---@param out cudagrid.View
 ---@param compute fun(out: cudagrid.View)
----@param is_map? boolean Each element of `out` needs only its own operands.
+---@param is_map? boolean Each element of `out` depends only on the operands' elements at its own index.
 function copy.deliver(recipe, out, compute, is_map)
   local overlaps, in_place = copy.overlaps(recipe), is_map
   for _, v in ipairs(recipe.operands) do

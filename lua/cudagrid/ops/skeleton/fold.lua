@@ -1,5 +1,6 @@
--- The two kernels that pass.lua launches. In both, a row's elements are dealt
--- out among its members, and x, y and z take a field each of what is left.
+-- The two kernels that pass.lua launches for a reduction; reduce.lua explains reducers.
+-- The threads that share a row are its members, and they take its elements in turn. The
+-- arrays x, y and z each receive one field of the resulting states.
 local core = require "cudagrid.core"
 local kit = require "cudagrid.ops.skeleton.kit"
 
@@ -8,7 +9,7 @@ local fold = {}
 
 local WARP = 32
 
----A state of g(field, a), with an `a` for each field.
+---Makes a new state of g(x, a), g(y, b) and g(z, c), for the fields that a state has.
 ---@param g function
 ---@param state any
 ---@return any
@@ -18,7 +19,7 @@ local function fields(g, state, a, b, c)
   return { x = g(state.x, a), y = g(state.y, b), z = g(state.z, c) }
 end
 
----The one or two fields of what a survey has found, and then the other arguments.
+---Gives the one or two fields of a survey's result, and then the other arguments.
 ---@param found any
 ---@return any ...
 local function prefix(found, ...)
@@ -26,6 +27,7 @@ local function prefix(found, ...)
   return found.x, found.y, ...
 end
 
+---Combines leaf(first, ...) to leaf(last, ...) as a balanced tree.
 ---@param combine function
 ---@param first integer
 ---@param last integer
@@ -40,18 +42,18 @@ local function tree(combine, first, last, leaf, ...)
   )
 end
 
----One member's share of a row: every `members`th vector.
+---Folds one member's share of a row, which is one vector in every `members`.
 ---@param start function
 ---@param read function
 ---@param combine function
 ---@param WIDTH integer
 ---@param DEPTH integer
 ---@param BROKEN boolean A vector may run past the end of the last axis.
----@param FEW integer|false The length, if one member takes it all at once.
+---@param FEW integer|false The row's length, if one member folds the whole row at once.
 ---@param member integer
 ---@param members integer
 ---@param length integer
----@param row cudagrid.Array For its shape.
+---@param row cudagrid.Array Only its shape is used.
 ---@return any
 function fold.share(
   start,
@@ -97,7 +99,7 @@ function fold.share(
   end
   if DEPTH > 1 then advance(WIDTH, DEPTH, DEPTH * step, ...) end
   advance(WIDTH, 1, step, ...)
-  if WIDTH > 1 then advance(1, 1, 1, ...) end -- one member ends inside the row
+  if WIDTH > 1 then advance(1, 1, 1, ...) end -- One member has the last, partial vector.
   return state
 end
 
@@ -132,8 +134,9 @@ function fold.pool(combine, LANES, X, Y, Z, state)
   return fold.pool(combine, HALF, X, Y, Z, (combine(state, other)))
 end
 
----Stands in for `share` where the lanes have a whole row, and survey it first.
----@param survey function The survey's `share`, and then its `pool` and `finish`.
+---Replaces `share` for a reducer with a survey, if the lanes have a whole row between
+---them.
+---@param survey function The survey's `share`. The next two are the survey's too.
 ---@param pool function
 ---@param finish function
 ---@param share function
@@ -157,18 +160,19 @@ function fold.share_twice(
   return share(member, members, length, row, prefix(found, ...))
 end
 
----Neighbouring threads share a row. The arrays have KEPT axes and then those that
----go, in place of which x, y and z have one for the parts.
+---The kernel in which neighbouring threads share a row. The operands have KEPT axes
+---that stay, and then the folded axes. In place of those, x, y and z have an axis for
+---the parts.
 ---@param share function
 ---@param pool function
 ---@param finish function
 ---@param KEPT integer
 ---@param LANES integer
----@param SPLIT boolean
+---@param SPLIT boolean Each row is split into parts, with LANES threads for each.
 ---@param rows integer
 ---@param length integer
 ---@param count integer The length in the first pass.
----@param lead cudagrid.Array For its shape.
+---@param lead cudagrid.Array Only its shape is used.
 function fold.along(
   share,
   pool,
@@ -206,9 +210,9 @@ function fold.along(
   end
 end
 
----One member's share of WIDTH neighbouring rows, as a state for each. It loads
----DEPTH vectors at once, but always folds them in fours, so that the order does
----not depend on how wide a vector the array's place in memory allows.
+---Folds one member's share of WIDTH neighbouring rows, and gives a state for each row.
+---It loads DEPTH vectors at once, but always folds them in fours, so that the order
+---does not depend on the width of vector that the array's address allows.
 ---@param start function
 ---@param read function
 ---@param combine function
@@ -219,7 +223,7 @@ end
 ---@param member integer
 ---@param members integer
 ---@param column integer
----@param block cudagrid.Array For its shape.
+---@param block cudagrid.Array Only its shape is used.
 ---@return any[]
 function fold.sweep(
   start,
@@ -277,8 +281,8 @@ function fold.sweep(
   return states
 end
 
----Stands in for `sweep` where a thread has whole rows, and surveys them first.
----@param survey function The survey's `sweep`, and then its `finish`.
+---Replaces `sweep` for a reducer with a survey, if a thread has whole rows.
+---@param survey function The survey's `sweep`. `finish` is the survey's too.
 ---@param finish function
 ---@param sweep function
 ---@param length integer
@@ -291,9 +295,10 @@ function fold.sweep_twice(survey, finish, sweep, _, length, ...)
   return sweep({ kit.span(1, #states, conclude) }, length, ...)
 end
 
----Neighbouring threads have neighbouring rows, WIDTH each. The arrays are as
----above, but the last of the axes that stay comes at the very end. An operand
----that is constant along each row lacks the axes that go.
+---The kernel in which neighbouring threads take neighbouring rows, WIDTH each. The
+---arrays are as for `along`, but the last axis that stays is moved to the very end,
+---which leaves OUTER in front. An operand that is constant along each row lacks the
+---folded axes.
 ---@param sweep function
 ---@param finish function
 ---@param OUTER integer
@@ -328,7 +333,7 @@ function fold.across(
   local function enter(operand)
     return kit.descend(operand, kit.spread(place, OUTER))
   end
-  local function hold(operand) -- a constant one is loaded only once
+  local function hold(operand) -- An operand that is constant along rows is loaded once.
     local inner = enter(operand)
     if type(inner) ~= "userdata" then return inner end
     ---@cast inner cudagrid.Array

@@ -1,19 +1,19 @@
--- What the kernels of the operations share. All of it runs on the device, and
--- each recursion is ended by constants, so that it is written out.
+-- Small functions that the kernels of the operations share. All run on the device. Each
+-- recursion is ended by a constant, so the compiler unrolls it completely.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 
 local cg, BLOCK = core.public, code.BLOCK
 local kit = {}
 
----g of each argument, up to the first nil.
+---Gives g(x) for each argument x, up to the first nil.
 ---@param g fun(x: any): any
 ---@return any ...
 function kit.each(g, x, ...)
   if x ~= nil then return g(x), kit.each(g, ...) end
 end
 
----g(k, ...) for each k from `first` to `last`.
+---Gives g(k, ...) for each k from `first` to `last`.
 ---@param first integer
 ---@param last integer
 ---@param g function
@@ -24,7 +24,7 @@ function kit.span(first, last, g, ...)
   end
 end
 
----The first n items of a list, and then the other arguments.
+---Gives the first n items of a list, and then the other arguments.
 ---@param list any[]
 ---@param n integer
 ---@return any ...
@@ -33,14 +33,14 @@ function kit.spread(list, n, ...)
   return kit.spread(list, n - 1, list[n], ...)
 end
 
----A count that the recipe passes, with its range made plain to the compiler.
+---Gives a count unchanged, but shows the compiler that it is not negative.
 ---@param n integer
 ---@return integer
 function kit.count(n)
   return math.max(cg.i64(n), 0)
 end
 
----The quotient and the remainder, by a divisor that is known to be positive.
+---Gives the quotient and the remainder. The divisor must be positive.
 ---@param n integer
 ---@param divisor integer
 ---@return integer, integer
@@ -49,14 +49,14 @@ function kit.divide(n, divisor)
   return cg.idiv(n, positive), n % positive
 end
 
----The thread's number in the grid, from 0.
+---Gives the thread's number in the grid, from 0.
 ---@return integer
 function kit.thread()
   return BLOCK * cg.block_idx.x + cg.thread_idx.x
 end
 
----The indices along the first `rank` axes, of the element that is n after the
----first in row-major order.
+---Turns a row-major position n, counted from 0, into indices along the first `rank`
+---axes. The other arguments follow the indices.
 ---@param n integer
 ---@param shape integer[]
 ---@param rank integer
@@ -68,7 +68,8 @@ function kit.unravel(n, shape, rank, ...)
   return kit.unravel(outer, shape, rank - 1, inner + 1, ...)
 end
 
----x[i][j]..., or x itself if it is a number or has rank 0.
+---Gives x[i][j]... for an array, the only element of an array of rank 0, or a number
+---itself.
 ---@param x any
 ---@param i? integer
 ---@return any
@@ -79,8 +80,8 @@ function kit.descend(x, i, ...)
   return kit.descend(x[i], ...)
 end
 
----Of each operand, a vector from each place. All are asked for before any is
----used, which is what keeps the memory busy.
+---Loads a vector of WIDTH elements from each place of each operand; a place is a list
+---of indices. All the loads start before any is used, which keeps the memory busy.
 ---@param places integer[][]
 ---@param WIDTH integer
 ---@return any ...
@@ -94,7 +95,7 @@ function kit.gather(places, WIDTH, ...)
   end, ...)
 end
 
----One element of each operand, out of what `gather` gave.
+---Gives element k of vector d of each operand, from the results of `gather`.
 ---@param d integer
 ---@param k integer
 ---@return any ...
@@ -105,7 +106,7 @@ function kit.pick(d, k, ...)
   end, ...)
 end
 
----x, fit to be stored as this dtype. A store rounds to 16 bits by itself.
+---Prepares x for a store as this dtype. A store to f16 or bf16 does its own rounding.
 ---@param x number|boolean
 ---@param DTYPE string
 ---@return any
@@ -115,7 +116,7 @@ function kit.convert(x, DTYPE)
   return cg.cast(x, DTYPE)
 end
 
----What f gives, as an element of this dtype would hold it.
+---Calls f, and casts its result to this dtype.
 ---@param f function
 ---@param DTYPE string
 ---@return any

@@ -1,5 +1,6 @@
--- The skeleton that sets each element of an array to a function of the
--- operands' elements, in any layout.
+-- The skeleton that sets each element of an array to a function of the operands'
+-- elements, in any layout. A skeleton is a kernel with the code that launches it, which
+-- operations specialise with functions of their own.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -9,10 +10,11 @@ local view = require "cudagrid.ops.recipe.view"
 local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
-local SHORT = 16 -- elements along an axis, below which a tile is mostly empty
-local SINGLES = 4 -- for each thread, where they cannot move as a vector
+local SHORT = 16 -- Along a shorter axis than this, a tile would be mostly empty.
+local SINGLES = 4 -- A thread takes this many elements if it cannot load a vector.
 
----Computes DEPTH vectors, a block's width apart, and only then stores them.
+---Loads DEPTH vectors of each operand, a block's width apart, and then stores f of
+---each.
 ---@param f function
 ---@param WIDTH integer
 ---@param DEPTH integer
@@ -39,7 +41,7 @@ end
 ---thin for them.
 ---@param f function
 ---@param WIDTH integer
----@param DEPTH integer 1 unless WIDTH is.
+---@param DEPTH integer This is 1, unless WIDTH is 1.
 ---@param STORES boolean
 ---@param size integer
 local function kernel(f, WIDTH, DEPTH, STORES, size, ...)
@@ -56,7 +58,7 @@ local function kernel(f, WIDTH, DEPTH, STORES, size, ...)
   end
 end
 
----The axis along which an operand's elements lie closest.
+---Gives the axis along which an operand's elements lie closest together.
 ---@param v cudagrid.View
 ---@return integer?
 local function fastest(v)
@@ -64,10 +66,11 @@ local function fastest(v)
   return table.remove(view.by_stride(v))
 end
 
----Looks for operands that run across the rows of the first view, and makes their
----axis the last but one; or, if it is short, the last.
+---Finds the operands that are transposed against the first view, the result. In all the
+---views, it moves the fastest axis of those operands to last but one, or to last if it
+---is short.
 ---@param views cudagrid.View[]
----@return table<integer, true>? crossing Those that are worth a tile.
+---@return table<integer, true>? crossing The positions of the views that should go through tile.lua.
 local function untangle(views)
   if #views[1].shape < 2 then return nil end
   local shape, crossing, across = views[1].shape, {}, nil
@@ -89,8 +92,8 @@ end
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param out cudagrid.View
----@param operands cudagrid.View[] They broadcast to `out`.
----@param only_checks? boolean It runs the checks in f, and leaves `out` alone.
+---@param operands cudagrid.View[] These are broadcast to the shape of `out`.
+---@param only_checks? boolean Only run the checks in f, and leave `out` alone.
 local function map(recipe, f, out, operands, only_checks)
   local size, stores = view.size(out.shape), not only_checks
   if size == 0 then return end

@@ -1,5 +1,6 @@
--- One pass of reduce.lua: how its rows are dealt out among threads, for one of the
--- two kernels of fold.lua.
+-- Launches one pass of reduce.lua, with one of the two kernels of fold.lua. In `along`,
+-- neighbouring threads share a row, and in `across` they take neighbouring rows. A long
+-- row is split into parts, each of which leaves a state for the next pass.
 local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local fold = require "cudagrid.ops.skeleton.fold"
@@ -10,12 +11,13 @@ local BLOCK = code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local WARP = 32
-local LONG = 1024 -- elements in a row, past which single loads keep up with vectors
-local BUSY = 2 ^ 18 -- threads that keep a large GPU busy
-local FEW = 4 -- elements in a row, up to which a kernel needs no loop
+local LONG = 1024 -- In longer rows than this, single loads keep up with vector loads.
+local BUSY = 2 ^ 18 -- This many threads keep a large GPU busy.
+local FEW = 4 -- Rows of up to this length are folded without a loop.
 
--- Registers for a costly reducer. With many, ptxas asks for all of a batch before it
--- starts on the sums. Short rows need many threads at once instead, and so few.
+-- These limit the registers of a costly reducer. With many, ptxas starts all the loads
+-- of a batch before the sums. Short rows need many threads at once instead, and so few
+-- registers.
 local ROOMY, TIGHT = 64, 32
 
 local passes = { BUSY = BUSY }
@@ -23,19 +25,19 @@ local passes = { BUSY = BUSY }
 ---@class cudagrid.Pass
 ---@field recipe cudagrid.Recipe
 ---@field reducer cudagrid.Reducer
----@field survey? cudagrid.Survey Unless it has been made.
+---@field survey? cudagrid.Survey It is nil if there is none, or if it has already run.
 ---@field read cudagrid.Function
----@field combine cudagrid.Function For one thread's elements.
----@field outs cudagrid.View[] With only the axes that stay.
+---@field combine cudagrid.Function Combines the elements of one thread.
+---@field outs cudagrid.View[] These have only the axes that stay.
 ---@field operands cudagrid.View[]
----@field lead cudagrid.View
----@field kept integer
+---@field lead cudagrid.View The operand whose layout the threads follow.
+---@field kept integer The count of axes that stay, which come first.
 ---@field rows integer
----@field length integer
----@field count integer
+---@field length integer The length of a row in this pass.
+---@field count integer The length of a row in the first pass.
 
----Scratch for each field of a state. Allocating takes a good part of a small
----reduction's time, so they share one array, in which each starts aligned.
+---Gives scratch for each field of a state. Allocating takes a good part of a small
+---reduction's time, so the fields share one array, in which each starts aligned.
 ---@param recipe cudagrid.Recipe
 ---@param shape integer[]
 ---@param names string[]
@@ -54,10 +56,11 @@ function passes.scratch(recipe, shape, names)
   return list
 end
 
----Where a pass leaves its states: the results, or else scratch for the next.
+---Gives the arrays in which a pass leaves its states: the results, or scratch for the
+---next pass.
 ---@param pass cudagrid.Pass
----@param parts integer Of each row.
----@param at integer The place of their axis.
+---@param parts integer The count of parts in each row.
+---@param at integer The position of the axis that counts the parts.
 ---@return cudagrid.View[]
 local function targets(pass, parts, at)
   local axes, shape = view.axes(pass.kept), { unpack(pass.outs[1].shape) }
@@ -71,7 +74,7 @@ end
 ---@param f cudagrid.Code
 ---@param threads integer
 ---@param bound integer
----@param left cudagrid.View[]
+---@param left cudagrid.View[] The arrays in which the pass leaves its states.
 ---@param views cudagrid.View[] The lead, then the operands.
 local function launch(pass, f, threads, bound, left, views)
   local x, y, z = unpack(left)
@@ -96,9 +99,9 @@ local function is_still(pass, v)
   return v.shape and pass.length > 0 and view.is_constant(v, pass.kept + 1)
 end
 
----How many neighbours in a row go to one thread. Where the order of folding shows
----in the bits, that is as many as suit a dense copy; a view that cannot load them
----at once then loads them one by one.
+---Counts the neighbouring elements of a row that go to one thread. For floats, the
+---order of folding shows in the bits, so the count is what would suit a dense copy. A
+---view that cannot load that many at once then loads them one by one.
 ---@param pass cudagrid.Pass
 ---@param moving cudagrid.View[]
 ---@return integer
@@ -114,10 +117,10 @@ local function width_along(pass, moving)
   return (#shape == pass.kept + 1 or shape[#shape] % width == 0) and width or 1
 end
 
----The threads that fold a row together, or a part of a long one.
+---Counts the lanes: the threads that together fold a row, or a part of a long row.
 ---@param pass cudagrid.Pass
----@param items integer The row's vectors.
----@param depth integer Those that a thread loads at once.
+---@param items integer The count of vectors in a row.
+---@param depth integer The count of vectors that a thread loads at once.
 ---@return integer
 local function lanes_for(pass, items, depth)
   if items <= 32 then return items <= 4 and 1 or 4 end
@@ -131,9 +134,10 @@ local function lanes_for(pass, items, depth)
   return (items <= 128 or items <= depth * BLOCK and are_many) and WARP or BLOCK
 end
 
----Gives nothing if the survey must be made apart, because rows are split.
+---Gives nothing if rows are split and have a survey, which must then run by itself
+---first.
 ---@param pass cudagrid.Pass
----@return cudagrid.View[]? left, integer? axis Of the parts.
+---@return cudagrid.View[]? left, integer? axis The stored states, and the axis that counts the parts.
 function passes.along(pass)
   local r, survey, kept, rows = pass.reducer, pass.survey, pass.kept, pass.rows
   local shape, views, moving = pass.lead.shape, { pass.lead }, { pass.lead }
@@ -184,7 +188,7 @@ function passes.along(pass)
 end
 
 ---@param pass cudagrid.Pass
----@return cudagrid.View[]? left, integer? axis As for `along`.
+---@return cudagrid.View[]? left, integer? axis These are as for `along`.
 function passes.across(pass)
   local r, survey, kept = pass.reducer, pass.survey, pass.kept
   local views = { pass.lead, unpack(pass.operands) }
@@ -199,7 +203,7 @@ function passes.across(pass)
   end
   local width = math.min(full, view.width(all))
   if pass.lead.shape[kept] % width ~= 0 then width = 1 end
-  -- The parts are those of a dense copy, whatever this view's width is.
+  -- Split rows as for a dense copy, so that the bits do not depend on the view's width.
   local vectors = pass.rows % full == 0 and pass.rows / full or pass.rows
   local each = math.max(64, math.min(vectors * pass.length / BUSY, 256))
   local parts = math.max(1, math.ceil(pass.length / each))

@@ -1,37 +1,40 @@
--- The skeleton that folds some axes away. Each thread folds a bounded number of
--- elements, as a tree, and further passes fold what is left. For floats, the
--- order depends only on the dtypes, the shape and the order of the axes in memory.
--- So the bits are the same on every run and device, and wherever an array lies.
+-- The skeleton that reduces, or folds, some axes away. The elements behind one result
+-- are called a row. Each thread folds a bounded number of them, as a tree, and further
+-- passes fold the partial results. For floats, the order depends only on the dtypes,
+-- the shape and the order of the axes in memory. So the bits are the same on every run
+-- and device, and at any address.
 local passes = require "cudagrid.ops.skeleton.pass"
 local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
----A state is a number or a boolean, or else a table of x, y and perhaps z.
+---A reducer says how to fold. It turns each element into a state, and combines states
+---in pairs. A state is a number, a boolean, or a table with the fields x, y and perhaps z.
 ---@class cudagrid.Reducer
----@field dtypes string[] Of the state.
----@field start cudagrid.Function Gives the identity.
----@field read cudagrid.Function From a position, counted from 0, and the operands.
+---@field dtypes string[] The dtypes of the state's fields.
+---@field start cudagrid.Function Gives the state of no elements.
+---@field read cudagrid.Function Makes a state from a position in the row, counted from 0, and the operands' elements.
 ---@field combine cudagrid.Function
----@field follow? cudagrid.Function `combine`, where the second state lies later.
----@field finish? cudagrid.Function From the state and the count, to the result.
----@field ordered? boolean Positions are row-major.
+---@field follow? cudagrid.Function A cheaper `combine`, for when the second state comes later in the row.
+---@field finish? cudagrid.Function Makes the result from the last state and the row's length.
+---@field ordered? boolean The positions that `read` gets must be row-major.
 ---@field survey? cudagrid.Survey
----@field costly? boolean It sums several fields, and so is tuned apart.
+---@field costly? boolean The reducer sums several fields, and so its launches are tuned apart.
 
----A reducer that goes over each row before another does. The other's `read` then
----gets the one or two fields of the row's result, before the operands.
+---A survey is a reducer that goes over each row before the main one does, as to find a
+---mean. The main `read` gets the one or two fields of its result before the elements.
 ---@class cudagrid.Survey: cudagrid.Reducer
 ---@field results string[] The dtypes of those fields.
 
----Reads back what an earlier pass has left.
+---Reads a state that an earlier pass has stored.
 ---@return any
 local function partial(_, x, y, z)
   if y == nil then return x end
   return { x = x, y = y, z = z }
 end
 
----The operand that takes the most memory, which the threads should follow.
+---Gives the operand with the most distinct elements. It is the lead: threads follow its
+---layout.
 ---@param views cudagrid.View[]
 ---@return cudagrid.View
 local function largest(views)
@@ -48,8 +51,9 @@ local function largest(views)
   return best
 end
 
----Puts the axes that stay before those that go, with as few as can be of each.
----@param outs cudagrid.View[] With an extent of 1 along the axes that go.
+---Puts the axes that stay before those that are folded, and merges each kind where it
+---can.
+---@param outs cudagrid.View[] These have an extent of 1 along the folded axes.
 ---@param operands cudagrid.View[]
 ---@param goes table<integer, any>
 ---@param ordered? boolean
@@ -77,9 +81,9 @@ end
 ---@param recipe cudagrid.Recipe
 ---@param r cudagrid.Reducer
 ---@param outs cudagrid.View[] One for each field of the result.
----@param operands cudagrid.View[] Of one shape.
----@param goes table<integer, any> The axes to fold.
----@param count? integer Of the elements behind each result, after the first pass.
+---@param operands cudagrid.View[] These all have one shape.
+---@param goes table<integer, any> Its keys are the axes to fold.
+---@param count? integer A later pass gets the length that rows had in the first.
 ---@param surveyed? boolean The operands begin with what the survey has found.
 local function reduce(recipe, r, outs, operands, goes, count, surveyed)
   local heads, views, lead = arrange(outs, operands, goes, r.ordered)
@@ -89,7 +93,8 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
   if rows == 0 then return end
   local step, row_step =
     math.abs(strides[#strides]), math.abs(strides[kept] or 0)
-  -- What is small stays in the cache, however it is walked.
+  -- Go across if neighbouring rows lie closer than a row's own elements. Long rows of a
+  -- small array need not, since it stays in the cache however it is walked.
   local is_across = row_step > 0
     and row_step < step
     and (length <= 32 or rows * length >= passes.BUSY)
@@ -107,7 +112,7 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     length = length,
     count = count or length,
   }
-  if not (left and axis) then
+  if not (left and axis) then -- The survey needs passes of its own.
     local found = passes.scratch(recipe, outs[1].shape, r.survey.results)
     reduce(recipe, r.survey, found, operands, goes)
     found = view.each(found, view.broadcast, largest(operands).shape)

@@ -1,6 +1,6 @@
--- The skeleton of running sums. Its order of additions depends only on the shape
--- and the dtypes, and no chain of them is long. Sums are cast, which keeps those of
--- i32 in 32 bits.
+-- The skeleton of running sums. The order of its additions depends only on the shape
+-- and the dtypes, and no chain of additions is long. SUM is the dtype to add in. Every
+-- sum is cast to SUM, which keeps sums of i32 in 32 bits.
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
@@ -13,14 +13,15 @@ local scan = {}
 
 local WARP, WORD = 32, 4294967296
 
----Adding it changes nothing, not even a negative zero.
+---Gives the zero whose addition changes nothing, not even a negative zero.
 ---@param SUM string
 ---@return number
 local function nothing(SUM)
   return cg.cast(-0.0, SUM)
 end
 
----The sum over the lanes before this one, and that over the whole warp.
+---Gives the sum of `value` over the lanes before this one, and its sum over the whole
+---warp.
 ---@param SUM string
 ---@param value number
 ---@return number, number
@@ -34,7 +35,8 @@ function scan.warp(SUM, value)
   return lane > 0 and before or nothing(SUM), cg.shuffle(sum, WARP - 1)
 end
 
----The same over the block's warps, each of which has one value.
+---Takes one value from each warp. Gives their sum over the earlier warps, and over the
+---block.
 ---@param SUM string
 ---@param value number
 ---@return number, number
@@ -49,7 +51,8 @@ function scan.block(SUM, value)
   return cg.shuffle(before, warp), total
 end
 
--- A sum is posted 32 bits to a word, each with its own mark, so no fence is needed.
+-- Blocks pass sums to each other through the board, an array of u64 that starts as zeros.
+-- Each word holds 32 bits of a sum and a bit that marks it written, so no fence is needed.
 
 ---@param SUM string
 ---@param words cudagrid.Array
@@ -76,10 +79,11 @@ local function await(SUM, words)
   return cg.bitcast(cg.u64(half(1)) + cg.u64(half(2)) * WORD, SUM)
 end
 
----The sum of all the tiles before this one. Tiles form a tree of groups of 32;
----the last of a group posts the group's sum, and each tile adds up what lies to
----the left of its path. So none waits for a chain of others. The last warp posts,
----while each of the first ones reads a level.
+---Gives the sum of all the tiles before this one, a tile being one block's part of a
+---row. Tiles form a tree of groups of 32. The last of a group posts the group's sum,
+---and each tile adds up what lies to the left of its path to the root, so no tile waits
+---for a chain of others. The block's last warp posts, while each of its first warps
+---reads one level.
 ---@param SUM string
 ---@param LEVELS integer
 ---@param board cudagrid.Array
@@ -114,9 +118,9 @@ local function look_back(SUM, LEVELS, board, tile, tiles, total)
   return before
 end
 
----The block's number, from 0, in the order in which blocks start. A GPU may start
----them in any order, so one that waited by `cg.block_idx` could wait for ever for
----another that has no room to run. The counter is the last node of the first row.
+---Numbers the blocks from 0, in the order in which they start. A GPU may start them in
+---any order, so a block that went by `cg.block_idx` could wait for ever for one that
+---has no room to run. The counter is the last node in the board's first row.
 ---@param board cudagrid.Array
 ---@return integer
 local function take_ticket(board)
@@ -128,8 +132,8 @@ local function take_ticket(board)
   return math.min(cg.i64(ticket[1]), cg.grid_dim.x - 1)
 end
 
----Along rows, in one pass. A warp takes DEPTH runs of 32 vectors; that is all of
----a row, or with TILED its share of a block's tile.
+---The kernel that sums along rows, in one pass. A warp takes DEPTH runs of 32 vectors.
+---Those make up a whole row, or with TILED the warp's share of its block's tile.
 ---@param SUM string
 ---@param WIDTH integer
 ---@param DEPTH integer
@@ -212,8 +216,9 @@ local function along(SUM, WIDTH, DEPTH, TILED, LEVELS, out, source, board)
   end
 end
 
----Down the middle axis, with a thread for each chunk of a column. It either only
----leaves the chunks' sums in `totals`, or starts from their running sums.
+---The kernel that sums down the middle axis, with a thread for each chunk of a column.
+---In the mode "total", it only stores each chunk's sum in `totals`. In "continue", it
+---starts from the running sums in `totals`. "alone" is for columns of a single chunk.
 ---@param SUM string
 ---@param CHUNK integer
 ---@param MODE "alone"|"total"|"continue"
@@ -244,9 +249,9 @@ local function down(SUM, CHUNK, MODE, out, source, totals)
   if MODE == "total" then totals[i][chunk][j] = sum end
 end
 
--- A block is idle while it waits for its ticket and for earlier tiles, which larger
--- tiles make up for in long rows. These are a thread's elements, and as many
--- registers as leave room for three blocks, or two, on a multiprocessor.
+-- A block is idle while it waits for its ticket and for earlier tiles, so long rows get
+-- larger tiles. `share` is a thread's count of elements, and `registers` leaves room
+-- for three blocks, or two, on a multiprocessor.
 local LARGE = {
   f32 = { share = 64, registers = 80 },
   i32 = { share = 64, registers = 80 },
@@ -262,7 +267,7 @@ local LARGE = {
 local function scan_rows(recipe, sum, out, source)
   local rows, length = out.shape[1], out.shape[2]
   local width = math.min(4, view.width { out, source })
-  if dtype.kind[sum] == "f" then -- as for a dense copy, to get the same bits
+  if dtype.kind[sum] == "f" then -- Use a dense copy's width, to get its bits.
     local size = math.max(dtype.size[out.dtype], dtype.size[source.dtype])
     width = math.min(4, view.WIDEST / size)
     if rows > 1 and length % width ~= 0 then width = 1 end
@@ -277,7 +282,7 @@ local function scan_rows(recipe, sum, out, source)
   local depth = share / width
   local tiled, tiles =
     length > WARP * width * depth, math.ceil(length / (BLOCK * width * depth))
-  local levels, nodes, count = 0, tiles, 1 -- one node counts the tickets
+  local levels, nodes, count = 0, tiles, 1 -- One node counts the tickets.
   while nodes > 1 do
     levels, nodes, count = levels + 1, math.ceil(nodes / WARP), count + nodes
   end

@@ -1,5 +1,6 @@
--- A map with operands that are transposed against the result. They cross a
--- square of shared memory, so that all reads and writes run along memory.
+-- The form of map.lua for operands that are transposed against the result. Each block
+-- passes a square tile of them through shared memory, so that neighbouring threads
+-- always read and write neighbouring addresses.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -9,7 +10,8 @@ local view = require "cudagrid.ops.recipe.view"
 local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
-local MOST_SHARED, SECTOR = 48 * 1024, 32 -- bytes
+local MOST_SHARED = 48 * 1024 -- A block may have this many bytes of shared memory.
+local SECTOR = 32 -- The GPU moves memory in sectors of this many bytes.
 
 ---@param MASK integer Has a bit for each operand, lowest first.
 ---@param g fun(x: any, marked: boolean): any
@@ -19,14 +21,14 @@ local function each_marked(MASK, g, x, ...)
   return g(x, MASK % 2 == 1), each_marked(cg.idiv(MASK, 2), g, ...)
 end
 
----Writing part of a sector is slow. So where the rows of `out` do not start on
----one, each row of a tile slides left by less than SKEW elements, until it does.
+---Writing part of a sector is slow. So if the rows of `out` do not start on a sector,
+---each row of a tile slides left, by less than SKEW elements, until it starts on one.
 ---@param f function
 ---@param SIDE integer
 ---@param SKEW integer
----@param CROSSING integer
+---@param CROSSING integer Has a bit set for each transposed operand.
 ---@param STORES boolean
----@param phase integer Elements from a sector's start to the first of `out`.
+---@param phase integer The elements between a sector's start and the first element of `out`.
 ---@param out cudagrid.Array
 local function kernel(f, SIDE, SKEW, CROSSING, STORES, phase, out, ...)
   local STEP = cg.idiv(BLOCK, SIDE)
@@ -42,7 +44,7 @@ local function kernel(f, SIDE, SKEW, CROSSING, STORES, phase, out, ...)
       kit.descend(operand, kit.unravel(plane, out.shape, out.rank - 2))
     if not crosses then return matrix end
     local square = cg.shared({ SIDE + SKEW, SIDE + 1 }, matrix.dtype)
-    local function load(d) -- past an edge, what it reads is never used
+    local function load(d) -- What this reads for a place past an edge is never used.
       local j = math.max(math.min(left + y + d * STEP + 1, columns), 1)
       return matrix[math.min(top + x + 1, rows)][j]
     end
@@ -95,9 +97,9 @@ end
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param views cudagrid.View[] The result, then the operands.
----@param crossing table<integer, true> Those that run along the last axis but one.
+---@param crossing table<integer, true> The positions of the views whose fastest axis is the last but one.
 ---@param stores boolean
----@return boolean done False if there are too many.
+---@return boolean done It is false if the tiles do not fit in shared memory.
 local function tile(recipe, f, views, crossing, stores)
   local out, mask, bytes = views[1], 0, 0
   for i in pairs(crossing) do
