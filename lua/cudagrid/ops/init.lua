@@ -1,10 +1,24 @@
--- Defines the array operations, as functions of `cg` and methods of arrays. Each only
--- names its recipe writer in family/, which is loaded when the operation is first
--- called.
+-- Defines the array operations, as functions of `cg` and methods of arrays. The code of
+-- each is in family/, and is loaded only when the operation is first called.
 local core = require "cudagrid.core"
 local operation = require "cudagrid.ops.recipe.operation"
 
 local cg, class = core.public, core.array
+
+---Gives a stand-in for a function of family/, which loads the module at its first call.
+---@param module string
+---@param name string
+---@return function
+local function deferred(module, name)
+  local f
+  return function(...)
+    f = f or require("cudagrid.ops.family." .. module)[name]
+    return f(...)
+  end
+end
+
+local operate = deferred("arithmetic", "operate")
+local reduce, sort = deferred("reduction", "reduce"), deferred("sort", "sort")
 
 -- These are the element-wise operations of one, two and three operands.
 local ELEMENTWISE = {
@@ -21,7 +35,7 @@ local in_lua = { idiv = cg.idiv, fma = cg.fma, rsqrt = cg.rsqrt }
 
 for operands, names in ipairs(ELEMENTWISE) do
   for name in names:gmatch("%S+") do
-    cg[name] = operation(name, operands, "arithmetic.operate")
+    cg[name] = operation(name, operands, operate)
   end
 end
 
@@ -53,21 +67,9 @@ function cg.clip(x, low, high, ...)
   return (clip(x, low, high, ...))
 end
 
-cg.where = operation("where", 3, "arithmetic.where")
-cg.dot = operation("dot", 2, "reduction.reduce")
-cg.matmul = operation("matmul", 2, "matmul.matmul")
-
----Gives a stand-in for a function of family/, which loads the module at its first call.
----@param module string
----@param name string
----@return function
-local function deferred(module, name)
-  local f
-  return function(...)
-    f = f or require("cudagrid.ops.family." .. module)[name]
-    return f(...)
-  end
-end
+cg.where = operation("where", 3, deferred("arithmetic", "where"))
+cg.dot = operation("dot", 2, reduce)
+cg.matmul = operation("matmul", 2, deferred("matmul", "matmul"))
 
 cg.concat = deferred("composite", "concat")
 cg.elementwise, cg.reduction =
@@ -78,21 +80,25 @@ end
 
 local methods = class.members
 for name in ("sum prod min max mean std norm any all"):gmatch("%S+") do
-  methods[name] = operation(name, 1, "reduction.reduce")
+  methods[name] = operation(name, 1, reduce)
 end
-for name in
-  ("argmin argmax take nonzero unique histogram resized"):gmatch("%S+")
-do
-  methods[name] = deferred("composite", name)
+for module, names in pairs {
+  reduction = "argmin argmax",
+  selection = "take nonzero unique",
+  composite = "histogram resized",
+} do
+  for name in names:gmatch("%S+") do
+    methods[name] = deferred(module, name)
+  end
 end
-methods.astype = operation("astype", 1, "cast.astype")
-methods.cumsum = operation("cumsum", 1, "cumsum.cumsum")
-methods.sort = operation("sort", 1, "sort.sort")
-methods.argsort = operation("argsort", 1, "sort.sort")
+methods.astype = operation("astype", 1, deferred("cast", "astype"))
+methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
+methods.sort = operation("sort", 1, sort)
+methods.argsort = operation("argsort", 1, sort)
 
-core.sequence = operation("range", 4, "sequence.fill")
+core.sequence = operation("range", 4, deferred("sequence", "fill"))
 
-local assign = operation("copy_from", 1, "cast.assign", true)
+local assign = operation("copy_from", 1, deferred("cast", "assign"), true)
 
 ---The binding calls this for the fills and copies that need a kernel.
 ---@param to cudagrid.Array

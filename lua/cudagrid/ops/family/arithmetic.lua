@@ -100,8 +100,8 @@ end
 ---@param name string
 local function apply_own(recipe, f, operands, name)
   local out = result_of(recipe, name)
-  copy.deliver(recipe, out, function(result)
-    if recipe.cites and result == out and copy.overlaps(recipe) then
+  copy.deliver(recipe, out, function(result, overlaps)
+    if recipe.cites and overlaps then
       map(recipe, f, out, operands, true)
       local all = view.concat({ out }, operands)
       copy.commit(recipe, code.bind(apply_unless_failed, f), out, all)

@@ -1,9 +1,8 @@
--- Operations that are made of several others, because they must look at a result on the
--- way, or take any number of arrays.
+-- cg.concat and a:resized, which are made of copies, and the way in to a:histogram.
+-- They have no recipe of their own to check their arrays, and so check them here.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
-local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
 
 local cg = core.public
@@ -12,12 +11,6 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local COLON = "; write ':' before a method, not '.'"
 
 local composite = {}
-
-local take = operation("take", 2, "selection.take")
-local mark_nonzero = operation("nonzero", 1, "selection.mark_nonzero")
-local collect_indices = operation("nonzero", 2, "selection.collect_indices")
-local mark_unique = operation("unique", 1, "selection.mark_unique")
-local collect_values = operation("unique", 2, "selection.collect_values")
 
 ---@param value any
 ---@param what string
@@ -31,43 +24,6 @@ local function operand(value, what, advice)
     core.refuse(value, what, wanted)
   end
   return value
-end
-
-for _, name in ipairs { "argmin", "argmax" } do
-  local find = operation(name, 1, "reduction.reduce")
-  composite[name] = function(a, ...)
-    local found = find(a, ...)
-    if type(found) ~= "number" or a.rank == 1 then return found end
-    return core.unravel(found, a.shape)
-  end
-end
-
----@param a cudagrid.Array
----@param indices cudagrid.Array|table|integer
----@return cudagrid.Array
-function composite.take(a, indices, ...)
-  local plain = type(indices) == "table" or type(indices) == "number"
-  return take(a, plain and cg.array(indices, "i64") or indices, ...)
-end
-
----@param a cudagrid.Array
----@return cudagrid.Array ...
-function composite.nonzero(a, ...)
-  local counts, total = mark_nonzero(a, ...)
-  local indices = { collect_indices(counts, a, total) }
-  counts:free()
-  return unpack(indices)
-end
-
----@param a cudagrid.Array
----@return cudagrid.Array values, cudagrid.Array? inverse
-function composite.unique(a, ...)
-  local sorted, counts, inverse, total = mark_unique(a, ...)
-  local values = collect_values(counts, sorted, total or inverse)
-  counts:free()
-  sorted:free()
-  if total then return values, inverse end
-  return values
 end
 
 ---@param a cudagrid.Array
@@ -112,7 +68,7 @@ function composite.concat(list, given, ...)
   local arrays, options = read_list(list), option.lone(given, "axis", ...)
   local shape, dtypes = arrays[1].shape, {}
   local axis = require("cudagrid.ops.recipe.init")
-    .begin("concat", {})
+    .begin("concat", { device = cg.device() })
     :axis(options.axis == nil and 1 or options.axis, shape)
   local length, slices = 0, {}
   for _, a in ipairs(arrays) do

@@ -8,9 +8,14 @@ local option = require "cudagrid.base.option"
 local cg = core.public
 local random = {}
 
+---@param recipe cudagrid.Recipe
+local function write(recipe, ...) -- cg.seed alone must not load the compiler.
+  require("cudagrid.ops.family.philox").draw(recipe, ...)
+end
+
 local draws = {
-  random = operation("random", 4, "philox.draw"),
-  normal = operation("normal", 4, "philox.draw"),
+  random = operation("random", 4, write),
+  normal = operation("normal", 4, write),
 }
 
 local sequence = { seed = core.entropy(), counter = 0 }

@@ -4,6 +4,7 @@ local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local reducers = require "cudagrid.ops.numeric.reducers"
@@ -220,6 +221,16 @@ function reduction.reduce(recipe, ...)
     end
     return r, operands
   end)
+end
+
+-- As Lua values, these give an index for each axis, in place of a row-major position.
+for _, name in ipairs { "argmin", "argmax" } do
+  local find = operation(name, 1, reduction.reduce)
+  reduction[name] = function(a, ...)
+    local found = find(a, ...)
+    if type(found) ~= "number" or a.rank == 1 then return found end
+    return core.unravel(found, a.shape)
+  end
 end
 
 return reduction

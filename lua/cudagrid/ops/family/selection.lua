@@ -1,6 +1,5 @@
--- The recipe writers of take, nonzero and unique. For the last two, the data decides
--- the result's size. So one recipe marks and counts the elements, and another collects
--- them.
+-- a:take, a:nonzero and a:unique. For the last two, the data decides the result's size.
+-- So one recipe marks and counts the elements, and another collects them.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
@@ -8,6 +7,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
+local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
 local scan = require "cudagrid.ops.skeleton.scan"
 local view = require "cudagrid.ops.recipe.view"
@@ -24,7 +24,7 @@ local DEPTH = 4 -- Each thread of `take` moves this many elements.
 ---@param indices cudagrid.Array
 ---@param source cudagrid.Array
 ---@param site integer
-local function take(MESSAGE, size, out, indices, source, site)
+local function take_kernel(MESSAGE, size, out, indices, source, site)
   local count = kit.count(size)
   local start = math.min(DEPTH * BLOCK * cg.block_idx.x, count)
     + cg.thread_idx.x
@@ -47,10 +47,8 @@ local function take(MESSAGE, size, out, indices, source, site)
   end
 end
 
----Without an axis, the indices count all the elements in row-major order, as in NumPy.
----@param recipe cudagrid.Recipe
----@param given any
-function selection.take(recipe, given, ...)
+-- Without an axis, the indices count all the elements in row-major order, as in NumPy.
+local take = operation("take", 2, function(recipe, given, ...)
   local a, indices = recipe:array(1), recipe:array(2)
   local rank, axis = #a.shape, recipe:lone_axis(given, "axis", ...)
   if not indices.dtype:find("^[iu]") then
@@ -88,7 +86,7 @@ function selection.take(recipe, given, ...)
     axis and (" along axis %d"):format(axis) or ""
   )
   recipe:launch(
-    code.bind(take, message),
+    code.bind(take_kernel, message),
     BLOCK * math.ceil(size / (DEPTH * BLOCK)),
     size,
     view.bits(assert(view.group(out, { counts[1], #indices.shape, counts[3] }))),
@@ -96,6 +94,14 @@ function selection.take(recipe, given, ...)
     source,
     recipe:site()
   )
+end)
+
+---@param a cudagrid.Array
+---@param indices cudagrid.Array|table|integer
+---@return cudagrid.Array
+function selection.take(a, indices, ...)
+  local plain = type(indices) == "table" or type(indices) == "number"
+  return take(a, plain and cg.array(indices, "i64") or indices, ...)
 end
 
 ---Adds two results to the recipe: the marks' running count, and their total as a Lua
@@ -120,8 +126,7 @@ local function count_marks(recipe, marks)
   return counts
 end
 
----@param recipe cudagrid.Recipe
-function selection.mark_nonzero(recipe, ...)
+local mark_nonzero = operation("nonzero", 1, function(recipe, ...)
   local a = recipe:array(1)
   core.nothing_more(...)
   if #a.shape == 0 then
@@ -129,7 +134,7 @@ function selection.mark_nonzero(recipe, ...)
   end
   if a.dtype ~= "bool" then a = copy.dense(recipe, a, "bool") end
   count_marks(recipe, copy.grouped(recipe, a, { #a.shape }))
-end
+end)
 
 ---@param a any
 ---@param b any
@@ -146,11 +151,9 @@ local function invert(inverse, order, counts)
   if i <= #order then inverse[order[i]] = counts[i] end
 end
 
----The recipe returns the sorted elements, the running count of distinct ones, the
----inverse if it is wanted, and the total count.
----@param recipe cudagrid.Recipe
----@param options any
-function selection.mark_unique(recipe, options, ...)
+-- The recipe returns the sorted elements, the running count of distinct ones, the
+-- inverse if it is wanted, and the total count.
+local mark_unique = operation("unique", 1, function(recipe, options, ...)
   local a = recipe:array(1)
   options = option.read(options, "inverse", ...)
   local inverts = option.typed(options, "inverse", "boolean") ~= false
@@ -179,7 +182,7 @@ function selection.mark_unique(recipe, options, ...)
   local inverse =
     view.group(recipe:give(recipe:new(a.shape, "i64")), { #a.shape })
   recipe:launch(invert, size, inverse, order, counts)
-end
+end)
 
 ---Stores pick(i, ...) for each marked element i.
 ---@param pick function
@@ -207,9 +210,7 @@ local function element(i, values)
   return values[i]
 end
 
----@param recipe cudagrid.Recipe
----@param total integer
-function selection.collect_indices(recipe, total)
+local collect_indices = operation("nonzero", 2, function(recipe, total)
   local counts, shape = recipe.operands[1], recipe.operands[2].shape
   for axis, stride in ipairs(view.dense_strides(shape)) do
     local out = recipe:give(recipe:new({ total }, "i64"))
@@ -222,11 +223,9 @@ function selection.collect_indices(recipe, total)
       shape[axis]
     )
   end
-end
+end)
 
----@param recipe cudagrid.Recipe
----@param total integer
-function selection.collect_values(recipe, total)
+local collect_values = operation("unique", 2, function(recipe, total)
   local counts, values = recipe.operands[1], recipe.operands[2]
   local out = recipe:give(recipe:new({ total }, values.dtype))
   recipe:launch(
@@ -236,6 +235,26 @@ function selection.collect_values(recipe, total)
     view.bits(out),
     view.bits(values)
   )
+end)
+
+---@param a cudagrid.Array
+---@return cudagrid.Array ...
+function selection.nonzero(a, ...)
+  local counts, total = mark_nonzero(a, ...)
+  local indices = { collect_indices(counts, a, total) }
+  counts:free()
+  return unpack(indices)
+end
+
+---@param a cudagrid.Array
+---@return cudagrid.Array values, cudagrid.Array? inverse
+function selection.unique(a, ...)
+  local sorted, counts, inverse, total = mark_unique(a, ...)
+  local values = collect_values(counts, sorted, total or inverse)
+  counts:free()
+  sorted:free()
+  if total then return values, inverse end
+  return values
 end
 
 return selection

@@ -67,7 +67,7 @@ local function low_of(a)
   return a[2]
 end
 
----@alias cudagrid.Exact fun(a: number[], b: number[], c: number[]): number, number
+---@alias cudagrid.Exact fun(a: number[], b: number[], c: number[]?): number, number
 
 ---These operations give correctly rounded results.
 ---@type table<string, cudagrid.Exact>
@@ -88,6 +88,7 @@ function rounded.mul(a, b)
   return total(products(a, b, #a * #b))
 end
 
+---@param c number[]
 function rounded.fma(a, b, c)
   return total(products(a, b, #a * #b, kit.spread(c, #c)))
 end

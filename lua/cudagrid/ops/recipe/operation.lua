@@ -19,15 +19,11 @@ end
 
 ---@param name string Errors show this name, and the writer gets it as recipe.name.
 ---@param operands integer The count of operands, or -1 for any count.
----@param writer string|cudagrid.Writer A string names a function in family/, as in "sort.sort".
+---@param writer cudagrid.Writer
 ---@param follows_out? boolean The operation runs on the device of its `out`, and not the current one.
 ---@return function
 local function operation(name, operands, writer, follows_out)
   return core.operation(name, function(views, options, ...)
-    if type(writer) == "string" then
-      local module, key = writer:match("^(.*)%.(.*)$")
-      writer = require("cudagrid.ops.family." .. module)[key]
-    end
     local recipe = require("cudagrid.ops.recipe.init").begin(name, views)
     writer(recipe, own_fields(options), ...)
     return recipe

@@ -110,36 +110,27 @@ local function is_in_place(v, out)
   return v.overlap == "start" and dtype.size[v.dtype] == dtype.size[out.dtype]
 end
 
----Whether any operand shares memory with `out`.
----@param recipe cudagrid.Recipe
----@return boolean
-function copy.overlaps(recipe)
-  for _, v in ipairs(recipe.operands) do
-    if v.overlap then return true end
-  end
-  return false
-end
-
 ---Has `compute` add all of a recipe's steps. An operand that overlaps `out` must not
 ---change before it is read, nor at all after a failure, so `compute` may get scratch to
 ---write.
 ---@param recipe cudagrid.Recipe
 ---@param out cudagrid.View
----@param compute fun(out: cudagrid.View)
+---@param compute fun(out: cudagrid.View, overlaps: boolean) Learns whether its `out` overlaps an operand.
 ---@param is_map? boolean Each element of `out` depends only on the operands' elements at its own index.
 function copy.deliver(recipe, out, compute, is_map)
-  local overlaps, in_place = copy.overlaps(recipe), is_map
+  local overlaps, in_place = false, is_map
   for _, v in ipairs(recipe.operands) do
+    overlaps = overlaps or v.overlap ~= nil
     in_place = in_place and (not v.overlap or is_in_place(v, out))
   end
   if in_place or not overlaps then
-    compute(out)
+    compute(out, overlaps)
     if not (overlaps and recipe.fallible) then return end
     recipe:clear()
     recipe:give(out)
   end
   local result = recipe:new(out.shape, out.dtype)
-  compute(result)
+  compute(result, false)
   if recipe.fallible then
     local bits = view.bits(out)
     copy.commit(recipe, unless_failed, bits, { view.bits(result), bits })
