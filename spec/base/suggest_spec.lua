@@ -5,7 +5,6 @@ local shell = require "support.shell"
 local support = require "support.common"
 
 local suggest = dofile("lua/cudagrid/base/suggest.lua")
-local load = loadstring or load
 local T = {}
 
 -- The call must raise with that hint, or with none.
@@ -41,13 +40,21 @@ function T.test_the_nearest_name()
   lu.assertEquals(suggest("dim", { "dims", "rank" }), "rank")
 end
 
+-- A hook counts Lua's instructions, of which a loop over the name would take millions.
 function T.test_a_long_name_is_answered_at_once()
-  local long, start = ("a"):rep(2 ^ 24), os.clock()
-  lu.assertNil(suggest(long, { long .. "b" }))
-  means(nil, field, cg.zeros(1), long)
+  local long, a, steps = ("a"):rep(2 ^ 24), cg.zeros(1), 0
+  debug.sethook(function()
+    steps = steps + 1000
+  end, "", 1000)
+  local nearest = suggest(long, { long .. "b" })
+  pcall(field, a, long)
+  pcall(cg.zeros, 1, long)
+  debug.sethook()
+  lu.assertTrue(steps < 2 ^ 20, steps)
+  lu.assertNil(nearest)
+  means(nil, field, a, long)
   means(nil, cg.zeros, 1, long)
   lu.assertNil(cg[long])
-  lu.assertTrue(os.clock() - start < 2)
 end
 
 function T.test_members_of_objects()
@@ -60,9 +67,6 @@ function T.test_members_of_objects()
   means("limits", field, a.device, "limit")
   means(nil, field, a, "unheard_of")
   means(nil, field, a.device, 1)
-  means("locate", function()
-    cg.grid(4):locat(1)
-  end)
   lu.assertNil(cg.grid(4).shap)
 end
 
@@ -114,7 +118,7 @@ function T.test_names_in_a_kernel()
     ["a[1] = lenght"] = "length",
     ["a:sett(1, 1)"] = "set",
     ["cg.shared(4, 'float32')"] = "f32",
-    ["cg.range(1, 2)"] = false, -- which is no mistake on the host
+    ["cg.range(1, 2)"] = false, -- which is no mistake outside a kernel
   } do
     means(meant or nil, compile, body)
   end
@@ -138,80 +142,34 @@ function T.test_a_dot_for_a_colon_and_back()
   support.raises("upload it with cg.array", own, { 1 }, a)
 end
 
--- Each in a new process, as a name is only looked into until it has been probed.
-function T.test_what_cg_lacks_is_refused_where_lua_would_fail()
-  local output = support.child [==[
-    try(function() local a = cg.zeroes(3) end)
-    try(function() return cg.arange { 1 } end)
-    try(function() local sum = cg.sum(cg.null) end)
-    try(function() return cg.shape(cg.null)[1] end)
-    try(function() return cg.thread_id.x end)
-    try(function() cg.kernal [[
-      ]] end)
-    try(function() cg.zeroes(3) end)
-    try(function() cg.unheard_of() end)
-  ]==]
-  local found = {}
-  for line, name in output:gmatch(":(%d): cudagrid has no [^;]*; [^']*'(.-)'") do
-    found[#found + 1] = line .. " " .. name
-  end
-  lu.assertEquals(
-    table.concat(found, ", "),
-    "1 zeros, 2 range, 3 a:sum, 4 a.shape, 5 thread_idx, 6 kernel, 8 zeros"
-  )
-  lu.assertStrContains(output, "attempt to call")
+function T.test_in_a_script_what_cg_lacks_is_nil_and_nothing_is_said()
+  local output = support.child [[
+    assert(cg.zeroes == nil and cg[1] == nil and cg[0 / 0] == nil)
+    assert(cg.grid(1).locat == nil)
+    cg.zeroes = cg.zeroes or cg.ones
+    assert(cg.zeroes == cg.ones)
+  ]]
+  lu.assertEquals(output, "")
 end
 
-function T.test_probes_give_nil()
-  for _, code in ipairs {
-    "assert(cg.zeroes == nil and cg[1] == nil and cg[0 / 0] == nil)",
-    "local f = cg.zeroes; assert(not f) -- cg.zeroes(3)",
-    "local _ = cg.zeroes and cg.zeroes(3)",
-    "if cg.zeroes then cg.zeroes(3) end",
-    "if cg.zeroes\nthen cg.zeroes(3) end",
-    "local _ = cg.zeroes\n  and cg.zeroes(3)",
-    "local _ = cg.zeroes -- a probe\r\r  ~= nil and cg.zeroes(3)",
-    "local _ = (cg.zeroes or cg.ones)(3)",
-    "if cg['zeroes'] then cg.zeroes(3) end",
-    "local k = 'max'\nlocal _ = cg[k] or math.max(1, 2)",
-    "local k = 'max'\nlocal _ = cg[k]\n  or math.max(1, 2)",
-    "cg.zeroes = cg.zeroes or cg.ones; assert(cg.zeroes)",
-    "local t = setmetatable({}, { __concat = type })\nlocal _ = cg.zeroes..t",
-    "local _ = ('zeroes'):gsub('.+', cg) or cg.zeroes(3)",
-    "local plan = cg.grid(1)\nif plan.locat then plan:locat(1) end",
-    "for i = 1, 1e5 do assert(not cg['zeros' .. i]) end",
-  } do
-    local output, status = shell.child("\n" .. code, nil, 20)
-    lu.assertEquals({ output, status }, { "", 0 }, code)
-  end
-end
-
-function T.test_a_prompt_gets_the_hint_on_stderr()
-  local code = "cg = require 'cudagrid'; print(cg.zeroes, cg.unheard_of)"
+function T.test_a_prompt_gets_the_hint_on_stderr_every_time()
+  local code = "cg = require 'cudagrid'; print(cg.zeroes, cg.unheard_of, cg[1], "
+    .. "cg.zeroes, cg.sum, cg.shape, cg.grid(1).locat)"
   local command = shell.lua() .. " -e " .. shell.quote(code)
-  lu.assertEquals(shell.run(command .. " 2>/dev/null"), "nil\tnil\n")
+  lu.assertEquals(
+    shell.run(command .. " 2>/dev/null"),
+    ("nil\t"):rep(6) .. "nil\n"
+  )
   lu.assertEquals(
     shell.run(command .. " >/dev/null"),
-    "cudagrid: there is no 'zeroes'; did you mean 'zeros'?\n"
+    [[
+cudagrid: there is no 'zeroes'; did you mean 'zeros'?
+cudagrid: there is no 'zeroes'; did you mean 'zeros'?
+cudagrid: there is no 'sum'; did you mean 'a:sum'?
+cudagrid: there is no 'shape'; did you mean 'a.shape'?
+cudagrid: there is no 'locat'; did you mean 'locate'?
+]]
   )
-end
-
-function T.test_without_the_source_lua_has_the_word()
-  local chunk = load("local cg = ...; cg.linspaec(0, 1, 2)", "=gone")
-  lu.assertErrorMsgContains("attempt to call", chunk, cg)
-end
-
-function T.test_a_host_that_denies_files_has_none_read()
-  local script = "\nreturn function(cg)\n  cg.zeroes(3)\nend"
-  shell.with_file(script, function(path)
-    local inner = ("error(select(2, pcall((loadstring or load)(%q, %q)(), cg)))"):format(
-      script,
-      "@" .. path
-    )
-    local code = 'try(require("embedder").run, %q, { deny = %d })'
-    lu.assertStrContains(support.child(code:format(inner, 0)), "'zeros'?")
-    lu.assertStrContains(support.child(code:format(inner, 1)), "attempt to")
-  end)
 end
 
 return T

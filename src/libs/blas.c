@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "libs/cublas.h"
+#include "memory/pool.h"
 #include "memory/unset.h"
-#include "memory/workspace.h"
 #include "runtime/graph.h"
 #include "runtime/stream.h"
 

@@ -10,6 +10,13 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
                         cg_Error *err);
 cg_Storage *cg_pin(cg_Device *device, size_t bytes, cg_Error *err);
 
+/* A workspace is scratch memory that a library such as cuBLAS uses on one
+ * stream. It is storage, so that a graph holds it and is ordered with its other
+ * users. The first announces work that uses it, and allocates it at first need.
+ * The second frees it, in a device that is entered and idle. */
+bool cg_workspace_use(cg_Stream *stream, size_t bytes, cg_Error *err);
+void cg_workspace_close(cg_Stream *stream);
+
 /* Whether the quota has room for so many bytes more. */
 bool cg_within_quota(const cg_Session *session, size_t bytes);
 

@@ -59,7 +59,7 @@ struct cg_Stream {
   const char *in_flight[CG_IN_FLIGHT];
   uint64_t launched;
   struct cg_Failures *failures; /* NULL until a kernel could report one. */
-  struct cg_Storage *workspace; /* See memory/workspace.h. */
+  struct cg_Storage *workspace; /* See memory/pool.h. */
   struct cg_Storage *spare[CG_BLOCK_SIZES]; /* Small blocks, kept for reuse. */
 };
 
