@@ -8,8 +8,9 @@
 #include "bind/device/device.h"
 #include "bind/host/host.h"
 #include "bind/ops/ops.h"
+#include "verify/samples.h"
 
-#define NAME "cudagrid" /* in the registry, too */
+#define NAME "cudagrid" /* It is also a key of the registry. */
 
 /* The registry holds the state, so only lua_close gets here. */
 static int close_state(lua_State *L) {
@@ -52,15 +53,15 @@ static cgl_State *push_state(lua_State *L) {
 
 /* The stack has only the state, and then the module on top. */
 static void build(lua_State *L, cgl_State *S) {
-  static void (*const openers[])(lua_State *) = {
-      cgl_open_helpers,  cgl_open_reflect,   cgl_open_device,
-      cgl_open_stream,   cgl_open_event,     cgl_open_graph,
-      cgl_open_data,     cgl_open_array,     cgl_open_view,
-      cgl_open_copy,     cgl_open_npy,       cgl_open_construct,
-      cgl_open_sequence, cgl_open_module,    cgl_open_kernel,
-      cgl_open_generic,  cgl_open_launcher,  cgl_open_argument,
-      cgl_open_compare,  cgl_open_operation, cgl_open_step,
-      cgl_open_layout,   cgl_open_picture};
+  static const luaL_Reg *const exports[] = {
+      cgl_array_exports,     cgl_compare_exports,  cgl_construct_exports,
+      cgl_copy_exports,      cgl_data_exports,     cgl_npy_exports,
+      cgl_picture_exports,   cgl_sequence_exports, cgl_view_exports,
+      cgl_helpers_exports,   cgl_device_exports,   cgl_event_exports,
+      cgl_graph_exports,     cgl_stream_exports,   cgl_argument_exports,
+      cgl_generic_exports,   cgl_kernel_exports,   cgl_launcher_exports,
+      cgl_module_exports,    cgl_reflect_exports,  cgl_layout_exports,
+      cgl_operation_exports, cgl_step_exports};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);
@@ -69,7 +70,13 @@ static void build(lua_State *L, cgl_State *S) {
   lua_setfield(L, CGL_PRIVATE, "public");
   lua_pushstring(L, CUDAGRID_VERSION);
   lua_setfield(L, CGL_PRIVATE, "version");
-  for (size_t i = 0; i < sizeof openers / sizeof *openers; i++) openers[i](L);
+  cgl_define_classes(L);
+  for (size_t i = 0; i < sizeof exports / sizeof exports[0]; i++)
+    cgl_export(L, exports[i]);
+  cgl_open_scalars(L);
+  cgl_open_handles(L);
+  lua_pushinteger(L, CG_PAGE);
+  lua_setfield(L, CGL_PRIVATE, "PAGE");
   cgl_run_lua_half(L);
   cgl_open_host(L);
   lua_settop(L, CGL_PUBLIC);

@@ -7,7 +7,7 @@
 #include "kernel/grid.h"
 #include "kernel/lookup.h"
 
-enum { OLD_PARAM_BYTES = 4096 }; /* the limit before PTX 8.1 and sm_70 */
+enum { OLD_PARAM_BYTES = 4096 }; /* The limit before PTX 8.1 and sm_70 */
 
 /* Another size only where it keeps clearly more threads resident. */
 static CUresult choose_threads(const cg_Driver *cu, cg_Code *code) {
@@ -131,7 +131,7 @@ static bool apply_types(cg_Kernel *k, const char *signature, cg_Error *err) {
                    "a cubin or fatbin does not show the types that '%s' takes; "
                    "give a signature, as in module:kernel(name, \"f32*, i32\")",
                    k->entry.name);
-  if (!typed && !k->confirmed) { /* the name's count means nothing either */
+  if (!typed && !k->confirmed) { /* Even the symbol's count is unsure. */
     free(k->params);
     k->params = NULL;
     k->nparams = 0;

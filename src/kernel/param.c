@@ -58,7 +58,7 @@ static bool may_be(const cg_Param *p, const cg_Declared *type,
                    bool by_compiler) {
   cg_ParamKind kind = declared_kind(type);
   if (p->guessed || p->kind == CG_PARAM_BITS) return true;
-  if (p->kind == CG_PARAM_STRUCT) return true; /* as a __half is */
+  if (p->kind == CG_PARAM_STRUCT) return true; /* A __half is one. */
   if (p->kind == kind)
     return p->dtype == type->dtype || p->dtype == CG_UNTYPED ||
            type->dtype == CG_UNTYPED;
@@ -74,7 +74,7 @@ bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
   size_t size = kind == CG_PARAM_POINTER  ? 8
                 : kind == CG_PARAM_STRUCT ? type->size
                                           : cg_dtypes[type->dtype].size;
-  if (size == 0) { /* a class, an enum or a char, of which PTX says more */
+  if (size == 0) { /* For a class, an enum or a char, the PTX knows more. */
     if (!p->name) p->kind = CG_PARAM_STRUCT;
     return p->size > 0;
   }

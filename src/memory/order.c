@@ -111,7 +111,8 @@ cg_Use cg_array_use(const cg_Array *a, cg_Stream *stream, cg_Access access) {
   size_t first = (size_t)span[0] * size, end = (size_t)span[1] * size;
   use.bytes =
       (cg_Range){first, end && end == a->storage->bytes ? SIZE_MAX : end};
-  use.replaces = use.replaces && end - first == cg_array_bytes(a); /* no gaps */
+  /* A view with gaps leaves some bytes of its range as they were. */
+  use.replaces = use.replaces && end - first == cg_array_bytes(a);
   return use;
 }
 

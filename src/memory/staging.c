@@ -11,7 +11,7 @@
 enum { CHUNK = 2 << 20 };
 
 typedef struct cg_Staging {
-  void *pinned; /* a chunk for each worker */
+  void *pinned; /* It has a chunk for each worker. */
   int workers;
   CUevent done[OS_MAX_WORKERS];
 } cg_Staging;
@@ -92,7 +92,7 @@ CUresult cg_move_bytes(cg_Stream *stream, cg_Direction direction,
   if (bytes < OS_LARGE || stream->device->cu->in_system_memory ||
       !prepare(stream->device))
     return enqueue(&job, 0, buffer, bytes);
-  CUresult code = cg_wait(stream); /* or every worker would spin on it */
+  CUresult code = cg_wait(stream); /* Or every worker would spin on it. */
   if (code) return code;
   os_parallel(work, &job, stream->device->staging->workers);
   return job.code;

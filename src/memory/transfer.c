@@ -70,7 +70,7 @@ static CUresult move_runs(const cg_Array *a, const cg_Layout *layout,
   cg_Stream *stream = cg_stream_on(a->storage->device);
   int64_t size = cg_dtypes[a->dtype].size, index[CG_MAX_RANK] = {0};
   Runs r = find_runs(layout);
-  cg_Layout buffer = cg_dense(&r.rows.shape); /* in runs */
+  cg_Layout buffer = cg_dense(&r.rows.shape); /* It counts runs. */
   CUcopy2D copy = {.width = (size_t)(r.run * size), .height = 1};
   CUcopySide *near = direction == CG_UPLOAD ? &copy.from : &copy.to;
   CUcopySide *far = direction == CG_UPLOAD ? &copy.to : &copy.from;

@@ -154,7 +154,7 @@ static void read_slot(cg_Failures *f) {
   if (!f->failed_at) word(device, f->slot, &f->failure);
   if (!f->failed_at) f->failed_at = when;
   f->last_suspect = larger(f->last_suspect, f->of_graph ? f->newest : when);
-  clear(f); /* it can only fail on a lost device */
+  clear(f); /* It can only fail on a lost device. */
 }
 
 static void read_lost_lines(cg_Failures *f) {

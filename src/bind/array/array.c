@@ -198,25 +198,28 @@ static int is_live(lua_State *L) {
   return 1;
 }
 
-void cgl_open_array(lua_State *L) {
-  static const luaL_Reg metamethods[] = {
-      {"__index", index_array}, {"__newindex", assign_row},
-      {"__len", length},        {"__lt", refuse_order},
-      {"__le", refuse_order},   {"__gc", collect},
-      {"__close", close_array}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"get", get},         {"set", set},
-                                     {"totable", totable}, {"bytes", bytes},
-                                     {"free", free_array}, {NULL, NULL}};
-  static const luaL_Reg fields[] = {
-      {"shape", get_shape},         {"strides", get_strides},
-      {"dtype", get_dtype},         {"size", get_size},
-      {"rank", get_rank},           {"device", get_device},
-      {"itemsize", get_itemsize},   {"pinned", get_pinned},
-      {"read_only", get_read_only}, {NULL, NULL}};
-  static const luaL_Reg private[] = {{"element_text", element_text},
-                                     {"is_array", is_array},
-                                     {"is_live", is_live},
-                                     {NULL, NULL}};
-  cgl_define(L, CGL_ARRAY, &(cgl_Class){"array", metamethods, methods, fields});
-  cgl_export(L, CGL_PRIVATE, private);
-}
+const luaL_Reg cgl_array_exports[] = {{"array:__index", index_array},
+                                      {"array:__newindex", assign_row},
+                                      {"array:__len", length},
+                                      {"array:__lt", refuse_order},
+                                      {"array:__le", refuse_order},
+                                      {"array:__gc", collect},
+                                      {"array:__close", close_array},
+                                      {"array:get", get},
+                                      {"array:set", set},
+                                      {"array:totable", totable},
+                                      {"array:bytes", bytes},
+                                      {"array:free", free_array},
+                                      {"array.shape", get_shape},
+                                      {"array.strides", get_strides},
+                                      {"array.dtype", get_dtype},
+                                      {"array.size", get_size},
+                                      {"array.rank", get_rank},
+                                      {"array.device", get_device},
+                                      {"array.itemsize", get_itemsize},
+                                      {"array.pinned", get_pinned},
+                                      {"array.read_only", get_read_only},
+                                      {"core.element_text", element_text},
+                                      {"core.is_array", is_array},
+                                      {"core.is_live", is_live},
+                                      {NULL, NULL}};

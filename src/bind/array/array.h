@@ -60,14 +60,9 @@ void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
 void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
                 const cg_Layout *layout, int index);
 
-void cgl_open_array(lua_State *L);
-void cgl_open_compare(lua_State *L);
-void cgl_open_construct(lua_State *L);
-void cgl_open_copy(lua_State *L);
-void cgl_open_data(lua_State *L);
-void cgl_open_npy(lua_State *L);
-void cgl_open_picture(lua_State *L);
-void cgl_open_sequence(lua_State *L);
-void cgl_open_view(lua_State *L);
+extern const luaL_Reg cgl_array_exports[], cgl_compare_exports[],
+    cgl_construct_exports[], cgl_copy_exports[], cgl_data_exports[],
+    cgl_npy_exports[], cgl_picture_exports[], cgl_sequence_exports[],
+    cgl_view_exports[];
 
 #endif

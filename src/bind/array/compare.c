@@ -165,12 +165,8 @@ static int in_system_memory(lua_State *L) {
   return 1;
 }
 
-void cgl_open_compare(lua_State *L) {
-  static const luaL_Reg functions[] = {{"compare", compare},
-                                       {"tolerance", least_tolerance},
-                                       {"in_system_memory", in_system_memory},
-                                       {NULL, NULL}};
-  cgl_export(L, CGL_PRIVATE, functions);
-  lua_pushinteger(L, CG_PAGE);
-  lua_setfield(L, CGL_PRIVATE, "PAGE");
-}
+const luaL_Reg cgl_compare_exports[] = {
+    {"core.compare", compare},
+    {"core.tolerance", least_tolerance},
+    {"core.in_system_memory", in_system_memory},
+    {NULL, NULL}};

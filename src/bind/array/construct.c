@@ -33,7 +33,7 @@ static int full(lua_State *L) {
     cgl_check_default(L, 2, "the value");
     dtype = CG_F32;
   }
-  cgl_encode(L, 2, dtype, element, "the value"); /* before any allocation */
+  cgl_encode(L, 2, dtype, element, "the value"); /* Refuse before allocating. */
   const cg_Array *a = push_array(L, &shape, dtype);
   cgl_fill(L, S, a, &a->layout, 2);
   return 1;
@@ -119,16 +119,13 @@ static int from_bytes(lua_State *L) {
   return 1;
 }
 
-void cgl_open_construct(lua_State *L) {
-  static const luaL_Reg functions[] = {{"empty", empty},
-                                       {"pinned", pinned},
-                                       {"zeros", zeros},
-                                       {"ones", ones},
-                                       {"full", full},
-                                       {"identity", identity},
-                                       {"array", array},
-                                       {"from_function", from_function},
-                                       {"from_bytes", from_bytes},
-                                       {NULL, NULL}};
-  cgl_export(L, CGL_PUBLIC, functions);
-}
+const luaL_Reg cgl_construct_exports[] = {{"cg.empty", empty},
+                                          {"cg.pinned", pinned},
+                                          {"cg.zeros", zeros},
+                                          {"cg.ones", ones},
+                                          {"cg.full", full},
+                                          {"cg.identity", identity},
+                                          {"cg.array", array},
+                                          {"cg.from_function", from_function},
+                                          {"cg.from_bytes", from_bytes},
+                                          {NULL, NULL}};

@@ -64,7 +64,7 @@ static void assign_table(lua_State *L, cgl_State *S, const cg_Array *a,
                          const cg_Layout *layout, int index) {
   cg_Shape shape = cgl_nested_shape(L, index, &layout->shape);
   void *data = cgl_gather(L, index, &shape, a->dtype);
-  cg_Array to = cg_view(a, layout); /* after all that may run a finalizer */
+  cg_Array to = cg_view(a, layout); /* No finalizer runs from here on. */
   if (cg_shape_equal(&shape, &layout->shape)) {
     cgl_try(L, S, cg_write(&to, data, &S->err));
   } else {
@@ -120,11 +120,8 @@ static int to(lua_State *L) {
   return copy_to(L, S, cgl_device(L, S, 2));
 }
 
-void cgl_open_copy(lua_State *L) {
-  static const luaL_Reg methods[] = {{"fill", fill},
-                                     {"copy_from", copy_from},
-                                     {"copy", copy},
-                                     {"to", to},
+const luaL_Reg cgl_copy_exports[] = {{"array:fill", fill},
+                                     {"array:copy_from", copy_from},
+                                     {"array:copy", copy},
+                                     {"array:to", to},
                                      {NULL, NULL}};
-  cgl_extend(L, "array", methods);
-}

@@ -45,11 +45,8 @@ static int collect_scratch(lua_State *L) {
   return 0;
 }
 
-void cgl_open_data(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__gc", collect_scratch},
-                                         {NULL, NULL}};
-  cgl_define(L, CGL_SCRATCH, &(cgl_Class){"scratch", metamethods, NULL, NULL});
-}
+const luaL_Reg cgl_data_exports[] = {{"scratch:__gc", collect_scratch},
+                                     {NULL, NULL}};
 
 static void check_table_size(lua_State *L, int64_t length) {
   if (length >= INT_MAX)
@@ -108,7 +105,7 @@ static void store(lua_State *L, Gatherer *g) {
       (!untyped && !cg_encode(g->dtype, value, g->out)))
     cgl_refuse(L, -1, place(g, g->shape->rank).text,
                untyped ? "a number" : cg_dtype_text(g->dtype).text, "");
-  if (g->by_default && cg_outgrows_f32(value)) /* only then pay for the words */
+  if (g->by_default && cg_outgrows_f32(value)) /* Wording costs time. */
     cgl_check_default(L, -1, place(g, g->shape->rank).text);
   if (untyped) *(cg_Value *)(void *)g->out = value;
   g->out += element_size(g->dtype);

@@ -38,7 +38,5 @@ static int load(lua_State *L) {
   return 1;
 }
 
-void cgl_open_npy(lua_State *L) {
-  cgl_extend(L, "array", (luaL_Reg[]){{"save", save}, {NULL, NULL}});
-  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"load_array", load}, {NULL, NULL}});
-}
+const luaL_Reg cgl_npy_exports[] = {
+    {"array:save", save}, {"cg.load_array", load}, {NULL, NULL}};

@@ -28,8 +28,6 @@ static int save_png(lua_State *L) {
   return 0;
 }
 
-void cgl_open_picture(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"shows_color", shows_color}, {"save_png", save_png}, {NULL, NULL}};
-  cgl_export(L, CGL_PRIVATE, functions);
-}
+const luaL_Reg cgl_picture_exports[] = {{"core.shows_color", shows_color},
+                                        {"core.save_png", save_png},
+                                        {NULL, NULL}};

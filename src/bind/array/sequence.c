@@ -171,8 +171,5 @@ static int linspace(lua_State *L) {
   return push_sequence(L, &s, dtype);
 }
 
-void cgl_open_sequence(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"range", range}, {"linspace", linspace}, {NULL, NULL}};
-  cgl_export(L, CGL_PUBLIC, functions);
-}
+const luaL_Reg cgl_sequence_exports[] = {
+    {"cg.range", range}, {"cg.linspace", linspace}, {NULL, NULL}};

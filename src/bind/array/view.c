@@ -50,7 +50,7 @@ static int slice(lua_State *L) {
   if (given > layout.shape.rank)
     cgl_raise(L, "an array of shape %s takes at most %d slices, got %d",
               cg_shape_text(&layout.shape).text, layout.shape.rank, given);
-  for (int axis = given; axis-- > 0;) { /* backwards, as axes may go */
+  for (int axis = given; axis-- > 0;) { /* An index removes its axis. */
     int64_t n = layout.shape.extent[axis];
     if (lua_type(L, axis + 2) == LUA_TNUMBER) {
       int64_t i = cgl_integer(L, axis + 2, "the index", -n, n);
@@ -126,11 +126,8 @@ static int reshape(lua_State *L) {
   return 1;
 }
 
-void cgl_open_view(lua_State *L) {
-  static const luaL_Reg methods[] = {{"slice", slice},
-                                     {"transpose", transpose},
-                                     {"permute", permute},
-                                     {"reshape", reshape},
+const luaL_Reg cgl_view_exports[] = {{"array:slice", slice},
+                                     {"array:transpose", transpose},
+                                     {"array:permute", permute},
+                                     {"array:reshape", reshape},
                                      {NULL, NULL}};
-  cgl_extend(L, "array", methods);
-}

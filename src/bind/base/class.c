@@ -1,6 +1,8 @@
 /* Making metatables, and looking up the members of objects. */
 #include "bind/base/class.h"
 
+#include <string.h>
+
 void *cgl_self(lua_State *L, cgl_State *S, cgl_Type type) {
   void *object = cgl_test(L, S, 1, type);
   if (object) return object;
@@ -39,49 +41,60 @@ static int refuse_assignment(lua_State *L) {
   cgl_raise(L, "cannot assign to a field of %s", class_name(L));
 }
 
-void cgl_export(lua_State *L, int table, const luaL_Reg *functions) {
-  for (; functions && functions->name; functions++) {
-    lua_pushvalue(L, CGL_STATE);
-    lua_pushcclosure(L, functions->func, 1);
-    lua_setfield(L, table, functions->name);
+static void push_closure(lua_State *L, lua_CFunction f, int members) {
+  lua_pushvalue(L, CGL_STATE);
+  if (members) lua_pushvalue(L, members);
+  lua_pushcclosure(L, f, members ? 2 : 1);
+}
+
+void cgl_define_classes(lua_State *L) {
+  static const char *const names[CGL_NTYPES] = {
+      "array",  "device",     "stream",   "event",    "graph",  "module",
+      "kernel", "lua_kernel", "launcher", "argument", "scratch"};
+  cgl_State *S = lua_touserdata(L, CGL_STATE);
+  int metatable = lua_gettop(L) + 1, members = metatable + 1;
+  for (int type = 0; type < CGL_NTYPES; type++) {
+    lua_newtable(L);
+    lua_pushfstring(L, "cudagrid.%s", names[type]);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, metatable, "__name");
+    lua_setfield(L, metatable, "__metatable");
+    lua_newtable(L);
+    push_closure(L, cgl_index, members);
+    lua_setfield(L, metatable, "__index");
+    push_closure(L, refuse_assignment, 0);
+    lua_setfield(L, metatable, "__newindex");
+    lua_setfield(L, metatable, "members");
+    lua_pushvalue(L, metatable);
+    lua_setfield(L, CGL_PRIVATE, names[type]);
+    S->metatable[type] = lua_topointer(L, metatable);
+    S->metatable_ref[type] = luaL_ref(L, LUA_REGISTRYINDEX);
   }
 }
 
-void cgl_extend(lua_State *L, const char *name, const luaL_Reg *methods) {
-  lua_getfield(L, CGL_PRIVATE, name);
-  lua_getfield(L, -1, "members");
-  cgl_export(L, lua_gettop(L), methods);
+static void add_member(lua_State *L, const luaL_Reg *f, const char *key) {
+  int metatable = lua_gettop(L) + 1, members = metatable + 1;
+  bool is_metamethod = key[0] == '_';
+  lua_pushlstring(L, f->name, (size_t)(key - 1 - f->name));
+  lua_rawget(L, CGL_PRIVATE);
+  lua_getfield(L, metatable, "members");
+  if (key[-1] == '.')
+    lua_pushlightuserdata(L, (void *)f);
+  else
+    push_closure(L, f->func, is_metamethod ? members : 0);
+  lua_setfield(L, is_metamethod ? metatable : members, key);
   lua_pop(L, 2);
 }
 
-/* The Lua half finds the metatable as core[name], and its methods in there. */
-void cgl_define(lua_State *L, cgl_Type type, const cgl_Class *class) {
-  cgl_State *S = lua_touserdata(L, CGL_STATE);
-  lua_newtable(L);
-  int metatable = lua_gettop(L), members = metatable + 1;
-  lua_pushfstring(L, "cudagrid.%s", class->name);
-  lua_pushvalue(L, -1);
-  lua_setfield(L, metatable, "__name");
-  lua_setfield(L, metatable, "__metatable");
-  lua_newtable(L);
-  cgl_export(L, members, class->methods);
-  for (const luaL_Reg *f = class->fields; f && f->name; f++) {
-    lua_pushlightuserdata(L, (void *)f);
-    lua_setfield(L, members, f->name);
-  }
-  const luaL_Reg defaults[] = {
-      {"__index", cgl_index}, {"__newindex", refuse_assignment}, {NULL, NULL}};
-  const luaL_Reg *lists[] = {defaults, class->metamethods};
-  for (int i = 0; i < 2; i++)
-    for (const luaL_Reg *m = lists[i]; m->name; m++) {
-      lua_pushvalue(L, CGL_STATE);
-      lua_pushvalue(L, members);
-      lua_pushcclosure(L, m->func, 2);
-      lua_setfield(L, metatable, m->name);
+void cgl_export(lua_State *L, const luaL_Reg *f) {
+  for (; f->name; f++) {
+    const char *key = strpbrk(f->name, ".:") + 1;
+    bool is_public = strncmp(f->name, "cg.", 3) == 0;
+    if (is_public || strncmp(f->name, "core.", 5) == 0) {
+      push_closure(L, f->func, 0);
+      lua_setfield(L, is_public ? CGL_PUBLIC : CGL_PRIVATE, key);
+    } else {
+      add_member(L, f, key);
     }
-  lua_setfield(L, metatable, "members");
-  lua_pushvalue(L, metatable);
-  lua_setfield(L, CGL_PRIVATE, class->name);
-  S->metatable[type] = lua_topointer(L, metatable);
-  S->metatable_ref[type] = luaL_ref(L, LUA_REGISTRYINDEX);
+  }
 }

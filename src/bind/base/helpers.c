@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "bind/base/class.h"
 #include "bind/base/convert.h"
 #include "bind/base/import.h"
 
@@ -76,8 +75,8 @@ static int log_line(lua_State *L) {
   return 0;
 }
 
-/* core.progress(name, percent, before): in a terminal, each replaces the one
- * before. A file gets a line for each tenth. */
+/* core.progress(name, percent, before): in a terminal, each report replaces the
+ * one before. A file gets a line for each tenth. */
 static int progress(lua_State *L) {
   const cg_Session *session = &cgl_live_state(L)->session;
   const char *name = luaL_checkstring(L, 1);
@@ -91,20 +90,18 @@ static int progress(lua_State *L) {
   return 0;
 }
 
-void cgl_open_helpers(lua_State *L) {
-  static const luaL_Reg functions[] = {{"raise", raise_error},
-                                       {"refuse", refuse},
-                                       {"describe", describe},
-                                       {"options", options},
-                                       {"nothing_more", nothing_more},
-                                       {"integer", integer},
-                                       {"dtype", dtype},
-                                       {"to_shape", shape},
-                                       {"entropy", entropy},
-                                       {"permit_unchecked", permit_unchecked},
-                                       {"at_prompt", at_prompt},
-                                       {"log", log_line},
-                                       {"progress", progress},
-                                       {NULL, NULL}};
-  cgl_export(L, CGL_PRIVATE, functions);
-}
+const luaL_Reg cgl_helpers_exports[] = {
+    {"core.raise", raise_error},
+    {"core.refuse", refuse},
+    {"core.describe", describe},
+    {"core.options", options},
+    {"core.nothing_more", nothing_more},
+    {"core.integer", integer},
+    {"core.dtype", dtype},
+    {"core.to_shape", shape},
+    {"core.entropy", entropy},
+    {"core.permit_unchecked", permit_unchecked},
+    {"core.at_prompt", at_prompt},
+    {"core.log", log_line},
+    {"core.progress", progress},
+    {NULL, NULL}};

@@ -16,9 +16,9 @@ typedef struct {
 extern const cgl_Source cgl_sources[];
 const cgl_Source *cgl_find_source(const char *name);
 
-/* The first lends the binding's checks to the Lua half, and the second runs it.
- */
-void cgl_open_helpers(lua_State *L);
+/* The binding's checks, which the Lua half borrows. */
+extern const luaL_Reg cgl_helpers_exports[];
+
 void cgl_run_lua_half(lua_State *L);
 
 #endif

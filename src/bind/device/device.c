@@ -183,8 +183,7 @@ static void set_library(lua_State *L, const char *key, const cg_Library *file) {
   lua_setfield(L, -2, key);
 }
 
-/* core.libraries(device): those that it would use, which are loaded for this.
- */
+/* core.libraries(device) loads and describes those that it would use. */
 static int libraries(lua_State *L) {
   const cg_Card *card = self(L)->card;
   lua_newtable(L);
@@ -194,28 +193,27 @@ static int libraries(lua_State *L) {
   return 1;
 }
 
-void cgl_open_device(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__tostring", device_text},
-                                         {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"memory", memory},
-                                     {"trim", trim},
-                                     {"time_limit", time_limit},
-                                     {NULL, NULL}};
-  static const luaL_Reg fields[] = {{"name", get_name},
-                                    {"kind", get_kind},
-                                    {"id", get_id},
-                                    {"limits", get_limits},
-                                    {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"devices", devices},
-                                       {"device", find_device},
-                                       {"checking", checking},
+const luaL_Reg cgl_device_exports[] = {{"device:__tostring", device_text},
+                                       {"device:memory", memory},
+                                       {"device:trim", trim},
+                                       {"device:time_limit", time_limit},
+                                       {"device.name", get_name},
+                                       {"device.kind", get_kind},
+                                       {"device.id", get_id},
+                                       {"device.limits", get_limits},
+                                       {"cg.devices", devices},
+                                       {"cg.device", find_device},
+                                       {"cg.checking", checking},
+                                       {"core.driver", driver},
+                                       {"core.libraries", libraries},
                                        {NULL, NULL}};
-  cgl_define(L, CGL_DEVICE,
-             &(cgl_Class){"device", metamethods, methods, fields});
-  cgl_export(L, CGL_PUBLIC, functions);
-  cgl_export(
-      L, CGL_PRIVATE,
-      (luaL_Reg[]){{"driver", driver}, {"libraries", libraries}, {NULL, NULL}});
+
+void cgl_open_handles(lua_State *L) {
   lua_newtable(L);
   lua_setfield(L, CGL_PRIVATE, "devices");
+  lua_newtable(L);
+  lua_newtable(L);
+  cgl_set_string(L, "__mode", "v");
+  lua_setmetatable(L, -2);
+  lua_setfield(L, CGL_PRIVATE, "streams");
 }

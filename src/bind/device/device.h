@@ -12,9 +12,10 @@ const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index);
 
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 
-void cgl_open_device(lua_State *L);
-void cgl_open_event(lua_State *L);
-void cgl_open_graph(lua_State *L);
-void cgl_open_stream(lua_State *L);
+/* Makes the tables that keep one userdata for each device and each stream. */
+void cgl_open_handles(lua_State *L);
+
+extern const luaL_Reg cgl_device_exports[], cgl_event_exports[],
+    cgl_graph_exports[], cgl_stream_exports[];
 
 #endif

@@ -88,14 +88,13 @@ static int yield(lua_State *L) {
   return lua_yield(L, lua_gettop(L));
 }
 
-void cgl_open_event(lua_State *L) {
-  static const luaL_Reg metamethods[] = {
-      {"__tostring", text}, {"__gc", collect}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"done", done}, {"sync", sync_event}, {"since", since}, {NULL, NULL}};
-  static const luaL_Reg private[] = {
-      {"can_await", can_await}, {"yield", yield}, {"lap", lap}, {NULL, NULL}};
-  cgl_define(L, CGL_EVENT, &(cgl_Class){"event", metamethods, methods, NULL});
-  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"event", place}, {NULL, NULL}});
-  cgl_export(L, CGL_PRIVATE, private);
-}
+const luaL_Reg cgl_event_exports[] = {{"event:__tostring", text},
+                                      {"event:__gc", collect},
+                                      {"event:done", done},
+                                      {"event:sync", sync_event},
+                                      {"event:since", since},
+                                      {"cg.event", place},
+                                      {"core.can_await", can_await},
+                                      {"core.yield", yield},
+                                      {"core.lap", lap},
+                                      {NULL, NULL}};

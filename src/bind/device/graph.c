@@ -102,15 +102,11 @@ static int is_recording(lua_State *L) {
   return 1;
 }
 
-void cgl_open_graph(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__call", replay},
-                                         {"__tostring", text},
-                                         {"__gc", release},
-                                         {"__close", release},
-                                         {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"free", free_graph}, {NULL, NULL}};
-  cgl_define(L, CGL_GRAPH, &(cgl_Class){"graph", metamethods, methods, NULL});
-  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"record", record}, {NULL, NULL}});
-  cgl_export(L, CGL_PRIVATE,
-             (luaL_Reg[]){{"is_recording", is_recording}, {NULL, NULL}});
-}
+const luaL_Reg cgl_graph_exports[] = {{"graph:__call", replay},
+                                      {"graph:__tostring", text},
+                                      {"graph:__gc", release},
+                                      {"graph:__close", release},
+                                      {"graph:free", free_graph},
+                                      {"cg.record", record},
+                                      {"core.is_recording", is_recording},
+                                      {NULL, NULL}};

@@ -113,22 +113,12 @@ static int collect(lua_State *L) {
   return 0;
 }
 
-void cgl_open_stream(lua_State *L) {
-  static const luaL_Reg metamethods[] = {
-      {"__tostring", text}, {"__gc", collect}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"sync", sync_stream}, {"wait", follow}, {NULL, NULL}};
-  static const luaL_Reg fields[] = {{"device", get_device}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"stream", open_stream},
-                                       {"use", use},
-                                       {"sync", sync_current},
+const luaL_Reg cgl_stream_exports[] = {{"stream:__tostring", text},
+                                       {"stream:__gc", collect},
+                                       {"stream:sync", sync_stream},
+                                       {"stream:wait", follow},
+                                       {"stream.device", get_device},
+                                       {"cg.stream", open_stream},
+                                       {"cg.use", use},
+                                       {"cg.sync", sync_current},
                                        {NULL, NULL}};
-  cgl_define(L, CGL_STREAM,
-             &(cgl_Class){"stream", metamethods, methods, fields});
-  cgl_export(L, CGL_PUBLIC, functions);
-  lua_newtable(L);
-  lua_newtable(L);
-  cgl_set_string(L, "__mode", "v");
-  lua_setmetatable(L, -2);
-  lua_setfield(L, CGL_PRIVATE, "streams");
-}

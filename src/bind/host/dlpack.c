@@ -167,7 +167,7 @@ static int make_export(lua_State *L, cgl_State *S, void *job) {
 
 static int give(lua_State *L, int index, Request *request) {
   int status = cgl_protect(L, make_export, request, index);
-  if (status && request->made) end_export(request->made); /* a hook raised */
+  if (status && request->made) end_export(request->made); /* A hook raised. */
   return status;
 }
 

@@ -7,7 +7,7 @@
 #include "memory/pool.h"
 #include "runtime/stream.h"
 
-#define DISPATCHER "cudagrid.host" /* in the registry */
+#define DISPATCHER "cudagrid.host" /* A key of the registry. */
 
 typedef struct {
   cgl_Task *task;
@@ -21,8 +21,9 @@ static int dispatch(lua_State *L) {
 }
 
 void cgl_open_host(lua_State *L) {
-  cgl_export(L, LUA_REGISTRYINDEX,
-             (luaL_Reg[]){{DISPATCHER, dispatch}, {NULL, NULL}});
+  lua_pushvalue(L, CGL_STATE);
+  lua_pushcclosure(L, dispatch, 1);
+  lua_setfield(L, LUA_REGISTRYINDEX, DISPATCHER);
 }
 
 int cgl_protect(lua_State *L, cgl_Task *task, void *job, int index) {

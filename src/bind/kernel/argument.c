@@ -173,16 +173,12 @@ static int multiply_add(lua_State *L) {
   return 1;
 }
 
-void cgl_open_argument(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__tostring", text}, {NULL, NULL}};
-  cgl_define(L, CGL_ARGUMENT,
-             &(cgl_Class){"argument", metamethods, NULL, NULL});
-  cgl_extend(L, "array", (luaL_Reg[]){{"pointer", pointer}, {NULL, NULL}});
-  cgl_export(L, CGL_PUBLIC,
-             (luaL_Reg[]){
-                 {"struct", make_struct}, {"fma", multiply_add}, {NULL, NULL}});
-  cgl_export(L, CGL_PRIVATE,
-             (luaL_Reg[]){{"scalar", open_scalar}, {NULL, NULL}});
+const luaL_Reg cgl_argument_exports[] = {
+    {"argument:__tostring", text}, {"array:pointer", pointer},
+    {"cg.struct", make_struct},    {"cg.fma", multiply_add},
+    {"core.scalar", open_scalar},  {NULL, NULL}};
+
+void cgl_open_scalars(lua_State *L) {
   for (int dtype = 0; dtype < CG_UNTYPED; dtype++) {
     lua_pushvalue(L, CGL_STATE);
     lua_pushinteger(L, dtype);

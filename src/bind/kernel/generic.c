@@ -100,19 +100,14 @@ static int collect(lua_State *L) {
   return 0;
 }
 
-void cgl_open_generic(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__call", cgl_refuse_call},
-                                         {"__tostring", text},
-                                         {"__gc", collect},
-                                         {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"over", cgl_over},
-                                     {"with", cgl_with},
-                                     {"prepare", prepare},
-                                     {"ptx", ptx},
-                                     {NULL, NULL}};
-  static const luaL_Reg fields[] = {
-      {"name", get_name}, {"params", get_params}, {NULL, NULL}};
-  cgl_define(L, CGL_GENERIC,
-             &(cgl_Class){"lua_kernel", metamethods, methods, fields});
-  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"generic", define}, {NULL, NULL}});
-}
+const luaL_Reg cgl_generic_exports[] = {{"lua_kernel:__call", cgl_refuse_call},
+                                        {"lua_kernel:__tostring", text},
+                                        {"lua_kernel:__gc", collect},
+                                        {"lua_kernel:over", cgl_over},
+                                        {"lua_kernel:with", cgl_with},
+                                        {"lua_kernel:prepare", prepare},
+                                        {"lua_kernel:ptx", ptx},
+                                        {"lua_kernel.name", get_name},
+                                        {"lua_kernel.params", get_params},
+                                        {"core.generic", define},
+                                        {NULL, NULL}};

@@ -54,14 +54,11 @@ static int grid(lua_State *L) {
   return 1;
 }
 
-void cgl_open_kernel(lua_State *L) {
-  static const luaL_Reg metamethods[] = {
-      {"__call", cgl_refuse_call}, {"__gc", collect}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"over", cgl_over}, {"with", cgl_with}, {NULL, NULL}};
-  static const luaL_Reg fields[] = {
-      {"name", get_name}, {"params", get_params}, {NULL, NULL}};
-  cgl_define(L, CGL_KERNEL,
-             &(cgl_Class){"kernel", metamethods, methods, fields});
-  cgl_export(L, CGL_PUBLIC, (luaL_Reg[]){{"grid", grid}, {NULL, NULL}});
-}
+const luaL_Reg cgl_kernel_exports[] = {{"kernel:__call", cgl_refuse_call},
+                                       {"kernel:__gc", collect},
+                                       {"kernel:over", cgl_over},
+                                       {"kernel:with", cgl_with},
+                                       {"kernel.name", get_name},
+                                       {"kernel.params", get_params},
+                                       {"cg.grid", grid},
+                                       {NULL, NULL}};

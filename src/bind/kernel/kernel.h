@@ -74,11 +74,11 @@ const cg_Variant *cgl_match(lua_State *L, cgl_State *S, cg_Generic *generic,
 /* Pushes a field of the definition that the Lua half made of the kernel. */
 void cgl_push_definition(lua_State *L, const char *key);
 
-void cgl_open_argument(lua_State *L);
-void cgl_open_generic(lua_State *L);
-void cgl_open_kernel(lua_State *L);
-void cgl_open_launcher(lua_State *L);
-void cgl_open_module(lua_State *L);
-void cgl_open_reflect(lua_State *L);
+/* Adds cg.f32 and its kin, and cg.null. */
+void cgl_open_scalars(lua_State *L);
+
+extern const luaL_Reg cgl_argument_exports[], cgl_generic_exports[],
+    cgl_kernel_exports[], cgl_launcher_exports[], cgl_module_exports[],
+    cgl_reflect_exports[];
 
 #endif

@@ -174,12 +174,8 @@ static int text(lua_State *L) {
   return 1;
 }
 
-void cgl_open_launcher(lua_State *L) {
-  static const luaL_Reg metamethods[] = {
-      {"__call", call}, {"__tostring", text}, {NULL, NULL}};
-  static const luaL_Reg fields[] = {{"plan", get_plan}, {NULL, NULL}};
-  cgl_define(L, CGL_LAUNCHER,
-             &(cgl_Class){"launcher", metamethods, NULL, fields});
-  cgl_export(L, CGL_PRIVATE,
-             (luaL_Reg[]){{"launch_blocks", run_slice}, {NULL, NULL}});
-}
+const luaL_Reg cgl_launcher_exports[] = {{"launcher:__call", call},
+                                         {"launcher:__tostring", text},
+                                         {"launcher.plan", get_plan},
+                                         {"core.launch_blocks", run_slice},
+                                         {NULL, NULL}};

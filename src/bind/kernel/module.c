@@ -189,19 +189,14 @@ static int collect(lua_State *L) {
   return 0;
 }
 
-void cgl_open_module(lua_State *L) {
-  static const luaL_Reg metamethods[] = {
-      {"__tostring", text}, {"__gc", collect}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"kernels", kernels},
-                                     {"kernel", kernel},
-                                     {"global", global},
-                                     {NULL, NULL}};
-  static const luaL_Reg functions[] = {
-      {"load", load_file}, {"load_string", load_string}, {NULL, NULL}};
-  static const luaL_Reg fields[] = {
-      {"ptx", get_ptx}, {"log", get_log}, {NULL, NULL}};
-  cgl_define(L, CGL_MODULE,
-             &(cgl_Class){"module", metamethods, methods, fields});
-  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"compile", compile}, {NULL, NULL}});
-  cgl_export(L, CGL_PUBLIC, functions);
-}
+const luaL_Reg cgl_module_exports[] = {{"module:__tostring", text},
+                                       {"module:__gc", collect},
+                                       {"module:kernels", kernels},
+                                       {"module:kernel", kernel},
+                                       {"module:global", global},
+                                       {"module.ptx", get_ptx},
+                                       {"module.log", get_log},
+                                       {"core.compile", compile},
+                                       {"cg.load", load_file},
+                                       {"cg.load_string", load_string},
+                                       {NULL, NULL}};

@@ -112,10 +112,10 @@ static int source(lua_State *L) {
   return chunk[0] != '=';
 }
 
-void cgl_open_reflect(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"inspect", inspect}, {"is_c", is_c},     {"dump", dump},
-      {"load", load},       {"source", source}, {"upvalue", upvalue},
-      {NULL, NULL}};
-  cgl_export(L, CGL_PRIVATE, functions);
-}
+const luaL_Reg cgl_reflect_exports[] = {{"core.inspect", inspect},
+                                        {"core.is_c", is_c},
+                                        {"core.dump", dump},
+                                        {"core.load", load},
+                                        {"core.source", source},
+                                        {"core.upvalue", upvalue},
+                                        {NULL, NULL}};

@@ -35,10 +35,7 @@ static int unravel(lua_State *L) {
   return shape.rank;
 }
 
-void cgl_open_layout(lua_State *L) {
-  static const luaL_Reg functions[] = {{"broadcast", broadcast},
-                                       {"reshape", reshape},
-                                       {"unravel", unravel},
+const luaL_Reg cgl_layout_exports[] = {{"core.broadcast", broadcast},
+                                       {"core.reshape", reshape},
+                                       {"core.unravel", unravel},
                                        {NULL, NULL}};
-  cgl_export(L, CGL_PRIVATE, functions);
-}

@@ -214,6 +214,5 @@ static int define(lua_State *L) {
   return 1;
 }
 
-void cgl_open_operation(lua_State *L) {
-  cgl_export(L, CGL_PRIVATE, (luaL_Reg[]){{"operation", define}, {NULL, NULL}});
-}
+const luaL_Reg cgl_operation_exports[] = {{"core.operation", define},
+                                          {NULL, NULL}};

@@ -16,8 +16,7 @@ int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
 /* Reads two lists from the stack. Strides at index 0 are left as zeros. */
 cg_Layout cgl_read_layout(lua_State *L, int shape, int strides);
 
-void cgl_open_layout(lua_State *L);
-void cgl_open_operation(lua_State *L);
-void cgl_open_step(lua_State *L);
+extern const luaL_Reg cgl_layout_exports[], cgl_operation_exports[],
+    cgl_step_exports[];
 
 #endif

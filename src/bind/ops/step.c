@@ -138,10 +138,7 @@ static int open_cublas(lua_State *L) {
   return 2;
 }
 
-void cgl_open_step(lua_State *L) {
-  static const luaL_Reg functions[] = {{"launch_step", launch_step},
-                                       {"product_step", product_step},
-                                       {"cublas", open_cublas},
-                                       {NULL, NULL}};
-  cgl_export(L, CGL_PRIVATE, functions);
-}
+const luaL_Reg cgl_step_exports[] = {{"core.launch_step", launch_step},
+                                     {"core.product_step", product_step},
+                                     {"core.cublas", open_cublas},
+                                     {NULL, NULL}};
