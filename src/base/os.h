@@ -87,7 +87,9 @@ const char *os_variable(const char *name);
 void *os_open_library(const char *name);
 const char *os_library_error(void);
 void *os_symbol(void *library, const char *name);
-const char *os_library_path(void *library);
+
+/* Names the file that defines a symbol, or else the library that lacks it. */
+const char *os_library_path(void *library, const char *symbol);
 
 /* The first gives seconds, on a clock that is never set. The second sleeps for
  * a tenth of a millisecond. */

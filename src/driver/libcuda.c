@@ -87,7 +87,8 @@ static void load(void) {
             missing);
     return;
   }
-  snprintf(cuda.path, sizeof cuda.path, "%s", os_library_path(library));
+  snprintf(cuda.path, sizeof cuda.path, "%s",
+           os_library_path(library, "cuInit"));
   CUresult code = cu->DriverGetVersion(&cu->version);
   if (!code && (cu->version < OLDEST_VERSION || missing)) {
     give_up(CG_LIBCUDA_BROKEN,

@@ -51,10 +51,11 @@ static void load(const cg_Wanted *w, cg_Library *l, int newest) {
     snprintf(l->problem, sizeof l->problem,
              "%.500s has no %s: it is no %s, or too old a one; set %s to the "
              "path of another",
-             os_library_path(library), missing, w->title, w->variable);
+             os_library_path(library, missing), missing, w->title, w->variable);
   if (!library || missing) return;
   if (w->optional) cg_bind(library, l, w->optional);
-  snprintf(l->path, sizeof l->path, "%s", os_library_path(library));
+  snprintf(l->path, sizeof l->path, "%s",
+           os_library_path(library, w->symbols->name));
   if (w->prepare) w->prepare(l);
 }
 

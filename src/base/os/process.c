@@ -109,8 +109,10 @@ void *os_symbol(void *library, const char *name) {
   return dlsym(library, name);
 }
 
-const char *os_library_path(void *library) {
+const char *os_library_path(void *library, const char *symbol) {
   struct link_map *map;
+  Dl_info file;
+  if (dladdr(dlsym(library, symbol), &file)) return file.dli_fname;
   return dlinfo(library, RTLD_DI_LINKMAP, (void *)&map) ? "the library"
                                                         : map->l_name;
 }
