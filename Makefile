@@ -5,7 +5,8 @@
 #              UBSan, SANITIZE=thread adds TSan, and JOBS=n limits the processes
 # make fuzz    feeds PTX to the CPU device, and headers to the .npy reader, for
 #              SECONDS=1200 each; it needs clang
-# make bench   times cudagrid beside C, CuPy and PyTorch
+# make bench   times cudagrid beside C, CuPy and PyTorch; B=pattern picks rows,
+#              and WITHOUT=cupy,torch leaves peers out
 # make docs    regenerates docs/reference.md from lua/cudagrid.d.lua
 # make lint    checks format, warnings and types; make format mends the first
 # make clean   removes build/, with any tools that were unpacked there

@@ -24,7 +24,7 @@ local CASES = {
   { "local x <const> = 1 @x = 2", "is <const>" },
   { "local @x <close> = nil", "only plain and <const> locals" },
   { "a[1] = math.@random()", "pass an array of random numbers" },
-  { "local z = cg.@zeros(3)", "a kernel has no cg.zeros; do that on the host" },
+  { "local z = cg.@zeros(3)", "a kernel has no cg.zeros; do that outside the kernel" },
   { "table.@insert({}, 1)", "a kernel has no table.insert" },
   { "a:@fill(1)", "only the methods a:get and a:set" },
   { "local f = @...", "outside a function that takes it" },
@@ -149,7 +149,7 @@ function T.test_what_free_names_cannot_hold()
     { env = { f = recursive } }
   )
   support.raises(
-    "is a copy of the host's table",
+    "is a copy of the script's table",
     compile,
     "function(a, m, n) t[1] = 2 end",
     { env = { t = { 1 } } }

@@ -159,7 +159,7 @@ function T.test_typer()
   lu.assertEquals(program.body[6].type.name, "f32")
   lu.assertEquals(fields(program.body[5].body, "operator"), "* +")
   local sum = program.body[5].body[#program.body[5].body - 1]
-  lu.assertEquals(fields(sum.fused, "op"), "convert load get")
+  lu.assertEquals(fields(sum.fma_args, "op"), "convert load get")
   lu.assertEquals(program.integers, { [3] = true })
 end
 

@@ -134,7 +134,7 @@ function T.test_bad_launches()
   raises("'fill' takes 2 arguments, got 1", fill:over(a), a)
   raises("'fill' takes 2 arguments, got 3", fill:over(0), a, 1, 2)
   raises(
-    "bad argument #1 to 'fill' (expected an array, a number",
+    "argument #1 of 'fill' must be an array, a number",
     fill:over(a),
     {},
     1
@@ -149,10 +149,10 @@ function T.test_bad_launches()
   )
   a:free()
   raises("its memory was freed", fill:over(4), a, 1)
-  raises("cg.kernel takes a function or its source, got 1", cg.kernel, 1)
+  raises("a kernel must be a function or its source, got 1", cg.kernel, 1)
   raises("unknown option 'fast'", cg.kernel, "function() end", { fast = true })
   raises(
-    "unchecked must be a boolean",
+    "unchecked must be true or false",
     cg.kernel,
     "function() end",
     { unchecked = 1 }

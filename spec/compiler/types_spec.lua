@@ -122,7 +122,7 @@ function T.test_plain_arguments_follow_their_use()
   local kernel = cg.kernel("function(x, k, n) x[n] = k end")
   lu.assertEquals(kernel:ptx(a, 1, 2), kernel:ptx(a, 1.5, 2.0))
   support.raises(
-    "bad argument #3 to 'kernel' (expected a whole number, got 2.5",
+    "argument #3 of 'kernel' must be a whole number, got 2.5",
     kernel:over(1),
     a,
     1,
@@ -350,7 +350,7 @@ function T.test_the_rest_of_math()
     12
   )
   lu.assertEquals({ cg.idiv(-7, 2), cg.rsqrt(4) }, { -4, 0.5 })
-  support.raises("cg.idiv takes numbers, got nil", cg.idiv, 1)
+  support.raises("cg.idiv must be a number, got nil", cg.idiv, 1)
   support.raises("division by zero", cg.idiv, 1, 0)
 end
 

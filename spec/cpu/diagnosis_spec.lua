@@ -299,7 +299,7 @@ function T.test_the_time_limit()
   lu.assertEquals(cpu:time_limit(previous), 0.01)
   raises("time limit of 0.01 s", cg.sync)
   for _, bad in ipairs { -1, 0 / 0, "1", true } do
-    raises("a time limit is seconds", cpu.time_limit, cpu, bad)
+    raises("a time limit must be seconds", cpu.time_limit, cpu, bad)
   end
   lu.assertStrContains(
     support.child(

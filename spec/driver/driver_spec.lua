@@ -143,7 +143,7 @@ function T.test_an_unlisted_code_has_the_drivers_words()
     "MPS client failed to connect (CUDA_ERROR_MPS_CONNECTION_FAILED, 805)"
   probe({ FAKE_INIT = 805 }, "does not start: " .. words, "devices raised")
   local code = "try(cg.load, 'ptx/vector.ptx')"
-  for _, call in ipairs { 2, 5 } do -- Making the stream, and loading the module.
+  for _, call in ipairs { 2, 3 } do -- Making the stream, and loading the module.
     local env = shell.fake { FAKE_FAIL = call, FAKE_CODE = 805 }
     lu.assertStrContains(support.child(code, env), words)
   end

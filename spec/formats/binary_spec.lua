@@ -45,7 +45,7 @@ for _, format in ipairs { "ptx", "cubin", "fatbin" } do
     local out = cg.empty(2, "f64")
     apply(cg.i8(3), f, cg.array({ 2, 4 }, "f64"), out)
     lu.assertEquals(out:totable(), { 4, 1 })
-    raises("expected an array of f64", apply, cg.i8(3), f, a, out)
+    raises("must be an array of f64", apply, cg.i8(3), f, a, out)
   end
 end
 

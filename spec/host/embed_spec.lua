@@ -217,7 +217,7 @@ function T.test_a_bad_loan_is_refused()
     fails("got 'float'", host.lend, { shape = { 1 }, dtype = "float" })
     fails("unknown flags 0x2", host.lend, { shape = { 1 }, flags = 2 })
     fails("names no device", host.lend, { shape = { 1 }, device = "tpu" })
-    fails("script:9: bad argument #1 (expected a live array, got 3)", function() host.take(3) end)
+    fails("script:9: argument #1 must be a live array, got 3", function() host.take(3) end)
     fails("already open", host.reopen)
     if cg.device().kind == "gpu" then
       fails("not memory that gpu:0 can reach", host.lend, { shape = { 4 }, on_host = true })
@@ -297,7 +297,7 @@ function T.test_toarray_gives_a_status_and_never_raises()
     freed:free()
     for _, bad in ipairs { 3, freed } do
       local why, taken, count = host.probe(bad)
-      assert(why:find("expected a live array") and not taken and count == 1, why)
+      assert(why:find("must be a live array") and not taken and count == 1, why)
     end]]
   lu.assertEquals(hosted(script), "")
 end

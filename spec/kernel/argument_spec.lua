@@ -70,9 +70,9 @@ function T.test_counts_and_kinds()
   local sum = vector("block_sum"):over(a, { block = 256 })
   raises("'block_sum' takes 3 arguments, got 2", sum, a, a)
   raises("takes 3 arguments, got 4", sum, a, a, 4, 4)
-  raises("#2 to 'block_sum' (expected an array, got 4", sum, a, 4, a)
+  raises("#2 of 'block_sum' must be an array, got 4", sum, a, 4, a)
   raises(
-    "#3 to 'block_sum' (expected a 64-bit integer, got an array",
+    "#3 of 'block_sum' must be a 64-bit integer, got an array",
     sum,
     a,
     a,
@@ -88,7 +88,7 @@ function T.test_counts_and_kinds()
     cg.null,
     io.stdout,
   } do
-    raises("bad argument #3", sum, a, a, bad)
+    raises("argument #3 of", sum, a, a, bad)
   end
   for _, bad in ipairs {
     0,
@@ -98,7 +98,7 @@ function T.test_counts_and_kinds()
     cg.f64(0),
     cg.device(),
   } do
-    raises("bad argument #1", sum, bad, a, 4)
+    raises("argument #1 of", sum, bad, a, 4)
   end
   raises("got nil", sum, a, nil, 4)
   raises("needs a grid", vector("axpy"), 1, a, a, 4)
@@ -147,7 +147,7 @@ function T.test_pointers_behind_a_choice_or_an_asynchronous_copy()
     local ptx = support.header:gsub("sm_60", "sm_80")
       .. support.entry("k", ".param .u64 a, .param .u64 b", load .. body)
     local launch = once(cg.load_string(ptx):kernel("k"))
-    raises("expected an array, got 5", launch, whole, 5)
+    raises("must be an array, got 5", launch, whole, 5)
     raises("not aligned", launch, whole, part)
   end
 end
@@ -156,7 +156,7 @@ function T.test_signatures()
   local a = cg.ones(4)
   local axpy = vector("axpy", "f32, const f32*, f32*, u64"):over(a)
   raises(
-    "expected an array of f32, got an array of f64",
+    "must be an array of f32, got an array of f64",
     axpy,
     1,
     cg.ones(4, "f64"),
@@ -164,9 +164,9 @@ function T.test_signatures()
     4
   )
   raises("got a pointer to i32", axpy, 1, cg.ones(4, "i32"):pointer(), a, 4)
-  raises("expected u64", axpy, 1, a, a, -1)
-  raises("expected u64", axpy, 1, a, a, cg.i64(-1))
-  raises("expected f32", axpy, 1e39, a, a, 4)
+  raises("must be u64", axpy, 1, a, a, -1)
+  raises("must be u64", axpy, 1, a, a, cg.i64(-1))
+  raises("must be f32", axpy, 1e39, a, a, 4)
   raises("got cg.i32(1)", axpy, cg.i32(1), a, a, 4)
   lu.assertEquals(
     vector("axpy", "f32, f32*, f32*, void*").params[4].kind,
@@ -191,7 +191,7 @@ function T.test_integer_ranges()
   local either = once(kernel(".param .u32 n", load))
   either(-2 ^ 31)
   either(2 ^ 32 - 1)
-  raises("expected a 32-bit integer, got 4294967296", either, 2 ^ 32)
+  raises("must be a 32-bit integer, got 4294967296", either, 2 ^ 32)
   raises("32-bit", either, -2 ^ 31 - 1)
   for _, body in ipairs {
     load .. "setp.lt.s32 %p1, %r2, %r1;",
@@ -199,7 +199,7 @@ function T.test_integer_ranges()
     "ld.param.s32 %d1, [n];",
   } do
     local signed = once(kernel(".param .u32 n", body))
-    raises("expected a signed 32-bit integer", signed, 2 ^ 31)
+    raises("must be a signed 32-bit integer", signed, 2 ^ 31)
     signed(cg.u32(2 ^ 31))
   end
   once(kernel(".param .u8 c", "ld.param.u8 %h1, [c]; cvt.s16.s8 %h2, %h1;"))(
@@ -289,7 +289,7 @@ end
 
 function T.test_the_article_of_a_byte()
   local launch = support.once(support.kernel(".param .u8 x", ""))
-  raises("expected an 8-bit integer, got 256", launch, 256)
+  raises("must be an 8-bit integer, got 256", launch, 256)
 end
 
 return T

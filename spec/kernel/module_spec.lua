@@ -31,7 +31,7 @@ function T.test_bad_files()
   raises("zero byte", cg.load, "ptx/vector.ptx\0")
   raises("use cg.load_string", cg.load, header)
   raises("unknown option 'cache'", cg.load, "ptx/vector.ptx", { cache = true })
-  raises("takes a string", cg.load_string, 7)
+  raises("must be a string", cg.load_string, 7)
 end
 
 function T.test_text_as_editors_save_it()
@@ -75,7 +75,7 @@ function T.test_malformed_text()
     ["found '__global__'"] = "__global__ void k() {}",
     ["binary data"] = "\1\0\2",
     ["a version such as"] = ".version seven",
-    ["expected '.target'"] = ".version 7.0\n.entry k() {}",
+    ["must be '.target'"] = ".version 7.0\n.entry k() {}",
     ["address size of 64"] = header:gsub("64", "32"),
     [":5: expected ';'"] = header .. ".entry k() {\nmov.u32 a, b\nret;\n}",
     [":5: expected '}'"] = header .. ".entry k() {\nret;",

@@ -335,9 +335,9 @@ function T.test_bad_arguments()
     { "'define'", { define = {} } },
     { "the name must be a string, got 1", { name = 1 } },
     { "defines must be a table such as {N = 4}, got 'N'", { defines = "N" } },
-    { "must be names, as in {N = 4}; got 1", { defines = { "N" } } },
+    { "must be names, as in {N = 4}, got 1", { defines = { "N" } } },
     {
-      "must be names, as in {N = 4}; got 'A B'",
+      "must be names, as in {N = 4}, got 'A B'",
       { defines = { ["A B"] = 1 } },
     },
     { "the define N must be a finite number", { defines = { N = 1 / 0 } } },

@@ -233,7 +233,7 @@ function T.test_bad_tables()
     ["the key 9"] = { 1, [9] = 2 },
     ["the key 'dtype'"] = { 1, dtype = "i32" },
     ["deeper than the limit"] = cycle,
-    ["takes nested tables"] = "12",
+    ["must be nested tables"] = "12",
   } do
     raises(words, cg.array, data)
   end
@@ -272,7 +272,7 @@ function T.test_from_function()
   end, "u8")
   lu.assertEquals(a:totable(), { { 11, 12, 13 }, { 21, 22, 23 } })
   raises("item at [1] must be f32", cg.from_function, 2, function() end)
-  raises("takes a function", cg.from_function, 2, 1)
+  raises("must be a function", cg.from_function, 2, 1)
 end
 
 function T.test_from_bytes()
@@ -282,7 +282,7 @@ function T.test_from_bytes()
   )
   raises("takes 8 bytes, but the string has 4", cg.from_bytes, "1234", 2)
   raises("the string has 5", cg.from_bytes, "12345")
-  raises("takes a string", cg.from_bytes, 1234, 1)
+  raises("must be a string", cg.from_bytes, 1234, 1)
 end
 
 function T.test_range_and_linspace()

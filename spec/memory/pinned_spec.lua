@@ -108,7 +108,7 @@ function T.test_dropped_ones_are_collected()
 end
 
 function T.test_refusals()
-  raises("the host cannot pin 4.0 PiB", cg.pinned, 2 ^ 50)
+  raises("the system cannot pin 4.0 PiB", cg.pinned, 2 ^ 50)
   local p = cg.pinned(2)
   local view = p:slice { 1, 1 }
   p:free()

@@ -512,8 +512,8 @@ function T.test_numbers_beside_short_floats()
   for _, case in ipairs { { 0.1, "f16" }, { 0.1 }, { 1e12 }, { 1e-40 } } do
     gives("bool", { true }, cg.equal(A({ case[1] }, case[2]), case[1]))
   end
-  raises("expected f16", cg.add, halves, 1e6)
-  raises("expected f32", cg.mul, A({ 1 }, "i32"), 1e300)
+  raises("must be f16", cg.add, halves, 1e6)
+  raises("must be f32", cg.mul, A({ 1 }, "i32"), 1e300)
 end
 
 function T.test_open_bounds_keep_integers()
@@ -533,7 +533,7 @@ function T.test_open_bounds_keep_integers()
   gives("f32", { -huge, -huge }, cg.clip(a, nil, -huge))
   gives("u32", { 123456789 }, cg.maximum(A({ 123456789 }, "u32"), -1))
   gives("f32", { 7 }, cg.maximum(A({ 7 }, "u32"), -0.5))
-  raises("expected u8", cg.clip, A({ 7 }, "u8"), 300)
+  raises("must be u8", cg.clip, A({ 7 }, "u8"), 300)
 end
 
 return T

@@ -155,9 +155,9 @@ function T.test_refusals()
     cg.ones { 4, 3, 3 }
   )
   raises("each needs an axis", cg.matmul, a, cg.array(1))
-  raises("takes an array as argument #2", cg.matmul, a, 2)
+  raises("argument #2 of 'matmul' must be an array", cg.matmul, a, 2)
   raises(
-    'takes the backend "own" or "cublas"',
+    'backend must be "own" or "cublas"',
     cg.matmul,
     a,
     a[1],

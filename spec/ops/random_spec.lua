@@ -126,8 +126,8 @@ function T.test_shapes_and_refusals()
   )
   raises("max must be a finite number", cg.random, 3, { max = math.huge })
   raises("no min or max", cg.random, 3, { dtype = "bool", max = 1 })
-  raises("takes a float dtype", cg.normal, 3, "i32")
-  raises("std must not be negative", cg.normal, 3, { std = -1 })
+  raises("cg.normal must be a float", cg.normal, 3, "i32")
+  raises("std must be a finite number of 0 or more", cg.normal, 3, { std = -1 })
 end
 
 return T

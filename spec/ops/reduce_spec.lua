@@ -349,7 +349,7 @@ function T.test_refusals()
   raises("got the axis false", a.sum, a, { axis = false })
   raises("different axes", a.sum, a, { axis = { 1, -2 } })
   raises("an empty list", a.sum, a, { axis = {} })
-  raises("takes an axis or a table of options, got an array", a.max, a, a)
+  raises("must be a number, or a table of options, got an array", a.max, a, a)
   raises("keepdims must be true or false", a.sum, a, { keepdims = 1 })
   raises("unknown option 'dim'", a.sum, a, { dim = 1 })
   raises(
@@ -359,7 +359,7 @@ function T.test_refusals()
     { axis = 1, out = cg.empty(2) }
   )
   raises("cannot broadcast shapes 2x3 and 2", cg.dot, a, cg.ones(2), 1)
-  raises("takes an array as argument #1", a.sum, 1)
+  raises("argument #1 of 'sum' must be an array", a.sum, 1)
   raises("no elements to choose from in shape 0", a.argmax, cg.empty(0))
 end
 

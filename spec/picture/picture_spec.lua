@@ -125,15 +125,24 @@ end
 
 function T.test_bad_pictures()
   local a, cube = cg.ones { 2, 2 }, cg.ones { 2, 2, 2 }
-  raises("got 2x2x2; pick a plane", cube.heatmap, cube)
-  raises("not empty, got 0x2", a.heatmap, cg.empty { 0, 2 })
+  raises("shape 2x2x2; pick a plane", cube.heatmap, cube)
+  raises(
+    "not empty, got an array of f32, shape 0x2",
+    a.heatmap,
+    cg.empty { 0, 2 }
+  )
   raises("width", a.heatmap, a, { width = 0 })
   raises("did you mean 'color'", a.heatmap, a, { colour = true })
   raises("min must be a finite number", a.heatmap, a, { min = 0 / 0 })
   raises("min", a.heatmap, a, { min = 2, max = 1 })
   raises("No such file", a.save_png, a, "/nowhere/a.png")
   shell.with_file("kept", function(path)
-    raises("HxWx4 that is not empty, got 2x2x2", a.save_png, cube, path)
+    raises(
+      "HxWx4 that is not empty, got an array of f32, shape 2x2x2",
+      a.save_png,
+      cube,
+      path
+    )
     raises("at most 2^28 pixels", a.save_png, a, path, { scale = 2 ^ 14 })
     raises("scale", a.save_png, a, path, { scale = 1.5 })
     a:free()

@@ -168,7 +168,7 @@ function T.test_time_is_the_median()
 end
 
 function T.test_time_passes_errors_on()
-  raises("takes a function", cg.time, 1)
+  raises("must be a function", cg.time, 1)
   raises("too many arguments", cg.time, print, {})
   raises("mine", cg.time, function()
     error("mine")

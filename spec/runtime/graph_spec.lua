@@ -337,7 +337,7 @@ function T.test_what_cannot_be_recorded_raises_and_does_no_harm()
     graph()
     lu.assertEquals(a:sum(), 28)
   end
-  raises("cg.record takes a function, got 3", cg.record, 3)
+  raises("cg.record must be a function, got 3", cg.record, 3)
   raises("too many arguments", other, 1)
 end
 

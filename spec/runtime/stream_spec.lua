@@ -27,8 +27,8 @@ function T.test_streams_are_objects()
   lu.assertFalse(s == cg.stream())
   lu.assertStrMatches(tostring(s), "stream %d+ on " .. cg.device().id)
   lu.assertEquals(tostring(cg.event()), "event on " .. cg.device().id)
-  raises("an event is wanted, got 3", s.wait, s, 3)
-  raises("an event is wanted, got nil", cg.await)
+  raises("must be an event, got 3", s.wait, s, 3)
+  raises("must be an event, got nil", cg.await)
   raises("too many arguments", cg.stream, 1)
 end
 

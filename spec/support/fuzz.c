@@ -31,7 +31,7 @@ static void run(const cpu_Kernel *kernel, cpu_Heap *heap, bool checking) {
     *argument = SMALL_NUMBER;
     if (f->formals[i].index == 8) memcpy(argument, &address, sizeof address);
   }
-  cpu_launch(&request, arguments, heap, cpu_interrupts(), &report);
+  cpu_launch(&request, arguments, heap, os_interrupts(), &report);
   free(arguments);
 }
 

@@ -52,7 +52,12 @@ end
 local function read_list(list)
   local arrays = {}
   if type(list) ~= "table" or next(list) == nil then
-    core.refuse(list, "the list", "a table of one array or more")
+    core.refuse(
+      list,
+      "the list",
+      "a table of one array or more",
+      type(list) == "table" and "; it is empty" or nil
+    )
   end
   for _ in next, list do -- Count every key, to refuse a hole or a named item.
     local i = #arrays + 1
