@@ -5,16 +5,13 @@ local shell = require "support.shell"
 local support = require "support.common"
 
 local suggest = dofile("lua/cudagrid/base/suggest.lua")
+local field = support.get
 local T = {}
 
 -- The call must raise with that hint, or with none.
 local function means(name, f, ...)
   local message = support.raises("", f, ...)
   lu.assertEquals(message:match("; did you mean '(.-)'%?"), name, message)
-end
-
-local function field(object, key)
-  return object[key]
 end
 
 function T.test_the_nearest_name()
@@ -155,7 +152,7 @@ end
 function T.test_a_prompt_gets_the_hint_on_stderr_every_time()
   local code = "cg = require 'cudagrid'; print(cg.zeroes, cg.unheard_of, cg[1], "
     .. "cg.zeroes, cg.sum, cg.shape, cg.grid(1).locat)"
-  local command = shell.lua() .. " -e " .. shell.quote(code)
+  local command = shell.inline(code)
   lu.assertEquals(
     shell.run(command .. " 2>/dev/null"),
     ("nil\t"):rep(6) .. "nil\n"

@@ -4,6 +4,7 @@
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"
+local support = require "support.common"
 
 local harness = {}
 local FOLDER, saved = os.getenv("PTX_FOLDER"), 0
@@ -43,19 +44,11 @@ return function(out, ...) local %s = body(...)
 %s end]]):format(
     names,
     body,
-    harness.each("r%d", #want, ", "),
-    harness.each("keep(out, %d, r%d)", #want, " ")
+    support.numbered(#want, "r#", ", "),
+    support.numbered(#want, "keep(out, #, r#)", " ")
   )
   harness.launcher(source, 1)(out, ...)
   lu.assertEquals(out:totable(), want, body)
-end
-
-function harness.each(format, count, separator)
-  local parts = {}
-  for i = 1, count do
-    parts[i] = format:format(i, i)
-  end
-  return table.concat(parts, separator)
 end
 
 return harness

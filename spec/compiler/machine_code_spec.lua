@@ -27,15 +27,14 @@ local function assemble(ptx, sm)
   shell.needs(NVDISASM)
   shell.needs("a ptxas for sm_" .. sm, PTXAS .. " --help | grep -q sm_" .. sm)
   ptx = ptx:gsub("%.target sm_%d+", ".target sm_" .. (sm < 70 and 60 or 70))
-  local output, status = shell.with_file(ptx, function(source)
+  local output = shell.with_file(ptx, function(source)
     return shell.with_file("", function(cubin)
       local command = "%s -v -arch=sm_%d %s -o %s && %s -c %s"
-      return shell.run(
+      return shell.must(
         command:format(PTXAS, sm, source, cubin, NVDISASM, cubin)
       )
     end)
   end)
-  lu.assertEquals(status, 0, output)
   return output, tonumber(output:match("Used (%d+) registers"))
 end
 

@@ -200,23 +200,14 @@ function T.test_a_whole_number_in_elementwise_has_the_type_that_it_needs()
   local function result(source, ...)
     return cg.elementwise("function(x, a, b) return " .. source .. " end")(...)[1]
   end
-  lu.assertEquals(
-    result("a * (b * b) + x", one(1, "i64"), one(1, "f64"), 1e10),
-    1e20
-  )
-  lu.assertEquals(result("(x + a - b) / 2", one(5, "u8"), 1.7e9, 1.7e9), 2.5)
-  lu.assertEquals(
-    result("cg.leading_zeros(x | a) * b", one(1, "u8"), 1, one(1, "i8")),
-    31
-  )
-  lu.assertEquals(
-    result("math.min(x, a)", one(NANOSECONDS, "i64"), math.huge, 0),
-    f32(1.7e18)
-  )
-  lu.assertEquals(
-    result("x * a", one(2e9, "i32"), cg.i32(2), false),
-    -294967296
-  )
+  local function yields(want, source, ...)
+    lu.assertEquals(result(source, ...), want, source)
+  end
+  yields(1e20, "a * (b * b) + x", one(1, "i64"), one(1, "f64"), 1e10)
+  yields(2.5, "(x + a - b) / 2", one(5, "u8"), 1.7e9, 1.7e9)
+  yields(31, "cg.leading_zeros(x | a) * b", one(1, "u8"), 1, one(1, "i8"))
+  yields(f32(1.7e18), "math.min(x, a)", one(NANOSECONDS, "i64"), math.huge, 0)
+  yields(-294967296, "x * a", one(2e9, "i32"), cg.i32(2), false)
   support.raises(
     "gave 4000000000, which overflows i32",
     result,
@@ -307,14 +298,8 @@ local SHORT_TO_F32 = {
 
 function T.test_short_data_on_its_way_to_f32_needs_no_f64()
   for _, body in ipairs(SHORT_TO_F32) do
-    for _, types in ipairs { { "u8", "f32" }, { "i8", "f16" } } do
-      lu.assertNotStrContains(
-        code_of(body, types[1], types[2]),
-        "f64",
-        false,
-        body
-      )
-    end
+    lu.assertNotStrContains(code_of(body, "u8", "f32"), "f64", false, body)
+    lu.assertNotStrContains(code_of(body, "i8", "f16"), "f64", false, body)
   end
   lu.assertNotStrContains(code_of("out[i] = a[i] / k", "u16", "f32"), "f64")
   local scale = cg.kernel("function(a, out, k) out[1] = (a[1] - k) / k end")

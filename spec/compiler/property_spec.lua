@@ -18,7 +18,7 @@ local function references()
     FIRST,
     LAST
   )
-  local cases = assert((loadstring or load)((shell.run(command))))()
+  local cases = assert((loadstring or load)(shell.must(command)))()
   return function(seed)
     return cases[seed]
   end

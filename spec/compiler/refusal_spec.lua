@@ -109,16 +109,12 @@ function T.test_a_source_must_be_a_function()
   for _, source in ipairs { "", "a[1] = 2", "return 1", "local x = 1" } do
     support.raises("must end with its function", cg.kernel, source)
   end
-  support.raises(
-    "expected 'end', found the end of the text",
-    cg.kernel,
-    "function(a)"
-  )
-  support.raises(
-    "expected the end of the text, found 'x'",
-    cg.kernel,
-    "function(a) end x()"
-  )
+  for source, words in pairs {
+    ["function(a)"] = "expected 'end', found the end of the text",
+    ["function(a) end x()"] = "expected the end of the text, found 'x'",
+  } do
+    support.raises(words, cg.kernel, source)
+  end
 end
 
 function T.test_what_free_names_cannot_hold()
@@ -142,18 +138,16 @@ function T.test_what_free_names_cannot_hold()
       { env = { x = value } }
     )
   end
-  support.raises(
-    "this call is recursive",
-    compile,
-    "function(a, m, n) a[1] = f(n) end",
-    { env = { f = recursive } }
-  )
-  support.raises(
-    "is a copy of the script's table",
-    compile,
-    "function(a, m, n) t[1] = 2 end",
-    { env = { t = { 1 } } }
-  )
+  local function refuses(words, body, env)
+    support.raises(
+      words,
+      compile,
+      "function(a, m, n) " .. body .. " end",
+      { env = env }
+    )
+  end
+  refuses("this call is recursive", "a[1] = f(n)", { f = recursive })
+  refuses("is a copy of the script's table", "t[1] = 2", { t = { 1 } })
 end
 
 function T.test_limits_are_refused()

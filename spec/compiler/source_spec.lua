@@ -13,6 +13,10 @@ local function result_of(f, options)
   return out[1]
 end
 
+local function gives(want, f, env)
+  lu.assertEquals(result_of(f, env and { env = env }), want)
+end
+
 local function from_file(text, use)
   return shell.with_file(text, function(path)
     return (use or result_of)(dofile(path), use and path)
@@ -47,22 +51,17 @@ end
 
 function T.test_a_float_that_is_whole_stays_a_float()
   local big = 1e10
-  lu.assertEquals(
-    result_of(function(out)
-      out[1] = big * big
-    end),
-    1e20
-  )
+  gives(1e20, function(out)
+    out[1] = big * big
+  end)
 end
 
 function T.test_large_constants_do_not_wrap()
   local env = { physics = { c = 3e8 } }
-  lu.assertEquals(
-    result_of(
-      "function(out) out[1] = physics.c * physics.c * physics.c end",
-      { env = env }
-    ),
-    2.7e25
+  gives(
+    2.7e25,
+    "function(out) out[1] = physics.c * physics.c * physics.c end",
+    env
   )
 end
 
@@ -71,10 +70,7 @@ function T.test_a_table_may_hold_what_a_kernel_never_reads()
   function M.at(i)
     return M[i]
   end
-  lu.assertEquals(
-    result_of("function(out) out[1] = M.at(2) end", { env = { M = M } }),
-    20
-  )
+  gives(20, "function(out) out[1] = M.at(2) end", { M = M })
   support.raises(
     "'M.clock' is no Lua function",
     result_of,
@@ -94,24 +90,12 @@ function T.test_a_script_may_reuse_the_name_of_a_builtin()
 end
 
 function T.test_env()
-  lu.assertEquals(
-    result_of(
-      "function(out) out[1] = f(x) end",
-      { env = { x = -3, f = math.abs } }
-    ),
-    3
-  )
-  lu.assertEquals(
-    result_of("local N = 4 local function f(out) out[1] = N end return f"),
-    4
-  )
+  gives(3, "function(out) out[1] = f(x) end", { x = -3, f = math.abs })
+  gives(4, "local N = 4 local function f(out) out[1] = N end return f")
   local text =
     "LIMIT_IN_SPEC = 5 return function(out) out[1] = LIMIT_IN_SPEC end"
   lu.assertEquals(from_file(text), 5)
-  lu.assertEquals(
-    result_of(load_string(text)(), { env = { LIMIT_IN_SPEC = 6 } }),
-    6
-  )
+  gives(6, load_string(text)(), { LIMIT_IN_SPEC = 6 })
   rawset(_G, "LIMIT_IN_SPEC", nil)
 end
 
@@ -152,20 +136,15 @@ function T.test_files_as_editors_save_them()
   if jit or _VERSION > "Lua 5.1" then
     lu.assertEquals(from_file("\239\187\191" .. text), 7)
   end
-  lu.assertEquals(
-    result_of("\239\187\191function(out)\r\nout[1] = 7 -- \195\169\r\nend\r\n"),
-    7
-  )
+  gives(7, "\239\187\191function(out)\r\nout[1] = 7 -- \195\169\r\nend\r\n")
 end
 
 function T.test_functions_on_one_line_are_told_apart()
   local functions = load_string(
     "return { function(o) o[1] = 1 end, function(o) o[1] = 2 end }"
   )()
-  lu.assertEquals(
-    { result_of(functions[2]), result_of(functions[1]) },
-    { 2, 1 }
-  )
+  gives(2, functions[2])
+  gives(1, functions[1])
   local twins = load_string(
     "return function(o) o[1] = 16 end, function(o) o[1] = 0x10 end"
   )()
@@ -180,7 +159,7 @@ function T.test_a_changed_file_is_refused()
   local text =
     "local k, j = 1, 2\nreturn function(out)\n  out[1] = k + j * 3\nend\n"
   from_file(text, function(f, path)
-    lu.assertEquals(result_of(f), 7)
+    gives(7, f)
     for _, change in ipairs {
       { "3", "4" },
       { "%+", "-" },
@@ -196,7 +175,7 @@ function T.test_a_changed_file_is_refused()
       )
     end
     shell.write(path, text .. "-- a change elsewhere does no harm")
-    lu.assertEquals(result_of(f), 7)
+    gives(7, f)
     os.remove(path)
     support.raises("cannot be read; give it as a string", cg.kernel, f)
   end)

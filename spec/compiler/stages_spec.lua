@@ -58,18 +58,13 @@ function T.test_lexer()
 end
 
 function T.test_numbers()
-  lu.assertEquals(
-    number.read("0xffffffffffffffff"),
-    { integer = true, value = -1 }
-  )
-  lu.assertEquals(
-    number.read("9007199254740993"),
-    { integer = true, wide = "0x0020000000000001" }
-  )
-  lu.assertEquals(
-    number.read("9223372036854775808"),
-    { integer = false, value = 2 ^ 63 }
-  )
+  for text, want in pairs {
+    ["0xffffffffffffffff"] = { integer = true, value = -1 },
+    ["9007199254740993"] = { integer = true, wide = "0x0020000000000001" },
+    ["9223372036854775808"] = { integer = false, value = 2 ^ 63 },
+  } do
+    lu.assertEquals(number.read(text), want, text)
+  end
   lu.assertEquals(
     { number.read("0x.8p1").value, number.read("5.").value },
     { 1, 5 }
@@ -192,30 +187,25 @@ local function scheduled(body)
   return table.concat(kept, " "), code, signature, definition
 end
 
+local function schedules(cases)
+  for body, want in pairs(cases) do
+    lu.assertEquals(scheduled(body), want, body)
+  end
+end
+
 function T.test_lowering_drops_the_checks_that_it_can_decide()
-  lu.assertEquals(
-    scheduled "local i = cg.index() if i < #a then a[i + 1] = a[i] end",
-    "load store"
-  )
-  lu.assertEquals(
-    scheduled "local i = cg.index() if i <= #a then a[i + 1] = a[i] end",
-    "1 load store"
-  )
-  lu.assertEquals(
-    scheduled "for i = 1, #a do b[i] = 0 end",
-    "store store store store 1 store"
-  )
+  schedules {
+    ["local i = cg.index() if i < #a then a[i + 1] = a[i] end"] = "load store",
+    ["local i = cg.index() if i <= #a then a[i + 1] = a[i] end"] = "1 load store",
+    ["for i = 1, #a do b[i] = 0 end"] = "store store store store 1 store",
+  }
 end
 
 function T.test_schedule()
-  lu.assertEquals(
-    scheduled "local i = cg.index() a[i] = b[i] + b[i + 1]",
-    "3 load load store"
-  )
-  lu.assertEquals(
-    scheduled "a[1] = 0 b[1] = a[b[2]]",
-    "1 store 1 load 2 load store"
-  )
+  schedules {
+    ["local i = cg.index() a[i] = b[i] + b[i + 1]"] = "3 load load store",
+    ["a[1] = 0 b[1] = a[b[2]]"] = "1 store 1 load 2 load store",
+  }
 end
 
 function T.test_emission()

@@ -16,7 +16,7 @@ local NUMBER = [[function(a)
 end]]
 
 local function numbered(shape, options)
-  local indices = harness.each("[index[%d]]", #shape, "")
+  local indices = support.numbered(#shape, "[index[#]]")
   local kernel = cg.kernel(NUMBER:format(("a%s = place + 1"):format(indices)))
   local a = cg.zeros(shape, "i32")
   launcher(kernel, a, options)(a)
@@ -95,18 +95,12 @@ function T.test_cudas_own_indices()
   end]])
   launcher(flat, a)(a:reshape(-1))
   cg.verify(a:reshape(-1), cg.range(1, 35))
-  raises(
-    "never reads cg.block_idx.y",
-    flat.with,
-    flat,
-    { grid = { 1, 2 }, block = 1 }
-  )
-  raises(
-    "the limit is 65535",
-    flat.with,
-    flat,
-    { grid = { 1, 70000 }, block = 1 }
-  )
+  for words, rows in pairs {
+    ["never reads cg.block_idx.y"] = 2,
+    ["the limit is 65535"] = 70000,
+  } do
+    raises(words, flat.with, flat, { grid = { 1, rows }, block = 1 })
+  end
   cg.kernel([[function(a)
     local t, b = cg.thread_idx, cg.block_idx
     a[b.z + 1][t.y + 1] = cg.grid_dim.z * 10 + cg.block_dim.y
@@ -150,19 +144,13 @@ function T.test_bad_launches()
   a:free()
   raises("its memory was freed", fill:over(4), a, 1)
   raises("a kernel must be a function or its source, got 1", cg.kernel, 1)
-  raises("unknown option 'fast'", cg.kernel, "function() end", { fast = true })
-  raises(
-    "unchecked must be true or false",
-    cg.kernel,
-    "function() end",
-    { unchecked = 1 }
-  )
-  raises(
-    "the limit is 1024",
-    cg.kernel,
-    "function() end",
-    { block = { 64, 64 } }
-  )
+  for words, options in pairs {
+    ["unknown option 'fast'"] = { fast = true },
+    ["unchecked must be true or false"] = { unchecked = 1 },
+    ["the limit is 1024"] = { block = { 64, 64 } },
+  } do
+    raises(words, cg.kernel, "function() end", options)
+  end
   raises("only has a meaning inside cg.kernel", cg.index)
 end
 

@@ -38,8 +38,7 @@ local function run(folder)
 end
 
 if root then
-  local list, status = shell.run("ls " .. shell.quote(root) .. "/*/case.lua")
-  assert(status == 0, list)
+  local list = shell.must("ls " .. shell.quote(root) .. "/*/case.lua")
   for name in list:gmatch("([^/]+)/case%.lua") do
     T["test_" .. name] = function()
       local folder = root .. "/" .. name .. "/"

@@ -4,14 +4,11 @@ local lu = require "luaunit"
 local support = require "support.common"
 
 local raises, header, entry = support.raises, support.header, support.entry
+local numbered = support.numbered
 local T = support.suite("cpu", false)
 
 local function refused(words, body, before)
-  return raises(
-    words,
-    cg.load_string,
-    header .. (before or "") .. entry("k", "", body)
-  )
+  return raises(words, cg.load_string, support.ptx(before or "", "", body))
 end
 
 function T.test_an_error_quotes_its_line()
@@ -98,14 +95,6 @@ function T.test_what_is_left_out_costs_only_the_kernels_that_reach_it()
   )
 end
 
-local function numbered(count, format)
-  local list = {}
-  for i = 1, count do
-    list[i] = format:gsub("#", i)
-  end
-  return table.concat(list)
-end
-
 function T.test_limits()
   refused("limit of 1048576 registers", ".reg .b32 %x<4000000000>;")
   refused(
@@ -114,23 +103,15 @@ function T.test_limits()
   )
   refused("nest more than 256 deep", ("{"):rep(1e5) .. "ret;" .. ("}"):rep(1e5))
   refused("nest more than 64 deep", "mov.u32 %r1, " .. ("-("):rep(1e5))
-  refused(
-    "nest more than 64 deep",
-    "",
-    ".global .u8 x[1] = " .. ("{"):rep(1e5) .. ";"
-  )
   refused("limit of 524288 bytes of local memory", ".local .b8 x[524289];")
-  refused(
-    "limit of 65536 bytes of constants",
-    "",
-    ".const .b8 x[40000], y[40000];"
-  )
   refused("limit of 4095 shared variables", numbered(5000, ".shared .b8 s#;"))
-  refused(
-    "no room for the 1125899906842624 bytes",
-    "",
-    ".global .b8 x[1 << 50];"
-  )
+  for words, before in pairs {
+    ["nest more than 64 deep"] = ".global .u8 x[1] = " .. ("{"):rep(1e5) .. ";",
+    ["limit of 65536 bytes of constants"] = ".const .b8 x[40000], y[40000];",
+    ["no room for the 1125899906842624 bytes"] = ".global .b8 x[1 << 50];",
+  } do
+    refused(words, "", before)
+  end
   raises(
     "past the limit of 49152",
     support.kernel,

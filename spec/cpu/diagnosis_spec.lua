@@ -252,21 +252,17 @@ function T.test_later_work_goes_on_and_the_first_fault_is_kept()
   lu.assertEquals(a:totable(), { 2, 2, 2, 2 })
 end
 
-local ON_CPU = { CUDAGRID_DEVICE = "cpu" }
-
 local function launching(body)
-  local ptx = support.header
-    .. ".func twice(.reg .b32 n) { .reg .pred p; setp.eq.u32 p, n, 0; @p ret; "
+  local twice = ".func twice(.reg .b32 n) { .reg .pred p; setp.eq.u32 p, n, 0; @p ret; "
     .. "sub.u32 n, n, 1; call twice, (n); call twice, (n); }\n"
-    .. support.entry("k", "", body)
-  return ("local k = cg.load_string(%q):kernel('k'):with { grid = 1, block = 64 }; k();"):format(
-    ptx
-  )
+  local code =
+    "local k = cg.load_string(%q):kernel('k'):with { grid = 1, block = 64 }; k();"
+  return code:format(support.ptx(twice, "", body))
 end
 
 function T.test_a_fault_that_nothing_waited_for_is_reported_at_exit()
   lu.assertStrMatches(
-    support.child(launching("trap;"), ON_CPU),
+    support.child_on_cpu(launching("trap;")),
     "cudagrid: 'k' reached a trap.*"
   )
 end
@@ -280,13 +276,9 @@ function T.test_the_time_limit()
     "call twice, (99);",
   } do
     lu.assertStrMatches(
-      support.child(
+      support.child_on_cpu(
         launching(body) .. "k() k() try(cg.sync) print(cg.ones(1)[1] == 1)",
-        {
-          CUDAGRID_DEVICE = "cpu",
-          CUDAGRID_CPU_TIME_LIMIT = "0.05",
-          CUDAGRID_CHECK = 0,
-        }
+        { CUDAGRID_CPU_TIME_LIMIT = "0.05", CUDAGRID_CHECK = 0 }
       ),
       ".*'k' ran past the time limit of 0.05 s\n  at %[string%]:%d.*dropped: 2\ntrue\n"
     )
@@ -302,10 +294,7 @@ function T.test_the_time_limit()
     raises("a time limit must be seconds", cpu.time_limit, cpu, bad)
   end
   lu.assertStrContains(
-    support.child(
-      "try(cg.sync)",
-      { CUDAGRID_DEVICE = "cpu", CUDAGRID_CPU_TIME_LIMIT = "1m" }
-    ),
+    support.child_on_cpu("try(cg.sync)", { CUDAGRID_CPU_TIME_LIMIT = "1m" }),
     "CUDAGRID_CPU_TIME_LIMIT must be seconds"
   )
 end
@@ -314,7 +303,7 @@ function T.test_ctrl_c()
   local code = launching("top: bra top;")
     .. "require('host').interrupt_soon() try(cg.sync) print(cg.ones(1)[1] == 1)"
   lu.assertStrMatches(
-    support.child(code, { CUDAGRID_DEVICE = "cpu", CUDAGRID_CHECK = 0 }),
+    support.child_on_cpu(code, { CUDAGRID_CHECK = 0 }),
     ".*'k' was interrupted\n  at %[string%]:%d.*top: bra top;\ntrue\n"
   )
 end

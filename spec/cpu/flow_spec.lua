@@ -355,10 +355,9 @@ end
 
 function T.test_printf()
   local format = "%d|%5u|%-4x|%+lld|%hd|%c|%.2s|%8.3f|%g|%*d|%p|100%%\n"
-  local before = (".global .b8 format[] = %s; .const .b8 word[] = %s;"):format(
-    bytes(format),
-    bytes("abc")
-  ) .. ".extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 v);"
+  local before = support.vprintf
+    .. (".global .b8 format[] = %s;"):format(bytes(format))
+    .. (".const .b8 word[] = %s;"):format(bytes("abc"))
   local body = [[.local .align 8 .b8 list[72];
     st.local.v2.u32 [list], {-1, 42}; st.local.u32 [list + 8], 255;
     st.local.u64 [list + 16], 1 << 40;
@@ -368,10 +367,9 @@ function T.test_printf()
     cvta.global.u64 %d1, format; cvta.local.u64 %d2, list;
     { .param .b64 f, v; .param .b32 r; st.param.b64 [f], %d1; st.param.b64 [v], %d2;
       call (r), vprintf, (f, v); }]]
-  local code = "package.path = 'spec/?.lua;' .. %q; "
-    .. "require('support.lane').run(%q, { before = %q, block = 2 })"
+  local code = "require('support.lane').run(%q, { before = %q, block = 2 })"
   lu.assertEquals(
-    support.child(code:format(package.path, body, before)),
+    support.child(code:format(body, before)),
     ("-1|   42|ff  |+1099511627776|-2|A|ab|   3.142|1e-07|  7|0x1000|100%\n"):rep(
       2
     )

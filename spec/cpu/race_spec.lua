@@ -13,6 +13,10 @@ local function other(distance)
   return "xor.b32 %r3, %t, " .. distance .. "; mad.lo.u32 %r3, %r3, 4, %r1;"
 end
 
+local function reads_unset(body, options)
+  lane.raises("nothing wrote", body, options)
+end
+
 function T.test_both_accesses_are_named()
   local message = lane.raises(
     "'k' has a race on shared variable 's', element 2 (4 bytes at offset 4): it was written\n",
@@ -103,7 +107,7 @@ function T.test_unset_arrays()
     "read memory that nothing wrote: argument #2, element 22 (4 bytes at offset 84)"
   lane.raises(words, read, { p = p })
   lane.raises(words, read, { p = p:copy() })
-  lane.raises("nothing wrote", "red.add.u32 [%p + 100], 1;", { p = p })
+  reads_unset("red.add.u32 [%p + 100], 1;", { p = p })
   cg.checking(false)
   lane.run("mad.wide.u32 %p, %t, 4, %p; st.u32 [%p], %t;", { p = p })
   cg.checking(true)
@@ -132,14 +136,8 @@ end
 
 function T.test_an_unset_read_is_blamed_for_what_follows_from_it()
   local read = ".shared .u32 s; ld.shared.u32 %v, [s];"
-  lane.raises(
-    "nothing wrote",
-    read .. "mad.wide.u32 %p, %v, 4, %p; st.u32 [%p], 1;"
-  )
-  lane.raises(
-    "nothing wrote",
-    read .. "top: setp.ne.u32 %q1, %v, 0; @%q1 bra top;"
-  )
+  reads_unset(read .. "mad.wide.u32 %p, %v, 4, %p; st.u32 [%p], 1;")
+  reads_unset(read .. "top: setp.ne.u32 %q1, %v, 0; @%q1 bra top;")
 end
 
 function T.test_padding_may_be_copied()
@@ -164,8 +162,7 @@ function T.test_loads_that_a_compiler_makes_in_case()
       0
     )
   end
-  lane.raises(
-    "nothing wrote",
+  reads_unset(
     first .. hoisted .. "setp.eq.u32 %q2, %r5, 1; selp.u32 %v, 1, 2, %q2;"
   )
 end
@@ -174,11 +171,7 @@ function T.test_a_bit_field_may_be_set_in_unset_memory()
   local p, set =
     cg.empty(2, "u8"),
     "ld.u8 %h1, [%p]; and.b16 %h1, %h1, 0xF0; or.b16 %h1, %h1, 3;"
-  lane.raises(
-    "nothing wrote",
-    set .. "st.u8 [%p + 1], %h1;",
-    { p = p, block = 1 }
-  )
+  reads_unset(set .. "st.u8 [%p + 1], %h1;", { p = p, block = 1 })
   lane.run(set .. "st.u8 [%p], %h1;", { p = p, block = 1 })
   lu.assertEquals(p[1], 0xC3)
 end
@@ -191,11 +184,7 @@ function T.test_an_asynchronous_copy_needs_its_wait()
     lane.run(copies .. "ld.shared.u32 %v, [s];", { block = 1 }),
     { 0 }
   )
-  lane.raises(
-    "nothing wrote",
-    copies .. "ld.shared.u32 %v, [s + 4];",
-    { block = 1 }
-  )
+  reads_unset(copies .. "ld.shared.u32 %v, [s + 4];", { block = 1 })
 end
 
 function T.test_a_warp_at_two_barriers()

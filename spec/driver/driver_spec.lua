@@ -16,9 +16,9 @@ local PROBE = [[
 ]]
 
 local function probe(env, words, devices)
-  local output = support.child(PROBE, shell.fake(env))
+  local output = support.child_on_fake(PROBE, env)
   lu.assertStrContains(output, words)
-  lu.assertStrContains(output, devices)
+  lu.assertStrContains(output, devices or "devices raised")
 end
 
 function T.test_no_driver()
@@ -44,16 +44,14 @@ local WSL = "/usr/lib/wsl/lib/libcuda.so.1"
 -- has filled that. There, $FAKE and $BARE are the two stand-in drivers.
 local function installed(command, code, env)
   lu.skipIf(select(2, shell.run("test -e " .. WSL)) == 0, "is on WSL")
-  local folder = shell.new_folder()
-  local script =
-    "cd %s && FAKE=$PWD/fake_cuda.so BARE=$PWD/fake_r470.so && cd %s && %s"
-  local log, failed = shell.run(script:format(shell.build, folder, command))
-  env.LD_LIBRARY_PATH = folder
-  env.CUDAGRID_DRIVER = env.CUDAGRID_DRIVER or ""
-  local output, status = shell.child((code:gsub("FOLDER", folder)), env)
-  shell.run("rm -rf " .. shell.quote(folder))
-  lu.assertEquals({ failed, status }, { 0, 0 }, log .. output)
-  return output, folder
+  return shell.with_folder(function(folder)
+    local script =
+      "cd %s && FAKE=$PWD/fake_cuda.so BARE=$PWD/fake_r470.so && cd %s && %s"
+    shell.must(script:format(shell.build, folder, command))
+    env.LD_LIBRARY_PATH = folder
+    env.CUDAGRID_DRIVER = env.CUDAGRID_DRIVER or ""
+    return support.child((code:gsub("FOLDER", folder)), env), folder
+  end)
 end
 
 function T.test_a_stub_on_the_library_path()
@@ -89,9 +87,9 @@ end
 
 function T.test_the_cpu_device_stands_in_only_for_a_missing_gpu()
   local function default(code, init)
-    return support.child(
+    return support.child_on_fake(
       code,
-      shell.fake { FAKE_INIT = init, CUDAGRID_DEVICE = "" }
+      { FAKE_INIT = init, CUDAGRID_DEVICE = "" }
     )
   end
   local twice =
@@ -107,9 +105,7 @@ function T.test_the_cpu_device_stands_in_only_for_a_missing_gpu()
 end
 
 local function keeps_the_rules(kind)
-  local output, status =
-    shell.run(shell.quote(shell.build .. "/rules") .. " " .. kind)
-  lu.assertEquals(status, 0, output)
+  local output = shell.must(shell.quote(shell.build .. "/rules") .. " " .. kind)
   lu.assertStrMatches(output, "(%d%d%d) of %1 hold\n")
 end
 
@@ -123,35 +119,27 @@ function T.test_the_driver_has_those_rules()
 end
 
 function T.test_version_mismatch()
-  probe({ FAKE_INIT = 803 }, "version mismatch", "devices raised")
-  probe({ FAKE_INIT = 804 }, "COMPAT_NOT_SUPPORTED", "devices raised")
+  probe({ FAKE_INIT = 803 }, "version mismatch")
+  probe({ FAKE_INIT = 804 }, "COMPAT_NOT_SUPPORTED")
 end
 
 function T.test_broken_driver()
-  probe({ FAKE_INIT = 999 }, "does not start", "devices raised")
-  probe(
-    { FAKE_VERSION = 11020 },
-    "too old: it offers CUDA 11.2",
-    "devices raised"
-  )
-  probe({ CUDAGRID_DRIVER = "/no/such.so" }, "/no/such.so", "devices raised")
-  probe({ CUDAGRID_DRIVER = "libm.so.6" }, "no cuInit", "devices raised")
+  probe({ FAKE_INIT = 999 }, "does not start")
+  probe({ FAKE_VERSION = 11020 }, "too old: it offers CUDA 11.2")
+  probe({ CUDAGRID_DRIVER = "/no/such.so" }, "/no/such.so")
+  probe({ CUDAGRID_DRIVER = "libm.so.6" }, "no cuInit")
 end
 
 function T.test_an_unlisted_code_has_the_drivers_words()
   local words =
     "MPS client failed to connect (CUDA_ERROR_MPS_CONNECTION_FAILED, 805)"
-  probe({ FAKE_INIT = 805 }, "does not start: " .. words, "devices raised")
+  probe({ FAKE_INIT = 805 }, "does not start: " .. words)
   local code = "try(cg.load, 'ptx/vector.ptx')"
   for _, call in ipairs { 2, 3 } do -- Making the stream, and loading the module.
     local env = shell.fake { FAKE_FAIL = call, FAKE_CODE = 805 }
     lu.assertStrContains(support.child(code, env), words)
   end
-  probe(
-    { FAKE_INIT = 998 },
-    "no words for (CUDA_ERROR_UNKNOWN, 998)",
-    "devices raised"
-  )
+  probe({ FAKE_INIT = 998 }, "no words for (CUDA_ERROR_UNKNOWN, 998)")
 end
 
 function T.test_a_device_whose_pool_fails_allocates_plainly()
@@ -162,7 +150,7 @@ function T.test_a_device_whose_pool_fails_allocates_plainly()
     print(a[3] == 3, cg.device():memory().used)]]
   for pool = 1, 2 do
     lu.assertEquals(
-      support.child(code, shell.fake { FAKE_POOL = pool }),
+      support.child_on_fake(code, { FAKE_POOL = pool }),
       "cudagrid: allocating on gpu:0 will be slower, as it cannot have a memory pool: "
         .. "out of memory (CUDA_ERROR_OUT_OF_MEMORY, 2)\ntrue\t12\n"
     )
@@ -170,7 +158,7 @@ function T.test_a_device_whose_pool_fails_allocates_plainly()
 end
 
 function T.test_a_driver_without_the_optional_functions()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     for _ = 1, 40 do cg.empty(2 ^ 24) end
     local a = cg.array { 1, 2, 3 }
@@ -179,15 +167,15 @@ function T.test_a_driver_without_the_optional_functions()
     local memory = cg.device():memory()
     assert(a[3] == 3 and memory.used == 12 and memory.cached == 0)
   ]],
-    shell.fake { CUDAGRID_DRIVER = shell.build .. "/fake_r470.so" }
+    { CUDAGRID_DRIVER = shell.build .. "/fake_r470.so" }
   )
   lu.assertEquals(output, "")
 end
 
 function T.test_a_missing_function_costs_only_its_feature()
-  local output = support.child(
+  local output = support.child_on_fake(
     "try(cg.record, print) try(cg.stream) print(cg.array { 1, 2 }[2] == 2)",
-    shell.fake { CUDAGRID_DRIVER = shell.build .. "/fake_r470.so" }
+    { CUDAGRID_DRIVER = shell.build .. "/fake_r470.so" }
   )
   lu.assertStrMatches(
     output,
@@ -203,12 +191,12 @@ function T.test_ptx_that_is_one_step_too_new()
     { 12060, "12.6", "8.5", "8.6" },
   } do
     local version, cuda, newest, next = support.unpack(case)
-    local output = support.child(
+    local output = support.child_on_fake(
       ("cg.load_string(%q) try(cg.load_string, %q)"):format(
         support.header:gsub("7%.0", newest) .. "",
         support.header:gsub("7%.0", next) .. ""
       ),
-      shell.fake {
+      {
         FAKE_VERSION = version,
         FAKE_PTX = newest:gsub("%.", "") .. "",
       }
@@ -236,7 +224,7 @@ function T.test_a_launch_has_its_context_on_the_newest_driver_too()
   local ptx = support.header .. support.entry("fault", "", "")
   local code = "cg.load_string(%q):kernel('fault'):over(1)() try(cg.sync)"
   local output =
-    support.child(code:format(ptx), shell.fake { FAKE_VERSION = 13000 })
+    support.child_on_fake(code:format(ptx), { FAKE_VERSION = 13000 })
   lu.assertStrContains(output, "in flight: fault.")
 end
 
@@ -249,8 +237,7 @@ function T.test_require_leaves_no_trace()
     local opened = maps:find("_cuda.so") or maps:find("libnvrtc") or maps:find("libcublas")
     print(count(_G) - globals, count(package.loaded) - modules, opened)
   ]]
-  local command = shell.lua(shell.fake()) .. " -e " .. shell.quote(code)
-  lu.assertEquals(shell.run(command), "0\t1\tnil\n")
+  lu.assertEquals(shell.run(shell.inline(code, shell.fake())), "0\t1\tnil\n")
 end
 
 -- With PTX_FOLDER set, this also saves a kernel of each of their skeletons.
@@ -279,7 +266,7 @@ function T.test_small_arrays_are_made_without_the_driver()
     print(a[1] == 1 and b[1] == 3, cg.device():memory().used)
   ]]
   lu.assertEquals(
-    support.child(code, shell.fake { FAKE_FAIL = 100 }),
+    support.child_on_fake(code, { FAKE_FAIL = 100 }),
     "true\t16\n"
   )
 end
@@ -302,7 +289,7 @@ function T.test_each_driver_call_may_fail()
   local n, output = 0
   repeat
     n = n + 1
-    output = support.child(job, shell.fake { FAKE_FAIL = n })
+    output = support.child_on_fake(job, { FAKE_FAIL = n })
     lu.assertTrue(
       output == "done\n" or output:find("UNKNOWN, 999") ~= nil,
       output

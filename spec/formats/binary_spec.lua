@@ -49,18 +49,22 @@ for _, format in ipairs { "ptx", "cubin", "fatbin" } do
   end
 end
 
-function T.test_a_binary_needs_types_and_a_block()
-  local output = shell.with_file(build("cubin"), function(path)
+-- Runs code in a child, where `module` is the cubin.
+local function with_cubin(code, env)
+  return shell.with_file(build("cubin"), function(path)
     return support.child(
-      ([[
-      local module = cg.load(%q)
-      try(module.kernel, module, "fill")
-      local fill = module:kernel("fill", "f32*, f32, i32")
-      try(fill.over, fill, 10)
-    ]]):format(path),
-      not support.on_gpu() and shell.fake() or nil
+      ("local module = cg.load(%q) "):format(path) .. code,
+      env
     )
   end)
+end
+
+function T.test_a_binary_needs_types_and_a_block()
+  local code = [[
+    try(module.kernel, module, "fill")
+    local fill = module:kernel("fill", "f32*, f32, i32")
+    try(fill.over, fill, 10)]]
+  local output = with_cubin(code, not support.on_gpu() and shell.fake() or nil)
   lu.assertStrMatches(output, ".*give a signature.*\n.*needs a block.*")
 end
 
@@ -71,18 +75,12 @@ function T.test_the_cpu_device_takes_no_binary()
 end
 
 function T.test_a_driver_that_cannot_list_a_binary()
-  local output = shell.with_file(build("cubin"), function(path)
-    return support.child(
-      ([[
-      local module = cg.load(%q)
-      try(module.kernels, module)
-      try(module.kernel, module, "absent")
-      try(module.kernel, module, "fill", "struct(12)")
-      module:kernel("fill", "f32*, f32, i32"):with { grid = 1, block = 1 }(cg.ones(1), 1, 1)
-    ]]):format(path),
-      shell.fake()
-    )
-  end)
+  local code = [[
+    try(module.kernels, module)
+    try(module.kernel, module, "absent")
+    try(module.kernel, module, "fill", "struct(12)")
+    module:kernel("fill", "f32*, f32, i32"):with { grid = 1, block = 1 }(cg.ones(1), 1, 1)]]
+  local output = with_cubin(code, shell.fake())
   lu.assertEquals(select(2, output:gsub("R550", "")), 3)
 end
 

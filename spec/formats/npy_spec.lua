@@ -13,8 +13,7 @@ local PIECE = 2 ^ 25
 local folder, path
 
 local function run(command)
-  local output, status = shell.run(("cd %s && %s"):format(folder, command))
-  lu.assertEquals(status, 0, output)
+  local output = shell.must(("cd %s && %s"):format(folder, command))
   return (output:gsub("%s+", " "):gsub(" $", ""))
 end
 
@@ -42,6 +41,12 @@ end
 local function dictionary(descr, shape, fortran)
   local text = "{'descr': '%s', 'fortran_order': %s, 'shape': (%s), }"
   return text:format(descr, fortran and "True" or "False", shape)
+end
+
+-- A header as NumPy pads it.
+local function padded(descr, shape)
+  local text = dictionary(descr, shape)
+  return header(text .. (" "):rep(117 - #text) .. "\n")
 end
 
 local function npy(descr, shape, data, fortran)
@@ -73,11 +78,9 @@ end
 
 function T.test_the_file_is_numpys()
   cg.array({ { 1, 2, 3 }, { 4, 5, -2 } }, "i16"):save(path)
-  local text = dictionary("<i2", "2, 3")
   lu.assertEquals(
     shell.read(path),
-    header(text .. (" "):rep(117 - #text) .. "\n")
-      .. "\1\0\2\0\3\0\4\0\5\0\254\255"
+    padded("<i2", "2, 3") .. "\1\0\2\0\3\0\4\0\5\0\254\255"
   )
   cg.array({ true, false }, "bool"):save(path)
   lu.assertStrContains(shell.read(path), dictionary("|b1", "2,"))
@@ -89,11 +92,10 @@ function T.test_the_header_of_every_rank()
   for rank = 0, 8 do
     local a = cg.ones(shape, "u8")
     local tuple = table.concat(shape, ", ") .. (rank == 1 and "," or "")
-    local text = dictionary("|u1", tuple)
     a:save(path)
     lu.assertEquals(
       shell.read(path),
-      header(text .. (" "):rep(117 - #text) .. "\n") .. ("\1"):rep(a.size)
+      padded("|u1", tuple) .. ("\1"):rep(a.size)
     )
     shape[rank + 1] = rank % 2 + 2
   end
@@ -325,13 +327,12 @@ function T.test_a_failed_save_changes_nothing()
     fails("cannot write " .. path .. ": File too large", function(words)
       local code =
         "require('cudagrid').from_bytes(('x'):rep(%d), nil, 'u8'):save(%q)"
-      local output = shell.run(
-        ("trap '' XFSZ; ulimit -f 1; %s -e %s"):format(
-          shell.lua { CUDAGRID_DEVICE = "cpu" },
-          shell.quote(code:format(size, path))
-        )
+      local save =
+        shell.inline(code:format(size, path), { CUDAGRID_DEVICE = "cpu" })
+      lu.assertStrContains(
+        shell.run("trap '' XFSZ; ulimit -f 1; " .. save),
+        words
       )
-      lu.assertStrContains(output, words)
     end)
   end
 end
@@ -347,8 +348,7 @@ function T.test_the_mode_is_kept()
 end
 
 function T.test_the_owner_is_kept()
-  local _, status = shell.run("chown 1:2 " .. write("old"))
-  lu.skipIf(status ~= 0, "needs the right to give files away")
+  shell.needs("the right to give files away", "chown 1:2 " .. write("old"))
   round_trip(cg.ones(2))
   lu.assertEquals(run("stat -c %u:%g a.npy"), "1:2")
 end
@@ -378,9 +378,7 @@ function T.test_numpy_agrees()
   lu.skipIf(absent ~= 0 and not PYTHON, "needs NumPy")
   local function numpy(verb)
     local command = "%s -W ignore spec/support/npy_cases.py %s %s"
-    local output, status = shell.run(command:format(python, verb, folder))
-    lu.assertEquals(status, 0, output:sub(-2000))
-    return output
+    return shell.must(command:format(python, verb, folder))
   end
   local function hex(byte)
     return ("%02x"):format(byte:byte())

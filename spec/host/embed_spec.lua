@@ -49,6 +49,10 @@ local function hosted(script, options, env)
   )
 end
 
+local function is_silent(script, options)
+  lu.assertEquals(hosted(script, options), "")
+end
+
 -- With each kind of context and stream that a host may have.
 local function holds(script, output)
   local kinds = support.on_gpu()
@@ -96,7 +100,7 @@ function T.test_a_lasting_loan_is_ordered_by_joining()
 end
 
 function T.test_revoking_ends_every_view_and_graph()
-  local script = [[
+  is_silent [[
     local a, loan = host.lend { shape = { 2, 2 } }
     local row, pointer = a[1], a:pointer()
     local graph = cg.record(function() a:fill(1) end)
@@ -111,7 +115,6 @@ function T.test_revoking_ends_every_view_and_graph()
     fails("the host has taken its memory back", axpy, 1, pointer, pointer, 2)
     fails("the graph uses was revoked by the host", graph)
     fails("got a revoked array", host.take, a)]]
-  lu.assertEquals(hosted(script), "")
 end
 
 function T.test_revoking_orders_work_on_an_array_that_was_dropped()
@@ -179,7 +182,7 @@ function T.test_work_on_one_buffer_is_ordered_by_address()
 end
 
 function T.test_any_strides()
-  local script = [[
+  is_silent [[
     host.lend({ shape = { 12 }, dtype = "i32" }):copy_from(cg.range(1, 12, 1, "i32"))
     local function view(shape, strides, offset)
       return (host.lend { shape = shape, strides = strides, offset = offset, dtype = "i32" })
@@ -204,11 +207,10 @@ function T.test_any_strides()
       local m = host.lend { shape = { 20, 20 }, strides = strides }
       cg.verify(cg.matmul(m, m), 20)
     end]]
-  lu.assertEquals(hosted(script), "")
 end
 
 function T.test_a_bad_loan_is_refused()
-  local script = [[
+  is_silent [[
     fails("a shape of 0 to 8 axes, got 9", host.lend, { shape = { 1, 1, 1, 1, 1, 1, 1, 1, 1 } })
     fails("extent 2 of the shape is -1", host.lend, { shape = { 1, -1 } })
     fails("past the limit of 2^53", host.lend, { shape = { 2 ^ 40, 2 ^ 40 } })
@@ -224,11 +226,10 @@ function T.test_a_bad_loan_is_refused()
       fails("not memory that gpu:0 can reach", host.lend, { shape = { 2 ^ 40 } })
       is("4", host.lend({ shape = { 4 }, on_host = true, device = "cpu" }):fill(1):to("gpu"):sum())
     end]]
-  lu.assertEquals(hosted(script), "")
 end
 
 function T.test_a_read_only_loan_refuses_every_write()
-  local script = [[
+  is_silent [[
     host.fill(3)
     local a, b = host.lend { shape = { 2, 2 }, dtype = "u32", flags = 1 }, cg.zeros({ 2, 2 }, "u32")
     local module = cg.load "ptx/vector.ptx"
@@ -259,7 +260,6 @@ function T.test_a_read_only_loan_refuses_every_write()
     host.delete()
     assert(host.round_trip(a).read_only)
     fails("cannot say that this array is read-only", host.round_trip, a, true)]]
-  lu.assertEquals(hosted(script), "")
 end
 
 function T.test_the_host_takes_arrays()
@@ -290,7 +290,7 @@ function T.test_the_host_takes_arrays()
 end
 
 function T.test_toarray_gives_a_status_and_never_raises()
-  local script = [[
+  is_silent [[
     local rank, ok, pushed = host.probe(cg.ones { 2, 3 })
     assert(rank == 2 and ok and pushed == 0)
     local freed = cg.ones(1)
@@ -299,7 +299,6 @@ function T.test_toarray_gives_a_status_and_never_raises()
       local why, taken, count = host.probe(bad)
       assert(why:find("must be a live array") and not taken and count == 1, why)
     end]]
-  lu.assertEquals(hosted(script), "")
 end
 
 function T.test_tensors_come_in_and_are_deleted_once_idle()
@@ -400,9 +399,9 @@ function T.test_a_context_of_the_hosts_is_the_only_one()
     is("16", #cg.zeros(2 ^ 22):bytes() / 2 ^ 20)
     assert(host.has_the_hosts_stream())]]
   local kind = "own_context = true, own_stream = true"
-  lu.assertEquals(hosted(script, kind), "")
+  is_silent(script, kind)
   script = "is('3', cg.ones(3):sum()) assert(not host.primary_is_active())"
-  lu.assertEquals(hosted(script, kind), "")
+  is_silent(script, kind)
 end
 
 function T.test_the_hosts_own_capture_is_not_spoiled()
@@ -433,7 +432,7 @@ function T.test_the_hosts_own_capture_is_not_spoiled()
       bump()
     end, 3)
     is("7", a[4])]]
-  lu.assertEquals(hosted(script, "own_stream = true"), "")
+  is_silent(script, "own_stream = true")
 end
 
 function T.test_other_threads_finalize_during_the_hosts_capture()
@@ -452,7 +451,7 @@ function T.test_other_threads_finalize_during_the_hosts_capture()
       bump()
     end, 3)
     is("7", a[4])]=]
-  lu.assertEquals(hosted(script, "own_stream = true"), "")
+  is_silent(script, "own_stream = true")
 end
 
 function T.test_a_quota_holds()
@@ -475,7 +474,7 @@ function T.test_a_quota_holds()
     kept = nil
     fails("quota", cg.record, function() for _ = 1, 3 do cg.zeros(MiB / 2, "u8") end end)
     is("1", cg.ones(MiB, "u8")[MiB])]]
-  lu.assertEquals(hosted(script, "quota = 2 ^ 20"), "")
+  is_silent(script, "quota = 2 ^ 20")
 end
 
 function T.test_each_deny_switch()
@@ -512,7 +511,7 @@ end
 
 function T.test_where_a_functions_source_comes_from()
   local own = "fails('cannot be read', cg.kernel, function() end)"
-  lu.assertEquals(hosted(own, "no_source = true"), "")
+  is_silent(own, "no_source = true")
   shell.with_file("return function(a) a[1] = 1 end", function(path)
     local script = ("io.write(tostring((pcall(cg.kernel, dofile(%q)))))"):format(
       path
@@ -526,7 +525,7 @@ function T.test_where_a_functions_source_comes_from()
     local pick = cg.elementwise(function(i) local t = { 1, 2 }; t[i] = 3; return t[1] end)
     local nine = cg.full(1, 9, "i32")
     fails("script:1: index 9 is out of range", function() pick(nine):totable() end)]]
-  lu.assertEquals(hosted(checked:gsub("\n", " ", 1), "deny = 7"), "")
+  is_silent(checked:gsub("\n", " ", 1), "deny = 7")
 end
 
 function T.test_a_state_without_io_debug_or_load()
@@ -548,16 +547,13 @@ function T.test_the_log_has_what_would_go_to_stderr()
     hosted(script, "", env),
     "using the CPU device %([^\n]*%)\n%[string%]:1: unseen.*"
   )
-  lu.assertEquals(
-    hosted(script .. " fails('unseen', host.sync) host.sync()"),
-    ""
-  )
+  is_silent(script .. " fails('unseen', host.sync) host.sync()")
 end
 
 function T.test_a_stream_that_differs_by_thread_is_refused()
   local code = "try(require('embedder').run, '', { per_thread = true })"
   lu.assertStrContains(
-    support.child(code, shell.fake()),
+    support.child_on_fake(code),
     "cudaStreamPerThread cannot be the main stream"
   )
 end

@@ -97,15 +97,8 @@ function T.test_each_lua_allocation_may_fail()
   local job = "cg, host = require 'cudagrid', require 'embedder'"
     .. JOB
     .. "return job"
-  local code = [[
-    local budget = 0
-    while not require("host").run(%q, budget) do budget = budget + 1 end
-    assert(budget > 20)]]
-  lu.assertEquals(support.child(code:format(job), shell.fake()), "")
-  lu.assertEquals(
-    support.child(code:format(job), { CUDAGRID_DEVICE = "cpu" }),
-    ""
-  )
+  support.starve(job, shell.fake())
+  support.starve(job, { CUDAGRID_DEVICE = "cpu" })
 end
 
 function T.test_each_driver_call_may_fail()
@@ -113,7 +106,7 @@ function T.test_each_driver_call_may_fail()
     .. "local ok, why = pcall(job); if not ok then print(why); job() end"
   local code = ("require('embedder').run(%q, {})"):format(script)
   local function run(env)
-    return support.child(code, shell.fake(env))
+    return support.child_on_fake(code, env)
   end
   local calls, raised =
     tonumber(run({ FAKE_COUNT = 1 }):match("^(%d+) calls, %d+ bytes\n$")), 0

@@ -16,8 +16,7 @@ local FINALIZED = [[
   end
 ]]
 
-local JOB = [=[
-  local code = [[return function()
+local JOB = [[return function()
     local cg = require "cudagrid"
     local add = cg.load("ptx/vector.ptx"):kernel("add_vector")
     local a = cg.array { 1, 2, 3 }
@@ -25,7 +24,7 @@ local JOB = [=[
     cg.verify(a:slice { 1, 3, 2 }, { 1, 3 })
     Kept = { a, add, a:bytes(), cg.struct { a }, tostring(a) }
   end]]
-]=]
+local WITH_JOB = ("local code = %q "):format(JOB)
 
 function T.test_exit_is_silent()
   local code =
@@ -34,7 +33,7 @@ function T.test_exit_is_silent()
 end
 
 function T.test_closing_a_state_gives_everything_back()
-  local code = JOB
+  local code = WITH_JOB
     .. [[
     local function free() return cg.device():memory().free end
     assert(require("host").run(code))
@@ -59,34 +58,22 @@ function T.test_lua_kernels_under_a_constant_collector_and_at_closing()
     end]]
     for _ = 1, 3 do assert(require("host").run(job)) end
   ]=]
-  lu.assertEquals(support.child(code, shell.fake()), "")
+  lu.assertEquals(support.child_on_fake(code), "")
   lu.assertEquals(support.child(code), "")
 end
 
 function T.test_each_lua_allocation_may_fail()
-  local code = JOB
-    .. [[
-    local budget = 0
-    code = "require 'cudagrid' " .. code
-    while not require("host").run(code, budget) do budget = budget + 1 end
-    assert(budget > 20)
-  ]]
-  lu.assertEquals(support.child(code, shell.fake()), "")
-  lu.assertEquals(support.child(code, { CUDAGRID_DEVICE = "cpu" }), "")
+  support.starve("require 'cudagrid' " .. JOB, shell.fake())
+  support.starve("require 'cudagrid' " .. JOB, { CUDAGRID_DEVICE = "cpu" })
 end
 
 function T.test_each_allocation_of_an_operation_may_fail()
-  local code = [=[
-    local job = [[
-      local cg = require "cudagrid"
-      local a = cg.ones(40)
-      local part, _ = a:slice { 1, 20 }, -a
-      return function() Kept = -part end]]
-    local budget = 0
-    while not require("host").run(job, budget) do budget = budget + 1 end
-    assert(budget > 20)
-  ]=]
-  lu.assertEquals(support.child(code, shell.fake()), "")
+  local job = [[
+    local cg = require "cudagrid"
+    local a = cg.ones(40)
+    local part, _ = a:slice { 1, 20 }, -a
+    return function() Kept = -part end]]
+  support.starve(job, shell.fake())
 end
 
 function T.test_custom_operations_go_with_their_kernels()
@@ -106,7 +93,7 @@ end
 
 function T.test_the_hosts_context_stays_current()
   support.needs_gpu()
-  local code = JOB
+  local code = WITH_JOB
     .. [[
     local current = require("host").current_context
     local path, job = cg.info().driver.path, assert((loadstring or load)(code))()
@@ -132,7 +119,7 @@ function T.test_a_forked_child_is_told()
 end
 
 function T.test_a_forked_child_never_calls_the_driver()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     local host, a = require "host", cg.ones(4)
     Litter = { cg.ones(2 ^ 20), cg.pinned(4), cg.stream(), cg.event(),
@@ -146,7 +133,7 @@ function T.test_a_forked_child_never_calls_the_driver()
     collectgarbage()
     a:free()
   ]],
-    shell.fake { FAKE_TRACE = 1, LSAN_OPTIONS = "detect_leaks=0" }
+    { FAKE_TRACE = 1, LSAN_OPTIONS = "detect_leaks=0" }
   )
   lu.assertStrMatches(
     output:match("forking\n(.*ended\t%d+)"),
@@ -170,12 +157,11 @@ function T.test_finalizers_that_outlive_the_library()
     a = require("cudagrid").ones(1)
     launch = require("cudagrid").load("ptx/vector.ptx"):kernel("axpy"):over(1)
   ]]
-  local output, status = shell.run(shell.lua() .. " -e " .. shell.quote(code))
+  local output = shell.must(shell.inline(code))
   lu.assertEquals(
     output,
     ("false\t(command line):8: cudagrid is closed\n"):rep(2)
   )
-  lu.assertEquals(status, 0)
 end
 
 function T.test_a_finalizer_frees_an_array_in_use()
@@ -198,7 +184,7 @@ function T.test_a_finalizer_frees_an_array_in_use()
   if _VERSION == "Lua 5.5" then
     code = code:gsub('"setpause"', '"param", "pause"')
   end
-  lu.assertEquals(support.child(code, { CUDAGRID_DEVICE = "cpu" }), "")
+  lu.assertEquals(support.child_on_cpu(code), "")
 end
 
 function T.test_finalizers_may_copy_at_any_time()
@@ -215,8 +201,7 @@ function T.test_finalizers_may_copy_at_any_time()
     for cycles = 1, 4 do arm(cycles) end
     assert(work() == 1 and cg.ones(400):sort():sum() == 400)
   ]]
-  local output, status = shell.child(code, nil, 60)
-  lu.assertEquals({ output, status }, { "true\t1\n", 0 })
+  lu.assertEquals(support.child(code, nil, 60), "true\t1\n")
 end
 
 function T.test_coroutines_share_objects()
@@ -292,13 +277,12 @@ function T.test_tarantool()
     cg.kernel(function(x) x[1] = 5 end):over(1)(a)
     require("fiber").create(function() print(a:sum(), pcall(a.get, a, 9)) end)
     os.exit(0)]]
-  local output, status = shell.with_file(code, function(path)
+  local output = shell.with_file(code, function(path)
     local command = "CUDAGRID_DEVICE=%s LUA_CPATH=%s tarantool %s </dev/null"
-    return shell.run(
+    return shell.must(
       command:format(shell.device, shell.quote(shell.build .. "/?.so"), path)
     )
   end)
-  lu.assertEquals(status, 0, output)
   lu.assertStrMatches(output, "9\tfalse\t.*from 1 to 3, got 9\n")
 end
 

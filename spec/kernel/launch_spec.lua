@@ -2,7 +2,6 @@
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local support = require "support.common"
-local shell = require "support.shell"
 
 local raises, kernel = support.raises, support.kernel
 local T = {}
@@ -50,16 +49,13 @@ function T.test_recent_plans_are_not_confused()
   local k = kernel("", reads("xy"))
   for _ = 1, 2 do
     for n = 1, 20 do
-      lu.assertEquals(over(k, { 2, n }, { block = 1 }).grid, { n, 2, 1 })
-      lu.assertEquals(
-        over(k, { 2, n }, { block = 1, axes = "xy" }).grid,
-        { 2, n, 1 }
-      )
-      lu.assertEquals(
-        over(k, { 2, n }, { block = 1, axes = "yx" }).grid,
-        { n, 2, 1 }
-      )
-      lu.assertEquals(over(k, { 2, n }, { block = { 1, 2 } }).grid, { n, 1, 1 })
+      local function grid(block, axes)
+        return over(k, { 2, n }, { block = block, axes = axes }).grid
+      end
+      lu.assertEquals(grid(1), { n, 2, 1 })
+      lu.assertEquals(grid(1, "xy"), { 2, n, 1 })
+      lu.assertEquals(grid(1, "yx"), { n, 2, 1 })
+      lu.assertEquals(grid { 1, 2 }, { n, 1, 1 })
       lu.assertEquals(
         over(k, { 2, n }, { block = { 1, 2 }, shared = n }).shared,
         n
@@ -74,14 +70,11 @@ end
 
 function T.test_callees_count()
   local function caller(call)
-    local ptx = support.header
-      .. ".func inner() { .reg .b32 %r<4>; "
-      .. reads("y")
-      .. " ret; }"
-      .. ".func outer() { call inner; ret; }"
-      .. ".global .u64 pointers[1] = { outer };"
-      .. support.entry("k", "", reads("x") .. call)
-    return cg.load_string(ptx):kernel("k")
+    local before = (".func inner() { .reg .b32 %%r<4>; %s ret; }"):format(
+      reads("y")
+    ) .. ".func outer() { call inner; ret; }" .. ".global .u64 pointers[1] = { outer };"
+    return cg.load_string(support.ptx(before, "", reads("x") .. call))
+      :kernel("k")
   end
   local indirect =
     "ld.global.u64 %d1, [pointers]; t: .callprototype _ (); call %d1, t;"
@@ -127,18 +120,17 @@ function T.test_with()
     k:with({ grid = { 2, 3, 4 }, block = { 5, 6, 7 }, shared = 8 }).plan
   lu.assertEquals({ plan.threads, plan.idle, plan.shared }, { 5040, 0, 8 })
   raises("no elements", plan.locate, plan, 1)
-  raises("needs {grid", k.with, k, { block = 1 })
   raises("needs {grid", k.with, k)
-  raises("needs a block", k.with, k, { grid = 1 })
-  raises("got 0", k.with, k, { grid = 0, block = 1 })
-  raises("65536 blocks along y", k.with, k, { grid = { 1, 65536 }, block = 1 })
-  raises(
-    "unknown option 'axes'",
-    k.with,
-    k,
-    { grid = 1, block = 1, axes = "x" }
-  )
-  raises("shared must be", k.with, k, { grid = 1, block = 1, shared = -1 })
+  for words, options in pairs {
+    ["needs {grid"] = { block = 1 },
+    ["needs a block"] = { grid = 1 },
+    ["got 0"] = { grid = 0, block = 1 },
+    ["65536 blocks along y"] = { grid = { 1, 65536 }, block = 1 },
+    ["unknown option 'axes'"] = { grid = 1, block = 1, axes = "x" },
+    ["shared must be"] = { grid = 1, block = 1, shared = -1 },
+  } do
+    raises(words, k.with, k, options)
+  end
 end
 
 function T.test_workers_that_share_a_counter_need_no_index()
@@ -150,44 +142,36 @@ function T.test_workers_that_share_a_counter_need_no_index()
 end
 
 local function sharing()
-  return cg.load_string(
-    support.header
-      .. ".extern .shared .align 4 .b8 pool[];"
-      .. support.entry(
-        "k",
-        ".param .u64 out, .param .u32 at",
-        [[
+  local ptx = support.ptx(
+    ".extern .shared .align 4 .b8 pool[];",
+    ".param .u64 out, .param .u32 at",
+    [[
       .shared .u32 fixed[4];
       ld.param.u64 %d1, [out]; ld.param.u32 %r1, [at];
       mov.u32 %r2, pool; add.u32 %r2, %r2, %r1;
       st.volatile.shared.u32 [fixed], %r1; ld.volatile.shared.u32 %r3, [fixed];
       st.volatile.shared.u32 [%r2], %r3; ld.volatile.shared.u32 %r4, [%r2];
       st.global.u32 [%d1], %r4;]]
-      )
-  ):kernel("k")
+  )
+  return cg.load_string(ptx):kernel("k")
+end
+
+local function refuses_shared(words, bytes)
+  local k = sharing()
+  raises(words, k.with, k, { grid = 1, block = 1, shared = bytes })
 end
 
 function T.test_shared_memory_limits()
-  local k, most = sharing(), cg.device().limits.shared
-  raises("give {shared = bytes}", support.once, k)
-  raises(
-    "allows " .. most,
-    k.with,
-    k,
-    { grid = 1, block = 1, shared = most + 1 }
-  )
+  local most = cg.device().limits.shared
+  refuses_shared("give {shared = bytes}", nil)
+  refuses_shared("allows " .. most, most + 1)
 end
 
 function T.test_static_shared_memory_counts_towards_the_limit()
-  local k, most = sharing(), cg.device().limits.shared
+  local id, most = cg.device().id, cg.device().limits.shared
   local words =
     "%d bytes of shared memory (16 static and %d dynamic); %s allows %d"
-  raises(
-    words:format(most + 1, most - 15, cg.device().id, most),
-    k.with,
-    k,
-    { grid = 1, block = 1, shared = most - 15 }
-  )
+  refuses_shared(words:format(most + 1, most - 15, id, most), most - 15)
 end
 
 function T.test_shared_memory_is_opted_in()
@@ -204,17 +188,14 @@ end
 
 function T.test_a_kernel_with_many_registers()
   support.needs_gpu()
-  local loads, stores = {}, {}
-  for i = 1, 150 do
-    loads[i] = ("ld.volatile.global.u32 %%v%d, [%%d1];"):format(i)
-    stores[i] = ("st.volatile.global.u32 [%%d1], %%v%d;"):format(i)
-  end
+  local loads = support.numbered(150, "ld.volatile.global.u32 %v#, [%d1];")
+  local stores = support.numbered(150, "st.volatile.global.u32 [%d1], %v#;")
   local k = kernel(
     ".param .u64 p",
     ".reg .b32 %v<151>; ld.param.u64 %d1, [p];"
       .. reads("xy")
-      .. table.concat(loads)
-      .. table.concat(stores)
+      .. loads
+      .. stores
   )
   local message = raises(
     "1024 threads, but 'k' allows",
@@ -229,7 +210,7 @@ function T.test_a_kernel_with_many_registers()
 end
 
 function T.test_blocks_keep_to_the_kernels_own_limit()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     local add = cg.load("ptx/matrix.ptx"):kernel("add_matrix")
     try(add.over, add, { 64, 64 }, { block = { 32, 32 } })
@@ -239,7 +220,7 @@ function T.test_blocks_keep_to_the_kernels_own_limit()
     end
     add:over({ 64, 64 }, { block = { 32, 12 } })
   ]],
-    shell.fake { FAKE_REGISTERS = 168 }
+    { FAKE_REGISTERS = 168 }
   )
   lu.assertStrContains(
     output,
@@ -252,7 +233,7 @@ function T.test_blocks_grow_where_that_fills_a_multiprocessor()
     "print(cg.load('ptx/vector.ptx'):kernel('axpy'):over(1e6).plan.block[1])"
   for blocks, threads in pairs { [32] = "256\n", [4] = "512\n" } do
     lu.assertEquals(
-      support.child(code, shell.fake { FAKE_BLOCKS = blocks }),
+      support.child_on_fake(code, { FAKE_BLOCKS = blocks }),
       threads
     )
   end
@@ -278,19 +259,14 @@ function T.test_an_empty_shape_launches_nothing()
 end
 
 function T.test_printing_as_the_last_statement()
-  local ptx = support.header
-    .. [[
-    .extern .func (.param .b32 r) vprintf(.param .b64 format, .param .b64 values);
-    .global .b8 text[4] = {104, 105, 10};
-  ]]
-    .. support.entry(
-      "k",
-      "",
-      [[
+  local ptx = support.ptx(
+    support.vprintf .. ".global .b8 text[4] = {104, 105, 10};",
+    "",
+    [[
     cvta.global.u64 %d1, text;
     { .param .b64 a; .param .b64 b; .param .b32 r;
       st.param.b64 [a], %d1; st.param.b64 [b], 0; call (r), vprintf, (a, b); }]]
-    )
+  )
   lu.assertEquals(
     support.child(("cg.load_string(%q):kernel('k'):over(1)()"):format(ptx)),
     "hi\n"

@@ -5,6 +5,7 @@ local support = require "support.common"
 local shell = require "support.shell"
 
 local raises, header, entry = support.raises, support.header, support.entry
+local ptx = support.ptx
 local T = {}
 
 local NAMES = { "add_vector", "axpy", "block_sum" }
@@ -75,7 +76,7 @@ function T.test_malformed_text()
     ["found '__global__'"] = "__global__ void k() {}",
     ["binary data"] = "\1\0\2",
     ["a version such as"] = ".version seven",
-    ["must be '.target'"] = ".version 7.0\n.entry k() {}",
+    ["expected '.target'"] = ".version 7.0\n.entry k() {}",
     ["address size of 64"] = header:gsub("64", "32"),
     [":5: expected ';'"] = header .. ".entry k() {\nmov.u32 a, b\nret;\n}",
     [":5: expected '}'"] = header .. ".entry k() {\nret;",
@@ -83,9 +84,8 @@ function T.test_malformed_text()
     [":4: unfinished string"] = header .. '.file 1 "a\n',
     [":4: byte 0xC2"] = header .. ".entry\194\160k() {}",
     ["defined twice"] = header .. entry("k", "", ""):rep(2),
-    ["parameter's type"] = header .. entry("k", ".param .int n", ""),
-    ["not a power of two"] = header
-      .. entry("k", ".param .align 3 .b8 s[3]", ""),
+    ["parameter's type"] = ptx("", ".param .int n", ""),
+    ["not a power of two"] = ptx("", ".param .align 3 .b8 s[3]", ""),
     ["more than 2^64"] = header .. ".global .b64 x[0xFFFFFFFF][0xFFFFFFFF];",
     ["nest more than 64"] = header .. ".entry k() { mov " .. ("{"):rep(1e6),
   } do
@@ -94,8 +94,7 @@ function T.test_malformed_text()
 end
 
 function T.test_damaged_text_never_crashes()
-  local output = support.child(
-    [[
+  local output = support.child_on_cpu [[
     cg.device():time_limit(0.01)
     local a = cg.ones { 16, 16 }
     local text, loaded = io.open("ptx/matrix.ptx"):read("*a"):gsub("//.-\n", ""), 0
@@ -111,22 +110,17 @@ function T.test_damaged_text_never_crashes()
       end) and 1 or 0)
     end
     assert(loaded > 0 and loaded < 2000)
-  ]],
-    { CUDAGRID_DEVICE = "cpu" }
-  )
+  ]]
   lu.assertEquals(output, "")
 end
 
 function T.test_the_jit_explains_itself()
   support.needs_gpu()
-  local message = raises(
-    "[string]:7:",
-    cg.load_string,
-    header .. entry("k", "", "frob.u32 %r1;")
-  )
+  local message =
+    raises("[string]:7:", cg.load_string, ptx("", "", "frob.u32 %r1;"))
   lu.assertStrContains(message, "7 | frob.u32 %r1;")
   lu.assertStrContains(message, "ptxas")
-  local valid = header .. entry("k", "", "")
+  local valid = ptx("", "", "")
   message =
     raises("it has .version 99.0", cg.load_string, valid:gsub("7%.0", "99.0"))
   lu.assertEquals(
@@ -136,10 +130,7 @@ function T.test_the_jit_explains_itself()
 end
 
 function T.test_the_parameter_limit()
-  local ptx = header .. entry("k", ".param .b8 s[4097]", "")
-  raises("limit of 4096 bytes", function()
-    cg.load_string(ptx):kernel("k")
-  end)
+  raises("limit of 4096 bytes", support.kernel, ".param .b8 s[4097]", "")
 end
 
 local function cpp(symbol, params)
@@ -216,8 +207,7 @@ function T.test_a_launcher_keeps_its_module()
   lu.assertStrContains(tostring(launch), "axpy")
 end
 
-local ON_CPU = { CUDAGRID_DEVICE = "cpu" } -- which only works when waited for
-
+-- The CPU device only works when it is waited for.
 function T.test_a_load_does_not_wait_for_a_dropped_module()
   local code = [[
     local a = cg.zeros(4)
@@ -230,7 +220,7 @@ function T.test_a_load_does_not_wait_for_a_dropped_module()
       print(event:done())
       cg.sync()
     end]]
-  lu.assertEquals(support.child(code, ON_CPU), "false\nfalse\n")
+  lu.assertEquals(support.child_on_cpu(code), "false\nfalse\n")
 end
 
 function T.test_dropped_modules_go_when_idle_or_too_many()
@@ -245,8 +235,8 @@ function T.test_dropped_modules_go_when_idle_or_too_many()
     cg.load "ptx/vector.ptx"
     print "over"]]
   local function unloads(count, wait)
-    local env = shell.fake { FAKE_TRACE = 1 }
-    local trace = support.child(code:format(count, wait), env)
+    local trace =
+      support.child_on_fake(code:format(count, wait), { FAKE_TRACE = 1 })
     return select(2, trace:match("(.*)\nover\n"):gsub("cuModuleUnload", ""))
   end
   lu.assertEquals(unloads(5, ""), 0)
@@ -265,7 +255,7 @@ function T.test_dropped_modules_give_way_when_memory_is_short()
       a:fill(1)
     end
     print(cg.empty(size, "u8").size == size)]]
-  lu.assertEquals(support.child(code:format(header), ON_CPU), "true\n")
+  lu.assertEquals(support.child_on_cpu(code:format(header)), "true\n")
 end
 
 return T

@@ -139,13 +139,11 @@ function T.test_a_fault_in_the_middle_of_a_line()
 end
 
 function T.test_printf_from_a_hundred_thousand_threads()
-  local ptx = support.header
-    .. ".extern .func (.param .b32 n) vprintf(.param .b64 f, .param .b64 v);\n"
-    .. ".global .b8 format[9] = {37, 117, 9, 37, 108, 108, 117, 10, 0};\n"
-    .. support.entry(
-      "k",
-      "",
-      [[
+  local ptx = support.ptx(
+    support.vprintf
+      .. ".global .b8 format[9] = {37, 117, 9, 37, 108, 108, 117, 10, 0};",
+    "",
+    [[
       .local .align 8 .b8 values[16];
       mov.u32 %r1, %ctaid.x; mov.u32 %r2, %tid.x; mad.lo.u32 %r1, %r1, 100, %r2;
       mul.wide.u32 %d1, %r1, %r1;
@@ -153,7 +151,7 @@ function T.test_printf_from_a_hundred_thousand_threads()
       cvta.global.u64 %d2, format; cvta.local.u64 %d3, values;
       { .param .b64 f; .param .b64 v; .param .b32 n;
         st.param.b64 [f], %d2; st.param.b64 [v], %d3; call (n), vprintf, (f, v); }]]
-    )
+  )
   local code =
     "cg.load_string(%q):kernel('k'):with { grid = 1000, block = 100 }()"
   lu.assertEquals(

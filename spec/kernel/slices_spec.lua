@@ -1,6 +1,5 @@
 -- Long launches in slices, and their progress.
 local cg = require "cudagrid"
-local harness = require "compiler.harness"
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
@@ -11,7 +10,7 @@ local T = support.suite(nil, true)
 function T.test_slices_cover_the_grid_once()
   for _, shape in ipairs { { 3001 }, { 41, 37 }, { 11, 13, 17 } } do
     local seen, a = { 0 }, cg.zeros(shape, "i32")
-    local index = harness.each("i%d", #shape, ", ")
+    local index = support.numbered(#shape, "i#", ", ")
     local kernel = cg.kernel(
       ("function(a) local %s = cg.index() cg.atomic_add(a, %s, 1) end"):format(
         index,
@@ -33,11 +32,11 @@ function T.test_slices_cover_the_grid_once()
 end
 
 function T.test_a_slice_of_whole_planes_is_one_launch()
-  local trace = support.child(
+  local trace = support.child_on_fake(
     [[local a = cg.empty { 400, 9, 14 }
     cg.kernel("function(a) local i, j, k = cg.index(); a[i][j][k] = 1 end")
       :over(a, { block = 2, progress = function() io.stderr:write "slice\n" end })(a)]],
-    shell.fake { FAKE_TRACE = 1 }
+    { FAKE_TRACE = 1 }
   )
   local _, slices = trace:gsub("slice\n", "")
   local _, launches = trace:gsub("cuLaunchKernel", "")

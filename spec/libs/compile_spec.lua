@@ -3,9 +3,10 @@ local cg = require "cudagrid"
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
+local words_of = require "support.words"
 
 local T = {}
-local raises = support.raises
+local nvrtc, raises = support.needs_nvrtc, support.raises
 
 local BOM = "\239\187\191"
 local SCALE = [[
@@ -14,12 +15,6 @@ extern "C" __global__ void scale(float *a, float k, int n) {
   if (i < n) a[i] *= k;
 }
 ]]
-
-local function nvrtc()
-  local path = cg.info().libraries.nvrtc.path
-  lu.skipIf(not path, "needs NVRTC")
-  return path
-end
 
 local function result(kernel, dtype)
   local out = cg.zeros(1, dtype or "f64")
@@ -65,7 +60,7 @@ function T.test_the_cpu_device_runs_and_makes_modules()
     .. "local k = cg.compile(%q, { name = 'my scale.cu' }):kernel('scale'); "
     .. "try(function() k:over(9)(a, 2, 9); cg.sync() end)"
   lu.assertStrContains(
-    support.child(code:format(SCALE), { CUDAGRID_DEVICE = "cpu" }),
+    support.child_on_cpu(code:format(SCALE)),
     "my scale.cu:3"
   )
 end
@@ -160,9 +155,7 @@ function T.test_text_stays_text()
   lu.assertEquals(module:global("n", "i32"):totable(), { 1, 16, -2 })
 end
 
-function T.test_include_folders()
-  nvrtc()
-  local root = shell.new_folder()
+local function include_from(root)
   local first, second = root .. "/my  headers, é", root .. "/it's -I"
   local function write(folder, name, text)
     shell.run("mkdir -p " .. shell.quote(folder))
@@ -172,37 +165,34 @@ function T.test_include_folders()
   write(second, "a.h", "#define A 2\n")
   write(second, "b.h", "#define B 10\n")
   write(second, "marked.h", BOM .. "#define C 1\n")
-  local ok, sums = pcall(function()
-    local message = raises(
-      "marked.h(1): error",
-      cg.compile,
-      "#include <marked.h>",
-      { include = second }
-    )
-    -- Older versions quote no lines.
-    if message:find(BOM) then
-      lu.assertStrContains(message, "no byte-order mark")
-    end
-    local prelude = '#include "a.h"\n#include <b.h>\n'
-    return {
-      evaluate("A + B", { include = { first, second } }, prelude),
-      evaluate("A + B", { include = second }, prelude),
-    }
-  end)
-  shell.run("rm -rf " .. shell.quote(root))
-  lu.assertEquals({ ok, sums }, { true, { 11, 12 } })
+  local message = raises(
+    "marked.h(1): error",
+    cg.compile,
+    "#include <marked.h>",
+    { include = second }
+  )
+  -- Older versions quote no lines.
+  if message:find(BOM) then
+    lu.assertStrContains(message, "no byte-order mark")
+  end
+  local prelude = '#include "a.h"\n#include <b.h>\n'
+  lu.assertEquals(
+    evaluate("A + B", { include = { first, second } }, prelude),
+    11
+  )
+  lu.assertEquals(evaluate("A + B", { include = second }, prelude), 12)
+end
+
+function T.test_include_folders()
+  nvrtc()
+  shell.with_folder(include_from)
   raises('open source file "b.h"', cg.compile, "#include <b.h>")
 end
 
 local function needs_header(name)
   local beside = shell.quote(nvrtc():match("^.*/") .. "../include/")
-  local command = ("test -e %s%s -o -e %scccl/%s"):format(
-    beside,
-    name,
-    beside,
-    name
-  )
-  lu.skipIf(select(2, shell.run(command)) ~= 0, "needs " .. name)
+  local command = "cd %s && test -e %s -o -e cccl/%s"
+  shell.needs(name, command:format(beside, name, name))
 end
 
 function T.test_the_toolkits_headers()
@@ -315,22 +305,20 @@ end
 function T.test_line_ends_and_encodings()
   nvrtc()
   local source = "#define SUM 1 \\\r\n + 2\r\n// caf\233\r\n"
-  lu.assertEquals(evaluate("SUM + __LINE__", nil, source), 7)
-  lu.assertEquals(evaluate("SUM + __LINE__", nil, BOM .. source), 7)
-  lu.assertEquals(
-    evaluate("SUM + __LINE__", nil, source:gsub("\n", "") .. ""),
-    7
-  )
+  for i, variant in ipairs { source, BOM .. source, (source:gsub("\n", "")) } do
+    lu.assertEquals(
+      evaluate("SUM + __LINE__", nil, variant),
+      7,
+      "variant " .. i
+    )
+  end
   raises("source.cu(4): error", cg.compile, BOM .. source .. "int int;")
   raises("is in UTF-16", cg.compile, "\255\254#\0")
 end
 
 -- None of these gets as far as NVRTC.
 function T.test_bad_arguments()
-  local many = {}
-  for i = 1, 1025 do
-    many[i] = "-w"
-  end
+  local many = words_of(("-w "):rep(1025))
   for _, case in ipairs {
     { "'define'", { define = {} } },
     { "the name must be a string, got 1", { name = 1 } },

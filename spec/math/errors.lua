@@ -80,8 +80,7 @@ function errors.cases(samples, functions)
   end
   local data = shell.with_file("", function(path)
     local command = "%s spec/math/cases.py %d %s" .. names
-    local log, status = shell.run(command:format(shell.python, samples, path))
-    assert(status == 0, log)
+    shell.must(command:format(shell.python, samples, path))
     return shell.read(path)
   end)
   local at = 1

@@ -370,17 +370,12 @@ function T.test_frexp_and_ldexp_over_the_whole_range()
       exponents
     )
     check("math.ldexp(x, cg.i32(y))", dtype, scaled)
-    check(
-      "math.ldexp(x, cg.i64(y))",
-      dtype,
-      { { 1, 2 ^ 40, INF }, { 1, -2 ^ 32, 0 } }
-    )
-    check(
-      "math.ldexp(x, cg.u64(y))",
-      dtype,
-      { { 1, 2 ^ 63, INF }, { 1, 3, 8 } }
-    )
   end
+  check_both(
+    "math.ldexp(x, cg.i64(y))",
+    { { 1, 2 ^ 40, INF }, { 1, -2 ^ 32, 0 } }
+  )
+  check_both("math.ldexp(x, cg.u64(y))", { { 1, 2 ^ 63, INF }, { 1, 3, 8 } })
 end
 
 function T.test_an_exponent_from_math_floor_need_not_fit_an_integer()

@@ -20,12 +20,8 @@ function T.test_fields()
   raises("no order", function()
     return a < a
   end)
-  raises("no field or method 'shap'", function()
-    return a.shap
-  end)
-  raises("cannot assign", function()
-    a.shape = { 24 }
-  end)
+  raises("no field or method 'shap'", support.get, a, "shap")
+  raises("cannot assign", support.set, a, "shape", { 24 })
 end
 
 function T.test_every_dtype()
@@ -247,9 +243,7 @@ function T.test_rank_0_and_rank_8()
   raises("rank 0", function()
     return #scalar
   end)
-  raises("rank 0", function()
-    return scalar[1]
-  end)
+  raises("rank 0", support.get, scalar, 1)
   local a = cg.range(1, 256):reshape { 2, 2, 2, 2, 2, 2, 2, 2 }
   lu.assertEquals(cg.array(a:totable()):get(2, 1, 1, 1, 1, 1, 1, 2), 130)
 end
@@ -261,9 +255,7 @@ function T.test_empty_arrays()
   lu.assertEquals(a:transpose():totable(), { {}, {}, {} })
   lu.assertEquals(cg.array({ {}, {} }).shape, { 2, 0 })
   lu.assertEquals(cg.identity(0).shape, { 0, 0 })
-  raises("no elements", function()
-    return a[1]
-  end)
+  raises("no elements", support.get, a, 1)
 end
 
 function T.test_from_function()
@@ -318,12 +310,8 @@ function T.test_indexing()
   end
   lu.assertEquals(rows, { { 0, 5 }, { 7, 8 }, { 9, 9 } })
   for _, i in ipairs { 0, 4, -1, 1.5, true } do
-    raises("from 1 to 3", function()
-      return a[i]
-    end)
-    raises("from 1 to 3", function()
-      a[i] = 1
-    end)
+    raises("from 1 to 3", support.get, a, i)
+    raises("from 1 to 3", support.set, a, i, 1)
   end
   raises("index 2 must be a whole number from 1 to 2, got 3", a.get, a, 1, 3)
   raises("takes 2 indices, got 1", a.get, a, 1)

@@ -131,9 +131,7 @@ end)
 function T.test_mistakes_are_refused_in_plain_words()
   local m = cg.ones { 2, 2 }
   raises("too many arguments: 1 is not expected", m.free, m, 1)
-  raises("its fields are named", function()
-    m[1] = { x = 1, y = 2 }
-  end)
+  raises("its fields are named", support.set, m, 1, { x = 1, y = 2 })
   for _, row in ipairs {
     { x = 1, y = 2 },
     { 1, y = 2 },

@@ -1,7 +1,6 @@
 -- How device memory is allocated, collected and given back.
 local cg = require "cudagrid"
 local lu = require "luaunit"
-local shell = require "support.shell"
 local support = require "support.common"
 
 local raises = support.raises
@@ -37,9 +36,7 @@ function T.test_free()
     for _, method in ipairs { "bytes", "copy", "transpose", "pointer", "rows" } do
       raises("was freed", array[method], array)
     end
-    raises("was freed", function()
-      return array[1]
-    end)
+    raises("was freed", support.get, array, 1)
     raises("was freed", cg.verify, array, 1)
     raises("was freed", cg.grid, array)
   end
@@ -70,7 +67,7 @@ end
 
 -- Queued kernels may be waiting for one that is still to be launched.
 function T.test_finalizers_never_wait()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     local function litter()
       local small, large, pinned = cg.ones(4), cg.ones(2 ^ 20), cg.pinned(4)
@@ -89,7 +86,7 @@ function T.test_finalizers_never_wait()
     print "collected"
     print(cg.device():memory().used)
   ]],
-    shell.fake { FAKE_TRACE = 1 }
+    { FAKE_TRACE = 1 }
   )
   local calls = output:match("collecting\n(.*)collected\n.*\n0\n")
   lu.assertNotNil(calls, output)
@@ -136,7 +133,7 @@ function T.test_a_stopped_collector_runs_only_when_memory_is_out()
     for _ = 1, 30 do large() end
     print(collected())
     if _VERSION ~= "Lua 5.1" or jit then assert(not collectgarbage("isrunning")) end]]
-  lu.assertEquals(support.child(WATCH .. code, shell.fake()), "false\ntrue\n")
+  lu.assertEquals(support.child_on_fake(WATCH .. code), "false\ntrue\n")
 end
 
 function T.test_a_running_collector_keeps_pace_with_the_device()
@@ -151,7 +148,7 @@ function T.test_a_running_collector_keeps_pace_with_the_device()
     cg.record(job)
     for i = 1, 1e6 do Litter = { i } end
     print(collectgarbage("count") < 10000)]]
-  lu.assertEquals(support.child(WATCH .. code, shell.fake()), "true\n")
+  lu.assertEquals(support.child_on_fake(WATCH .. code), "true\n")
 end
 
 function T.test_out_of_memory()

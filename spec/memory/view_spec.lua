@@ -1,6 +1,7 @@
 -- Views, and transfers through them.
 local cg = require "cudagrid"
 local lu = require "luaunit"
+local sample = require "ops.sample"
 local support = require "support.common"
 
 local raises, unpack = support.raises, support.unpack
@@ -90,19 +91,6 @@ local function flatten(nested, out)
   return out
 end
 
-local function places(shape, at)
-  local out, index = {}, {}
-  local function walk(axis)
-    if axis > #shape then out[#out + 1] = at { unpack(index) } end
-    for i = 1, shape[axis] or 0 do
-      index[axis] = i
-      walk(axis + 1)
-    end
-  end
-  walk(1)
-  return out
-end
-
 local function random_view(random, base)
   local shape, strides, order, ranges = base.shape, base.strides, {}, {}
   for axis = 1, #shape do
@@ -116,15 +104,16 @@ local function random_view(random, base)
     ranges[k] = { first, last, (last < first and -1 or 1) * random(random(3)) }
   end
   local view = base:permute(unpack(order)):slice(unpack(ranges))
-  return view,
-    places(view.shape, function(index)
-      local place = 1
-      for k, axis in ipairs(order) do
-        place = place
-          + (ranges[k][1] - 1 + (index[k] - 1) * ranges[k][3]) * strides[axis]
-      end
-      return place
-    end)
+  local places = {}
+  sample.each(view.shape, function(index)
+    local place = 1
+    for k, axis in ipairs(order) do
+      place = place
+        + (ranges[k][1] - 1 + (index[k] - 1) * ranges[k][3]) * strides[axis]
+    end
+    places[#places + 1] = place
+  end)
+  return view, places
 end
 
 function T.test_random_views_move_the_right_elements()

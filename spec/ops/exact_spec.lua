@@ -7,6 +7,7 @@ local support = require "support.common"
 local words = require "support.words"
 
 local A, raises, unpack = cg.array, support.raises, support.unpack
+local gives, overflows = sample.gives, support.raises_late
 local T = {}
 
 local INTEGERS = { "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64" }
@@ -318,19 +319,8 @@ T.test_casts_round_once = sample.property(32, function(r, seed)
   end
 end)
 
-local function gives(dtype, want, got)
-  lu.assertEquals({ got.dtype, got:totable() }, { dtype, want })
-end
-
 local function into(dtype, size)
   return { out = cg.empty(size or 1, dtype) }
-end
-
-local function overflows(text, f, ...)
-  return raises(text, function(...)
-    f(...)
-    cg.sync()
-  end, ...)
 end
 
 function T.test_overflow_depends_on_the_data()

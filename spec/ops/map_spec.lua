@@ -52,13 +52,10 @@ end)
 T.test_copies_fills_and_casts = sample.property(60, function(r)
   local shape, dtype = r:shape(), r:dtype()
   local s, to, whole = r:array(r:part_of(shape), dtype, 0), r:view(shape, dtype)
-  local function want(index)
-    return at(s, index)
-  end
-  holds(to:copy_from(s.array), shape, dtype, want)
-  holds(to:copy(), shape, dtype, want)
+  holds(to:copy_from(s.array), shape, dtype, s)
+  holds(to:copy(), shape, dtype, s)
   local other = r:dtype()
-  holds(to:astype(other), shape, other, want)
+  holds(to:astype(other), shape, other, s)
   cg.verify(to:fill(0), 0)
   to:fill(1)
   cg.verify(whole, 1)
@@ -287,42 +284,25 @@ end
 
 function T.test_elementwise_types()
   local bytes = cg.array({ 200, 100 }, "u8")
-  local function gives(dtype, want, source, options, ...)
-    local got = cg.elementwise(source, options)(...)
-    lu.assertEquals({ got.dtype, got:totable() }, { dtype, want })
+  local function gives(dtype, want, expression, k, options)
+    local source = "function(a%s) return %s end"
+    local f =
+      cg.elementwise(source:format(k and ", k" or "", expression), options)
+    sample.gives(dtype, want, f(unpack { bytes, k }))
   end
-  gives("i32", { 400, 200 }, "function(a) return a + a end", nil, bytes)
-  gives(
-    "u8",
-    { 144, 200 },
-    "function(a) return a + a end",
-    { dtype = "u8" },
-    bytes
-  )
-  gives("f32", { 100, 50 }, "function(a, k) return a * k end", nil, bytes, 0.5)
-  gives(
-    "i64",
-    { 1, 0 },
-    "function(a) return a > 150 and 1 or 0 end",
-    nil,
-    bytes
-  )
+  gives("i32", { 400, 200 }, "a + a")
+  gives("u8", { 144, 200 }, "a + a", nil, { dtype = "u8" })
+  gives("f32", { 100, 50 }, "a * k", 0.5)
+  gives("i64", { 1, 0 }, "a > 150 and 1 or 0")
   gives(
     "bool",
     { true, false },
-    "function(a, on) return on and a > LIMIT end",
-    { env = { LIMIT = 150 } },
-    bytes,
-    true
+    "k and a > LIMIT",
+    true,
+    { env = { LIMIT = 150 } }
   )
-  gives(
-    "i32",
-    { 50, 25 },
-    "local ONE = 1; return function(a, n) return a >> n + ONE end",
-    nil,
-    bytes,
-    1
-  )
+  local shift = "local ONE = 1; return function(a, n) return a >> n + ONE end"
+  sample.gives("i32", { 50, 25 }, cg.elementwise(shift)(bytes, 1))
 end
 
 function T.test_whole_numbers_keep_integers_exact()
@@ -340,12 +320,8 @@ function T.test_whole_numbers_keep_integers_exact()
 end
 
 function T.test_dtypes_go_by_out_but_not_by_order()
-  local function joined(...)
-    return cg.concat({
-      cg.ones(1, (...)),
-      cg.ones(1, (select(2, ...))),
-      cg.ones(1, (select(3, ...))),
-    }).dtype
+  local function joined(x, y, z)
+    return cg.concat({ cg.ones(1, x), cg.ones(1, y), cg.ones(1, z) }).dtype
   end
   lu.assertEquals({
     joined("f16", "i32", "f32"),
@@ -375,10 +351,7 @@ function T.test_a_failure_leaves_the_operands_alone()
   local values, divisors = { 8, 6, 4, 2 }, cg.array({ 2, 2, 0, 2 }, "i32")
   local a = cg.array(values, "i32")
   local function fails(words, f, ...)
-    raises(words, function(...)
-      f(...)
-      cg.sync()
-    end, ...)
+    support.raises_late(words, f, ...)
     lu.assertEquals(a:totable(), values)
   end
   fails("integer division by zero", cg.idiv, a, divisors, { out = a })

@@ -156,14 +156,12 @@ function T.test_refusals()
   )
   raises("each needs an axis", cg.matmul, a, cg.array(1))
   raises("argument #2 of 'matmul' must be an array", cg.matmul, a, 2)
-  raises(
-    'backend must be "own" or "cublas"',
-    cg.matmul,
-    a,
-    a[1],
-    { backend = "fast" }
-  )
-  raises("tf32 must be", cg.matmul, a, a[1], { tf32 = 1 })
+  for words, options in pairs {
+    ['backend must be "own" or "cublas"'] = { backend = "fast" },
+    ["tf32 must be"] = { tf32 = 1 },
+  } do
+    raises(words, cg.matmul, a, a[1], options)
+  end
   raises(
     "only floats",
     cg.matmul,

@@ -64,9 +64,7 @@ T.test_unique_and_nonzero = sample.property(14, function(r)
   holds(values, { #list }, s.dtype, function(index)
     return list[index[1]]
   end)
-  holds(values:take(inverse), shape, s.dtype, function(index)
-    return at(s, index)
-  end)
+  holds(values:take(inverse), shape, s.dtype, s)
   local indices = { s.array:nonzero() }
   for axis = 1, #shape do
     holds(indices[axis], { #places }, "i64", function(index)

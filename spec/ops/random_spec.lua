@@ -116,16 +116,15 @@ function T.test_shapes_and_refusals()
   raises("the shape", cg.random, -1)
   raises("the seed", cg.seed, 1.5)
   raises("the seed", cg.seed)
-  raises("unknown option 'low'", cg.random, 3, { low = 1 })
-  raises("min must not be above max", cg.random, 3, { min = 2 })
-  raises(
-    "max must be a finite number that fits u8",
-    cg.random,
-    3,
-    { dtype = "u8", max = 256 }
-  )
-  raises("max must be a finite number", cg.random, 3, { max = math.huge })
-  raises("no min or max", cg.random, 3, { dtype = "bool", max = 1 })
+  for words, options in pairs {
+    ["unknown option 'low'"] = { low = 1 },
+    ["min must not be above max"] = { min = 2 },
+    ["max must be a finite number that fits u8"] = { dtype = "u8", max = 256 },
+    ["max must be a finite number"] = { max = math.huge },
+    ["no min or max"] = { dtype = "bool", max = 1 },
+  } do
+    raises(words, cg.random, 3, options)
+  end
   raises("cg.normal must be a float", cg.normal, 3, "i32")
   raises("std must be a finite number of 0 or more", cg.normal, 3, { std = -1 })
 end

@@ -171,20 +171,15 @@ T.test_running_sums = sample.property(50, function(r, seed)
   if seed % 4 == 0 then
     got = s.array:cumsum { axis = axis, out = r:view(want.shape, got.dtype) }
   end
-  holds(got, want.shape, got.dtype, function(index)
-    return at(want, index)
-  end, tolerance(got.dtype))
+  holds(got, want.shape, got.dtype, want, tolerance(got.dtype))
 end)
 
 function T.test_running_sums_over_several_levels_of_tiles()
   for _, dtype in ipairs { "f32", "i32" } do
     local ones = cg.ones({ 2, 300001 }, dtype)
-    cg.verify(ones:cumsum(2)[2], cg.range(1, 300001), { atol = 0 })
-    cg.verify(
-      ones:transpose():cumsum(1):slice({}, 2),
-      cg.range(1, 300001),
-      { atol = 0 }
-    )
+    local want = cg.range(1, 300001)
+    cg.verify(ones:cumsum(2)[2], want, { atol = 0 })
+    cg.verify(ones:transpose():cumsum(1):slice({}, 2), want, { atol = 0 })
   end
 end
 
@@ -235,8 +230,8 @@ end
 
 function T.test_reductions_of_the_users()
   local a = cg.array({ 2 ^ 31 - 1, 2 ^ 31 - 1, -5 }, "i32")
-  local function gives(want, settings)
-    lu.assertEquals(cg.reduction(settings)(a), want)
+  local function gives(want, settings, array)
+    lu.assertEquals(cg.reduction(settings)(array or a), want)
   end
   local add, least =
     "function(x, y) return x + y end",
@@ -255,18 +250,8 @@ function T.test_reductions_of_the_users()
   gives(2 ^ 32 - 7, { combine = add, identity = 0, dtype = "f64" })
   gives(2 ^ 31 - 1, { combine = math.max, identity = -math.huge })
   gives(-7, { combine = add, identity = 0, dtype = "i8" })
-  lu.assertEquals(
-    cg.reduction { combine = math.max, identity = -1.0 }(
-      cg.array({ 5, 6 }, "u32")
-    ),
-    6
-  )
-  lu.assertEquals(
-    cg.reduction { combine = least, identity = 1 / 0, dtype = "i8" }(
-      cg.empty(0)
-    ),
-    127
-  )
+  gives(6, { combine = math.max, identity = -1.0 }, cg.array({ 5, 6 }, "u32"))
+  gives(127, { combine = least, identity = 1 / 0, dtype = "i8" }, cg.empty(0))
   raises(
     "2147483648 does not fit i32",
     cg.reduction { combine = least, identity = 2 ^ 31, dtype = "i32" },

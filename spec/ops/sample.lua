@@ -59,14 +59,20 @@ function sample.wrap(x, dtype)
   return span and (x - low) % span + low or x
 end
 
--- The array must have this shape and dtype, and f(index) for its elements.
-function sample.holds(array, shape, dtype, f, options)
+function sample.gives(dtype, want, got)
+  lu.assertEquals({ got.dtype, got:totable() }, { dtype, want })
+end
+
+-- The array must have this shape and dtype. Its elements are want(index), or else
+-- those of a sample.
+function sample.holds(array, shape, dtype, want, options)
   lu.assertEquals(
     { tostring(array.shape), array.dtype },
     { #shape == 0 and "scalar" or table.concat(shape, "x"), dtype }
   )
   cg.verify(array, function(...)
-    return sample.wrap(f { ... }, dtype)
+    if type(want) == "function" then return sample.wrap(want { ... }, dtype) end
+    return sample.wrap(sample.at(want, { ... }), dtype)
   end, options or { atol = 0 })
 end
 

@@ -18,12 +18,10 @@ end
 
 local function pixels(a, options)
   local python = shell.python
-  lu.skipIf(select(2, shell.run(python .. " -V")) ~= 0, "needs Python")
+  shell.needs("Python", python .. " -V")
   return shell.with_file("", function(path)
     a:save_png(path, options)
-    local output, status =
-      shell.run(python .. " spec/support/read_png.py " .. path)
-    lu.assertEquals(status, 0, output)
+    local output = shell.must(python .. " spec/support/read_png.py " .. path)
     return assert((loadstring or load)("return " .. output))()
   end)
 end

@@ -5,8 +5,8 @@ local support = require "support.common"
 
 local T = {}
 
-local function run(command)
-  return shell.run(shell.lua() .. " examples/" .. command)
+local function example(command)
+  return shell.lua() .. " examples/" .. command
 end
 
 -- For each example, arguments and what it then prints.
@@ -48,40 +48,33 @@ local COURSE = {
 for name, cases in pairs(COURSE) do
   T["test_" .. name] = function()
     for arguments, wanted in pairs(cases) do
-      local output, status = run(name .. ".lua " .. arguments)
-      lu.assertEquals(status, 0, output)
+      local output = shell.must(example(name .. ".lua " .. arguments))
       for _, words in ipairs(type(wanted) == "table" and wanted or { wanted }) do
         lu.assertStrContains(output, words)
       end
     end
     for _, bad in ipairs { "many", "-1" } do
-      lu.assertStrContains(run(name .. ".lua " .. bad), "usage: " .. name)
+      lu.assertStrContains(
+        shell.run(example(name .. ".lua " .. bad)),
+        "usage: " .. name
+      )
     end
   end
 end
 
 function T.test_coulomb_saves_its_picture()
   shell.with_file("", function(path)
-    lu.assertEquals(select(2, run("coulomb.lua 6 2 " .. path)), 0)
+    shell.must(example("coulomb.lua 6 2 " .. path))
     lu.assertEquals(shell.read(path):sub(17, 24), "\0\0\0\6\0\0\0\6")
   end)
 end
 
 local function particles(arguments)
   local program = shell.build .. "/particles"
-  lu.skipIf(
-    select(2, shell.run("test -x " .. program)) ~= 0,
-    "needs Lua's library"
-  )
+  shell.needs("Lua's library", "test -x " .. program)
   local sanitizer = "ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0"
-  return shell.run(
-    ("%s CUDAGRID_DEVICE=%s %s %s"):format(
-      sanitizer,
-      shell.device,
-      program,
-      arguments
-    )
-  )
+  local command = "%s CUDAGRID_DEVICE=%s %s %s"
+  return shell.must(command:format(sanitizer, shell.device, program, arguments))
 end
 
 function T.test_particles_fall_and_bounce()
@@ -93,8 +86,7 @@ function T.test_particles_fall_and_bounce()
       y, speed = -y, -0.9 * speed
     end
   end
-  local output, status = particles("examples/host/bounce.lua")
-  lu.assertEquals(status, 0, output)
+  local output = particles("examples/host/bounce.lua")
   lu.assertStrContains(
     output,
     support.on_gpu() and "on the gpu" or "on the cpu"
@@ -124,11 +116,10 @@ function T.test_the_host_reloads_and_survives()
           return function(p) raise:over(1)(p) end]]
       end
     end]==]
-  local output, status = shell.with_file("", function(path)
+  local output = shell.with_file("", function(path)
     shell.write(path, (script:gsub("arg_path", ("%q"):format(path))))
     return particles(path .. " 9 2")
   end)
-  lu.assertEquals(status, 0, output)
   lu.assertStrMatches(
     output,
     table.concat({
@@ -148,10 +139,7 @@ end
 function T.test_pytorch()
   support.needs_gpu()
   local python = shell.python
-  lu.skipIf(
-    not shell.build:find("lua5%.4$"),
-    "is for Lua 5.4, with no sanitizer"
-  )
+  support.needs_plain_5_4()
   shell.needs("PyTorch", python .. " -c 'import torch'")
   local command = "%s examples/host/torch_host.py %s/cudagrid.so"
   lu.assertEquals(

@@ -8,7 +8,6 @@
 --   text  is what the block before it, under the same heading, prints. If that
 --         ends in an error, it has the message without the traceback.
 -- Words after the kind, as in "lua nvrtc", name what it needs; see NEEDS.
-local cg = require "cudagrid"
 local lu = require "luaunit"
 local markdown = require "support.markdown"
 local shell = require "support.shell"
@@ -20,12 +19,6 @@ local FILES = { lua = "script.lua", c = "host.c" }
 local REQUIRE = 'local cg = require "cudagrid"'
 local ROOT = shell.run("pwd"):match("[^\n]*")
 local BUILD = ROOT .. "/" .. shell.build
-
-local function must(command)
-  local output, status = shell.run(command)
-  lu.assertEquals(status, 0, command .. "\n" .. output)
-  return output
-end
 
 local function run_in(folder, command)
   local script = "cd %s || exit; export CUDAGRID_DEVICE=%s CUDAGRID_CHECK=0 "
@@ -44,19 +37,15 @@ local NEEDS = {
   ["5.3"] = needs_lua("Lua 5.3"),
   ["5.4"] = needs_lua("Lua 5.4"),
   gpu = support.needs_gpu,
+  nvrtc = support.needs_nvrtc,
 }
 
-function NEEDS.nvrtc()
-  lu.skipIf(not cg.info().libraries.nvrtc.path, "needs NVRTC")
-end
-
 function NEEDS.installed(folder)
-  lu.skipIf(
-    not shell.build:find("lua5%.4$"),
-    "is for Lua 5.4, with no sanitizer"
-  )
+  support.needs_plain_5_4()
   shell.needs("pkg-config's lua5.4", "pkg-config lua5.4")
-  must("MAKEFLAGS= make install LUA=lua5.4 PREFIX=" .. shell.quote(folder))
+  shell.must(
+    "MAKEFLAGS= make install LUA=lua5.4 PREFIX=" .. shell.quote(folder)
+  )
 end
 
 -- Each gives what a block printed, and whether it ended as a block may.
@@ -130,7 +119,9 @@ local function run_block(blocks, i, folder)
     lu.assertNotNil(NEEDS[mark], "unknown mark: " .. mark)
     NEEDS[mark](folder)
   end
-  must(("ln -s %s %s"):format(shell.quote(ROOT .. "/ptx"), shell.quote(folder)))
+  shell.must(
+    ("ln -s %s %s"):format(shell.quote(ROOT .. "/ptx"), shell.quote(folder))
+  )
   for k = 1, i do
     local name = FILES[blocks[k].kind]
     if name then shell.write(folder .. "/" .. name, blocks[k].text) end
@@ -142,20 +133,15 @@ local function run_block(blocks, i, folder)
   end
 end
 
-local function check_block(blocks, i)
-  local folder = shell.new_folder()
-  local ok, why = pcall(run_block, blocks, i, folder)
-  must("rm -rf " .. shell.quote(folder))
-  if not ok then error(why, 0) end
-end
-
 -- By line, for each block that is not another's output.
 local function tests_of(blocks)
   local tests = {}
   for i, block in ipairs(blocks) do
     if i == 1 or not output_of(blocks, i - 1) then
       tests[block.line] = function()
-        check_block(blocks, i)
+        shell.with_folder(function(folder)
+          run_block(blocks, i, folder)
+        end)
       end
     end
   end
@@ -196,7 +182,7 @@ end
 
 function T.test_the_readme_lists_every_page_and_example()
   local links = table.concat(pages["README.md"].links, "\n") .. "\n"
-  for path in must("ls docs/*.md examples/*.lua"):gmatch("[^\n]+\n") do
+  for path in shell.must("ls docs/*.md examples/*.lua"):gmatch("[^\n]+\n") do
     lu.assertStrContains(links, path)
   end
 end

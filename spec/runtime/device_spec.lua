@@ -19,19 +19,15 @@ function T.test_fields()
   lu.assertEquals(device.limits.warp, 32)
   lu.assertStrContains(tostring(device), device.name)
   lu.assertStrContains(tostring(cg.info()), tostring(device))
-  raises("no field or method 'nmae'", function()
-    return device.nmae
-  end)
-  raises("cannot assign", function()
-    device.name = "mine"
-  end)
+  raises("no field or method 'nmae'", support.get, device, "nmae")
+  raises("cannot assign", support.set, device, "name", "mine")
   raises("write ':'", device.memory)
 end
 
 function T.test_probes()
   for _, name in ipairs { "gpu:2", "gpu:99999999999999999999999" } do
     lu.assertEquals(
-      support.child(("print(cg.device %q)"):format(name), shell.fake()),
+      support.child_on_fake(("print(cg.device %q)"):format(name)),
       "nil\tthere is no " .. name .. "; the last GPU is gpu:1\n"
     )
   end
@@ -51,9 +47,9 @@ end
 
 function T.test_the_default_comes_from_the_environment()
   local function default(name)
-    return support.child(
+    return support.child_on_fake(
       "print(select(2, pcall(cg.device)))",
-      shell.fake { CUDAGRID_DEVICE = name }
+      { CUDAGRID_DEVICE = name }
     )
   end
   lu.assertStrContains(default("gpu:1"), "gpu:1 (Fake")
@@ -63,8 +59,7 @@ function T.test_the_default_comes_from_the_environment()
 end
 
 function T.test_two_devices()
-  local output = support.child(
-    [[
+  local output = support.child_on_fake [[
     local a = cg.array { 1, 2 }
     local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)
     local first = cg.use(cg.device "gpu:1")
@@ -75,14 +70,12 @@ function T.test_two_devices()
     add(a, a, a, 2)
     b[1] = 5
     assert(a:copy_from(b)[1] == 5 and b:copy().device.id == "gpu:1")
-  ]],
-    shell.fake()
-  )
+  ]]
   lu.assertStrContains(output, "on another device")
 end
 
 function T.test_one_module_on_the_cpu_and_then_a_gpu()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     local a = cg.array { 1, 2 }
     local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)
@@ -96,7 +89,7 @@ function T.test_one_module_on_the_cpu_and_then_a_gpu()
     add(a, a, a, 2)
     assert(a[2] == 8 and b[2] == 4 and #cg.devices() == 3)
   ]],
-    shell.fake { CUDAGRID_DEVICE = "cpu" }
+    { CUDAGRID_DEVICE = "cpu" }
   )
   lu.assertStrContains(output, "gpu:1 cannot stop a kernel")
 end
@@ -145,13 +138,13 @@ function T.test_time_covers_work_wherever_it_goes()
 end
 
 function T.test_info_and_limits()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     local info, limits = cg.info(), cg.device().limits
     print(info.driver.path, info.driver.cuda, info.driver.problem, #info.devices, info.checking)
     print(limits.multiprocessors, limits.watchdog, limits.shared, limits.threads, limits.memory)
     print(info.version)]],
-    shell.fake { CUDAGRID_CHECK = 1 }
+    { CUDAGRID_CHECK = 1 }
   )
   lu.assertEquals(
     output,
@@ -164,7 +157,7 @@ end
 
 function T.test_time_is_the_median()
   local code = "print(('%.4f'):format(cg.time(function() end)))"
-  lu.assertEquals(support.child(code, shell.fake()), "0.0020\n")
+  lu.assertEquals(support.child_on_fake(code), "0.0020\n")
 end
 
 function T.test_time_passes_errors_on()

@@ -15,14 +15,11 @@ local REPORT =
 local ENDINGS = { "", "os.exit(0)", "os.exit(0, true)" }
 
 -- A state that is not closed leaks, by the script's own wish.
-local function run(code)
-  return shell.child(code, { LSAN_OPTIONS = "detect_leaks=0" }, 60)
-end
+local MAY_LEAK = { LSAN_OPTIONS = "detect_leaks=0" }
 
 local function ends_with(pattern, code, endings)
   for _, ending in ipairs(endings or ENDINGS) do
-    local output, status = run(code .. "\n" .. ending)
-    lu.assertEquals(status, 0, output)
+    local output = support.child(code .. "\n" .. ending, MAY_LEAK, 60)
     lu.assertStrMatches(output, pattern, nil, nil, ending)
   end
 end
@@ -39,11 +36,7 @@ function T.test_the_status_stays_and_so_does_the_function()
   local code = "local exit = os.exit; local cg = require 'cudagrid' "
     .. FAIL
     .. "fail() assert(exit == os.exit) exit(3)"
-  local output, status = shell.with_file(code, function(path)
-    return shell.run(
-      shell.lua { LSAN_OPTIONS = "detect_leaks=0" } .. " " .. path
-    )
-  end)
+  local output, status = shell.run(shell.inline(code, MAY_LEAK))
   lu.assertEquals(status, 3)
   lu.assertStrMatches(output, REPORT)
 end
@@ -73,8 +66,7 @@ function T.test_a_device_that_is_no_longer_current()
 end
 
 function T.test_a_fault_of_foreign_code()
-  local ptx = support.header
-    .. support.entry("k", "", "mov.u64 %d1, 8; st.global.u32 [%d1], 1;")
+  local ptx = support.ptx("", "", "mov.u64 %d1, 8; st.global.u32 [%d1], 1;")
   local code =
     "cg.stream() cg.load_string(%q):kernel('k'):with { grid = 1, block = 1 }()"
   ends_with(
@@ -90,9 +82,8 @@ function T.test_lines_that_were_printed()
 end
 
 function T.test_a_kernel_without_end_is_given_up()
-  local output, status = run(FAIL .. "fail()" .. ENDLESS .. "os.exit(0)")
-  lu.assertEquals(status, 0, output)
-  lu.assertStrMatches(output, REPORT .. ".*after os.exit, and was stopped.*")
+  local stopped = REPORT .. ".*after os.exit, and was stopped.*"
+  ends_with(stopped, FAIL .. "fail()" .. ENDLESS, { "os.exit(0)" })
 end
 
 function T.test_a_forked_child_leaves_the_report_to_its_parent()

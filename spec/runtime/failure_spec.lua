@@ -2,7 +2,6 @@
 local cg = require "cudagrid"
 local harness = require "compiler.harness"
 local lu = require "luaunit"
-local shell = require "support.shell"
 local support = require "support.common"
 
 local launcher, raises = harness.launcher, support.raises
@@ -82,19 +81,13 @@ function T.test_indices()
     a,
     9
   )
-  fails("index 3 is out of range for a table", "a[1][1] = ({ 1, 2 })[b]", a, 3)
-  fails(
-    "index 3 is out of range for a table",
+  for _, body in ipairs {
+    "a[1][1] = ({ 1, 2 })[b]",
     "local t = { 1, 2 }\nt[b] = 1",
-    a,
-    3
-  )
-  fails(
-    "index 3 is out of range for a table",
     "local t = { 1, 2 }\nfor i = 1, 3 do t[i] = 1 end",
-    a,
-    3
-  )
+  } do
+    fails("index 3 is out of range for a table", body, a, 3)
+  end
   fails("index 3 is out of range", "cg.atomic_add(a, b, 1, 1)", a, 3)
   cg.verify(a, 0)
 end
@@ -238,8 +231,7 @@ function T.test_nothing_waits_for_a_thread_that_failed()
       try(cg.sync) print(a:fill(5)[1])]]):format(
       "function(a) " .. body .. " end"
     )
-    local output, status = shell.child(code, nil, 60)
-    lu.assertEquals(status, 0, body)
+    local output = support.child(code, nil, 60)
     lu.assertStrMatches(output, ".*%[string%]:1: .*\n5\n")
   end
 end

@@ -1,7 +1,6 @@
 -- cg.record, and replaying what it gives.
 local cg = require "cudagrid"
 local lu = require "luaunit"
-local shell = require "support.shell"
 local slow = require "support.slow"
 local support = require "support.common"
 
@@ -479,10 +478,7 @@ function T.test_ranges_need_no_upload()
 end
 
 function T.test_finalizers_stay_out_of_a_recording()
-  lu.skipIf(
-    _VERSION == "Lua 5.1" and not rawget(_G, "jit"),
-    "cannot rest its collector"
-  )
+  lu.skipIf(support.is_plain_5_1, "cannot rest its collector")
   local a = cg.zeros(1)
   local function finalizer()
     cg.add(a, 1, { out = a })
@@ -521,7 +517,7 @@ function T.test_no_module_is_unloaded_inside_a_recording()
 end
 
 function T.test_a_dropped_module_is_unloaded_after_the_recording()
-  local output = support.child(
+  local output = support.child_on_fake(
     [[
     Module = cg.load "ptx/vector.ptx"
     cg.record(function()
@@ -533,7 +529,7 @@ function T.test_a_dropped_module_is_unloaded_after_the_recording()
     cg.device():trim()
     print "trimmed"
   ]],
-    shell.fake { FAKE_TRACE = 1 }
+    { FAKE_TRACE = 1 }
   )
   local inside, after =
     output:match("BeginCapture(.*)EndCapture(.*)\ntrimmed\n")
@@ -578,7 +574,6 @@ end
 
 function T.test_recording_under_a_constant_collector()
   local code = [[
-    package.path = "spec/?.lua;" .. package.path
     local slow = require "support.slow"
     local a, side = cg.zeros(2 ^ (cg.device().kind == "gpu" and 19 or 4)), cg.stream()
     slow.collecting(function()
@@ -604,10 +599,7 @@ function T.test_recording_under_a_constant_collector()
 end
 
 function T.test_closing_the_state_inside_a_recording()
-  lu.skipIf(
-    _VERSION == "Lua 5.1" and not rawget(_G, "jit"),
-    "os.exit cannot close"
-  )
+  lu.skipIf(support.is_plain_5_1, "os.exit cannot close")
   local code = "cg.record(function() cg.ones(3); os.exit(0, true) end)"
   lu.assertEquals(support.child(code), "")
 end

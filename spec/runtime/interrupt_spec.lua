@@ -1,7 +1,6 @@
 -- Ctrl-C while a script waits for a GPU. The CPU device stops its kernel
 -- instead, as diagnosis_spec.lua shows.
 local lu = require "luaunit"
-local shell = require "support.shell"
 local support = require "support.common"
 
 local T = {}
@@ -25,7 +24,7 @@ local function interrupted(wait, env)
     try(function() %s end)
     module:kernel("ending"):over(1)()
     assert(small:get(4, 4) == 1 and large[#large] == 1)]]
-  return support.child(code:format(ptx, wait), shell.fake(env))
+  return support.child_on_fake(code:format(ptx, wait), env)
 end
 
 function T.test_every_wait_can_be_interrupted()
@@ -72,7 +71,6 @@ end
 function T.test_nothing_is_lost_or_mixed_up_afterwards()
   support.needs_gpu()
   local code = [[
-    package.path = "spec/?.lua;" .. package.path
     local slow, side = require "support.slow", cg.stream()
     local a, b = cg.zeros(4), cg.full(4, 2)
     local function wait() return %s end

@@ -251,7 +251,6 @@ end
 
 function T.test_hand_overs_under_a_constant_collector()
   local code = [[
-    package.path = "spec/?.lua;" .. package.path
     local slow = require "support.slow"
     local streams, a = { cg.stream(), cg.stream() }, cg.zeros(64)
     slow.collecting(function()

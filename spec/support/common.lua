@@ -6,6 +6,8 @@ local shell = require "support.shell"
 local support = {
   unpack = table.unpack or unpack,
   has_integers = math.type ~= nil,
+  is_plain_5_1 = _VERSION == "Lua 5.1" and not rawget(_G, "jit"),
+  vprintf = ".extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 v);",
   header = ".version 7.0\n.target sm_60\n.address_size 64\n",
   generator = require "support.generator",
   dtypes = require("support.words")(
@@ -26,6 +28,24 @@ function support.from_hex(hex, dtype)
   return cg.from_bytes(bytes, nil, dtype)
 end
 
+-- Joins copies of a text, in each of which # stands for the copy's number.
+function support.numbered(count, text, separator)
+  local copies = {}
+  for i = 1, count do
+    copies[i] = text:gsub("#", i)
+  end
+  return table.concat(copies, separator)
+end
+
+-- Indexing and assignment as functions, to give to `raises`.
+function support.get(object, key)
+  return object[key]
+end
+
+function support.set(object, key, value)
+  object[key] = value
+end
+
 function support.on_gpu()
   return cg.device().kind == "gpu"
 end
@@ -33,6 +53,18 @@ end
 -- For tests of real hardware.
 function support.needs_gpu()
   lu.skipIf(not support.on_gpu(), "needs a GPU")
+end
+
+-- Gives the library's path.
+function support.needs_nvrtc()
+  local path = cg.info().libraries.nvrtc.path
+  lu.skipIf(not path, "needs NVRTC")
+  return path
+end
+
+function support.needs_plain_5_4()
+  local is_plain = shell.build:find("lua5%.4$")
+  lu.skipIf(not is_plain, "is for Lua 5.4, with no sanitizer")
 end
 
 -- Calls f with another device current.
@@ -69,12 +101,40 @@ function support.raises(words, f, ...)
   return message
 end
 
+-- The same, for an error that may come as late as the next wait.
+function support.raises_late(words, f, ...)
+  return support.raises(words, function(...)
+    f(...)
+    cg.sync()
+  end, ...)
+end
+
 -- Gives the output of a child that must end well and leak nothing.
-function support.child(code, env)
-  local output, status = shell.child(code, env)
-  lu.assertEquals(status, 0, output)
+function support.child(code, env, seconds)
+  local output, status = shell.child(code, env, seconds)
+  lu.assertEquals(status, 0, output .. "\nfrom:\n" .. code)
   lu.assertNotStrContains(output, "fake_cuda: ")
   return output
+end
+
+function support.child_on_fake(code, env)
+  return support.child(code, shell.fake(env))
+end
+
+function support.child_on_cpu(code, env)
+  env = env or {}
+  env.CUDAGRID_DEVICE = "cpu"
+  return support.child(code, env)
+end
+
+-- In a child, runs the function that a chunk returns with each Lua allocation
+-- failing in turn.
+function support.starve(chunk, env)
+  local code = [[
+    local budget = 0
+    while not require("host").run(%q, budget) do budget = budget + 1 end
+    assert(budget > 20)]]
+  lu.assertEquals(support.child(code:format(chunk), env), "")
 end
 
 -- The PTX of one kernel, with registers to spare.
@@ -89,9 +149,13 @@ function support.entry(name, params, body, tuning)
 ]]):format(name, params, tuning or "", body)
 end
 
+-- The PTX of a module with some declarations, and then the kernel "k".
+function support.ptx(before, params, body, tuning)
+  return support.header .. before .. support.entry("k", params, body, tuning)
+end
+
 function support.kernel(params, body, tuning)
-  local ptx = support.header .. support.entry("k", params, body, tuning)
-  return cg.load_string(ptx):kernel("k")
+  return cg.load_string(support.ptx("", params, body, tuning)):kernel("k")
 end
 
 function support.once(kernel)
@@ -105,8 +169,7 @@ function support.nvcc(source, format)
   return shell.with_file(source, function(path)
     return shell.with_file("", function(out)
       local command = "nvcc -x cu -arch=sm_%s -%s %s -o %s"
-      local log, status = shell.run(command:format(arch, format, path, out))
-      lu.assertEquals(status, 0, log)
+      shell.must(command:format(arch, format, path, out))
       return shell.read(out)
     end)
   end)

@@ -16,6 +16,13 @@ function shell.run(command)
   return output, tonumber(status)
 end
 
+-- Gives the output of a command that must succeed.
+function shell.must(command)
+  local output, status = shell.run(command)
+  if status ~= 0 then error(command .. "\n" .. output:sub(-4000), 2) end
+  return output
+end
+
 -- Skips the test unless a command succeeds, by default one that finds that program.
 function shell.needs(what, command)
   local _, status = shell.run(command or "command -v " .. what)
@@ -49,6 +56,15 @@ function shell.with_file(data, f)
   return a, b
 end
 
+-- Calls f with the path of an empty folder.
+function shell.with_folder(f)
+  local folder = shell.new_folder()
+  local ok, a, b = pcall(f, folder)
+  shell.must("rm -rf " .. shell.quote(folder))
+  if not ok then error(a, 0) end
+  return a, b
+end
+
 -- An environment that puts cudagrid on the stand-in driver.
 function shell.fake(env)
   env = env or {}
@@ -65,11 +81,17 @@ function shell.lua(env)
   return table.concat(words, " ") .. " " .. shell.quote(shell.build .. "/lua")
 end
 
--- Runs code in a new process, where `cg` is the module and `try(f, ...)` prints
--- the error of a call that must fail.
+-- The command that runs code as it stands.
+function shell.inline(code, env)
+  return shell.lua(env) .. " -e " .. shell.quote(code)
+end
+
+-- Runs code in a new process, where `cg` is the module, the specs' helpers can be
+-- required, and `try(f, ...)` prints the error of a call that must fail.
 function shell.child(code, env, seconds)
   local prelude = "local cg = require 'cudagrid'; local function try(...) "
     .. "local ok, why = pcall(...); assert(not ok, 'no error'); print(why) end; "
+    .. ("package.path = %q; "):format(package.path)
   return shell.with_file(prelude .. code, function(path)
     local limit = seconds and ("timeout %d "):format(seconds) or ""
     return shell.run(limit .. shell.lua(env) .. " " .. path)

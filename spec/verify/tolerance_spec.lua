@@ -65,6 +65,12 @@ local function times(factor)
   end
 end
 
+local function plus(amount)
+  return function(x)
+    return x + amount
+  end
+end
+
 local function places(n, chosen)
   local found = {}
   for i = 1, n do
@@ -116,9 +122,7 @@ function T.test_products_pass_in_every_dtype_and_shape()
       local got = { support.unpack(rough, first, first + 15) }
       passes(name, got, { support.unpack(want, first, first + 15) }, { 4, 4 })
     end
-    finds(name, want, { 1, 500, 1024 }, function(x)
-      return x + 0.05
-    end, { 32, 32 })
+    finds(name, want, { 1, 500, 1024 }, plus(0.05), { 32, 32 })
   end
 end
 
@@ -179,9 +183,7 @@ function T.test_running_sums_of_a_random_walk_pass()
         single((got[i - 1] or 0) + step), (want[i - 1] or 0) + step
     end
     passes("walk", got, want)
-    finds("walk", want, { 3, n }, function(x)
-      return x + 0.1
-    end)
+    finds("walk", want, { 3, n }, plus(0.1))
   end
 end
 
@@ -248,12 +250,6 @@ function T.test_a_wanted_zero_takes_the_size_of_the_others()
   lu.assertEquals(judge({ 5, 1, 1e10 }, { 0, 1, 1e10 }).count, 1)
   lu.assertEquals(judge({ 5, 0, 1e30 }, { 0, 0, 1e30 }).count, 1)
   lu.assertEquals(judge({ 1e-30, 0 }, { 0, 0 }).count, 1)
-end
-
-local function plus(amount)
-  return function(x)
-    return x + amount
-  end
 end
 
 local function zeros_of(want)
@@ -454,9 +450,7 @@ function T.test_huge_parts_do_not_hide_the_rest()
       local want = list(n * n, function(k)
         return normal() * (is_small(k) and 1 or huge)
       end)
-      finds(case[1], want, places(n * n, is_small), function(x)
-        return x + 0.02
-      end, { n, n })
+      finds(case[1], want, places(n * n, is_small), plus(0.02), { n, n })
     end
   end
 end
