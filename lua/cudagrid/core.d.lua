@@ -82,6 +82,7 @@
 ---@field launch_step fun(kernel: userdata, device: cudagrid.Device, threads: integer, ...: any): userdata, boolean Gives a step, and whether it can fail.
 ---@field product_step fun(a: cudagrid.View, b: cudagrid.View, c: cudagrid.View, tf32?: boolean): userdata
 ---@field cublas fun(): string?, string? Gives the library's path, or nil and why there is none.
+---@field dense_strides fun(shape: integer[]): integer[]
 ---@field broadcast fun(shape: integer[], strides: integer[], to: integer[]): integer[]? Gives the new strides, or nil if the shapes do not agree.
 ---@field reshape fun(shape: integer[], strides: integer[], to: integer[]): integer[]? Gives the new strides, or nil if it would take a copy.
 ---@field unravel fun(position: integer, shape: integer[]): integer Gives all the indices of a row-major position.

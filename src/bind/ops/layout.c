@@ -1,12 +1,22 @@
 /* The arithmetic of base/shape.h, lent to the recipe writers. */
 #include "bind/ops/ops.h"
 
+/* These lists are our own, and cgl_integers's checks would slow every new
+ * shape. */
+static int read_list(lua_State *L, int index, int64_t out[CG_MAX_RANK]) {
+  int count = (int)lua_rawlen(L, index);
+  if (count > CG_MAX_RANK) cgl_raise(L, "a view has too many axes");
+  for (int i = 0; i < count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, index, i + 1);
+    out[i] = (int64_t)lua_tonumber(L, -1);
+  }
+  return count;
+}
+
 cg_Layout cgl_read_layout(lua_State *L, int shape, int strides) {
   cg_Layout l = {0};
-  l.shape.rank =
-      cgl_integers(L, shape, "the shape", 0, l.shape.extent, CG_MAX_RANK);
-  if (strides)
-    cgl_integers(L, strides, "strides", -CG_MAX_SIZE, l.stride, CG_MAX_RANK);
+  l.shape.rank = read_list(L, shape, l.shape.extent);
+  if (strides) read_list(L, strides, l.stride);
   return l;
 }
 
@@ -14,6 +24,12 @@ cg_Layout cgl_read_layout(lua_State *L, int shape, int strides) {
 static int change(lua_State *L, bool (*how)(cg_Layout *, const cg_Shape *)) {
   cg_Layout l = cgl_read_layout(L, 1, 2), to = cgl_read_layout(L, 3, 0);
   if (!how(&l, &to.shape)) return 0;
+  cgl_push_list(L, l.stride, l.shape.rank);
+  return 1;
+}
+
+static int dense_strides(lua_State *L) {
+  cg_Layout given = cgl_read_layout(L, 1, 0), l = cg_dense(&given.shape);
   cgl_push_list(L, l.stride, l.shape.rank);
   return 1;
 }
@@ -37,5 +53,6 @@ static int unravel(lua_State *L) {
 
 const luaL_Reg cgl_layout_exports[] = {{"core.broadcast", broadcast},
                                        {"core.reshape", reshape},
+                                       {"core.dense_strides", dense_strides},
                                        {"core.unravel", unravel},
                                        {NULL, NULL}};

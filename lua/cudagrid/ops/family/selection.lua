@@ -212,7 +212,7 @@ end
 
 local collect_indices = operation("nonzero", 2, function(recipe, total)
   local counts, shape = recipe.operands[1], recipe.operands[2].shape
-  for axis, stride in ipairs(view.dense_strides(shape)) do
+  for axis, stride in ipairs(core.dense_strides(shape)) do
     local out = recipe:give(recipe:new({ total }, "i64"))
     recipe:launch(
       code.bind(collect, coordinate),

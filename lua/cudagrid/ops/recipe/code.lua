@@ -39,12 +39,11 @@ end
 ---@return cudagrid.Code
 function code.own(f, registers)
   local defined = known[registers or "any"] or {}
+  if defined[f] then return defined[f] end
   known[registers or "any"] = defined
-  if not defined[f] then
-    local settings = { unchecked = "built_in", registers = registers }
-    defined[f] = adopt(compile.define(f, settings), true)
-    defined[f].syntax.at.chunk.built_in = true
-  end
+  local settings = { unchecked = "built_in", registers = registers }
+  defined[f] = adopt(compile.define(f, settings), true)
+  defined[f].syntax.at.chunk.built_in = true
   return defined[f]
 end
 
@@ -64,11 +63,10 @@ function code.bind(f, ...)
   local list, count = { f, ... }, 1 + select("#", ...)
   local keeper = resolved(f)
   for i = 1, count do
-    local constant = resolved(list[i] or false)
-    if type(constant) == "table" and not constant.lasting then
-      keeper = constant
-    end
-    list[i] = constant
+    local constant = list[i] or false ---@type any
+    local kind = type(constant)
+    list[i] = kind == "function" and code.own(constant) or constant
+    if kind == "table" and not constant.lasting then keeper = constant end
   end
   local node = keeper.bindings
   for i = 1, count do

@@ -78,7 +78,7 @@ end
 ---@param offset? integer
 ---@return cudagrid.View
 local function dense(source, shape, name, offset)
-  local strides = view.dense_strides(shape)
+  local strides = core.dense_strides(shape)
   return {
     source = source,
     dtype = name,

@@ -60,12 +60,6 @@ function view.size(shape, first, last)
   return size
 end
 
----@param shape integer[]
----@return integer[]
-function view.dense_strides(shape)
-  return assert(core.reshape({ view.size(shape) }, { 1 }, shape))
-end
-
 ---@param v cudagrid.View
 ---@param shape integer[]
 ---@param strides integer[]

@@ -2,6 +2,7 @@
 -- neighbouring threads share a row, and in `across` they take neighbouring rows. A long
 -- row is split into parts, each of which leaves a state for the next pass.
 local code = require "cudagrid.ops.recipe.code"
+local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local fold = require "cudagrid.ops.skeleton.fold"
 local kit = require "cudagrid.ops.skeleton.kit"
@@ -49,7 +50,7 @@ function passes.scratch(recipe, shape, names)
     if dtype.size[name] > dtype.size[widest] then widest = name end
   end
   local all = recipe:new({ #names, room }, widest)
-  local strides = view.dense_strides(shape)
+  local strides = core.dense_strides(shape)
   for i, name in ipairs(names) do
     list[i] = view.as(view.with(all, shape, strides, (i - 1) * room), name)
   end
