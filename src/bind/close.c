@@ -12,7 +12,6 @@
 #include "runtime/event.h"
 #include "runtime/exit.h"
 #include "runtime/failure.h"
-#include "runtime/mailbox.h"
 #include "runtime/printer.h"
 #include "runtime/stream.h"
 
@@ -34,14 +33,15 @@ static void close_device(cg_Device *device) {
   cg_Share *shares = cg_shares_detach(device);
   cg_blas_close(device);
   cg_heap_close(device);
-  cg_staging_close(device);
-  cg_mailbox_close(device);
-  cg_printer_close(device);
-  cg_events_close(device);
   /* Unlike cg_enter, this works on a lost device too. */
   bool entered = device->context && !os_forked() &&
                  !cg_push_context(cu, device->context, &mode);
+  if (entered && device->mailbox) cu->MemFreeHost(device->mailbox);
+  if (entered && device->tray) cu->MemFreeHost(device->tray);
   if (entered) cg_pool_close(device);
+  cg_staging_close(device, entered);
+  cg_printer_close(device, entered);
+  cg_events_close(device, entered);
   cg_failures_close(device, entered);
   cg_streams_close(device, entered);
   if (entered) cg_pop_context(cu, mode);

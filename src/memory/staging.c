@@ -63,8 +63,9 @@ static void work(void *argument, int worker) {
   if (code) job->code = code;
 }
 
-static void destroy(cg_Device *device, bool entered) {
+void cg_staging_close(cg_Device *device, bool entered) {
   cg_Staging *s = device->staging;
+  if (!s) return;
   for (int i = 0; entered && i < s->workers; i++)
     if (s->done[i]) device->cu->EventDestroy(s->done[i]);
   if (entered && s->pinned) device->cu->MemFreeHost(s->pinned);
@@ -82,7 +83,7 @@ static bool prepare(cg_Device *device) {
   CUresult code = device->cu->MemAllocHost(&s->pinned, (size_t)workers * CHUNK);
   for (int i = 0; !code && i < workers; i++)
     code = device->cu->EventCreate(&s->done[i], CU_EVENT_NO_TIMING);
-  if (code) destroy(device, true);
+  if (code) cg_staging_close(device, true);
   return !code;
 }
 
@@ -96,21 +97,4 @@ CUresult cg_move_bytes(cg_Stream *stream, cg_Direction direction,
   if (code) return code;
   os_parallel(work, &job, stream->device->staging->workers);
   return job.code;
-}
-
-CUresult cg_tray_open(cg_Device *device) {
-  void *tray = device->tray;
-  CUresult code = tray ? CU_SUCCESS : device->cu->MemAllocHost(&tray, CG_TRAY);
-  if (!code) device->tray = tray;
-  return code;
-}
-
-void cg_staging_close(cg_Device *device) {
-  cg_Error ignored;
-  if (!device->staging && !device->tray) return;
-  bool entered = cg_enter(device, &ignored);
-  if (device->staging) destroy(device, entered);
-  if (entered && device->tray) device->cu->MemFreeHost(device->tray);
-  device->tray = NULL;
-  if (entered) cg_leave(device);
 }

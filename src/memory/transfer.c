@@ -129,6 +129,12 @@ static const char *action_of(cg_Direction direction) {
   return direction == CG_UPLOAD ? "upload" : "download";
 }
 
+/* A transfer with ordinary memory may block in the driver until all earlier
+ * work is done. One of up to this size goes through the device's page-locked
+ * 'tray' instead, so that it is queued behind that work, and its wait can be
+ * interrupted. */
+enum { TRAY = 256 << 10 };
+
 /* An upload whose wait is interrupted still arrives, whole. */
 static bool move_by_tray(const cg_Array *a, const cg_Layout *layout,
                          char *packed, cg_Direction direction, cg_Error *err) {
@@ -138,14 +144,16 @@ static bool move_by_tray(const cg_Array *a, const cg_Layout *layout,
   if (!cg_before_exchange(device, err) ||
       !cg_touch(a, stream, access_of(direction), err) || !cg_enter(device, err))
     return false;
-  CUresult code = cg_tray_open(device);
-  if (!code && direction == CG_UPLOAD) memcpy(device->tray, packed, bytes);
-  if (!code) code = move_runs(a, layout, device->tray, direction);
+  void *tray = device->tray;
+  CUresult code = tray ? CU_SUCCESS : device->cu->MemAllocHost(&tray, TRAY);
+  if (!code) device->tray = tray;
+  if (!code && direction == CG_UPLOAD) memcpy(tray, packed, bytes);
+  if (!code) code = move_runs(a, layout, tray, direction);
   cg_end_overwrites(device, !code);
   /* Even after a failure, some runs may be on their way. */
   bool ok = cg_after_exchange(stream, err);
   if (!cg_finish(device, code, action_of(direction), err) || !ok) return false;
-  if (direction == CG_DOWNLOAD) memcpy(packed, device->tray, bytes);
+  if (direction == CG_DOWNLOAD) memcpy(packed, tray, bytes);
   return true;
 }
 
@@ -169,7 +177,7 @@ static bool move_directly(const cg_Array *a, const cg_Layout *layout,
 static bool move_packed(const cg_Array *a, const cg_Layout *layout,
                         char *packed, cg_Direction direction, cg_Error *err) {
   size_t bytes = cg_array_bytes(a);
-  bool by_tray = bytes > 0 && bytes <= CG_TRAY &&
+  bool by_tray = bytes > 0 && bytes <= TRAY &&
                  !a->storage->device->cu->in_system_memory;
   return (by_tray ? move_by_tray : move_directly)(a, layout, packed, direction,
                                                   err);

@@ -17,11 +17,19 @@ static int after(const cg_Call *c, int source) {
   return source + 1 == c->count ? CG_FROM_OUT : source + 1;
 }
 
+static bool open_mailbox(cg_Device *device, cg_Error *err) {
+  if (device->mailbox) return true;
+  if (!cg_enter(device, err)) return false;
+  CUresult code = cg_map_pinned(device->cu, (size_t)CG_MAILBOX_CELLS * CG_CELL,
+                                &device->mailbox, &device->mailbox_address);
+  return cg_finish(device, code, "allocate for a result", err);
+}
+
 static bool find_addresses(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   cg_Stream *stream = cg_stream_on(c->device);
   if (r->nvalues &&
       !(cg_may_wait(stream, "give Lua a value", err) &&
-        cg_mailbox_open(c->device, err) && cg_before_exchange(c->device, err)))
+        open_mailbox(c->device, err) && cg_before_exchange(c->device, err)))
     return false;
   for (int i = after(c, -1); i < CG_FROM_NEW + r->narrays; i = after(c, i)) {
     const cg_Array *a = c->arrays[i];

@@ -6,7 +6,10 @@
 
 #include "ops/key.h"
 #include "ops/step.h"
-#include "runtime/mailbox.h"
+
+/* The mailbox is a little page-locked memory that kernels write small results
+ * to, so that those need no transfer. The call waits, and reads it at once. */
+enum { CG_MAILBOX_CELLS = 8, CG_CELL = 8 /* bytes */ };
 
 typedef struct {
   cg_Shape shape;

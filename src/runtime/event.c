@@ -108,14 +108,11 @@ void cg_event_release(cg_Event *event) {
   device->spare_events = event;
 }
 
-void cg_events_close(cg_Device *device) {
-  cg_Error ignored;
-  bool entered = device->events && cg_enter(device, &ignored);
+void cg_events_close(cg_Device *device, bool entered) {
   while (device->events) {
     cg_Event *e = device->events;
     device->events = e->next;
     if (entered) device->cu->EventDestroy(e->handle);
     free(e);
   }
-  if (entered) cg_leave(device);
 }

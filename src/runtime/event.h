@@ -36,6 +36,6 @@ bool cg_event_precede(const cg_Event *event, cg_Stream *stream, cg_Error *err);
 /* It makes no driver call, so a finalizer may use it. */
 void cg_event_release(cg_Event *event);
 
-void cg_events_close(cg_Device *device);
+void cg_events_close(cg_Device *device, bool entered);
 
 #endif

@@ -173,13 +173,9 @@ void cg_say_lost_lines(uint64_t count, cg_Error *err) {
             8 * RING_CELLS >> 20);
 }
 
-void cg_printer_close(cg_Device *device) {
+void cg_printer_close(cg_Device *device, bool entered) {
   cg_Printer *p = device->printer;
-  cg_Error ignored;
-  if (p && cg_enter(device, &ignored)) {
-    device->cu->MemFreeHost(p->ring);
-    cg_leave(device);
-  }
+  if (entered && p) device->cu->MemFreeHost(p->ring);
   free(p);
   device->printer = NULL;
 }

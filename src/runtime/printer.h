@@ -51,6 +51,6 @@ static inline void cg_flush_lines(const cg_Device *device, CUresult code) {
 /* Appends a sentence that says how many lines were lost. */
 void cg_say_lost_lines(uint64_t count, cg_Error *err);
 
-void cg_printer_close(cg_Device *device);
+void cg_printer_close(cg_Device *device, bool entered);
 
 #endif

@@ -104,9 +104,9 @@ struct cg_Device {
   uint64_t visits;             /* How often a stream has become current. */
   const struct cg_Event *gate; /* Streams then wait for this; see lap.h. */
   struct cg_Event *events, *spare_events;
-  void *mailbox; /* See mailbox.h. */
+  void *mailbox; /* See ops/recipe.h. */
   CUdeviceptr mailbox_address;
-  void *tray;         /* See memory/staging.h. */
+  void *tray;         /* See memory/transfer.c. */
   cg_Point abandoned; /* Work up to here may still use the mailbox or tray. */
   struct cg_Staging *staging;
   struct cg_Printer *printer; /* NULL until a kernel prints. */
