@@ -177,8 +177,8 @@ static bool move_directly(const cg_Array *a, const cg_Layout *layout,
 static bool move_packed(const cg_Array *a, const cg_Layout *layout,
                         char *packed, cg_Direction direction, cg_Error *err) {
   size_t bytes = cg_array_bytes(a);
-  bool by_tray = bytes > 0 && bytes <= TRAY &&
-                 !a->storage->device->cu->in_system_memory;
+  bool by_tray =
+      bytes > 0 && bytes <= TRAY && !a->storage->device->cu->in_system_memory;
   return (by_tray ? move_by_tray : move_directly)(a, layout, packed, direction,
                                                   err);
 }
