@@ -95,6 +95,11 @@ function T.test_a_forked_child_leaves_the_report_to_its_parent()
   end
 end
 
+function T.test_a_state_that_has_moved_to_another_thread()
+  local moved = "require('host').on_thread(function() fail() os.exit(0) end)"
+  ends_with(REPORT, FAIL, { moved, "fail = cg.record(fail) " .. moved })
+end
+
 function T.test_embedded_states()
   local code = "io.write((require('embedder').run(%q, { gpu = %s })))"
   local gpu = tostring(support.on_gpu())

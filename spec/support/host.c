@@ -1,10 +1,11 @@
 /* What only a host application can do to cudagrid: open more states, starve
- * them of memory, fork, take signals, and have a context and a rounding mode of
- * its own. */
+ * them of memory, fork, change threads, take signals, and have a context and a
+ * rounding mode of its own. */
 #include <dlfcn.h>
 #include <fenv.h>
 #include <lauxlib.h>
 #include <lualib.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,17 +103,31 @@ static int round_upward(lua_State *L) {
   return 1;
 }
 
+static void *call(void *L) {
+  return lua_pcall(L, 0, 0, 0) ? L : NULL;
+}
+
+/* on_thread(f) hands the state to a new thread, which calls f. */
+static int on_thread(lua_State *L) {
+  pthread_t thread;
+  void *failed;
+  if (pthread_create(&thread, NULL, call, L)) abort();
+  pthread_join(thread, &failed);
+  return failed ? lua_error(L) : 0;
+}
+
 int luaopen_host(lua_State *L) {
+  static const luaL_Reg functions[] = {{"interrupt_soon", interrupt_soon},
+                                       {"round_upward", round_upward},
+                                       {"run", run},
+                                       {"fork", fork_and_wait},
+                                       {"current_context", current_context},
+                                       {"on_thread", on_thread},
+                                       {NULL, NULL}};
   lua_newtable(L);
-  lua_pushcfunction(L, interrupt_soon);
-  lua_setfield(L, -2, "interrupt_soon");
-  lua_pushcfunction(L, round_upward);
-  lua_setfield(L, -2, "round_upward");
-  lua_pushcfunction(L, run);
-  lua_setfield(L, -2, "run");
-  lua_pushcfunction(L, fork_and_wait);
-  lua_setfield(L, -2, "fork");
-  lua_pushcfunction(L, current_context);
-  lua_setfield(L, -2, "current_context");
+  for (const luaL_Reg *f = functions; f->name; f++) {
+    lua_pushcfunction(L, f->func);
+    lua_setfield(L, -2, f->name);
+  }
   return 1;
 }

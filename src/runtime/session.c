@@ -144,7 +144,6 @@ cg_Device *cg_default_device(cg_Session *session, cg_Error *err) {
 
 cg_Stream *cg_current(cg_Session *session, cg_Error *err) {
   static atomic_flag announced = ATOMIC_FLAG_INIT;
-  cg_note_thread(session);
   if (session->current) return session->current;
   cg_Device *device = cg_default_device(session, err);
   if (!device) return NULL;

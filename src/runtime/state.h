@@ -168,9 +168,4 @@ static inline CUstream cg_queue(const cg_Stream *stream) {
   return device->session->recording ? device->recorder : stream->handle;
 }
 
-/* Notes that the calling thread is the one that uses a session now. */
-static inline void cg_note_thread(cg_Session *session) {
-  atomic_store_explicit(&session->thread, os_thread(), memory_order_relaxed);
-}
-
 #endif

@@ -40,9 +40,11 @@ bool cgl_is_library(lua_State *L, int index);
 /* Whether a frame, with its "Sl" filled in, is a line of the user's code. */
 bool cgl_is_users(const lua_Debug *frame);
 
+/* It also notes the calling thread, whose os.exit then waits for the work. */
 static inline cgl_State *cgl_live_state(lua_State *L) {
   cgl_State *S = cgl_state(L);
   if (S->closed) cgl_raise(L, "cudagrid is closed");
+  atomic_store_explicit(&S->session.thread, os_thread(), memory_order_relaxed);
   return S;
 }
 

@@ -57,7 +57,6 @@ static cg_Device *find_device(lua_State *L, cgl_State *S, const cg_Array *out) {
   if (!out || !lua_toboolean(L, lua_upvalueindex(FOLLOWS_OUT)))
     return cgl_stream(L, S)->device;
   cgl_check_live(L, out);
-  cg_note_thread(&S->session);
   cgl_try(L, S, cg_recordable(out->storage->device, &S->err));
   return out->storage->device;
 }
