@@ -28,10 +28,10 @@ void *cgl_new_kernel(lua_State *L, cgl_State *S, cgl_Type type, size_t size) {
 static void prepare(lua_State *L, cgl_State *S, Launcher *l,
                     cg_Device *device) {
   cgl_try(L, S,
-          l->generic
-              ? cg_generic_prepare(&l->launch, l->generic, device, &S->err)
-              : cg_launch_prepare(&l->launch, cgl_live_kernel(L, l->foreign),
-                                  device, &S->err));
+          l->foreign
+              ? cg_launch_prepare(&l->launch, cgl_live_kernel(L, l->foreign),
+                                  device, &S->err)
+              : cg_generic_prepare(&l->launch, l->generic, device, &S->err));
 }
 
 static Launcher *push_new(lua_State *L, cgl_State *S,
