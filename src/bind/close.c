@@ -33,7 +33,8 @@ static void close_device(cg_Device *device) {
   cg_Share *shares = cg_shares_detach(device);
   cg_blas_close(device);
   cg_heap_close(device);
-  /* Unlike cg_enter, this works on a lost device too. */
+  /* Unlike cg_enter, this works on a lost device too. If it fails, the steps
+   * that take 'entered' skip the driver, and free only their own memory. */
   bool entered = device->context && !os_forked() &&
                  !cg_push_context(cu, device->context, &mode);
   if (entered && device->mailbox) cu->MemFreeHost(device->mailbox);

@@ -130,9 +130,9 @@ static const char *action_of(cg_Direction direction) {
 }
 
 /* A transfer with ordinary memory may block in the driver until all earlier
- * work is done. One of up to this size goes through the device's page-locked
- * 'tray' instead, so that it is queued behind that work, and its wait can be
- * interrupted. */
+ * work is done. A transfer of up to TRAY bytes goes through the device's
+ * page-locked 'tray' instead, so that it is queued behind that work, and its
+ * wait can be interrupted. */
 enum { TRAY = 256 << 10 };
 
 /* An upload whose wait is interrupted still arrives, whole. */

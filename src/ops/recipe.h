@@ -8,7 +8,8 @@
 #include "ops/step.h"
 
 /* The mailbox is a little page-locked memory that kernels write small results
- * to, so that those need no transfer. The call waits, and reads it at once. */
+ * to, so that those need no transfer. An operation that uses it waits for its
+ * kernels, and then reads the results at once. */
 enum { CG_MAILBOX_CELLS = 8, CG_CELL = 8 /* bytes */ };
 
 typedef struct {

@@ -40,7 +40,8 @@ bool cgl_is_library(lua_State *L, int index);
 /* Whether a frame, with its "Sl" filled in, is a line of the user's code. */
 bool cgl_is_users(const lua_Debug *frame);
 
-/* It also notes the calling thread, whose os.exit then waits for the work. */
+/* Gives the state, or raises if it is closed. It also notes the calling thread,
+ * because os.exit waits only for the sessions that its own thread used last. */
 static inline cgl_State *cgl_live_state(lua_State *L) {
   cgl_State *S = cgl_state(L);
   if (S->closed) cgl_raise(L, "cudagrid is closed");
