@@ -91,7 +91,7 @@
 ---@class cudagrid.HeatmapOptions: cudagrid.ScaleOptions
 ---@field width? integer # The most columns, by default 72.
 ---@field height? integer # The most lines, by default 24. The legend takes one more.
----@field color? boolean # Whether to use colour. By default, only if stdout is a terminal and NO_COLOR is not set.
+---@field color? boolean # Whether to use colour. By default, only if stdout is a terminal, NO_COLOR is not set, and TERM is not missing, empty or "dumb".
 
 ---@class cudagrid.PngOptions: cudagrid.ScaleOptions
 ---@field scale? integer # The pixels along an element's side, by default 1.

@@ -95,6 +95,7 @@ function T.test_colour_is_for_a_terminal_that_wants_it()
   lu.assertEquals(support.child(code, { TERM = "xterm" }), plain)
   lu.assertEquals(shell.in_terminal(code, { NO_COLOR = 1 }), plain)
   lu.assertEquals(shell.in_terminal(code, { TERM = "dumb" }), plain)
+  lu.assertEquals(shell.in_terminal(code, { TERM = "" }), plain)
   lu.assertStrContains(shell.in_terminal(code), "\27[38;2;")
   lu.assertStrContains(shell.in_terminal(code, { NO_COLOR = "" }), "\27[38;2;")
 end
