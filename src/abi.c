@@ -15,6 +15,7 @@
 #define OFFSET(table, type, field)                                             \
   printf("abi.%s.%s = %zu\n", #table, #field, offsetof(type, field))
 #define HOLE(name, value) printf("abi.holes.%s = '\\%d'\n", #name, value)
+#define OPERATOR(name) NUMBER(name);
 #define DTYPE(constant, name, size, kind, fraction)                            \
   printf("abi.dtypes.%s = { size = %d, kind = '%s', fraction = %d }\n", name,  \
          size, kinds[kind], fraction);
@@ -27,6 +28,8 @@ int main(void) {
   puts("local abi = { dtypes = {}, holes = {}, place = {}, slot = {}, "
        "claim = {}, ring = {} }");
   CG_DTYPES(DTYPE)
+  CG_OPERATORS(OPERATOR)
+  NUMBER(MAX_SIZES), NUMBER(STEP_BLOCK);
   NUMBER(MAX_RANK), NUMBER(WIDEST_ACCESS), NUMBER(CELL);
   NUMBER(MAX_PRINTED), NUMBER(LINE_RADIX);
   NUMBER(FROM_MAILBOX), NUMBER(FROM_CLAIM), NUMBER(FROM_SITE), NUMBER(FROM_NEW);

@@ -79,13 +79,10 @@
 ---From src/bind/ops.
 ---@class cudagrid.OperationCalls
 ---@field operation fun(name: string, writer: function, operands: integer, follows_out?: boolean): function See ops/recipe/operation.lua.
----@field launch_step fun(kernel: userdata, device: cudagrid.Device, threads: integer, ...: any): userdata, boolean Gives a step, and whether it can fail.
----@field product_step fun(a: cudagrid.View, b: cudagrid.View, c: cudagrid.View, tf32?: boolean): userdata
+---@field launch_step fun(kernel: userdata, device: cudagrid.Device, ...: any): userdata Takes the blanks of the threads and the arguments.
+---@field product_step fun(tf32?: boolean, ...: any): userdata Takes the blanks of the two factors and the result.
+---@field can_fail fun(step: userdata, sizes: table<integer, number>): boolean
 ---@field cublas fun(): string?, string? Gives the library's path, or nil and why there is none.
----@field dense_strides fun(shape: integer[]): integer[]
----@field broadcast fun(shape: integer[], strides: integer[], to: integer[]): integer[]? Gives the new strides, or nil if the shapes do not agree.
----@field reshape fun(shape: integer[], strides: integer[], to: integer[]): integer[]? Gives the new strides, or nil if it would take a copy.
----@field unravel fun(position: integer, shape: integer[]): integer Gives all the indices of a row-major position.
 
 ---@class cudagrid.core: cudagrid.Hooks, cudagrid.Checks, cudagrid.DeviceCalls, cudagrid.ArrayCalls, cudagrid.KernelCalls, cudagrid.OperationCalls
 ---@field public public table What `require "cudagrid"` returns.

@@ -71,7 +71,7 @@ function T.test_each_allocation_of_an_operation_may_fail()
   local job = [[
     local cg = require "cudagrid"
     local a = cg.ones(40)
-    local part, _ = a:slice { 1, 20 }, -a
+    local part, _ = a:reshape { 2, 20 }, -a
     return function() Kept = -part end]]
   support.starve(job, shell.fake())
 end

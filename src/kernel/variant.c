@@ -8,8 +8,8 @@
 
 enum { WIDEST_ROW = 4 };
 
-static void sign_launch(cg_Signature *s, const cg_Generic *g,
-                        const cg_Device *device, const cg_Launch *l) {
+void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
+                    const cg_Device *device, const cg_Launch *l) {
   s->independent = device->card->limits.capability[0] >= 7;
   s->small = true;
   s->rank =
@@ -20,20 +20,21 @@ static void sign_launch(cg_Signature *s, const cg_Generic *g,
     s->small &= l->plan.grid[a] * l->plan.block[a] < CG_SMALL;
 }
 
-static cg_Facts sign_array(cg_Signature *s, const cg_Array *a) {
-  const int64_t *extent = a->layout.shape.extent, *stride = a->layout.stride;
-  int last = a->layout.shape.rank - 1;
-  uint64_t span = 0, bits = 0, starts = cg_array_address(a) | CG_WIDEST_ACCESS;
+cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
+                       CUdeviceptr address) {
+  const int64_t *extent = layout->shape.extent, *stride = layout->stride;
+  int last = layout->shape.rank - 1;
+  uint64_t span = 0, bits = 0, starts = address | CG_WIDEST_ACCESS;
   for (int i = 0; i <= last; i++) {
     uint64_t step = (uint64_t)llabs(stride[i]);
     span += (uint64_t)(extent[i] > 0 ? extent[i] - 1 : 0) * step;
     bits |= (uint64_t)extent[i] | step;
-    if (i < last) starts |= step * cg_dtypes[a->dtype].size;
+    if (i < last) starts |= step * cg_dtypes[dtype].size;
   }
   s->small &= (span | bits) < CG_SMALL;
   cg_Facts f = {.all = 0};
   f.form = CG_AN_ARRAY;
-  f.dtype = (uint8_t)a->dtype;
+  f.dtype = (uint8_t)dtype;
   f.rank = (uint8_t)(last + 1);
   f.unit = last >= 0 && stride[last] == 1;
   f.alignment = (uint8_t)(f.unit ? starts & -starts : 1);
@@ -43,18 +44,28 @@ static cg_Facts sign_array(cg_Signature *s, const cg_Array *a) {
   return f;
 }
 
-static cg_Facts sign(cg_Signature *s, const cg_Given *given) {
-  if (given->form == CG_AN_ARRAY) return sign_array(s, given->array);
+cg_Facts cg_sign_scalar(cg_Dtype dtype) {
   cg_Facts f = {.all = 0};
-  f.form = (uint8_t)given->form;
-  if (given->form == CG_A_SCALAR) {
-    f.dtype = (uint8_t)given->dtype;
-    return f;
-  }
-  f.dtype = given->value.kind == CG_LOGICAL ? CG_BOOL : CG_F64;
-  f.bits = given->bits;
-  f.large = fabsl(cg_widen(given->value)) > 0x1p24L;
+  f.form = CG_A_SCALAR;
+  f.dtype = (uint8_t)dtype;
   return f;
+}
+
+cg_Facts cg_sign_number(cg_Value value, uint8_t bits) {
+  cg_Facts f = {.all = 0};
+  f.form = CG_A_NUMBER;
+  f.dtype = value.kind == CG_LOGICAL ? CG_BOOL : CG_F64;
+  f.bits = bits;
+  f.large = fabsl(cg_widen(value)) > 0x1p24L;
+  return f;
+}
+
+static cg_Facts sign(cg_Signature *s, const cg_Given *given) {
+  if (given->form == CG_A_SCALAR) return cg_sign_scalar(given->dtype);
+  if (given->form == CG_A_NUMBER)
+    return cg_sign_number(given->value, given->bits);
+  const cg_Array *a = given->array;
+  return cg_sign_array(s, a->dtype, &a->layout, cg_array_address(a));
 }
 
 static bool serves(const cg_Variant *v, const cg_Signature *s,
@@ -72,22 +83,28 @@ static bool serves(const cg_Variant *v, const cg_Signature *s,
   return true;
 }
 
-const cg_Variant *cg_match(cg_Signature *s, const cg_Generic *g,
-                           const cg_Device *device, const cg_Launch *l,
-                           const cg_Given *given) {
-  sign_launch(s, g, device, l);
-  for (int i = 0; i < s->count; i++) s->facts[i] = sign(s, &given[i]);
+const cg_Variant *cg_find_variant(const cg_Generic *g, const cg_Signature *s,
+                                  bool any_launch) {
   const cg_Variant *v = g->variants;
-  while (v && !serves(v, s, !l)) v = v->next;
+  while (v && !serves(v, s, any_launch)) v = v->next;
   return v;
 }
 
-static void pack_array(const cg_Array *a, int64_t *slot) {
-  int rank = a->layout.shape.rank;
-  slot[0] = (int64_t)cg_array_address(a);
+const cg_Variant *cg_match(cg_Signature *s, const cg_Generic *g,
+                           const cg_Device *device, const cg_Launch *l,
+                           const cg_Given *given) {
+  cg_sign_launch(s, g, device, l);
+  for (int i = 0; i < s->count; i++) s->facts[i] = sign(s, &given[i]);
+  return cg_find_variant(g, s, !l);
+}
+
+void cg_pack_array(CUdeviceptr address, const cg_Layout *layout,
+                   int64_t *slot) {
+  int rank = layout->shape.rank;
+  slot[0] = (int64_t)address;
   for (int i = 0; i < rank; i++) {
-    slot[1 + i] = a->layout.shape.extent[i];
-    slot[1 + rank + i] = a->layout.stride[i];
+    slot[1 + i] = layout->shape.extent[i];
+    slot[1 + rank + i] = layout->stride[i];
   }
 }
 
@@ -105,7 +122,8 @@ int cg_pack(const cg_Variant *v, const cg_Given *given) {
   for (int i = 0; i < v->signature.count; i++) {
     void *slot = v->kernel->slots[i];
     if (given[i].form == CG_AN_ARRAY)
-      pack_array(given[i].array, slot);
+      cg_pack_array(cg_array_address(given[i].array), &given[i].array->layout,
+                    slot);
     else if (given[i].form == CG_A_SCALAR)
       memcpy(slot, given[i].bytes, cg_dtypes[given[i].dtype].size);
     else if (!cg_pack_number(given[i].value, v->integer[i], slot))

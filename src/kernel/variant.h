@@ -70,11 +70,25 @@ const cg_Variant *cg_match(cg_Signature *signature, const cg_Generic *generic,
                            const cg_Device *device, const cg_Launch *launch,
                            const cg_Given *given);
 
+/* These are the parts of cg_match, for arguments that are not at hand as a
+ * list. The launch is signed first. */
+void cg_sign_launch(cg_Signature *signature, const cg_Generic *generic,
+                    const cg_Device *device, const cg_Launch *launch);
+cg_Facts cg_sign_array(cg_Signature *signature, cg_Dtype dtype,
+                       const cg_Layout *layout, CUdeviceptr address);
+cg_Facts cg_sign_scalar(cg_Dtype dtype);
+cg_Facts cg_sign_number(cg_Value value, uint8_t bits);
+const cg_Variant *cg_find_variant(const cg_Generic *generic,
+                                  const cg_Signature *signature,
+                                  bool any_launch);
+
 /* Writes the arguments to the kernel's 'values'. Gives the index of the first
  * number that does not fit, or -1. */
 int cg_pack(const cg_Variant *variant, const cg_Given *given);
 
-/* The first packs one plain number. If it refuses, the others tell why. */
+/* The first two pack one argument. If a number is refused, the others tell why.
+ */
+void cg_pack_array(CUdeviceptr address, const cg_Layout *layout, int64_t *slot);
 bool cg_pack_number(cg_Value value, bool integer, char *slot);
 const char *cg_number_wanted(bool integer);
 const char *cg_number_advice(bool integer);

@@ -3,7 +3,8 @@
 #ifndef CG_CALL_H
 #define CG_CALL_H
 
-#include "memory/array.h"
+#include "kernel/variant.h"
+#include "ops/formula.h"
 
 /* The operands are sources 0 and on. Then come the option 'out', the device's
  * mailbox, the claim of the stream's failure slot, the caller's line, and the
@@ -15,7 +16,7 @@ enum {
   CG_FROM_SITE,
   CG_FROM_NEW
 };
-enum { CG_MAX_OPERANDS = CG_FROM_OUT, CG_MAX_SOURCES = 65 };
+enum { CG_MAX_OPERANDS = CG_FROM_OUT, CG_MAX_SOURCES = 65, CG_MAX_STEPS = 128 };
 
 /* A source's address is a multiple of this. What is left over is an offset,
  * which the recipe knows, so that it can choose wide accesses. */
@@ -33,6 +34,9 @@ typedef struct {
    * then tells what was expected, and 'advice' what to do. */
   int refused;
   const char *advice;
+  const cg_Variant *variants[CG_MAX_STEPS]; /* One for each step's kernel. */
+  int inputs;                               /* How many sizes are inputs. */
+  int64_t sizes[CG_MAX_SIZES];              /* See formula.h. */
 } cg_Call;
 
 #endif

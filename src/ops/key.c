@@ -43,7 +43,18 @@ void cg_key_scalar(cg_Key *key, cg_Dtype dtype) {
   cg_key_add(key, o.word);
 }
 
-void cg_key_array(cg_Key *key, const cg_Array *a, const cg_Array *out) {
+/* Gives -1, 0 and 1 as they are. For an input it gives the position, counted
+ * from 2, with the input's sign. */
+static uint32_t name_size(cg_Call *c, int64_t n) {
+  int i = 0;
+  if (n >= -1 && n <= 1) return (uint32_t)n;
+  while (i < c->inputs && c->sizes[i] != n) i++;
+  if (i == c->inputs) c->sizes[c->inputs++] = n;
+  return (uint32_t)(n > 0 ? 2 + i : -2 - i);
+}
+
+void cg_key_array(cg_Key *key, cg_Call *c, const cg_Array *a) {
+  const cg_Array *out = c->arrays[CG_FROM_OUT];
   cg_Operand o = {.word = 0};
   o.form = CG_AN_ARRAY;
   o.dtype = (uint8_t)a->dtype;
@@ -54,8 +65,8 @@ void cg_key_array(cg_Key *key, const cg_Array *a, const cg_Array *out) {
                                                              : CG_OVERLAPS;
   cg_key_add(key, o.word);
   for (int i = 0; i < o.rank; i++) {
-    cg_key_add(key, (uint64_t)a->layout.shape.extent[i]);
-    cg_key_add(key, (uint64_t)a->layout.stride[i]);
+    uint64_t extent = name_size(c, a->layout.shape.extent[i]);
+    cg_key_add(key, extent << 32 | name_size(c, a->layout.stride[i]));
   }
 }
 
@@ -65,11 +76,4 @@ void cg_key_bytes(cg_Key *key, const char *bytes, size_t length) {
     memcpy(&word, bytes + at, length - at < 8 ? length - at : 8);
     cg_key_add(key, word);
   }
-}
-
-int cg_key_hash(const cg_Key *key) {
-  uint64_t hash = 0;
-  for (int i = 0; i < key->length; i++)
-    hash = (hash ^ hash >> 29 ^ key->words[i]) * 0x9E3779B97F4A7C15U;
-  return (int)(hash >> 34);
 }

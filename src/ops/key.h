@@ -1,9 +1,10 @@
-/* A key has all that a recipe may depend on in a call, so calls with equal keys
- * share their recipe. */
+/* A key has all that a recipe may depend on in a call, apart from the values of
+ * its inputs. The inputs are the distinct extents and strides of its arrays,
+ * other than -1, 0 and 1. The key only tells which of them stands where. That
+ * is enough to know which axes broadcast, and most of those that merge. */
 #ifndef CG_KEY_H
 #define CG_KEY_H
 
-#include "kernel/variant.h"
 #include "ops/call.h"
 
 enum { CG_KEY_WORDS = 512 };
@@ -27,8 +28,8 @@ typedef enum {
 /* How an array lies against the call's 'out'. */
 typedef enum { CG_APART, CG_SAME_START, CG_OVERLAPS } cg_Overlap;
 
-/* An operand's first word in a key. An array's is followed by the extent and
- * the stride of each axis. lua/cudagrid/ops/recipe/view.lua explains the
+/* An operand's first word in a key. An array's is followed by a word for
+ * each axis. lua/cudagrid/ops/recipe/view.lua explains the
  * fields. */
 typedef union {
   struct {
@@ -52,12 +53,10 @@ static inline void cg_key_add(cg_Key *key, uint64_t word) {
   key->length++;
 }
 
-void cg_key_array(cg_Key *key, const cg_Array *array, const cg_Array *out);
+/* The first also adds to the call's inputs. */
+void cg_key_array(cg_Key *key, cg_Call *call, const cg_Array *array);
 void cg_key_number(cg_Key *key, cg_Value value);
 void cg_key_scalar(cg_Key *key, cg_Dtype dtype);
 void cg_key_bytes(cg_Key *key, const char *bytes, size_t length);
-
-/* Gives 30 bits. */
-int cg_key_hash(const cg_Key *key);
 
 #endif

@@ -1,4 +1,4 @@
-/* Carrying out a recipe. */
+/* Finding a recipe, and carrying it out. */
 #include "ops/recipe.h"
 
 #include <string.h>
@@ -6,9 +6,31 @@
 #include "memory/guard.h"
 #include "runtime/failure.h"
 
-bool cg_recipe_serves(const cg_Recipe *r, const cg_Key *key) {
+enum { MOST_KEPT = 256 };
+
+static bool serves(const cg_Recipe *r, const cg_Key *key, cg_Call *c) {
   return r->length == key->length &&
-         memcmp(r->key, key->words, r->length * sizeof *r->key) == 0;
+         memcmp(r->key, key->words, r->length * sizeof *r->key) == 0 &&
+         cg_evaluate(r->terms, r->nterms, c->sizes, c->inputs);
+}
+
+cg_Recipe *cg_find_recipe(cg_Recipe **list, const cg_Key *key, cg_Call *c) {
+  cg_Recipe **link = list;
+  while (*link && !serves(*link, key, c)) link = &(*link)->next;
+  cg_Recipe *r = *link;
+  if (!r) return NULL;
+  *link = r->next;
+  r->next = *list;
+  return *list = r;
+}
+
+cg_Recipe *cg_add_recipe(cg_Recipe **list, cg_Recipe *r) {
+  r->next = *list;
+  *list = r;
+  for (int kept = 1; r->next && kept < MOST_KEPT; kept++) r = r->next;
+  cg_Recipe *oldest = r->next;
+  r->next = NULL;
+  return oldest;
 }
 
 /* Gives the next source that may be an array. */
@@ -25,8 +47,9 @@ static bool open_mailbox(cg_Device *device, cg_Error *err) {
   return cg_finish(device, code, "allocate for a result", err);
 }
 
-static bool find_addresses(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
+bool cg_begin_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   cg_Stream *stream = cg_stream_on(c->device);
+  c->refused = 0;
   if (r->nvalues &&
       !(cg_may_wait(stream, "give Lua a value", err) &&
         open_mailbox(c->device, err) && cg_before_exchange(c->device, err)))
@@ -46,6 +69,12 @@ static bool find_addresses(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   return failures;
 }
 
+bool cg_queue_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
+  for (int i = 0; i < r->nsteps; i++)
+    if (!cg_run_step(r->steps[i], c->variants[i], c, err)) return false;
+  return true;
+}
+
 static bool check_guards(const cg_Recipe *r, const cg_Call *c, cg_Error *err) {
   for (int i = after(c, -1); i < CG_FROM_NEW + r->narrays; i = after(c, i)) {
     cg_Text damage;
@@ -57,13 +86,9 @@ static bool check_guards(const cg_Recipe *r, const cg_Call *c, cg_Error *err) {
   return true;
 }
 
-bool cg_run_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
+bool cg_end_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   const cg_Session *session = c->device->session;
   bool checking = session->checking && !session->recording;
-  c->refused = 0;
-  if (!find_addresses(r, c, err)) return false;
-  for (int i = 0; i < r->nsteps; i++)
-    if (!cg_run_step(r->steps[i], c, err)) return false;
   if (!r->nvalues && !checking) return true;
   return cg_after_exchange(cg_stream_on(c->device), err) &&
          (!checking || check_guards(r, c, err));

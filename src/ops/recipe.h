@@ -1,6 +1,7 @@
 /* A recipe is what an operation does for one kind of call: the arrays to make,
- * the steps to queue and the results to give. The Lua half writes one for each
- * new key, and later calls with that key stay in C. */
+ * the steps to queue and the results to give. It serves the calls that have its
+ * key, and for whose sizes its formulas hold. The Lua half writes one where
+ * none serves, and all other calls stay in C. */
 #ifndef CG_RECIPE_H
 #define CG_RECIPE_H
 
@@ -13,27 +14,36 @@
 enum { CG_MAILBOX_CELLS = 8, CG_CELL = 8 /* bytes */ };
 
 typedef struct {
-  cg_Shape shape;
-  cg_Dtype dtype;
+  cg_Blank blank;
   bool scratch; /* It is no result, and so is dropped after the call. */
 } cg_NewArray;
 
 /* One block holds the recipe, its key and then its lists. */
-typedef struct {
-  int length; /* The words of its key. */
-  int narrays, nsteps, nresults, nvalues;
+typedef struct cg_Recipe {
+  struct cg_Recipe *next; /* The next of its operation's recipes. */
+  int length;             /* The words of its key. */
+  int nterms, narrays, nsteps, nresults, nvalues;
   bool claims, cites;       /* A step uses CG_FROM_CLAIM, or CG_FROM_SITE. */
   int results[CG_MAX_RANK]; /* The sources of the arrays that it gives. */
   cg_Dtype values[CG_MAILBOX_CELLS]; /* The numbers it leaves in the mailbox. */
+  cg_Term *terms;
+  cg_Step **steps;
   cg_NewArray *arrays;
-  const cg_Step **steps;
   uint64_t key[];
 } cg_Recipe;
 
-bool cg_recipe_serves(const cg_Recipe *recipe, const cg_Key *key);
+/* An operation's recipes are a list, with the one that it used last in front.
+ * This finds one that serves a call, and computes the call's sizes. */
+cg_Recipe *cg_find_recipe(cg_Recipe **list, const cg_Key *key, cg_Call *call);
 
-/* Orders the work with other uses of the call's arrays, the new ones included,
- * and queues the steps. It waits if there are values, and in checking mode. */
-bool cg_run_recipe(const cg_Recipe *recipe, cg_Call *call, cg_Error *err);
+/* Gives the recipe that had to leave a full list, or NULL. */
+cg_Recipe *cg_add_recipe(cg_Recipe **list, cg_Recipe *recipe);
+
+/* A call runs these three in turn. The first orders the work with other uses of
+ * the call's arrays, the new ones included. The last waits if there are values,
+ * and in checking mode. */
+bool cg_begin_recipe(const cg_Recipe *recipe, cg_Call *call, cg_Error *err);
+bool cg_queue_recipe(const cg_Recipe *recipe, cg_Call *call, cg_Error *err);
+bool cg_end_recipe(const cg_Recipe *recipe, cg_Call *call, cg_Error *err);
 
 #endif

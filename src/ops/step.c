@@ -1,55 +1,132 @@
-/* Patching a step for a call, and queueing it. */
+/* Filling in a step for a call, and queueing it. */
 #include "ops/step.h"
 
 #include <string.h>
 
 #include "kernel/launch.h"
+#include "libs/blas.h"
 
-static bool patch_number(const cg_Step *step, const cg_Patch *patch, cg_Call *c,
-                         cg_Error *err) {
-  void *slot = step->variant->kernel->slots[patch->slot];
-  bool plain = patch->dtype == CG_UNTYPED;
-  bool integer = step->variant->integer[patch->slot];
-  cg_Value v = c->numbers[patch->source];
-  if (plain
-          ? cg_pack_number(v, integer, slot)
-          : (patch->fits == patch->dtype || cg_encode(patch->fits, v, slot)) &&
-                cg_encode(patch->dtype, v, slot))
+void cg_fill_layout(const cg_Blank *b, const int64_t *sizes, cg_Layout *l) {
+  l->shape.rank = b->rank;
+  for (int i = 0; i < b->rank; i++) {
+    l->shape.extent[i] = sizes[b->extent[i]];
+    l->stride[i] = sizes[b->stride[i]];
+  }
+}
+
+/* A count that fits takes 32 bits, which tells the compiler its range. */
+static cg_Dtype count_dtype(int64_t count) {
+  return count <= INT32_MAX ? CG_I32 : CG_I64;
+}
+
+static void set_grid(cg_Step *step, const int64_t *sizes) {
+  step->launch.plan.grid[0] =
+      (sizes[step->threads] + CG_STEP_BLOCK - 1) / CG_STEP_BLOCK;
+}
+
+/* Every source is aligned, so an array's offset can stand for its address. */
+static cg_Facts sign(cg_Signature *s, const cg_Blank *b, const int64_t *sizes) {
+  if (b->kind == CG_COUNT_BLANK)
+    return cg_sign_scalar(count_dtype(sizes[b->size]));
+  if (b->kind == CG_NUMBER_BLANK)
+    return b->dtype == CG_UNTYPED
+               ? cg_sign_number((cg_Value){CG_FLOAT, .f = 0}, 0)
+               : cg_sign_scalar(b->dtype);
+  cg_Layout layout;
+  cg_fill_layout(b, sizes, &layout);
+  return cg_sign_array(s, b->dtype, &layout, (uint64_t)sizes[b->size]);
+}
+
+const cg_Variant *cg_match_step(cg_Signature *s, cg_Step *step,
+                                const int64_t *sizes) {
+  set_grid(step, sizes);
+  cg_sign_launch(s, step->kernel, step->launch.device, &step->launch);
+  s->count = step->count;
+  for (int i = 0; i < s->count; i++)
+    s->facts[i] = sign(s, &step->blanks[i], sizes);
+  return cg_find_variant(step->kernel, s, false);
+}
+
+static bool pack_number(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
+                        cg_Error *err) {
+  bool plain = b->dtype == CG_UNTYPED;
+  cg_Value v = c->numbers[b->source];
+  if (plain ? cg_pack_number(v, integer, slot)
+            : (b->fits == b->dtype || cg_encode(b->fits, v, slot)) &&
+                  cg_encode(b->dtype, v, slot))
     return true;
-  if (patch->bound * cg_widen(v) > 0) {
+  if (b->bound * cg_widen(v) > 0) {
     /* No element reaches this bound, so the dtype's end does as well. */
-    cg_encode_end(patch->dtype, patch->bound > 0, slot);
+    cg_encode_end(b->dtype, b->bound > 0, slot);
     return true;
   }
-  c->refused = patch->source + 1;
+  c->refused = b->source + 1;
   c->advice = plain ? cg_number_advice(integer)
                     : "; a plain number takes the array's dtype, so widen that "
                       "with astype";
   return cg_fail(err, "%s",
                  plain ? cg_number_wanted(integer)
-                       : cg_dtype_text(patch->fits).text);
+                       : cg_dtype_text(b->fits).text);
 }
 
+static CUdeviceptr address_of(const cg_Blank *b, const cg_Call *c) {
+  return c->addresses[b->source] + (CUdeviceptr)c->sizes[b->size];
+}
+
+static bool pack(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
+                 cg_Error *err) {
+  if (b->kind == CG_ARRAY_BLANK) {
+    cg_Layout layout;
+    cg_fill_layout(b, c->sizes, &layout);
+    cg_pack_array(address_of(b, c), &layout, slot);
+  } else if (b->kind == CG_COUNT_BLANK) {
+    int64_t count = c->sizes[b->size];
+    if (count_dtype(count) == CG_I32)
+      *(int32_t *)slot = (int32_t)count;
+    else
+      *(int64_t *)slot = count;
+  } else if (b->source == CG_FROM_SITE) {
+    *(uint64_t *)slot = c->site;
+  } else {
+    return pack_number(b, integer, c, slot, err);
+  }
+  return true;
+}
+
+/* The blanks are the two factors and the result. Each has three axes, in a
+ * layout that suits cuBLAS. */
 static bool multiply(const cg_Step *step, const cg_Call *c, cg_Error *err) {
+  const cg_Blank *a = step->blanks, *result = a + 2;
+  const int64_t *sizes = c->sizes;
   CUdeviceptr address[3];
-  for (int i = 0; i < 3; i++)
-    address[i] =
-        c->addresses[step->patches[i].source] + step->patches[i].offset;
-  return cg_multiply(c->device, &step->product, address, err);
+  cg_Product p = {.factors = a->dtype,
+                  .dtype = result->dtype,
+                  .tf32 = step->tf32,
+                  .batches = (int)sizes[result->extent[0]],
+                  .m = (int)sizes[result->extent[1]],
+                  .n = (int)sizes[result->extent[2]],
+                  .k = (int)sizes[a->extent[2]]};
+  for (int i = 0; i < 3; i++) {
+    const cg_Size *stride = a[i].stride;
+    bool transposed = sizes[stride[2]] != 1;
+    p.matrix[i] = (cg_Matrix){transposed, (int)sizes[stride[1 + transposed]],
+                              sizes[stride[0]]};
+    address[i] = address_of(&a[i], c);
+  }
+  return cg_multiply(c->device, &p, address, err);
 }
 
-bool cg_run_step(const cg_Step *step, cg_Call *c, cg_Error *err) {
+bool cg_run_step(cg_Step *step, const cg_Variant *v, cg_Call *c,
+                 cg_Error *err) {
   if (!step->kernel) return multiply(step, c, err);
   if (step->kernel->closed) return cg_fail(err, "the kernel was collected");
-  const cg_Kernel *k = step->variant->kernel;
-  memcpy(k->values, step->values, k->size);
-  for (const cg_Patch *p = step->patches; p < step->patches + step->npatches;
-       p++)
-    if (p->source == CG_FROM_SITE)
-      *(uint64_t *)k->slots[p->slot] = c->site;
-    else if (!p->is_number)
-      *(CUdeviceptr *)k->slots[p->slot] = c->addresses[p->source] + p->offset;
-    else if (!patch_number(step, p, c, err))
+  cg_Kernel *k = v->kernel;
+  cg_Launch *launch = &step->launch;
+  if (launch->fitted != k && !cg_launch_fit(launch, k, v->shared, err))
+    return false;
+  for (int i = 0; i < step->count; i++)
+    if (!pack(&step->blanks[i], v->integer[i], c, k->slots[i], err))
       return false;
-  return cg_launch(&step->launch, k, cg_stream_on(c->device), NULL, err);
+  set_grid(step, c->sizes); /* A finalizer may have run this step meanwhile. */
+  return cg_launch(launch, k, cg_stream_on(c->device), NULL, err);
 }

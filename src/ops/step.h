@@ -1,32 +1,49 @@
-/* A step of a recipe is a launch or a matrix product. It is complete but for
- * the addresses and the numbers of a call, which its patches fill in. */
+/* A step of a recipe is a launch or a matrix product. Its arguments are blanks,
+ * which each call fills in with its own addresses, numbers and sizes. */
 #ifndef CG_STEP_H
 #define CG_STEP_H
 
-#include "kernel/variant.h"
-#include "libs/blas.h"
 #include "ops/call.h"
 
+enum { CG_STEP_BLOCK = 256 }; /* The threads in each block of a step. */
+
+typedef enum {
+  CG_ARRAY_BLANK,
+  CG_NUMBER_BLANK, /* It takes an operand that is a number, or the site. */
+  CG_COUNT_BLANK   /* It takes one of the sizes. */
+} cg_BlankKind;
+
 typedef struct {
-  int slot, source; /* Which argument it sets, and from what. */
-  bool is_number;
-  cg_Dtype dtype; /* A number's, or CG_UNTYPED if the number stays plain. */
+  cg_BlankKind kind;
+  int source;     /* Where an array or a number comes from; see call.h. */
+  cg_Dtype dtype; /* It is CG_UNTYPED for a number that stays plain. */
   cg_Dtype fits;  /* The dtype that a number must fit, which may be narrower. */
   /* This is 1 if a number is an upper bound, -1 if a lower one, or else 0. */
   int bound;
-  int64_t offset; /* An array's, in bytes. */
-} cg_Patch;
+  int rank;
+  cg_Size size; /* The count, or an array's offset in bytes. */
+  cg_Size extent[CG_MAX_RANK], stride[CG_MAX_RANK];
+} cg_Blank;
 
 typedef struct {
-  const cg_Generic *kernel; /* NULL for a product. The recipe keeps it alive. */
-  const cg_Variant *variant;
-  cg_Launch launch;
-  cg_Product product;
-  char *values; /* The packed arguments, which lie after the patches. */
-  int npatches;
-  cg_Patch patches[];
+  cg_Generic *kernel; /* NULL for a product. The recipe keeps it alive. */
+  cg_Launch launch;   /* Each call sets its grid. */
+  cg_Size threads;    /* They are rounded up to whole blocks. */
+  bool tf32;
+  int count;
+  cg_Blank blanks[];
 } cg_Step;
 
-bool cg_run_step(const cg_Step *step, cg_Call *call, cg_Error *err);
+/* Sets the layout of an array's blank, but for its offset. */
+void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
+                    cg_Layout *layout);
+
+/* Works like cg_match, for a launch with these sizes. */
+const cg_Variant *cg_match_step(cg_Signature *signature, cg_Step *step,
+                                const int64_t *sizes);
+
+/* The variant is what cg_match_step gave, and is NULL for a product. */
+bool cg_run_step(cg_Step *step, const cg_Variant *variant, cg_Call *call,
+                 cg_Error *err);
 
 #endif

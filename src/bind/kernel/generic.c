@@ -57,7 +57,7 @@ static int get_name(lua_State *L) {
 
 static int call_definition(lua_State *L, const char *method) {
   cgl_self(L, cgl_begin(L, 1), CGL_GENERIC);
-  cgl_push_definition(L, method);
+  cgl_push_definition(L, 1, method);
   lua_call(L, 0, 1);
   return 1;
 }

@@ -65,14 +65,13 @@ void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
 const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *generic,
                               const cg_Launch *launch);
 
-/* Gives the variant for some arguments. If there is none, it compiles one and
- * gives NULL, since finalizers may have freed an argument meanwhile. */
-const cg_Variant *cgl_match(lua_State *L, cgl_State *S, cg_Generic *generic,
-                            cg_Device *device, const cg_Launch *launch,
-                            const cg_Given *given, int count);
-
-/* Pushes a field of the definition that the Lua half made of the kernel. */
-void cgl_push_definition(lua_State *L, const char *key);
+/* The first adds a variant for a signature. The second pushes a field of the
+ * definition that the Lua half made of the kernel. 'owner' is the stack index
+ * of the kernel, or of an object that shares its user value. */
+void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *generic, int owner,
+                 cg_Device *device, const cg_Signature *signature,
+                 bool any_launch);
+void cgl_push_definition(lua_State *L, int owner, const char *key);
 
 /* Adds cg.f32 and its kin, and cg.null. */
 void cgl_open_scalars(lua_State *L);

@@ -71,7 +71,7 @@ static int push_sliced(lua_State *L, cgl_State *S, const cg_Request *request) {
   lua_getfield(L, -1, "definition");
   lua_setfield(L, -3, "definition");
   lua_pop(L, 1);
-  cgl_push_definition(L, "slicer");
+  cgl_push_definition(L, 1, "slicer");
   lua_pushvalue(L, 3);
   lua_call(L, 1, 1);
   lua_setfield(L, -2, "run");
@@ -135,7 +135,7 @@ static int call(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   Launcher *l = lua_touserdata(L, 1); /* Scripts cannot get the metatable. */
   if (l->generic && l->generic->has_copies) {
-    cgl_push_definition(L, "check");
+    cgl_push_definition(L, 1, "check");
     lua_call(L, 0, 0);
   }
   if (!l->sliced) return run(L, S, l, NULL);

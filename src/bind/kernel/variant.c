@@ -90,14 +90,15 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
   v->shared = (int64_t)lua_tonumber(L, -1);
 }
 
-static void compile(lua_State *L, cgl_State *S, cg_Generic *g,
-                    cg_Device *device, const cg_Signature *signature,
-                    bool any_launch) {
+void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *g, int owner,
+                 cg_Device *device, const cg_Signature *signature,
+                 bool any_launch) {
   int top = lua_gettop(L), result = top + 1;
   cg_Variant v = {.signature = *signature};
   cg_Image image = {0};
+  if (g->closed) cgl_raise(L, "the kernel was collected");
   cgl_collect_modules(L, S);
-  cgl_push_definition(L, "compile");
+  cgl_push_definition(L, owner, "compile");
   push_signature(L, g, signature, any_launch);
   lua_call(L, 1, 1);
   read_variant(L, result, &v);
@@ -109,23 +110,12 @@ static void compile(lua_State *L, cgl_State *S, cg_Generic *g,
   lua_settop(L, top);
 }
 
-void cgl_push_definition(lua_State *L, const char *key) {
-  lua_getuservalue(L, 1);
+void cgl_push_definition(lua_State *L, int owner, const char *key) {
+  lua_getuservalue(L, owner);
   lua_getfield(L, -1, "definition");
   lua_getfield(L, -1, key);
   lua_insert(L, -3);
   lua_pop(L, 2);
-}
-
-const cg_Variant *cgl_match(lua_State *L, cgl_State *S, cg_Generic *g,
-                            cg_Device *device, const cg_Launch *launch,
-                            const cg_Given *given, int count) {
-  cg_Signature signature;
-  signature.count = count;
-  if (g->closed) cgl_raise(L, "the kernel was collected");
-  const cg_Variant *v = cg_match(&signature, g, device, launch, given);
-  if (!v) compile(L, S, g, device, &signature, !launch);
-  return v;
 }
 
 const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
@@ -136,10 +126,14 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
   if (count > CG_MAX_ARGUMENTS)
     cgl_raise(L, "a kernel takes at most %d arguments, got %d",
               CG_MAX_ARGUMENTS, count);
-  do {
+  cg_Signature signature;
+  signature.count = count;
+  for (;;) { /* Compiling runs finalizers, which may free an argument. */
     for (int i = 0; i < count; i++) read_argument(L, S, g, i, &given[i]);
-    v = cgl_match(L, S, g, S->session.current->device, launch, given, count);
-  } while (!v);
+    cg_Device *device = S->session.current->device;
+    if ((v = cg_match(&signature, g, device, launch, given))) break;
+    cgl_compile(L, S, g, 1, device, &signature, !launch);
+  }
   int bad = cg_pack(v, given);
   if (bad >= 0)
     cgl_bad_argument(L, g->name, bad + 1, bad + 2,

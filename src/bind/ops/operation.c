@@ -1,5 +1,4 @@
-/* From a script's call of an operation to its recipe. Each operation keeps its
- * recipes in a table, by the hashes of their keys. */
+/* From a script's call of an operation to its recipe. */
 #include <math.h>
 #include <string.h>
 
@@ -8,9 +7,10 @@
 #include "bind/ops/ops.h"
 #include "runtime/graph.h"
 
-/* These are an operation's upvalues. */
-enum { NAME = 2, WRITER, OPERANDS, FOLLOWS_OUT, RECIPES, KEPT };
-enum { MOST_KEPT = 256, ANY_COUNT = -1 };
+/* These are an operation's upvalues. RECIPES is the head of the list of its
+ * recipes, and ANCHORS has each of them by its address, to keep it alive. */
+enum { NAME = 2, WRITER, OPERANDS, FOLLOWS_OUT, RECIPES, ANCHORS };
+enum { ANY_COUNT = -1 };
 
 static void check_length(lua_State *L, const cg_Key *key) {
   if (key->length > CG_KEY_WORDS)
@@ -78,7 +78,7 @@ static void read_operand(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
   const cgl_Argument *scalar;
   if ((c->arrays[i] = cgl_to_array(L, S, i + 1))) {
     cgl_check_usable(L, c->arrays[i], c->device, c->name, i + 1, i + 1);
-    cg_key_array(key, c->arrays[i], c->arrays[CG_FROM_OUT]);
+    cg_key_array(key, c, c->arrays[i]);
   } else if (cgl_to_value(L, i + 1, &c->numbers[i])) {
     cg_key_number(key, c->numbers[i]);
   } else if ((scalar = cgl_to_scalar(L, S, i + 1))) {
@@ -108,10 +108,10 @@ static int read_call(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
   c->device = find_device(L, S, out);
   if (at && !out) cgl_bad_argument(L, c->name, CGL_OUT, at, "an array", "");
   if (out) cgl_check_usable(L, out, c->device, c->name, CGL_OUT, at);
-  key->length = 0;
+  key->length = c->inputs = 0;
   cg_key_add(key, (uint64_t)c->device->index << 8 | (uint64_t)c->count);
   for (int i = 0; i < c->count; i++) read_operand(L, S, c, key, i);
-  if (out) cg_key_array(key, out, out);
+  if (out) cg_key_array(key, c, out);
   for (int i = c->count + 1; i <= top; i++) add_value(L, key, i, 0);
   check_length(L, key);
   return at;
@@ -127,13 +127,12 @@ static void describe_number(lua_State *L, cg_Operand o) {
   if (o.exponent) cgl_set_integer(L, "exponent", o.exponent);
 }
 
-/* Pushes an operand's view. It reads the key, since a finalizer may by now have
- * freed an array. Gives the next operand's words. */
-static const uint64_t *describe(lua_State *L, const uint64_t *word,
-                                int source) {
+/* Pushes an operand's view. It reads only the layout from an array, since a
+ * finalizer may by now have freed it. Gives the next operand's words. */
+static const uint64_t *describe(lua_State *L, const cg_Call *c,
+                                const uint64_t *word, int source) {
   static const char *const overlaps[] = {NULL, "start", "some"};
   cg_Operand o = {.word = *word++};
-  int64_t lists[2][CG_MAX_RANK] = {{0}};
   lua_newtable(L);
   cgl_set_integer(L, "source", source);
   if (o.form == CG_A_NUMBER)
@@ -141,14 +140,13 @@ static const uint64_t *describe(lua_State *L, const uint64_t *word,
   else
     cgl_set_string(L, "dtype", cg_dtypes[o.dtype].name);
   if (o.form != CG_AN_ARRAY) return word;
-  for (int i = 0; i < 2 * o.rank; i++) lists[i % 2][i / 2] = (int64_t)*word++;
-  cgl_push_list(L, lists[0], o.rank);
+  cgl_push_list(L, c->arrays[source]->layout.shape.extent, o.rank);
   lua_setfield(L, -2, "shape");
-  cgl_push_list(L, lists[1], o.rank);
+  cgl_push_list(L, c->arrays[source]->layout.stride, o.rank);
   lua_setfield(L, -2, "strides");
   cgl_set_integer(L, "offset", o.offset);
   cgl_set_string(L, "overlap", overlaps[o.overlap]);
-  return word;
+  return word + o.rank;
 }
 
 /* Pushes what writer(operands, other arguments...) gives. */
@@ -159,45 +157,53 @@ static void write_recipe(lua_State *L, const cg_Call *c, const cg_Key *key,
   lua_pushvalue(L, lua_upvalueindex(WRITER));
   lua_newtable(L);
   for (int i = 0; i < c->count; i++) {
-    word = describe(L, word, i);
+    word = describe(L, c, word, i);
     lua_rawseti(L, -2, i + 1);
   }
   if (c->arrays[CG_FROM_OUT]) {
-    describe(L, word, CG_FROM_OUT);
+    describe(L, c, word, CG_FROM_OUT);
     lua_setfield(L, -2, "out");
   }
   cgl_push_device(L, cgl_state(L), c->device);
   lua_setfield(L, -2, "device");
+  cgl_push_list(L, c->sizes, c->inputs);
+  lua_setfield(L, -2, "inputs");
   for (int i = c->count + 1; i <= top; i++) lua_pushvalue(L, i);
   lua_call(L, 1 + top - c->count, 1);
 }
 
-/* Ever new shapes must not fill the memory, so a full table starts afresh. */
-static void keep(lua_State *L, int slot) {
-  lua_Integer kept = lua_tointeger(L, lua_upvalueindex(KEPT));
-  if (kept == MOST_KEPT) {
-    lua_newtable(L);
-    lua_replace(L, lua_upvalueindex(RECIPES));
-  }
-  lua_pushinteger(L, kept % MOST_KEPT + 1);
-  lua_replace(L, lua_upvalueindex(KEPT));
-  lua_pushvalue(L, -1);
-  lua_rawseti(L, lua_upvalueindex(RECIPES), slot);
+/* Keeps the recipe on top of the stack. */
+static void keep(lua_State *L, cg_Recipe **list, cg_Recipe *recipe) {
+  lua_pushlightuserdata(L, recipe);
+  lua_pushvalue(L, -2);
+  lua_rawset(L, lua_upvalueindex(ANCHORS));
+  cg_Recipe *oldest = cg_add_recipe(list, recipe);
+  if (!oldest) return;
+  lua_pushlightuserdata(L, oldest);
+  lua_pushnil(L);
+  lua_rawset(L, lua_upvalueindex(ANCHORS));
 }
 
+/* The recipe stays on the stack, since a finalizer's calls may push it out of
+ * the list. */
 static int operate(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
+  cg_Recipe **list = lua_touserdata(L, lua_upvalueindex(RECIPES));
   cg_Call call;
   cg_Key key;
   int top = lua_gettop(L);
   while (top > 0 && lua_isnil(L, top)) top--;
-  int out = read_call(L, S, &call, &key, top), slot = cg_key_hash(&key);
-  lua_rawgeti(L, lua_upvalueindex(RECIPES), slot);
-  const cg_Recipe *recipe = lua_touserdata(L, -1);
-  if (!recipe || !cg_recipe_serves(recipe, &key)) {
+  int out = read_call(L, S, &call, &key, top);
+  cg_Recipe *recipe = cg_find_recipe(list, &key, &call);
+  if (recipe) {
+    lua_pushlightuserdata(L, recipe);
+    lua_rawget(L, lua_upvalueindex(ANCHORS));
+  } else {
     write_recipe(L, &call, &key, top);
     recipe = cgl_read_recipe(L, &key);
-    keep(L, slot);
+    if (!cg_evaluate(recipe->terms, recipe->nterms, call.sizes, call.inputs))
+      cgl_raise(L, "'%s' would pass the limit of 2^53 elements", call.name);
+    keep(L, list, recipe);
   }
   return cgl_run_recipe(L, S, recipe, &call, out);
 }
@@ -207,9 +213,9 @@ static int define(lua_State *L) {
   lua_settop(L, 4);
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_insert(L, 1);
+  *(cg_Recipe **)lua_newuserdata(L, sizeof(cg_Recipe *)) = NULL;
   lua_newtable(L);
-  lua_pushinteger(L, 0);
-  lua_pushcclosure(L, operate, KEPT);
+  lua_pushcclosure(L, operate, ANCHORS);
   return 1;
 }
 

@@ -6,17 +6,21 @@
 #include "ops/recipe.h"
 
 /* Replaces the Lua half's table, on top of the stack, by a userdata. */
-const cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key);
+cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key);
 
-/* Pushes the results, and gives their count. 'out' is the stack index of that
- * option, or 0. */
+/* Runs the recipe on top of the stack, pushes the results and gives their
+ * count. 'out' is the stack index of that option, or 0. */
 int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                    cg_Call *call, int out);
 
-/* Reads two lists from the stack. Strides at index 0 are left as zeros. */
-cg_Layout cgl_read_layout(lua_State *L, int shape, int strides);
+/* Reads a view or a count, whose sizes the Lua half has made positions. */
+cg_Blank cgl_read_blank(lua_State *L, int index);
 
-extern const luaL_Reg cgl_layout_exports[], cgl_operation_exports[],
-    cgl_step_exports[];
+/* Gives the variant that a step needs for these sizes, and compiles it if there
+ * is none. 'index' is the step's place on the stack. */
+const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
+                                   const int64_t *sizes);
+
+extern const luaL_Reg cgl_operation_exports[], cgl_step_exports[];
 
 #endif

@@ -12,37 +12,46 @@ static int push_list(lua_State *L, int recipe, const char *name, int most) {
   return (int)length;
 }
 
-static cg_NewArray read_array(lua_State *L) {
-  int array = lua_gettop(L);
-  lua_getfield(L, array, "shape");
-  lua_getfield(L, array, "dtype");
-  return (cg_NewArray){cgl_shape(L, array + 1), cgl_dtype(L, array + 2, CG_F32),
-                       true};
+/* A term is the list of its operator, its class and its one or two operands. */
+static cg_Term read_term(lua_State *L) {
+  int64_t items[4];
+  for (int i = 0; i < 4; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, -1, i + 1);
+    items[i] = (int64_t)lua_tonumber(L, -1);
+  }
+  return (cg_Term){(uint8_t)items[0], (int8_t)items[1], (cg_Size)items[2],
+                   (cg_Size)items[3], items[2]};
 }
 
-const cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {
+cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {
   size_t key_bytes = (size_t)key->length * sizeof *key->words;
   int table = lua_gettop(L), arrays = table + 1, steps = table + 2;
-  int results = table + 3, values = table + 4;
+  int results = table + 3, values = table + 4, terms = table + 5;
   cg_Recipe head = {.length = key->length};
   head.narrays = push_list(L, table, "arrays", CG_MAX_SOURCES - CG_FROM_NEW);
-  head.nsteps = push_list(L, table, "steps", INT16_MAX);
+  head.nsteps = push_list(L, table, "steps", CG_MAX_STEPS);
   head.nresults = push_list(L, table, "results", CG_MAX_RANK);
   head.nvalues = push_list(L, table, "values", CG_MAILBOX_CELLS);
+  head.nterms = push_list(L, table, "terms", CG_MAX_SIZES);
   bool unwatched = cgl_option(L, table, "unwatched");
   head.claims = cgl_option(L, table, "claims");
   head.cites = cgl_option(L, table, "cites");
-  cg_Recipe *r = lua_newuserdata(L, sizeof *r + key_bytes +
-                                        head.narrays * sizeof(cg_NewArray) +
-                                        head.nsteps * sizeof(void *));
+  cg_Recipe *r = lua_newuserdata(
+      L, sizeof *r + key_bytes + head.nterms * sizeof(cg_Term) +
+             head.narrays * sizeof(cg_NewArray) + head.nsteps * sizeof(void *));
   int top = lua_gettop(L);
   *r = head;
   memcpy(r->key, key->words, key_bytes);
-  r->arrays = (cg_NewArray *)(r->key + r->length);
-  r->steps = (const cg_Step **)(r->arrays + r->narrays);
-  for (int i = 0; i < r->narrays; i++, lua_settop(L, top)) {
+  r->terms = (cg_Term *)(r->key + r->length);
+  r->steps = (cg_Step **)(r->terms + r->nterms);
+  r->arrays = (cg_NewArray *)(r->steps + r->nsteps);
+  for (int i = 0; i < r->nterms; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, terms, i + 1);
+    r->terms[i] = read_term(L);
+  }
+  for (int i = 0; i < r->narrays; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, arrays, i + 1);
-    r->arrays[i] = read_array(L);
+    r->arrays[i] = (cg_NewArray){cgl_read_blank(L, top + 1), true};
   }
   for (int i = 0; i < r->nsteps; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, steps, i + 1);
@@ -79,15 +88,38 @@ static uint64_t find_site(lua_State *L, cgl_State *S) {
   return 0;
 }
 
+/* This comes before any allocation, so that a refusal of the compiler's costs
+ * no memory. The recipe is on top of the stack. */
+static void find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
+                          cg_Call *c) {
+  cg_Signature signature;
+  for (int i = 0; i < r->nsteps; i++) {
+    cg_Step *step = r->steps[i];
+    c->variants[i] =
+        step->kernel ? cg_match_step(&signature, step, c->sizes) : NULL;
+    if (c->variants[i] || !step->kernel) continue;
+    lua_getuservalue(L, -1);
+    lua_rawgeti(L, -1, i + 1);
+    c->variants[i] = cgl_compile_step(L, S, lua_gettop(L), c->sizes);
+    lua_pop(L, 2);
+  }
+}
+
 int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *r, cg_Call *c,
                    int out) {
   int first = lua_gettop(L) + 1;
   luaL_checkstack(L, r->narrays + LUA_MINSTACK, NULL);
-  for (int i = 0; i < r->narrays; i++)
-    c->arrays[CG_FROM_NEW + i] = cgl_push_array(
-        L, S, c->device, &r->arrays[i].shape, r->arrays[i].dtype);
+  find_variants(L, S, r, c);
+  for (int i = 0; i < r->narrays; i++) {
+    const cg_Blank *blank = &r->arrays[i].blank;
+    cg_Layout layout;
+    cg_fill_layout(blank, c->sizes, &layout);
+    c->arrays[CG_FROM_NEW + i] =
+        cgl_push_array(L, S, c->device, &layout.shape, blank->dtype);
+  }
   if (r->cites) c->site = find_site(L, S);
-  if (!cg_run_recipe(r, c, &S->err)) {
+  if (!cg_begin_recipe(r, c, &S->err) || !cg_queue_recipe(r, c, &S->err) ||
+      !cg_end_recipe(r, c, &S->err)) {
     if (!c->refused) cgl_fail(L, S);
     cgl_bad_argument(L, c->name, c->refused, c->refused, S->err.text,
                      c->advice);

@@ -1,130 +1,102 @@
-/* Making the steps of a recipe, from the views that the Lua half gives. */
+/* Making the steps of a recipe, from the views that the Lua half gives. A step
+ * keeps its kernel alive in its user value. */
 #include <string.h>
 
-#include "bind/base/argument.h"
 #include "bind/device/device.h"
 #include "bind/ops/ops.h"
+#include "libs/blas.h"
 
-/* What stands for an argument until a call patches it. */
-typedef struct {
-  cg_Array array; /* Its storage is at address 0. */
-  int64_t number;
-  cg_Patch patch; /* Its source is -1 for a constant. */
-} StandIn;
-
-static int64_t integer_field(lua_State *L, int index, const char *key) {
+/* These tables are our own, and so need few checks. */
+static int number_field(lua_State *L, int index, const char *key) {
   lua_getfield(L, index, key);
-  int64_t n = cgl_integer(L, -1, key, INT64_MIN, INT64_MAX);
+  int n = (int)lua_tointeger(L, -1);
   lua_pop(L, 1);
   return n;
 }
 
-static bool read_view(lua_State *L, int index, StandIn *in) {
-  int top = lua_gettop(L);
-  cg_Layout *layout = &in->array.layout;
-  cg_Patch *patch = &in->patch;
-  patch->source = (int)integer_field(L, index, "source");
-  lua_getfield(L, index, "dtype");
-  in->array.dtype = patch->dtype = cgl_dtype(L, top + 1, CG_UNTYPED);
-  patch->is_number = !cgl_option(L, index, "shape");
-  if (patch->is_number) {
-    lua_getfield(L, index, "fits");
-    patch->fits = cgl_dtype(L, top + 2, patch->dtype);
-    lua_getfield(L, index, "bound");
-    patch->bound = (int)lua_tointeger(L, -1);
-  } else {
-    lua_getfield(L, index, "strides");
-    *layout = cgl_read_layout(L, top + 2, top + 3);
-    patch->offset = integer_field(L, index, "offset");
-    layout->offset = patch->offset / cg_dtypes[patch->dtype].size;
+static int read_sizes(lua_State *L, int index, const char *key,
+                      cg_Size sizes[CG_MAX_RANK]) {
+  lua_getfield(L, index, key);
+  int count = (int)lua_rawlen(L, -1);
+  if (count > CG_MAX_RANK) cgl_raise(L, "a view has too many axes");
+  for (int i = 0; i < count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, -1, i + 1);
+    sizes[i] = (cg_Size)lua_tointeger(L, -1);
   }
-  lua_settop(L, top);
-  return !patch->is_number;
+  return count;
 }
 
-static cg_Step *push_step(lua_State *L, int patches, size_t values) {
-  size_t size = sizeof(cg_Step) + patches * sizeof(cg_Patch);
-  cg_Step *step = memset(lua_newuserdata(L, size + values), 0, size + values);
-  step->values = (char *)step + size;
+cg_Blank cgl_read_blank(lua_State *L, int index) {
+  if (!lua_istable(L, index))
+    return (cg_Blank){CG_COUNT_BLANK, .size = (cg_Size)lua_tointeger(L, index)};
+  int top = lua_gettop(L);
+  cg_Blank b = {CG_NUMBER_BLANK, .source = number_field(L, index, "source"),
+                .bound = number_field(L, index, "bound")};
+  lua_getfield(L, index, "dtype");
+  lua_getfield(L, index, "fits");
+  b.dtype = cgl_dtype(L, top + 1, CG_UNTYPED);
+  b.fits = cgl_dtype(L, top + 2, b.dtype);
+  if (cgl_option(L, index, "shape")) {
+    b.kind = CG_ARRAY_BLANK;
+    b.size = (cg_Size)number_field(L, index, "offset");
+    b.rank = read_sizes(L, index, "shape", b.extent);
+    read_sizes(L, index, "strides", b.stride);
+  }
+  lua_settop(L, top);
+  return b;
+}
+
+/* Takes the blanks from argument 'first' on. */
+static cg_Step *push_step(lua_State *L, int first) {
+  int count = lua_gettop(L) - first + 1;
+  size_t size = sizeof(cg_Step) + count * sizeof(cg_Blank);
+  cg_Step *step = memset(lua_newuserdata(L, size), 0, size);
+  for (; step->count < count; step->count++)
+    step->blanks[step->count] = cgl_read_blank(L, first + step->count);
   return step;
 }
 
-/* A plain number is a count. One that fits takes 32 bits, which tells the
- * compiler its range. */
-static cg_Given read_argument(lua_State *L, cgl_State *S, int index,
-                              StandIn *in) {
-  const cgl_Argument *scalar = cgl_to_scalar(L, S, index);
-  const char *bytes = (const char *)&in->number;
-  if (scalar)
-    return (cg_Given){CG_A_SCALAR, scalar->dtype, .bytes = scalar->bytes};
-  if (!lua_istable(L, index)) {
-    in->number = cgl_integer(L, index, "a count", 0, CG_MAX_SIZE);
-    return (cg_Given){CG_A_SCALAR, in->number <= INT32_MAX ? CG_I32 : CG_I64,
-                      .bytes = bytes};
-  }
-  if (read_view(L, index, in))
-    return (cg_Given){CG_AN_ARRAY, .array = &in->array};
-  if (in->patch.dtype == CG_UNTYPED)
-    return (cg_Given){CG_A_NUMBER, .value.kind = CG_FLOAT};
-  return (cg_Given){CG_A_SCALAR, in->patch.dtype, .bytes = bytes};
-}
-
-/* core.launch_step(kernel, device, threads, ...) gives a step, and whether the
- * step can fail. */
+/* core.launch_step(kernel, device, threads, ...) */
 static int launch_step(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
-  cg_Generic *g = cgl_self(L, S, CGL_GENERIC);
-  cg_Device *device = cgl_device(L, S, 2);
-  cg_Launch launch = {.request = {.has_shape = true, .shape = cgl_shape(L, 3)}};
-  int count = lua_gettop(L) - 3;
-  cg_Storage nowhere = {0};
-  StandIn in[CG_MAX_ARGUMENTS];
-  cg_Given given[CG_MAX_ARGUMENTS];
-  const cg_Variant *v = NULL;
-  cgl_try(L, S, cg_generic_prepare(&launch, g, device, &S->err));
-  for (int i = 0; i < count; i++) {
-    in[i] = (StandIn){.array.storage = &nowhere,
-                      .patch = {.slot = i, .source = -1}};
-    given[i] = read_argument(L, S, i + 4, &in[i]);
-  }
-  while (!v) v = cgl_match(L, S, g, device, &launch, given, count);
-  cg_Kernel *k = v->kernel;
-  cgl_try(L, S, cg_launch_fit(&launch, k, v->shared, &S->err));
-  cg_Step *step = push_step(L, count, k->size);
-  step->kernel = g;
-  step->variant = v;
-  step->launch = launch;
-  cg_pack(v, given);
-  memcpy(step->values, k->values, k->size);
-  for (int i = 0; i < count; i++)
-    if (in[i].patch.source >= 0) step->patches[step->npatches++] = in[i].patch;
-  lua_pushboolean(L, k->module->messages.size > 0);
-  return 2;
+  cg_Step *step = push_step(L, 4);
+  step->kernel = cgl_self(L, S, CGL_GENERIC);
+  step->threads = (cg_Size)lua_tointeger(L, 3);
+  step->launch.device = cgl_device(L, S, 2);
+  step->launch.plan = (cg_Plan){{1, 1, 1}, {CG_STEP_BLOCK, 1, 1}, {0}};
+  lua_getuservalue(L, 1); /* A kernel's user value holds the kernel. */
+  lua_setuservalue(L, -2);
+  return 1;
 }
 
-/* core.product_step(a, b, c, tf32) takes views of rank 3 that suit cuBLAS. */
+/* core.product_step(tf32, a, b, c) */
 static int product_step(lua_State *L) {
-  cgl_begin(L, 4);
-  cg_Step *step = push_step(L, 3, 0);
-  cg_Product *p = &step->product;
-  for (; step->npatches < 3; step->npatches++) {
-    StandIn in = {0};
-    int i = step->npatches;
-    read_view(L, i + 1, &in);
-    const int64_t *extent = in.array.layout.shape.extent;
-    const int64_t *stride = in.array.layout.stride;
-    bool transposed = stride[2] != 1;
-    step->patches[i] = in.patch;
-    p->matrix[i] =
-        (cg_Matrix){transposed, (int)stride[1 + transposed], stride[0]};
-    p->dtype = in.array.dtype;
-    p->batches = (int)extent[0];
-    p->m = (int)extent[1]; /* These two end up as the result's. */
-    p->n = (int)extent[2];
-    if (i == 0) p->k = (int)extent[2];
-    if (i == 0) p->factors = in.array.dtype;
+  push_step(L, 2)->tf32 = lua_toboolean(L, 1);
+  return 1;
+}
+
+const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
+                                   const int64_t *sizes) {
+  cg_Step *step = lua_touserdata(L, index);
+  cg_Signature signature;
+  const cg_Variant *v;
+  while (!(v = cg_match_step(&signature, step, sizes)))
+    cgl_compile(L, S, step->kernel, index, step->launch.device, &signature,
+                false);
+  return v;
+}
+
+/* core.can_fail(step, sizes) takes the values of the sizes, from position 0. */
+static int can_fail(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  const cg_Step *step = lua_touserdata(L, 1);
+  int64_t sizes[CG_MAX_SIZES];
+  for (int i = 0; i < CG_MAX_SIZES; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, 2, i);
+    sizes[i] = (int64_t)lua_tonumber(L, -1);
   }
-  p->tf32 = lua_toboolean(L, 4);
+  const cg_Variant *v = step->kernel ? cgl_compile_step(L, S, 1, sizes) : NULL;
+  lua_pushboolean(L, v && v->kernel->module->messages.size > 0);
   return 1;
 }
 
@@ -140,5 +112,6 @@ static int open_cublas(lua_State *L) {
 
 const luaL_Reg cgl_step_exports[] = {{"core.launch_step", launch_step},
                                      {"core.product_step", product_step},
+                                     {"core.can_fail", can_fail},
                                      {"core.cublas", open_cublas},
                                      {NULL, NULL}};

@@ -108,7 +108,7 @@ local function apply_own(recipe, f, operands, name)
     else
       map(recipe, f, result, operands)
     end
-    recipe.fallible = recipe.cites and result ~= out
+    recipe.fallible = recipe.cites == true and result ~= out
   end, true)
 end
 

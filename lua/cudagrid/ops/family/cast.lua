@@ -3,6 +3,7 @@ local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
@@ -16,9 +17,8 @@ function cast.assign(recipe)
   local from, out = recipe.operands[1], assert(recipe.operands.out)
   if not view.broadcast(from, out.shape) then
     local message = "cannot copy shape %s into shape %s"
-    core.raise(
-      message:format(display.shape(from.shape), display.shape(out.shape))
-    )
+    local given, wanted = formula.values(from.shape), formula.values(out.shape)
+    core.raise(message:format(display.shape(given), display.shape(wanted)))
   elseif from.shape and dtype.promote(from.dtype, out.dtype) ~= out.dtype then
     local message =
       "cannot copy %s elements into an array of %s; convert them with astype"

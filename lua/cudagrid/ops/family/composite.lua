@@ -73,7 +73,7 @@ function composite.concat(list, given, ...)
   local arrays, options = read_list(list), option.lone(given, "axis", ...)
   local shape, dtypes = arrays[1].shape, {}
   local axis = require("cudagrid.ops.recipe.init")
-    .begin("concat", { device = cg.device() })
+    .begin("concat", { device = cg.device(), inputs = {} })
     :axis(options.axis == nil and 1 or options.axis, shape)
   local length, slices = 0, {}
   for _, a in ipairs(arrays) do

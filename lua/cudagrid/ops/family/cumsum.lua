@@ -11,7 +11,7 @@ local view = require "cudagrid.ops.recipe.view"
 ---@param out cudagrid.View
 ---@param source cudagrid.View
 local function sums_as_floats(recipe, out, source)
-  if dtype.sum_bound({ source }, out.shape[2]) < 2 ^ 63 then
+  if dtype.sums_below({ source }, out.shape[2], 2 ^ 63) then
     return scan.sums(recipe, out, source, "i64")
   end
   local wrapped, rough =

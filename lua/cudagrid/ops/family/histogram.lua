@@ -4,6 +4,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
@@ -183,8 +184,8 @@ local function write_counts(recipe, whole)
   local set_up = code.bind(set_limits, limit)
   recipe:launch(set_up, bins + 1, counts, limits, edges, min, max)
   a = view.merge({ a }, view.by_stride(a))[1]
-  local threads = BLOCK * math.ceil(size / (SHARE * BLOCK))
-  local count = code.bind(kernel, bins <= MOST_SHARED)
+  local threads = BLOCK * formula.ceil(size, SHARE * BLOCK)
+  local count = code.bind(kernel, formula.at_most(bins, MOST_SHARED))
   recipe:launch(count, threads, size, a, limits, counts, min, max)
 end
 

@@ -3,6 +3,7 @@
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
 local reduce = require "cudagrid.ops.skeleton.reduce"
@@ -11,6 +12,7 @@ local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
+local at_most = formula.at_most
 local matmul = {}
 
 local THIN = 24 -- With fewer rows or columns, product.lua's tiles are mostly empty.
@@ -24,18 +26,18 @@ local MOST = 2 ^ 31 - 1 -- This is the largest extent or stride that cuBLAS take
 ---@return cudagrid.View?
 local function for_cublas(v, upright)
   local rows, batch = v.shape[2], v.strides[1]
-  if v.offset % view.WIDEST ~= 0 then return nil end
+  if not formula.divides(view.WIDEST, v.offset) then return nil end
   for _, turned in ipairs { false, not upright or nil } do
     local outer, inner = turned and 3 or 2, turned and 2 or 3
     local pitch = v.shape[outer] == 1 and v.shape[inner] or v.strides[outer]
     local unit = v.shape[inner] == 1 or v.strides[inner] == 1
-    local apart = not upright or v.shape[1] == 1 or batch >= rows * pitch
+    local apart = not upright or v.shape[1] == 1 or at_most(rows * pitch, batch)
     if
       unit
       and apart
-      and batch >= 0
-      and pitch >= v.shape[inner]
-      and pitch <= MOST
+      and at_most(0, batch)
+      and at_most(v.shape[inner], pitch)
+      and at_most(pitch, MOST)
     then
       local strides = turned and { batch, 1, pitch } or { batch, pitch, 1 }
       return view.with(v, v.shape, strides)
@@ -56,10 +58,7 @@ local function by_cublas(recipe, a, b, c, tf32)
   b = for_cublas(b) or assert(for_cublas(copy.dense(recipe, b)))
   local direct = c.dtype == name and for_cublas(c, true)
   local result = direct or assert(for_cublas(recipe:new(c.shape, name), true))
-  table.insert(
-    recipe.steps,
-    core.product_step(a, b, result, tf32 and a.dtype == "f32")
-  )
+  recipe:multiply(a, b, result, tf32 and a.dtype == "f32")
   if not direct then copy.into(recipe, c, result) end
 end
 
@@ -85,9 +84,10 @@ end
 ---@return string?
 local function sum_for(factors, result, inner)
   if dtype.kind[result] ~= "f" then return dtype.computed(result) end
-  local bound = dtype.sum_bound(factors, inner)
-  if bound == math.huge then return reduction.float(factors, result) end
-  return bound < 2 ^ 31 and "i32" or bound < 2 ^ 63 and "i64" or nil
+  if dtype.kinds(factors) then return reduction.float(factors, result) end
+  return dtype.sums_below(factors, inner, 2 ^ 31) and "i32"
+    or dtype.sums_below(factors, inner, 2 ^ 63) and "i64"
+    or nil
 end
 
 ---An f64 cannot hold every 64-bit integer, so the part of such a factor that rounding
@@ -122,7 +122,10 @@ local function uses_cublas(recipe, backend, floats, sizes)
   end
   local is_vector = sizes[2] == 1 or sizes[3] == 1 -- Memory limits these, so cuBLAS is no faster.
   if backend == "own" or not backend and is_vector then return false end
-  local suits = floats and math.max(unpack(sizes)) <= MOST
+  local suits = floats
+  for _, size in ipairs(sizes) do
+    suits = suits and at_most(size, MOST)
+  end
   local path, problem
   if suits then
     path, problem = core.cublas()
@@ -133,7 +136,7 @@ local function uses_cublas(recipe, backend, floats, sizes)
       problem or "it takes only floats, and extents below 2^31"
     )
   end
-  return path ~= nil and sizes[4] > 0
+  return path ~= nil and sizes[4] ~= 0
 end
 
 ---@param v cudagrid.View
@@ -153,7 +156,7 @@ function matmul.matmul(recipe, given, ...)
   local inner, batch =
     a.shape[#a.shape], view.common_shape(batch_of(a), batch_of(b))
   local problem = (#a.shape == 0 or #b.shape == 0) and "each needs an axis"
-    or inner ~= b.shape[#b.shape - 1] and "the inner extents differ"
+    or not formula.equal(inner, b.shape[#b.shape - 1]) and "the inner extents differ"
     or not batch and "the batches do not broadcast"
   if problem then
     recipe:refuse(
@@ -183,7 +186,10 @@ function matmul.matmul(recipe, given, ...)
   local function factor(v)
     local full = view.concat(batch, { unpack(v.shape, #v.shape - 1) })
     local wanted = sum == "f64" and sum or name
-    if cublas and (v.dtype ~= wanted or v.offset % view.WIDEST ~= 0) then
+    if
+      cublas
+      and (v.dtype ~= wanted or not formula.divides(view.WIDEST, v.offset))
+    then
       v = copy.dense(recipe, v, wanted)
     end
     return copy.grouped(
@@ -205,10 +211,15 @@ function matmul.matmul(recipe, given, ...)
   end
 
   local function multiply(c)
-    local thin = math.min(rows, columns) < THIN
-      or inner == 0
-      or target == "bool"
-    if not cublas and (thin or not sum) then
+    local by_dots = not cublas
+      and (
+        not sum
+        or inner == 0
+        or target == "bool"
+        or formula.less(rows, THIN)
+        or formula.less(columns, THIN)
+      )
+    if by_dots then
       by_reduction(recipe, factor(a), factor(b), c)
     elseif floats and longs then
       in_two_parts(recipe, by_tiles, a, b, c)

@@ -2,6 +2,7 @@
 -- makes four random words from a key and a counter, so no thread depends on another.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -102,13 +103,14 @@ local function kernel(draw, WIDTH, out, key, start, ...)
   end
 end
 
----The operands are the key, the first counter, and two typed parameters.
+---Fills `out`, which is dense. The operands are the key, the first counter, and two
+---typed parameters.
 ---@param recipe cudagrid.Recipe
----@param shape integer[]
----@param name string
 ---@param width integer The count of elements that each counter gives.
-function philox.draw(recipe, shape, name, width)
+function philox.draw(recipe, width)
   local operands = recipe.operands
+  local out = assert(view.group(assert(operands.out), { #operands.out.shape }))
+  local name = out.dtype
   local draw
   if recipe.name == "normal" then
     draw = code.bind(normal, name == "f64" and PRECISION.f64 or 32)
@@ -117,11 +119,9 @@ function philox.draw(recipe, shape, name, width)
   else
     draw = code.bind(integer, 4 / width)
   end
-  local out =
-    assert(view.group(recipe:give(recipe:new(shape, name)), { #shape }))
   recipe:launch(
     code.bind(kernel, draw, width),
-    out.shape[1] / width,
+    formula.ceil(out.shape[1], width),
     out,
     view.as(operands[1], "i64"),
     view.as(operands[2], "i64"),

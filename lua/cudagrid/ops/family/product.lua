@@ -4,10 +4,12 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
+local abs, ceil, divides = formula.abs, formula.ceil, formula.divides
 
 local SIDE, DEPTH = 128, 8 -- A slice of a factor has SIDE x DEPTH elements.
 local REGISTERS = 128 -- With no more than this, two blocks share a multiprocessor.
@@ -148,16 +150,18 @@ end
 ---@param c cudagrid.View
 local function product(recipe, sum, a, b, c)
   local rows, inner, columns = c.shape[2], a.shape[3], c.shape[3]
-  local a_inward = math.abs(a.strides[3]) <= math.abs(a.strides[2])
-  local b_inward = math.abs(b.strides[2]) < math.abs(b.strides[3])
+  local a_inward = formula.at_most(abs(a.strides[3]), abs(a.strides[2]))
+  local b_inward = formula.less(abs(b.strides[2]), abs(b.strides[3]))
   if not a_inward then a = view.select(a, { 1, 3, 2 }) end
   if b_inward then b = view.select(b, { 1, 3, 2 }) end
-  local whole = rows % SIDE + columns % SIDE + inner % DEPTH == 0
+  local whole = divides(SIDE, rows)
+    and divides(SIDE, columns)
+    and divides(DEPTH, inner)
   local limited = code.own(kernel, dtype.size[sum] < 8 and REGISTERS or nil)
   local f = code.bind(limited, sum, whole, a_inward, b_inward)
   recipe:launch(
     f,
-    BLOCK * c.shape[1] * math.ceil(rows / SIDE) * math.ceil(columns / SIDE),
+    BLOCK * c.shape[1] * ceil(rows, SIDE) * ceil(columns, SIDE),
     a,
     b,
     c

@@ -9,7 +9,7 @@ local cg = core.public
 local random = {}
 
 ---@param recipe cudagrid.Recipe
-local function write(recipe, ...) -- cg.seed alone must not load the compiler.
+local function write(recipe, ...)
   require("cudagrid.ops.family.philox").draw(recipe, ...)
 end
 
@@ -88,15 +88,8 @@ local function draw(kind, shape, options, name, first, second)
   local state = options.seed ~= nil and begin(options.seed) or sequence
   local width = (name:find("^[iu]") and 2 or 4)
     / (dtype.size[name] == 8 and 2 or 1)
-  local array = draws[kind](
-    state.seed,
-    state.counter,
-    first,
-    second,
-    core.to_shape(shape),
-    name,
-    width
-  )
+  local array = cg.empty(shape, name)
+  draws[kind](state.seed, state.counter, first, second, width, { out = array })
   state.counter = state.counter + math.ceil(array.size / width)
   return array
 end

@@ -2,7 +2,6 @@
 -- and chooses their reducers and the dtypes of their results.
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
-local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
@@ -10,6 +9,7 @@ local reduce = require "cudagrid.ops.skeleton.reduce"
 local reducers = require "cudagrid.ops.numeric.reducers"
 local view = require "cudagrid.ops.recipe.view"
 
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local reduction = {}
 
 ---@class cudagrid.Folding The axes that a call folds, and the shapes that follow from them.
@@ -114,7 +114,7 @@ function reduction.total(word, operands, result, length)
   if floats and not longs then
     return reducers[word](reduction.float(operands, result))
   end
-  if word ~= "prod" and dtype.sum_bound(operands, length) < 2 ^ 63 then
+  if word ~= "prod" and dtype.sums_below(operands, length, 2 ^ 63) then
     return reducers[word]("i64")
   end
   local totals = require "cudagrid.ops.numeric.totals"
@@ -177,7 +177,7 @@ local function check_dot(recipe, given)
   local a, b = recipe.operands[1].shape, recipe.operands[2].shape
   local axis = given
   if type(given) == "table" then axis = given.axis end
-  if axis == nil and display.shape(a) ~= display.shape(b) then
+  if axis == nil and not view.same_shape(a, b) then
     recipe:refuse(
       "needs equal shapes unless it is given an axis, got %s and %s; "
         .. "for a product of matrices, use cg.matmul",
@@ -229,7 +229,13 @@ for _, name in ipairs { "argmin", "argmax" } do
   reduction[name] = function(a, ...)
     local found = find(a, ...)
     if type(found) ~= "number" or a.rank == 1 then return found end
-    return core.unravel(found, a.shape)
+    local shape, indices, rest = a.shape, {}, found - 1
+    for axis = #shape, 1, -1 do
+      local before = rest % shape[axis]
+      indices[axis], rest =
+        before + 1, math.floor((rest - before) / shape[axis])
+    end
+    return unpack(indices, 1, #shape)
   end
 end
 

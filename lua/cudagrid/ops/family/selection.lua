@@ -5,6 +5,7 @@ local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
 local operation = require "cudagrid.ops.recipe.operation"
@@ -87,7 +88,7 @@ local take = operation("take", 2, function(recipe, given, ...)
   )
   recipe:launch(
     code.bind(take_kernel, message),
-    BLOCK * math.ceil(size / (DEPTH * BLOCK)),
+    BLOCK * formula.ceil(size, DEPTH * BLOCK),
     size,
     view.bits(assert(view.group(out, { counts[1], #indices.shape, counts[3] }))),
     copy.grouped(recipe, indices, { #indices.shape }),
@@ -167,7 +168,7 @@ local mark_unique = operation("unique", 1, function(recipe, options, ...)
     view.select(sorted, { 0, 1 }),
     order and view.select(order, { 0, 1 }) or nil
   )
-  if size > 0 then
+  if size ~= 0 then
     local rest = { size - 1 }
     map(recipe, code.bind(kit.same, true), view.with(marks, { 1 }, { 1 }), {})
     map(
@@ -210,29 +211,25 @@ local function element(i, values)
   return values[i]
 end
 
-local collect_indices = operation("nonzero", 2, function(recipe, total)
+local collect_indices = operation("nonzero", 2, function(recipe, axis)
   local counts, shape = recipe.operands[1], recipe.operands[2].shape
-  for axis, stride in ipairs(core.dense_strides(shape)) do
-    local out = recipe:give(recipe:new({ total }, "i64"))
-    recipe:launch(
-      code.bind(collect, coordinate),
-      counts.shape[1],
-      counts,
-      out,
-      stride,
-      shape[axis]
-    )
-  end
+  recipe:launch(
+    code.bind(collect, coordinate),
+    counts.shape[1],
+    counts,
+    recipe:give(recipe.operands.out),
+    view.dense_strides(shape)[axis],
+    shape[axis]
+  )
 end)
 
-local collect_values = operation("unique", 2, function(recipe, total)
+local collect_values = operation("unique", 2, function(recipe)
   local counts, values = recipe.operands[1], recipe.operands[2]
-  local out = recipe:give(recipe:new({ total }, values.dtype))
   recipe:launch(
     code.bind(collect, element),
     counts.shape[1],
     counts,
-    view.bits(out),
+    view.bits(recipe:give(recipe.operands.out)),
     view.bits(values)
   )
 end)
@@ -241,7 +238,11 @@ end)
 ---@return cudagrid.Array ...
 function selection.nonzero(a, ...)
   local counts, total = mark_nonzero(a, ...)
-  local indices = { collect_indices(counts, a, total) }
+  local indices = {}
+  for axis = 1, a.rank do
+    indices[axis] =
+      collect_indices(counts, a, axis, { out = cg.empty(total, "i64") })
+  end
   counts:free()
   return unpack(indices)
 end
@@ -250,7 +251,11 @@ end
 ---@return cudagrid.Array values, cudagrid.Array? inverse
 function selection.unique(a, ...)
   local sorted, counts, inverse, total = mark_unique(a, ...)
-  local values = collect_values(counts, sorted, total or inverse)
+  local values = collect_values(
+    counts,
+    sorted,
+    { out = cg.empty(total or inverse, a.dtype) }
+  )
   counts:free()
   sorted:free()
   if total then return values, inverse end

@@ -6,6 +6,7 @@ local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local scan = require "cudagrid.ops.skeleton.scan"
 local view = require "cudagrid.ops.recipe.view"
@@ -15,6 +16,9 @@ local sort = {}
 
 local WARP, DIGITS = 32, 256 -- A block has a thread for each value of a digit.
 local SHORT = 256 -- Rows of up to this length are sorted by counting.
+-- Fewer elements than this get small tiles. Large ones would leave most of a GPU idle,
+-- and their kernels take three times as long to compile.
+local FEW = 2 ^ 18
 
 -- Turns an element's bits into its key, an unsigned number that sorts in the same
 -- order. Both zeros have one key, and so do all NaNs, which come last.
@@ -185,11 +189,11 @@ end
 local function by_digits(recipe, key, source, sorted, order)
   local rows, length = source.shape[1], source.shape[2]
   local passes, index = dtype.size[source.dtype], dtype.index(length + 2 ^ 13)
-  local depth = length <= 4 * BLOCK and 4
-    or (passes == 8 or index == "i64") and 8
-    or 16
+  local is_small = formula.at_most(length, 4 * BLOCK)
+    or formula.less(rows * length, FEW)
+  local depth = is_small and 4 or (passes == 8 or index == "i64") and 8 or 16
   local tiles, digit =
-    math.ceil(length / (depth * BLOCK)), code.bind(digit_of, key)
+    formula.ceil(length, depth * BLOCK), code.bind(digit_of, key)
   local counts, sums =
     recipe:new({ rows, DIGITS, tiles }, "i32"),
     recipe:new({ rows, DIGITS * tiles }, index)
@@ -238,7 +242,7 @@ function sort.rows(recipe, source, sorted, order)
     abi.dtypes[name].fraction
   )
   source, sorted = view.bits(source), view.bits(sorted)
-  if source.shape[2] > SHORT then
+  if formula.less(SHORT, source.shape[2]) then
     return by_digits(recipe, key, source, sorted, order)
   end
   recipe:launch(code.bind(by_counting, key), size, source, sorted, order or 0)

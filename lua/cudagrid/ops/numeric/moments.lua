@@ -178,7 +178,8 @@ function moments.mean(a, float, result, length)
   if fills_range(a, float) then
     return scaled(float, 2, on.terms, on.mean)
   elseif
-    dtype.kind[a.dtype] ~= "f" and dtype.sum_bound({ a }, length) > 2 ^ 53
+    dtype.kind[a.dtype] ~= "f"
+    and not dtype.sums_below({ a }, length, 2 ^ 53 + 2)
   then
     return require("cudagrid.ops.numeric.totals").reducer("mean", result)
   end

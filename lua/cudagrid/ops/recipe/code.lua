@@ -1,6 +1,7 @@
 -- Defines the functions that operations run on the device. Each is defined once, and
 -- then specialised by binding constants to its first parameters. Throughout ops/, such
 -- parameters are spelled in capitals, unless they take functions.
+local abi = require "cudagrid.abi"
 local compile = require "cudagrid.kernel.compile"
 
 ---@class cudagrid.Code: cudagrid.Definition
@@ -10,7 +11,7 @@ local compile = require "cudagrid.kernel.compile"
 
 ---@alias cudagrid.Function cudagrid.Code|function
 
-local code = { BLOCK = 256 } -- Every operation's blocks have this many threads.
+local code = { BLOCK = abi.STEP_BLOCK } -- Every operation's blocks have this many threads.
 
 -- The definitions of cudagrid's own functions, by their limit on registers or "any".
 ---@type table<integer|"any", table<function|string, cudagrid.Code>>

@@ -1,5 +1,6 @@
 -- Facts about dtypes, and the rules that give the dtypes of results.
 local abi = require "cudagrid.abi"
+local formula = require "cudagrid.ops.recipe.formula"
 
 -- Each of these maps a dtype's name to a fact about it. `least_exponent` is the
 -- binary exponent of the least float above 0.
@@ -87,19 +88,20 @@ function dtype.kinds(operands)
   return floats, longs
 end
 
----Gives a bound on the size of a sum of `length` products of the operands' elements.
+---Tells whether any sum of `length` products of the operands' elements is smaller than
+---`limit`. It is not if an operand is a float.
 ---@param operands cudagrid.View[]
----@param length number
----@return number bound It is infinite if an operand is a float.
-function dtype.sum_bound(operands, length)
-  local bound = math.max(length, 1)
+---@param length cudagrid.Size
+---@param limit number
+---@return boolean
+function dtype.sums_below(operands, length, limit)
   for _, v in ipairs(operands) do
     local letter, bits = kind[v.dtype], 8 * size[v.dtype]
-    if letter == "f" then return math.huge end
-    bound = bound
-      * 2 ^ (letter == "bool" and 0 or letter == "i" and bits - 1 or bits)
+    if letter == "f" then return false end
+    limit = limit
+      / 2 ^ (letter == "bool" and 0 or letter == "i" and bits - 1 or bits)
   end
-  return bound
+  return limit > 1 and formula.less(length, math.ceil(limit))
 end
 
 ---Gives an integer dtype's least and greatest value. One that Lua may round is a
@@ -115,10 +117,10 @@ function dtype.limits(name)
 end
 
 ---Gives a dtype that holds every index up to n.
----@param n number
+---@param n cudagrid.Size
 ---@return string
 function dtype.index(n)
-  return n < 2 ^ 31 and "i32" or "i64"
+  return formula.less(n, 2 ^ 31) and "i32" or "i64"
 end
 
 return dtype

@@ -1,12 +1,12 @@
 -- A recipe is what an operation does for one kind of call: for arrays of certain
--- dtypes and layouts, and certain options. A recipe writer fills one in through
--- these methods, and src/ops/recipe.h runs it.
+-- dtypes and kinds of layout, and certain options. A recipe writer fills one in
+-- through these methods, and src/ops/recipe.h runs it.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
-local compile = require "cudagrid.kernel.compile"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -16,16 +16,18 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field [integer] cudagrid.View
 ---@field out? cudagrid.View
 ---@field device cudagrid.Device The device that the operation runs on.
+---@field inputs integer[] The distinct extents and strides; see src/ops/key.h.
 
 ---@class cudagrid.Recipe
 ---@field name string
 ---@field operands cudagrid.Operands
----@field parsed table Keeps the compiler's parsed files alive, so that each is parsed only once.
----@field arrays cudagrid.View[] The new arrays that each call makes.
----@field steps table The launches and cuBLAS products, in order. The launches' kernels are keys too.
+---@field sheet cudagrid.Sheet The formulas of its sizes.
+---@field terms table The sheet's terms, for C to read.
+---@field arrays table[] The blanks of the new arrays that each call makes.
+---@field steps userdata[] The launches and cuBLAS products, in order.
 ---@field results integer[] The sources of the arrays that the operation returns.
 ---@field values string[] The dtypes of the Lua values that it returns after those arrays.
----@field fallible? boolean A step can fail on the device.
+---@field fallible? boolean Whether a step can fail on the device, if the writer knows.
 ---@field claims? boolean A step uses the counts that `claim` gives.
 ---@field cites? boolean A step takes the caller's line, from `site`.
 ---@field unwatched? boolean The steps, like transfers, may read unset elements and have no time limit.
@@ -36,10 +38,18 @@ Recipe.__index = Recipe
 ---@param operands cudagrid.Operands
 ---@return cudagrid.Recipe
 function Recipe.begin(name, operands)
+  local sheet = formula.sheet(operands.inputs)
+  for _, v in ipairs(view.concat(operands, { operands.out })) do
+    for axis = 1, v.shape and #v.shape or 0 do
+      v.shape[axis] = sheet:input(v.shape[axis])
+      v.strides[axis] = sheet:input(v.strides[axis])
+    end
+  end
   return setmetatable({
     name = name,
     operands = operands,
-    parsed = compile.run("parsed"),
+    sheet = sheet,
+    terms = sheet.terms,
     arrays = {},
     steps = {},
     results = {},
@@ -57,7 +67,9 @@ end
 function Recipe:refuse(format, ...)
   local words = { ... }
   for i, word in ipairs(words) do
-    if type(word) == "table" then words[i] = display.shape(word) end
+    if type(word) == "table" then
+      words[i] = display.shape(formula.values(word))
+    end
   end
   core.raise(("'%s' " .. format):format(self.name, unpack(words)))
 end
@@ -78,7 +90,7 @@ end
 ---@param offset? integer
 ---@return cudagrid.View
 local function dense(source, shape, name, offset)
-  local strides = core.dense_strides(shape)
+  local strides = view.dense_strides(shape)
   return {
     source = source,
     dtype = name,
@@ -88,13 +100,40 @@ local function dense(source, shape, name, offset)
   }
 end
 
+---Refuses a shape with too many elements. A later call with such a shape fails the
+---formula of its strides, and so comes here too.
+---@param shape integer[]
+---@return integer[] shape
+local function checked(shape)
+  core.to_shape(formula.values(shape))
+  view.dense_strides(shape)
+  return shape
+end
+
+---Gives a view or a count as C reads it, with each size replaced by its position.
+---@param v cudagrid.View|cudagrid.Size
+---@param sheet cudagrid.Sheet
+---@return any
+local function blank(v, sheet)
+  if type(v) == "number" or not v.source then return sheet:position(v) end
+  if not v.shape then return v end
+  ---@cast v cudagrid.View
+  local array = view.with(
+    v,
+    view.each(v.shape, blank, sheet),
+    view.each(v.strides, blank, sheet)
+  )
+  array.offset = sheet:position(v.offset)
+  return array
+end
+
 ---Adds a new array, with unset elements. It is scratch, unless it is passed to `give`.
 ---@param shape integer[]
 ---@param name string
 ---@return cudagrid.View
 function Recipe:new(shape, name)
-  local array = dense(abi.FROM_NEW + #self.arrays, core.to_shape(shape), name)
-  table.insert(self.arrays, array)
+  local array = dense(abi.FROM_NEW + #self.arrays, checked(shape), name)
+  table.insert(self.arrays, blank(array, self.sheet))
   return array
 end
 
@@ -133,16 +172,35 @@ function Recipe:site()
 end
 
 ---@param f cudagrid.Function
----@param threads number This is rounded up to whole blocks, so a kernel must test its own bounds.
----@param ... any Views, typed scalars and counts.
+---@param threads cudagrid.Size This is rounded up to whole blocks, so a kernel must test its own bounds.
+---@param ... any Views and counts.
 function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
-  local kernel = code.kernel(f)
-  local step, fallible =
-    core.launch_step(kernel, self.operands.device, math.ceil(threads), ...)
+  local blanks = view.each({ threads, ... }, blank, self.sheet)
+  local step =
+    core.launch_step(code.kernel(f), self.operands.device, unpack(blanks))
   table.insert(self.steps, step)
-  self.steps[kernel] = true -- This keeps the kernel alive as long as the step.
-  self.fallible = self.fallible or fallible
+end
+
+---Has cuBLAS set c to the product of a and b, which are batches in layouts that suit it.
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param c cudagrid.View
+---@param tf32? boolean
+function Recipe:multiply(a, b, c, tf32)
+  local blanks = view.each({ a, b, c }, blank, self.sheet)
+  table.insert(self.steps, core.product_step(tf32, unpack(blanks)))
+end
+
+---Tells whether a step can fail on the device. Unless the writer has said so, only the
+---steps' code can tell, and so this compiles it.
+---@return boolean
+function Recipe:can_fail()
+  if self.fallible ~= nil then return self.fallible end
+  for _, step in ipairs(self.steps) do
+    if core.can_fail(step, self.sheet.values) then return true end
+  end
+  return false
 end
 
 ---Gives the shape that the operands broadcast to.
@@ -157,7 +215,7 @@ function Recipe:shape()
     shape = common or shape
   end
   if not shape then self:refuse("needs an array among its operands") end
-  return core.to_shape(shape)
+  return checked(shape)
 end
 
 ---Gives an operand, which must be an array.
@@ -211,7 +269,7 @@ end
 function Recipe:result(shape, name)
   local out = self.operands.out
   if not out then return self:give(self:new(shape, name)) end
-  if display.shape(out.shape) ~= display.shape(shape) then
+  if not view.same_shape(out.shape, shape) then
     self:refuse("gives shape %s, but 'out' has shape %s", shape, out.shape)
   elseif dtype.promote(name, out.dtype) ~= out.dtype then
     self:refuse(

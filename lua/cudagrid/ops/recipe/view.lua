@@ -1,18 +1,18 @@
 -- A view describes an operand to a recipe writer: an array by its dtype and layout, or
 -- a number by its class. It has no memory and no value, since one recipe serves many
--- calls.
+-- calls. Its extents, strides and offset are sizes; see formula.lua.
 local abi = require "cudagrid.abi"
-local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 
 ---A view without a shape is a number. A plain number, as opposed to a typed scalar, has
 ---a class in place of a dtype.
 ---@class cudagrid.View
 ---@field source integer Where each call finds the array or the number; see src/ops/call.h.
 ---@field dtype string
----@field shape integer[]
----@field strides integer[] These count elements.
----@field offset integer The bytes from an address that is aligned for any access.
+---@field shape cudagrid.Size[]
+---@field strides cudagrid.Size[] These count elements.
+---@field offset cudagrid.Size The bytes from an address that is aligned for any access.
 ---@field overlap? "start"|"some" The operand shares memory with `out`; "start" means that both begin at one address.
 ---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction" Only u64 holds a "huge" number, and no integer dtype a "fraction".
 ---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
@@ -58,6 +58,28 @@ function view.size(shape, first, last)
     size = size * shape[axis]
   end
   return size
+end
+
+---Gives the strides of a row-major array with no gaps.
+---@param shape integer[]
+---@return integer[]
+function view.dense_strides(shape)
+  local strides, stride = {}, 1
+  for axis = #shape, 1, -1 do
+    strides[axis] = stride
+    if shape[axis] ~= 0 then stride = stride * shape[axis] end
+  end
+  return strides
+end
+
+---@param a integer[]
+---@param b integer[]
+---@return boolean
+function view.same_shape(a, b)
+  for axis = 1, #a == #b and #a or 0 do
+    if not formula.equal(a[axis], b[axis]) then return false end
+  end
+  return #a == #b
 end
 
 ---@param v cudagrid.View
@@ -140,7 +162,7 @@ function view.common_shape(a, b)
   local shape, rank = {}, math.max(#a, #b)
   for axis = 1, rank do
     local m, n = a[axis - rank + #a] or 1, b[axis - rank + #b] or 1
-    if m ~= n and m ~= 1 and n ~= 1 then return nil end
+    if m ~= 1 and n ~= 1 and not formula.equal(m, n) then return nil end
     shape[axis] = m == 1 and n or m
   end
   return shape
@@ -152,15 +174,24 @@ end
 ---@return cudagrid.View?
 function view.broadcast(v, shape)
   if not v.shape then return v end
-  local strides = core.broadcast(v.shape, v.strides, shape)
-  return strides and view.with(v, shape, strides)
+  local strides, added = {}, #shape - #v.shape
+  for axis = math.min(1, added + 1), #shape do
+    local n = v.shape[axis - added] or 1
+    if n ~= 1 and (axis < 1 or not formula.equal(n, shape[axis])) then
+      return nil
+    end
+    if axis >= 1 then
+      strides[axis] = n == 1 and 0 or v.strides[axis - added]
+    end
+  end
+  return view.with(v, shape, strides)
 end
 
 ---A stride of 0 counts as the largest, since such an axis is best walked outermost.
 ---@param stride integer
 ---@return number
 local function reach(stride)
-  return stride == 0 and math.huge or math.abs(stride)
+  return stride == 0 and math.huge or formula.abs(stride)
 end
 
 ---Lists the axes whose extent is not 1, with the largest stride first.
@@ -171,15 +202,16 @@ end
 function view.by_stride(v, axes, keep_order)
   local sorted, strides = {}, v.strides
   for _, axis in ipairs(axes or view.axes(#v.shape)) do
-    local at = #sorted + 1
+    local at, counts = #sorted + 1, v.shape[axis] ~= 1
     while
-      not keep_order
+      counts
+      and not keep_order
       and at > 1
-      and reach(strides[sorted[at - 1]]) < reach(strides[axis])
+      and formula.less(reach(strides[sorted[at - 1]]), reach(strides[axis]))
     do
       at = at - 1
     end
-    if v.shape[axis] ~= 1 then table.insert(sorted, at, axis) end
+    if counts then table.insert(sorted, at, axis) end
   end
   return sorted
 end
@@ -198,7 +230,7 @@ function view.merge(views, axes)
     local n, outer = arrays[1].shape[axis], kept[#kept]
     local joins = outer ~= nil
     for _, v in ipairs(arrays) do
-      joins = joins and v.strides[outer] == n * v.strides[axis]
+      joins = joins and formula.equal(v.strides[outer], n * v.strides[axis])
     end
     local at = joins and #kept or #kept + 1
     kept[at], shape[at] = axis, (shape[at] or 1) * n
@@ -219,14 +251,21 @@ end
 ---@param counts integer[]
 ---@return cudagrid.View?
 function view.group(v, counts)
-  local shape, done = {}, 0
+  local is_empty = view.size(v.shape) == 0
+  local shape, strides, done = {}, {}, 0
   for i, count in ipairs(counts) do
-    shape[i], done = view.size(v.shape, done + 1, done + count), done + count
-  end
-  local strides = core.reshape(v.shape, v.strides, shape)
-  if not strides then return nil end
-  for i, extent in ipairs(shape) do
-    if extent == 1 then strides[i] = 0 end
+    shape[i], strides[i] = 1, 0
+    for axis = done + 1, done + count do
+      local n, stride = v.shape[axis], v.strides[axis]
+      if n ~= 1 then
+        local joins = is_empty
+          or shape[i] == 1
+          or formula.equal(strides[i], n * stride)
+        if not joins then return nil end
+        shape[i], strides[i] = shape[i] * n, stride
+      end
+    end
+    done = done + count
   end
   return view.with(v, shape, strides)
 end
@@ -262,11 +301,13 @@ function view.width(views)
   for _, v in ipairs(views) do
     local last = v.shape and v.strides[#v.shape] or 0
     if last ~= 0 then
-      if last ~= 1 or v.offset % (width * dtype.size[v.dtype]) ~= 0 then
+      if
+        last ~= 1 or not formula.divides(width * dtype.size[v.dtype], v.offset)
+      then
         return 1
       end
       for axis = 1, #v.shape - 1 do
-        if v.strides[axis] % width ~= 0 then return 1 end
+        if not formula.divides(width, v.strides[axis]) then return 1 end
       end
     end
   end

@@ -1,6 +1,7 @@
 -- Copies and casts as steps of a recipe, and the safe delivery of a result to `out`.
 local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
 local view = require "cudagrid.ops.recipe.view"
@@ -105,7 +106,10 @@ end
 local function is_in_place(v, out)
   local strides = assert(view.broadcast(v, out.shape)).strides
   for axis, n in ipairs(out.shape) do
-    if n > 1 and strides[axis] ~= out.strides[axis] then return false end
+    local same = n == 0
+      or n == 1
+      or formula.equal(strides[axis], out.strides[axis])
+    if not same then return false end
   end
   return v.overlap == "start" and dtype.size[v.dtype] == dtype.size[out.dtype]
 end
@@ -125,13 +129,13 @@ function copy.deliver(recipe, out, compute, is_map)
   end
   if in_place or not overlaps then
     compute(out, overlaps)
-    if not (overlaps and recipe.fallible) then return end
+    if not (overlaps and recipe:can_fail()) then return end
     recipe:clear()
     recipe:give(out)
   end
   local result = recipe:new(out.shape, out.dtype)
   compute(result, false)
-  if recipe.fallible then
+  if recipe:can_fail() then
     local bits = view.bits(out)
     copy.commit(recipe, unless_failed, bits, { view.bits(result), bits })
   else

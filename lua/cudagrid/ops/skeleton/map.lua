@@ -4,6 +4,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -80,8 +81,8 @@ local function untangle(views)
       across, crossing[i] = axis, true
     end
   end
-  if not across or shape[#shape] < SHORT then return nil end
-  local long = shape[across] >= SHORT
+  if not across or formula.less(shape[#shape], SHORT) then return nil end
+  local long = formula.at_most(SHORT, shape[across])
   local axes = view.axes(#shape, across, long and #shape - 1 or #shape)
   for i, v in ipairs(views) do
     if v.shape and #v.shape > 0 then views[i] = view.select(v, axes) end
@@ -112,10 +113,10 @@ local function map(recipe, f, out, operands, only_checks)
     return
   end
   local shape, width = views[1].shape, view.width(views)
-  if #shape > 1 and shape[#shape] % width ~= 0 then width = 1 end
+  if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
   local depth = width > 1 and 1
     or SINGLES * (dtype.size[out.dtype] < 4 and 2 or 1)
-  local blocks = math.ceil(size / (width * depth * BLOCK))
+  local blocks = formula.ceil(size, width * depth * BLOCK)
   recipe:launch(
     code.bind(kernel, f, width, depth, stores),
     blocks * BLOCK,

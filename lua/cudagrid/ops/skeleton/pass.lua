@@ -2,13 +2,14 @@
 -- neighbouring threads share a row, and in `across` they take neighbouring rows. A long
 -- row is split into parts, each of which leaves a state for the next pass.
 local code = require "cudagrid.ops.recipe.code"
-local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local fold = require "cudagrid.ops.skeleton.fold"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
 local BLOCK = code.BLOCK
+local at_most, ceil, divides = formula.at_most, formula.ceil, formula.divides
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local WARP = 32
@@ -44,13 +45,13 @@ local passes = { BUSY = BUSY }
 ---@param names string[]
 ---@return cudagrid.View[]
 function passes.scratch(recipe, shape, names)
-  local room = math.ceil(view.size(shape) / view.WIDEST) * view.WIDEST
+  local room = ceil(view.size(shape), view.WIDEST) * view.WIDEST
   local widest, list = names[1], {}
   for _, name in ipairs(names) do
     if dtype.size[name] > dtype.size[widest] then widest = name end
   end
   local all = recipe:new({ #names, room }, widest)
-  local strides = core.dense_strides(shape)
+  local strides = view.dense_strides(shape)
   for i, name in ipairs(names) do
     list[i] = view.as(view.with(all, shape, strides, (i - 1) * room), name)
   end
@@ -97,7 +98,7 @@ end
 ---@param v cudagrid.View
 ---@return boolean
 local function is_still(pass, v)
-  return v.shape and pass.length > 0 and view.is_constant(v, pass.kept + 1)
+  return v.shape and pass.length ~= 0 and view.is_constant(v, pass.kept + 1)
 end
 
 ---Counts the neighbouring elements of a row that go to one thread. For floats, the
@@ -110,12 +111,14 @@ local function width_along(pass, moving)
   local shape = pass.lead.shape
   if dtype.kind[pass.reducer.dtypes[1]] == "f" and not pass.reducer.ordered then
     local width = view.full_width(moving)
-    return (pass.rows == 1 or pass.length % width == 0 or pass.length > LONG)
-        and width
-      or 1
+    local suits = pass.rows == 1
+      or formula.less(LONG, pass.length)
+      or divides(width, pass.length)
+    return suits and width or 1
   end
   local width = view.width(moving)
-  return (#shape == pass.kept + 1 or shape[#shape] % width == 0) and width or 1
+  return (#shape == pass.kept + 1 or divides(width, shape[#shape])) and width
+    or 1
 end
 
 ---Counts the lanes: the threads that together fold a row, or a part of a long row.
@@ -124,15 +127,17 @@ end
 ---@param depth integer The count of vectors that a thread loads at once.
 ---@return integer
 local function lanes_for(pass, items, depth)
-  if items <= 32 then return items <= 4 and 1 or 4 end
-  local are_many = pass.rows * WARP >= BUSY
+  if at_most(items, 32) then return at_most(items, 4) and 1 or 4 end
+  local are_many = at_most(BUSY / WARP, pass.rows)
   -- Each field takes its own shuffles, so a costly reducer uses as few lanes as can
   -- fold the row in one pass.
   if pass.reducer.costly and are_many then
     local most = 4 * math.min(depth, 4)
-    if items <= 16 * most then return items <= 8 * most and 8 or 16 end
+    if at_most(items, 16 * most) then
+      return at_most(items, 8 * most) and 8 or 16
+    end
   end
-  return (items <= 128 or items <= depth * BLOCK and are_many) and WARP or BLOCK
+  return at_most(items, are_many and depth * BLOCK or 128) and WARP or BLOCK
 end
 
 ---Gives nothing if rows are split and have a survey, which must then run by itself
@@ -148,15 +153,19 @@ function passes.along(pass)
     moving[#moving + 1] = not still and v or nil
   end
   local width = width_along(pass, moving)
-  local few = pass.length > 0 and pass.length <= FEW and pass.length
-  local broken = (few or #shape > kept + 1) and shape[#shape] % width ~= 0
+  local few = pass.length ~= 0
+    and at_most(pass.length, FEW)
+    and formula.fix(pass.length)
+  local broken = (few or #shape > kept + 1)
+    and not divides(width, shape[#shape])
   local depth, items =
-    width == 1 and 8 or width <= 4 and 4 or 2, math.ceil(pass.length / width)
+    width == 1 and 8 or width <= 4 and 4 or 2, ceil(pass.length, width)
   local lanes = lanes_for(pass, items, depth)
-  local each = depth
-    * math.max(4, math.min(math.floor(rows * items / (depth * BUSY)), 8))
-  local parts = math.max(1, math.ceil(items / (lanes * each)))
-  if survey and parts > 1 then return nil end
+  local batches = formula.less(rows * items, 5 * depth * BUSY) and 4
+    or at_most(8 * depth * BUSY, rows * items) and 8
+    or formula.floor(rows * items, depth * BUSY)
+  local parts = items == 0 and 1 or ceil(items, lanes * depth * batches)
+  if survey and parts ~= 1 then return nil end
 
   local function share(start, read, combine)
     return code.bind(
@@ -182,7 +191,7 @@ function passes.along(pass)
   local finish = parts == 1 and r.finish or kit.same
   local registers = lanes == BLOCK and ROOMY or r.dtypes[1] == "f32" and TIGHT
   local kernel = code.own(fold.along, r.costly and registers or nil)
-  local f = code.bind(kernel, work, pool(r), finish, kept, lanes, parts > 1)
+  local f = code.bind(kernel, work, pool(r), finish, kept, lanes, parts ~= 1)
   local left = targets(pass, parts, kept + 1)
   launch(pass, f, rows * lanes * parts, rows, left, views)
   return left, kept + 1
@@ -203,18 +212,23 @@ function passes.across(pass)
     full = math.min(full, view.WIDEST / dtype.size[name])
   end
   local width = math.min(full, view.width(all))
-  if pass.lead.shape[kept] % width ~= 0 then width = 1 end
+  if not divides(width, pass.lead.shape[kept]) then width = 1 end
   -- Split rows as for a dense copy, so that the bits do not depend on the view's width.
-  local vectors = pass.rows % full == 0 and pass.rows / full or pass.rows
-  local each = math.max(64, math.min(vectors * pass.length / BUSY, 256))
-  local parts = math.max(1, math.ceil(pass.length / each))
-  if survey and parts > 1 then return nil end
+  -- A part has 64 to 256 elements, and within that as many as keep the GPU busy.
+  local length = pass.length
+  local vectors = divides(full, pass.rows) and ceil(pass.rows, full)
+    or pass.rows
+  local parts = length == 0 and 1
+    or at_most(vectors * length, 64 * BUSY) and ceil(length, 64)
+    or at_most(256 * BUSY, vectors * length) and ceil(length, 256)
+    or ceil(BUSY, vectors)
+  if survey and parts ~= 1 then return nil end
 
   -- Vectors that leave most of the GPU idle do not pay.
-  if pass.rows / width * parts < BUSY / 8 then width = 1 end
+  if formula.less(pass.rows * parts, width * BUSY / 8) then width = 1 end
   local is_narrow = width * dtype.size[pass.lead.dtype] < view.WIDEST
   local depth = (width == 1 or r.costly and is_narrow) and 8 or 4
-  local threads = pass.rows / width * parts
+  local threads = ceil(pass.rows, width) * parts
   local function sweep(start, read, combine)
     return code.bind(fold.sweep, start, read, combine, width, depth)
   end

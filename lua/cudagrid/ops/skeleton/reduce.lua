@@ -3,6 +3,7 @@
 -- passes fold the partial results. For floats, the order depends only on the dtypes,
 -- the shape and the order of the axes in memory. So the bits are the same on every run
 -- and device, and at any address.
+local formula = require "cudagrid.ops.recipe.formula"
 local passes = require "cudagrid.ops.skeleton.pass"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -44,7 +45,7 @@ local function largest(views)
     for axis, n in ipairs(v.shape or {}) do
       if v.strides[axis] ~= 0 then size = size * n end
     end
-    if size > most then
+    if formula.less(most, size) then
       best, most = v, size
     end
   end
@@ -92,12 +93,14 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     view.size(lead.shape, 1, kept), view.size(lead.shape, kept + 1)
   if rows == 0 then return end
   local step, row_step =
-    math.abs(strides[#strides]), math.abs(strides[kept] or 0)
+    formula.abs(strides[#strides]), formula.abs(strides[kept] or 0)
   -- Go across if neighbouring rows lie closer than a row's own elements. Long rows of a
   -- small array need not, since it stays in the cache however it is walked.
-  local is_across = row_step > 0
-    and row_step < step
-    and (length <= 32 or rows * length >= passes.BUSY)
+  local is_across = row_step ~= 0
+    and formula.less(row_step, step)
+    and (
+      formula.at_most(length, 32) or formula.at_most(passes.BUSY, rows * length)
+    )
   local left, axis = (is_across and passes.across or passes.along) {
     recipe = recipe,
     reducer = r,

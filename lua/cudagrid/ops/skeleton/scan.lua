@@ -5,10 +5,12 @@ local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
+local at_most, ceil = formula.at_most, formula.ceil
 local scan = {}
 
 local WARP, WORD = 32, 4294967296
@@ -270,21 +272,23 @@ local function scan_rows(recipe, sum, out, source)
   if dtype.kind[sum] == "f" then -- Use a dense copy's width, to get its bits.
     local size = math.max(dtype.size[out.dtype], dtype.size[source.dtype])
     width = math.min(4, view.WIDEST / size)
-    if rows > 1 and length % width ~= 0 then width = 1 end
+    if rows ~= 1 and not formula.divides(width, length) then width = 1 end
   end
-  if length <= 4 * WARP then width = 1 end
-  local large = length >= 2 ^ 17 and rows * length >= 2 ^ 22 and LARGE[sum]
+  if at_most(length, 4 * WARP) then width = 1 end
+  local large = at_most(2 ^ 17, length)
+    and at_most(2 ^ 22, rows * length)
+    and LARGE[sum]
   local share = large and large.share
-    or length <= WARP and 1
-    or length <= 4 * WARP and 4
-    or length <= 16 * BLOCK and 16
+    or at_most(length, WARP) and 1
+    or at_most(length, 4 * WARP) and 4
+    or at_most(length, 16 * BLOCK) and 16
     or 32
   local depth = share / width
   local tiled, tiles =
-    length > WARP * width * depth, math.ceil(length / (BLOCK * width * depth))
+    formula.less(WARP * share, length), ceil(length, BLOCK * share)
   local levels, nodes, count = 0, tiles, 1 -- One node counts the tickets.
-  while nodes > 1 do
-    levels, nodes, count = levels + 1, math.ceil(nodes / WARP), count + nodes
+  while nodes ~= 1 do
+    levels, nodes, count = levels + 1, ceil(nodes, WARP), count + nodes
   end
   local board = levels > 0
     and copy.clear(
@@ -311,7 +315,7 @@ function scan.sums(recipe, out, source, sum)
   local outer, length, inner = out.shape[1], out.shape[2], out.shape[3]
   sum = sum or dtype.computed(out.dtype)
   if outer * length * inner == 0 then return end
-  if inner == 1 and length > 8 then
+  if inner == 1 and formula.less(8, length) then
     return scan_rows(
       recipe,
       sum,
@@ -320,8 +324,10 @@ function scan.sums(recipe, out, source, sum)
     )
   end
   -- With few columns, short chunks keep a warp's threads close in memory.
-  local chunk = length <= 4 and 4 or inner < WARP and 16 or 64
-  local shape = { outer, math.ceil(length / chunk), inner }
+  local chunk = at_most(length, 4) and 4
+    or formula.less(inner, WARP) and 16
+    or 64
+  local shape = { outer, ceil(length, chunk), inner }
   local function launch(mode, totals)
     local f = code.bind(down, sum, chunk, mode)
     recipe:launch(f, view.size(shape), out, source, totals)

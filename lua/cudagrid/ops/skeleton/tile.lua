@@ -4,6 +4,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -109,14 +110,18 @@ local function tile(recipe, f, views, crossing, stores)
   local rows, columns, sector =
     out.shape[rank - 1], out.shape[rank], SECTOR / size
   local phase = out.offset / size % sector
-  local is_off = phase > 0 or out.strides[rank - 1] % sector > 0
-  local skew = is_off and size >= 4 and columns >= 256 and 8 or 0
+  local is_off = phase > 0 or not formula.divides(sector, out.strides[rank - 1])
+  local skew = is_off and size >= 4 and formula.at_most(256, columns) and 8 or 0
   local function fits(side)
     return bytes * (side + skew) * (side + 1) <= MOST_SHARED
   end
-  local side = math.min(rows, columns) > 32 and fits(64) and 64 or 32
+  local side = formula.less(32, rows)
+      and formula.less(32, columns)
+      and fits(64)
+      and 64
+    or 32
   if not fits(side) then return false end
-  local tiles = math.ceil(rows / side) * math.ceil((columns + skew) / side)
+  local tiles = formula.ceil(rows, side) * formula.ceil(columns + skew, side)
   local threads = view.size(out.shape, 1, rank - 2) * tiles * BLOCK
   recipe:launch(
     code.bind(kernel, f, side, skew, mask, stores),
