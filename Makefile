@@ -151,7 +151,8 @@ $(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
   fake_cublas.so embedder.so rules $(if $(LUA_LIBS),particles))
-	@$(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
+	@rm -rf $(BUILD)/cache
+	@CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
 
 FUZZED := spec/support/fuzz.c $(BASE) $(CPU_DEVICE)
 SECONDS ?= 1200

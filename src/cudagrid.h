@@ -69,12 +69,14 @@ CUDAGRID_API int luaopen_cudagrid(lua_State *L);
  * With DENY_FOREIGN_CODE and DENY_UNCHECKED, every kernel is compiled from Lua
  * with its indices checked. A script's mistake then cannot reach memory outside
  * its arrays, write to a read-only array, or cost the process its GPU by a bad
- * address. With DENY_FILES, cudagrid opens no file that a script names.
+ * address. With DENY_FILES, cudagrid opens no file that a script names. With
+ * DENY_CACHE, it neither reads nor writes the kernel cache, and each state
+ * compiles its own kernels.
  *
  * The flags guard against mistakes, and are no sandbox for a hostile script:
  * - They do nothing about Lua's own io, os, package and debug, or bytecode. And
  *   cudagrid's compiler runs in the same state, so a script that can change the
- *   standard libraries can make it emit any code.
+ *   standard libraries can make it emit any code, and leave that in the cache.
  * - A kernel may run for ever, and nothing can stop one on a GPU.
  * - cg.empty shows what was in its memory before, which may be the host's data.
  * - A script may fill the host's memory with Lua values, modules and graphs. */
@@ -82,7 +84,8 @@ enum {
   CUDAGRID_DENY_FILES = 1,        /* cg.load, load_array, save, save_png, and
                                      compile (for #include); see 'source' */
   CUDAGRID_DENY_FOREIGN_CODE = 2, /* cg.load, load_string and compile */
-  CUDAGRID_DENY_UNCHECKED = 4     /* cg.kernel(f, {unchecked = true}) */
+  CUDAGRID_DENY_UNCHECKED = 4,    /* cg.kernel(f, {unchecked = true}) */
+  CUDAGRID_DENY_CACHE = 8         /* the kernel cache on disk; no error */
 };
 
 /* Zero the struct, then set 'size' and the fields that you need. Later versions

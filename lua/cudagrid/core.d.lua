@@ -37,6 +37,7 @@
 ---@field permit_unchecked fun() Raises if the host has denied unchecked kernels.
 ---@field entropy fun(): integer Gives a seed that differs between Lua states and between runs.
 ---@field at_prompt fun(): boolean Tells an __index whether its lookup was typed at an interactive prompt.
+---@field importer fun(): fun(name: string): any Gives a `require` that loads its own copy of each module.
 ---@field log fun(line: string) Writes to the host's log, or else to stderr.
 ---@field progress fun(name: string, percent: integer, before: integer) Reports progress where `log` writes. `before` is the last report's percent.
 
@@ -73,7 +74,10 @@
 ---@field load fun(text: string, chunk?: string): function? Gives nothing if the text does not compile.
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes, and nothing for any other value.
 ---@field compile fun(source: string, name: any, flags: string[], templates: string[]): cudagrid.Module Compiles CUDA C.
----@field generic fun(definition: cudagrid.Definition, options: table): userdata Makes a kernel that is compiled for each signature. See kernel/init.lua.
+---@field generic fun(definition: table, options: table): userdata Makes a kernel that is compiled for each signature. See kernel/init.lua.
+---@field has_cache fun(): boolean Whether the kernel cache is on. The next two need it to be.
+---@field recall fun(key: string): string?
+---@field remember fun(key: string, value: string)
 ---@field launch_blocks fun(first: integer, count: integer, launcher: any, ...: any) Queues a run of a launcher's blocks, counted from 0.
 
 ---From src/bind/ops.

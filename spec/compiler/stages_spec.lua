@@ -15,6 +15,7 @@ local parse = require "cudagrid.compiler.parser"
 local resolve = require "cudagrid.compiler.resolver"
 local schedule = require "cudagrid.compiler.schedule"
 local type_kernel = require "cudagrid.compiler.typer.init"
+require "cudagrid.compiler.widen" -- The compiler asks for it only later.
 package.path = path
 
 local T = {}

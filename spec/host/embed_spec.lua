@@ -563,7 +563,7 @@ function T.test_options_of_other_versions()
     local run = require("embedder").run
     run("assert(cg.device().id == 'cpu')", { device = "cpu", larger = 8 })
     try(run, "", { larger = 8, later = 1 })
-    try(run, "", { deny = 8 })
+    try(run, "", { deny = 16 })
     try(run, "", { larger = -8 })
     try(run, "", { device = "cpu", default_stream = true })
     try(run, "", { device = "gpu:99" })]]

@@ -78,6 +78,26 @@ bool os_is_terminal(FILE *file);
 #define os_lock_file flockfile
 #define os_unlock_file funlockfile
 
+/* folder.c keeps files that are named by a number, and that only this user can
+ * have written. It reports no failure, as a cache needs none. */
+
+/* Gives cudagrid's folder among the user's caches, to be freed with free, or
+ * NULL. */
+char *os_cache_folder(void);
+
+/* Gives a whole file, to be freed with free, or NULL. Reading counts as a use.
+ */
+char *os_read_private(const char *folder, uint64_t name, size_t limit,
+                      size_t *size);
+
+/* Makes the folder if need be. No reader ever sees a part of the file. */
+void os_write_private(const char *folder, uint64_t name, const void *data,
+                      size_t size);
+
+/* Removes those files that were used least recently, until the rest take at
+ * most 'limit' bytes. It leaves every other kind of file alone. */
+void os_prune_private(const char *folder, uint64_t limit);
+
 /* process.c */
 
 /* Gives an environment variable, or NULL if it is unset or empty. */

@@ -18,6 +18,8 @@ static int close_state(lua_State *L) {
   if (!S->closed) cg_session_close(&S->session);
   for (; S->lasting; S->lasting = S->lasting->next)
     cg_generic_close(S->lasting, true);
+  free(S->cache.folder);
+  S->cache.folder = NULL;
   S->closed = true;
   return 0;
 }
@@ -54,14 +56,14 @@ static cgl_State *push_state(lua_State *L) {
 /* The stack has only the state, and then the module on top. */
 static void build(lua_State *L, cgl_State *S) {
   static const luaL_Reg *const exports[] = {
-      cgl_array_exports,   cgl_compare_exports,  cgl_construct_exports,
-      cgl_copy_exports,    cgl_data_exports,     cgl_npy_exports,
-      cgl_picture_exports, cgl_sequence_exports, cgl_view_exports,
-      cgl_helpers_exports, cgl_device_exports,   cgl_event_exports,
-      cgl_graph_exports,   cgl_stream_exports,   cgl_argument_exports,
-      cgl_generic_exports, cgl_kernel_exports,   cgl_launcher_exports,
-      cgl_module_exports,  cgl_reflect_exports,  cgl_operation_exports,
-      cgl_step_exports};
+      cgl_array_exports,    cgl_compare_exports,   cgl_construct_exports,
+      cgl_copy_exports,     cgl_data_exports,      cgl_npy_exports,
+      cgl_picture_exports,  cgl_sequence_exports,  cgl_view_exports,
+      cgl_helpers_exports,  cgl_import_exports,    cgl_device_exports,
+      cgl_event_exports,    cgl_graph_exports,     cgl_stream_exports,
+      cgl_argument_exports, cgl_cache_exports,     cgl_generic_exports,
+      cgl_kernel_exports,   cgl_launcher_exports,  cgl_module_exports,
+      cgl_reflect_exports,  cgl_operation_exports, cgl_step_exports};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);
@@ -104,7 +106,7 @@ static cudagrid_Options read_options(lua_State *L,
                                      const cudagrid_Options *given) {
   enum {
     ALL = CUDAGRID_DENY_FILES | CUDAGRID_DENY_FOREIGN_CODE |
-          CUDAGRID_DENY_UNCHECKED
+          CUDAGRID_DENY_UNCHECKED | CUDAGRID_DENY_CACHE
   };
   enum {
     FIRST_SIZE = offsetof(cudagrid_Options, source) + sizeof given->source,

@@ -13,8 +13,7 @@ local watch = require "cudagrid.compiler.watch"
 
 local refuse = errors.refuse
 
--- A table with this metatable stands for a function that is already resolved.
-local capture = { Definition = {} }
+local capture = {}
 
 ---What the compiler needs of the running Lua.
 ---@class cudagrid.Runtime
@@ -26,6 +25,7 @@ local capture = { Definition = {} }
 ---@field dump fun(f: function): string
 ---@field load fun(text: string, chunk: string?): function?
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes.
+---@field definition? fun(value: table): cudagrid.Definition? Gives the function that a table stands for, if any.
 
 ---A free name, which the kernel does not declare, or a field of its value.
 ---@class cudagrid.Free
@@ -266,11 +266,14 @@ function Captor:value(free, at, depth)
   if kind == "number" then return capture_number(free, self.runtime) end
   if kind == "string" then return { op = "string", value = value } end
   if kind == "nil" or kind == "boolean" then return { op = tostring(value) } end
-  if kind == "table" and getmetatable(value) == capture.Definition then
-    for name in pairs(value.named) do
+  local defined = kind == "table"
+    and self.runtime.definition
+    and self.runtime.definition(value)
+  if defined then
+    for name in pairs(defined.named) do
       self.mentioned[name] = true
     end
-    return { op = "helper", func = value.syntax }
+    return { op = "helper", func = defined.syntax }
   end
   if kind == "table" then return self:table(free, at, depth) end
   if kind == "function" then

@@ -6,6 +6,7 @@ local WIDTH = 100 -- characters of a long line to show
 
 ---@class cudagrid.Refusal
 ---@field text string
+---@field is_refusal true
 local Refusal = {}
 
 ---@param refusal cudagrid.Refusal
@@ -47,7 +48,7 @@ end
 function errors.refuse(at, message, ...)
   local text = message:format(...)
   if at then text = errors.place(at) .. ": " .. text .. errors.excerpt(at) end
-  error(setmetatable({ text = text }, Refusal))
+  error(setmetatable({ text = text, is_refusal = true }, Refusal))
 end
 
 ---Gives "; did you mean 'x'?" or "". It loads base/hint.lua only when called.
@@ -59,10 +60,12 @@ function errors.hint(typed, names, elsewhere)
   return errors.plain(require "cudagrid.base.hint"(typed, names, elsewhere))
 end
 
+---A kernel's syntax may hold a refusal from an earlier copy of this module, so the
+---metatable cannot tell.
 ---@param value any
 ---@return boolean
 function errors.is_refusal(value)
-  return getmetatable(value) == Refusal
+  return type(value) == "table" and rawget(value, "is_refusal") == true
 end
 
 return errors

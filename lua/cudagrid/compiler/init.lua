@@ -2,15 +2,12 @@
 -- resolver. It is then compiled for each signature, which describes the
 -- arguments and the launch, by the typer, lowering, scheduling, widening and
 -- emission.
-local capture = require "cudagrid.compiler.capture"
-local emit = require "cudagrid.compiler.emit.init"
+--
+-- The stages from the typer on are loaded only to compile, which the kernel cache
+-- often saves.
 local errors = require "cudagrid.compiler.errors"
-local lower = require "cudagrid.compiler.lower.init"
+local fingerprint = require "cudagrid.compiler.fingerprint"
 local resolve = require "cudagrid.compiler.resolver"
-local schedule = require "cudagrid.compiler.schedule"
-local source = require "cudagrid.compiler.source"
-local type_kernel = require "cudagrid.compiler.typer.init"
-local widen = require "cudagrid.compiler.widen"
 
 ---A defined kernel. The binding plans launches by the fields from `indexed` on.
 ---@class cudagrid.Definition
@@ -35,7 +32,7 @@ local widen = require "cudagrid.compiler.widen"
 ---@field params? function
 ---@field text? function
 
-local compiler = { parsed = source.parsed }
+local compiler = { fingerprint = fingerprint }
 
 ---@param definition cudagrid.Definition
 ---@param named table<string, boolean>
@@ -80,7 +77,7 @@ function compiler.define(f, options, runtime)
     end,
   }
   add_traits(definition, named)
-  return setmetatable(definition, capture.Definition)
+  return definition
 end
 
 ---@param value cudagrid.Definition|number|string|boolean
@@ -118,7 +115,7 @@ function compiler.bind(f, constants)
     vararg = true,
     body = { { op = "return", at = at, values = { call } } },
   }
-  return setmetatable(bound, capture.Definition)
+  return bound
 end
 
 ---A kernel as compiled for one signature.
@@ -154,20 +151,27 @@ local function typed(definition, signature)
       #signature
     )
   end
-  return type_kernel(syntax, signature)
+  return require "cudagrid.compiler.typer.init"(syntax, signature)
 end
 
 ---The types that a function returns as a helper with such arguments, and which
 ---of the plain numbers among them it takes for integers.
 ---@param definition cudagrid.Definition
 ---@param signature cudagrid.Signature
----@return { [integer]: cudagrid.Type, integers: table<integer, true> }
+---@return { [integer]: cudagrid.Type, integers: table<integer, true> } # Each type has only its plain fields.
 function compiler.results(definition, signature)
   signature.as_helper = true
   local program = typed(definition, signature)
   local list = { integers = program.integers }
   for i, node in ipairs(program.results) do
-    list[i] = node.type
+    local type = node.type
+    list[i] = {
+      kind = type.kind,
+      name = type.name,
+      machine = type.machine,
+      weak = type.weak,
+      data = type.data,
+    }
   end
   return list
 end
@@ -176,6 +180,10 @@ end
 ---@param signature cudagrid.Signature
 ---@return cudagrid.Variant
 function compiler.compile(definition, signature)
+  local emit = require "cudagrid.compiler.emit.init"
+  local lower = require "cudagrid.compiler.lower.init"
+  local schedule = require "cudagrid.compiler.schedule"
+  local widen = require "cudagrid.compiler.widen"
   local program = typed(definition, signature)
   local unit = lower(program, signature, definition)
   local code = widen(schedule(unit.code), signature, unit.findings)

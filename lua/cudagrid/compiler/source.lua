@@ -12,9 +12,10 @@ local source = {}
 
 local LITERALS = set_of "nil true false number"
 local weak = setmetatable({}, { __mode = "v" })
+local built_in_files = {} -- These are few, and so last as long as this module.
 
----The files that have been parsed. They are large, so they last only until the
----next collection, or for as long as a caller holds this table.
+---The user's files that have been parsed. They are large, so they last only until
+---the next collection, or for as long as a caller holds this table.
 ---@return table<string, { text: string, functions: cudagrid.Syntax[] }>
 function source.parsed()
   local parsed = weak.parsed or {}
@@ -42,7 +43,7 @@ local function functions_beside(info, runtime)
   local text, built_in = runtime.source(info.source)
   if not text then refuse(info, "cannot be read") end
   ---@cast text string
-  local parsed = source.parsed()
+  local parsed = built_in and built_in_files or source.parsed()
   local file = parsed[info.source]
   if not file or file.text ~= text then
     local ok, problem, functions = pcall(function()

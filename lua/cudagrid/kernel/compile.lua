@@ -1,6 +1,16 @@
--- The only way in to the compiler. It turns the compiler's refusals into errors at the
--- user's line.
+-- The only way in to the compiler. It asks the kernel cache first, and turns the
+-- compiler's refusals into errors at the user's line.
+local cache = require "cudagrid.kernel.cache"
 local core = require "cudagrid.core"
+
+---Something to compile, which the cache can know without the compiler.
+---@class cudagrid.Subject
+---@field identify fun(): any Gives plain data that differs wherever the code would.
+---@field definition? cudagrid.Definition A user's function keeps its own, as its source may change.
+---@field define fun(): cudagrid.Definition Any other is defined again when it is needed.
+local Subject = {}
+
+local compile = { count = 0 } -- This counts the kernels that were not in the cache.
 
 ---@type cudagrid.Runtime
 local RUNTIME = {
@@ -12,17 +22,38 @@ local RUNTIME = {
   is_c = core.is_c,
   dump = core.dump,
   load = core.load,
+  definition = function(value)
+    return getmetatable(value) == Subject and compile.definition(value) or nil
+  end,
 }
 
-local compile = {}
+---The compiler's modules and all that they have parsed take megabytes, which would slow
+---every collection. So only a weak reference holds them, except while the compiler runs.
+---@class cudagrid.Workspace
+---@field require fun(name: string): any
+---@field definitions table<cudagrid.Subject, cudagrid.Definition>
 
----Calls a function of the compiler, which is only loaded when first needed.
+local weak = setmetatable({}, { __mode = "v" })
+
+---@return cudagrid.Workspace
+local function workspace()
+  local held = weak.workspace
+    or {
+      require = core.importer(),
+      definitions = setmetatable({}, { __mode = "k" }),
+    }
+  weak.workspace = held
+  return held
+end
+
+---Calls a function of the compiler, which is loaded if need be.
 ---@param name string
 ---@return any
 function compile.run(name, ...)
-  local ok, result = pcall(require("cudagrid.compiler.init")[name], ...)
+  local held = workspace()
+  local ok, result = pcall(held.require("cudagrid.compiler.init")[name], ...)
   if ok then return result end
-  if require("cudagrid.compiler.errors").is_refusal(result) then
+  if held.require("cudagrid.compiler.errors").is_refusal(result) then
     core.raise(tostring(result))
   elseif type(result) == "string" and result:find("stack overflow") then
     core.raise(
@@ -30,6 +61,48 @@ function compile.run(name, ...)
     )
   end
   error(result, 0)
+end
+
+---@param identify fun(): any
+---@param define fun(): cudagrid.Definition
+---@return cudagrid.Subject
+function compile.subject(identify, define)
+  return setmetatable({ identify = identify, define = define }, Subject)
+end
+
+---Makes a subject of a user's function, which is already defined.
+---@param definition cudagrid.Definition
+---@return cudagrid.Subject
+function compile.subject_of(definition)
+  local function identify()
+    return compile.run("fingerprint", definition)
+  end
+  return setmetatable({ identify = identify, definition = definition }, Subject)
+end
+
+---@param subject cudagrid.Subject
+---@return cudagrid.Definition
+function compile.definition(subject)
+  if subject.definition then return subject.definition end
+  local held = workspace()
+  local definition = held.definitions[subject] or subject.define()
+  held.definitions[subject] = definition
+  return definition
+end
+
+---Gives the result of compiler.compile or compiler.results, from the cache if it is there.
+---@param job "compile"|"results"
+---@param subject cudagrid.Subject
+---@param signature cudagrid.Signature
+---@return any
+function compile.ask(job, subject, signature)
+  return cache.answer(function()
+    return { job, subject.identify(), signature }
+  end, function()
+    local answer = compile.run(job, compile.definition(subject), signature)
+    if job == "compile" then compile.count = compile.count + 1 end
+    return answer
+  end)
 end
 
 ---@param f function|string
@@ -62,15 +135,16 @@ function compile.check(definition)
   core.raise(text:format(name, how, definition.name, advice))
 end
 
----Makes a kernel of a definition. The binding has it compiled for each new signature.
----@param definition cudagrid.Definition
+---Makes a kernel, which the binding has compiled for each new signature.
+---@param subject cudagrid.Subject
+---@param traits table What the binding reads of a definition.
 ---@param options table
 ---@return userdata
-function compile.kernel(definition, options)
-  function definition.compile(signature)
-    return compile.run("compile", definition, signature)
+function compile.kernel(subject, traits, options)
+  function traits.compile(signature)
+    return compile.ask("compile", subject, signature)
   end
-  return core.generic(definition, options)
+  return core.generic(traits, options)
 end
 
 return compile

@@ -51,7 +51,7 @@ local function kernel(f, options, ...)
     return ("kernel %s(%s)"):format(definition.name, table.concat(names, ", "))
   end
 
-  return compile.kernel(definition, options)
+  return compile.kernel(compile.subject_of(definition), definition, options)
 end
 
 ---@param name string

@@ -12,6 +12,7 @@ local schedule = require "cudagrid.compiler.schedule"
 local type_kernel = require "cudagrid.compiler.typer.init"
 
 local Emitter = require "cudagrid.compiler.emit.state"
+require "cudagrid.compiler.emit.init" -- It completes the Emitter.
 
 local FAMILIES = "logarithm exponential power circular inverse scaling"
 

@@ -59,16 +59,32 @@ static int import(lua_State *L) {
   return failed ? lua_error(L) : 1;
 }
 
-void cgl_run_lua_half(lua_State *L) {
-  lua_newtable(L);
-  lua_pushvalue(L, CGL_PRIVATE);
-  lua_setfield(L, -2, "cudagrid.core");
-  lua_pushvalue(L, CGL_STATE);
+/* Replaces a table of loaded modules by a 'require' that adds to it. */
+static void make_importer(lua_State *L, int state) {
+  lua_pushvalue(L, state);
   lua_pushvalue(L, -2);
   lua_pushcfunction(L, load_module);
   lua_pushcclosure(L, import, 3);
   lua_pushvalue(L, -1);
   lua_setfield(L, -3, "require");
+  lua_remove(L, -2);
+}
+
+/* core.importer() gives a 'require' that loads its own copy of each module. */
+static int importer(lua_State *L) {
+  lua_newtable(L);
+  make_importer(L, lua_upvalueindex(1));
+  return 1;
+}
+
+const luaL_Reg cgl_import_exports[] = {{"core.importer", importer},
+                                       {NULL, NULL}};
+
+void cgl_run_lua_half(lua_State *L) {
+  lua_newtable(L);
+  lua_pushvalue(L, CGL_PRIVATE);
+  lua_setfield(L, -2, "cudagrid.core");
+  make_importer(L, CGL_STATE);
   lua_pushstring(L, "cudagrid.init");
   lua_call(L, 1, 0);
 }

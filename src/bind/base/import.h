@@ -16,8 +16,8 @@ typedef struct {
 extern const cgl_Source cgl_sources[];
 const cgl_Source *cgl_find_source(const char *name);
 
-/* The binding's checks, which the Lua half borrows. */
-extern const luaL_Reg cgl_helpers_exports[];
+/* The binding's checks and its loader, which the Lua half borrows. */
+extern const luaL_Reg cgl_helpers_exports[], cgl_import_exports[];
 
 void cgl_run_lua_half(lua_State *L);
 

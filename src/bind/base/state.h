@@ -8,6 +8,7 @@
 
 #include "bind/base/compat.h"
 #include "cudagrid.h"
+#include "kernel/cache.h"
 #include "memory/array.h"
 
 typedef enum {
@@ -40,6 +41,7 @@ typedef struct {
   int paused;    /* Calls of cgl_pause_collector that have not been undone. */
   uint64_t deny; /* This and 'source' are from the host's cudagrid_Options. */
   const char *(*source)(void *user, const char *chunk, size_t *length);
+  cg_Cache cache; /* It is opened at first need. */
   cg_Error err;
 } cgl_State;
 

@@ -76,8 +76,8 @@ void cgl_push_definition(lua_State *L, int owner, const char *key);
 /* Adds cg.f32 and its kin, and cg.null. */
 void cgl_open_scalars(lua_State *L);
 
-extern const luaL_Reg cgl_argument_exports[], cgl_generic_exports[],
-    cgl_kernel_exports[], cgl_launcher_exports[], cgl_module_exports[],
-    cgl_reflect_exports[];
+extern const luaL_Reg cgl_argument_exports[], cgl_cache_exports[],
+    cgl_generic_exports[], cgl_kernel_exports[], cgl_launcher_exports[],
+    cgl_module_exports[], cgl_reflect_exports[];
 
 #endif

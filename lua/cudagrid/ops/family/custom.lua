@@ -17,18 +17,23 @@ local custom = {}
 
 local ANY_COUNT = -1
 
+---A user's function.
+---@class cudagrid.Custom: cudagrid.Code
+---@field name string
+---@field definition cudagrid.Definition
+
 ---@param f any
 ---@param what string
 ---@param settings table
----@return cudagrid.Code
+---@return cudagrid.Custom
 local function define(f, what, settings)
   if type(f) ~= "function" and type(f) ~= "string" then
     core.refuse(f, what, "a function or its source")
   end
   local env = option.typed(settings, "env", "table")
   local own = core.is_c(f)
-      and code.users("function(...) return f(...) end", { f = f })
-    or code.users(f, env)
+      and compile.define("function(...) return f(...) end", { env = { f = f } })
+    or compile.define(f, { env = env })
   if
     own.needs_shape
     or own.collective
@@ -40,12 +45,14 @@ local function define(f, what, settings)
     )
   end
   own.name = own.syntax.name or what
-  return own
+  local users = code.users(own) --[[@as cudagrid.Custom]]
+  users.name = own.name
+  return users
 end
 
 ---Gives the dtype that f returns for such operands. As in arithmetic, a plain number
 ---takes on the dtype of what it meets.
----@param f cudagrid.Code
+---@param f cudagrid.Custom
 ---@param operands { dtype: string?, class: string? }[]
 ---@return string dtype, table<integer, true> integers The plain numbers that f uses as integers.
 local function result_of(f, operands)
@@ -57,7 +64,7 @@ local function result_of(f, operands)
       bits = v.class ~= "fraction" and 64 or 0,
     }
   end
-  local results = compile.run("results", f, signature)
+  local results = compile.ask("results", f, signature)
   local type = results[1]
   if #results ~= 1 or not type.machine then
     core.raise(("'%s' must return one number or boolean"):format(f.name))
@@ -81,7 +88,7 @@ end
 ---kernel. But that would make it a float, so beside an array of integers a whole number
 ---gets a dtype in which the integers stay exact.
 ---@param recipe cudagrid.Recipe
----@param f cudagrid.Code
+---@param f cudagrid.Custom
 ---@return cudagrid.View[] operands, string result The dtype that f gives for them.
 local function operands_of(recipe, f)
   local plain, typed, whole = {}, {}, nil
@@ -117,7 +124,7 @@ end
 ---Adds the check of the built-in operations: an i32 result fails if a plain number
 ---pushes it out of range.
 ---@param recipe cudagrid.Recipe
----@param f cudagrid.Code
+---@param f cudagrid.Custom
 ---@param operands cudagrid.View[] The caller's line is inserted as the first.
 ---@return cudagrid.Code
 local function without_overflow(recipe, f, operands)
@@ -140,8 +147,8 @@ end
 ---Wraps an operation, so that each call first checks that no captured value has
 ---changed.
 ---@param run function
----@param first cudagrid.Code
----@param second? cudagrid.Code
+---@param first cudagrid.Definition
+---@param second? cudagrid.Definition
 ---@return function
 local function checked(run, first, second)
   if not (first.find_change or second and second.find_change) then
@@ -183,7 +190,7 @@ function custom.elementwise(f, given, ...)
       wanted or narrowed(result, recipe.operands)
     )
   end)
-  return checked(run, own)
+  return checked(run, own.definition)
 end
 
 ---@param map function
@@ -196,7 +203,7 @@ end
 ---Gives the dtype of a reduction's state. Integers are combined in 64 bits, and other
 ---values in the dtype that `combine` returns.
 ---@param name string The dtype that `map` returns.
----@param combine cudagrid.Code
+---@param combine cudagrid.Custom
 ---@param identity number|boolean
 ---@return string
 local function state_of(name, combine, identity)
@@ -225,7 +232,8 @@ local function constant(identity, name)
       ("the identity %s does not fit %s"):format(core.describe(identity), name)
     )
   end
-  return code.users("function() return identity end", { identity = scalar })
+  local settings = { env = { identity = scalar } }
+  return code.users(compile.define("function() return identity end", settings))
 end
 
 ---@param given { map: any, combine: any, identity: any, env: table?, dtype: string? }
@@ -266,7 +274,7 @@ function custom.reduction(given, ...)
       return r, operands
     end)
   end)
-  return checked(run, map, combine)
+  return checked(run, map.definition, combine.definition)
 end
 
 return custom

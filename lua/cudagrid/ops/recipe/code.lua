@@ -1,10 +1,14 @@
 -- Defines the functions that operations run on the device. Each is defined once, and
 -- then specialised by binding constants to its first parameters. Throughout ops/, such
 -- parameters are spelled in capitals, unless they take functions.
+--
+-- The compiler sees none of cudagrid's own functions until the kernel cache lacks a
+-- kernel that has it.
 local abi = require "cudagrid.abi"
 local compile = require "cudagrid.kernel.compile"
+local core = require "cudagrid.core"
 
----@class cudagrid.Code: cudagrid.Definition
+---@class cudagrid.Code: cudagrid.Subject
 ---@field lasting boolean It is false for a user's function, and for whatever is bound to one.
 ---@field bindings table The results of `bind`, in a tree with a level for each constant.
 ---@field kernel? userdata
@@ -13,28 +17,29 @@ local compile = require "cudagrid.kernel.compile"
 
 local code = { BLOCK = abi.STEP_BLOCK } -- Every operation's blocks have this many threads.
 
--- The definitions of cudagrid's own functions, by their limit on registers or "any".
+-- These are cudagrid's own functions, by their limit on registers or "any".
 ---@type table<integer|"any", table<function|string, cudagrid.Code>>
 local known = {}
 
----@param definition cudagrid.Definition
+---@param subject cudagrid.Subject
 ---@param lasting boolean
 ---@return cudagrid.Code
-local function adopt(definition, lasting)
-  ---@cast definition cudagrid.Code
-  definition.lasting, definition.bindings, definition.kernel = lasting, {}, nil
-  return definition
+local function adopt(subject, lasting)
+  ---@cast subject cudagrid.Code
+  subject.lasting, subject.bindings = lasting, {}
+  return subject
 end
 
----@param f function|string
----@param env? table
+---@param definition cudagrid.Definition A user's function, from compile.define.
 ---@return cudagrid.Code
-function code.users(f, env)
-  return adopt(compile.define(f, { env = env }), false)
+function code.users(definition)
+  return adopt(compile.subject_of(definition), false)
 end
 
 ---Defines one of cudagrid's own functions, whose indices are not checked. Functions
----with bit operators are given as source text, since not every Lua can load them.
+---with bit operators are given as source text, since not every Lua can load them. The
+---cache knows any other by its place, so it must be made only once, and not as one of
+---several closures.
 ---@param f function|string
 ---@param registers? integer The most registers that a thread may use.
 ---@return cudagrid.Code
@@ -42,9 +47,18 @@ function code.own(f, registers)
   local defined = known[registers or "any"] or {}
   if defined[f] then return defined[f] end
   known[registers or "any"] = defined
-  local settings = { unchecked = "built_in", registers = registers }
-  defined[f] = adopt(compile.define(f, settings), true)
-  defined[f].syntax.at.chunk.built_in = true
+  local function identify()
+    if type(f) == "string" then return { f, registers } end
+    local place = core.inspect(f)
+    return { place.source .. ":" .. place.linedefined, registers }
+  end
+  local function define()
+    local settings = { unchecked = "built_in", registers = registers }
+    local definition = compile.define(f, settings)
+    definition.name, definition.syntax.at.chunk.built_in = "operation", true
+    return definition
+  end
+  defined[f] = adopt(compile.subject(identify, define), true)
   return defined[f]
 end
 
@@ -54,30 +68,50 @@ local function resolved(value)
   return type(value) == "function" and code.own(value) or value
 end
 
+---@param list any[] A function and its constants.
+---@return cudagrid.Subject
+local function bound(list)
+  local function each(convert)
+    local converted = {}
+    for i, item in ipairs(list) do
+      converted[i] = type(item) == "table" and convert(item) or item
+    end
+    return converted
+  end
+  local function identify()
+    return { bound = each(function(item)
+      return item.identify()
+    end) }
+  end
+  local function define()
+    local constants = each(compile.definition)
+    return compile.run("bind", table.remove(constants, 1), constants)
+  end
+  return compile.subject(identify, define)
+end
+
 ---Gives f with its first parameters set to these constants. The result is cached in f,
 ---or in a user's function among the constants, so that it is collected with that
 ---function.
 ---@param f cudagrid.Function
----@param ... cudagrid.Function|number|string|boolean
+---@param ... cudagrid.Function|integer|string|boolean
 ---@return cudagrid.Code
 function code.bind(f, ...)
   local list, count = { f, ... }, 1 + select("#", ...)
   local keeper = resolved(f)
   for i = 1, count do
     local constant = list[i] or false ---@type any
-    local kind = type(constant)
-    list[i] = kind == "function" and code.own(constant) or constant
-    if kind == "table" and not constant.lasting then keeper = constant end
+    list[i] = resolved(constant)
+    if type(constant) == "table" and not constant.lasting then
+      keeper = constant
+    end
   end
   local node = keeper.bindings
   for i = 1, count do
     local branch = node[list[i]] or {}
     node[list[i]], node = branch, branch
   end
-  if not node[code] then
-    local callee = table.remove(list, 1)
-    node[code] = adopt(compile.run("bind", callee, list), keeper.lasting)
-  end
+  node[code] = node[code] or adopt(bound(list), keeper.lasting)
   return node[code]
 end
 
@@ -86,8 +120,8 @@ end
 function code.kernel(f)
   f = resolved(f)
   if not f.kernel then
-    f.name = "operation"
-    f.kernel = compile.kernel(f, { block = code.BLOCK })
+    local traits = { name = "operation", lasting = f.lasting }
+    f.kernel = compile.kernel(f, traits, { block = code.BLOCK })
   end
   return f.kernel
 end
