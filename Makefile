@@ -134,6 +134,9 @@ $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 $(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/libs/cublas.h
 	$(COMPILE) -shared $< -o $@
 
+$(BUILD)/fake_nvtx.so: spec/support/fake_nvtx.c
+	$(COMPILE) -shared $< -o $@
+
 $(BUILD)/host.so: spec/support/host.c
 	$(COMPILE) -shared $< $(LIBS) -lrt -o $@
 
@@ -150,7 +153,7 @@ $(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
-  fake_cublas.so embedder.so rules $(if $(LUA_LIBS),particles))
+  fake_cublas.so fake_nvtx.so embedder.so rules $(if $(LUA_LIBS),particles))
 	@rm -rf $(BUILD)/cache
 	@CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
 
@@ -184,7 +187,7 @@ $(BUILD)/first_result: bench/first_result.c $(BASELINE) bench/baseline.h
 	$(COMPILE) $(filter %.c,$^) $(LIBS) -o $@
 
 bench: all $(BUILD)/baseline.so $(BUILD)/first_result
-	$(RUN) bench/run.lua $(BUILD)
+	CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) bench/run.lua $(BUILD)
 
 constants:
 	sollya lua/cudagrid/math/constants.sollya >$(BUILD)/constants.lua

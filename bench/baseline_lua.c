@@ -11,11 +11,6 @@ static double seconds(void) {
   return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
 }
 
-static int now(lua_State *L) {
-  lua_pushnumber(L, seconds());
-  return 1;
-}
-
 static Job job;
 
 static double enter(void) {
@@ -88,10 +83,8 @@ static int copies(lua_State *L) {
 }
 
 int luaopen_baseline(lua_State *L) {
-  static const luaL_Reg functions[] = {{"now", now},
-                                       {"launches", launches},
-                                       {"replays", replays},
-                                       {"copies", copies}};
+  static const luaL_Reg functions[] = {
+      {"launches", launches}, {"replays", replays}, {"copies", copies}};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
     lua_pushcfunction(L, functions[i].func);

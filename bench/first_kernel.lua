@@ -1,7 +1,6 @@
 -- Prints the seconds from source to result for three Lua kernels: the first of
 -- the process, which also loads the compiler, a second, and one with a sine.
 local cg = require "cudagrid"
-local now = require("baseline").now
 
 local a, c = cg.ones { 100, 100 }, cg.empty { 100, 100 }
 cg.load("ptx/matrix.ptx"):kernel("add_matrix"):over(c)(a, a, c, 100, 100)
@@ -10,10 +9,10 @@ cg.sync()
 ---@param f function
 ---@param want number
 local function time(f, want)
-  local start = now()
+  local start = cg.clock()
   cg.kernel(f):over(c)(a, c, 3)
   assert(c:get(100, 100) == want)
-  print(now() - start)
+  print(cg.clock() - start)
 end
 
 time(function(x, y, k)

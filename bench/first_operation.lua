@@ -1,13 +1,12 @@
 -- Prints the seconds that the first call of each of four operations takes, in a
 -- process where the driver's JIT compiler has already started.
 local cg = require "cudagrid"
-local now = require("baseline").now
 
 local a = cg.ones(2 ^ 20)
 cg.load("ptx/vector.ptx"):kernel("add_vector")
 for _, operation in ipairs { cg.neg, a.sum, a.cumsum, a.sort } do
-  local start = now()
+  local start = cg.clock()
   operation(a)
   cg.sync()
-  print(now() - start)
+  print(cg.clock() - start)
 end

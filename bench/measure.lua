@@ -2,7 +2,7 @@
 -- A peer is another library or compiler whose speed a row is compared with.
 local cg = require "cudagrid"
 
-local unpack, now = table.unpack or unpack, require("baseline").now
+local unpack, now = table.unpack or unpack, cg.clock
 local measure = { build = assert(arg[1], "usage: run.lua BUILD_FOLDER") }
 
 measure.lua = measure.build .. "/lua "
@@ -170,14 +170,12 @@ end
 
 ---Runs a Lua script of this folder in a new process.
 ---@param script string
----@param cached boolean Whether the driver may use the code that its JIT has saved.
+---@param cached boolean Whether cudagrid and the driver may use the code that they have saved.
 ---@return number[] # The numbers that the script prints.
 function measure.fresh(script, cached)
-  local command = ("CUDA_CACHE_DISABLE=%d %sbench/%s"):format(
-    cached and 0 or 1,
-    measure.lua,
-    script
-  )
+  local caches = cached and "CUDA_CACHE_DISABLE=0"
+    or "CUDA_CACHE_DISABLE=1 CUDAGRID_CACHE=0"
+  local command = ("%s %sbench/%s"):format(caches, measure.lua, script)
   local numbers = {}
   for word in measure.output(command):gmatch("%S+") do
     numbers[#numbers + 1] = assert(tonumber(word), word)

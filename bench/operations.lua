@@ -168,17 +168,6 @@ for _, case in ipairs {
   end)
 end
 
-add("-a with a new shape, us", nil, function()
-  local a, n = cg.ones(8192), 0
-  local batch = measure.until_queued(function()
-    for _ = 1, BATCH do
-      n = n + 1
-      cg.neg(a:slice { 1, n })
-    end
-  end)
-  return { scale = 1e6 / BATCH, ours = measure.in_turn(9, { batch })[1] }
-end)
-
 for _, cache in ipairs { "cached", "uncached" } do
   local times = measure.once(function()
     local cached = cache == "cached"
@@ -186,7 +175,7 @@ for _, cache in ipairs { "cached", "uncached" } do
     return measure.fresh("first_operation.lua", cached)
   end)
   for i, name in ipairs { "-a", "sum", "cumsum", "sort" } do
-    add(("first %s, JIT %s, ms"):format(name, cache), nil, function()
+    add(("first %s, %s, ms"):format(name, cache), nil, function()
       return { ours = 1e3 * times()[i] }
     end)
   end

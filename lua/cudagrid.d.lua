@@ -236,6 +236,9 @@
 ---@field limits cudagrid.Limits # What the device has, and what a launch may ask for.
 ---@field memory fun(self): cudagrid.Memory # The device's current use of memory, in bytes.
 ---@field trim fun(self) # Collects garbage, and gives cached memory back to the system.
+---Caps the bytes that arrays and the pool may hold together. 0 means no limit. With no argument,
+---it only returns the limit. See docs/arrays.md.
+---@field memory_limit fun(self, bytes?: integer): previous: integer
 ---Limits the time of each launch on the CPU device. 0 means no limit. With no argument,
 ---it only returns the limit. See docs/cpu.md.
 ---@field time_limit fun(self, seconds?: number): previous: number
@@ -372,6 +375,23 @@
 ---@field y integer # Along y.
 ---@field z integer # Along z.
 
+-- Profiles
+
+---What `cg.profile` found: a list of rows, slowest first. It prints as a table. See docs/debugging.md.
+---@class cudagrid.Profile
+---@field [integer] cudagrid.Row # A row.
+---@field launches integer # The kernels and matrix products that were queued, also by graphs.
+---@field compiled integer # The kernels that were compiled from Lua. Those from the kernel cache do not count.
+---@field peak integer # The most bytes that arrays had on all devices at once, with garbage that was not yet collected.
+
+---The calls of one operation or kernel from one line. See docs/debugging.md.
+---@class cudagrid.Row
+---@field name string # The operation or the kernel, or else "graph", "fill", "copy", "upload" or "download".
+---@field source? string # The script that made the calls, as Lua's errors name it.
+---@field line? integer # The line in that script.
+---@field calls integer # How many calls there were.
+---@field seconds number # Their time on the device, in all.
+
 -- Verification
 
 ---What `cg.compare` found. It prints as text. See docs/debugging.md.
@@ -404,6 +424,8 @@
 ---@field use fun(target: cudagrid.DeviceLike|cudagrid.Stream): cudagrid.Stream # Makes a device or a stream current, and returns the previous stream.
 ---@field info fun(): cudagrid.Info # Versions, libraries and devices. It works without a driver.
 ---@field time fun(f: function|cudagrid.Graph): number # The median seconds that the work of `f` takes, on all its streams, after two runs to warm up.
+---@field profile fun(f: function|cudagrid.Graph): cudagrid.Profile # Runs `f` once, and tells where its time on the device went.
+---@field clock fun(): number # Wall time in seconds, from an arbitrary start. It never runs backwards, and does not wait for the device.
 -- Streams (docs/streams.md)
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.
 ---@field stream fun(): cudagrid.Stream # A new stream on the current device.

@@ -48,6 +48,7 @@
 ---@field is_recording fun(): boolean
 ---@field can_await fun(event: cudagrid.Event, strictly: boolean): boolean Whether the caller may yield. With `strictly`, no C function may be on the stack.
 ---@field yield fun(...: any): any Does what coroutine.yield does, which a host may have left out.
+---@field profile fun(f: function|cudagrid.Graph): cudagrid.Profile Gives the rows in no order, and without `compiled`.
 ---@field lap fun(start?: cudagrid.Event): cudagrid.Event Gives an event after all the work since `start`; see src/runtime/lap.h.
 
 ---From src/bind/array. compare.c describes `compare` and `tolerance`.

@@ -18,6 +18,10 @@ function cg.compile(...)
   return require "cudagrid.kernel.cuda_c"(...)
 end
 
+function cg.profile(...)
+  return require "cudagrid.device.profile"(...)
+end
+
 function cg.help(...)
   return require "cudagrid.help.init"(...)
 end

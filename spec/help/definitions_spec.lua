@@ -90,6 +90,9 @@ local function find_objects()
   -- Which of these fields are there depends on what is installed.
   local library = { path = true, problem = true }
   local driver = { path = true, cuda = true, problem = true }
+  local profile = cg.profile(function()
+    a:copy()
+  end)
   local heatmap = options_of(a.heatmap, a)
   local png = options_of(a.save_png, a, shell.build .. "/unwritten.png")
   return {
@@ -114,6 +117,8 @@ local function find_objects()
     Plan = members_of(cg.grid { 2, 2 }),
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
     Report = members_of(zeros, transposed, report(a, { 1 })),
+    Profile = members_of(profile),
+    Row = members_of(profile[1]),
     Mismatch = members_of(zeros.first, zeros.worst),
 
     DtypeOptions = options_of(cg.empty, 1),

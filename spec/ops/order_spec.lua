@@ -41,6 +41,25 @@ T.test_sorting = sample.property(16, function(r)
   check_sort(r:array(shape, r:dtype(), -99, 99), r.draw(#shape))
 end)
 
+-- Only so many elements get the large tiles. If the pairs of a value and its index
+-- rise strictly, the order is a stable permutation.
+function T.test_sorting_in_large_tiles()
+  for _, dtype in ipairs(support.on_gpu() and support.dtypes or { "u16" }) do
+    local a = cg.random(2 ^ 18 + 77, { dtype = dtype, seed = 1 })
+    local order = a:argsort()
+    local values = a:take(order)
+    local function neighbours(compare, v)
+      return compare(v:slice { 1, -2 }, v:slice { 2, -1 })
+    end
+    local in_turn =
+      cg.logical_and(neighbours(cg.equal, values), neighbours(cg.less, order))
+    lu.assertTrue(cg.logical_or(neighbours(cg.less, values), in_turn):all())
+    if support.on_gpu() then
+      lu.assertEquals(a:sort():bytes(), values:bytes())
+    end
+  end
+end
+
 T.test_sorting_long_rows = sample.property(4, function(r, seed)
   local dtype, most = unpack(
     ({ { "f32", 1e6 }, { "i64", 1e7 }, { "i16", 3e4 }, { "u8", 255 } })[seed % 4 + 1]

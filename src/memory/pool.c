@@ -1,4 +1,4 @@
-/* Allocating from the pool, and pacing collections. */
+/* Allocating from the pool, within the quota and the limit. */
 #include "memory/pool.h"
 
 #include "memory/order.h"
@@ -7,7 +7,7 @@
 #include "runtime/graph.h"
 #include "runtime/poll.h"
 
-enum { LEAST_OUTSIDE = 256 << 20 };
+enum { POOL_STEP = 32 << 20 }; /* The driver grows a pool by this much. */
 
 bool cg_within_quota(const cg_Session *session, size_t bytes) {
   return !session->quota ||
@@ -18,6 +18,14 @@ static bool check_quota(const cg_Session *session, size_t bytes,
                         cg_Error *err) {
   if (cg_within_quota(session, bytes)) return true;
   cg_set_error(err, "the quota is used up");
+  err->code = CU_OUT_OF_MEMORY;
+  return false;
+}
+
+static bool check_limit(const cg_Heap *heap, size_t bytes, cg_Error *err) {
+  if (!heap->limit || heap->used + heap->spare_bytes + bytes <= heap->limit)
+    return true;
+  cg_set_error(err, "the memory limit is reached");
   err->code = CU_OUT_OF_MEMORY;
   return false;
 }
@@ -78,6 +86,21 @@ static void open_pool(cg_Device *device) {
   if (code) give_up_pool(device, code);
 }
 
+/* The driver alone knows whether the gaps in a pool can hold a block. So under
+ * a limit, a block that has made the pool too large is given back afterwards.
+ */
+static CUresult keep_to_limit(cg_Stream *stream, CUdeviceptr *base) {
+  const cg_Driver *cu = stream->device->cu;
+  const cg_Heap *heap = &stream->device->heap;
+  uint64_t reserved = 0;
+  CUresult code =
+      cu->MemPoolGetAttribute(heap->pool, CU_POOL_RESERVED, &reserved);
+  if (!code && (reserved <= heap->limit || reserved <= POOL_STEP)) return code;
+  cu->MemFreeAsync(*base, stream->handle);
+  *base = 0;
+  return code ? code : CU_OUT_OF_MEMORY;
+}
+
 /* A pool may only reserve its address space at the first allocation. If that
  * fails where a plain one succeeds, the pool is at fault. */
 static CUresult take_memory(cg_Stream *stream, size_t bytes,
@@ -90,6 +113,7 @@ static CUresult take_memory(cg_Stream *stream, size_t bytes,
   CUresult code =
       cu->MemAllocFromPoolAsync(base, bytes, heap->pool, stream->handle);
   heap->pool_works |= !code;
+  if (!code && heap->limit) return keep_to_limit(stream, base);
   if (heap->pool_works || cu->MemAlloc(base, bytes)) return code;
   give_up_pool(device, code);
   return CU_SUCCESS;
@@ -100,6 +124,7 @@ static bool reserve(cg_Stream *stream, size_t bytes, CUdeviceptr *base,
   cg_Device *device = stream->device;
   cg_tidy(device, false);
   if (!check_quota(device->session, bytes, err) ||
+      !check_limit(&device->heap, bytes, err) ||
       !cg_enter_and_sweep(device, err))
     return false;
   CUresult code = cg_stream_status(stream);
@@ -187,31 +212,10 @@ void cg_workspace_close(cg_Stream *stream) {
   stream->workspace = NULL;
 }
 
-bool cg_wants_collection(const cg_Device *device, size_t bytes,
-                         size_t outside) {
-  const cg_Heap *heap = &device->heap;
-  size_t used = heap->used + bytes;
-  if (outside)
-    return heap->outside + outside > heap->outside_threshold + LEAST_OUTSIDE;
-  return used > heap->threshold && used > device->card->limits.memory / 32;
-}
-
-/* A collection costs in proportion to Lua's heap, so the bytes allowed
- * before the next one grow with that, at the pace at which the device fills
- * memory, and with what survived. They stay under half of what the device has
- * left. */
-void cg_note_collection(cg_Device *device, size_t bytes, size_t outside,
-                        size_t lua_heap) {
-  size_t total = device->card->limits.memory;
-  size_t used = device->heap.used + bytes;
-  size_t pace = device->cu->in_system_memory ? 256 : 2048;
-  size_t slack = used + total / 32 + pace * lua_heap;
-  size_t room = used < total ? (total - used) / 2 : 0;
-  device->heap.threshold = used + (slack < room ? slack : room);
-  outside += device->heap.outside;
-  for (const cg_Storage *s = device->heap.retired; s; s = s->next)
-    outside -= cg_outside_bytes(s);
-  device->heap.outside_threshold = 2 * outside;
+static void confine(cg_Usage *usage, size_t most, size_t taken) {
+  size_t left = taken < most ? most - taken : 0;
+  if (left < usage->free) usage->free = left;
+  if (most < usage->total) usage->total = most;
 }
 
 bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
@@ -225,11 +229,9 @@ bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
                                            &reserved);
   usage->used = device->heap.used;
   usage->cached = reserved > usage->used ? reserved - usage->used : 0;
-  if (!code && session->quota) {
-    size_t left = session->quota - session->charged;
-    if (left < usage->free) usage->free = left;
-    if (session->quota < usage->total) usage->total = session->quota;
-  }
+  if (!code && session->quota) confine(usage, session->quota, session->charged);
+  if (!code && device->heap.limit)
+    confine(usage, device->heap.limit, usage->used);
   return cg_finish(device, code, "query memory", err);
 }
 
@@ -246,7 +248,6 @@ bool cg_trim(cg_Device *device, cg_Error *err) {
   CUresult code = cg_wait(cg_stream_on(device));
   if (!code && device->heap.pool)
     code = device->cu->MemPoolTrimTo(device->heap.pool, 0);
-  device->heap.threshold = 0;
   return cg_finish(device, code, "trim memory", err);
 }
 

@@ -1,11 +1,11 @@
-/* Allocating memory, within the host's quota. */
+/* Allocating memory, within the host's quota and the device's limit. */
 #ifndef CG_POOL_H
 #define CG_POOL_H
 
 #include "memory/storage.h"
 
 /* These give one reference to device memory and to pinned memory. A lack of
- * memory, or of quota, sets err->code to CU_OUT_OF_MEMORY. */
+ * memory, or of room under either cap, sets err->code to CU_OUT_OF_MEMORY. */
 cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
                         cg_Error *err);
 cg_Storage *cg_pin(cg_Device *device, size_t bytes, cg_Error *err);
@@ -19,13 +19,6 @@ void cg_workspace_close(cg_Stream *stream);
 
 /* Whether the quota has room for so many bytes more. */
 bool cg_within_quota(const cg_Session *session, size_t bytes);
-
-/* Lua's collector cannot see device memory. The first of these tells whether it
- * should run before 'bytes' are taken from the pool, or 'outside' bytes from
- * elsewhere. The second notes that it has run, and left 'lua_heap' bytes. */
-bool cg_wants_collection(const cg_Device *device, size_t bytes, size_t outside);
-void cg_note_collection(cg_Device *device, size_t bytes, size_t outside,
-                        size_t lua_heap);
 
 typedef struct {
   size_t used, cached, free, total;

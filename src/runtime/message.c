@@ -18,10 +18,13 @@ uint64_t cg_site(cg_Scripts *s, const char *name, int line, cg_Error *err) {
   return (uint64_t)(i + 1) << 32 | (uint32_t)line;
 }
 
+cg_Text cg_site_script(const cg_Scripts *s, uint64_t site) {
+  return s->names[(site >> 32) - 1];
+}
+
 cg_Text cg_site_text(const cg_Scripts *s, uint64_t site) {
-  uint64_t i = (site >> 32) - 1;
-  if (i >= s->count) return cg_text("%s", "");
-  return cg_text("%s:%u: ", s->names[i].text, (unsigned)site);
+  if ((site >> 32) - 1 >= s->count) return cg_text("%s", "");
+  return cg_text("%s:%u: ", cg_site_script(s, site).text, (unsigned)site);
 }
 
 const char *cg_find_message(const cg_Messages *m, uint64_t address,

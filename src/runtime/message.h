@@ -31,6 +31,9 @@ typedef struct {
 uint64_t cg_site(cg_Scripts *scripts, const char *name, int line,
                  cg_Error *err);
 
+/* Gives the name of the script that a site lies in. */
+cg_Text cg_site_script(const cg_Scripts *scripts, uint64_t site);
+
 /* Gives a text such as "script.lua:3: ", or "" for a number that is no site. */
 cg_Text cg_site_text(const cg_Scripts *scripts, uint64_t site);
 

@@ -1,6 +1,7 @@
 /* A session's devices: naming them, and choosing one. */
 #include "runtime/session.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,29 +16,58 @@ static void add_device(cg_Session *session, cg_Card *card) {
                         .session = session,
                         .index = index,
                         .stream = {.device = device, .epoch = 1},
+                        .heap.limit = session->memory_limit,
                         .epochs = 1,
                         .serial = 1};
 }
 
-/* Not strtod, which follows the host's locale. */
-static bool read_time_limit(double *seconds, cg_Error *err) {
-  const char *text = os_variable("CUDAGRID_CPU_TIME_LIMIT"),
-             *c = text ? text : "";
+/* Gives the text after the number. strtod would follow the host's locale. */
+static const char *read_decimal(const char *text, double *n) {
+  const char *c = text ? text : "";
   double scale = 1;
-  for (*seconds = 0; *c >= '0' && *c <= '9'; c++)
-    *seconds = 10 * *seconds + (*c - '0');
+  for (*n = 0; *c >= '0' && *c <= '9'; c++) *n = 10 * *n + (*c - '0');
   for (c += *c == '.'; *c >= '0' && *c <= '9'; c++)
-    *seconds += (*c - '0') * (scale /= 10);
-  return !*c || cg_fail(err,
-                        "CUDAGRID_CPU_TIME_LIMIT must be seconds, such as 2.5; "
-                        "got '%.40s'",
-                        text);
+    *n += (*c - '0') * (scale /= 10);
+  return c;
+}
+
+static bool read_time_limit(double *seconds, cg_Error *err) {
+  const char *text = os_variable("CUDAGRID_CPU_TIME_LIMIT");
+  return !*read_decimal(text, seconds) ||
+         cg_fail(err,
+                 "CUDAGRID_CPU_TIME_LIMIT must be seconds, such as 2.5; "
+                 "got '%.40s'",
+                 text);
+}
+
+/* A unit such as "G" or "GiB" counts in powers of 1024, and "GB" of 1000. */
+static bool read_memory_limit(size_t *limit, cg_Error *err) {
+  static const char prefixes[] = "KMGT";
+  const char *text = os_variable("CUDAGRID_MEMORY_LIMIT");
+  double bytes;
+  const char *number_end = read_decimal(text, &bytes);
+  const char *unit = number_end + strspn(number_end, " ");
+  const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+  bool decimal = prefix && strcmp(unit + 1, "B") == 0;
+  bool known = !*unit || decimal ||
+               (prefix && (!unit[1] || strcmp(unit + 1, "iB") == 0));
+  if (prefix)
+    bytes *= pow(decimal ? 1000 : 1024, (double)(prefix - prefixes + 1));
+  if (!known || number_end == text || bytes > 0x1p53)
+    return cg_fail(err,
+                   "CUDAGRID_MEMORY_LIMIT must be bytes, such as 500000000 or "
+                   "1.5GiB; got '%.40s'",
+                   text);
+  *limit = (size_t)ceil(bytes);
+  return true;
 }
 
 static cg_Device *cpu_device(cg_Session *session, cg_Error *err) {
   double time_limit;
   if (session->devices) return session->devices;
-  if (!read_time_limit(&time_limit, err) || !cg_cpu_card(&session->cpu, err) ||
+  if (!read_time_limit(&time_limit, err) ||
+      !read_memory_limit(&session->memory_limit, err) ||
+      !cg_cpu_card(&session->cpu, err) ||
       !(session->devices = cg_new(CG_MAX_DEVICES, sizeof(cg_Device), err)))
     return NULL;
   add_device(session, &session->cpu);

@@ -63,6 +63,15 @@ struct cg_Stream {
   struct cg_Storage *spare[CG_BLOCK_SIZES]; /* Small blocks, kept for reuse. */
 };
 
+/* What decides when Lua's collector runs; see bind/array/pace.c. */
+typedef struct {
+  size_t live; /* The least that was in use since the last full collection. */
+  size_t put_off; /* The further garbage that is allowed, to save time. */
+  size_t outside; /* The pinned and imported bytes that are allowed. */
+  uint64_t made;  /* The bytes of all the arrays so far. */
+  double next_step, next_full; /* The earliest times for those collections. */
+} cg_Pace;
+
 /* A device's memory, which src/memory/ manages. */
 typedef struct {
   CUmemoryPool pool; /* NULL before the first allocation, or without pools. */
@@ -77,9 +86,10 @@ typedef struct {
   struct cg_Share *shares;        /* See memory/share.h. */
   unsigned returns; /* How many exports had come back at the last sweep. */
   size_t spare_bytes;
-  /* The bytes in use, and the count at which Lua's collector should run: for
-   * the pool, and then for pinned and imported memory. */
-  size_t used, threshold, outside, outside_threshold;
+  /* The bytes in use: of the pool, and of pinned and imported memory. */
+  size_t used, outside;
+  size_t limit; /* The most that the pool may hold, or 0 for no limit. */
+  cg_Pace pace;
 } cg_Heap;
 
 /* A device is one session's use of one card. */
@@ -126,6 +136,7 @@ struct cg_Session {
   cg_Messages *messages; /* The list of all the modules' messages. */
   cg_Scripts scripts;
   bool checking;
+  size_t memory_limit; /* The limit that each device starts with. */
 
   /* These serve exit.h. */
   cg_Session *next;

@@ -1,7 +1,6 @@
 /* Making array objects, with the help of Lua's collector when memory is short.
  */
 #include "bind/array/array.h"
-#include "bind/base/collector.h"
 #include "kernel/module.h"
 #include "memory/guard.h"
 #include "memory/pool.h"
@@ -13,21 +12,6 @@ typedef struct {
   size_t bytes, guard;
   bool pinned;
 } Wanted;
-
-static void collect(lua_State *L, cg_Device *device, size_t bytes,
-                    size_t outside, bool forced) {
-  (forced ? cgl_force_collection : cgl_collect)(L);
-  int kilobytes =
-      lua_gc(L, LUA_GCCOUNT, 0); /* In a finalizer, it is negative. */
-  cg_tidy(device, false);
-  cg_note_collection(device, bytes, outside,
-                     kilobytes > 0 ? (size_t)kilobytes << 10 : 0);
-}
-
-void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
-  if (bytes && cg_wants_collection(device, 0, bytes))
-    collect(L, device, 0, bytes, false);
-}
 
 /* The quota is for all devices together. */
 static void trim(lua_State *L, cgl_State *S, cg_Device *device) {
@@ -61,6 +45,14 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
   /* A failed attempt may leave the pool holding all that it could get. */
   cgl_try(L, S,
           cg_trim(w->device, &S->err) && cg_usage(w->device, &usage, &S->err));
+  size_t limit = w->device->heap.limit;
+  if (limit == usage.total && usage.used + usage.free >= limit)
+    cgl_raise(
+        L,
+        "out of memory on %s: %s wanted, with %s in live arrays and a memory "
+        "limit of %s; free some, work in parts, or raise the limit",
+        w->device->card->id, wanted.text, cg_bytes_text(usage.used).text,
+        cg_bytes_text(usage.total).text);
   cgl_raise(L,
             "out of memory on %s: %s wanted, with %s free of %s and %s in live "
             "arrays; free some, or work in parts",
@@ -75,13 +67,17 @@ static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
   if (bytes > device->card->limits.memory ||
       (outside && outside > os_total_memory()))
     out_of_memory(L, S, w);
+  if (w->pinned)
+    cgl_collect_for_outside(L, device, outside);
+  else
+    cgl_collect_for_pool(L, device, bytes);
   for (int attempt = 0; attempt < 3; attempt++) {
-    if (attempt > 0 || cg_wants_collection(device, bytes, outside))
-      collect(L, device, bytes, outside, attempt > 0);
+    if (attempt > 0) cgl_collect_fully(L, device, bytes, outside, true);
     if (attempt == 2) trim(L, S, device);
     cg_Storage *storage = w->pinned
                               ? cg_pin(device, outside, &S->err)
                               : cg_allocate(device, bytes, w->guard, &S->err);
+    if (storage && S->profile) cg_note_peak(S->profile, &S->session);
     if (storage) return storage;
     cgl_try(L, S, S->err.code == CU_OUT_OF_MEMORY);
   }

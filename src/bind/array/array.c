@@ -3,7 +3,6 @@
 
 #include "bind/device/device.h"
 #include "memory/reclaim.h"
-#include "memory/transfer.h"
 
 static cg_Array *self(lua_State *L) {
   return cgl_array(L, cgl_begin(L, 1));
@@ -91,7 +90,7 @@ static cg_Array element(lua_State *L, const cg_Array *a, int count) {
 
 static cg_Value read_element(lua_State *L, cgl_State *S, const cg_Array *one) {
   char bytes[8];
-  cgl_try(L, S, cg_read(one, bytes, &S->err));
+  cgl_try(L, S, cgl_read(L, S, one, bytes));
   return cg_decode(one->dtype, bytes);
 }
 

@@ -6,6 +6,15 @@
 #include "bind/base/class.h"
 #include "bind/base/convert.h"
 
+/* transfer.c has cg_read, cg_write, cg_fill and cg_copy as the binding calls
+ * them. All but the first raise if they fail. */
+bool cgl_read(lua_State *L, cgl_State *S, const cg_Array *a, void *data);
+void cgl_write(lua_State *L, cgl_State *S, const cg_Array *a, const void *data);
+void cgl_repeat(lua_State *L, cgl_State *S, const cg_Array *a,
+                const void *element);
+void cgl_copy(lua_State *L, cgl_State *S, const cg_Array *to,
+              const cg_Array *from);
+
 /* allocate.c makes array objects. */
 
 /* Gives argument 1, which must be a live array. */
@@ -17,8 +26,13 @@ cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype);
 
-/* Runs the collector if it is due, before so many bytes are imported. */
+/* pace.c runs Lua's collector. The first two do so if it is due, before so many
+ * bytes are taken from the pool, and before they are pinned or imported. The
+ * third does so now, and if 'forced' even while the collector is stopped. */
+void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes);
 void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes);
+void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,
+                       size_t outside, bool forced);
 
 /* data.c moves many elements between Lua and scratch, which is system memory
  * that a userdata owns, so that an error leaks nothing. Elements whose dtype is

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "bind/array/array.h"
-#include "memory/transfer.h"
 #include "verify/compare.h"
 
 enum { GOT = 1, WANT, RTOL, ATOL, EQUAL_NAN, LARGEST, DOUBTS };
@@ -21,7 +20,7 @@ static cg_Samples fetch(lua_State *L, cgl_State *S, int index,
                         .kept = like ? PAGES_OF_WANT : 1, .err = &S->err};
   if (a) {
     void *data = cgl_scratch(L, &a->layout.shape, a->dtype);
-    cgl_try(L, S, cg_read(a, data, &S->err));
+    cgl_try(L, S, cgl_read(L, S, a, data));
     return (cg_Samples){a->dtype, cg_dense(&a->layout.shape), .data = data,
                         .dense = true};
   }

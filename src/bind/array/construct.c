@@ -1,7 +1,5 @@
 /* The constructors of arrays. */
 #include "bind/array/array.h"
-#include "memory/copy.h"
-#include "memory/transfer.h"
 
 static cg_Array *push_array(lua_State *L, const cg_Shape *shape,
                             cg_Dtype dtype) {
@@ -63,7 +61,7 @@ static int identity(lua_State *L) {
   char zero[8] = {0};
   cgl_try(L, S, cg_shape_check(&shape, &S->err));
   const cg_Array *a = push_array(L, &shape, dtype);
-  cgl_try(L, S, cg_fill(a, zero, &S->err));
+  cgl_repeat(L, S, a, zero);
   lua_pushinteger(L, 1);
   cgl_fill(L, S, a, &(cg_Layout){{1, {n}}, {n + 1}, 0}, lua_gettop(L));
   lua_pop(L, 1);
@@ -115,7 +113,7 @@ static int from_bytes(lua_State *L) {
     cgl_raise(L, "shape %s of %s takes %zu bytes, but the string has %zu",
               cg_shape_text(&shape).text, cg_dtypes[dtype].name, wanted,
               length);
-  cgl_try(L, S, cg_write(push_array(L, &shape, dtype), data, &S->err));
+  cgl_write(L, S, push_array(L, &shape, dtype), data);
   return 1;
 }
 

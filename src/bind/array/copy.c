@@ -3,7 +3,6 @@
 #include "memory/copy.h"
 #include "bind/array/array.h"
 #include "bind/device/device.h"
-#include "memory/transfer.h"
 
 /* Pops a value or an array, and writes it to a part of 'a'. */
 static void assign_by_kernel(lua_State *L, cgl_State *S, const cg_Array *a,
@@ -25,7 +24,7 @@ void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
   char element[8];
   cgl_encode(L, index, a->dtype, element, "the value");
   if (cg_can_fill(&to, element)) {
-    cgl_try(L, S, cg_fill(&to, element, &S->err));
+    cgl_repeat(L, S, &to, element);
     return;
   }
   lua_pushvalue(L, index);
@@ -47,7 +46,7 @@ static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
   cg_Array to = cg_view(a, layout);
   cgl_check_live(L, from);
   if (cg_can_copy(&to, from)) {
-    cgl_try(L, S, cg_copy(&to, from, &S->err));
+    cgl_copy(L, S, &to, from);
     return;
   }
   if (from->storage->device == a->storage->device) {
@@ -55,7 +54,7 @@ static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
   } else {
     cg_Array *near = push_beside(L, S, a, &from->layout.shape, from->dtype);
     cgl_check_live(L, from);
-    cgl_try(L, S, cg_copy(near, from, &S->err));
+    cgl_copy(L, S, near, from);
   }
   assign_by_kernel(L, S, a, layout);
 }
@@ -66,10 +65,9 @@ static void assign_table(lua_State *L, cgl_State *S, const cg_Array *a,
   void *data = cgl_gather(L, index, &shape, a->dtype);
   cg_Array to = cg_view(a, layout); /* No finalizer runs from here on. */
   if (cg_shape_equal(&shape, &layout->shape)) {
-    cgl_try(L, S, cg_write(&to, data, &S->err));
+    cgl_write(L, S, &to, data);
   } else {
-    cgl_try(L, S,
-            cg_write(push_beside(L, S, a, &shape, a->dtype), data, &S->err));
+    cgl_write(L, S, push_beside(L, S, a, &shape, a->dtype), data);
     assign_by_kernel(L, S, a, layout);
   }
   cgl_free_scratch(L);

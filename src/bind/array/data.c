@@ -7,7 +7,6 @@
 
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
-#include "memory/transfer.h"
 
 static size_t element_size(cg_Dtype dtype) {
   return dtype == CG_UNTYPED ? sizeof(cg_Value) : cg_dtypes[dtype].size;
@@ -215,7 +214,7 @@ void cgl_push_nested(lua_State *L, cgl_State *S, const cg_Array *a) {
   for (int i = 0; i < a->layout.shape.rank; i++)
     check_table_size(L, a->layout.shape.extent[i]);
   void *data = cgl_scratch(L, &a->layout.shape, a->dtype);
-  cgl_try(L, S, cg_read(a, data, &S->err));
+  cgl_try(L, S, cgl_read(L, S, a, data));
   push_part(L, a, 0, data);
   cgl_free_scratch(L);
 }
@@ -256,7 +255,7 @@ void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a) {
   lua_pushcfunction(L, push_string);
   lua_pushlightuserdata(L, &s);
   s.data = os_buffer(s.size, &S->err);
-  bool read = s.data && cg_read(a, s.data, &S->err);
+  bool read = s.data && cgl_read(L, S, a, s.data);
   bool pushed = read && lua_pcall(L, 1, 1, 0) == 0;
   lua_setallocf(L, s.allocate, s.context);
   free(s.data);
@@ -269,7 +268,7 @@ void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a) {
 
 int cgl_upload(lua_State *L, const cg_Array *a, const void *data) {
   cgl_State *S = cgl_state(L);
-  cgl_try(L, S, cg_write(a, data, &S->err));
+  cgl_write(L, S, a, data);
   cgl_free_scratch(L);
   lua_pop(L, 1);
   return 1;

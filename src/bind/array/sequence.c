@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "bind/array/array.h"
-#include "memory/copy.h"
 
 static long double finite_number(lua_State *L, int index, const char *what) {
   cg_Value v;
@@ -56,7 +55,7 @@ static int fill_by_kernel(lua_State *L, const cg_Array *a, long double first,
   cg_select(&end, 0, end.shape.extent[0] - 1);
   cg_Array element = cg_view(a, &end);
   cg_encode(a->dtype, narrowed(last), bytes);
-  cgl_try(L, S, cg_fill(&element, bytes, &S->err));
+  cgl_repeat(L, S, &element, bytes);
   return 1;
 }
 

@@ -95,6 +95,28 @@ void cgl_collect(lua_State *L) {
 #endif
 }
 
+#if LUA_VERSION_NUM >= 504
+/* A step for no memory at all would never start a major collection, and would
+ * keep Lua from starting one. So this one is for more than the heap holds. */
+static int step(lua_State *L) {
+  int kilobytes = lua_gc(L, LUA_GCCOUNT, 0);
+#if LUA_VERSION_NUM == 504
+  lua_gc(L, LUA_GCSTEP, kilobytes < INT_MAX / 2 ? 2 * kilobytes : INT_MAX);
+#else
+  lua_gc(L, LUA_GCSTEP, (size_t)kilobytes << 11);
+#endif
+  return 0;
+}
+
+void cgl_step_collector(lua_State *L) {
+  if (is_running(L) && run(L, step, NULL)) lua_error(L);
+}
+#else
+void cgl_step_collector(lua_State *L) {
+  (void)L;
+}
+#endif
+
 void cgl_collect_modules(lua_State *L, cgl_State *S) {
   if (!cg_modules_want_collection(&S->session)) return;
   S->session.module_load = 0;

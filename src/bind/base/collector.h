@@ -9,6 +9,11 @@
 void cgl_collect(lua_State *L);
 void cgl_force_collection(lua_State *L);
 
+/* Makes a young collection if the collector is generational, and otherwise
+ * advances its cycle. It does nothing before Lua 5.4, or while it is stopped.
+ */
+void cgl_step_collector(lua_State *L);
+
 /* Collects if enough modules have been loaded since the last time. */
 void cgl_collect_modules(lua_State *L, cgl_State *S);
 

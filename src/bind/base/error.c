@@ -65,16 +65,28 @@ cg_Text cgl_describe(lua_State *L, int index) {
                   : cg_text("a string of %zu bytes", length);
 }
 
-bool cgl_is_users(const lua_Debug *frame) {
+static bool is_users(const lua_Debug *frame) {
   return frame->currentline >= 0 &&
          strncmp(frame->source, OWN_CHUNKS, strlen(OWN_CHUNKS)) != 0;
+}
+
+bool cgl_find_site(lua_State *L, cgl_State *S, uint64_t *site) {
+  lua_Debug frame;
+  *site = 0;
+  for (int level = 1; lua_getstack(L, level, &frame); level++) {
+    if (!lua_getinfo(L, "Sl", &frame) || !is_users(&frame)) continue;
+    *site = cg_site(&S->session.scripts, frame.short_src, frame.currentline,
+                    &S->err);
+    return *site != 0;
+  }
+  return true;
 }
 
 static void push_position(lua_State *L) {
   lua_Debug frame;
   int level = 1;
   while (lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame) &&
-         !cgl_is_users(&frame))
+         !is_users(&frame))
     level++;
   luaL_where(L, level);
 }
@@ -91,6 +103,14 @@ void cgl_throw(lua_State *L) {
   push_position(L);
   lua_insert(L, -2);
   lua_concat(L, 2);
+  lua_error(L);
+  abort(); /* not reached */
+}
+
+void cgl_rethrow(lua_State *L, const char *place) {
+  if (lua_type(L, -1) == LUA_TSTRING &&
+      strstr(lua_tostring(L, -1), "attempt to yield across"))
+    cgl_raise(L, "cannot yield inside %s", place);
   lua_error(L);
   abort(); /* not reached */
 }

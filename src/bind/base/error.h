@@ -10,8 +10,14 @@ CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
 /* Raises the message, of any length, on top of the stack. */
 _Noreturn void cgl_throw(lua_State *L);
 
-/* Raises that message with a hint for the mistyped name at 'typed'. The right
- * names lie below the message, as words or as the keys of a table. */
+/* Raises again what a script's function has raised. For a yield, Lua's own
+ * words speak only of a C call, so they become "cannot yield inside <place>".
+ */
+_Noreturn void cgl_rethrow(lua_State *L, const char *place);
+
+/* Raises a message like cgl_throw's with a hint for the mistyped name at
+ * 'typed'. The right names lie below the message, as words or as the keys of a
+ * table. */
 _Noreturn void cgl_misnamed(lua_State *L, int typed);
 
 /* Every value of the wrong kind is refused in one format: "<what> must be
@@ -37,8 +43,9 @@ cg_Text cgl_describe(lua_State *L, int index);
 /* Whether a value is cg itself, as the first argument of cg:zeros(3) is. */
 bool cgl_is_library(lua_State *L, int index);
 
-/* Whether a frame, with its "Sl" filled in, is a line of the user's code. */
-bool cgl_is_users(const lua_Debug *frame);
+/* Finds the nearest line of the user's code, or 0 if none is on the stack. It
+ * does not raise, and fails only for lack of memory. */
+bool cgl_find_site(lua_State *L, cgl_State *S, uint64_t *site);
 
 /* Gives the state, or raises if it is closed. It also notes the calling thread,
  * because os.exit waits only for the sessions that its own thread used last. */

@@ -10,6 +10,7 @@
 #include "cudagrid.h"
 #include "kernel/cache.h"
 #include "memory/array.h"
+#include "runtime/profile.h"
 
 typedef enum {
   CGL_ARRAY,
@@ -41,7 +42,9 @@ typedef struct {
   int paused;    /* Calls of cgl_pause_collector that have not been undone. */
   uint64_t deny; /* This and 'source' are from the host's cudagrid_Options. */
   const char *(*source)(void *user, const char *chunk, size_t *length);
-  cg_Cache cache; /* It is opened at first need. */
+  bool observed;       /* cg.profile or a profiler of NVIDIA's wants spans. */
+  cg_Profile *profile; /* It is set during cg.profile. */
+  cg_Cache cache;      /* It is opened at first need. */
   cg_Error err;
 } cgl_State;
 

@@ -90,14 +90,41 @@ static int memory(lua_State *L) {
   return 1;
 }
 
-static int trim(lua_State *L) {
-  cgl_State *S = cgl_state(L);
-  cg_Device *device = self(L);
+static void trim_device(lua_State *L, cgl_State *S, cg_Device *device) {
   cgl_force_collection(L);
   cgl_try(L, S, cg_poll_device(device, &S->err));
   cg_modules_sweep(&S->session);
   cgl_try(L, S, cg_trim(device, &S->err));
+}
+
+static int trim(lua_State *L) {
+  trim_device(L, cgl_state(L), self(L));
   return 0;
+}
+
+static size_t bytes_held(lua_State *L, cgl_State *S, cg_Device *device) {
+  cg_Usage usage = {0};
+  cgl_try(L, S, !device->context || cg_usage(device, &usage, &S->err));
+  return usage.used + usage.cached;
+}
+
+static int memory_limit(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Device *device = *(cg_Device **)cgl_self(L, S, CGL_DEVICE);
+  size_t previous = device->heap.limit;
+  if (!lua_isnoneornil(L, 2)) {
+    size_t limit = (size_t)cgl_integer(L, 2, "a memory limit", 0, CG_MAX_SIZE);
+    if (limit && bytes_held(L, S, device) > limit) trim_device(L, S, device);
+    if (limit && device->heap.used > limit)
+      cgl_raise(
+          L,
+          "cannot limit %s to %s, as it has %s in live arrays; free some first",
+          device->card->id, cg_bytes_text(limit).text,
+          cg_bytes_text(device->heap.used).text);
+    device->heap.limit = limit;
+  }
+  cgl_push_integer(L, (int64_t)previous);
+  return 1;
 }
 
 static int time_limit(lua_State *L) {
@@ -195,6 +222,7 @@ static int libraries(lua_State *L) {
 
 const luaL_Reg cgl_device_exports[] = {{"device:__tostring", device_text},
                                        {"device:memory", memory},
+                                       {"device:memory_limit", memory_limit},
                                        {"device:trim", trim},
                                        {"device:time_limit", time_limit},
                                        {"device.name", get_name},

@@ -1,6 +1,4 @@
 /* cg.record, and the graphs that it gives. */
-#include <string.h>
-
 #include "bind/base/collector.h"
 #include "bind/device/device.h"
 #include "kernel/replay.h"
@@ -11,17 +9,6 @@
 static void close_graph(cgl_State *S, cg_Graph **graph) {
   if (*graph && !S->closed) cg_graph_close(*graph);
   *graph = NULL;
-}
-
-/* Lua's own words for a yield speak only of a C call. */
-static _Noreturn void rethrow(lua_State *L) {
-  if (lua_type(L, -1) == LUA_TSTRING &&
-      strstr(lua_tostring(L, -1), "attempt to yield across"))
-    cgl_raise(
-        L,
-        "cannot yield inside cg.record, as other code would be recorded too");
-  lua_error(L);
-  __builtin_unreachable();
 }
 
 /* Garbage collection is paused while recording, except on Lua 5.1, or what
@@ -44,7 +31,7 @@ static int record(lua_State *L) {
   if (cg_record_end(*graph, ran, &S->err) && ran) return lua_gettop(L);
   close_graph(S, graph);
   lua_settop(L, 2);
-  if (!ran) rethrow(L);
+  if (!ran) cgl_rethrow(L, "cg.record, as other code would be recorded too");
   cgl_fail(L, S);
 }
 
@@ -67,7 +54,9 @@ static int replay(lua_State *L) {
   const cg_Graph *g = *(cg_Graph **)lua_touserdata(L, 1);
   cg_Stream *stream = S->session.current;
   if (!g) cgl_raise(L, "the graph was freed");
-  cgl_try(L, S, cg_replay(g, stream, &S->err));
+  cgl_try(L, S,
+          cgl_span(L, S, g->device, "graph", g->launches,
+                   cg_replay(g, stream, &S->err)));
   if (!S->session.checking) return 0;
   cgl_try(L, S, cg_sync(stream, &S->err));
   check_guards(L, S, g);

@@ -2,6 +2,7 @@
  * give it. It has no finalizer, which makes it cheap: it keeps its kernel alive
  * through a table that both have as their user value. That table also holds the
  * kernel's recent launchers, so that asking for one again only finds it. */
+#include "bind/device/device.h"
 #include "bind/kernel/kernel.h"
 #include "kernel/launch.h"
 
@@ -124,7 +125,11 @@ static int run(lua_State *L, cgl_State *S, Launcher *l,
     cgl_pack(L, S, k);
   else if (l->launch.fitted != k)
     cgl_try(L, S, cg_launch_fit(&l->launch, k, v->shared, &S->err));
-  cgl_try(L, S, cg_launch(&l->launch, k, stream, blocks, &S->err));
+  cgl_try(
+      L, S,
+      cgl_span(L, S, stream->device, k->entry.name,
+               blocks ? blocks->count > 0 : !cg_plan_is_empty(&l->launch.plan),
+               cg_launch(&l->launch, k, stream, blocks, &S->err)));
   if (!S->session.checking || S->session.recording) return 0;
   cgl_try(L, S, cg_sync(stream, &S->err));
   cgl_check_guards(L, S, k);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bind/array/array.h"
+#include "bind/device/device.h"
 #include "bind/ops/ops.h"
 
 /* Pushes a list of the recipe's, and gives its length. */
@@ -75,19 +76,6 @@ cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {
   return r;
 }
 
-/* Gives 0 if no line of the user's is on the stack. */
-static uint64_t find_site(lua_State *L, cgl_State *S) {
-  lua_Debug frame;
-  for (int level = 1; lua_getstack(L, level, &frame); level++) {
-    if (!lua_getinfo(L, "Sl", &frame) || !cgl_is_users(&frame)) continue;
-    uint64_t site = cg_site(&S->session.scripts, frame.short_src,
-                            frame.currentline, &S->err);
-    cgl_try(L, S, site);
-    return site;
-  }
-  return 0;
-}
-
 /* This comes before any allocation, so that a refusal of the compiler's costs
  * no memory. The recipe is on top of the stack. */
 static void find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
@@ -117,8 +105,10 @@ int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *r, cg_Call *c,
     c->arrays[CG_FROM_NEW + i] =
         cgl_push_array(L, S, c->device, &layout.shape, blank->dtype);
   }
-  if (r->cites) c->site = find_site(L, S);
-  if (!cg_begin_recipe(r, c, &S->err) || !cg_queue_recipe(r, c, &S->err) ||
+  if (r->cites) cgl_try(L, S, cgl_find_site(L, S, &c->site));
+  if (!cg_begin_recipe(r, c, &S->err) ||
+      !cgl_span(L, S, c->device, c->name, (size_t)r->nsteps,
+                cg_queue_recipe(r, c, &S->err)) ||
       !cg_end_recipe(r, c, &S->err)) {
     if (!c->refused) cgl_fail(L, S);
     cgl_bad_argument(L, c->name, c->refused, c->refused, S->err.text,

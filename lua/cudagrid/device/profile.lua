@@ -1,0 +1,66 @@
+-- cg.profile, which shows where a function's time on the device goes. The timing is in
+-- src/runtime/profile.h; this module sorts the rows and prints them.
+local compile = require "cudagrid.kernel.compile"
+local core = require "cudagrid.core"
+local display = require "cudagrid.base.display"
+
+local Profile = {}
+
+---@param count integer
+---@param one string
+---@param many string
+---@return string
+local function counted(count, one, many)
+  return display.count(count) .. " " .. (count == 1 and one or many)
+end
+
+---@param rows cudagrid.Profile
+---@return string
+function Profile.__tostring(rows)
+  local total, width = 0, #"name"
+  for _, row in ipairs(rows) do
+    total, width = total + row.seconds, math.max(width, #row.name)
+  end
+  local function line(ms, share, calls, name, place)
+    local text = ("%10s %6s %8s  "):format(ms, share, calls)
+    return text .. name .. (" "):rep(width - #name + 2) .. place
+  end
+  local lines = { line("ms", "share", "calls", "name", "line") }
+  for i, row in ipairs(rows) do
+    lines[i + 1] = line(
+      ("%.3f"):format(1e3 * row.seconds),
+      ("%.0f%%"):format(total > 0 and 100 * row.seconds / total or 0),
+      display.count(row.calls),
+      row.name,
+      row.line and row.source .. ":" .. row.line or "?"
+    )
+  end
+  lines[#lines + 1] = ("%.3f ms in all; %s, %s compiled, a peak of %.1f MiB"):format(
+    1e3 * total,
+    counted(rows.launches, "launch", "launches"),
+    counted(rows.compiled, "kernel", "kernels"),
+    rows.peak / 2 ^ 20
+  )
+  return table.concat(lines, "\n")
+end
+
+---@param f function|cudagrid.Graph
+---@return cudagrid.Profile
+local function profile(f, ...)
+  if type(f) ~= "function" and getmetatable(f) ~= "cudagrid.graph" then
+    core.refuse(f, "the argument of cg.profile", "a function")
+  end
+  core.nothing_more(...)
+  if core.is_recording() then
+    core.raise("cg.profile waits, so it cannot be inside cg.record")
+  end
+  local before = compile.count
+  local rows = core.profile(f)
+  rows.compiled = compile.count - before
+  table.sort(rows, function(a, b)
+    return a.seconds > b.seconds
+  end)
+  return setmetatable(rows, Profile)
+end
+
+return profile

@@ -1,0 +1,98 @@
+/* Running Lua's collector for the sake of device memory, which it cannot see.
+ *
+ * It runs when the garbage may have grown as large as the live arrays, plus a
+ * few hundred MiB. That is cheap while Lua's heap is small. For a large heap it
+ * is put off, so as to take about a fifth of the time at most, but only until
+ * the garbage has half of the memory that was left. */
+#include "bind/array/array.h"
+#include "bind/base/collector.h"
+#include "memory/pool.h"
+
+/* With the pool's own rounding, LEAST_SLACK stays within 512 MiB. */
+enum { LEAST_SLACK = 448 << 20, LEAST_OUTSIDE = 256 << 20 };
+
+/* These are seconds. A collection of up to FREE is never put off, and Lua walks
+ * a byte of its heap in about PER_BYTE. */
+static const double FREE = 2e-3, PER_BYTE = 1e-9;
+
+/* After a longer collection, there is none for so many times its excess. */
+static const double REST = 4;
+
+/* The fastest cards make new arrays at about so many bytes a second. */
+static const double FILL_RATE = 2e12;
+
+static size_t least(size_t a, size_t b) {
+  return a < b ? a : b;
+}
+
+/* Gives the most garbage that is ever allowed. */
+static size_t room(const cg_Device *device) {
+  size_t total = device->card->limits.memory, live = device->heap.pace.live;
+  if (device->heap.limit) total = least(device->heap.limit, total);
+  return live < total ? (total - live) / 2 : 0;
+}
+
+/* Gives the garbage that is allowed while collections are cheap. */
+static size_t slack(const cg_Device *device) {
+  size_t base = least(LEAST_SLACK, device->card->limits.memory / 16);
+  return least(device->heap.pace.live + base, room(device));
+}
+
+/* The device works through its queue during a collection, and the CPU may be
+ * far ahead of it. So the time that this work must take counts too. */
+static double now(const cg_Device *device) {
+  return os_now() + (double)device->heap.pace.made / FILL_RATE;
+}
+
+/* Runs a collection, and gives the earliest time for the next of its kind. Its
+ * time alone would mislead, if it had much to free or was interrupted. The size
+ * of the heap alone would too, if that is mostly strings. */
+static double run(lua_State *L, cg_Device *device,
+                  void (*collect)(lua_State *)) {
+  double start = os_now();
+  collect(L);
+  double seconds = os_now() - start;
+  double by_size = PER_BYTE * 1024 * lua_gc(L, LUA_GCCOUNT, 0);
+  cg_tidy(device, false);
+  return now(device) + REST * ((seconds < by_size ? seconds : by_size) - FREE);
+}
+
+void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,
+                       size_t outside, bool forced) {
+  cg_Heap *heap = &device->heap;
+  heap->pace.next_full =
+      run(L, device, forced ? cgl_force_collection : cgl_collect);
+  heap->pace.live = heap->used + bytes;
+  heap->pace.put_off = 0;
+  outside += heap->outside;
+  for (const cg_Storage *s = heap->retired; s; s = s->next)
+    outside -= cg_outside_bytes(s);
+  heap->pace.outside = 2 * outside;
+}
+
+void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
+  const cg_Heap *heap = &device->heap;
+  if (bytes && heap->outside + bytes > heap->pace.outside + LEAST_OUTSIDE)
+    cgl_collect_fully(L, device, 0, bytes, false);
+}
+
+/* A step comes first, since a young collection costs little in any heap. */
+void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
+  cg_Pace *pace = &device->heap.pace;
+  size_t used = device->heap.used + bytes;
+  pace->made += bytes;
+  if (used < pace->live) { /* The script or Lua itself has freed some. */
+    pace->live = used;
+    pace->put_off = 0;
+  }
+  bool is_urgent = used > pace->live + room(device);
+  if (!is_urgent && used <= pace->live + slack(device) + pace->put_off) return;
+  if (is_urgent || now(device) >= pace->next_step)
+    pace->next_step = run(L, device, cgl_step_collector);
+  if (device->heap.used + bytes <= pace->live + slack(device) / 2)
+    pace->put_off = 0;
+  else if (is_urgent || now(device) >= pace->next_full)
+    cgl_collect_fully(L, device, bytes, 0, false);
+  else
+    pace->put_off += slack(device);
+}

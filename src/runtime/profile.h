@@ -1,0 +1,48 @@
+/* What cg.profile gathers. Each call that queues work is a span, with an event
+ * before it and one after. The spans of one name and one site add up to a row.
+ */
+#ifndef CG_PROFILE_H
+#define CG_PROFILE_H
+
+#include "runtime/event.h"
+
+typedef struct {
+  char name[64];
+  uint64_t site; /* It is 0 if no line of the user's made the calls. */
+  int64_t calls;
+  double seconds;
+} cg_Row;
+
+typedef struct {
+  cg_Event *begin, *end;
+  size_t row;
+} cg_Span;
+
+enum { CG_SPANS = 512 };
+
+typedef struct {
+  cg_Row *rows;
+  size_t nrows;
+  int64_t launches;
+  size_t peak; /* The most bytes that arrays have had on all devices. */
+  /* The spans that are not yet timed, as a ring. If it is full, a new span
+   * waits for the oldest, so a long profile takes no more memory. */
+  cg_Span spans[CG_SPANS];
+  uint64_t begun, timed;
+} cg_Profile;
+
+/* These stand around the queueing of some work, even if that fails. A span that
+ * cannot be ended is left out. */
+bool cg_span_begin(cg_Profile *profile, cg_Stream *stream, const char *name,
+                   uint64_t site, cg_Error *err);
+void cg_span_end(cg_Profile *profile, bool queued, size_t launches);
+
+void cg_note_peak(cg_Profile *profile, const cg_Session *session);
+
+/* Waits for all spans, and adds them to their rows. */
+bool cg_profile_finish(cg_Profile *profile, cg_Error *err);
+
+/* Gives up the spans that are left, and waits for nothing. */
+void cg_profile_abandon(cg_Profile *profile);
+
+#endif
