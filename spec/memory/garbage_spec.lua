@@ -94,6 +94,55 @@ function T.test_a_loop_stays_under_the_limit()
   lu.assertEquals(device:memory().total, limit)
 end
 
+-- A pool's gaps would make this fail, as five arrays take nine tenths of the limit.
+function T.test_arrays_of_odd_sizes_may_fill_the_limit()
+  local code = [[
+    cg.device():memory_limit(2 ^ 27)
+    local kept = {}
+    for i = 1, 200 do
+      kept[i % 5] = nil
+      kept[i % 5] = cg.empty((15 + i * 7 % 9) * 2 ^ 20 - i, "u8")
+    end]]
+  lu.assertEquals(
+    { support.child(code), support.child_on_fake(code) },
+    { "", "" }
+  )
+end
+
+function T.test_blocks_are_used_again_under_a_limit()
+  local code = [[
+    cg.device():memory_limit(2 ^ 27)
+    cg.use(cg.stream())
+    for i = 1, 300 do
+      if i == 200 then print "settled" end
+      local a, b = cg.full(2 ^ 22 - i, i % 256, "u8"), cg.full(2 ^ 20, 1, "u8")
+      local view = a:slice { 1, 2 }
+      a:free()
+      local c = cg.empty(2 ^ 22, "u8")
+      assert(not pcall(view.bytes, view) and #c > #b)
+    end
+    print "done"
+    cg.device():memory_limit(0)
+    assert(cg.device():memory().cached == 0)]]
+  local trace = support.child_on_fake(code, { FAKE_TRACE = 1 })
+  lu.assertNotStrContains(trace:match("settled(.*)done"), "MemFree")
+  lu.assertStrContains(trace:match("done(.*)"), "MemFree")
+end
+
+function T.test_results_are_right_in_blocks_that_are_used_again()
+  local device, side = cg.device(), cg.stream()
+  device:trim()
+  device:memory_limit(held() + 64 * MIB)
+  local n = support.on_gpu() and MIB or 100
+  local total = cg.zeros(n, "i32")
+  for i = 1, 60 do
+    local part = support.using(side, cg.full, n, i, "i32")
+    total = total + part
+    if i % 2 == 0 then part:free() end
+  end
+  cg.verify(total, 30 * 61)
+end
+
 function T.test_what_cannot_fit_raises_with_both_numbers()
   local code = [[
     local device = cg.device()
@@ -106,15 +155,15 @@ function T.test_what_cannot_fit_raises_with_both_numbers()
     b:free()
     print(device:memory_limit(0), a[#a], #cg.empty(2 ^ 27, "u8"))]]
   local output =
-    support.child(code):gsub("%S+:%d+: ", ""):gsub(cg.device().id, "it")
+    support.child(code):gsub("/%S+:%d+: ", ""):gsub(cg.device().id, "it")
   local advice =
-    "in live arrays and a memory limit of 64.0 MiB; free some, work in parts, or raise the limit"
+    "in the blocks of live arrays and a memory limit of 64.0 MiB; free some, work in parts, or raise the limit"
   lu.assertEquals(
     output,
     table.concat({
       "out of memory on it: 30.0 MiB wanted, with 40.0 MiB " .. advice,
       "out of memory on it: 1.0 TiB wanted, with 40.0 MiB " .. advice,
-      "cannot limit it to 32.0 MiB, as it has 40.0 MiB in live arrays; free some first",
+      "cannot limit it to 32.0 MiB, as the blocks of its live arrays take 40.0 MiB; free some first",
       "67108864\t7\t134217728\n",
     }, "\n")
   )
@@ -130,8 +179,8 @@ function T.test_setting_a_limit_gives_back_what_is_over_it()
     for _ = 1, 10 do cg.empty(2 ^ 25, "u8") end
     device:memory_limit(2 ^ 26)
     print(device:memory().used + device:memory().cached)
-    device:memory_limit(1000)
-    print(#cg.empty(1000, "u8"), (pcall(cg.empty, 1001, "u8")))]]
+    device:memory_limit(1024)
+    print(#cg.empty(1000, "u8"), (pcall(cg.empty, 1025, "u8")))]]
   lu.assertEquals(support.child(code), "0\n1000\tfalse\n")
 end
 

@@ -98,18 +98,13 @@ cpu_Region *cpu_map(cpu_Heap *heap, void *bytes, uint64_t size,
 cpu_Region *cpu_allocate(cpu_Heap *heap, uint64_t size, cpu_RegionKind kind) {
   void *bytes = cpu_take(size);
   cpu_Region *r = bytes ? cpu_map(heap, bytes, size, kind) : NULL;
-  if (r)
-    heap->allocated += size;
-  else
-    cpu_give(bytes, size);
+  if (!r) cpu_give(bytes, size);
   return r;
 }
 
 void cpu_release(cpu_Heap *heap, cpu_Region *r) {
-  if (r->kind != CPU_MAPPED) {
-    heap->allocated -= r->size;
-    cpu_give(r->bytes, r->size);
-  }
+  if (r->in_pool) heap->pooled -= r->size;
+  if (r->kind != CPU_MAPPED) cpu_give(r->bytes, r->size);
   discard(r->written, r->size);
   *r = (cpu_Region){.size = r->size, .kind = r->kind, .window = r->window};
   *(heap->nfreed++ ? &heap->newest->next : &heap->oldest) = r;

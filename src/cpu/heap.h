@@ -60,6 +60,7 @@ typedef struct cpu_Region {
   size_t stride; /* From one lane's copy to the next; 0 if they share one. */
   cpu_RegionKind kind;
   uint32_t window;
+  bool in_pool;
   const char *name;          /* The variable's name, or NULL. */
   struct cpu_Shadow *shadow; /* Past accesses, for the race check. */
   struct cpu_Region *next;   /* The next in the heap's queue of freed ones. */
@@ -70,8 +71,9 @@ typedef struct {
   uint32_t count, capacity;
   cpu_Region *oldest, *newest; /* Freed regions, kept to catch late uses. */
   uint32_t nfreed;
-  uint64_t allocated, malloced; /* Bytes in all, and from kernels' malloc. */
-  void (*listener)(void *);     /* See cpu_listen. */
+  uint64_t pooled,
+      malloced;             /* Bytes from the pool, and from kernels' malloc. */
+  void (*listener)(void *); /* See cpu_listen. */
   void *listener_data;
 } cpu_Heap;
 

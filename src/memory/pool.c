@@ -7,7 +7,7 @@
 #include "runtime/graph.h"
 #include "runtime/poll.h"
 
-enum { POOL_STEP = 32 << 20 }; /* The driver grows a pool by this much. */
+enum { PAGE = 2 << 20 }; /* The driver gives a large block whole pages. */
 
 bool cg_within_quota(const cg_Session *session, size_t bytes) {
   return !session->quota ||
@@ -18,14 +18,6 @@ static bool check_quota(const cg_Session *session, size_t bytes,
                         cg_Error *err) {
   if (cg_within_quota(session, bytes)) return true;
   cg_set_error(err, "the quota is used up");
-  err->code = CU_OUT_OF_MEMORY;
-  return false;
-}
-
-static bool check_limit(const cg_Heap *heap, size_t bytes, cg_Error *err) {
-  if (!heap->limit || heap->used + heap->spare_bytes + bytes <= heap->limit)
-    return true;
-  cg_set_error(err, "the memory limit is reached");
   err->code = CU_OUT_OF_MEMORY;
   return false;
 }
@@ -42,7 +34,7 @@ static cg_Storage *hold(cg_Storage *s, size_t *total) {
 
 static void discard_spare(cg_Device *device) {
   for (cg_Stream *stream = &device->stream; stream; stream = stream->next)
-    for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
+    for (int kind = 0; kind <= CG_BLOCK_SIZES; kind++)
       while (stream->spare[kind])
         cg_storage_move(stream->spare[kind], &device->heap.garbage);
   device->heap.spare_bytes = 0;
@@ -86,63 +78,86 @@ static void open_pool(cg_Device *device) {
   if (code) give_up_pool(device, code);
 }
 
-/* The driver alone knows whether the gaps in a pool can hold a block. So under
- * a limit, a block that has made the pool too large is given back afterwards.
- */
-static CUresult keep_to_limit(cg_Stream *stream, CUdeviceptr *base) {
-  const cg_Driver *cu = stream->device->cu;
-  const cg_Heap *heap = &stream->device->heap;
+/* Gives the bytes of the pool, and of the plain blocks that stand in for it
+ * under a limit, whether arrays have them or not. */
+static CUresult count_held(const cg_Device *device, size_t *held) {
   uint64_t reserved = 0;
-  CUresult code =
-      cu->MemPoolGetAttribute(heap->pool, CU_POOL_RESERVED, &reserved);
-  if (!code && (reserved <= heap->limit || reserved <= POOL_STEP)) return code;
-  cu->MemFreeAsync(*base, stream->handle);
-  *base = 0;
-  return code ? code : CU_OUT_OF_MEMORY;
+  CUresult code = device->heap.pool
+                      ? device->cu->MemPoolGetAttribute(
+                            device->heap.pool, CU_POOL_RESERVED, &reserved)
+                      : CU_SUCCESS;
+  *held = reserved + (device->heap.limit ? device->heap.plain : 0);
+  return code;
 }
 
-/* A pool may only reserve its address space at the first allocation. If that
+static CUresult take_plain(cg_Device *device, size_t bytes, cg_Memory *memory) {
+  size_t held, limit = device->heap.limit;
+  CUresult code = limit ? count_held(device, &held) : CU_SUCCESS;
+  if (!code && limit && held + bytes > limit) code = CU_OUT_OF_MEMORY;
+  if (!code) code = device->cu->MemAlloc(&memory->base, bytes);
+  if (!code) device->heap.plain += memory->plain = bytes;
+  return code;
+}
+
+/* A pool grows by 32 MiB at a time, and cannot give back the gaps between its
+ * blocks. Those would waste much of a limit, so under one no block is from the
+ * pool.
+ *
+ * A pool may only reserve its address space at the first allocation. If that
  * fails where a plain one succeeds, the pool is at fault. */
 static CUresult take_memory(cg_Stream *stream, size_t bytes,
-                            CUdeviceptr *base) {
+                            cg_Memory *memory) {
   cg_Device *device = stream->device;
-  const cg_Driver *cu = device->cu;
   cg_Heap *heap = &device->heap;
+  if (heap->limit) return take_plain(device, bytes, memory);
   if (!heap->pool_tried && device->card->has_pools) open_pool(device);
-  if (!heap->pool) return cu->MemAlloc(base, bytes);
-  CUresult code =
-      cu->MemAllocFromPoolAsync(base, bytes, heap->pool, stream->handle);
+  if (!heap->pool) return take_plain(device, bytes, memory);
+  CUresult code = device->cu->MemAllocFromPoolAsync(&memory->base, bytes,
+                                                    heap->pool, stream->handle);
   heap->pool_works |= !code;
-  if (!code && heap->limit) return keep_to_limit(stream, base);
-  if (heap->pool_works || cu->MemAlloc(base, bytes)) return code;
+  if (heap->pool_works || take_plain(device, bytes, memory)) return code;
   give_up_pool(device, code);
   return CU_SUCCESS;
 }
 
-static bool reserve(cg_Stream *stream, size_t bytes, CUdeviceptr *base,
+static bool reserve(cg_Stream *stream, size_t bytes, cg_Memory *memory,
                     cg_Error *err) {
   cg_Device *device = stream->device;
   cg_tidy(device, false);
   if (!check_quota(device->session, bytes, err) ||
-      !check_limit(&device->heap, bytes, err) ||
       !cg_enter_and_sweep(device, err))
     return false;
   CUresult code = cg_stream_status(stream);
-  if (!code && bytes > 0) code = take_memory(stream, bytes, base);
+  if (!code && bytes > 0) code = take_memory(stream, bytes, memory);
   return cg_finish(device, code, "allocate", err);
+}
+
+/* While the limit is far off, a block of up to twice the size will do. */
+static cg_Storage *find_large(const cg_Stream *stream, size_t size) {
+  const cg_Heap *heap = &stream->device->heap;
+  size_t most = heap->used + size < heap->limit / 8 ? 2 * size : size;
+  cg_Storage *s = stream->spare[CG_BLOCK_SIZES];
+  while (s && (s->memory.plain < size || s->memory.plain > most)) s = s->next;
+  return s;
 }
 
 cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
                         cg_Error *err) {
   cg_Stream *stream = cg_stream_on(device);
   int kind = cg_block_kind(device, bytes, guard);
-  size_t size =
-      kind < 0 ? bytes + 2 * guard : (size_t)CG_SMALLEST_BLOCK << kind;
-  cg_Storage *s = kind < 0 ? NULL : stream->spare[kind];
+  size_t size = bytes + 2 * guard;
+  cg_Storage *s = NULL;
+  if (kind >= 0) {
+    size = (size_t)CG_SMALLEST_BLOCK << kind;
+    s = stream->spare[kind];
+  } else if (device->heap.limit && cg_reuses_blocks(device, guard)) {
+    size = (size + PAGE - 1) / PAGE * PAGE;
+    s = find_large(stream, size);
+  }
   if (s) {
     if (!cg_usable(device, err) || !cg_not_captured(stream, "allocate", err))
       return NULL;
-    device->heap.spare_bytes -= size;
+    if (kind >= 0) device->heap.spare_bytes -= size;
     cg_storage_move(s, &device->heap.live);
     s->bytes = bytes;
     s->refs = 1;
@@ -151,7 +166,7 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
     return hold(s, &device->heap.used);
   }
   if (!(s = cg_storage_new(device, CG_POOLED, bytes, err))) return NULL;
-  if (!reserve(stream, size, &s->memory.base, err)) {
+  if (!reserve(stream, size, &s->memory, err)) {
     cg_storage_release(s);
     return NULL;
   }
@@ -220,15 +235,13 @@ static void confine(cg_Usage *usage, size_t most, size_t taken) {
 
 bool cg_usage(cg_Device *device, cg_Usage *usage, cg_Error *err) {
   const cg_Session *session = device->session;
-  uint64_t reserved = 0;
+  size_t held = 0;
   cg_tidy(device, false);
   if (!cg_enter_and_sweep(device, err)) return false;
   CUresult code = device->cu->MemGetInfo(&usage->free, &usage->total);
-  if (!code && device->heap.pool)
-    code = device->cu->MemPoolGetAttribute(device->heap.pool, CU_POOL_RESERVED,
-                                           &reserved);
+  if (!code) code = count_held(device, &held);
   usage->used = device->heap.used;
-  usage->cached = reserved > usage->used ? reserved - usage->used : 0;
+  usage->cached = held > usage->used ? held - usage->used : 0;
   if (!code && session->quota) confine(usage, session->quota, session->charged);
   if (!code && device->heap.limit)
     confine(usage, device->heap.limit, usage->used);

@@ -11,20 +11,25 @@ static bool give_back(const cg_Storage *s) {
   cg_Device *device = s->device;
   cg_Stream *stream = cg_last_stream(s);
   if (cg_stream_status(stream) || !cg_follow_uses(s, stream)) return false;
-  if (device->heap.pool) {
+  if (!s->memory.plain) {
     device->cu->MemFreeAsync(s->memory.base, stream->handle);
     return true;
   }
   CUresult code = cg_wait(stream);
   if (code && code != CU_CHECK_FAILED) return false;
   device->cu->MemFree(s->memory.base);
+  device->heap.plain -= s->memory.plain;
   return true;
 }
 
-/* Without a pool, the driver waits for the whole device to free memory. */
+/* The driver waits for the whole device to free a plain block. */
+static bool has_plain(const cg_Storage *s) {
+  while (s && !s->memory.plain) s = s->next;
+  return s != NULL;
+}
+
 bool cg_enter_and_sweep(cg_Device *device, cg_Error *err) {
-  if (device->heap.garbage && !device->heap.pool &&
-      !cg_poll_device(device, err))
+  if (has_plain(device->heap.garbage) && !cg_poll_device(device, err))
     return false;
   if (!cg_enter(device, err)) return false;
   for (cg_Storage *s = device->heap.garbage, *next; s; s = next) {
@@ -75,14 +80,14 @@ static bool is_interrupted(const cg_Storage *s) {
 
 void cg_storage_free(cg_Storage *s) {
   cg_Origin origin = s->memory.origin;
+  cg_Device *device = s->device;
   s->freed = true;
   if (s->stage != CG_HELD || s->share) return;
   cg_storage_dispose(s);
   if (origin == CG_POOLED)
-    cg_sweep(s->device);
+    cg_sweep(device);
   else if (!is_interrupted(s) &&
-           cg_is_idle(s,
-                      origin == CG_PINNED || s->device->cu->in_system_memory))
+           cg_is_idle(s, origin == CG_PINNED || device->cu->in_system_memory))
     let_go(s);
 }
 

@@ -50,17 +50,40 @@ void cg_storage_end(cg_Storage *s) {
   }
 }
 
+/* Storage that was freed stays with those who still refer to it, so its block
+ * passes to a copy. Gives NULL for lack of memory. */
+static cg_Storage *hand_over(cg_Storage *s) {
+  cg_Storage *heir = malloc(sizeof *heir);
+  if (!heir) return NULL;
+  *heir = *s;
+  heir->next = NULL;
+  heir->link = NULL;
+  heir->refs = 0;
+  heir->freed = false;
+  cg_storage_end(s);
+  return heir;
+}
+
 /* A block goes to the stream that last had it, where its next use need not wait
- * for another. */
+ * for another. Under a limit all plain blocks are kept, since giving one back
+ * would wait for the device. */
 static void discard(cg_Storage *s) {
   cg_Heap *heap = &s->device->heap;
   int kind = cg_block_kind(s->device, s->bytes, s->guard);
   bool kept =
-      kind >= 0 && !s->freed && !s->shared && heap->spare_bytes < MOST_SPARE;
+      !s->shared && cg_reuses_blocks(s->device, s->guard) &&
+      (heap->limit ? s->memory.plain > 0
+                   : kind >= 0 && !s->freed && heap->spare_bytes < MOST_SPARE);
   heap->used -= s->bytes;
   cg_refund(s);
-  if (kept) heap->spare_bytes += (size_t)CG_SMALLEST_BLOCK << kind;
-  cg_storage_move(s, kept ? &cg_last_stream(s)->spare[kind] : &heap->garbage);
+  cg_Storage *block = !kept ? NULL : s->freed ? hand_over(s) : s;
+  if (!block) {
+    cg_storage_move(s, &heap->garbage);
+    return;
+  }
+  if (kind >= 0) heap->spare_bytes += (size_t)CG_SMALLEST_BLOCK << kind;
+  cg_storage_move(
+      block, &cg_last_stream(block)->spare[kind < 0 ? CG_BLOCK_SIZES : kind]);
 }
 
 void cg_storage_dispose(cg_Storage *s) {

@@ -19,6 +19,8 @@ typedef enum {
 typedef struct {
   cg_Origin origin;
   CUdeviceptr base;
+  size_t
+      plain; /* The size of a device block that is not from the pool, or 0. */
   void *pinned;
   void (*release)(void *owner); /* It ends a loan, and may be NULL. */
   void *owner;
@@ -98,15 +100,18 @@ static inline void cg_refund(const cg_Storage *s) {
   s->device->session->charged -= cg_charge(s->bytes + 2 * s->guard);
 }
 
+/* The CPU device and guard bands need an array's true bounds, and a quota needs
+ * its true size. Any other array may have a block that is larger. */
+static inline bool cg_reuses_blocks(const cg_Device *device, size_t guard) {
+  return !guard && !device->cu->has_diagnosis && !device->session->quota;
+}
+
 /* The driver's pool takes a fifth of a small operation's time, so small arrays
  * get blocks whose sizes double, and which are used again without it. Gives the
- * number of such a size, or -1. The CPU device needs the true bounds, and a
- * quota the true sizes. */
+ * number of such a size, or -1. */
 static inline int cg_block_kind(const cg_Device *device, size_t bytes,
                                 size_t guard) {
-  if (bytes == 0 || guard || device->cu->has_diagnosis ||
-      device->session->quota)
-    return -1;
+  if (bytes == 0 || !cg_reuses_blocks(device, guard)) return -1;
   for (int kind = 0; kind < CG_BLOCK_SIZES; kind++)
     if (bytes <= (size_t)CG_SMALLEST_BLOCK << kind) return kind;
   return -1;

@@ -60,7 +60,9 @@ struct cg_Stream {
   uint64_t launched;
   struct cg_Failures *failures; /* NULL until a kernel could report one. */
   struct cg_Storage *workspace; /* See memory/pool.h. */
-  struct cg_Storage *spare[CG_BLOCK_SIZES]; /* Small blocks, kept for reuse. */
+  /* Blocks that are kept for reuse: a list for each small size, and then one
+   * for the large blocks of a device that has a memory limit. */
+  struct cg_Storage *spare[CG_BLOCK_SIZES + 1];
 };
 
 /* What decides when Lua's collector runs; see bind/array/pace.c. */
@@ -84,11 +86,12 @@ typedef struct {
   struct cg_Storage *shared;  /* See memory/alias.h. */
   struct cg_Storage *overwritten; /* See memory/unset.h. */
   struct cg_Share *shares;        /* See memory/share.h. */
-  unsigned returns; /* How many exports had come back at the last sweep. */
-  size_t spare_bytes;
+  unsigned returns;   /* How many exports had come back at the last sweep. */
+  size_t spare_bytes; /* The bytes of the small spare blocks. */
+  size_t plain; /* The bytes of all the blocks that are not in the pool. */
   /* The bytes in use: of the pool, and of pinned and imported memory. */
   size_t used, outside;
-  size_t limit; /* The most that the pool may hold, or 0 for no limit. */
+  size_t limit; /* The most that all blocks may take, or 0 for no limit. */
   cg_Pace pace;
 } cg_Heap;
 

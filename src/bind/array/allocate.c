@@ -47,12 +47,13 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
           cg_trim(w->device, &S->err) && cg_usage(w->device, &usage, &S->err));
   size_t limit = w->device->heap.limit;
   if (limit == usage.total && usage.used + usage.free >= limit)
-    cgl_raise(
-        L,
-        "out of memory on %s: %s wanted, with %s in live arrays and a memory "
-        "limit of %s; free some, work in parts, or raise the limit",
-        w->device->card->id, wanted.text, cg_bytes_text(usage.used).text,
-        cg_bytes_text(usage.total).text);
+    cgl_raise(L,
+              "out of memory on %s: %s wanted, with %s in the blocks of live "
+              "arrays and a memory limit of %s; free some, work in parts, or "
+              "raise the limit",
+              w->device->card->id, wanted.text,
+              cg_bytes_text(usage.used + usage.cached).text,
+              cg_bytes_text(limit).text);
   cgl_raise(L,
             "out of memory on %s: %s wanted, with %s free of %s and %s in live "
             "arrays; free some, or work in parts",

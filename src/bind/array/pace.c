@@ -1,21 +1,22 @@
 /* Running Lua's collector for the sake of device memory, which it cannot see.
  *
- * It runs when the garbage may have grown as large as the live arrays, plus a
- * few hundred MiB. That is cheap while Lua's heap is small. For a large heap it
+ * It runs whenever there may be a few hundred MiB of garbage. That is cheap
+ * while Lua's heap is small. For a large heap it
  * is put off, so as to take about a fifth of the time at most, but only until
  * the garbage has half of the memory that was left. */
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
 #include "memory/pool.h"
 
-/* With the pool's own rounding, LEAST_SLACK stays within 512 MiB. */
-enum { LEAST_SLACK = 448 << 20, LEAST_OUTSIDE = 256 << 20 };
+/* With the pool's own rounding, SLACK stays within 512 MiB. */
+enum { SLACK = 448 << 20, LEAST_OUTSIDE = 256 << 20 };
 
-/* These are seconds. A collection of up to FREE is never put off, and Lua walks
- * a byte of its heap in about PER_BYTE. */
-static const double FREE = 2e-3, PER_BYTE = 1e-9;
+/* A collection is never put off for the first SMALL_HEAP bytes of Lua's heap.
+ * Each further byte is taken to cost at most PER_BYTE seconds. */
+enum { SMALL_HEAP = 1 << 20 };
+static const double PER_BYTE = 2e-9;
 
-/* After a longer collection, there is none for so many times its excess. */
+/* After a collection, there is none for so many times its cost. */
 static const double REST = 4;
 
 /* The fastest cards make new arrays at about so many bytes a second. */
@@ -34,8 +35,7 @@ static size_t room(const cg_Device *device) {
 
 /* Gives the garbage that is allowed while collections are cheap. */
 static size_t slack(const cg_Device *device) {
-  size_t base = least(LEAST_SLACK, device->card->limits.memory / 16);
-  return least(device->heap.pace.live + base, room(device));
+  return least(least(SLACK, device->card->limits.memory / 16), room(device));
 }
 
 /* The device works through its queue during a collection, and the CPU may be
@@ -52,9 +52,9 @@ static double run(lua_State *L, cg_Device *device,
   double start = os_now();
   collect(L);
   double seconds = os_now() - start;
-  double by_size = PER_BYTE * 1024 * lua_gc(L, LUA_GCCOUNT, 0);
+  double by_size = PER_BYTE * (1024.0 * lua_gc(L, LUA_GCCOUNT, 0) - SMALL_HEAP);
   cg_tidy(device, false);
-  return now(device) + REST * ((seconds < by_size ? seconds : by_size) - FREE);
+  return now(device) + REST * (seconds < by_size ? seconds : by_size);
 }
 
 void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,

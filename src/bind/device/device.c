@@ -114,13 +114,16 @@ static int memory_limit(lua_State *L) {
   size_t previous = device->heap.limit;
   if (!lua_isnoneornil(L, 2)) {
     size_t limit = (size_t)cgl_integer(L, 2, "a memory limit", 0, CG_MAX_SIZE);
-    if (limit && bytes_held(L, S, device) > limit) trim_device(L, S, device);
-    if (limit && device->heap.used > limit)
-      cgl_raise(
-          L,
-          "cannot limit %s to %s, as it has %s in live arrays; free some first",
-          device->card->id, cg_bytes_text(limit).text,
-          cg_bytes_text(device->heap.used).text);
+    /* Blocks that were kept under a limit are of no use without one. */
+    if (limit ? bytes_held(L, S, device) > limit : previous && device->context)
+      trim_device(L, S, device);
+    size_t held = limit ? bytes_held(L, S, device) : 0;
+    if (held > limit)
+      cgl_raise(L,
+                "cannot limit %s to %s, as the blocks of its live arrays take "
+                "%s; free some first",
+                device->card->id, cg_bytes_text(limit).text,
+                cg_bytes_text(held).text);
     device->heap.limit = limit;
   }
   cgl_push_integer(L, (int64_t)previous);

@@ -108,7 +108,7 @@ CUresult cpu_MemPoolSetAttribute(CUmemoryPool pool, int attribute,
 CUresult cpu_MemPoolGetAttribute(CUmemoryPool pool, int attribute,
                                  void *value) {
   if (!pool || attribute != CU_POOL_RESERVED) return CU_INVALID_VALUE;
-  *(uint64_t *)value = ((CUcontext)pool)->heap.allocated;
+  *(uint64_t *)value = ((CUcontext)pool)->heap.pooled;
   return cpu_check_unsafe();
 }
 
@@ -126,7 +126,10 @@ CUresult cpu_MemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes,
   if (stream->capture) return cpu_spoil(stream->capture, CU_NOT_SUPPORTED);
   /* A GPU would reuse what the queue has yet to free. */
   if (stream->freeing > cpu_total_memory() / 32) cpu_drain(stream, NULL);
-  return cpu_MemAlloc(address, bytes);
+  if ((code = cpu_MemAlloc(address, bytes))) return code;
+  allocation(cpu_context(), *address)->in_pool = true;
+  cpu_context()->heap.pooled += bytes;
+  return CU_SUCCESS;
 }
 
 static void release(cpu_Work *work, CUstream stream) {
