@@ -52,6 +52,8 @@ local data = measure.once(function()
     indices = cg.random(most, { dtype = "i64", min = 1, max = most }),
     matrix = cg.random { most, 16 },
     weights = cg.random { 16, 32 },
+    halves = cg.random({ most, 64 }, "f16"),
+    half_weights = cg.random({ 64, 64 }, "f16"),
   }
 end)
 
@@ -63,6 +65,7 @@ for _, case in ipairs {
   { "cumsum", "vector", function(x) return x:cumsum() end },
   { "take", "indices", function(i) return data().vector:take(i) end },
   { "matmul", "matrix", function(x) return cg.matmul(x, data().weights) end },
+  { "matmul_f16", "halves", function(x) return cg.matmul(x, data().half_weights) end },
   { "filter", "vector", function(x) return (x * x + x):sum() end },
 } do
   local name = case[1]
@@ -109,7 +112,7 @@ local function held()
   return memory.used + memory.cached
 end
 
----Each trip makes three arrays, and with `x` four are live at once.
+---Each trip makes three arrays. With `x`, it needs four at once.
 ---@param x cudagrid.Array
 ---@param trips integer
 ---@param frees boolean

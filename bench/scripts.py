@@ -16,13 +16,13 @@ xp = importlib.import_module(PEER)
 if PEER == "cupy":
     wait, pool = xp.cuda.runtime.deviceSynchronize, xp.get_default_memory_pool()
     trim, held = pool.free_all_blocks, pool.total_bytes
-    ON_GPU = {}
+    ON_GPU, half = {}, lambda x: x.astype("f2")
 
     def normal(*shape):
         return xp.random.standard_normal(shape, "f4")
 else:
     wait, trim, held = xp.cuda.synchronize, xp.cuda.empty_cache, xp.cuda.memory_reserved
-    ON_GPU = {"device": "cuda"}
+    ON_GPU, half = {"device": "cuda"}, xp.Tensor.half
 
     def normal(*shape):
         return xp.randn(shape, **ON_GPU)
@@ -38,6 +38,7 @@ def seconds(work, *args):
 def shapes():
     most = 1000 + (ROUNDS + 1) * BATCH
     vector, matrix, weights = normal(most), normal(most, 16), normal(16, 32)
+    halves, half_weights = half(normal(most, 64)), half(normal(64, 64))
     indices = xp.arange(most, **ON_GPU) * 7919 % most
 
     def batch(work, parts):
@@ -51,6 +52,7 @@ def shapes():
         ("cumsum", vector, lambda x: x.cumsum(0)),
         ("take", indices, vector.take),
         ("matmul", matrix, lambda x: x @ weights),
+        ("matmul_f16", halves, lambda x: x @ half_weights),
         ("filter", vector, lambda x: (x * x + x).sum().item()),
     ]:
         times = [

@@ -65,6 +65,39 @@ function T.test_the_environment_cannot_round_f32_factors()
   lu.assertEquals(support.child(code, { NVIDIA_TF32_OVERRIDE = 1 }), "")
 end
 
+-- Small products take the algorithm of a shape near theirs. Sums of these small integers
+-- are exact in any order.
+function T.test_products_near_each_other_in_every_layout()
+  needs_cublas()
+  local draw = support.generator(5)
+  local function factor(batch, rows, columns, dtype, seed)
+    local turned, gap = draw(2) == 1, draw(3) == 1 and draw(8) or 0
+    local outer, inner = turned and columns or rows, turned and rows or columns
+    local options = { dtype = "i8", min = -2, max = 2, seed = seed }
+    local whole = cg.random({ batch, outer, inner + gap }, options)
+      :astype(dtype)
+    local part = whole:slice({}, {}, { 1, inner })
+    return turned and part:permute(1, 3, 2) or part
+  end
+  local function extent()
+    local unit = 2 ^ (draw(5) - 1)
+    return unit * math.ceil((1 + draw(2 ^ draw(10))) / unit)
+  end
+  for seed = 1, 600 do
+    local dtype = ({ "f16", "bf16", "f32", "f64" })[seed % 4 + 1]
+    local m, n, k, batch =
+      extent(), extent(), extent(), draw(3) == 1 and draw(20) or 1
+    local a = factor(batch, m, k, dtype, seed)
+    local b = factor(draw(2) == 1 and batch or 1, k, n, dtype, -seed)
+    local want =
+      cg.matmul(a:astype("f32"), b:astype("f32"), { backend = "own" })
+    local out =
+      cg.empty(want.shape, dtype ~= "f64" and draw(2) == 1 and "f32" or dtype)
+    cg.matmul(a, b, { backend = "cublas", out = out, tf32 = seed % 8 == 2 })
+    lu.assertTrue(cg.equal(out, want:astype(out.dtype)):all(), "seed " .. seed)
+  end
+end
+
 -- Such long, thin factors are summed in parts, in the workspace.
 function T.test_a_product_has_the_same_bits_on_any_stream_and_in_a_graph()
   needs_cublas()

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "libs/cublas.h"
+#include "libs/blas_class.h"
 #include "memory/pool.h"
 #include "memory/unset.h"
 #include "runtime/graph.h"
@@ -98,6 +98,17 @@ static int compute_type(const cg_Product *p) {
 }
 
 /* cuBLAS is column-major, so it is asked for the transpose, B' A'. */
+static int gemm(struct cg_Blas *blas, const cg_Product *p,
+                const cg_BlasCall *call) {
+  const cg_Matrix *a = &p->matrix[0], *b = a + 1, *c = a + 2;
+  return blas->library->Gemm(
+      blas->handle, b->transposed, a->transposed, p->n, p->m, p->k, call->one,
+      call->address[1], call->factors, b->pitch, b->batch_stride,
+      call->address[0], call->factors, a->pitch, a->batch_stride, call->zero,
+      call->address[2], call->result, c->pitch, c->batch_stride, p->batches,
+      call->compute, CUBLAS_ANY_ALGORITHM);
+}
+
 bool cg_multiply(cg_Device *device, const cg_Product *p,
                  const CUdeviceptr address[3], cg_Error *err) {
   static const int types[] = {[CG_F16] = CUBLAS_F16,
@@ -106,24 +117,26 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
                               [CG_F64] = CUBLAS_F64};
   static const float singles[] = {0, 1};
   static const double doubles[] = {0, 1};
-  const cg_Matrix *a = &p->matrix[0], *b = a + 1, *c = a + 2;
   bool wide = p->dtype == CG_F64;
-  const void *zero = wide ? (const void *)&doubles[0] : &singles[0];
-  const void *one = wide ? (const void *)&doubles[1] : &singles[1];
-  int type = types[p->factors];
   struct cg_Blas *blas = device->blas;
   cg_Stream *stream = cg_stream_on(device);
   if (!cg_workspace_use(stream, workspace_size(device), err) ||
       !cg_enter(device, err))
     return false;
+  cg_BlasCall call = {.handle = blas->handle,
+                      .factors = types[p->factors],
+                      .result = types[p->dtype],
+                      .compute = compute_type(p),
+                      .zero = wide ? (const void *)&doubles[0] : &singles[0],
+                      .one = wide ? (const void *)&doubles[1] : &singles[1],
+                      .address = address,
+                      .queue = cg_queue(stream),
+                      .workspace = stream->workspace->address,
+                      .workspace_bytes = stream->workspace->bytes};
   cg_before_kernel(stream);
   int status = aim(blas, stream);
-  if (!status)
-    status = blas->library->Gemm(
-        blas->handle, b->transposed, a->transposed, p->n, p->m, p->k, one,
-        address[1], type, b->pitch, b->batch_stride, address[0], type, a->pitch,
-        a->batch_stride, zero, address[2], types[p->dtype], c->pitch,
-        c->batch_stride, p->batches, compute_type(p), CUBLAS_ANY_ALGORITHM);
+  if (!status && !cg_multiply_by_class(&blas->library->lt, p, &call))
+    status = gemm(blas, p, &call);
   cg_end_overwrites(device, !status);
   return finish(device, blas->library, status, "multiply matrices", err);
 }

@@ -1,6 +1,13 @@
 /* The names of cuBLAS's files and functions. */
 #include "libs/cublas.h"
 
+static void check_lt(cg_Library *file) {
+  cg_CublasLt *lt = &((cg_Cublas *)file)->lt;
+  if (!(lt->DescInit && lt->LayoutInit && lt->PreferenceInit && lt->DescSet &&
+        lt->LayoutSet && lt->PreferenceSet && lt->Choose && lt->Matmul))
+    *lt = (cg_CublasLt){0};
+}
+
 const cg_Cublas *cg_cublas(int newest) {
   static const cg_Symbol symbols[] = {
       {"cublasCreate_v2", offsetof(cg_Cublas, Create)},
@@ -13,6 +20,16 @@ const cg_Cublas *cg_cublas(int newest) {
   static const cg_Symbol optional[] = {
       {"cublasGetStatusName", offsetof(cg_Cublas, GetStatusName)},
       {"cublasGetStatusString", offsetof(cg_Cublas, GetStatusString)},
+      {"cublasLtMatmulDescInit_internal", offsetof(cg_Cublas, lt.DescInit)},
+      {"cublasLtMatrixLayoutInit_internal", offsetof(cg_Cublas, lt.LayoutInit)},
+      {"cublasLtMatmulPreferenceInit_internal",
+       offsetof(cg_Cublas, lt.PreferenceInit)},
+      {"cublasLtMatmulDescSetAttribute", offsetof(cg_Cublas, lt.DescSet)},
+      {"cublasLtMatrixLayoutSetAttribute", offsetof(cg_Cublas, lt.LayoutSet)},
+      {"cublasLtMatmulPreferenceSetAttribute",
+       offsetof(cg_Cublas, lt.PreferenceSet)},
+      {"cublasLtMatmulAlgoGetHeuristic", offsetof(cg_Cublas, lt.Choose)},
+      {"cublasLtMatmul", offsetof(cg_Cublas, lt.Matmul)},
       {NULL, 0}};
   static const cg_Wanted wanted = {
       .title = "cuBLAS",
@@ -21,6 +38,7 @@ const cg_Cublas *cg_cublas(int newest) {
       .files = {"libcublas.so.11", "libcublas.so.12", "libcublas.so.13"},
       .symbols = symbols,
       .optional = optional,
+      .prepare = check_lt,
       .size = sizeof(cg_Cublas)};
   static cg_Cublas tables[CG_CUDAS];
   return cg_library(&wanted, tables, newest);

@@ -13,6 +13,34 @@ enum { CUBLAS_IN_F32 = 68, CUBLAS_IN_PEDANTIC_F32 = 69 };
 enum { CUBLAS_IN_F64 = 70, CUBLAS_IN_TF32 = 77 };
 enum { CUBLAS_FULL_REDUCTIONS = 16, CUBLAS_ANY_ALGORITHM = -1 };
 
+/* It is larger than any of the structs that cuBLASLt fills in for its caller.
+ */
+typedef struct {
+  uint64_t words[64];
+} cublasOpaque;
+
+/* The functions of cuBLASLt, a library that cuBLAS loads, and whose handle a
+ * cublasHandle can stand for. */
+typedef struct {
+  int (*DescInit)(cublasOpaque *, size_t, int compute, int scale_type);
+  int (*LayoutInit)(cublasOpaque *, size_t, int type, uint64_t rows,
+                    uint64_t columns, int64_t pitch);
+  int (*PreferenceInit)(cublasOpaque *, size_t);
+  int (*DescSet)(cublasOpaque *, int key, const void *value, size_t);
+  int (*LayoutSet)(cublasOpaque *, int key, const void *value, size_t);
+  int (*PreferenceSet)(cublasOpaque *, int key, const void *value, size_t);
+  int (*Choose)(cublasHandle, cublasOpaque *desc, cublasOpaque *a,
+                cublasOpaque *b, cublasOpaque *c, cublasOpaque *d,
+                cublasOpaque *preference, int wanted, cublasOpaque *choices,
+                int *found);
+  /* Each matrix is its address and its layout. */
+  int (*Matmul)(cublasHandle, cublasOpaque *desc, const void *alpha,
+                CUdeviceptr, cublasOpaque *, CUdeviceptr, cublasOpaque *,
+                const void *beta, CUdeviceptr, cublasOpaque *, CUdeviceptr,
+                cublasOpaque *, const cublasOpaque *algorithm,
+                CUdeviceptr workspace, size_t, CUstream);
+} cg_CublasLt;
+
 typedef struct {
   cg_Library file;
   int (*Create)(cublasHandle *);
@@ -28,6 +56,7 @@ typedef struct {
   /* Both are NULL before CUDA 11.4.2. */
   const char *(*GetStatusName)(int);
   const char *(*GetStatusString)(int);
+  cg_CublasLt lt; /* It has all of its functions, or none. */
 } cg_Cublas;
 
 /* Loads the newest cuBLAS up to a major version of CUDA; see cg_Library. */

@@ -32,12 +32,13 @@ static cg_Storage *hold(cg_Storage *s, size_t *total) {
   return s;
 }
 
-static void discard_spare(cg_Device *device) {
+/* Takes the blocks of the kinds from 'first' on. */
+static void discard_spare(cg_Device *device, int first) {
   for (cg_Stream *stream = &device->stream; stream; stream = stream->next)
-    for (int kind = 0; kind <= CG_BLOCK_SIZES; kind++)
+    for (int kind = first; kind <= CG_BLOCK_SIZES; kind++)
       while (stream->spare[kind])
         cg_storage_move(stream->spare[kind], &device->heap.garbage);
-  device->heap.spare_bytes = 0;
+  if (first == 0) device->heap.spare_bytes = 0;
 }
 
 void cg_tidy(cg_Device *device, bool pinned_too) {
@@ -133,11 +134,21 @@ static bool reserve(cg_Stream *stream, size_t bytes, cg_Memory *memory,
 }
 
 /* While the limit is far off, a block of up to twice the size will do. */
-static cg_Storage *find_large(const cg_Stream *stream, size_t size) {
+static cg_Storage *find_under_limit(const cg_Stream *stream, size_t size) {
   const cg_Heap *heap = &stream->device->heap;
   size_t most = heap->used + size < heap->limit / 8 ? 2 * size : size;
   cg_Storage *s = stream->spare[CG_BLOCK_SIZES];
   while (s && (s->memory.plain < size || s->memory.plain > most)) s = s->next;
+  return s;
+}
+
+/* A loop asks again for the sizes that it has dropped, and need not go through
+ * the pool for them. For any other size, the pool gets all large blocks back.
+ */
+static cg_Storage *find_same_size(cg_Stream *stream, size_t bytes) {
+  cg_Storage *s = stream->spare[CG_BLOCK_SIZES];
+  while (s && s->bytes != bytes) s = s->next;
+  if (!s) discard_spare(stream->device, CG_BLOCK_SIZES);
   return s;
 }
 
@@ -150,9 +161,10 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
   if (kind >= 0) {
     size = (size_t)CG_SMALLEST_BLOCK << kind;
     s = stream->spare[kind];
-  } else if (device->heap.limit && cg_reuses_blocks(device, guard)) {
-    size = (size + PAGE - 1) / PAGE * PAGE;
-    s = find_large(stream, size);
+  } else if (bytes && cg_reuses_blocks(device, guard)) {
+    size_t limit = device->heap.limit;
+    if (limit) size = (size + PAGE - 1) / PAGE * PAGE;
+    s = limit ? find_under_limit(stream, size) : find_same_size(stream, bytes);
   }
   if (s) {
     if (!cg_usable(device, err) || !cg_not_captured(stream, "allocate", err))
@@ -252,7 +264,7 @@ bool cg_trim(cg_Device *device, cg_Error *err) {
   if (!cg_poll_device(device, err)) return false;
   cg_settle(device);
   cg_tidy(device, true);
-  discard_spare(device);
+  discard_spare(device, 0);
   if (!cg_enter_and_sweep(device, err)) return false;
   cg_settle(device); /* It waits for those frees. */
   /* The main stream's stays, as a graph of the host's may have captured it. */
@@ -270,7 +282,7 @@ void cg_heap_close(cg_Device *device) {
     heap->live->refs = 1;
     cg_storage_release(heap->live);
   }
-  discard_spare(device);
+  discard_spare(device, 0);
   for (cg_Storage *s = heap->garbage; s; s = s->next) s->refs = 0;
   for (cg_Storage *s = heap->retired; s; s = s->next)
     s->refs = s->nuses = s->shared = 0;

@@ -73,7 +73,7 @@ static void discard(cg_Storage *s) {
   bool kept =
       !s->shared && cg_reuses_blocks(s->device, s->guard) &&
       (heap->limit ? s->memory.plain > 0
-                   : kind >= 0 && !s->freed && heap->spare_bytes < MOST_SPARE);
+                   : !s->freed && (kind < 0 || heap->spare_bytes < MOST_SPARE));
   heap->used -= s->bytes;
   cg_refund(s);
   cg_Storage *block = !kept ? NULL : s->freed ? hand_over(s) : s;

@@ -61,7 +61,7 @@ struct cg_Stream {
   struct cg_Failures *failures; /* NULL until a kernel could report one. */
   struct cg_Storage *workspace; /* See memory/pool.h. */
   /* Blocks that are kept for reuse: a list for each small size, and then one
-   * for the large blocks of a device that has a memory limit. */
+   * for all larger ones. */
   struct cg_Storage *spare[CG_BLOCK_SIZES + 1];
 };
 
