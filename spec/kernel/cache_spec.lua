@@ -115,6 +115,22 @@ function T.test_no_edit_runs_stale_code()
   end
 end
 
+function T.test_a_scripts_globals_do_not_reach_the_operations()
+  local globals = [[local plain = type
+    function assert(...) return ... end
+    function type(x) return (plain(x)) end ]]
+  local body = [[
+    local _, why = pcall(function() return (cg.array({ 2 ^ 31 - 1 }, "i32") + 5)[1] end)
+    return tostring(why):match("overflows")]]
+  lu.assertEquals(
+    { run(globals .. body), run(body) },
+    { "overflows 1", "overflows 0" }
+  )
+  local normal = "return cg.normal(1, { seed = 1 })[1]"
+  run("math.pi = 3; " .. normal)
+  lu.assertEquals(run(normal), run(normal, { CUDAGRID_CACHE = "0" }))
+end
+
 function T.test_a_failure_cites_the_present_line()
   local body = [[local kernel = cg.kernel(function(v) v[#v + 1] = 1 end)
     local _, why = pcall(function() kernel:over(1)(cg.ones(1)); cg.sync() end)
@@ -274,7 +290,8 @@ function T.test_a_collection_takes_the_compiler_out_of_the_heap()
     kernel:over(1)(a, 1)
     local growth = heap() - before
     local _, why = pcall(kernel:over(1), a, true)
-    return a[1] .. " " .. tostring(growth < 30 and before < 450) .. " " .. why:match("no Lua function")]]
+    local is_small = growth < 30 and before < 450
+    return a[1] .. " " .. tostring(is_small) .. " " .. why:match("no Lua function")]]
   lu.assertEquals(run(body), "3 true no Lua function 1")
 end
 

@@ -90,6 +90,7 @@ function T.test_a_loop_stays_under_the_limit()
         cg.empty(i % 4 == 0 and 1000 * i or 1 + i * 7919 % 20 * MIB, "u8")
       lu.assertTrue(held() <= limit)
     end
+    lu.assertEquals(#kept[2], 200000)
   end
   lu.assertEquals(device:memory().total, limit)
 end
@@ -156,14 +157,15 @@ function T.test_what_cannot_fit_raises_with_both_numbers()
     print(device:memory_limit(0), a[#a], #cg.empty(2 ^ 27, "u8"))]]
   local output =
     support.child(code):gsub("/%S+:%d+: ", ""):gsub(cg.device().id, "it")
-  local advice =
-    "in the blocks of live arrays and a memory limit of 64.0 MiB; free some, work in parts, or raise the limit"
+  local advice = "in the blocks of live arrays and a memory limit of 64.0 MiB; "
+    .. "free some, work in parts, or raise the limit"
   lu.assertEquals(
     output,
     table.concat({
       "out of memory on it: 30.0 MiB wanted, with 40.0 MiB " .. advice,
       "out of memory on it: 1.0 TiB wanted, with 40.0 MiB " .. advice,
-      "cannot limit it to 32.0 MiB, as the blocks of its live arrays take 40.0 MiB; free some first",
+      "cannot limit it to 32.0 MiB, as the blocks of its live arrays take 40.0 MiB; "
+        .. "free some first",
       "67108864\t7\t134217728\n",
     }, "\n")
   )
@@ -200,7 +202,7 @@ function T.test_the_environment_sets_a_limit()
   } do
     lu.assertEquals(tonumber(limit(text)), bytes)
   end
-  for _, text in ipairs { "-1", "G", "2 gallons", "1e9", "99999999T" } do
+  for _, text in ipairs { "-1", ".", "G", "2 gallons", "1e9", "99999999T" } do
     lu.assertStrContains(limit(text), "CUDAGRID_MEMORY_LIMIT must be bytes")
   end
 end

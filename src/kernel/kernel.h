@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
   cg_Module *module; /* The kernel holds a reference to it. */
   cg_Entry entry;
-  ptx_Traits traits; /* Only set if the module has PTX. */
+  ptx_Traits traits; /* Only set for PTX that is not from Lua. */
   int nparams;
   cg_Param *params;
   bool confirmed; /* 'params' is the code's own list, not only the user's word.

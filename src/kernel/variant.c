@@ -149,6 +149,7 @@ static cg_Kernel *open_kernel(const cg_Generic *g, cg_Module *m,
   if (!name) return NULL;
   free(m->entries->name);
   m->entries->name = name;
+  m->from_lua = true;
   return cg_kernel_open(m, device, m->entries->symbol, NULL, err);
 }
 
@@ -165,7 +166,6 @@ bool cg_add_variant(cg_Generic *g, const cg_Variant *variant, cg_Device *device,
     free(v);
     return false;
   }
-  k->has_place = true;
   *v = *variant;
   v->kernel = k;
   v->next = g->variants;

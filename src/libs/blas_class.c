@@ -20,7 +20,7 @@ typedef struct {
   cublasOpaque b, a, c; /* cuBLAS is asked for the transpose, B' A'. */
 } Layouts;
 
-/* Rounds up to four significant bits, so by less than an eighth. */
+/* Rounds up to four significant bits, and to a multiple of a power of two. */
 static int round_up(int n, int least_unit) {
   int unit = least_unit;
   while (n / unit >= 16) unit *= 2;

@@ -1,8 +1,8 @@
 /* The names of cuBLAS's files and functions. */
 #include "libs/cublas.h"
 
-static void check_lt(cg_Library *file) {
-  cg_CublasLt *lt = &((cg_Cublas *)file)->lt;
+static void check_lt(void *table) {
+  cg_CublasLt *lt = &((cg_Cublas *)table)->lt;
   if (!(lt->DescInit && lt->LayoutInit && lt->PreferenceInit && lt->DescSet &&
         lt->LayoutSet && lt->PreferenceSet && lt->Choose && lt->Matmul))
     *lt = (cg_CublasLt){0};

@@ -53,7 +53,7 @@ static bool read_memory_limit(size_t *limit, cg_Error *err) {
                (prefix && (!unit[1] || strcmp(unit + 1, "iB") == 0));
   if (prefix)
     bytes *= pow(decimal ? 1000 : 1024, (double)(prefix - prefixes + 1));
-  if (!known || number_end == text || bytes > 0x1p53)
+  if (!known || (text && !strpbrk(text, "0123456789")) || bytes > 0x1p53)
     return cg_fail(err,
                    "CUDAGRID_MEMORY_LIMIT must be bytes, such as 500000000 or "
                    "1.5GiB; got '%.40s'",

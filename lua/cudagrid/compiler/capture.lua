@@ -43,7 +43,7 @@ local capture = {}
 ---@field libraries table<string, table>
 ---@field names table<any, string> The name of each builtin and library, by its value.
 ---@field helpers table<function, cudagrid.Syntax> An entry is empty until it is resolved.
----@field stand_ins table<string, any> Each builtin's value in the running Lua.
+---@field standard table<string, any> The libraries, and each builtin's value in the running Lua.
 ---@field size integer The items so far in the table being copied, with nested ones.
 ---@field parsed table Held, so that no file is parsed again for each helper.
 ---@field mentioned table<string, boolean> The builtins that the source names.
@@ -141,7 +141,8 @@ function Captor:helper(f, name, at)
     local syntax = {} -- which a call from within can already refer to
     self.helpers[f] = syntax
     local ok, result = pcall(function()
-      local node, lookup = source.of_function(f, self.env, self.runtime)
+      local node, lookup =
+        source.of_function(f, self.env, self.standard, self.runtime)
       return self.resolve(node, lookup, self)
     end)
     if not ok then
@@ -314,11 +315,11 @@ end
 function Captor:kernel(f)
   if type(f) == "function" then return self:helper(f, "the kernel") end
   local node, before = source.of_string(f --[[@as string]])
-  local standard = source.lookup_in { self.env, self.libraries }
+  local named = source.lookup_in { self.env, self.libraries }
   return self.resolve(node, function(name)
-    local known, value = standard(name)
+    local known, value = named(name)
     if known or not builtins[name] then return known, value end
-    return true, self.stand_ins[name]
+    return true, self.standard[name]
   end, self, before)
 end
 
@@ -328,14 +329,14 @@ end
 ---@return cudagrid.Captor
 function capture.new(runtime, env, resolve)
   local libraries = { cg = runtime.cg, math = math, table = table }
-  local names, stand_ins = {}, {}
+  local names, standard = {}, {}
   for name, library in pairs(libraries) do
-    names[library] = name
+    names[library], standard[name] = name, library
   end
   for name in pairs(builtins) do
-    stand_ins[name] = lua_value(name, libraries, runtime) or {}
-    local twin = names[stand_ins[name]]
-    names[stand_ins[name]] = twin and twin < name and twin or name
+    standard[name] = lua_value(name, libraries, runtime) or {}
+    local twin = names[standard[name]]
+    names[standard[name]] = twin and twin < name and twin or name
   end
   return setmetatable({
     runtime = runtime,
@@ -343,7 +344,7 @@ function capture.new(runtime, env, resolve)
     resolve = resolve,
     libraries = libraries,
     names = names,
-    stand_ins = stand_ins,
+    standard = standard,
     helpers = {},
     parsed = source.parsed(),
     mentioned = {},

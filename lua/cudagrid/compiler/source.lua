@@ -224,9 +224,11 @@ end
 
 ---@param f function A Lua function.
 ---@param env table Is searched before the function's own globals.
+---@param standard table Takes the place of both for one of cudagrid's own functions, which must
+---compile alike whatever globals a script has, since all scripts share the kernel cache.
 ---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax, cudagrid.Lookup
-function source.of_function(f, env, runtime)
+function source.of_function(f, env, standard, runtime)
   local info, upvalues = runtime.inspect(f), {}
   for i, name in ipairs(info) do
     upvalues[name] = i
@@ -235,6 +237,9 @@ function source.of_function(f, env, runtime)
   local initial, constants = outer_constants(node)
   local globals = upvalues._ENV and runtime.upvalue(f, upvalues._ENV)
     or info.globals
+  if node.at.chunk.built_in then
+    env, globals = standard, nil
+  end
   local global, values = source.lookup_in { env, globals or nil }, {}
   return node,
     function(name)

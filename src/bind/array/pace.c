@@ -1,9 +1,9 @@
 /* Running Lua's collector for the sake of device memory, which it cannot see.
  *
- * It runs whenever there may be a few hundred MiB of garbage. That is cheap
- * while Lua's heap is small. For a large heap it
- * is put off, so as to take about a fifth of the time at most, but only until
- * the garbage has half of the memory that was left. */
+ * It runs whenever there may be a few hundred MiB of garbage, which is cheap
+ * while Lua's heap is small. For a large heap it is put off, so as to take
+ * about a fifth of the time at most. It is never put off once the garbage fills
+ * half of the memory that live arrays do not need. */
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
 #include "memory/pool.h"

@@ -2,8 +2,8 @@
 -- then specialised by binding constants to its first parameters. Throughout ops/, such
 -- parameters are spelled in capitals, unless they take functions.
 --
--- The compiler sees none of cudagrid's own functions until the kernel cache lacks a
--- kernel that has it.
+-- cudagrid's own functions are only noted here. The compiler reads one when it must
+-- compile a kernel with it, which the kernel cache often saves.
 local abi = require "cudagrid.abi"
 local compile = require "cudagrid.kernel.compile"
 local core = require "cudagrid.core"

@@ -171,7 +171,8 @@ function formula.ceil(n, divisor)
   return term(abi.CEIL, n, divisor, math.ceil(value_of(n) / value_of(divisor)))
 end
 
----Whether a size compares alike with every value that a formula may take.
+---Whether a comparison with this size need not be noted. A formula keeps its sign, is
+---never -1, 0 or 1, and never passes the limit, so the outcome could not change.
 ---@param size any
 ---@return boolean
 local function is_outside(size)

@@ -24,9 +24,9 @@ local formula = require "cudagrid.ops.recipe.formula"
 local view = { WIDEST = abi.WIDEST_ACCESS } -- The bytes of the widest load or store.
 
 ---Gives the list of f(v, ...) for each v of a list.
----@param views cudagrid.View[]
+---@param views any[]
 ---@param f function
----@return cudagrid.View[]
+---@return any[]
 function view.each(views, f, ...)
   local list = {}
   for i, v in ipairs(views) do
