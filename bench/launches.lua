@@ -9,9 +9,9 @@ local BATCH = 500 -- So few launches never fill the driver's queue.
 ---@return fun(): number
 local function until_verified(command)
   return function()
-    local start = baseline.now()
+    local start = cg.clock()
     local pipe = assert(io.popen("exec " .. command))
-    local line, seconds = pipe:read("*l"), baseline.now() - start
+    local line, seconds = pipe:read("*l"), cg.clock() - start
     pipe:close()
     return line == "verified" and seconds or error(command, 0)
   end

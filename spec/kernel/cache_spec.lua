@@ -278,6 +278,20 @@ function T.test_the_least_recently_used_go_from_a_full_cache()
   )
 end
 
+function T.test_a_finalizer_may_load_the_compiler()
+  local body = [[
+    local a, sum = cg.ones(3, "i32"), nil
+    local function finalize() sum = a:sum() end
+    local function litter()
+      local object = newproxy and newproxy(true) or setmetatable({}, { __gc = finalize })
+      getmetatable(object).__gc = finalize
+    end
+    litter()
+    collectgarbage()
+    return sum + (-a)[1] ]]
+  lu.assertEquals(run(body), "2 2")
+end
+
 function T.test_a_collection_takes_the_compiler_out_of_the_heap()
   local body = [[
     local function heap() for _ = 1, 3 do collectgarbage() end return collectgarbage("count") end

@@ -134,14 +134,13 @@ function T.test_a_finalizer_runs_the_same_recipe_with_other_sizes()
       calls = calls + 1
       check(2100)
     end
-    check(2000)
-    collectgarbage() -- Without the compiler in the heap, collections come often.
-    for n = 1030, 2000 do
+    for i = 1, 1e5 do
       local litter = newproxy and newproxy(true) or setmetatable({}, { __gc = finalize })
       getmetatable(litter).__gc = finalize
-      check(n)
+      check(1030 + i % 900)
+      if calls > 200 then break end
     end
-    print(calls > 0)]]
+    print(calls > 200)]]
   lu.assertEquals(support.child(code), "true\n")
 end
 

@@ -14,17 +14,23 @@ const cgl_Source *cgl_find_source(const char *name) {
 }
 
 /* A finalizer may use the library, and LuaJIT 2.1 can spin for ever in a trace
- * that one enters. The chunk is on top of the stack. */
-static void keep_from_jit(lua_State *L) {
-  int chunk = lua_gettop(L);
-  lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
-  if (lua_istable(L, -1) && cgl_option(L, -1, "jit") && lua_istable(L, -1) &&
-      cgl_option(L, -1, "off")) {
-    lua_pushvalue(L, chunk);
-    lua_pushboolean(L, true);
-    lua_call(L, 2, 0);
+ * that one enters. So each chunk that is listed in the table of loaded modules
+ * is kept from the JIT. A finalizer may not ask for that, and the chunks that
+ * it loads stay in the list until a later import. */
+static void keep_from_jit(lua_State *L, int loaded) {
+  int top = lua_gettop(L);
+  for (int last; (last = (int)lua_rawlen(L, loaded)) > 0; lua_settop(L, top)) {
+    lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
+    if (lua_istable(L, -1) && cgl_option(L, -1, "jit") && lua_istable(L, -1) &&
+        cgl_option(L, -1, "off")) {
+      lua_rawgeti(L, loaded, last);
+      lua_pushboolean(L, true);
+      if (lua_pcall(L, 2, 0, 0)) break;
+    }
+    lua_pushnil(L);
+    lua_rawseti(L, loaded, last);
   }
-  lua_settop(L, chunk);
+  lua_settop(L, top);
 }
 
 /* Takes a module's name, and the table of loaded modules. */
@@ -34,7 +40,9 @@ static int load_module(lua_State *L) {
   if (luaL_loadbuffer(L, (const char *)s->text, s->size,
                       lua_pushfstring(L, "=%s", s->name)))
     return lua_error(L);
-  keep_from_jit(L);
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, 2, (int)lua_rawlen(L, 2) + 1);
+  keep_from_jit(L, 2);
   lua_getfield(L, 2, "require");
   lua_call(L, 1, 1);
   if (cgl_option(L, 2, s->name)) return 1; /* A finalizer has loaded it. */
@@ -48,6 +56,7 @@ static int load_module(lua_State *L) {
  * collection is paused meanwhile, except on Lua 5.1, or a finalizer could ask
  * for a module that is half made. */
 static int import(lua_State *L) {
+  keep_from_jit(L, lua_upvalueindex(2));
   lua_getfield(L, lua_upvalueindex(2), luaL_checkstring(L, 1));
   if (!lua_isnil(L, -1)) return 1;
   lua_pushvalue(L, lua_upvalueindex(3));
