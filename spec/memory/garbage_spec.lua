@@ -40,6 +40,20 @@ function T.test_temporaries_stay_near_the_live_bytes_in_each_mode()
   lu.assertEquals(support.child(code), "")
 end
 
+-- On a GPU, such an array has a block of nearly twice its size.
+function T.test_small_temporaries_count_by_their_blocks()
+  support.needs_gpu()
+  local code = [[
+    local heap = {}
+    for i = 1, 5000 do heap[i] = {} end
+    for _, size in ipairs { 2 ^ 19 + 1, 2 ^ 24, 2 ^ 18 + 1 } do
+      for _ = 1, 2 ^ 31 / size do cg.empty(size, "u8") end
+      local memory = cg.device():memory()
+      assert(memory.used + memory.cached <= 2 * size + 2 ^ 29, size)
+    end]]
+  lu.assertEquals(support.child(code), "")
+end
+
 -- The stand-in card has 256 MiB, so a small heap is collected for each 16 MiB.
 function T.test_a_large_heap_is_collected_less_often()
   local code = [[

@@ -7,6 +7,7 @@
 #include "runtime/graph.h"
 #include "runtime/poll.h"
 
+enum { LITTLE_SPARE = 32 << 20 };
 enum { PAGE = 2 << 20 }; /* The driver gives a large block whole pages. */
 
 bool cg_within_quota(const cg_Session *session, size_t bytes) {
@@ -32,13 +33,17 @@ static cg_Storage *hold(cg_Storage *s, size_t *total) {
   return s;
 }
 
-/* Takes the blocks of the kinds from 'first' on. */
-static void discard_spare(cg_Device *device, int first) {
+static cg_Storage *hold_block(cg_Storage *s) {
+  s->device->heap.blocks += cg_block_size(s);
+  return hold(s, &s->device->heap.used);
+}
+
+static void discard_spare(cg_Device *device) {
   for (cg_Stream *stream = &device->stream; stream; stream = stream->next)
-    for (int kind = first; kind <= CG_BLOCK_SIZES; kind++)
+    for (int kind = 0; kind <= CG_BLOCK_SIZES; kind++)
       while (stream->spare[kind])
         cg_storage_move(stream->spare[kind], &device->heap.garbage);
-  if (first == 0) device->heap.spare_bytes = 0;
+  device->heap.spare_bytes = device->heap.spare_count = 0;
 }
 
 void cg_tidy(cg_Device *device, bool pinned_too) {
@@ -143,12 +148,10 @@ static cg_Storage *find_under_limit(const cg_Stream *stream, size_t size) {
 }
 
 /* A loop asks again for the sizes that it has dropped, and need not go through
- * the pool for them. For any other size, the pool gets all large blocks back.
- */
-static cg_Storage *find_same_size(cg_Stream *stream, size_t bytes) {
+ * the pool for them. */
+static cg_Storage *find_same_size(const cg_Stream *stream, size_t bytes) {
   cg_Storage *s = stream->spare[CG_BLOCK_SIZES];
   while (s && s->bytes != bytes) s = s->next;
-  if (!s) discard_spare(stream->device, CG_BLOCK_SIZES);
   return s;
 }
 
@@ -169,14 +172,19 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
   if (s) {
     if (!cg_usable(device, err) || !cg_not_captured(stream, "allocate", err))
       return NULL;
-    if (kind >= 0) device->heap.spare_bytes -= size;
+    device->heap.spare_bytes -= cg_block_size(s);
+    device->heap.spare_count--;
     cg_storage_move(s, &device->heap.live);
     s->bytes = bytes;
     s->refs = 1;
     /* With more uses than one, those of other streams still count. */
     if (s->nuses == 1) cg_note_birth(s, stream);
-    return hold(s, &device->heap.used);
+    return hold_block(s);
   }
+  /* The script has moved on to other sizes, which the pool can cut from these.
+   */
+  if (!device->heap.limit && device->heap.spare_bytes >= LITTLE_SPARE)
+    discard_spare(device);
   if (!(s = cg_storage_new(device, CG_POOLED, bytes, err))) return NULL;
   if (!reserve(stream, size, &s->memory, err)) {
     cg_storage_release(s);
@@ -185,7 +193,7 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
   s->guard = guard;
   s->address = s->memory.base + guard;
   cg_note_birth(s, stream);
-  return size ? hold(s, &device->heap.used) : s;
+  return size ? hold_block(s) : s;
 }
 
 static bool lock_pages(cg_Device *device, size_t bytes, cg_Memory *memory,
@@ -264,7 +272,7 @@ bool cg_trim(cg_Device *device, cg_Error *err) {
   if (!cg_poll_device(device, err)) return false;
   cg_settle(device);
   cg_tidy(device, true);
-  discard_spare(device, 0);
+  discard_spare(device);
   if (!cg_enter_and_sweep(device, err)) return false;
   cg_settle(device); /* It waits for those frees. */
   /* The main stream's stays, as a graph of the host's may have captured it. */
@@ -282,7 +290,7 @@ void cg_heap_close(cg_Device *device) {
     heap->live->refs = 1;
     cg_storage_release(heap->live);
   }
-  discard_spare(device, 0);
+  discard_spare(device);
   for (cg_Storage *s = heap->garbage; s; s = s->next) s->refs = 0;
   for (cg_Storage *s = heap->retired; s; s = s->next)
     s->refs = s->nuses = s->shared = 0;

@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-enum { MOST_SPARE = 64 << 20 };
+/* Each spare block also keeps its storage, which takes system memory. */
+enum { MOST_SPARE = 1 << 16 };
 
 static void unlink_storage(cg_Storage *s) {
   if (s->link) *s->link = s->next;
@@ -70,18 +71,20 @@ static cg_Storage *hand_over(cg_Storage *s) {
 static void discard(cg_Storage *s) {
   cg_Heap *heap = &s->device->heap;
   int kind = cg_block_kind(s->device, s->bytes, s->guard);
-  bool kept =
-      !s->shared && cg_reuses_blocks(s->device, s->guard) &&
-      (heap->limit ? s->memory.plain > 0
-                   : !s->freed && (kind < 0 || heap->spare_bytes < MOST_SPARE));
+  bool kept = !s->shared && cg_reuses_blocks(s->device, s->guard) &&
+              (heap->limit ? s->memory.plain > 0
+                           : !s->freed && heap->spare_count < MOST_SPARE);
+  size_t size = cg_block_size(s);
   heap->used -= s->bytes;
+  heap->blocks -= size;
   cg_refund(s);
   cg_Storage *block = !kept ? NULL : s->freed ? hand_over(s) : s;
   if (!block) {
     cg_storage_move(s, &heap->garbage);
     return;
   }
-  if (kind >= 0) heap->spare_bytes += (size_t)CG_SMALLEST_BLOCK << kind;
+  heap->spare_bytes += size;
+  heap->spare_count++;
   cg_storage_move(
       block, &cg_last_stream(block)->spare[kind < 0 ? CG_BLOCK_SIZES : kind]);
 }

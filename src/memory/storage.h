@@ -117,6 +117,12 @@ static inline int cg_block_kind(const cg_Device *device, size_t bytes,
   return -1;
 }
 
+static inline size_t cg_block_size(const cg_Storage *s) {
+  int kind = cg_block_kind(s->device, s->bytes, s->guard);
+  if (kind >= 0) return (size_t)CG_SMALLEST_BLOCK << kind;
+  return s->memory.plain ? s->memory.plain : s->bytes;
+}
+
 static inline cg_Stream *cg_last_stream(const cg_Storage *s) {
   return s->nuses && !s->shared ? s->uses[s->nuses - 1].point.stream
                                 : &s->device->stream;

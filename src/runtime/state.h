@@ -86,9 +86,10 @@ typedef struct {
   struct cg_Storage *shared;  /* See memory/alias.h. */
   struct cg_Storage *overwritten; /* See memory/unset.h. */
   struct cg_Share *shares;        /* See memory/share.h. */
-  unsigned returns;   /* How many exports had come back at the last sweep. */
-  size_t spare_bytes; /* The bytes of the small spare blocks. */
-  size_t plain; /* The bytes of all the blocks that are not in the pool. */
+  unsigned returns; /* How many exports had come back at the last sweep. */
+  size_t spare_bytes, spare_count; /* These add up the streams' spare blocks. */
+  size_t blocks; /* The bytes of the blocks that are in use. */
+  size_t plain;  /* The bytes of all the blocks that are not in the pool. */
   /* The bytes in use: of the pool, and of pinned and imported memory. */
   size_t used, outside;
   size_t limit; /* The most that all blocks may take, or 0 for no limit. */

@@ -62,7 +62,7 @@ void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,
   cg_Heap *heap = &device->heap;
   heap->pace.next_full =
       run(L, device, forced ? cgl_force_collection : cgl_collect);
-  heap->pace.live = heap->used + bytes;
+  heap->pace.live = heap->blocks + bytes;
   heap->pace.put_off = 0;
   outside += heap->outside;
   for (const cg_Storage *s = heap->retired; s; s = s->next)
@@ -79,7 +79,7 @@ void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
 /* A step comes first, since a young collection costs little in any heap. */
 void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
   cg_Pace *pace = &device->heap.pace;
-  size_t used = device->heap.used + bytes;
+  size_t used = device->heap.blocks + bytes;
   pace->made += bytes;
   if (used < pace->live) { /* The script or Lua itself has freed some. */
     pace->live = used;
@@ -89,7 +89,7 @@ void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
   if (!is_urgent && used <= pace->live + slack(device) + pace->put_off) return;
   if (is_urgent || now(device) >= pace->next_step)
     pace->next_step = run(L, device, cgl_step_collector);
-  if (device->heap.used + bytes <= pace->live + slack(device) / 2)
+  if (device->heap.blocks + bytes <= pace->live + slack(device) / 2)
     pace->put_off = 0;
   else if (is_urgent || now(device) >= pace->next_full)
     cgl_collect_fully(L, device, bytes, 0, false);

@@ -48,8 +48,7 @@ local find_peers = code.own [[function(digit)
   return cg.popcount(peers), cg.popcount(peers & below), 31 - cg.leading_zeros(peers)
 end]]
 
--- The kernels get a number in place of `order` if no indices are wanted, and in place of
--- `source_order` if the indices are still 1, 2, 3 and so on.
+-- The kernels get a number in place of `order` if no indices are wanted.
 
 ---Finds each element's place by counting the elements that must come before it.
 ---@param key function
@@ -102,7 +101,7 @@ end
 ---@param tiles integer
 ---@param sums cudagrid.Array
 ---@param source cudagrid.Array
----@param source_order cudagrid.Array|integer
+---@param source_order cudagrid.Array|integer The first pass does not read it.
 ---@param sorted cudagrid.Array
 ---@param order cudagrid.Array|integer
 local function scatter(
@@ -125,7 +124,7 @@ local function scatter(
   local first = tile * TILE + warp * DEPTH * WARP + lane + 1
   local function load(d, array)
     local i = math.min(first + d * WARP, length)
-    return type(array) == "number" and i or array[row + 1][i]
+    return array[row + 1][i]
   end
   local items, places =
     { kit.span(0, DEPTH - 1, load, source) }, cg.table(DEPTH, cg.i32(0))
@@ -165,9 +164,17 @@ local function scatter(
   local staged = cg.shared(TILE, source.dtype)
   local indices = type(order) ~= "number" and cg.shared(TILE, sums.dtype)
   for d = 1, DEPTH do
-    local at = cg.i32(tallies[warp + 1][digit_at(d) + 1] + places[d] + 1)
-    staged[at] = items[d]
-    if indices then indices[at] = load(d - 1, source_order) end
+    places[d] = cg.i32(tallies[warp + 1][digit_at(d) + 1] + places[d] + 1)
+    staged[places[d]] = items[d]
+  end
+  if indices and pass == 0 then
+    for d = 1, DEPTH do
+      indices[places[d]] = first + (d - 1) * WARP
+    end
+  elseif indices then
+    for d = 1, DEPTH do
+      indices[places[d]] = load(d - 1, source_order)
+    end
   end
   cg.barrier()
 
@@ -200,7 +207,9 @@ local function by_digits(recipe, key, source, sorted, order)
   local keys, orders =
     { sorted, passes > 1 and recipe:new(source.shape, source.dtype) }, {}
   for i = 1, order and math.min(2, passes - 1) or 0 do
-    orders[3 - i] = recipe:new(source.shape, index)
+    -- With the result's dtype, all the passes of a small sort share one kernel.
+    orders[3 - i] =
+      recipe:new(source.shape, is_small and assert(order).dtype or index)
   end
   local threads, source_order = rows * tiles * BLOCK, nil
   for pass = 0, passes - 1 do
@@ -219,7 +228,7 @@ local function by_digits(recipe, key, source, sorted, order)
       tiles,
       sums,
       source,
-      source_order or 0,
+      source_order or to_order or 0,
       keys[side],
       to_order or 0
     )
