@@ -12,7 +12,7 @@ const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index);
 
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 
-/* Every call that queues work on a device is wrapped in this, which makes it a
+/* A call that queues work on a device is wrapped in this, which makes it a
  * span of a profile. 'queue' is an expression that tells whether it succeeded,
  * and neither runs Lua nor raises. The whole gives what 'queue' does. */
 #define cgl_span(L, S, device, name, launches, queue)                          \
