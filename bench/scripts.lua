@@ -3,7 +3,7 @@
 local cg = require "cudagrid"
 local measure = require "measure"
 
-local MIB, BATCH, ROUNDS = 2 ^ 20, 200, 41
+local MIB, BATCH, ROUNDS, SHORTEST = 2 ^ 20, 200, 41, 1000
 local device = cg.device()
 
 ---@param job string
@@ -23,12 +23,11 @@ local peers_shapes = measure.once(ask_peers, "shapes")
 ---Times work on the first rows of an array. One contestant gets a new count of rows at
 ---each call, and the other repeats the middle count of the same batch.
 ---@param whole cudagrid.Array
----@param first integer
 ---@param work fun(part: cudagrid.Array)
 ---@return table<string, number>
-local function race_shapes(whole, first, work)
+local function race_shapes(whole, work)
   local function contestant(step)
-    local start = first
+    local start = SHORTEST
     return function()
       local parts = {}
       for i = 1, BATCH do
@@ -46,7 +45,7 @@ local function race_shapes(whole, first, work)
 end
 
 local data = measure.once(function()
-  local most = 1000 + (ROUNDS + 1) * BATCH
+  local most = SHORTEST + (ROUNDS + 1) * BATCH
   return {
     vector = cg.random(most),
     indices = cg.random(most, { dtype = "i64", min = 1, max = most }),
@@ -70,7 +69,7 @@ for _, case in ipairs {
 } do
   local name = case[1]
   measure.row(("new shape, %s, us"):format(name), function()
-    local t, peers = race_shapes(data()[case[2]], 1000, case[3]), peers_shapes()
+    local t, peers = race_shapes(data()[case[2]], case[3]), peers_shapes()
     local row = { ours = t.new, cupy = peers.cupy[name], torch = peers.torch[name] }
     row.scale, row.against, row.most, row.of = 1e6, t.known, 1.15, "a known one"
     if name == "filter" then

@@ -34,6 +34,7 @@
 ---@field integer fun(value: any, what: string, min: integer, max: integer): integer
 ---@field dtype fun(value: any): string? Checks a dtype, given by itself or as {dtype = }. Gives nil if there is none.
 ---@field to_shape fun(value: any): cudagrid.Shape
+---@field unravel fun(position: integer, shape: integer[]): integer Gives all the indices of a row-major position.
 ---@field permit_unchecked fun() Raises if the host has denied unchecked kernels.
 ---@field entropy fun(): integer Gives a seed that differs between Lua states and between runs.
 ---@field at_prompt fun(): boolean Tells an __index whether its lookup was typed at an interactive prompt.

@@ -10,7 +10,7 @@ cg.compare = verify.compare
 cg.verify = verify.verify
 cg.info = require "cudagrid.device.info"
 cg.await = require "cudagrid.device.await"
-cg.time = require "cudagrid.device.time"
+cg.time = require("cudagrid.device.time").median
 cg.kernel = require "cudagrid.kernel.init"
 require "cudagrid.ops.init"
 

@@ -41,8 +41,8 @@ T.test_sorting = sample.property(16, function(r)
   check_sort(r:array(shape, r:dtype(), -99, 99), r.draw(#shape))
 end)
 
--- Only so many elements get the large tiles. If the pairs of a value and its index
--- rise strictly, the order is a stable permutation.
+-- A sort takes the large tiles only from 2^18 elements on. If the pairs of a value and
+-- its index rise strictly, the order is a stable permutation.
 function T.test_sorting_in_large_tiles()
   for _, dtype in ipairs(support.on_gpu() and support.dtypes or { "u16" }) do
     local a = cg.random(2 ^ 18 + 77, { dtype = dtype, seed = 1 })

@@ -71,8 +71,8 @@ typedef struct {
   uint32_t count, capacity;
   cpu_Region *oldest, *newest; /* Freed regions, kept to catch late uses. */
   uint32_t nfreed;
-  uint64_t pooled,
-      malloced;             /* Bytes from the pool, and from kernels' malloc. */
+  uint64_t pooled;          /* The bytes that came from the pool. */
+  uint64_t malloced;        /* The bytes that came from kernels' malloc. */
   void (*listener)(void *); /* See cpu_listen. */
   void *listener_data;
 } cpu_Heap;

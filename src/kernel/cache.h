@@ -8,8 +8,8 @@
 
 typedef struct {
   char *folder; /* NULL if the cache is off. */
-  uint64_t
-      build;   /* A hash of the compiler. Other builds' entries are misses. */
+  /* A hash of the compiler, so that other builds' entries count as missing. */
+  uint64_t build;
   size_t room; /* The bytes that may be added before the folder is pruned. */
 } cg_Cache;
 
@@ -18,8 +18,8 @@ typedef struct {
   size_t size;
 } cg_Bytes;
 
-/* Continues a hash. It is no defence against forgery, which the owner and the
- * mode of an entry's file prevent. */
+/* Adds more data to a hash. The hash only detects damage. Forged entries
+ * are kept out by checking the owner and the mode of each file. */
 uint64_t cg_hash(uint64_t hash, cg_Bytes data);
 
 /* Finds the folder by the environment. Free 'folder' when the cache is done. */

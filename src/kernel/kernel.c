@@ -67,10 +67,11 @@ static bool params_from_ptx(cg_Kernel *k, cg_Error *err) {
   const ptx_Function *f = k->entry.ptx;
   if (!new_params(k, f->nparams, err)) return false;
   ptx_Use *uses = cg_new((size_t)f->nparams, sizeof *uses, err);
-  /* The compiler has already told what these two would find out, and they take
-   * twice as long as reading the PTX. */
-  k->confirmed = uses && (k->has_place || (ptx_uses(module, f, uses) &&
-                                           ptx_traits(module, f, &k->traits)));
+  /* Our compiler has already reported a Lua kernel's uses and traits. Finding
+   * them again would take twice as long as reading the PTX. */
+  k->confirmed =
+      uses && (k->module->from_lua || (ptx_uses(module, f, uses) &&
+                                       ptx_traits(module, f, &k->traits)));
   int i = 0;
   for (const ptx_Variable *v = f->params; k->confirmed && v; v = v->next, i++)
     k->params[i] = cg_param_from_ptx(v, uses[i]);
@@ -183,7 +184,6 @@ cg_Kernel *cg_kernel_open(cg_Module *module, cg_Device *device,
   cg_Kernel *k = cg_new(1, sizeof *k, err);
   if (!k) return NULL;
   k->module = module;
-  k->has_place = module->from_lua;
   module->refs++;
   if (cg_module_entry(module, device, name, &k->entry, err) &&
       cg_kernel_on(k, device, err) && find_params(k, device, err) &&

@@ -22,7 +22,6 @@ typedef struct {
   bool confirmed; /* 'params' is the code's own list, not only the user's word.
                    */
   bool misplaced; /* Their offsets may differ from those that the code has. */
-  bool has_place; /* It is a Lua kernel, whose last parameter is a cg_Place. */
   char *values;   /* The arguments of the next launch, at params[i].offset. */
   size_t size;    /* The bytes of 'values'. */
   void **slots;   /* The address of each argument in 'values'. */

@@ -100,7 +100,7 @@ static bool launch_box(const cg_Launch *l, const cg_Kernel *k,
 
 bool cg_launch(const cg_Launch *l, const cg_Kernel *k, cg_Stream *stream,
                const cg_Blocks *blocks, cg_Error *err) {
-  if (!k->has_place) return launch_grid(l, k, stream, err);
+  if (!k->module->from_lua) return launch_grid(l, k, stream, err);
   const int *limit = stream->device->card->limits.grid;
   cg_Place place = {.messages = (uintptr_t)&k->module->messages};
   memcpy(place.grid, l->plan.grid, sizeof place.grid);

@@ -28,7 +28,7 @@ typedef struct cg_Module {
   int nentries;
   bool listed; /* If not, 'entries' has only the kernels that were asked for. */
   cg_Messages messages; /* Empty, unless it is a Lua kernel that can fail. */
-  bool from_lua;        /* It is a variant of a Lua kernel. */
+  bool from_lua;        /* A Lua kernel, with a cg_Place as last parameter. */
   bool prints_lines;    /* It is a Lua kernel that calls print. */
   bool calls_printf;    /* Its bytes name vprintf. */
   CUmodule handles[CG_MAX_DEVICES];

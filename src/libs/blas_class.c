@@ -3,9 +3,7 @@
  * cuBLAS picks an algorithm for each shape that it has not seen, which takes up
  * to twenty times as long as queueing the product. So it is asked about a shape
  * that stands for many near ones, and finds the answer in its own cache. That
- * shape depends on the product alone, so results do not depend on earlier
- * calls.
- */
+ * shape follows from the product alone, so no result depends on past calls. */
 #include "libs/blas_class.h"
 
 /* Attributes of a description, of a layout and of a preference. */
@@ -13,7 +11,10 @@ enum { TRANSPOSE_A = 3, TRANSPOSE_B = 4 };
 enum { BATCH_COUNT = 5, BATCH_STRIDE = 6 };
 enum { MOST_WORKSPACE = 1, REDUCTIONS = 3, ALIGNMENT_A = 5, ALIGNMENT_D = 8 };
 
-enum { IN_COMPUTE_TYPE = 2 }; /* The only way to add up parts of a sum. */
+/* An algorithm may split a sum into parts. This value of REDUCTIONS only allows
+ * those that add the parts up in the compute type, which loses no precision. */
+enum { IN_COMPUTE_TYPE = 2 };
+
 enum { ALIGNED = 8 }; /* No algorithm needs a multiple of more elements. */
 
 typedef struct {
@@ -36,6 +37,8 @@ static cg_Matrix dense(const cg_Matrix *like, int rows, int columns) {
  * product is aligned no better than the worst of that product's matrices. */
 static cg_Product representative(const cg_Product *p) {
   const cg_Matrix *a = &p->matrix[0], *b = a + 1, *c = a + 2;
+  /* These tell whether m and k are the length of a row as some matrix lies in
+   * memory, which n always is. Only such extents bear on alignment. */
   bool rows_of_m = a->transposed, rows_of_k = !a->transposed || b->transposed;
   int64_t bits = p->n | (rows_of_m ? p->m : 0) | (rows_of_k ? p->k : 0);
   for (int i = 0; i < 3; i++)
@@ -109,8 +112,8 @@ bool cg_multiply_by_class(const cg_CublasLt *lt, const cg_Product *p,
                           const cg_BlasCall *call) {
   if (!lt->Matmul || !is_small(p)) return false;
   cg_Product like = representative(p);
-  cublasOpaque description, wish,
-      choice; /* A choice begins with its algorithm. */
+  /* The first member of 'choice' is the algorithm, so it is passed as one. */
+  cublasOpaque description, wish, choice;
   Layouts l;
   int found = 0;
   return describe(lt, &description, p, call) &&

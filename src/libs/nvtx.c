@@ -7,9 +7,12 @@
 
 #define LIBRARY "NVTX_INJECTION64_PATH"
 
-enum { CALLBACKS = 1, VERSION_INFO = 3 };       /* The tables that we export. */
-enum { CORE = 1, MODULES = 7, FUNCTIONS = 64 }; /* No module has more. */
-enum { RANGE_PUSH = 9, RANGE_POP = 11 };        /* Functions of the core. */
+enum { CALLBACKS = 1, VERSION_INFO = 3 }; /* The tables that we export. */
+
+/* NVTX groups its functions in numbered modules, none of which has more than
+ * FUNCTIONS. We call only two functions, both of the core module. */
+enum { CORE = 1, MODULES = 7, FUNCTIONS = 64 };
+enum { RANGE_PUSH = 9, RANGE_POP = 11 };
 
 typedef void (*Function)(void);
 

@@ -7,7 +7,10 @@
 #include "runtime/graph.h"
 #include "runtime/poll.h"
 
+/* Spare blocks that add up to less than this are kept even when a new array
+ * needs another size. */
 enum { LITTLE_SPARE = 32 << 20 };
+
 enum { PAGE = 2 << 20 }; /* The driver gives a large block whole pages. */
 
 bool cg_within_quota(const cg_Session *session, size_t bytes) {
@@ -181,8 +184,8 @@ cg_Storage *cg_allocate(cg_Device *device, size_t bytes, size_t guard,
     if (s->nuses == 1) cg_note_birth(s, stream);
     return hold_block(s);
   }
-  /* The script has moved on to other sizes, which the pool can cut from these.
-   */
+  /* No spare block fits, so the script has probably moved on to other sizes.
+   * The pool can reuse the spares' memory for those. */
   if (!device->heap.limit && device->heap.spare_bytes >= LITTLE_SPARE)
     discard_spare(device);
   if (!(s = cg_storage_new(device, CG_POOLED, bytes, err))) return NULL;

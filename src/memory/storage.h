@@ -19,8 +19,9 @@ typedef enum {
 typedef struct {
   cg_Origin origin;
   CUdeviceptr base;
-  size_t
-      plain; /* The size of a device block that is not from the pool, or 0. */
+  /* The size of a plain block, which is device memory that was allocated
+   * outside the pool. It is 0 for any other memory. */
+  size_t plain;
   void *pinned;
   void (*release)(void *owner); /* It ends a loan, and may be NULL. */
   void *owner;

@@ -22,11 +22,14 @@ static int64_t value_of(const cg_Term *t, const int64_t *sizes) {
   }
 }
 
+static int clamp(int64_t n) {
+  return n > 1 ? 2 : n < -1 ? -2 : (int)n;
+}
+
 bool cg_evaluate(const cg_Term *terms, int count, int64_t *sizes, int inputs) {
   for (int i = 0; i < count; i++) {
     int64_t n = sizes[inputs + i] = value_of(&terms[i], sizes);
-    if (cg_size_class(n) != terms[i].class || n > CG_MAX_SIZE ||
-        n < -CG_MAX_SIZE)
+    if (clamp(n) != terms[i].clamped || n > CG_MAX_SIZE || n < -CG_MAX_SIZE)
       return false;
   }
   return true;

@@ -11,7 +11,7 @@
 
 enum { CG_MAX_SIZES = 2048 };
 
-typedef uint16_t cg_Size; /* A position in the list of sizes. */
+typedef uint16_t cg_Position; /* An index into the list of sizes. */
 
 /* The divisions take no negative number. The last three give 1 or 0. */
 #define CG_OPERATORS(X)                                                        \
@@ -22,19 +22,15 @@ typedef enum { CG_OPERATORS(CG_OPERATOR) } cg_Operator;
 
 typedef struct {
   uint8_t operation;
-  int8_t class; /* The recipe only holds while the term has this class. */
-  cg_Size a, b;
+  /* The value that the term had for the recipe's writer, clamped to the range
+   * from -2 to 2. The recipe only serves calls for which that is the same. */
+  int8_t clamped;
+  cg_Position a, b;
   int64_t constant;
 } cg_Term;
 
-/* Each of -1, 0 and 1 is a class of its own. All that is above them has the
- * class 2, and all that is below has -2. */
-static inline int cg_size_class(int64_t n) {
-  return n > 1 ? 2 : n < -1 ? -2 : (int)n;
-}
-
 /* Adds the terms' values to the inputs in 'sizes'. Gives false as soon as one
- * has another class, or is past CG_MAX_SIZE. */
+ * differs from its term's 'clamped', or is past CG_MAX_SIZE. */
 bool cg_evaluate(const cg_Term *terms, int count, int64_t *sizes, int inputs);
 
 #endif

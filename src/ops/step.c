@@ -1,8 +1,6 @@
 /* Filling in a step for a call, and queueing it. */
 #include "ops/step.h"
 
-#include <string.h>
-
 #include "kernel/launch.h"
 #include "libs/blas.h"
 
@@ -107,7 +105,7 @@ static bool multiply(const cg_Step *step, const cg_Call *c, cg_Error *err) {
                   .n = (int)sizes[result->extent[2]],
                   .k = (int)sizes[a->extent[2]]};
   for (int i = 0; i < 3; i++) {
-    const cg_Size *stride = a[i].stride;
+    const cg_Position *stride = a[i].stride;
     bool transposed = sizes[stride[2]] != 1;
     p.matrix[i] = (cg_Matrix){transposed, (int)sizes[stride[1 + transposed]],
                               sizes[stride[0]]};

@@ -21,14 +21,14 @@ typedef struct {
   /* This is 1 if a number is an upper bound, -1 if a lower one, or else 0. */
   int bound;
   int rank;
-  cg_Size size; /* The count, or an array's offset in bytes. */
-  cg_Size extent[CG_MAX_RANK], stride[CG_MAX_RANK];
+  cg_Position size; /* The count, or an array's offset in bytes. */
+  cg_Position extent[CG_MAX_RANK], stride[CG_MAX_RANK];
 } cg_Blank;
 
 typedef struct {
-  cg_Generic *kernel; /* NULL for a product. The recipe keeps it alive. */
-  cg_Launch launch;   /* Each call sets its grid. */
-  cg_Size threads;    /* They are rounded up to whole blocks. */
+  cg_Generic *kernel;  /* NULL for a product. The recipe keeps it alive. */
+  cg_Launch launch;    /* Each call sets its grid. */
+  cg_Position threads; /* They are rounded up to whole blocks. */
   bool tf32;
   int count;
   cg_Blank blanks[];

@@ -1,6 +1,7 @@
 -- Writes a definition out as a string, which is equal for two definitions only if they
--- compile to the same code. It takes all that the later stages can read, and so needs
--- no list of what matters: the resolved syntax has the helpers and the captured values.
+-- compile to the same code. It takes the whole resolved syntax, which includes the
+-- helpers and the captured values. Of the definition and of each token it takes only the
+-- fields that are named here, so add any other field that a later stage comes to read.
 local errors = require "cudagrid.compiler.errors"
 
 ---Gives what the later stages read of a token. It leaves out the rest of the file, so

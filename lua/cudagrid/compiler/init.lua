@@ -3,8 +3,8 @@
 -- arguments and the launch, by the typer, lowering, scheduling, widening and
 -- emission.
 --
--- The stages from the typer on are loaded only to compile, which the kernel cache
--- often saves.
+-- Most modules of those later stages are loaded only when a signature is compiled, so
+-- a kernel that is found in the kernel cache does not pay for them.
 local errors = require "cudagrid.compiler.errors"
 local fingerprint = require "cudagrid.compiler.fingerprint"
 local resolve = require "cudagrid.compiler.resolver"

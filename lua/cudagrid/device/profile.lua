@@ -3,6 +3,7 @@
 local compile = require "cudagrid.kernel.compile"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
+local time = require "cudagrid.device.time"
 
 local Profile = {}
 
@@ -47,13 +48,7 @@ end
 ---@param f function|cudagrid.Graph
 ---@return cudagrid.Profile
 local function profile(f, ...)
-  if type(f) ~= "function" and getmetatable(f) ~= "cudagrid.graph" then
-    core.refuse(f, "the argument of cg.profile", "a function")
-  end
-  core.nothing_more(...)
-  if core.is_recording() then
-    core.raise("cg.profile waits, so it cannot be inside cg.record")
-  end
+  time.check("cg.profile", f, ...)
   local before = compile.count
   local rows = core.profile(f)
   rows.compiled = compile.count - before

@@ -1,6 +1,5 @@
 -- The only way in to the compiler. It asks the kernel cache first, and turns the
 -- compiler's refusals into errors at the user's line.
-local cache = require "cudagrid.kernel.cache"
 local core = require "cudagrid.core"
 
 ---Something to compile, which the cache can know without the compiler.
@@ -96,7 +95,7 @@ end
 ---@param signature cudagrid.Signature
 ---@return any
 function compile.ask(job, subject, signature)
-  return cache.answer(function()
+  return require("cudagrid.kernel.cache").answer(function()
     return { job, subject.identify(), signature }
   end, function()
     local answer = compile.run(job, compile.definition(subject), signature)

@@ -76,7 +76,10 @@ void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
     cgl_collect_fully(L, device, 0, bytes, false);
 }
 
-/* A step comes first, since a young collection costs little in any heap. */
+/* Once there may be too much garbage, this tries a step of the collector, since
+ * a young collection costs little in any heap. If that leaves more than half of
+ * the slack in use, a full collection follows. Each kind waits for its own
+ * time, 'next_step' or 'next_full', unless memory is running out. */
 void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
   cg_Pace *pace = &device->heap.pace;
   size_t used = device->heap.blocks + bytes;

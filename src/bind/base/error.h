@@ -10,15 +10,14 @@ CG_PRINTF(2) _Noreturn void cgl_raise(lua_State *L, const char *format, ...);
 /* Raises the message, of any length, on top of the stack. */
 _Noreturn void cgl_throw(lua_State *L);
 
-/* Raises again what a script's function has raised. For a yield, Lua's own
- * words speak only of a C call, so they become "cannot yield inside <place>".
- */
-_Noreturn void cgl_rethrow(lua_State *L, const char *place);
-
-/* Raises a message like cgl_throw's with a hint for the mistyped name at
- * 'typed'. The right names lie below the message, as words or as the keys of a
- * table. */
+/* Raises that message with a hint for the mistyped name at 'typed'. The right
+ * names lie below the message, as words or as the keys of a table. */
 _Noreturn void cgl_misnamed(lua_State *L, int typed);
+
+/* Raises again the error on top of the stack, which a script's function has
+ * raised. Lua's message for a yield speaks only of a C call, so it is replaced
+ * by "cannot yield inside <place>". */
+_Noreturn void cgl_rethrow(lua_State *L, const char *place);
 
 /* Every value of the wrong kind is refused in one format: "<what> must be
  * <wanted>, got <the value at index><advice>". Advice is "" or begins with ";

@@ -43,6 +43,15 @@ static int shape(lua_State *L) {
   return 1;
 }
 
+static int unravel(lua_State *L) {
+  cg_Shape extents = cgl_shape(L, 2);
+  int64_t index[CG_MAX_RANK];
+  cg_unravel(&extents, cgl_integer(L, 1, "a position", 1, CG_MAX_SIZE) - 1,
+             index);
+  for (int i = 0; i < extents.rank; i++) cgl_push_integer(L, index[i] + 1);
+  return extents.rank;
+}
+
 /* A seed of 48 bits that differs between states and runs. */
 static int entropy(lua_State *L) {
   cgl_push_integer(L, (int64_t)(os_entropy() & 0xFFFFFFFFFFFF));
@@ -99,6 +108,7 @@ const luaL_Reg cgl_helpers_exports[] = {
     {"core.integer", integer},
     {"core.dtype", dtype},
     {"core.to_shape", shape},
+    {"core.unravel", unravel},
     {"core.entropy", entropy},
     {"core.permit_unchecked", permit_unchecked},
     {"core.at_prompt", at_prompt},

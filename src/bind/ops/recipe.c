@@ -13,15 +13,15 @@ static int push_list(lua_State *L, int recipe, const char *name, int most) {
   return (int)length;
 }
 
-/* A term is the list of its operator, its class and its one or two operands. */
+/* A term lists its operator, its clamped value and one or two operands. */
 static cg_Term read_term(lua_State *L) {
   int64_t items[4];
   for (int i = 0; i < 4; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i + 1);
     items[i] = (int64_t)lua_tonumber(L, -1);
   }
-  return (cg_Term){(uint8_t)items[0], (int8_t)items[1], (cg_Size)items[2],
-                   (cg_Size)items[3], items[2]};
+  return (cg_Term){(uint8_t)items[0], (int8_t)items[1], (cg_Position)items[2],
+                   (cg_Position)items[3], items[2]};
 }
 
 cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {

@@ -15,20 +15,21 @@ static int number_field(lua_State *L, int index, const char *key) {
 }
 
 static int read_sizes(lua_State *L, int index, const char *key,
-                      cg_Size sizes[CG_MAX_RANK]) {
+                      cg_Position sizes[CG_MAX_RANK]) {
   lua_getfield(L, index, key);
   int count = (int)lua_rawlen(L, -1);
   if (count > CG_MAX_RANK) cgl_raise(L, "a view has too many axes");
   for (int i = 0; i < count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i + 1);
-    sizes[i] = (cg_Size)lua_tointeger(L, -1);
+    sizes[i] = (cg_Position)lua_tointeger(L, -1);
   }
   return count;
 }
 
 cg_Blank cgl_read_blank(lua_State *L, int index) {
   if (!lua_istable(L, index))
-    return (cg_Blank){CG_COUNT_BLANK, .size = (cg_Size)lua_tointeger(L, index)};
+    return (cg_Blank){CG_COUNT_BLANK,
+                      .size = (cg_Position)lua_tointeger(L, index)};
   int top = lua_gettop(L);
   cg_Blank b = {CG_NUMBER_BLANK, .source = number_field(L, index, "source"),
                 .bound = number_field(L, index, "bound")};
@@ -38,7 +39,7 @@ cg_Blank cgl_read_blank(lua_State *L, int index) {
   b.fits = cgl_dtype(L, top + 2, b.dtype);
   if (cgl_option(L, index, "shape")) {
     b.kind = CG_ARRAY_BLANK;
-    b.size = (cg_Size)number_field(L, index, "offset");
+    b.size = (cg_Position)number_field(L, index, "offset");
     b.rank = read_sizes(L, index, "shape", b.extent);
     read_sizes(L, index, "strides", b.stride);
   }
@@ -61,7 +62,7 @@ static int launch_step(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   cg_Step *step = push_step(L, 4);
   step->kernel = cgl_self(L, S, CGL_GENERIC);
-  step->threads = (cg_Size)lua_tointeger(L, 3);
+  step->threads = (cg_Position)lua_tointeger(L, 3);
   step->launch.device = cgl_device(L, S, 2);
   step->launch.plan = (cg_Plan){{1, 1, 1}, {CG_STEP_BLOCK, 1, 1}, {0}};
   lua_getuservalue(L, 1); /* A kernel's user value holds the kernel. */

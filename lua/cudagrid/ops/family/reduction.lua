@@ -9,7 +9,6 @@ local reduce = require "cudagrid.ops.skeleton.reduce"
 local reducers = require "cudagrid.ops.numeric.reducers"
 local view = require "cudagrid.ops.recipe.view"
 
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local reduction = {}
 
 ---@class cudagrid.Folding The axes that a call folds, and the shapes that follow from them.
@@ -229,13 +228,7 @@ for _, name in ipairs { "argmin", "argmax" } do
   reduction[name] = function(a, ...)
     local found = find(a, ...)
     if type(found) ~= "number" or a.rank == 1 then return found end
-    local shape, indices, rest = a.shape, {}, found - 1
-    for axis = #shape, 1, -1 do
-      local before = rest % shape[axis]
-      indices[axis], rest =
-        before + 1, math.floor((rest - before) / shape[axis])
-    end
-    return unpack(indices, 1, #shape)
+    return core.unravel(found, a.shape)
   end
 end
 

@@ -221,6 +221,7 @@ local function by_digits(recipe, key, source, sorted, order)
       view.select(sums, { 1, 2, 0 }),
       assert(view.group(counts, { 1, 2, 0 }))
     )
+    -- The first pass reads no order, but its kernel still needs an array in that place.
     recipe:launch(
       code.bind(scatter, digit, depth),
       threads,

@@ -174,12 +174,15 @@ local function fills_range(a, float)
   return a.dtype == float or a.dtype == "bf16" and float == "f32"
 end
 
+-- An f64 holds every integer up to and including 2^53. This is the next f64 after that.
+local PAST_EXACT = 2 ^ 53 + 2
+
 function moments.mean(a, float, result, length)
   if fills_range(a, float) then
     return scaled(float, 2, on.terms, on.mean)
   elseif
     dtype.kind[a.dtype] ~= "f"
-    and not dtype.sums_below({ a }, length, 2 ^ 53 + 2)
+    and not dtype.sums_below({ a }, length, PAST_EXACT)
   then
     return require("cudagrid.ops.numeric.totals").reducer("mean", result)
   end

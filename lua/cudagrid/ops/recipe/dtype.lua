@@ -88,8 +88,8 @@ function dtype.kinds(operands)
   return floats, longs
 end
 
----Tells whether any sum of `length` products of the operands' elements is smaller than
----`limit`. It is not if an operand is a float.
+---Tells whether every sum of `length` products of the operands' elements is sure to be
+---smaller in magnitude than `limit`. With a float among the operands, it never is.
 ---@param operands cudagrid.View[]
 ---@param length cudagrid.Size
 ---@param limit number

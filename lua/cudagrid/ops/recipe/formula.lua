@@ -23,7 +23,7 @@ local Formula = {}
 
 ---A sheet holds all the formulas of one recipe.
 ---@class cudagrid.Sheet
----@field terms number[][] Each has an operator, a class, and a constant or two positions.
+---@field terms number[][] Each has an operator, its value clamped to -2 through 2, and a constant or two positions.
 ---@field values table<integer, number> The value at each position.
 ---@field count integer How many positions there are.
 ---@field inputs table<number, cudagrid.Formula> The inputs, by their values.

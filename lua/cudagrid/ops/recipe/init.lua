@@ -100,8 +100,8 @@ local function dense(source, shape, name, offset)
   }
 end
 
----Refuses a shape with too many elements. A later call with such a shape fails the
----formula of its strides, and so comes here too.
+---Refuses a shape with too many elements. Computing the strides notes the product of the
+---extents, so a later call for which that is too large gets no recipe and comes here too.
 ---@param shape integer[]
 ---@return integer[] shape
 local function checked(shape)
