@@ -8,10 +8,10 @@ local T = {}
 -- of these that its path begins with, and to the last place if there is none.
 local C_FOLDERS =
   [[base/ formats/ ptx/ driver/ cpu/ runtime/ memory/ kernel/ libs/
-  verify/ ops/ cudagrid bind/base/ bind/device/ bind/array/ bind/kernel/ bind/ops/ bind/host/]]
+  verify/ ops/ fuse/ cudagrid bind/base/ bind/device/ bind/array/ bind/kernel/ bind/ops/ bind/host/]]
 local LUA_FOLDERS =
   [[abi base/suggest base/hint compiler/ math/ core base/ kernel/ device/
-  ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/ verify/ help/ picture/]]
+  ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/fusion/ ops/ verify/ help/ picture/]]
 
 local LONGEST_CYCLE, MOST_FILES = 4, 30
 

@@ -16,6 +16,7 @@
 /* The registry holds the state, so only lua_close gets here. */
 static int close_state(lua_State *L) {
   cgl_State *S = lua_touserdata(L, 1);
+  cg_tape_close(&S->fusion.tape);
   if (!S->closed) cg_session_close(&S->session);
   for (; S->lasting; S->lasting = S->lasting->next)
     cg_generic_close(S->lasting, true);
@@ -66,7 +67,7 @@ static void build(lua_State *L, cgl_State *S) {
       cgl_stream_exports,  cgl_argument_exports, cgl_cache_exports,
       cgl_generic_exports, cgl_kernel_exports,   cgl_launcher_exports,
       cgl_module_exports,  cgl_reflect_exports,  cgl_operation_exports,
-      cgl_step_exports};
+      cgl_step_exports, cgl_fuse_exports};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);
@@ -80,6 +81,7 @@ static void build(lua_State *L, cgl_State *S) {
     cgl_export(L, exports[i]);
   cgl_open_scalars(L);
   cgl_open_handles(L);
+  cgl_open_fusion(L, S);
   lua_pushinteger(L, CG_PAGE);
   lua_setfield(L, CGL_PRIVATE, "PAGE");
   cgl_run_lua_half(L);

@@ -15,16 +15,11 @@ typedef struct {
 } cg_Array;
 
 static inline bool cg_is_live(const cg_Array *a) {
-  return a->storage && !a->storage->freed;
-}
-
-/* Tells what became of storage that is not live. */
-static inline const char *cg_fate(const cg_Storage *s) {
-  return s && s->revoked ? "revoked by the host" : "freed";
+  return a->storage && !a->storage->freed && !a->storage->dead;
 }
 
 static inline bool cg_check_live(const cg_Array *a, cg_Error *err) {
-  return cg_is_live(a) || cg_fail(err, "the array was %s", cg_fate(a->storage));
+  return cg_is_live(a) || cg_refuse_storage(a->storage, "the array", err);
 }
 
 static inline size_t cg_array_bytes(const cg_Array *a) {
@@ -53,6 +48,7 @@ static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
 static inline bool cg_may_overlap(const cg_Array *a, const cg_Array *b) {
   int64_t p[2], q[2];
   const cg_Storage *s = a->storage, *t = b->storage;
+  if (s != t && (s->promised || t->promised)) return false;
   int64_t gap =
       (int64_t)(s->aliased && t->aliased ? t->hosts_address - s->hosts_address
                                          : t->address - s->address);

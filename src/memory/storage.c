@@ -83,6 +83,8 @@ static void discard(cg_Storage *s) {
     cg_storage_move(s, &heap->garbage);
     return;
   }
+  block->dead = false;
+  block->noted = (cg_Noted){0};
   heap->spare_bytes += size;
   heap->spare_count++;
   cg_storage_move(
@@ -97,12 +99,45 @@ void cg_storage_dispose(cg_Storage *s) {
     cg_storage_move(s, &s->device->heap.retired);
 }
 
+void cg_storage_fulfil(cg_Storage *s, cg_Storage *block) {
+  unlink_storage(block);
+  block->next = s->next;
+  block->link = s->link;
+  block->refs = s->refs;
+  block->dead = s->dead;
+  block->noted = s->noted;
+  *s = *block;
+  free(block);
+}
+
+void cg_storage_withdraw(cg_Storage *s) {
+  s->freed = true;
+  if (s->stage != CG_HELD || s->share) return;
+  cg_Storage *heir = hand_over(s);
+  cg_storage_dispose(heir ? heir : s);
+}
+
 void cg_storage_release(cg_Storage *s) {
   if (--s->refs > 0) return;
   if (s->stage == CG_HELD)
     cg_storage_dispose(s);
   else if (s->stage == CG_GONE)
     cg_storage_end(s);
+}
+
+bool cg_refuse_storage(const cg_Storage *s, const char *subject,
+                       cg_Error *err) {
+  if (!s || !s->noted.released)
+    return cg_fail(err, "%s was %s", subject,
+                   s && s->revoked ? "revoked by the host" : "freed");
+  cg_set_error(err, "%s was ", subject);
+  if (s->noted.site)
+    cg_append(err, "made at %s:%u, and ",
+              cg_site_script(&s->device->session->scripts, s->noted.site).text,
+              (unsigned)s->noted.site);
+  cg_append(err, "released when its fused function returned; to use it later, "
+                 "return it or pass it to cg.keep");
+  return false;
 }
 
 void cg_widen_use(cg_Use *use, const cg_Use *other) {

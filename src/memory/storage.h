@@ -49,6 +49,17 @@ typedef struct {
 /* Makes a use cover another's bytes too. */
 void cg_widen_use(cg_Use *use, const cg_Use *other);
 
+/* What the tape of a fused function knows of a storage; see fuse/tape.h. */
+typedef struct {
+  struct cg_Node *maker;         /* The node whose result it is. */
+  struct cg_Input *first, *last; /* The inputs of the nodes that use it. */
+  size_t writes;                 /* How many of those are to write it. */
+  bool is_protected;             /* See fuse/schedule.c. */
+  bool is_result;                /* A node has made it. */
+  bool released;                 /* The function has returned without it. */
+  uint64_t site;                 /* The line that made it, once released. */
+} cg_Noted;
+
 enum { CG_USES = 8, CG_SMALLEST_BLOCK = 512 };
 
 /* What every operation needs comes first, to take few lines of the cache. */
@@ -61,6 +72,8 @@ struct cg_Storage {
   size_t guard;   /* The bytes of the guard band on either side. */
   unsigned refs;
   bool freed, revoked; /* That happened while something still referred to it. */
+  bool dead;     /* Scripts may no longer use it, though a tape still may. */
+  bool promised; /* It has no memory yet. */
   bool read_only;
   bool shared; /* The host may use it on the main stream at any time. */
   enum { CG_HELD, CG_LEAVING, CG_GONE } stage; /* Where the memory itself is. */
@@ -68,6 +81,7 @@ struct cg_Storage {
   bool aliased;       /* Some of its memory may be another storage's too. */
   cg_Range unset;     /* Only a graph that has not run writes these bytes. */
   uint64_t recording; /* The number of the recording that made it, or 0. */
+  cg_Noted noted;
   cg_Memory memory;
   cg_Use uses[CG_USES];   /* The oldest comes first; see order.h. */
   uint64_t loan;          /* The loan's number, if it is one. */
@@ -138,6 +152,16 @@ void cg_storage_move(cg_Storage *storage, cg_Storage **list);
  * back. They make no driver call, so a finalizer may use them. */
 void cg_storage_release(cg_Storage *storage);
 void cg_storage_dispose(cg_Storage *storage);
+
+/* The first gives promised storage the memory of a new one, which it consumes.
+ * The second takes that memory back, and keeps it for the next array. */
+void cg_storage_fulfil(cg_Storage *promised, cg_Storage *block);
+void cg_storage_withdraw(cg_Storage *storage);
+
+/* Fails with what became of storage that is not live, and may be NULL. The
+ * message begins with 'subject'. */
+bool cg_refuse_storage(const cg_Storage *storage, const char *subject,
+                       cg_Error *err);
 
 /* Notes that the memory has gone. */
 void cg_storage_end(cg_Storage *storage);

@@ -43,14 +43,19 @@ void cg_key_scalar(cg_Key *key, cg_Dtype dtype) {
   cg_key_add(key, o.word);
 }
 
-/* Gives -1, 0 and 1 as they are. For an input it gives the position, counted
- * from 2, with the input's sign. */
-static uint32_t name_size(cg_Call *c, int64_t n) {
+uint32_t cg_name_size(cg_Call *c, int64_t n) {
   int i = 0;
   if (n >= -1 && n <= 1) return (uint32_t)n;
   while (i < c->inputs && c->sizes[i] != n) i++;
   if (i == c->inputs) c->sizes[c->inputs++] = n;
   return (uint32_t)(n > 0 ? 2 + i : -2 - i);
+}
+
+void cg_key_layout(cg_Key *key, cg_Call *c, const cg_Layout *l) {
+  for (int i = 0; i < l->shape.rank; i++) {
+    uint64_t extent = cg_name_size(c, l->shape.extent[i]);
+    cg_key_add(key, extent << 32 | cg_name_size(c, l->stride[i]));
+  }
 }
 
 void cg_key_array(cg_Key *key, cg_Call *c, const cg_Array *a) {
@@ -64,10 +69,7 @@ void cg_key_array(cg_Key *key, cg_Call *c, const cg_Array *a) {
     o.overlap = cg_array_address(a) == cg_array_address(out) ? CG_SAME_START
                                                              : CG_OVERLAPS;
   cg_key_add(key, o.word);
-  for (int i = 0; i < o.rank; i++) {
-    uint64_t extent = name_size(c, a->layout.shape.extent[i]);
-    cg_key_add(key, extent << 32 | name_size(c, a->layout.stride[i]));
-  }
+  cg_key_layout(key, c, &a->layout);
 }
 
 void cg_key_bytes(cg_Key *key, const char *bytes, size_t length) {

@@ -7,7 +7,7 @@
 
 #include "ops/call.h"
 
-enum { CG_KEY_WORDS = 512 };
+enum { CG_KEY_WORDS = 2048 };
 
 typedef struct {
   int length; /* It may pass CG_KEY_WORDS, and the key is then useless. */
@@ -53,7 +53,12 @@ static inline void cg_key_add(cg_Key *key, uint64_t word) {
   key->length++;
 }
 
-/* The first also adds to the call's inputs. */
+/* Gives -1, 0 and 1 as they are. Any other size becomes one of the call's inputs,
+ * and this gives its position, counted from 2, with the size's sign. */
+uint32_t cg_name_size(cg_Call *call, int64_t size);
+
+/* The first two also add to the call's inputs. */
+void cg_key_layout(cg_Key *key, cg_Call *call, const cg_Layout *layout);
 void cg_key_array(cg_Key *key, cg_Call *call, const cg_Array *array);
 void cg_key_number(cg_Key *key, cg_Value value);
 void cg_key_scalar(cg_Key *key, cg_Dtype dtype);

@@ -57,20 +57,29 @@ bool cg_begin_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   for (int i = after(c, -1); i < CG_FROM_NEW + r->narrays; i = after(c, i)) {
     const cg_Array *a = c->arrays[i];
     if (!a) continue;
-    if (!cg_check_live(a, err) ||
-        !cg_touch(a, stream, i >= CG_FROM_OUT ? CG_OVERWRITES : CG_READS, err))
+    if (!a->storage || a->storage->freed) return cg_check_live(a, err);
+    bool writes = i >= CG_FROM_OUT || c->written >> i & 1;
+    if (!cg_touch(a, stream, writes ? CG_OVERWRITES : CG_READS, err))
       return false;
     c->addresses[i] = cg_array_address(a) & ~(CG_ALIGNMENT - 1ULL);
   }
   c->addresses[CG_FROM_MAILBOX] = c->device->mailbox_address;
+  c->addresses[CG_FROM_NOWHERE] = 0;
   if (!r->claims) return true;
   const cg_Failures *failures = cg_failures(stream, err);
   if (failures) c->addresses[CG_FROM_CLAIM] = failures->claim;
   return failures;
 }
 
-bool cg_queue_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
+bool cg_check_numbers(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   for (int i = 0; i < r->nsteps; i++)
+    if (!cg_check_step(r->steps[i], c, err)) return false;
+  return true;
+}
+
+bool cg_queue_steps(const cg_Recipe *r, int first, int end, cg_Call *c,
+                    cg_Error *err) {
+  for (int i = first; i < end; i++)
     if (!cg_run_step(r->steps[i], c->variants[i], c, err)) return false;
   return true;
 }

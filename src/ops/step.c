@@ -14,7 +14,7 @@ void cg_fill_layout(const cg_Blank *b, const int64_t *sizes, cg_Layout *l) {
 
 /* A count that fits takes 32 bits, which tells the compiler its range. */
 static cg_Dtype count_dtype(int64_t count) {
-  return count <= INT32_MAX ? CG_I32 : CG_I64;
+  return count >= INT32_MIN && count <= INT32_MAX ? CG_I32 : CG_I64;
 }
 
 static void set_grid(cg_Step *step, const int64_t *sizes) {
@@ -65,6 +65,15 @@ static bool pack_number(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
   return cg_fail(err, "%s",
                  plain ? cg_number_wanted(integer)
                        : cg_dtype_text(b->fits).text);
+}
+
+bool cg_check_step(const cg_Step *step, cg_Call *c, cg_Error *err) {
+  uint64_t slot;
+  for (const cg_Blank *b = step->blanks; b < step->blanks + step->count; b++)
+    if (b->kind == CG_NUMBER_BLANK && b->source < CG_FROM_OUT &&
+        b->dtype != CG_UNTYPED && !pack_number(b, false, c, &slot, err))
+      return false;
+  return true;
 }
 
 static CUdeviceptr address_of(const cg_Blank *b, const cg_Call *c) {

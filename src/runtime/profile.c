@@ -19,13 +19,23 @@ static bool time_oldest(cg_Profile *p, cg_Error *err) {
   return true;
 }
 
+static void add_site(cg_Row *row, uint64_t site) {
+  int at = 0;
+  while (at < row->nsites && row->sites[at] < site) at++;
+  if (!site || (at < row->nsites && row->sites[at] == site)) return;
+  memmove(&row->sites[at + 1], &row->sites[at],
+          (size_t)(row->nsites++ - at) * sizeof site);
+  row->sites[at] = site;
+}
+
 /* A loop comes back to the rows that it has just made, so those come first. */
-static bool find_row(cg_Profile *p, const char *name, uint64_t site,
-                     size_t *index, cg_Error *err) {
-  cg_Row row = {.site = site};
+static bool find_row(cg_Profile *p, const char *name, const uint64_t *sites,
+                     int count, size_t *index, cg_Error *err) {
+  cg_Row row = {0};
+  for (int i = 0; i < count && i < CG_MAX_SITES; i++) add_site(&row, sites[i]);
   snprintf(row.name, sizeof row.name, "%s", name);
   for (*index = p->nrows; (*index)-- > 0;)
-    if (p->rows[*index].site == site &&
+    if (memcmp(p->rows[*index].sites, row.sites, sizeof row.sites) == 0 &&
         strcmp(p->rows[*index].name, row.name) == 0)
       return true;
   cg_Row *rows = cg_grow(p->rows, p->nrows, sizeof row, err);
@@ -34,10 +44,10 @@ static bool find_row(cg_Profile *p, const char *name, uint64_t site,
 }
 
 bool cg_span_begin(cg_Profile *p, cg_Stream *stream, const char *name,
-                   uint64_t site, cg_Error *err) {
+                   const uint64_t *sites, int count, cg_Error *err) {
   cg_Span *span = &p->spans[p->begun % CG_SPANS];
   return (p->begun - p->timed < CG_SPANS || time_oldest(p, err)) &&
-         find_row(p, name, site, &span->row, err) &&
+         find_row(p, name, sites, count, &span->row, err) &&
          (span->begin = cg_event_place(stream, err));
 }
 

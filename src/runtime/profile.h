@@ -1,14 +1,19 @@
 /* What cg.profile gathers. Each call that queues work is a span, with an event
- * before it and one after. The spans of one name and one site add up to a row.
+ * before it and one after. The spans of one name and the same sites add up to a row.
  */
 #ifndef CG_PROFILE_H
 #define CG_PROFILE_H
 
 #include "runtime/event.h"
 
+enum { CG_MAX_SITES = 96 };
+
 typedef struct {
   char name[64];
-  uint64_t site; /* It is 0 if no line of the user's made the calls. */
+  /* The user's lines that made the calls, in order. A fused kernel has several.
+   */
+  int nsites;
+  uint64_t sites[CG_MAX_SITES];
   int64_t calls;
   double seconds;
 } cg_Row;
@@ -34,7 +39,7 @@ typedef struct {
 /* These stand around the queueing of some work, even if that fails. A span that
  * cannot be ended is left out. */
 bool cg_span_begin(cg_Profile *profile, cg_Stream *stream, const char *name,
-                   uint64_t site, cg_Error *err);
+                   const uint64_t *sites, int count, cg_Error *err);
 void cg_span_end(cg_Profile *profile, bool queued, size_t launches);
 
 void cg_note_peak(cg_Profile *profile, const cg_Session *session);

@@ -15,6 +15,7 @@ local resolve = require "cudagrid.compiler.resolver"
 ---@field syntax cudagrid.Syntax
 ---@field unchecked boolean|"built_in" The last drops index checks only in cudagrid's own lines.
 ---@field registers? integer
+---@field inlines? boolean Its math functions are written out in place, though that takes longer.
 ---@field named table<string, boolean> The builtins in its source.
 ---@field find_change? fun(): cudagrid.Watch?, any Finds a stale captured value; nil if none can change.
 ---@field library fun(): string Gives the PTX of the math library.

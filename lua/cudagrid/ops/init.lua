@@ -96,7 +96,12 @@ methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
 methods.sort = operation("sort", 1, sort)
 methods.argsort = operation("argsort", 1, sort)
 
-core.sequence = operation("range", 4, deferred("sequence", "fill"))
+core.sequence = operation("range", 5, deferred("sequence", "fill"))
+
+---The binding calls this for the recipe of a fused function's piece.
+function core.write_piece(operands, nodes)
+  return require "cudagrid.ops.fusion.init"(operands, nodes)
+end
 
 local assign = operation("copy_from", 1, deferred("cast", "assign"), true)
 

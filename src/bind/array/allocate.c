@@ -85,26 +85,58 @@ static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
   out_of_memory(L, S, w);
 }
 
-static cg_Array *push(lua_State *L, cgl_State *S, cg_Device *device,
-                      const cg_Shape *shape, cg_Dtype dtype, bool pinned) {
-  cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
-  *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
+static void fill_in(lua_State *L, cgl_State *S, cg_Device *device, cg_Array *a,
+                    bool pinned) {
   bool checking = S->session.checking; /* A finalizer may change it. */
   size_t guard = checking && !pinned ? cg_guard_size(device) : 0;
-  a->storage =
+  cg_Storage *block =
       allocate(L, S, &(Wanted){device, cg_array_bytes(a), guard, pinned});
+  if (a->storage)
+    cg_storage_fulfil(a->storage, block);
+  else
+    a->storage = block;
   if (checking) cgl_try(L, S, cg_guard_set(a, &S->err));
+}
+
+void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device,
+                     cg_Array *a) {
+  fill_in(L, S, device, a, false);
+}
+
+static cg_Array *push(lua_State *L, cgl_State *S, const cg_Shape *shape,
+                      cg_Dtype dtype) {
+  cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
+  *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
   return a;
 }
 
 cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype) {
-  return push(L, S, device, shape, dtype, false);
+  cg_Array *a = push(L, S, shape, dtype);
+  fill_in(L, S, device, a, false);
+  return a;
 }
 
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype) {
-  return push(L, S, device, shape, dtype, true);
+  cg_Array *a = push(L, S, shape, dtype);
+  fill_in(L, S, device, a, true);
+  return a;
+}
+
+cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
+                           const cg_Shape *shape, cg_Dtype dtype) {
+  cg_Array *a = push(L, S, shape, dtype);
+  a->storage = cg_storage_new(device, CG_POOLED, cg_array_bytes(a), &S->err);
+  cgl_try(L, S, a->storage);
+  a->storage->promised = true;
+  return a;
+}
+
+cg_Array *cgl_push_result(lua_State *L, cgl_State *S, cg_Device *device,
+                          const cg_Shape *shape, cg_Dtype dtype) {
+  return (cgl_is_noting(L, S) ? cgl_push_promise
+                              : cgl_push_array)(L, S, device, shape, dtype);
 }
 
 cg_Array *cgl_array(lua_State *L, cgl_State *S) {

@@ -2,10 +2,16 @@
 #include "bind/array/array.h"
 
 #include "bind/device/device.h"
-#include "memory/reclaim.h"
 
 static cg_Array *self(lua_State *L) {
   return cgl_array(L, cgl_begin(L, 1));
+}
+
+/* Gives argument 1, ready for its elements to be read. */
+static const cg_Array *readable(lua_State *L, cgl_State *S) {
+  const cg_Array *a = cgl_array(L, S);
+  cgl_catch_up(L, S, a, false);
+  return a;
 }
 
 static int get_shape(lua_State *L) {
@@ -96,7 +102,7 @@ static cg_Value read_element(lua_State *L, cgl_State *S, const cg_Array *one) {
 
 static int get(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
-  cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
+  cg_Array one = element(L, readable(L, S), lua_gettop(L) - 1);
   cgl_push_value(L, read_element(L, S, &one));
   return 1;
 }
@@ -119,6 +125,7 @@ static int index_array(lua_State *L) {
   if (lua_type(L, 2) == LUA_TSTRING) return cgl_index(L);
   cgl_State *S = cgl_begin(L, 2);
   const cg_Array *a = cgl_array(L, S);
+  if (a->layout.shape.rank == 1) cgl_catch_up(L, S, a, false);
   cg_Array r = row(L, a);
   if (r.layout.shape.rank > 0)
     cgl_push_view(L, S, a, &r.layout);
@@ -138,20 +145,20 @@ static int assign_row(lua_State *L) {
 }
 
 static int totable(lua_State *L) {
-  cgl_push_nested(L, cgl_state(L), self(L));
+  cgl_push_nested(L, cgl_state(L), readable(L, cgl_begin(L, 1)));
   return 1;
 }
 
 static int bytes(lua_State *L) {
-  cgl_push_bytes(L, cgl_state(L), self(L));
+  cgl_push_bytes(L, cgl_state(L), readable(L, cgl_begin(L, 1)));
   return 1;
 }
 
 static int release(lua_State *L, bool free_now) {
   cgl_State *S = cgl_state(L);
   cg_Array *a = cgl_self(L, S, CGL_ARRAY);
-  if (a->storage && !S->closed && free_now && a->owner)
-    cg_storage_free(a->storage);
+  if (a->storage && !S->closed && free_now && a->owner && !a->storage->dead)
+    cg_free_when_unused(a->storage);
   cgl_drop(S, a);
   return 0;
 }
@@ -181,7 +188,7 @@ static int element_text(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   int digits = (int)lua_tointeger(L, 2);
   lua_remove(L, 2);
-  cg_Array one = element(L, cgl_array(L, S), lua_gettop(L) - 1);
+  cg_Array one = element(L, readable(L, S), lua_gettop(L) - 1);
   lua_pushstring(
       L, cg_value_text(read_element(L, S, &one), one.dtype, digits).text);
   return 1;

@@ -15,6 +15,7 @@ enum { PAGES_OF_WANT = 1024 };
 static cg_Samples fetch(lua_State *L, cgl_State *S, int index,
                         const cg_Shape *like, bool now) {
   const cg_Array *a = cgl_to_array(L, S, index);
+  if (a) cgl_catch_up(L, S, a, false);
   if (a && !now && cg_shape_size(&a->layout.shape) > 1)
     return (cg_Samples){a->dtype, a->layout, .array = a,
                         .kept = like ? PAGES_OF_WANT : 1, .err = &S->err};

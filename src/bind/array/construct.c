@@ -32,7 +32,8 @@ static int full(lua_State *L) {
     dtype = CG_F32;
   }
   cgl_encode(L, 2, dtype, element, "the value"); /* Refuse before allocating. */
-  const cg_Array *a = push_array(L, &shape, dtype);
+  const cg_Array *a =
+      cgl_push_result(L, S, cgl_stream(L, S)->device, &shape, dtype);
   cgl_fill(L, S, a, &a->layout, 2);
   return 1;
 }

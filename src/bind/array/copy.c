@@ -18,12 +18,21 @@ static void assign_by_kernel(lua_State *L, cgl_State *S, const cg_Array *a,
   lua_pop(L, 2);
 }
 
+/* In a fused function, fills and copies go to the operation, to be noted. Those
+ * of pinned memory do not, as the CPU or the driver makes them faster. */
+static bool is_noted(lua_State *L, const cgl_State *S, const cg_Array *a) {
+  cgl_check_live(L, a);
+  return a->storage->promised ||
+         (cgl_is_noting(L, S) && !a->storage->memory.pinned);
+}
+
 void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
               const cg_Layout *layout, int index) {
   cg_Array to = cg_view(a, layout);
   char element[8];
   cgl_encode(L, index, a->dtype, element, "the value");
-  if (cg_can_fill(&to, element)) {
+  if (!is_noted(L, S, a) && cg_can_fill(&to, element)) {
+    cgl_catch_up(L, S, a, true);
     cgl_repeat(L, S, &to, element);
     return;
   }
@@ -44,12 +53,19 @@ static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
                          const cg_Layout *layout, int index) {
   const cg_Array *from = lua_touserdata(L, index);
   cg_Array to = cg_view(a, layout);
-  cgl_check_live(L, from);
-  if (cg_can_copy(&to, from)) {
+  bool noted = is_noted(L, S, from);
+  noted = is_noted(L, S, a) && (noted || a->storage->promised);
+  bool is_near = from->storage->device == a->storage->device;
+  if (!(noted && is_near)) {
+    cgl_catch_up(L, S, from, false);
+    cgl_catch_up(L, S, a, true);
+    cgl_check_live(L, from);
+  }
+  if (!(noted && is_near) && cg_can_copy(&to, from)) {
     cgl_copy(L, S, &to, from);
     return;
   }
-  if (from->storage->device == a->storage->device) {
+  if (is_near) {
     lua_pushvalue(L, index);
   } else {
     cg_Array *near = push_beside(L, S, a, &from->layout.shape, from->dtype);
@@ -63,8 +79,9 @@ static void assign_table(lua_State *L, cgl_State *S, const cg_Array *a,
                          const cg_Layout *layout, int index) {
   cg_Shape shape = cgl_nested_shape(L, index, &layout->shape);
   void *data = cgl_gather(L, index, &shape, a->dtype);
-  cg_Array to = cg_view(a, layout); /* No finalizer runs from here on. */
   if (cg_shape_equal(&shape, &layout->shape)) {
+    cgl_catch_up(L, S, a, true);
+    cg_Array to = cg_view(a, layout); /* No finalizer runs from here on. */
     cgl_write(L, S, &to, data);
   } else {
     cgl_write(L, S, push_beside(L, S, a, &shape, a->dtype), data);
@@ -102,7 +119,8 @@ static int copy_from(lua_State *L) {
 
 static int copy_to(lua_State *L, cgl_State *S, cg_Device *device) {
   const cg_Array *a = cgl_array(L, S);
-  cg_Array *copy = cgl_push_array(L, S, device, &a->layout.shape, a->dtype);
+  cg_Array *copy = (device == a->storage->device ? cgl_push_result : cgl_push_array)(
+      L, S, device, &a->layout.shape, a->dtype);
   assign_array(L, S, copy, &copy->layout, 1);
   return 1;
 }

@@ -6,6 +6,7 @@ static int save(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   const cg_Array *a = cgl_array(L, S);
   cgl_permit(L, S, CUDAGRID_DENY_FILES, "save");
+  cgl_catch_up(L, S, a, false);
   cgl_try(L, S, cg_npy_save(cgl_name(L, 2, "the path"), a, &S->err));
   return 0;
 }

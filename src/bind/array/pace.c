@@ -44,6 +44,14 @@ static double now(const cg_Device *device) {
   return os_now() + (double)device->heap.pace.made / FILL_RATE;
 }
 
+/* A fused function's tape holds on to its operands, and so to arrays that the
+ * script has dropped. If those are much of the memory in use, it runs. */
+static void relieve_tape(lua_State *L, const cg_Device *device) {
+  cgl_State *S = cgl_state(L);
+  size_t held = cg_sweep_tape(&S->fusion.tape);
+  if (held > device->heap.blocks / 4) cgl_run_everything(L, S);
+}
+
 /* Runs a collection, and gives the earliest time for the next of its kind. Its
  * time alone would mislead, if it had much to free or was interrupted. The size
  * of the heap alone would too, if that is mostly strings. */
@@ -53,6 +61,7 @@ static double run(lua_State *L, cg_Device *device,
   collect(L);
   double seconds = os_now() - start;
   double by_size = PER_BYTE * (1024.0 * lua_gc(L, LUA_GCCOUNT, 0) - SMALL_HEAP);
+  relieve_tape(L, device);
   cg_tidy(device, false);
   return now(device) + REST * (seconds < by_size ? seconds : by_size);
 }

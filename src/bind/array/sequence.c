@@ -39,23 +39,18 @@ static void push_two_floats(lua_State *L, long double x) {
   lua_pushnumber(L, (double)(x - (double)x));
 }
 
-/* Fills the array on top of the stack. */
+/* Fills the array on top of the stack. Only floats need their last element, and
+ * an integer may be one that no Lua number holds. */
 static int fill_by_kernel(lua_State *L, const cg_Array *a, long double first,
                           long double step, long double last) {
-  cgl_State *S = cgl_state(L);
-  cg_Layout end = a->layout;
-  char bytes[8];
-  cgl_push_private(L, S, "sequence");
+  cgl_push_private(L, cgl_state(L), "sequence");
   push_two_floats(L, first);
   push_two_floats(L, step);
+  lua_pushnumber(L, cg_dtypes[a->dtype].kind == CG_FLOAT ? (double)last : 0);
   lua_newtable(L);
-  lua_pushvalue(L, -7);
+  lua_pushvalue(L, -8);
   lua_setfield(L, -2, "out");
-  lua_call(L, 5, 0);
-  cg_select(&end, 0, end.shape.extent[0] - 1);
-  cg_Array element = cg_view(a, &end);
-  cg_encode(a->dtype, narrowed(last), bytes);
-  cgl_repeat(L, S, &element, bytes);
+  lua_call(L, 6, 0);
   return 1;
 }
 
@@ -89,14 +84,14 @@ static long double element(const Sequence *s, int64_t i) {
 static int push_sequence(lua_State *L, const Sequence *s, cg_Dtype dtype) {
   cgl_State *S = cgl_state(L);
   cg_Shape shape = {1, {s->count}};
-  const cg_Array *a =
-      cgl_push_array(L, S, cgl_stream(L, S)->device, &shape, dtype);
-  bool pays =
-      s->count >= LONG_SEQUENCE && !a->storage->device->cu->in_system_memory;
-  if (s->count == 0) return 1;
-  if ((pays || S->session.recording) &&
+  cg_Device *device = cgl_stream(L, S)->device;
+  bool pays = s->count >= LONG_SEQUENCE && !device->cu->in_system_memory;
+  if (s->count > 0 && (pays || S->session.recording || cgl_is_noting(L, S)) &&
       suits_kernel(s->first, s->step, s->last, dtype))
-    return fill_by_kernel(L, a, s->first, s->step, element(s, s->count - 1));
+    return fill_by_kernel(L, cgl_push_result(L, S, device, &shape, dtype),
+                          s->first, s->step, element(s, s->count - 1));
+  const cg_Array *a = cgl_push_array(L, S, device, &shape, dtype);
+  if (s->count == 0) return 1;
   char *data = cgl_scratch(L, &shape, dtype);
   for (int64_t i = 0; i < s->count; i++) {
     cg_Value v = narrowed(element(s, i));

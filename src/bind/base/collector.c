@@ -6,12 +6,6 @@
 #include "kernel/module.h"
 #include "runtime/graph.h"
 
-/* A module for Lua 5.1 may be loaded by LuaJIT, which knows this request. Lua
- * 5.1 itself answers -1, as does Lua 5.4 inside a finalizer. */
-#ifndef LUA_GCISRUNNING
-#define LUA_GCISRUNNING 9
-#endif
-
 static bool is_running(lua_State *L) {
   return lua_gc(L, LUA_GCISRUNNING, 0) > 0;
 }

@@ -7,6 +7,12 @@
 
 #define CGL_HAS_INTEGERS (LUA_VERSION_NUM >= 503)
 
+/* A module for Lua 5.1 may be loaded by LuaJIT, which knows this request. Lua
+ * 5.1 itself answers -1, as does Lua 5.4 inside a finalizer. */
+#ifndef LUA_GCISRUNNING
+#define LUA_GCISRUNNING 9
+#endif
+
 #if LUA_VERSION_NUM == 501
 #define lua_rawlen lua_objlen
 #define lua_getuservalue lua_getfenv

@@ -26,10 +26,11 @@ static cg_Text describe_userdata(lua_State *L, int index) {
   const cg_Array *a = cgl_to_array(L, S, index);
   const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
   if (argument) return describe_argument(argument);
-  if (a && (S->closed || !cg_is_live(a)))
-    return cg_text("a %s array", !S->closed && a->storage && a->storage->revoked
-                                     ? "revoked"
-                                     : "freed");
+  const cg_Storage *s = a && !S->closed ? a->storage : NULL;
+  if (a && !(s && cg_is_live(a)))
+    return cg_text("a %s array", s && s->revoked          ? "revoked"
+                                 : s && s->noted.released ? "released"
+                                                          : "freed");
   if (a)
     return cg_text("an array of %s, shape %s", cg_dtypes[a->dtype].name,
                    cg_shape_text(&a->layout.shape).text);

@@ -63,7 +63,9 @@ void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
                 const char *what);
 
 static inline void cgl_check_live(lua_State *L, const cg_Array *a) {
-  if (!cg_is_live(a)) cgl_raise(L, "the array was %s", cg_fate(a->storage));
+  if (cg_is_live(a)) return;
+  cg_check_live(a, &cgl_state(L)->err);
+  cgl_fail(L, cgl_state(L));
 }
 
 /* Gives the current stream, or raises if no device can be had. */

@@ -8,6 +8,7 @@
 
 #include "bind/base/compat.h"
 #include "cudagrid.h"
+#include "fuse/tape.h"
 #include "kernel/cache.h"
 #include "memory/array.h"
 #include "runtime/profile.h"
@@ -29,7 +30,32 @@ typedef enum {
 
 enum { CGL_KNOWN = 61 };
 
+typedef struct cgl_State cgl_State;
+
+/* The state of fused functions; see noting.h. */
 typedef struct {
+  cg_Tape tape;
+  int depth;      /* How many calls of fused functions are under way. */
+  bool running;   /* The tape is being run. */
+  bool off;       /* CUDAGRID_FUSE is 0. */
+  int collector;  /* What cgl_collector_state gave as the outermost call began. */
+  uint64_t calls; /* How many calls have ended. */
+  cg_Value value; /* What the last node that gives a Lua value gave. */
+  /* A list in the registry holds the nodes' recipes, and 'anchors' counts them.
+   */
+  int anchors_ref, anchors;
+  /* This runs the due nodes. It gives Lua's status, with an error on top. */
+  int (*run)(lua_State *L, cgl_State *S);
+  int runner_ref;
+} cgl_Fusion;
+
+/* Lines of the user's script; see runtime/message.h. */
+typedef struct {
+  const uint64_t *sites;
+  int count;
+} cgl_Sites;
+
+struct cgl_State {
   cg_Session session;
   bool closed; /* Other finalizers may still run after the state's own. */
   const void *metatable[CGL_NTYPES];
@@ -45,8 +71,11 @@ typedef struct {
   bool observed;       /* cg.profile or a profiler of NVIDIA's wants spans. */
   cg_Profile *profile; /* It is set during cg.profile. */
   cg_Cache cache;      /* It is opened at first need. */
+  cgl_Sites cited;     /* The next span's lines, if not the caller's. */
+  uint64_t recipes;    /* How many recipes have been written. */
+  cgl_Fusion fusion;
   cg_Error err;
-} cgl_State;
+};
 
 /* Gives the state, even if it is closed. */
 static inline cgl_State *cgl_state(lua_State *L) {

@@ -4,6 +4,7 @@
 
 #include "bind/base/class.h"
 #include "bind/base/convert.h"
+#include "bind/base/noting.h"
 #include "runtime/event.h"
 
 /* These give the object at 'index', or raise. A device may also be a name. */

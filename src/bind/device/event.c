@@ -6,6 +6,7 @@
 
 static int place(lua_State *L) {
   cgl_State *S = cgl_begin(L, 0);
+  cgl_run_writes(L, S);
   cg_Event **event = cgl_new(L, S, CGL_EVENT, sizeof(cg_Event *));
   cgl_try(L, S, *event = cg_event_place(cgl_stream(L, S), &S->err));
   return 1;
@@ -22,6 +23,7 @@ const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index) {
 static int lap(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   lua_settop(L, 1);
+  cgl_run_writes(L, S);
   cg_Event **event = cgl_new(L, S, CGL_EVENT, sizeof(cg_Event *));
   const cg_Event *start = lua_isnil(L, 1) ? NULL : cgl_event(L, S, 1);
   cgl_try(L, S, *event = cg_lap(cgl_stream(L, S), start, &S->err));

@@ -12,19 +12,25 @@ static void close_graph(cgl_State *S, cg_Graph **graph) {
 }
 
 /* Garbage collection is paused while recording, except on Lua 5.1, or what
- * finalizers do would be recorded. */
+ * finalizers do would be recorded. A fused function around the recording has no
+ * part in it, so its tape runs first and nothing is added meanwhile. */
 static int record(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   if (!lua_isfunction(L, 1) && !luaL_getmetafield(L, 1, "__call"))
     cgl_refuse(L, 1, "the argument of cg.record", "a function", "");
   lua_settop(L, 1);
+  cgl_run_everything(L, S);
   cg_Graph **graph = cgl_new(L, S, CGL_GRAPH, sizeof(cg_Graph *));
   lua_insert(L, 1);
   cg_Stream *stream = cgl_stream(L, S);
   cgl_try(L, S, *graph = cg_record_begin(stream->device, &S->err));
   stream->refs++;
   bool paused = cgl_pause_collector(L);
+  int depth = S->fusion.depth, collector = S->fusion.collector;
+  S->fusion.depth = 0;
   bool ran = lua_pcall(L, 0, LUA_MULTRET, 0) == 0;
+  S->fusion.depth = depth;
+  S->fusion.collector = collector;
   cgl_resume_collector(L, paused);
   stream->refs--;
   S->session.current = stream;
@@ -49,9 +55,18 @@ static void check_guards(lua_State *L, cgl_State *S, const cg_Graph *g) {
               first.text);
 }
 
+static void catch_up(lua_State *L, cgl_State *S, const cg_Graph *g) {
+  bool wanted = false;
+  for (const cg_Hold *h = g->holds; h < g->holds + g->nholds; h++)
+    wanted |= cgl_want(S, &(cg_Array){.storage = h->storage}, h->use.writes);
+  if (wanted) cgl_run_tape(L, S);
+}
+
 static int replay(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
-  const cg_Graph *g = *(cg_Graph **)lua_touserdata(L, 1);
+  cg_Graph *const *graph = lua_touserdata(L, 1);
+  if (*graph && cgl_has_tape(S)) catch_up(L, S, *graph);
+  const cg_Graph *g = *graph;
   cg_Stream *stream = S->session.current;
   if (!g) cgl_raise(L, "the graph was freed");
   cgl_try(L, S,

@@ -14,9 +14,12 @@ static bool is_timed(const cgl_State *S) {
 bool cgl_begin_span(lua_State *L, cgl_State *S, cg_Device *device,
                     const char *name) {
   uint64_t site;
+  cgl_Sites lines = S->cited.count ? S->cited : (cgl_Sites){&site, 1};
+  S->cited.count = 0;
   if (is_timed(S) &&
-      !(cgl_find_site(L, S, &site) &&
-        cg_span_begin(S->profile, cg_stream_on(device), name, site, &S->err)))
+      !((lines.sites != &site || cgl_find_site(L, S, &site)) &&
+        cg_span_begin(S->profile, cg_stream_on(device), name, lines.sites,
+                      lines.count, &S->err)))
     return false;
   cg_nvtx_push(name);
   return true;
@@ -28,6 +31,11 @@ bool cgl_end_span(cgl_State *S, size_t launches, bool queued) {
   return queued;
 }
 
+static void set_place(lua_State *L, const cgl_State *S, uint64_t site) {
+  cgl_set_string(L, "source", cg_site_script(&S->session.scripts, site).text);
+  cgl_set_integer(L, "line", (uint32_t)site);
+}
+
 static void push_row(lua_State *L, const cgl_State *S, const cg_Row *row) {
   lua_newtable(L);
   cgl_set_string(L, "name", row->name);
@@ -35,20 +43,28 @@ static void push_row(lua_State *L, const cgl_State *S, const cg_Row *row) {
   lua_pushnumber(L, row->seconds);
   lua_setfield(L, -2, "seconds");
   cgl_set_plain(L);
-  if (!row->site) return;
-  cgl_set_string(L, "source",
-                 cg_site_script(&S->session.scripts, row->site).text);
-  cgl_set_integer(L, "line", (uint32_t)row->site);
+  if (row->nsites) set_place(L, S, row->sites[0]);
+  lua_newtable(L);
+  cgl_set_plain(L);
+  for (int i = 0; i < row->nsites; i++) {
+    lua_newtable(L);
+    cgl_set_plain(L);
+    set_place(L, S, row->sites[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_setfield(L, -2, "lines");
 }
 
 /* Takes the profile and the function. It runs under pcall, so that the profile
  * is always ended and freed. */
 static int gather(lua_State *L) {
   cgl_State *S = cgl_state(L);
+  cgl_run_writes(L, S);
   cg_Profile *p = S->profile = lua_touserdata(L, 1);
   S->observed = true;
   cg_note_peak(p, &S->session);
   lua_call(L, 0, 0);
+  cgl_run_writes(L, S);
   S->profile = NULL;
   cgl_try(L, S, cg_profile_finish(p, &S->err));
   lua_newtable(L);

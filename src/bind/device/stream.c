@@ -58,6 +58,7 @@ static int open_stream(lua_State *L) {
 
 static int use(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
+  cgl_run_writes(L, S);
   cg_Stream **handle = cgl_test(L, S, 1, CGL_STREAM);
   cg_Stream *stream = handle ? live(L, handle) : &cgl_device(L, S, 1)->stream;
   cgl_new(L, S, CGL_STREAM, sizeof(cg_Stream *));
@@ -71,6 +72,7 @@ static int use(lua_State *L) {
 }
 
 static int wait_for(lua_State *L, cgl_State *S, cg_Stream *stream) {
+  cgl_run_writes(L, S);
   cgl_try(L, S, cg_sync(stream, &S->err));
   cg_tidy(stream->device, false);
   return 0;

@@ -17,7 +17,9 @@ typedef struct {
 static int dispatch(lua_State *L) {
   const Call *call = lua_touserdata(L, -1);
   lua_pop(L, 1);
-  return call->task(L, cgl_live_state(L), call->job);
+  cgl_State *S = cgl_live_state(L);
+  cgl_run_everything(L, S); /* The host may be called by a fused function. */
+  return call->task(L, S, call->job);
 }
 
 void cgl_open_host(lua_State *L) {

@@ -52,6 +52,7 @@ static void push_pointer(lua_State *L, cgl_State *S, int index) {
   const cg_Array *array = lua_touserdata(L, index);
   cgl_Argument *a = push_argument(L, S, CGL_POINTER, sizeof(CUdeviceptr), 1);
   cgl_check_live(L, array);
+  cgl_catch_up(L, S, array, false); /* It may have no address yet. */
   CUdeviceptr address = cg_array_address(array);
   memcpy(a->bytes, &address, sizeof address);
   a->arrays[a->narrays++] = array;

@@ -5,6 +5,7 @@
 
 #include "bind/base/class.h"
 #include "bind/base/convert.h"
+#include "bind/base/noting.h"
 #include "kernel/variant.h"
 
 /* launcher.c serves both kinds of kernel. These are their 'over', 'with' and
@@ -30,9 +31,14 @@ void cgl_read_triple(lua_State *L, int options, const char *key,
 void cgl_push_plan(lua_State *L, cgl_State *S, const cg_Request *request,
                    const cg_Plan *plan);
 
-/* Gives NULL if a kernel on that device may have the array, or else advice. */
-static inline const char *cgl_check_array(const cg_Array *a,
+/* Gives NULL if a kernel on that device may have the array, or else advice,
+ * which lasts until the state's next error. */
+static inline const char *cgl_check_array(cgl_State *S, const cg_Array *a,
                                           const cg_Device *device) {
+  if (!cg_is_live(a) && a->storage && a->storage->noted.released) {
+    cg_refuse_storage(a->storage, "; it", &S->err);
+    return S->err.text;
+  }
   if (!cg_is_live(a))
     return a->storage && a->storage->revoked
                ? "; the host has taken its memory back"
@@ -46,7 +52,7 @@ static inline const char *cgl_check_array(const cg_Array *a,
 static inline void cgl_check_usable(lua_State *L, const cg_Array *a,
                                     const cg_Device *device, const char *name,
                                     int position, int index) {
-  const char *advice = cgl_check_array(a, device);
+  const char *advice = cgl_check_array(cgl_state(L), a, device);
   if (advice)
     cgl_bad_argument(L, name, position, index,
                      "a live array of the current device", advice);
@@ -56,6 +62,9 @@ static inline void cgl_check_usable(lua_State *L, const cg_Array *a,
  * stream with their uses. It allocates nothing unless it raises, so no
  * finalizer runs between this and the launch. */
 void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
+
+/* Does what cgl_catch_up does, for the arrays among those arguments. */
+void cgl_catch_up_arguments(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
 
 /* Raises if the launch wrote to a guard band of one of those arguments. */
 void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *kernel);

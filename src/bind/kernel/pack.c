@@ -20,7 +20,7 @@ static bool fits_elements(const cg_Param *p, const cg_Array *a) {
 
 static const char *check_array(cgl_State *S, const cg_Param *p,
                                const cg_Array *a) {
-  const char *advice = cgl_check_array(a, S->session.current->device);
+  const char *advice = cgl_check_array(S, a, S->session.current->device);
   if (!advice && a->storage->read_only && !p->is_const)
     return "; the host lent it read-only, so pass its copy(), or give a "
            "signature in which the parameter is const";
@@ -123,6 +123,24 @@ static _Noreturn void refuse_count(lua_State *L, cgl_State *S,
   cgl_raise(L, "%s", S->err.text);
 }
 
+/* Gives one of the arrays that an argument is or holds, or NULL past the last.
+ */
+static const cg_Array *array_in(lua_State *L, cgl_State *S, int index,
+                                size_t n) {
+  const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
+  if (argument) return n < argument->narrays ? argument->arrays[n] : NULL;
+  return n == 0 ? cgl_to_array(L, S, index) : NULL;
+}
+
+void cgl_catch_up_arguments(lua_State *L, cgl_State *S, const cg_Kernel *k) {
+  const cg_Array *a;
+  bool wanted = false;
+  for (int i = 0; i < k->nparams && i + 2 <= lua_gettop(L); i++)
+    for (size_t n = 0; (a = array_in(L, S, i + 2, n)); n++)
+      wanted |= cgl_want(S, a, cg_param_access(&k->params[i]) != CG_READS);
+  if (wanted) cgl_run_tape(L, S);
+}
+
 void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *k) {
   if (lua_gettop(L) - 1 != k->nparams) refuse_count(L, S, k);
   for (int i = 0; i < k->nparams; i++) {
@@ -140,11 +158,8 @@ void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *k) {
   cg_Text first = {""}, damage;
   int position = 0;
   for (int i = 1; i <= k->nparams; i++) {
-    const cg_Array *array = cgl_to_array(L, S, i + 1);
-    const cgl_Argument *argument = cgl_test(L, S, i + 1, CGL_ARGUMENT);
-    size_t count = argument ? argument->narrays : array != NULL;
-    for (size_t n = 0; n < count; n++) {
-      const cg_Array *a = argument ? argument->arrays[n] : array;
+    const cg_Array *a;
+    for (size_t n = 0; (a = array_in(L, S, i + 1, n)); n++) {
       cgl_try(L, S, cg_guard_check(a, &damage, &S->err));
       if (damage.text[0] && !position) first = damage, position = i;
     }

@@ -118,6 +118,15 @@ void cgl_push_definition(lua_State *L, int owner, const char *key) {
   lua_pop(L, 2);
 }
 
+static bool want_arguments(cgl_State *S, const cg_Variant *v,
+                           const cg_Given *given) {
+  bool wanted = false;
+  for (int i = 0; i < v->signature.count; i++)
+    wanted |= given[i].form == CG_AN_ARRAY &&
+              cgl_want(S, given[i].array, v->access[i] != CG_READS);
+  return wanted;
+}
+
 const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
                               const cg_Launch *launch) {
   cg_Given given[CG_MAX_ARGUMENTS];
@@ -131,8 +140,12 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
   for (;;) { /* Compiling runs finalizers, which may free an argument. */
     for (int i = 0; i < count; i++) read_argument(L, S, g, i, &given[i]);
     cg_Device *device = S->session.current->device;
-    if ((v = cg_match(&signature, g, device, launch, given))) break;
-    cgl_compile(L, S, g, 1, device, &signature, !launch);
+    if (!(v = cg_match(&signature, g, device, launch, given)))
+      cgl_compile(L, S, g, 1, device, &signature, !launch);
+    else if (launch && cgl_has_tape(S) && want_arguments(S, v, given))
+      cgl_run_tape(L, S);
+    else
+      break;
   }
   int bad = cg_pack(v, given);
   if (bad >= 0)

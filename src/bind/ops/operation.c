@@ -10,10 +10,10 @@
 /* These are an operation's upvalues. RECIPES is the head of the list of its
  * recipes, and ANCHORS has each of them by its address, to keep it alive. */
 enum { NAME = 2, WRITER, OPERANDS, FOLLOWS_OUT, RECIPES, ANCHORS };
-enum { ANY_COUNT = -1 };
+enum { ANY_COUNT = -1, LONGEST_KEY = 512 };
 
 static void check_length(lua_State *L, const cg_Key *key) {
-  if (key->length > CG_KEY_WORDS)
+  if (key->length > LONGEST_KEY)
     cgl_raise(L, "too many arguments or options, or a string that is too long");
 }
 
@@ -109,6 +109,7 @@ static int read_call(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
   if (at && !out) cgl_bad_argument(L, c->name, CGL_OUT, at, "an array", "");
   if (out) cgl_check_usable(L, out, c->device, c->name, CGL_OUT, at);
   key->length = c->inputs = 0;
+  c->written = 0;
   cg_key_add(key, (uint64_t)c->device->index << 8 | (uint64_t)c->count);
   for (int i = 0; i < c->count; i++) read_operand(L, S, c, key, i);
   if (out) cg_key_array(key, c, out);
@@ -140,11 +141,7 @@ static const uint64_t *describe(lua_State *L, const cg_Call *c,
   else
     cgl_set_string(L, "dtype", cg_dtypes[o.dtype].name);
   if (o.form != CG_AN_ARRAY) return word;
-  cgl_push_list(L, c->arrays[source]->layout.shape.extent, o.rank);
-  lua_setfield(L, -2, "shape");
-  cgl_push_list(L, c->arrays[source]->layout.stride, o.rank);
-  lua_setfield(L, -2, "strides");
-  cgl_set_integer(L, "offset", o.offset);
+  cgl_set_layout(L, &c->arrays[source]->layout, o.offset);
   cgl_set_string(L, "overlap", overlaps[o.overlap]);
   return word + o.rank;
 }
@@ -164,24 +161,9 @@ static void write_recipe(lua_State *L, const cg_Call *c, const cg_Key *key,
     describe(L, c, word, CG_FROM_OUT);
     lua_setfield(L, -2, "out");
   }
-  cgl_push_device(L, cgl_state(L), c->device);
-  lua_setfield(L, -2, "device");
-  cgl_push_list(L, c->sizes, c->inputs);
-  lua_setfield(L, -2, "inputs");
+  cgl_set_call(L, c);
   for (int i = c->count + 1; i <= top; i++) lua_pushvalue(L, i);
   lua_call(L, 1 + top - c->count, 1);
-}
-
-/* Keeps the recipe on top of the stack. */
-static void keep(lua_State *L, cg_Recipe **list, cg_Recipe *recipe) {
-  lua_pushlightuserdata(L, recipe);
-  lua_pushvalue(L, -2);
-  lua_rawset(L, lua_upvalueindex(ANCHORS));
-  cg_Recipe *oldest = cg_add_recipe(list, recipe);
-  if (!oldest) return;
-  lua_pushlightuserdata(L, oldest);
-  lua_pushnil(L);
-  lua_rawset(L, lua_upvalueindex(ANCHORS));
 }
 
 /* The recipe stays on the stack, since a finalizer's calls may push it out of
@@ -194,17 +176,14 @@ static int operate(lua_State *L) {
   int top = lua_gettop(L);
   while (top > 0 && lua_isnil(L, top)) top--;
   int out = read_call(L, S, &call, &key, top);
-  cg_Recipe *recipe = cg_find_recipe(list, &key, &call);
-  if (recipe) {
-    lua_pushlightuserdata(L, recipe);
-    lua_rawget(L, lua_upvalueindex(ANCHORS));
-  } else {
+  int anchors = lua_upvalueindex(ANCHORS);
+  cg_Recipe *recipe = cgl_push_known(L, anchors, list, &key, &call);
+  if (!recipe) {
     write_recipe(L, &call, &key, top);
-    recipe = cgl_read_recipe(L, &key);
-    if (!cg_evaluate(recipe->terms, recipe->nterms, call.sizes, call.inputs))
-      cgl_raise(L, "'%s' would pass the limit of 2^53 elements", call.name);
-    keep(L, list, recipe);
+    recipe = cgl_learn_recipe(L, anchors, list, &key, &call);
   }
+  if (S->fusion.depth || S->fusion.tape.last)
+    return cgl_note_recipe(L, S, recipe, &call, out);
   return cgl_run_recipe(L, S, recipe, &call, out);
 }
 

@@ -3,15 +3,50 @@
 #define CG_BIND_OPS_OPS_H
 
 #include "bind/kernel/kernel.h"
-#include "ops/recipe.h"
+#include "fuse/piece.h"
 
-/* Replaces the Lua half's table, on top of the stack, by a userdata. */
-cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key);
+/* recipe.c keeps recipes in a list, and alive in the table at 'anchors'. The
+ * first pushes the one that serves a call, or gives NULL. The second replaces
+ * the Lua half's table, on top of the stack, by a new one. */
+cg_Recipe *cgl_push_known(lua_State *L, int anchors, cg_Recipe **list,
+                          const cg_Key *key, cg_Call *call);
+cg_Recipe *cgl_learn_recipe(lua_State *L, int anchors, cg_Recipe **list,
+                            const cg_Key *key, cg_Call *call);
+
+/* These set fields for a recipe writer, in the table on top of the stack. */
+void cgl_set_layout(lua_State *L, const cg_Layout *layout, int64_t offset);
+void cgl_set_call(lua_State *L, const cg_Call *call);
+
+/* Compiles what the recipe on top of the stack lacks for a call. */
+void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
+                       cg_Call *call);
+
+/* Raises the error of a call, which may have refused one of its numbers. */
+_Noreturn void cgl_refuse_call_of(lua_State *L, cgl_State *S, const cg_Call *call);
 
 /* Runs the recipe on top of the stack, pushes the results and gives their
  * count. 'out' is the stack index of that option, or 0. */
 int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                    cg_Call *call, int out);
+
+/* note.c does the same while there is a tape, but notes the call if it can. */
+int cgl_note_recipe(lua_State *L, cgl_State *S, cg_Recipe *recipe, cg_Call *call,
+                    int out);
+
+/* The first pushes a node's recipe. The second lets go of all such recipes but
+ * the first 'kept'. */
+void cgl_push_recipe(lua_State *L, const cgl_State *S, const cg_Recipe *recipe);
+void cgl_drop_anchors(lua_State *L, cgl_State *S, int kept);
+
+/* piece.c pushes the recipe that the Lua half writes for a piece. It also
+ * queues the recipe on top of the stack with a span for each kernel. */
+void cgl_write_piece(lua_State *L, cgl_State *S, const cg_Piece *piece);
+void cgl_queue_observed(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
+                        cg_Piece *piece);
+
+/* These run while the library opens. The first calls the second. */
+void cgl_open_fusion(lua_State *L, cgl_State *S);
+void cgl_open_runner(lua_State *L, cgl_State *S);
 
 /* Reads a view or a count, whose sizes the Lua half has made positions. */
 cg_Blank cgl_read_blank(lua_State *L, int index);
@@ -21,6 +56,6 @@ cg_Blank cgl_read_blank(lua_State *L, int index);
 const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
                                    const int64_t *sizes);
 
-extern const luaL_Reg cgl_operation_exports[], cgl_step_exports[];
+extern const luaL_Reg cgl_fuse_exports[], cgl_operation_exports[], cgl_step_exports[];
 
 #endif

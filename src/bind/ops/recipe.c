@@ -24,7 +24,16 @@ static cg_Term read_term(lua_State *L) {
                    (cg_Position)items[3], items[2]};
 }
 
-cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {
+/* Copies a field of the Lua half's table into the list of steps, which is the
+ * recipe's user value. Gives whether the field is set. */
+static bool keep_field(lua_State *L, int table, int steps, const char *name) {
+  lua_getfield(L, table, name);
+  bool is_set = lua_toboolean(L, -1);
+  lua_setfield(L, steps, name);
+  return is_set;
+}
+
+static cg_Recipe *read_recipe(lua_State *L, const cg_Key *key) {
   size_t key_bytes = (size_t)key->length * sizeof *key->words;
   int table = lua_gettop(L), arrays = table + 1, steps = table + 2;
   int results = table + 3, values = table + 4, terms = table + 5;
@@ -37,6 +46,14 @@ cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {
   bool unwatched = cgl_option(L, table, "unwatched");
   head.claims = cgl_option(L, table, "claims");
   head.cites = cgl_option(L, table, "cites");
+  head.may_fail = head.cites || cgl_option(L, table, "custom");
+  head.at_once = cgl_option(L, table, "at_once");
+  head.fuses = keep_field(L, table, steps, "rule");
+  keep_field(L, table, steps, "kernels");
+  keep_field(L, table, steps, "name");
+  lua_getfield(L, steps, "name");
+  head.name = lua_tostring(L, -1);
+  head.serial = ++cgl_state(L)->recipes;
   cg_Recipe *r = lua_newuserdata(
       L, sizeof *r + key_bytes + head.nterms * sizeof(cg_Term) +
              head.narrays * sizeof(cg_NewArray) + head.nsteps * sizeof(void *));
@@ -76,9 +93,55 @@ cg_Recipe *cgl_read_recipe(lua_State *L, const cg_Key *key) {
   return r;
 }
 
+cg_Recipe *cgl_push_known(lua_State *L, int anchors, cg_Recipe **list,
+                          const cg_Key *key, cg_Call *c) {
+  cg_Recipe *recipe = cg_find_recipe(list, key, c);
+  if (!recipe) return NULL;
+  lua_pushlightuserdata(L, recipe);
+  lua_rawget(L, anchors);
+  return recipe;
+}
+
+cg_Recipe *cgl_learn_recipe(lua_State *L, int anchors, cg_Recipe **list,
+                            const cg_Key *key, cg_Call *c) {
+  cg_Recipe *recipe = read_recipe(L, key);
+  recipe->has_out = c->arrays[CG_FROM_OUT] != NULL;
+  if (!cg_evaluate(recipe->terms, recipe->nterms, c->sizes, c->inputs))
+    cgl_raise(L, "'%s' would pass the limit of 2^53 elements", c->name);
+  lua_pushlightuserdata(L, recipe);
+  lua_pushvalue(L, -2);
+  lua_rawset(L, anchors);
+  cg_Recipe *oldest = cg_add_recipe(list, recipe);
+  if (!oldest) return recipe;
+  lua_pushlightuserdata(L, oldest);
+  lua_pushnil(L);
+  lua_rawset(L, anchors);
+  return recipe;
+}
+
+void cgl_set_layout(lua_State *L, const cg_Layout *layout, int64_t offset) {
+  cgl_push_list(L, layout->shape.extent, layout->shape.rank);
+  lua_setfield(L, -2, "shape");
+  cgl_push_list(L, layout->stride, layout->shape.rank);
+  lua_setfield(L, -2, "strides");
+  cgl_set_integer(L, "offset", offset);
+}
+
+void cgl_set_call(lua_State *L, const cg_Call *c) {
+  cgl_push_device(L, cgl_state(L), c->device);
+  lua_setfield(L, -2, "device");
+  cgl_push_list(L, c->sizes, c->inputs);
+  lua_setfield(L, -2, "inputs");
+}
+
+void cgl_refuse_call_of(lua_State *L, cgl_State *S, const cg_Call *c) {
+  if (!c->refused) cgl_fail(L, S);
+  cgl_bad_argument(L, c->name, c->refused, c->refused, S->err.text, c->advice);
+}
+
 /* This comes before any allocation, so that a refusal of the compiler's costs
- * no memory. The recipe is on top of the stack. */
-static void find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
+ * no memory. */
+void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
                           cg_Call *c) {
   cg_Signature signature;
   for (int i = 0; i < r->nsteps; i++) {
@@ -97,7 +160,7 @@ int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *r, cg_Call *c,
                    int out) {
   int first = lua_gettop(L) + 1;
   luaL_checkstack(L, r->narrays + LUA_MINSTACK, NULL);
-  find_variants(L, S, r, c);
+  cgl_find_variants(L, S, r, c);
   for (int i = 0; i < r->narrays; i++) {
     const cg_Blank *blank = &r->arrays[i].blank;
     cg_Layout layout;
@@ -108,12 +171,9 @@ int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *r, cg_Call *c,
   if (r->cites) cgl_try(L, S, cgl_find_site(L, S, &c->site));
   if (!cg_begin_recipe(r, c, &S->err) ||
       !cgl_span(L, S, c->device, c->name, (size_t)r->nsteps,
-                cg_queue_recipe(r, c, &S->err)) ||
-      !cg_end_recipe(r, c, &S->err)) {
-    if (!c->refused) cgl_fail(L, S);
-    cgl_bad_argument(L, c->name, c->refused, c->refused, S->err.text,
-                     c->advice);
-  }
+                cg_queue_steps(r, 0, r->nsteps, c, &S->err)) ||
+      !cg_end_recipe(r, c, &S->err))
+    cgl_refuse_call_of(L, S, c);
   for (int i = 0; i < r->narrays; i++)
     if (r->arrays[i].scratch) cgl_drop(S, lua_touserdata(L, first + i));
   for (int i = 0; i < r->nresults; i++)

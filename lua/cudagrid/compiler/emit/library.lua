@@ -11,6 +11,9 @@ local Emitter = require "cudagrid.compiler.emit.state"
 -- These count instructions: of a short function, and of all copies of another.
 local SHORT, MOST_WRITTEN = 16, 250
 
+-- A fused kernel is often limited by its arithmetic, and so gets more copies.
+local MOST_INLINED = 1000
+
 -- A function takes %in1 and %in2 and gives %out, whether or not it is called.
 function Emitter.values.call(out, v, to)
   out:write(v, "{ .reg .%s %%out;", Emitter.bits(v))
@@ -36,12 +39,14 @@ end
 
 ---@param text string
 ---@param use { copies: integer, in_loops: integer }
+---@param inlines? boolean
 ---@return boolean
-local function goes_in_place(text, use)
+local function goes_in_place(text, use, inlines)
   -- Declarations, labels and loads of constants are not counted.
   local size = select(2, text:gsub("\n  [^.$l]", ""))
   return size <= SHORT
     or use.copies == 1
+    or inlines and use.copies * size <= MOST_INLINED
     or 2 * use.in_loops > use.copies and use.copies * size <= MOST_WRITTEN
 end
 
@@ -68,7 +73,7 @@ function Emitter:link()
     local use, lines = uses[call.name], self.lines[call]
     if use.body == nil then
       local needs, text = entry(library, call.name)
-      use.body = goes_in_place(text, use)
+      use.body = goes_in_place(text, use, self.definition.inlines)
         and ("// " .. call.name .. text:match("\n{.*}"))
       define(use.body and needs or call.name)
     end

@@ -16,6 +16,9 @@ local arithmetic = {}
 -- below.
 local BOUNDS = { minimum = { 1, 1 }, maximum = { -1, -1 }, clip = { 0, -1, 1 } }
 
+-- About how many instructions an element takes: for some operations, and else by group.
+local WEIGHTS = { div = 8, sqrt = 8, rsqrt = 4, exp = 8, float = 25, partial = 25 }
+
 ---Calls a comparison without rounding its operands. Beside an integer, a float is
 ---widened to f64, which the kernel language compares exactly with any integer.
 ---@param f function
@@ -76,10 +79,13 @@ end
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[]
 ---@param name string
-function arithmetic.apply(recipe, f, operands, name)
-  copy.deliver(recipe, result_of(recipe, name), function(result)
+---@param weight? integer
+function arithmetic.apply(recipe, f, operands, name, weight)
+  local out = result_of(recipe, name)
+  copy.deliver(recipe, out, function(result)
     map(recipe, f, result, operands)
   end, true)
+  recipe:fuses(out, { kind = "map", f = f, operands = operands, weight = weight })
 end
 
 ---@param f function
@@ -98,11 +104,12 @@ end
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[]
 ---@param name string
-local function apply_own(recipe, f, operands, name)
+---@param weight? integer
+local function apply_own(recipe, f, operands, name, weight)
   local out = result_of(recipe, name)
   copy.deliver(recipe, out, function(result, overlaps)
     if recipe.cites and overlaps then
-      map(recipe, f, out, operands, true)
+      map(recipe, f, out, operands, { only_checks = true })
       local all = view.concat({ out }, operands)
       copy.commit(recipe, code.bind(apply_unless_failed, f), out, all)
     else
@@ -110,6 +117,7 @@ local function apply_own(recipe, f, operands, name)
     end
     recipe.fallible = recipe.cites == true and result ~= out
   end, true)
+  recipe:fuses(out, { kind = "map", f = f, operands = operands, weight = weight })
 end
 
 ---Gives the dtype of an operation's result, or refuses its operands.
@@ -200,7 +208,7 @@ function arithmetic.operate(recipe, options, ...)
   if rule == "partial" and is_whole and (class or "boolean") == "boolean" then
     f = require("cudagrid.ops.numeric.integer").guard(recipe, f, operands)
   end
-  apply_own(recipe, f, operands, name)
+  apply_own(recipe, f, operands, name, WEIGHTS[recipe.name] or WEIGHTS[rule])
 end
 
 ---@param recipe cudagrid.Recipe

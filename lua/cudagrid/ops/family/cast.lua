@@ -4,11 +4,20 @@ local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
+local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
 local cast = {}
+
+---@param from cudagrid.View
+---@param to cudagrid.View
+---@return table rule
+local function copying(from, to)
+  local moves = from.shape and from.dtype == to.dtype
+  return { kind = "map", f = kit.same, operands = { from }, moves = moves }
+end
 
 ---Writes the recipe for a fill, copy or copy_from that the binding cannot do without a
 ---kernel.
@@ -25,9 +34,11 @@ function cast.assign(recipe)
     core.raise(message:format(from.dtype, out.dtype))
   end
   recipe.unwatched = true
-  copy.deliver(recipe, out, function(to)
-    copy.into(recipe, to, from.shape and from or view.as(from, to.dtype))
+  from = from.shape and from or view.as(from, out.dtype)
+  copy.deliver(recipe, recipe:give(out), function(to)
+    copy.into(recipe, to, from)
   end, true)
+  recipe:fuses(out, copying(from, out))
 end
 
 ---@param x number|boolean
@@ -46,8 +57,9 @@ function cast.astype(recipe, given, ...)
   local to = recipe:give(recipe:new(from.shape, name))
   if dtype.kind[from.dtype] == "f" and name:find("^[iu]") then
     map(recipe, zero_for_nan, to, { from })
+    recipe:fuses(to, { kind = "map", f = zero_for_nan, operands = { from } })
   else
-    copy.into(recipe, to, from)
+    recipe:fuses(copy.into(recipe, to, from), copying(from, to))
   end
 end
 

@@ -1,9 +1,12 @@
 -- cg.concat and a:resized, which are made of copies, and the way in to a:histogram.
 -- They have no recipe of their own to check their arrays, and so check them here.
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
+local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -66,6 +69,24 @@ local function read_list(list)
   return arrays
 end
 
+-- Inside a fused function, a short list is joined by this operation, so that it can fuse.
+local MOST_JOINED = 8
+local join = operation("concat", -1, function(recipe, options)
+  local parts, axis, first = recipe.operands, options.axis, 0
+  local shape = { unpack(parts[1].shape) }
+  for i = 2, #parts do
+    shape[axis] = shape[axis] + parts[i].shape[axis]
+  end
+  local out = recipe:give(recipe:new(shape, dtype.common(parts)))
+  for _, part in ipairs(parts) do
+    local skipped = first * out.strides[axis]
+    copy.into(recipe, view.with(out, part.shape, out.strides, skipped), part)
+    first = first + part.shape[axis]
+  end
+  recipe.unwatched = true
+  recipe:fuses(out, { kind = "concat", operands = { unpack(parts) }, axis = axis, moves = true })
+end)
+
 ---@param list cudagrid.Array[]
 ---@param given? integer|{ axis: integer? }
 ---@return cudagrid.Array
@@ -87,6 +108,9 @@ function composite.concat(list, given, ...)
       )
     end
     length, dtypes[#dtypes + 1] = length + extent, { dtype = a.dtype }
+  end
+  if #arrays <= MOST_JOINED and core.is_noting() then
+    return (join(unpack(view.concat(arrays, { { axis = axis } }))))
   end
   shape[axis], length = length, 0
   local result = cg.empty(shape, dtype.common(dtypes))

@@ -16,6 +16,7 @@ local cg = core.public
 local custom = {}
 
 local ANY_COUNT = -1
+local WEIGHT = 20 -- A user's function is taken to have this many instructions.
 
 ---A user's function.
 ---@class cudagrid.Custom: cudagrid.Code
@@ -101,7 +102,12 @@ local function operands_of(recipe, f)
     plain[i] = v.class == "boolean" and view.as(v, "bool") or v
     typed[i] = whole and is_whole(v) and view.as(v, whole) or plain[i]
   end
-  local result = result_of(f, typed)
+  local result, used_whole = result_of(f, typed)
+  recipe.custom = true
+  for i, v in ipairs(typed) do -- The steps refuse a plain number that f cannot take.
+    local may_not_fit = used_whole[i] and v.class or v.needs == "i64" and "huge"
+    recipe.at_once = recipe.at_once or may_not_fit == "fraction" or may_not_fit == "huge"
+  end
   if whole == "f64" then -- An f64 would round any 64-bit integer that it meets.
     local _, integers = result_of(f, plain)
     for i, v in ipairs(plain) do
@@ -187,7 +193,8 @@ function custom.elementwise(f, given, ...)
       recipe,
       each,
       operands,
-      wanted or narrowed(result, recipe.operands)
+      wanted or narrowed(result, recipe.operands),
+      WEIGHT
     )
   end)
   return checked(run, own.definition)

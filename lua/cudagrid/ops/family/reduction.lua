@@ -75,13 +75,25 @@ end
 ---@param exact string The dtype of a result that is a Lua value.
 ---@param choose fun(out: cudagrid.View): cudagrid.Reducer, cudagrid.View[] Gives the reducer and its operands.
 function reduction.fold(recipe, folding, name, exact, choose)
-  local function compute(out)
-    local r, operands = choose(out)
+  local out = folding.result and recipe:result(folding.result, name)
+    or recipe:value(exact)
+  local r, operands = choose(out)
+  local function compute(to)
     local views = view.each(operands, view.broadcast, folding.shape)
-    reduce(recipe, r, { view.select(out, folding.spread) }, views, folding.goes)
+    if r.ordered and #folding.shape > 1 and #to.shape == 0 then
+      views[1] = copy.in_order(recipe, views[1])
+    end
+    reduce(recipe, r, { view.select(to, folding.spread) }, views, folding.goes)
   end
-  if not folding.result then return compute(recipe:value(exact)) end
-  copy.deliver(recipe, recipe:result(folding.result, name), compute)
+  if folding.result then copy.deliver(recipe, out, compute) else compute(out) end
+  recipe:fuses(out, {
+    kind = "fold",
+    reducer = r,
+    operands = operands,
+    goes = folding.goes,
+    spread = folding.spread,
+    weight = recipe.custom and 10 or 2 * #r.dtypes,
+  })
 end
 
 ---Gives the float dtype in which to compute such operands, for a result of this dtype.
@@ -196,7 +208,9 @@ local function firsts(a, goes)
   for axis in pairs(goes) do
     axes[axis] = 0
   end
-  return view.select(a, axes)
+  local first = view.select(a, axes)
+  first.is_first = true
+  return first
 end
 
 ---@param recipe cudagrid.Recipe
@@ -213,11 +227,7 @@ function reduction.reduce(recipe, ...)
   local name, exact = result_dtypes(word, operands)
   reduction.fold(recipe, folding, name, exact, function(out)
     local r = reducer_for(word, operands, out.dtype, folding.length)
-    if word == "std" then
-      operands[2] = firsts(a, folding.goes)
-    elseif r.ordered and #a.shape > 1 and #out.shape == 0 then
-      operands[1] = copy.in_order(recipe, a)
-    end
+    if word == "std" then operands[2] = firsts(a, folding.goes) end
     return r, operands
   end)
 end

@@ -13,39 +13,31 @@ local option = require "cudagrid.base.option"
 local scan = require "cudagrid.ops.skeleton.scan"
 local view = require "cudagrid.ops.recipe.view"
 
-local cg, BLOCK = core.public, code.BLOCK
+local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local selection = {}
 
-local DEPTH = 4 -- Each thread of `take` moves this many elements.
-
----@param MESSAGE string The message for an index that is out of range.
----@param size integer
----@param out cudagrid.Array
----@param indices cudagrid.Array
----@param source cudagrid.Array
+---Checks an index, and gives it counted from 0.
+---@param MESSAGE string
 ---@param site integer
-local function take_kernel(MESSAGE, size, out, indices, source, site)
-  local count = kit.count(size)
-  local start = math.min(DEPTH * BLOCK * cg.block_idx.x, count)
-    + cg.thread_idx.x
-  local function place(d)
-    return kit.unravel(
-      math.min(start + d * BLOCK, kit.count(size - 1)),
-      out.shape,
-      3
-    )
-  end
-  local function load(d)
-    local i, n, j = place(d)
-    local index, extent = indices[n], source.shape[2]
-    assert(index >= 1 and index <= extent, MESSAGE, site, index, extent)
-    return source[i][index][j]
-  end
-  for d, value in ipairs { kit.span(0, DEPTH - 1, load) } do
-    local i, n, j = place(d - 1)
-    if start + (d - 1) * BLOCK < count then out[i][n][j] = value end
-  end
+---@param index integer
+---@param extent integer
+---@return integer
+local function checked(MESSAGE, site, index, extent)
+  assert(index >= 1 and index <= extent, MESSAGE, site, index, extent)
+  return cg.i64(index) - 1
+end
+
+---@param check function
+---@param site integer
+---@param index integer
+---@param extent integer
+---@param stride integer
+---@param address integer Where the element would be for the index 1.
+---@param source { whole: cudagrid.Array }
+---@return integer
+local function taken(check, site, index, extent, stride, address, source)
+  return source.whole[1 + address + check(site, index, extent) * stride]
 end
 
 -- Without an axis, the indices count all the elements in row-major order, as in NumPy.
@@ -76,8 +68,10 @@ local take = operation("take", 2, function(recipe, given, ...)
     )
   end
   local out = recipe:give(recipe:new(shape, a.dtype))
-  local source, size =
-    view.bits(copy.grouped(recipe, a, counts)), view.size(shape)
+  local source = axis and a or copy.grouped(recipe, a, { rank })
+  local along = axis or 1
+  local of_source, of_indices = view.taking(#source.shape, along, #indices.shape)
+  local extent, stride = source.shape[along], source.strides[along]
   local message =
     "%sindex %s is out of range for 'take', which picks from 1 to %s%s"
   message = message:format(
@@ -86,15 +80,17 @@ local take = operation("take", 2, function(recipe, given, ...)
     abi.holes.signed,
     axis and (" along axis %d"):format(axis) or ""
   )
-  recipe:launch(
-    code.bind(take_kernel, message),
-    BLOCK * formula.ceil(size, DEPTH * BLOCK),
-    size,
-    view.bits(assert(view.group(out, { counts[1], #indices.shape, counts[3] }))),
-    copy.grouped(recipe, indices, { #indices.shape }),
-    source,
-    recipe:site()
-  )
+  local check, site = code.bind(checked, message), recipe:site()
+  map(recipe, code.bind(taken, check), view.bits(out), {
+    site,
+    view.select(indices, of_indices),
+    view.count(extent),
+    view.count(stride),
+    view.counter(shape, view.select(source, of_source).strides, "address"),
+    view.whole(view.bits(source), extent * formula.abs(stride)),
+  })
+  if source.source ~= a.source then return end
+  recipe:fuses(out, { kind = "take", f = check, operands = { a, indices }, axis = axis, moves = true })
 end)
 
 ---@param a cudagrid.Array

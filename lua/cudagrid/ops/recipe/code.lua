@@ -12,6 +12,7 @@ local core = require "cudagrid.core"
 ---@field lasting boolean It is false for a user's function, and for whatever is bound to one.
 ---@field bindings table The results of `bind`, in a tree with a level for each constant.
 ---@field kernel? userdata
+---@field registers? integer The most registers that a thread may use.
 
 ---@alias cudagrid.Function cudagrid.Code|function
 
@@ -36,6 +37,29 @@ function code.users(definition)
   return adopt(compile.subject_of(definition), false)
 end
 
+---@param f function|string
+---@param registers? integer
+---@param inlines? boolean
+---@param lasting boolean
+---@return cudagrid.Code
+local function built_in(f, registers, inlines, lasting)
+  local function identify()
+    if type(f) == "string" then return { f, registers, inlines = inlines } end
+    local place = core.inspect(f)
+    return { place.source .. ":" .. place.linedefined, registers }
+  end
+  local function define()
+    local settings = { unchecked = "built_in", registers = registers }
+    local definition = compile.define(f, settings)
+    definition.name, definition.syntax.at.chunk.built_in = "operation", true
+    definition.inlines = inlines
+    return definition
+  end
+  local own = adopt(compile.subject(identify, define), lasting)
+  own.registers = registers
+  return own
+end
+
 ---Defines one of cudagrid's own functions, whose indices are not checked. Functions
 ---with bit operators are given as source text, since not every Lua can load them. The
 ---cache knows any other by its place, so it must be made only once, and not as one of
@@ -45,21 +69,24 @@ end
 ---@return cudagrid.Code
 function code.own(f, registers)
   local defined = known[registers or "any"] or {}
-  if defined[f] then return defined[f] end
   known[registers or "any"] = defined
-  local function identify()
-    if type(f) == "string" then return { f, registers } end
-    local place = core.inspect(f)
-    return { place.source .. ":" .. place.linedefined, registers }
-  end
-  local function define()
-    local settings = { unchecked = "built_in", registers = registers }
-    local definition = compile.define(f, settings)
-    definition.name, definition.syntax.at.chunk.built_in = "operation", true
-    return definition
-  end
-  defined[f] = adopt(compile.subject(identify, define), true)
+  defined[f] = defined[f] or built_in(f, registers, nil, true)
   return defined[f]
+end
+
+local written = setmetatable({}, { __mode = "v" })
+
+---Is like `own`, for text that a program has written. There is no end to such texts, so
+---each lasts only as long as something uses it.
+---@param text string
+---@param registers? integer
+---@param inlines? true As a kernel, it has its math functions written out in place.
+---@return cudagrid.Code
+function code.written(text, registers, inlines)
+  local key = ("%s %s %s"):format(tostring(registers), tostring(inlines), text)
+  local f = written[key] or built_in(text, registers, inlines, false)
+  written[key] = f
+  return f
 end
 
 ---@param value any
@@ -112,7 +139,30 @@ function code.bind(f, ...)
     node[list[i]], node = branch, branch
   end
   node[code] = node[code] or adopt(bound(list), keeper.lasting)
+  node[code].registers = list[1].registers
   return node[code]
+end
+
+---Gives a kernel that calls f, with each counter and each whole vector among its
+---arguments inside a table, by which skeleton/kit.lua knows them.
+---@param f cudagrid.Function
+---@param arguments any[] Views and counts.
+---@param is_fused? true
+---@return cudagrid.Function
+function code.marking(f, arguments, is_fused)
+  local names, passed, is_needed = {}, {}, is_fused
+  for i, v in ipairs(arguments) do
+    local form = type(v) == "table"
+      and (v.role and "{layout = %s, sum = 0}" or v.whole and "{whole = %s}")
+    names[i], is_needed = "a" .. i, is_needed or form
+    passed[i] = (form or "%s"):format(names[i])
+  end
+  if not is_needed then return f end
+  local text = ("function(f, %s) return f(%s) end"):format(
+    table.concat(names, ", "),
+    table.concat(passed, ", ")
+  )
+  return code.bind(code.written(text, resolved(f).registers, is_fused), f)
 end
 
 ---@param f cudagrid.Function

@@ -31,7 +31,7 @@ local Formula = {}
 local Sheet = {}
 Sheet.__index = Sheet
 
-local formula = {}
+local formula = { TOO_MANY = "a recipe has too many sizes" }
 
 local LIMIT = 2 ^ 53 -- No formula is larger.
 
@@ -39,7 +39,7 @@ local LIMIT = 2 ^ 53 -- No formula is larger.
 ---@return cudagrid.Formula
 function Sheet:add(value)
   local position = self.count
-  assert(position < abi.MAX_SIZES, "a recipe has too many sizes")
+  if position == abi.MAX_SIZES then error(formula.TOO_MANY, 0) end
   self.values[position], self.count = value, position + 1
   return setmetatable(
     { sheet = self, position = position, value = value },

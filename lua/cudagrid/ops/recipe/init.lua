@@ -18,6 +18,21 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field device cudagrid.Device The device that the operation runs on.
 ---@field inputs integer[] The distinct extents and strides; see src/ops/key.h.
 
+---A rule tells fusion/ how an operation computes one element of its result.
+---@class cudagrid.Rule
+---@field kind "map"|"range"|"fold"|"take"|"concat"
+---@field dtype string The result's.
+---@field operands cudagrid.View[] Their sources are the operation's. Only a number keeps its other fields.
+---@field f? cudagrid.Function A map's function, which for a range first gets the position and the size; or take's check of an index.
+---@field weight? integer About how many instructions it takes for one element, if not 1.
+---@field moves? boolean It only moves elements, and changes none.
+---@field reducer? cudagrid.Reducer
+---@field goes? table<integer, true> Its keys are the axes that a fold removes.
+---@field spread? integer[] As in cudagrid.Folding.
+---@field axis? integer The axis to take along or to join.
+---@field may_fail? boolean This and the next are copied from the recipe.
+---@field unwatched? boolean
+
 ---@class cudagrid.Recipe
 ---@field name string
 ---@field operands cudagrid.Operands
@@ -31,6 +46,10 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field claims? boolean A step uses the counts that `claim` gives.
 ---@field cites? boolean A step takes the caller's line, from `site`.
 ---@field unwatched? boolean The steps, like transfers, may read unset elements and have no time limit.
+---@field rule? cudagrid.Rule What the operation does, if it can fuse with others.
+---@field custom? boolean It runs a user's function, which may fail.
+---@field at_once? boolean A fused function must not put it off, as its steps may refuse a number.
+---@field kernels? table[] What a profile shows of a fused piece; see src/bind/ops/piece.c.
 local Recipe = {}
 Recipe.__index = Recipe
 
@@ -115,6 +134,8 @@ end
 ---@param sheet cudagrid.Sheet
 ---@return any
 local function blank(v, sheet)
+  local inner = type(v) == "table" and (v.whole or v.count)
+  if inner then return blank(inner, sheet) end
   if type(v) == "number" or not v.source then return sheet:position(v) end
   if not v.shape then return v end
   ---@cast v cudagrid.View
@@ -177,6 +198,7 @@ end
 function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
   local blanks = view.each({ threads, ... }, blank, self.sheet)
+  f = code.marking(f, { ... }, self.kernels and true)
   local step =
     core.launch_step(code.kernel(f), self.operands.device, unpack(blanks))
   table.insert(self.steps, step)
@@ -190,6 +212,22 @@ end
 function Recipe:multiply(a, b, c, tf32)
   local blanks = view.each({ a, b, c }, blank, self.sheet)
   table.insert(self.steps, core.product_step(tf32, unpack(blanks)))
+end
+
+---Lets the operation fuse with others, once its steps have been added. It cannot if an
+---array is empty, or if it must leave `out` alone after a failure.
+---@param result cudagrid.View
+---@param rule table A cudagrid.Rule, without the fields that this adds.
+function Recipe:fuses(result, rule)
+  for _, v in ipairs(view.concat(self.operands, { result })) do
+    if v.shape and view.size(v.shape) == 0 then return end
+  end
+  rule.operands = view.each(rule.operands, function(v)
+    return v.shape and { source = v.source, is_array = true, is_first = v.is_first } or v
+  end)
+  rule.dtype, rule.unwatched = result.dtype, self.unwatched
+  rule.may_fail = self.cites or self.custom
+  self.rule = not self.claims and rule or nil
 end
 
 ---Tells whether a step can fail on the device. Unless the writer has said so, only the

@@ -13,6 +13,11 @@ local formula = require "cudagrid.ops.recipe.formula"
 ---@field shape cudagrid.Size[]
 ---@field strides cudagrid.Size[] These count elements.
 ---@field offset cudagrid.Size The bytes from an address that is aligned for any access.
+---@field role? "position"|"address" The view has no memory; see `counter`.
+---@field whole? cudagrid.View A vector that a function gets whole, to index by itself. Skeletons take it for a number.
+---@field count? cudagrid.Size The operand is only this size.
+---@field is_array? boolean In a rule, this stands for the layout.
+---@field is_first? boolean In a rule, the operand is only the first element of each row.
 ---@field overlap? "start"|"some" The operand shares memory with `out`; "start" means that both begin at one address.
 ---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction" Only u64 holds a "huge" number, and no integer dtype a "fraction".
 ---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
@@ -91,10 +96,46 @@ function view.with(v, shape, strides, skipped)
   return {
     source = v.source,
     dtype = v.dtype,
+    role = v.role,
     shape = shape,
     strides = strides,
     offset = skipped and v.offset + skipped * dtype.size[v.dtype] or v.offset,
   }
+end
+
+---Gives a size as an operand, which a function gets as an integer.
+---@param size cudagrid.Size
+---@return cudagrid.View
+function view.count(size)
+  return { count = size }
+end
+
+---Gives a counter: an operand with no memory, each of whose elements is its own distance
+---from the first, by these strides. An "address" is one with which a function indexes a
+---whole vector, so that neighbouring threads should take neighbouring elements.
+---@param shape cudagrid.Size[]
+---@param strides cudagrid.Size[]
+---@param role "position"|"address"
+---@return cudagrid.View
+function view.counter(shape, strides, role)
+  return {
+    source = abi.FROM_NOWHERE,
+    dtype = "u8",
+    role = role,
+    shape = shape,
+    strides = strides,
+    offset = 0,
+  }
+end
+
+---Gives an operand that a function gets whole, as the field `whole` of a table. It is
+---the memory from an array's first element on, as a vector.
+---@param v cudagrid.View
+---@param reach cudagrid.Size The most that its indices go beyond what a counter gives.
+---@param skipped? cudagrid.Size
+---@return cudagrid.View
+function view.whole(v, reach, skipped)
+  return { whole = view.with(v, { reach }, { 1 }, skipped) }
 end
 
 ---Gives a view of the same bytes, or of the same number, with another dtype.
@@ -105,6 +146,19 @@ function view.as(v, name)
   local other = v.shape and view.with(v, v.shape, v.strides)
     or { source = v.source }
   other.dtype = name
+  return other
+end
+
+---Gives the view of a number that comes from another source.
+---@param v cudagrid.View
+---@param source integer
+---@return cudagrid.View
+function view.from(v, source)
+  local other = {}
+  for key, value in pairs(v) do
+    other[key] = value
+  end
+  other.source = source
   return other
 end
 
@@ -152,6 +206,22 @@ function view.axes(rank, from, to)
   end
   if from then table.insert(axes, to or rank, table.remove(axes, from)) end
   return axes
+end
+
+---Lists, for each axis of the result of `take`, the axis of the source and that of the
+---indices, as `select` takes them.
+---@param rank integer The source's.
+---@param along integer
+---@param count integer The rank of the indices.
+---@return integer[] of_source, integer[] of_indices
+function view.taking(rank, along, count)
+  local of_source, of_indices = {}, {}
+  for i = 1, rank - 1 + count do
+    local is_index = i >= along and i < along + count
+    of_source[i] = is_index and 0 or i < along and i or i - count + 1
+    of_indices[i] = is_index and i - along + 1 or 0
+  end
+  return of_source, of_indices
 end
 
 ---Gives the shape that both broadcast to, or nil if there is none.
@@ -300,9 +370,9 @@ function view.width(views)
   local width = view.full_width(views)
   for _, v in ipairs(views) do
     local last = v.shape and v.strides[#v.shape] or 0
-    if last ~= 0 then
+    if last ~= 0 and v.role ~= "position" then
       if
-        last ~= 1 or not formula.divides(width * dtype.size[v.dtype], v.offset)
+        v.role or last ~= 1 or not formula.divides(width * dtype.size[v.dtype], v.offset)
       then
         return 1
       end

@@ -1,6 +1,7 @@
 -- The two kernels that pass.lua launches for a reduction; reduce.lua explains reducers.
 -- The threads that share a row are its members, and they take its elements in turn. The
--- arrays x, y and z each receive one field of the resulting states.
+-- first OUTS arrays after the lead each receive one field of the resulting states.
+local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local kit = require "cudagrid.ops.skeleton.kit"
 
@@ -8,6 +9,7 @@ local cg = core.public
 local fold = {}
 
 local WARP = 32
+local WARPS = math.floor(code.BLOCK / WARP)
 
 ---Makes a new state of g(x, a), g(y, b) and g(z, c), for the fields that a state has.
 ---@param g function
@@ -25,6 +27,13 @@ end
 local function prefix(found, ...)
   if type(found) ~= "table" then return found, ... end
   return found.x, found.y, ...
+end
+
+---Reads a state that an earlier pass has stored.
+---@return any
+function fold.reload(_, x, y, z)
+  if y == nil then return x end
+  return { x = x, y = y, z = z }
 end
 
 ---Combines leaf(first, ...) to leaf(last, ...) as a balanced tree.
@@ -103,35 +112,48 @@ function fold.share(
   return state
 end
 
----Folds the states of LANES neighbouring threads into one, which they all get.
+---Combines the state with that of the lane HALF away, and so on down to 1, but only
+---within groups of `lanes`.
 ---@param combine function
----@param LANES integer
+---@param HALF integer
+---@param lanes integer
+---@param state any
+---@return any
+local function butterfly(combine, HALF, lanes, state)
+  if HALF == 0 then return state end
+  local function exchange()
+    if lanes <= HALF then return state end
+    return (combine(state, (fields(cg.shuffle_xor, state, HALF, HALF, HALF))))
+  end
+  return butterfly(combine, cg.idiv(HALF, 2), lanes, (exchange()))
+end
+
+---Folds the states of neighbouring threads into one, which they all get.
+---@param combine function
 ---@param X string The dtypes of the state's fields.
 ---@param Y string|false
 ---@param Z string|false
+---@param lanes integer A power of two, which is the same in the whole block.
 ---@param state any
 ---@return any
-function fold.pool(combine, LANES, X, Y, Z, state)
-  if LANES == 1 then return state end
-  if LANES > WARP then
-    local warp, lane = kit.divide(cg.thread_idx.x, WARP)
-    local WARPS = cg.idiv(LANES, WARP)
-    local xs = cg.shared(WARPS, X)
-    local ys, zs = Y and cg.shared(WARPS, Y), Z and cg.shared(WARPS, Z)
-    local function put(value, totals)
-      if lane == 0 then totals[warp + 1] = value end
-      return value
-    end
-    local function get(_, totals)
-      return totals[lane % WARPS + 1]
-    end
-    fields(put, fold.pool(combine, WARP, X, Y, Z, state), xs, ys, zs)
-    cg.barrier()
-    return fold.pool(combine, WARPS, X, Y, Z, (fields(get, state, xs, ys, zs)))
+function fold.pool(combine, X, Y, Z, lanes, state)
+  local of_warp = butterfly(combine, cg.idiv(WARP, 2), lanes, state)
+  if lanes <= WARP then return of_warp end
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  local warps = math.max(cg.idiv(lanes, WARP), 1)
+  local xs = cg.shared(WARPS, X)
+  local ys, zs = Y and cg.shared(WARPS, Y), Z and cg.shared(WARPS, Z)
+  local function put(value, totals)
+    if lane == 0 then totals[warp + 1] = value end
+    return value
   end
-  local HALF = cg.idiv(LANES, 2)
-  local other = fields(cg.shuffle_xor, state, HALF, HALF, HALF)
-  return fold.pool(combine, HALF, X, Y, Z, (combine(state, other)))
+  local function get(_, totals)
+    return totals[warp - warp % warps + lane % warps + 1]
+  end
+  fields(put, of_warp, xs, ys, zs)
+  cg.barrier()
+  local own = fields(get, state, xs, ys, zs)
+  return (butterfly(combine, cg.idiv(WARPS, 2), warps, own))
 end
 
 ---Replaces `share` for a reducer with a survey, if the lanes have a whole row between
@@ -161,7 +183,7 @@ function fold.share_twice(
 end
 
 ---The kernel in which neighbouring threads share a row. The operands have KEPT axes
----that stay, and then the folded axes. In place of those, x, y and z have an axis for
+---that stay, and then the folded axes. In place of those, the results have an axis for
 ---the parts.
 ---@param share function
 ---@param pool function
@@ -169,6 +191,7 @@ end
 ---@param KEPT integer
 ---@param LANES integer
 ---@param SPLIT boolean Each row is split into parts, with LANES threads for each.
+---@param OUTS integer
 ---@param rows integer
 ---@param length integer
 ---@param count integer The length in the first pass.
@@ -180,16 +203,14 @@ function fold.along(
   KEPT,
   LANES,
   SPLIT,
+  OUTS,
   rows,
   length,
   count,
-  x,
-  y,
-  z,
   lead,
   ...
 )
-  local members = SPLIT and LANES * math.max(x.shape[x.rank], 1) or LANES
+  local members = SPLIT and LANES * math.max((...).shape[KEPT + 1], 1) or LANES
   local row, member = kit.divide(kit.thread(), members)
   local place =
     { kit.unravel(math.min(row, kit.count(rows - 1)), lead.shape, KEPT) }
@@ -197,17 +218,15 @@ function fold.along(
     return kit.descend(operand, kit.spread(place, KEPT))
   end
   local own = row < rows and kit.count(length) or 0
-  local state = pool(share(member, members, own, kit.each(enter, lead, ...)))
+  local state =
+    pool(share(member, members, own, kit.each(enter, lead, select(OUTS + 1, ...))))
   local part, lane = kit.divide(member, LANES)
-  local function store(value, array)
-    array:set(
-      kit.spread(place, KEPT, part + 1, kit.convert(value, array.dtype))
-    )
-    return value
-  end
-  if row < rows and lane == 0 then
-    fields(store, finish(state, count), x, y, z)
-  end
+  if row >= rows or lane ~= 0 then return end
+  local result = finish(state, count)
+  kit.outputs(OUTS, function(array, n)
+    local value = kit.convert(kit.field(n, result), array.dtype)
+    array:set(kit.spread(place, KEPT, part + 1, value))
+  end, ...)
 end
 
 ---Folds one member's share of WIDTH neighbouring rows, and gives a state for each row.
@@ -304,6 +323,7 @@ end
 ---@param OUTER integer
 ---@param WIDTH integer
 ---@param DEPTH integer
+---@param OUTS integer
 ---@param threads integer
 ---@param length integer
 ---@param count integer
@@ -314,17 +334,15 @@ function fold.across(
   OUTER,
   WIDTH,
   DEPTH,
+  OUTS,
   threads,
   length,
   count,
-  x,
-  y,
-  z,
   lead,
   ...
 )
   if kit.thread() >= threads then return end
-  local members = x.shape[OUTER + 1]
+  local members = (...).shape[OUTER + 1]
   local rest, vector =
     kit.divide(kit.thread(), cg.idiv(lead.shape[lead.rank], WIDTH))
   local outer, member = kit.divide(rest, members)
@@ -335,10 +353,8 @@ function fold.across(
   end
   local function hold(operand) -- An operand that is constant along rows is loaded once.
     local inner = enter(operand)
-    if type(inner) ~= "userdata" then return inner end
-    ---@cast inner cudagrid.Array
-    if inner.rank > 1 then return inner end
-    local held = cg.load_vector(inner, column, WIDTH)
+    if kit.rank(inner) ~= 1 then return inner end
+    local held = kit.gather({ { column } }, WIDTH, inner)[1]
     return { kit.span(1, DEPTH, function()
       return held
     end) }
@@ -350,26 +366,20 @@ function fold.across(
     members,
     column,
     enter(lead),
-    kit.each(hold, ...)
+    kit.each(hold, select(OUTS + 1, ...))
   )
 
-  local function store(FIELD, array)
-    if type(array) == "number" then return end
-    local function result(k)
-      local state = finish(states[k], count)
-      if type(state) ~= "table" then return kit.convert(state, array.dtype) end
-      return kit.convert(state[FIELD], array.dtype)
-    end
-    cg.store_vector(
-      enter(array),
-      member + 1,
-      column,
-      { kit.span(1, WIDTH, result) }
-    )
+  local function conclude(k)
+    return finish(states[k], count)
   end
-  store("x", x)
-  store("y", y)
-  store("z", z)
+  local results = { kit.span(1, WIDTH, conclude) }
+  kit.outputs(OUTS, function(array, n)
+    local function result(k)
+      return kit.convert(kit.field(n, results[k]), array.dtype)
+    end
+    local vector = { kit.span(1, WIDTH, result) }
+    cg.store_vector(enter(array), member + 1, column, vector)
+  end, ...)
 end
 
 return fold

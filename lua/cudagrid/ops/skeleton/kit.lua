@@ -68,12 +68,29 @@ function kit.unravel(n, shape, rank, ...)
   return kit.unravel(outer, shape, rank - 1, inner + 1, ...)
 end
 
----Gives x[i][j]... for an array, the only element of an array of rank 0, or a number
----itself.
+---Gives the rank of an array or a counter, and 0 for anything else. A counter is a table
+---with an array as its `layout`, and with the `sum` of the steps that were taken into it.
+---@param x any
+---@return integer
+function kit.rank(x)
+  if type(x) == "table" and x.layout ~= nil then return x.layout.rank end
+  if type(x) == "userdata" then return x.rank end
+  return 0
+end
+
+---Gives x[i][j]... for an array or a counter, the only element of one of rank 0, or
+---anything else itself.
 ---@param x any
 ---@param i? integer
 ---@return any
 function kit.descend(x, i, ...)
+  if type(x) == "table" and x.layout ~= nil then
+    if x.layout.rank == 0 then return x.sum end
+    if i == nil then return x end
+    local sum = x.sum + (i - 1) * x.layout.strides[1]
+    if x.layout.rank == 1 then return sum end
+    return kit.descend({ layout = x.layout[i], sum = sum }, ...)
+  end
   if type(x) ~= "userdata" then return x end
   if x.rank == 0 then return x:get() end
   if i == nil then return x end
@@ -87,9 +104,17 @@ end
 ---@return any ...
 function kit.gather(places, WIDTH, ...)
   return kit.each(function(x)
-    if type(x) ~= "userdata" or x.rank == 0 then return kit.descend(x) end
+    local RANK = kit.rank(x)
+    if RANK == 0 then return kit.descend(x) end
     local function vector(d)
-      return cg.load_vector(x, kit.spread(places[d], x.rank, WIDTH))
+      if type(x) == "userdata" then
+        return cg.load_vector(x, kit.spread(places[d], RANK, WIDTH))
+      end
+      local first = kit.descend(x, kit.spread(places[d], RANK))
+      local function count(k)
+        return first + k * x.layout.strides[RANK]
+      end
+      return { kit.span(0, WIDTH - 1, count) }
     end
     return { kit.span(1, #places, vector) }
   end, ...)
@@ -101,18 +126,53 @@ end
 ---@return any ...
 function kit.pick(d, k, ...)
   return kit.each(function(x)
-    if type(x) == "table" then return x[d][k] end
+    if type(x) == "table" and x.whole == nil then return x[d][k] end
     return x
   end, ...)
 end
 
----Prepares x for a store as this dtype. A store to f16 or bf16 does its own rounding.
----@param x number|boolean
+---Gives the first COUNT of the other arguments.
+---@param COUNT integer
+---@return any ...
+function kit.first(COUNT, x, ...)
+  if COUNT > 0 then return x, kit.first(COUNT - 1, ...) end
+end
+
+---Gives the values in a record, and then the other arguments. A record is one value, or
+---a table with a record in each of its fields x, y and perhaps z.
+---@param record any
+---@return any ...
+function kit.flatten(record, ...)
+  if record == nil then return ... end
+  if type(record) ~= "table" then return record, ... end
+  return kit.flatten(record.x, kit.flatten(record.y, kit.flatten(record.z, ...)))
+end
+
+---Gives value N of a record.
+---@param N integer
+---@param record any
+---@return any
+function kit.field(N, record)
+  return (select(N, kit.flatten(record)))
+end
+
+---Calls g(array, n) for each of the first COUNT other arguments, with n from 1.
+---@param COUNT integer
+---@param g fun(array: cudagrid.Array, n: integer)
+function kit.outputs(COUNT, g, ...)
+  if COUNT == 0 then return end
+  kit.outputs(COUNT - 1, g, ...)
+  g((select(COUNT, ...)), COUNT)
+end
+
+---Prepares x for a store as this dtype. A store to f16 or bf16 does its own rounding,
+---and the values in a table must be prepared already.
+---@param x any
 ---@param DTYPE string
 ---@return any
 function kit.convert(x, DTYPE)
   local half = DTYPE == "f16" or DTYPE == "bf16"
-  if half and type(x) == "number" then return x end
+  if half and type(x) == "number" or type(x) == "table" then return x end
   return cg.cast(x, DTYPE)
 end
 

@@ -14,48 +14,74 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local SHORT = 16 -- Along a shorter axis than this, a tile would be mostly empty.
 local SINGLES = 4 -- A thread takes this many elements if it cannot load a vector.
 
----Loads DEPTH vectors of each operand, a block's width apart, and then stores f of
----each.
----@param f function
+local WARP = 32
+
+-- In rows of this length, few warps straddle a row's end.
+local LONG = 8 * WARP * SINGLES
+
+-- Each copy of a function takes time to compile, so a thread takes fewer elements where
+-- their instructions would pass this count.
+local MOST_WORK = 2000
+
+---Loads a vector of each operand from each place, and then stores f of each. All loads
+---come first, since an operand may also be one of the OUTS arrays that come before them.
+---@param f function Gives a record with a value for each of those arrays.
 ---@param WIDTH integer
----@param DEPTH integer
+---@param OUTS integer
 ---@param STORES boolean
----@param first integer
----@param out cudagrid.Array
-local function batch(f, WIDTH, DEPTH, STORES, first, out, ...)
-  local function place(d)
-    return { kit.unravel(first + d * (WIDTH * BLOCK), out.shape, out.rank) }
-  end
-  local places = { kit.span(0, DEPTH - 1, place) }
-  local function store(d, ...)
+---@param places integer[][]
+local function batch(f, WIDTH, OUTS, STORES, places, ...)
+  local DTYPE = (...).dtype
+  local function compute(d, ...)
     local function element(k, ...)
-      return kit.convert(f(kit.pick(d, k, ...)), out.dtype)
+      return kit.convert(f(kit.pick(d, k, ...)), DTYPE)
     end
-    local vector = { kit.span(1, WIDTH, element, ...) }
-    if not STORES then return end
-    cg.store_vector(out, kit.spread(places[d], out.rank, vector))
+    return { kit.span(1, WIDTH, element, ...) }
   end
-  kit.span(1, DEPTH, store, kit.gather(places, WIDTH, ...))
+  local results = {
+    kit.span(1, #places, compute, kit.gather(places, WIDTH, select(OUTS + 1, ...))),
+  }
+  local function store(out, n)
+    kit.span(1, #places, function(d)
+      local function element(k)
+        return kit.field(n, results[d][k])
+      end
+      local vector = { kit.span(1, WIDTH, element) }
+      cg.store_vector(out, kit.spread(places[d], out.rank, vector))
+    end)
+  end
+  if STORES then kit.outputs(OUTS, store, ...) end
 end
 
----Threads count through the elements in row-major order, so no shape is too
----thin for them.
+---Threads count through the elements in row-major order, so no shape is too thin for
+---them. A thread takes one vector, or DEPTH elements that are a block's width apart.
 ---@param f function
 ---@param WIDTH integer
 ---@param DEPTH integer This is 1, unless WIDTH is 1.
+---@param IN_ROW boolean The elements are only a warp's width apart, and so mostly in one row. That saves finding each one's indices.
+---@param OUTS integer
 ---@param STORES boolean
 ---@param size integer
-local function kernel(f, WIDTH, DEPTH, STORES, size, ...)
-  local count, step = kit.count(size), WIDTH > 1 and 1 or BLOCK
-  local start = math.min(WIDTH * DEPTH * BLOCK * cg.block_idx.x, count)
-  local first = start + WIDTH * cg.thread_idx.x
-  if first + (WIDTH * DEPTH - 1) * step < count then
-    return batch(f, WIDTH, DEPTH, STORES, first, ...)
+local function kernel(f, WIDTH, DEPTH, IN_ROW, OUTS, STORES, size, ...)
+  local shape, RANK = (...).shape, (...).rank
+  local STEP = WIDTH > 1 and 1 or IN_ROW and WARP or BLOCK
+  local count, SPAN = kit.count(size), (WIDTH * DEPTH - 1) * STEP
+  local warp, lane = kit.divide(cg.thread_idx.x, WARP)
+  local first = math.min(WIDTH * DEPTH * BLOCK * cg.block_idx.x, count)
+    + (IN_ROW and DEPTH * WARP * warp + lane or WIDTH * cg.thread_idx.x)
+  local start = { kit.unravel(first, shape, RANK) }
+  local function place(d)
+    if not IN_ROW then return { kit.unravel(first + d * STEP, shape, RANK) } end
+    return { kit.spread(start, RANK - 1, start[RANK] + d * STEP) }
+  end
+  if first + SPAN < count and (not IN_ROW or start[RANK] + SPAN <= shape[RANK]) then
+    return batch(f, WIDTH, OUTS, STORES, { kit.span(0, DEPTH - 1, place) }, ...)
   end
   local n = first
-  while n < count do
-    batch(f, 1, 1, STORES, math.min(kit.count(n), count), ...)
-    n = n + step
+  while n < count and (not IN_ROW or n <= first + SPAN) do
+    local at = { kit.unravel(math.min(kit.count(n), count), shape, RANK) }
+    batch(f, 1, OUTS, STORES, { at }, ...)
+    n = n + STEP
   end
 end
 
@@ -63,7 +89,7 @@ end
 ---@param v cudagrid.View
 ---@return integer?
 local function fastest(v)
-  if not v.shape or #v.shape < 2 or v.strides[#v.shape] == 0 then return nil end
+  if v.role or not v.shape or #v.shape < 2 or v.strides[#v.shape] == 0 then return nil end
   return table.remove(view.by_stride(v))
 end
 
@@ -71,12 +97,13 @@ end
 ---views, it moves the fastest axis of those operands to last but one, or to last if it
 ---is short.
 ---@param views cudagrid.View[]
+---@param outs integer How many of the views are results.
 ---@return table<integer, true>? crossing The positions of the views that should go through tile.lua.
-local function untangle(views)
+local function untangle(views, outs)
   if #views[1].shape < 2 then return nil end
   local shape, crossing, across = views[1].shape, {}, nil
   for i, v in ipairs(views) do
-    local axis = fastest(v)
+    local axis = i > outs and fastest(v)
     if axis and axis ~= #shape and axis == (across or axis) then
       across, crossing[i] = axis, true
     end
@@ -90,36 +117,43 @@ local function untangle(views)
   return long and crossing or nil
 end
 
+---@class cudagrid.Mapping
+---@field only_checks? boolean Only run the checks in f, and leave `out` alone.
+---@field others? cudagrid.View[] More results, of the shape of `out`. Then f gives a record.
+---@field weight? integer About how many instructions f takes.
+
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param out cudagrid.View
 ---@param operands cudagrid.View[] These are broadcast to the shape of `out`.
----@param only_checks? boolean Only run the checks in f, and leave `out` alone.
-local function map(recipe, f, out, operands, only_checks)
-  local size, stores = view.size(out.shape), not only_checks
+---@param how? cudagrid.Mapping
+local function map(recipe, f, out, operands, how)
+  how = how or {}
+  local size, stores = view.size(out.shape), not how.only_checks
   if size == 0 then return end
-  local views = { out, unpack(view.each(operands, view.broadcast, out.shape)) }
+  local views = view.concat({ out }, how.others or {})
+  local outs, most = #views, MOST_WORK / (how.weight or 1)
+  views = view.concat(views, view.each(operands, view.broadcast, out.shape))
   views = view.merge(views, view.by_stride(out))
   for i, v in ipairs(views) do
     if v.shape and view.is_constant(v, 1) then
-      views[i] = i == 1 and view.with(v, { 1 }, { 1 }) or view.select(v, {})
+      views[i] = i <= outs and view.with(v, { 1 }, { 1 }) or view.select(v, {})
     end
   end
-  local crossing = untangle(views)
-  if
-    crossing
-    and require "cudagrid.ops.skeleton.tile"(recipe, f, views, crossing, stores)
-  then
-    return
-  end
+  local crossing = untangle(views, outs)
+  local tile = crossing and require "cudagrid.ops.skeleton.tile"
+  if tile and tile(recipe, f, views, crossing, outs, stores, most) then return end
   local shape, width = views[1].shape, view.width(views)
   if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
   local depth = width > 1 and 1
     or SINGLES * (dtype.size[out.dtype] < 4 and 2 or 1)
-  local blocks = formula.ceil(size, width * depth * BLOCK)
+  while width * depth > math.max(most, 2) do
+    width, depth = math.ceil(width / 2), math.ceil(depth / 2)
+  end
+  local in_row = depth > 1 and #shape > 1 and formula.at_most(LONG, shape[#shape])
   recipe:launch(
-    code.bind(kernel, f, width, depth, stores),
-    blocks * BLOCK,
+    code.bind(kernel, f, width, depth, in_row, outs, stores),
+    formula.ceil(size, width * depth * BLOCK) * BLOCK,
     size,
     unpack(views)
   )

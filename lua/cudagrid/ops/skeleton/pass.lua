@@ -15,6 +15,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local WARP = 32
 local LONG = 1024 -- In longer rows than this, single loads keep up with vector loads.
 local BUSY = 2 ^ 18 -- This many threads keep a large GPU busy.
+local HEAVY = 60 -- This counts instructions.
 local FEW = 4 -- Rows of up to this length are folded without a loop.
 
 -- These limit the registers of a costly reducer. With many, ptxas starts all the loads
@@ -58,6 +59,13 @@ function passes.scratch(recipe, shape, names)
   return list
 end
 
+---Gives the function of a count of lanes and a state that pools their states.
+---@param r cudagrid.Reducer
+---@return cudagrid.Code
+function passes.pool(r)
+  return code.bind(fold.pool, r.combine, r.dtypes[1], r.dtypes[2], r.dtypes[3])
+end
+
 ---Gives the arrays in which a pass leaves its states: the results, or scratch for the
 ---next pass.
 ---@param pass cudagrid.Pass
@@ -79,18 +87,10 @@ end
 ---@param left cudagrid.View[] The arrays in which the pass leaves its states.
 ---@param views cudagrid.View[] The lead, then the operands.
 local function launch(pass, f, threads, bound, left, views)
-  local x, y, z = unpack(left)
-  pass.recipe:launch(
-    f,
-    threads,
-    bound,
-    pass.length,
-    pass.count,
-    x,
-    y or 0,
-    z or 0,
-    unpack(views)
-  )
+  local lead = view.as(views[1], views[1].dtype)
+  lead.role = nil -- Only its shape is used, so it need not be marked as a counter.
+  local arrays = view.concat({ lead }, left, { unpack(views, 2) })
+  pass.recipe:launch(f, threads, bound, pass.length, pass.count, unpack(arrays))
 end
 
 ---Whether an operand holds just one element for each row.
@@ -99,6 +99,14 @@ end
 ---@return boolean
 local function is_still(pass, v)
   return v.shape and pass.length ~= 0 and view.is_constant(v, pass.kept + 1)
+end
+
+---Whether an element takes so long that loading many at once would gain nothing, and
+---would only take time to compile.
+---@param pass cudagrid.Pass
+---@return boolean
+local function is_heavy(pass)
+  return (pass.reducer.weight or 0) > HEAVY
 end
 
 ---Counts the neighbouring elements of a row that go to one thread. For floats, the
@@ -174,14 +182,13 @@ function passes.along(pass)
       read,
       combine,
       width,
-      depth,
+      is_heavy(pass) and math.max(math.floor(4 / width), 1) or depth,
       broken,
       few
     )
   end
   local function pool(reducer)
-    local x, y, z = unpack(reducer.dtypes)
-    return code.bind(fold.pool, reducer.combine, lanes, x, y, z)
+    return code.bind(reducer.pool or passes.pool(reducer), lanes)
   end
   local work = share(r.start, pass.read, pass.combine)
   if survey then
@@ -191,8 +198,8 @@ function passes.along(pass)
   local finish = parts == 1 and r.finish or kit.same
   local registers = lanes == BLOCK and ROOMY or r.dtypes[1] == "f32" and TIGHT
   local kernel = code.own(fold.along, r.costly and registers or nil)
-  local f = code.bind(kernel, work, pool(r), finish, kept, lanes, parts ~= 1)
   local left = targets(pass, parts, kept + 1)
+  local f = code.bind(kernel, work, pool(r), finish, kept, lanes, parts ~= 1, #left)
   launch(pass, f, rows * lanes * parts, rows, left, views)
   return left, kept + 1
 end
@@ -226,8 +233,9 @@ function passes.across(pass)
 
   -- Vectors that leave most of the GPU idle do not pay.
   if formula.less(pass.rows * parts, width * BUSY / 8) then width = 1 end
+  if is_heavy(pass) then width = 1 end
   local is_narrow = width * dtype.size[pass.lead.dtype] < view.WIDEST
-  local depth = (width == 1 or r.costly and is_narrow) and 8 or 4
+  local depth = (width == 1 or r.costly and is_narrow) and not is_heavy(pass) and 8 or 4
   local threads = ceil(pass.rows, width) * parts
   local function sweep(start, read, combine)
     return code.bind(fold.sweep, start, read, combine, width, depth)
@@ -239,8 +247,8 @@ function passes.across(pass)
   end
   local finish = parts == 1 and r.finish or kit.same
   local kernel = code.own(fold.across, r.costly and ROOMY or nil)
-  local f = code.bind(kernel, work, finish, kept - 1, width, depth)
   local left = targets(pass, parts, kept)
+  local f = code.bind(kernel, work, finish, kept - 1, width, depth, #left)
   launch(pass, f, threads, threads, left, views)
   return left, kept
 end

@@ -3,6 +3,7 @@
 -- passes fold the partial results. For floats, the order depends only on the dtypes,
 -- the shape and the order of the axes in memory. So the bits are the same on every run
 -- and device, and at any address.
+local fold = require "cudagrid.ops.skeleton.fold"
 local formula = require "cudagrid.ops.recipe.formula"
 local passes = require "cudagrid.ops.skeleton.pass"
 local view = require "cudagrid.ops.recipe.view"
@@ -21,18 +22,14 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field ordered? boolean The positions that `read` gets must be row-major.
 ---@field survey? cudagrid.Survey
 ---@field costly? boolean The reducer sums several fields, and so its launches are tuned apart.
+---@field weight? integer About how many instructions a fused `read` takes.
+---@field pool? cudagrid.Function This and the next are for a state of several states; see tuple.lua.
+---@field reload? cudagrid.Function Is like `read`, for the fields that an earlier pass has stored.
 
 ---A survey is a reducer that goes over each row before the main one does, as to find a
 ---mean. The main `read` gets the one or two fields of its result before the elements.
 ---@class cudagrid.Survey: cudagrid.Reducer
 ---@field results string[] The dtypes of those fields.
-
----Reads a state that an earlier pass has stored.
----@return any
-local function partial(_, x, y, z)
-  if y == nil then return x end
-  return { x = x, y = y, z = z }
-end
 
 ---Gives the operand with the most distinct elements. It is the lead: threads follow its
 ---layout.
@@ -105,7 +102,7 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     recipe = recipe,
     reducer = r,
     survey = not (count or surveyed) and r.survey or nil,
-    read = count and partial or r.read,
+    read = count and (r.reload or fold.reload) or r.read,
     combine = not count and r.follow or r.combine,
     outs = heads,
     operands = views,

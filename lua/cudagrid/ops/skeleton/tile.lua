@@ -14,7 +14,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local MOST_SHARED = 48 * 1024 -- A block may have this many bytes of shared memory.
 local SECTOR = 32 -- The GPU moves memory in sectors of this many bytes.
 
----@param MASK integer Has a bit for each operand, lowest first.
+---@param MASK integer Has a bit for each argument, lowest first.
 ---@param g fun(x: any, marked: boolean): any
 ---@return any ...
 local function each_marked(MASK, g, x, ...)
@@ -27,12 +27,12 @@ end
 ---@param f function
 ---@param SIDE integer
 ---@param SKEW integer
----@param CROSSING integer Has a bit set for each transposed operand.
+---@param CROSSING integer Has a bit for each argument after `phase`, which is set if it is transposed.
+---@param OUTS integer The count of results, which come before the operands. The first is `out`.
 ---@param STORES boolean
 ---@param phase integer The elements between a sector's start and the first element of `out`.
----@param out cudagrid.Array
-local function kernel(f, SIDE, SKEW, CROSSING, STORES, phase, out, ...)
-  local STEP = cg.idiv(BLOCK, SIDE)
+local function kernel(f, SIDE, SKEW, CROSSING, OUTS, STORES, phase, ...)
+  local out, STEP = ..., cg.idiv(BLOCK, SIDE)
   local rows, columns = out.shape[out.rank - 1], out.shape[out.rank]
   local rest, across =
     kit.divide(cg.block_idx.x, cg.idiv(columns + SKEW + SIDE - 1, SIDE))
@@ -66,19 +66,26 @@ local function kernel(f, SIDE, SKEW, CROSSING, STORES, phase, out, ...)
     local function elements(operand)
       local function load(d)
         local i = first + d * STEP
-        if type(operand) == "table" then
+        if type(operand) == "table" and operand.square ~= nil then
           return operand.square[column_in(i)][i]
         end
         return kit.descend(operand, top + i, left + column_in(i))
       end
       return { { kit.span(0, COUNT - 1, load) } }
     end
-    local function store(d, ...)
-      local i = first + (d - 1) * STEP
-      local value = kit.convert(f(kit.pick(1, d, ...)), out.dtype)
-      if STORES then target[top + i][left + column_in(i)] = value end
+    local function element(d, ...)
+      return kit.convert(f(kit.pick(1, d, ...)), out.dtype)
     end
-    kit.span(1, COUNT, store, kit.each(elements, ...))
+    local results = {
+      kit.span(1, COUNT, element, kit.each(elements, select(OUTS + 1, ...))),
+    }
+    local function store(matrix, n)
+      kit.span(1, COUNT, function(d)
+        local i = first + (d - 1) * STEP
+        matrix[top + i][left + column_in(i)] = kit.field(n, results[d])
+      end)
+    end
+    if STORES then kit.outputs(OUTS, store, ...) end
   end
 
   local function finish(...)
@@ -97,14 +104,16 @@ end
 
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
----@param views cudagrid.View[] The result, then the operands.
+---@param views cudagrid.View[] The results, then the operands.
 ---@param crossing table<integer, true> The positions of the views whose fastest axis is the last but one.
+---@param outs integer
 ---@param stores boolean
+---@param most number How many elements a thread may take, if that is more than 4.
 ---@return boolean done It is false if the tiles do not fit in shared memory.
-local function tile(recipe, f, views, crossing, stores)
+local function tile(recipe, f, views, crossing, outs, stores, most)
   local out, mask, bytes = views[1], 0, 0
   for i in pairs(crossing) do
-    mask, bytes = mask + 2 ^ (i - 2), bytes + dtype.size[views[i].dtype]
+    mask, bytes = mask + 2 ^ (i - 1), bytes + dtype.size[views[i].dtype]
   end
   local rank, size = #out.shape, dtype.size[out.dtype]
   local rows, columns, sector =
@@ -118,13 +127,14 @@ local function tile(recipe, f, views, crossing, stores)
   local side = formula.less(32, rows)
       and formula.less(32, columns)
       and fits(64)
+      and most >= 64 * 64 / BLOCK
       and 64
     or 32
   if not fits(side) then return false end
   local tiles = formula.ceil(rows, side) * formula.ceil(columns + skew, side)
   local threads = view.size(out.shape, 1, rank - 2) * tiles * BLOCK
   recipe:launch(
-    code.bind(kernel, f, side, skew, mask, stores),
+    code.bind(kernel, f, side, skew, mask, outs, stores),
     threads,
     phase,
     unpack(views)

@@ -1,0 +1,93 @@
+-- Decides whether a result that several places need is stored, or computed again at each
+-- of them. Costs are counted in instructions, of which a large GPU runs about seven in
+-- the time that its memory takes to move a byte.
+local access = require "cudagrid.ops.fusion.access"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
+
+local BYTE = 7
+local LAUNCH = 2 ^ 26
+local LOAD = 3 -- A load that hits the cache costs this, with its address.
+local SPARE = 8 -- A kernel that waits for memory runs so many more for free.
+
+-- No array has this many elements. Below it, no cost passes the limit of a formula.
+local VAST = 2 ^ 38
+local MOST_WORK = 2 ^ 12
+
+local cost = {}
+
+---Gives the instructions that a node itself takes for one element.
+---@param node cudagrid.Value
+---@return integer
+function cost.work(node)
+  local weight = node.rule.weight or 1
+  return node.dtype == "f64" and weight > 4 and 3 * weight or weight
+end
+
+---Adds up the instructions for one element of a node, and the bytes that it reads, as far
+---back as results that are sure to be stored.
+---@param node cudagrid.Value
+---@param seen table
+---@return number work, number bytes
+local function measure(node, seen)
+  local work, bytes = cost.work(node), 0
+  for _, input in ipairs(node.inputs) do
+    local from = input.from
+    if from and not seen[from] then
+      local more, read = LOAD, dtype.size[from.dtype]
+      if from.rule and not (from.wanted or from.folds) then
+        more, read = measure(from, seen)
+      end
+      seen[from], work = true, work + more
+      bytes = bytes + (input.repeats and 0 or read)
+    end
+  end
+  local times = node.length or 1
+  return work * times, bytes * times
+end
+
+---Counts the times that a kernel computes elements for one use. It does so for each place
+---along its loops, even where the element is the same. But the lanes of a row compute
+---little twice, and a part of a `concat` is only computed where it lies.
+---@param node cudagrid.Value
+---@param use cudagrid.Use
+---@return cudagrid.Size? count It is nil if no element is computed twice.
+local function evaluations(node, use)
+  local kernel, count, repeats = use.kernel, 1, false
+  local is_picked, is_part = false, false
+  for _, term in ipairs(use.access) do
+    is_picked = is_picked or term.axis.kind == "picked"
+    is_part = is_part or term.axis.kind == "part"
+  end
+  for _, axis in ipairs(kernel.loops) do
+    local is_shared = axis == kernel.row and (kernel.holds or node.row ~= nil)
+    local moves = access.stride(use.access, axis) ~= 0
+    repeats = repeats or not (moves or is_shared)
+    count = count * ((moves or not is_shared) and axis.extent or 1)
+  end
+  if is_picked or repeats and not is_part then return count * access.copies(use.access) end
+end
+
+---@param node cudagrid.Value
+---@return boolean
+function cost.prefers_storing(node)
+  local total, kernels, count = 0, {}, 0
+  for _, use in ipairs(node.uses) do
+    total = total + (evaluations(node, use) or node.size)
+    count = count + (kernels[use.kernel] and 0 or 1)
+    kernels[use.kernel] = true
+  end
+  if total == node.size then return false end
+  local work, bytes = measure(node, {})
+  local excess = math.min(math.max(work - SPARE, 0), MOST_WORK)
+  local reread = math.min((count - 1) * bytes * BYTE, MOST_WORK)
+  if excess + reread == 0 or formula.less(VAST, node.size) then return false end
+  if formula.less(VAST, total) then return true end
+  local storing = (1 + count) * dtype.size[node.dtype] * BYTE
+  return formula.less(
+    LAUNCH + node.size * (storing + excess),
+    total * excess + node.size * reread
+  )
+end
+
+return cost
