@@ -8,14 +8,14 @@ local measure = { build = assert(arg[1], "usage: run.lua BUILD_FOLDER") }
 measure.lua = measure.build .. "/lua "
 measure.python = (os.getenv("PYTHON") or "python3") .. " bench/"
 
-local COLUMNS = { "ours", "c", "cupy", "fuse", "torch" }
-local LINE = "%-44s %9s %9s %9s %9s %9s  %s"
+local COLUMNS = { "ours", "c", "cupy", "fuse", "torch", "jax" }
+local LINE = "%-44s %9s %9s %9s %9s %9s %9s  %s"
 local pattern, without = os.getenv("B") or "", os.getenv("WITHOUT") or ""
 local printed, missed, uncompared, failed = 0, 0, 0, 0
 
-local wanted = { cupy = true, torch = true, nvcc = true, cublas = true }
+local wanted = { cupy = true, torch = true, jax = true, nvcc = true, cublas = true }
 for peer in without:gmatch("[^%s,]+") do
-  assert(wanted[peer] ~= nil, "WITHOUT takes cupy, torch, nvcc and cublas")
+  assert(wanted[peer] ~= nil, "WITHOUT takes cupy, torch, jax, nvcc and cublas")
   wanted[peer] = false
 end
 
@@ -25,6 +25,7 @@ end
 ---@field cupy? number
 ---@field fuse? number
 ---@field torch? number
+---@field jax? number
 ---@field scale? number Multiplies the figures, to give the unit in the row's name.
 ---@field against? number The figure that `ours` is compared with.
 ---@field of? string What `against` is called.
@@ -66,7 +67,7 @@ function measure.row(name, work, shown)
   end
   cells[#cells + 1] = verdict(row)
   if printed == 0 then
-    print(LINE:format("", "cudagrid", "C", "CuPy", "fuse", "PyTorch", "target"))
+    print(LINE:format("", "cudagrid", "C", "CuPy", "fuse", "PyTorch", "JAX", "target"))
   end
   printed = printed + 1
   print(LINE:format(shown or name, unpack(cells)))

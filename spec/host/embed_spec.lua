@@ -85,6 +85,20 @@ function T.test_a_loan_is_the_hosts_own_memory_in_the_hosts_order()
     is("0", cg.device():memory().used)]]
 end
 
+function T.test_a_fused_function_catches_up_before_a_call_of_the_hosts()
+  is_silent [[
+    local a = host.lend { shape = { 4 }, dtype = "u32" }
+    local before = cg.fuse(function()
+      a:fill(3)
+      local twice = a + a
+      host.join()
+      is("3", (host.read(1)))
+      host.fill(5)
+      return twice + a
+    end)()
+    is("11", before[1])]]
+end
+
 function T.test_a_lasting_loan_is_ordered_by_joining()
   holds [[
     local a, side = host.lend { shape = { 4 }, dtype = "u32" }, cg.stream()

@@ -106,13 +106,24 @@ static void add_outputs(cg_Piece *p) {
   }
 }
 
-void cg_cut_piece(cg_Piece *p, cg_Schedule *s) {
-  int most = s->count > 1 ? add_nodes(p, s->window, s->count) : 1;
+/* If all of the window is to be cut, its nodes must have been added. */
+static void cut(cg_Piece *p, cg_Schedule *s, int most) {
   p->count = cg_choose_cut(s, most);
   if (p->count > 1 && p->count < s->count) add_nodes(p, s->window, p->count);
   memcpy(p->nodes, s->window, (size_t)p->count * sizeof(cg_Node *));
-  cg_find_outputs(p->nodes, p->count);
+  cg_change_demand(p->nodes, p->count, -1);
+  for (int k = 0; k < p->count; k++)
+    p->nodes[k]->stored |= p->nodes[k]->demand > 0;
   if (p->count > 1) add_outputs(p);
+}
+
+void cg_cut_piece(cg_Piece *p, cg_Schedule *s) {
+  cut(p, s, s->count > 1 ? add_nodes(p, s->window, s->count) : 1);
+}
+
+void cg_halve_piece(cg_Piece *p, cg_Schedule *s) {
+  cg_change_demand(p->nodes, p->count, 1);
+  cut(p, s, p->count / 2);
 }
 
 void cg_recall(cg_Piece *p, const cg_Node *n) {

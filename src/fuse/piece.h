@@ -20,6 +20,9 @@ typedef struct {
  * of another of the piece's nodes. */
 void cg_cut_piece(cg_Piece *piece, cg_Schedule *schedule);
 
+/* Cuts the piece again, with at most half of its nodes. */
+void cg_halve_piece(cg_Piece *piece, cg_Schedule *schedule);
+
 /* Sets a call to what it was when the node was noted. */
 void cg_recall(cg_Piece *piece, const cg_Node *node);
 

@@ -60,7 +60,7 @@ void cg_want_all(cg_Tape *t, uint64_t start) {
     const cg_Storage *s = n->result.storage;
     if (n->done) continue;
     cg_want_node(t, n);
-    n->stored = s && !s->dead;
+    n->stored = s && cg_is_reachable(s);
   }
 }
 
@@ -218,13 +218,12 @@ int cg_choose_cut(const cg_Schedule *s, int most) {
   return best;
 }
 
-void cg_find_outputs(cg_Node *const *nodes, int count) {
+void cg_change_demand(cg_Node *const *nodes, int count, int change) {
   for (int k = 0; k < count; k++)
     for (int i = 0; i < cg_count_inputs(nodes[k]); i++) {
       cg_Node *maker = cg_pending(nodes[k]->inputs[i].array.storage);
-      if (maker) maker->demand--;
+      if (maker) maker->demand += change;
     }
-  for (int k = 0; k < count; k++) nodes[k]->stored |= nodes[k]->demand > 0;
 }
 
 void cg_shift_window(cg_Schedule *s, int count) {

@@ -52,9 +52,8 @@ cg_Job cg_next_job(cg_Schedule *schedule, cg_Node **node, cg_Input **input);
  * at most 'most' can. */
 int cg_choose_cut(const cg_Schedule *schedule, int most);
 
-/* Takes nodes that run together, and sets 'stored' in those whose results
- * later nodes use. */
-void cg_find_outputs(cg_Node *const *nodes, int count);
+/* Adds to the demand for the results that some nodes use, once for each use. */
+void cg_change_demand(cg_Node *const *nodes, int count, int change);
 
 /* Removes nodes from the front of the window, before they are finished. */
 void cg_shift_window(cg_Schedule *schedule, int count);

@@ -8,6 +8,7 @@
 
 enum { SHALLOW = 16 }; /* So many operations cost less than a pass over memory. */
 enum { SHORT_TAPE = 1024 };
+enum { SMALL = 3 }; /* Nodes with up to so many inputs all have one size. */
 
 bool cg_is_expansion(const cg_Node *n) {
   return n->recipe->fuses && n->result.storage && n->depth <= SHALLOW &&
@@ -21,6 +22,7 @@ static void attach(cg_Input *input, const cg_Array *array) {
   input->previous = s->noted.last;
   *(s->noted.last ? &s->noted.last->next : &s->noted.first) = input;
   s->noted.last = input;
+  s->noted.inputs++;
   s->refs++;
 }
 
@@ -29,7 +31,7 @@ static void attach(cg_Input *input, const cg_Array *array) {
 static void give_back(cg_Storage *s) {
   if (!s->noted.is_result || s->shared)
     cg_storage_free(s);
-  else if (!s->device->session->recording)
+  else if (!s->device->session->recording && s->refs > 1)
     cg_storage_withdraw(s);
 }
 
@@ -37,6 +39,7 @@ static void detach(cg_Input *input) {
   cg_Storage *s = input->array.storage;
   *(input->previous ? &input->previous->next : &s->noted.first) = input->next;
   *(input->next ? &input->next->previous : &s->noted.last) = input->previous;
+  s->noted.inputs--;
   if (s->dead && !s->noted.first) give_back(s);
   cg_storage_release(s);
 }
@@ -70,11 +73,29 @@ static void trace_origin(cg_Node *n, const cg_Array *operand) {
   if (is_expanded && maker->depth >= n->depth) n->depth = maker->depth + 1;
 }
 
+static cg_Node *take_node(cg_Tape *t, int inputs) {
+  cg_Node *n = inputs <= SMALL ? t->unused : NULL;
+  if (!n) return malloc(sizeof *n + (inputs < SMALL ? SMALL : inputs) * sizeof(cg_Input));
+  t->unused = n->previous;
+  t->nunused--;
+  return n;
+}
+
+static void return_node(cg_Tape *t, cg_Node *n) {
+  if (t->nunused == SHORT_TAPE) {
+    free(n);
+    return;
+  }
+  n->previous = t->unused;
+  t->unused = n;
+  t->nunused++;
+}
+
 cg_Node *cg_note(cg_Tape *t, const cg_Recipe *recipe, const cg_Call *c,
                  const cg_Array *result, cg_Error *err) {
   const cg_Array *target = result ? NULL : c->arrays[CG_FROM_OUT];
   if (!make_room(t, err)) return NULL;
-  cg_Node *n = malloc(sizeof *n + (c->count + !!target) * sizeof(cg_Input));
+  cg_Node *n = take_node(t, c->count + !!target);
   if (!n) {
     cg_set_error(err, "out of system memory");
     return NULL;
@@ -131,14 +152,14 @@ static void remove_node(cg_Tape *t, cg_Node *n) {
   if (n->previous) n->previous->next = n->next;
   *(n->next ? &n->next->previous : &t->last) = n->previous;
   t->length--;
-  free(n);
+  return_node(t, n);
 }
 
 /* A node that has run stays only so that its result can be released. */
 static bool is_useless(const cg_Node *n) {
   const cg_Storage *s = n->result.storage;
   if (n->listed) return false;
-  if (s) return cg_is_unused(n) || (s->dead && n->done);
+  if (s) return cg_is_unused(n) || (n->done && !cg_is_reachable(s));
   if (n->done || !n->writes) return true;
   const cg_Input *target = &n->inputs[n->count];
   return target->array.storage->dead && !target->next &&
@@ -152,11 +173,18 @@ void cg_finish_node(cg_Tape *t, cg_Node *n) {
   if (is_useless(n)) remove_node(t, n);
 }
 
+/* The script's array lets go of the storage, which can then end at once, and
+ * need not wait for Lua's collector. Only views learn of it from the storage. */
 static void release(const cg_Node *n) {
   cg_Storage *s = n->result.storage;
   if (s->dead) return;
-  s->noted.released = true;
-  s->noted.site = n->site;
+  s->noted.release = (cg_Release){&n->device->session->scripts, n->site};
+  if (s->noted.handle) {
+    s->noted.handle->storage = NULL;
+    s->noted.handle->release = s->noted.release;
+    s->noted.handle = NULL;
+    s->refs--;
+  }
   cg_free_when_unused(s);
 }
 
@@ -182,10 +210,8 @@ void cg_cut_tape(cg_Tape *t, uint64_t start) {
 
 static size_t orphaned_bytes(const cg_Input *input) {
   const cg_Storage *s = input->array.storage;
-  if (!s || s->promised || input->previous) return 0;
-  unsigned refs = s->noted.maker != NULL;
-  for (; input; input = input->next) refs++;
-  return s->dead || refs == s->refs ? s->bytes : 0;
+  bool counts = s && !s->promised && !input->previous && !cg_is_reachable(s);
+  return counts ? s->bytes : 0;
 }
 
 size_t cg_sweep_tape(cg_Tape *t) {
@@ -207,6 +233,7 @@ void cg_tape_close(cg_Tape *t) {
     previous = n->previous;
     free(n);
   }
+  while (t->unused) free(take_node(t, 0));
   free(t->due);
   *t = (cg_Tape){0};
 }

@@ -59,6 +59,8 @@ typedef struct {
   uint64_t number; /* The number of the latest node. */
   cg_Node **due;   /* The nodes that are about to run. It has room for all. */
   size_t ndue, room;
+  cg_Node *unused; /* Small nodes that have been removed, for reuse. */
+  int nunused;
 } cg_Tape;
 
 static inline int cg_count_inputs(const cg_Node *n) {
@@ -79,10 +81,14 @@ static inline bool cg_is_blank(const cg_Storage *s) {
  * after broadcasting, and takes few operations to compute again. */
 bool cg_is_expansion(const cg_Node *node);
 
-/* Whether the script can no longer use a node's result, and no node does. */
+/* Whether anything but the tape can still use a storage. */
+static inline bool cg_is_reachable(const cg_Storage *s) {
+  return !s->dead && s->refs > s->noted.inputs + (s->noted.maker != NULL);
+}
+
+/* Whether nothing can use a node's result, and no other node does. */
 static inline bool cg_is_unused(const cg_Node *n) {
-  const cg_Storage *s = n->result.storage;
-  return s->refs == 1 || (s->dead && !s->noted.first);
+  return !cg_is_reachable(n->result.storage) && !n->result.storage->noted.first;
 }
 
 /* Adds a node for a call whose arrays are live. 'result' has blank storage, or

@@ -167,6 +167,6 @@ bool cg_module_global(cg_Module *m, cg_Device *device, const char *name,
   storage->constant = v && v->space == PTX_CONST;
   storage->refs++;
   cg_Shape shape = {1, {(int64_t)(bytes / size)}};
-  *out = (cg_Array){storage, dtype, true, true, cg_dense(&shape)};
+  *out = (cg_Array){storage, dtype, true, true, .layout = cg_dense(&shape)};
   return true;
 }

@@ -11,6 +11,7 @@ enum { WIDEST_ROW = 4 };
 void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
                     const cg_Device *device, const cg_Launch *l) {
   s->independent = device->card->limits.capability[0] >= 7;
+  s->rounds_bf16 = device->card->limits.capability[0] >= 8;
   s->small = true;
   s->rank =
       l && g->indexed && l->request.has_shape ? l->request.shape.rank : -1;
@@ -36,9 +37,9 @@ cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
   f.form = CG_AN_ARRAY;
   f.dtype = (uint8_t)dtype;
   f.rank = (uint8_t)(last + 1);
-  f.unit = last >= 0 && stride[last] == 1;
-  f.alignment = (uint8_t)(f.unit ? starts & -starts : 1);
-  if (f.unit && last > 0 && extent[last] <= WIDEST_ROW &&
+  f.step = (uint8_t)(last >= 0 && (uint64_t)stride[last] <= 1 ? stride[last] : 2);
+  f.alignment = (uint8_t)(f.step == 1 ? starts & -starts : 1);
+  if (f.step == 1 && last > 0 && extent[last] <= WIDEST_ROW &&
       stride[last - 1] == extent[last])
     f.width = (uint8_t)extent[last];
   return f;
@@ -72,7 +73,7 @@ static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
   if (own->count != s->count || own->small != s->small ||
-      own->independent != s->independent)
+      own->independent != s->independent || own->rounds_bf16 != s->rounds_bf16)
     return false;
   if (!any_launch &&
       (own->rank != s->rank || memcmp(own->axis, s->axis, sizeof s->axis) != 0))

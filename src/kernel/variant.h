@@ -31,7 +31,7 @@ typedef struct {
 typedef union {
   struct {
     uint8_t form, dtype, rank;
-    bool unit;         /* The last stride is 1. */
+    uint8_t step;      /* The last stride if that is 0 or 1, and else 2. */
     uint8_t alignment; /* Every row starts at a multiple of so many bytes. */
     uint8_t
         width;    /* The length of rows of up to 4 with no gap between, or 0. */
@@ -45,6 +45,7 @@ typedef struct {
   int count;
   bool small;       /* See CG_SMALL. */
   bool independent; /* A warp's threads can wait for each other, from sm_70. */
+  bool rounds_bf16; /* One instruction rounds to bf16, from sm_80. */
   int rank; /* The rank of the shape that cg.index() runs over, or -1. */
   unsigned char axis[CG_MAX_RANK];
   cg_Facts facts[CG_MAX_ARGUMENTS];

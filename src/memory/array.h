@@ -6,20 +6,35 @@
 #include "base/shape.h"
 #include "memory/storage.h"
 
-typedef struct {
-  cg_Storage *storage; /* NULL once the array is released. */
+typedef struct cg_Array {
+  cg_Storage *storage; /* NULL once the array has let go of it. */
   cg_Dtype dtype;
   bool dense;
   bool owner; /* It is the array that was allocated, and not a view of it. */
   cg_Layout layout;
+  cg_Release release;
 } cg_Array;
 
-static inline bool cg_is_live(const cg_Array *a) {
-  return a->storage && !a->storage->freed && !a->storage->dead;
+/* Whether work may use an array. A script may only if it is live too, since a
+ * fused function's tape can outlast the script's use of it. */
+static inline bool cg_is_intact(const cg_Array *a) {
+  return a->storage && !a->storage->freed;
 }
 
-static inline bool cg_check_live(const cg_Array *a, cg_Error *err) {
-  return cg_is_live(a) || cg_refuse_storage(a->storage, "the array", err);
+static inline bool cg_is_live(const cg_Array *a) {
+  return cg_is_intact(a) && !a->storage->dead;
+}
+
+static inline cg_Release cg_release_of(const cg_Array *a) {
+  return a->storage ? a->storage->noted.release : a->release;
+}
+
+/* Fails with what became of an array that is not live, which is the 'subject'
+ * of the message. */
+bool cg_refuse_array(const cg_Array *a, const char *subject, cg_Error *err);
+
+static inline bool cg_check_intact(const cg_Array *a, cg_Error *err) {
+  return cg_is_intact(a) || cg_refuse_array(a, "the array", err);
 }
 
 static inline size_t cg_array_bytes(const cg_Array *a) {
@@ -39,7 +54,7 @@ static inline char *cg_pinned_address(const cg_Array *a) {
 
 /* Gives another view of the same storage, and takes no reference. */
 static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
-  return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false, *layout};
+  return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false, .layout = *layout};
 }
 
 /* Whether the ranges of memory that hold two arrays meet. The host may lend the

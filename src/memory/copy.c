@@ -15,8 +15,8 @@ static bool is_filled_in_place(const cg_Array *a) {
 
 /* Doubling has half the speed of a kernel, but needs none compiled. */
 bool cg_can_fill(const cg_Array *a, const void *element) {
-  if (!cg_is_live(a) || a->storage->memory.pinned)
-    return cg_is_live(a) && is_filled_in_place(a);
+  if (!cg_is_intact(a) || a->storage->memory.pinned)
+    return cg_is_intact(a) && is_filled_in_place(a);
   return a->dense &&
          (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < OS_LARGE ||
           a->storage->device->cu->in_system_memory ||
@@ -54,7 +54,7 @@ static CUresult fill_dense(const cg_Array *a, const void *element,
 }
 
 bool cg_fill(const cg_Array *a, const void *element, cg_Error *err) {
-  if (!cg_check_live(a, err)) return false;
+  if (!cg_check_intact(a, err)) return false;
   if (is_filled_in_place(a)) return cg_fill_in_place(a, element, err);
   cg_Device *device = a->storage->device;
   cg_Stream *stream = cg_stream_on(device);

@@ -87,7 +87,7 @@ bool cg_borrow(cg_Device *device, const cg_Loan *loan, cg_Array *out,
   s->loan = ++device->session->loans;
   device->heap.outside += cg_outside_bytes(s);
   *out = (cg_Array){s, loan->dtype, cg_is_dense(&layout), loan->release != NULL,
-                    layout};
+                    .layout = layout};
   return true;
 }
 

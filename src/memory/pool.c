@@ -301,4 +301,5 @@ void cg_heap_close(cg_Device *device) {
   if (device->context) cg_sweep(device);
   cg_settle(device); /* The pool must outlast pending frees. */
   while (heap->garbage) cg_storage_end(heap->garbage);
+  cg_free_unused(heap);
 }

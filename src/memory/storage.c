@@ -2,9 +2,37 @@
 #include "memory/storage.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Each spare block also keeps its storage, which takes system memory. */
 enum { MOST_SPARE = 1 << 16 };
+
+/* A fused function makes and ends a storage for each operation, for which malloc
+ * would take a fifth of its time. */
+enum { MOST_UNUSED = 512 };
+
+static cg_Storage *take_struct(cg_Heap *heap) {
+  cg_Storage *s = heap->unused;
+  if (!s) return malloc(sizeof *s);
+  heap->unused = s->next;
+  heap->nunused--;
+  return s;
+}
+
+static void return_struct(cg_Storage *s) {
+  cg_Heap *heap = &s->device->heap;
+  if (heap->nunused == MOST_UNUSED) {
+    free(s);
+    return;
+  }
+  s->next = heap->unused;
+  heap->unused = s;
+  heap->nunused++;
+}
+
+void cg_free_unused(cg_Heap *heap) {
+  while (heap->unused) free(take_struct(heap));
+}
 
 static void unlink_storage(cg_Storage *s) {
   if (s->link) *s->link = s->next;
@@ -21,8 +49,12 @@ void cg_storage_move(cg_Storage *s, cg_Storage **list) {
 
 cg_Storage *cg_storage_new(cg_Device *device, cg_Origin origin, size_t bytes,
                            cg_Error *err) {
-  cg_Storage *s = cg_new(1, sizeof *s, err);
-  if (!s) return NULL;
+  cg_Storage *s = take_struct(&device->heap);
+  if (!s) {
+    cg_set_error(err, "out of system memory");
+    return NULL;
+  }
+  memset(s, 0, offsetof(cg_Storage, uses));
   s->device = device;
   s->memory.origin = origin;
   s->bytes = bytes;
@@ -47,14 +79,14 @@ void cg_storage_end(cg_Storage *s) {
     cg_storage_move(s, &s->device->heap.live);
   } else {
     unlink_storage(s);
-    free(s);
+    return_struct(s);
   }
 }
 
 /* Storage that was freed stays with those who still refer to it, so its block
  * passes to a copy. Gives NULL for lack of memory. */
 static cg_Storage *hand_over(cg_Storage *s) {
-  cg_Storage *heir = malloc(sizeof *heir);
+  cg_Storage *heir = take_struct(&s->device->heap);
   if (!heir) return NULL;
   *heir = *s;
   heir->next = NULL;
@@ -107,7 +139,7 @@ void cg_storage_fulfil(cg_Storage *s, cg_Storage *block) {
   block->dead = s->dead;
   block->noted = s->noted;
   *s = *block;
-  free(block);
+  return_struct(block);
 }
 
 void cg_storage_withdraw(cg_Storage *s) {
@@ -123,21 +155,6 @@ void cg_storage_release(cg_Storage *s) {
     cg_storage_dispose(s);
   else if (s->stage == CG_GONE)
     cg_storage_end(s);
-}
-
-bool cg_refuse_storage(const cg_Storage *s, const char *subject,
-                       cg_Error *err) {
-  if (!s || !s->noted.released)
-    return cg_fail(err, "%s was %s", subject,
-                   s && s->revoked ? "revoked by the host" : "freed");
-  cg_set_error(err, "%s was ", subject);
-  if (s->noted.site)
-    cg_append(err, "made at %s:%u, and ",
-              cg_site_script(&s->device->session->scripts, s->noted.site).text,
-              (unsigned)s->noted.site);
-  cg_append(err, "released when its fused function returned; to use it later, "
-                 "return it or pass it to cg.keep");
-  return false;
 }
 
 void cg_widen_use(cg_Use *use, const cg_Use *other) {

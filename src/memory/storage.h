@@ -49,15 +49,23 @@ typedef struct {
 /* Makes a use cover another's bytes too. */
 void cg_widen_use(cg_Use *use, const cg_Use *other);
 
+/* A result is released if its fused function returns without it. Then this has
+ * the line that made it, and otherwise it is zeroed. */
+typedef struct {
+  const cg_Scripts *scripts;
+  uint64_t site;
+} cg_Release;
+
 /* What the tape of a fused function knows of a storage; see fuse/tape.h. */
 typedef struct {
   struct cg_Node *maker;         /* The node whose result it is. */
   struct cg_Input *first, *last; /* The inputs of the nodes that use it. */
+  struct cg_Array *handle;       /* The script's array, while it has one. */
+  size_t inputs;                 /* How many of them there are. */
   size_t writes;                 /* How many of those are to write it. */
   bool is_protected;             /* See fuse/schedule.c. */
   bool is_result;                /* A node has made it. */
-  bool released;                 /* The function has returned without it. */
-  uint64_t site;                 /* The line that made it, once released. */
+  cg_Release release;
 } cg_Noted;
 
 enum { CG_USES = 8, CG_SMALLEST_BLOCK = 512 };
@@ -83,7 +91,6 @@ struct cg_Storage {
   uint64_t recording; /* The number of the recording that made it, or 0. */
   cg_Noted noted;
   cg_Memory memory;
-  cg_Use uses[CG_USES];   /* The oldest comes first; see order.h. */
   uint64_t loan;          /* The loan's number, if it is one. */
   struct cg_Share *share; /* Set while it is exported. */
   cg_Storage *sibling;    /* The next variable of the same module. */
@@ -97,6 +104,8 @@ struct cg_Storage {
   /* These serve once the host has lent it or taken it; see alias.h. */
   uintptr_t hosts_address;
   cg_Storage *next_shared, **shared_link;
+  /* The oldest comes first; see order.h. Those past 'nuses' are not zeroed. */
+  cg_Use uses[CG_USES];
 };
 
 /* Gives the bytes outside the pool that collecting the storage would free. */
@@ -158,10 +167,8 @@ void cg_storage_dispose(cg_Storage *storage);
 void cg_storage_fulfil(cg_Storage *promised, cg_Storage *block);
 void cg_storage_withdraw(cg_Storage *storage);
 
-/* Fails with what became of storage that is not live, and may be NULL. The
- * message begins with 'subject'. */
-bool cg_refuse_storage(const cg_Storage *storage, const char *subject,
-                       cg_Error *err);
+/* Frees the structs that a heap keeps for new storage. */
+void cg_free_unused(cg_Heap *heap);
 
 /* Notes that the memory has gone. */
 void cg_storage_end(cg_Storage *storage);

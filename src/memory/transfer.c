@@ -206,7 +206,7 @@ static bool move_in_place(const cg_Array *a, char *buffer,
 static bool transfer(const cg_Array *a, char *buffer, cg_Layout buffer_layout,
                      cg_Direction direction, cg_Error *err) {
   cg_Layout layout = a->layout;
-  if (!cg_check_live(a, err) ||
+  if (!cg_check_intact(a, err) ||
       !cg_may_wait(cg_stream_on(a->storage->device),
                    direction == CG_UPLOAD ? "upload" : "read an array back",
                    err))

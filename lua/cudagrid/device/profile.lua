@@ -15,6 +15,26 @@ local function counted(count, one, many)
   return display.count(count) .. " " .. (count == 1 and one or many)
 end
 
+---Gives a text such as "a.lua:3-5,8 b.lua:2".
+---@param lines cudagrid.Line[]
+---@return string
+local function places(lines)
+  local function adjoin(a, b)
+    return a and b and a.source == b.source and a.line + 1 == b.line
+  end
+  local text = ""
+  for i, at in ipairs(lines) do
+    local before = lines[i - 1]
+    if not adjoin(before, at) then
+      local goes_on = before and before.source == at.source
+      text = text .. (goes_on and "," or " " .. at.source .. ":") .. at.line
+    elseif not adjoin(at, lines[i + 1]) then
+      text = text .. "-" .. at.line
+    end
+  end
+  return lines[1] and text:sub(2) or "?"
+end
+
 ---@param rows cudagrid.Profile
 ---@return string
 function Profile.__tostring(rows)
@@ -33,7 +53,7 @@ function Profile.__tostring(rows)
       ("%.0f%%"):format(total > 0 and 100 * row.seconds / total or 0),
       display.count(row.calls),
       row.name,
-      row.line and row.source .. ":" .. row.line or "?"
+      places(row.lines)
     )
   end
   lines[#lines + 1] = ("%.3f ms in all; %s, %s compiled, a peak of %.1f MiB"):format(

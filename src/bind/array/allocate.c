@@ -106,7 +106,7 @@ void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device,
 static cg_Array *push(lua_State *L, cgl_State *S, const cg_Shape *shape,
                       cg_Dtype dtype) {
   cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
-  *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
+  *a = (cg_Array){NULL, dtype, true, true, .layout = cg_dense(shape)};
   return a;
 }
 
@@ -122,21 +122,6 @@ cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
   cg_Array *a = push(L, S, shape, dtype);
   fill_in(L, S, device, a, true);
   return a;
-}
-
-cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
-                           const cg_Shape *shape, cg_Dtype dtype) {
-  cg_Array *a = push(L, S, shape, dtype);
-  a->storage = cg_storage_new(device, CG_POOLED, cg_array_bytes(a), &S->err);
-  cgl_try(L, S, a->storage);
-  a->storage->promised = true;
-  return a;
-}
-
-cg_Array *cgl_push_result(lua_State *L, cgl_State *S, cg_Device *device,
-                          const cg_Shape *shape, cg_Dtype dtype) {
-  return (cgl_is_noting(L, S) ? cgl_push_promise
-                              : cgl_push_array)(L, S, device, shape, dtype);
 }
 
 cg_Array *cgl_array(lua_State *L, cgl_State *S) {

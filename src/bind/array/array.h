@@ -27,16 +27,17 @@ cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype);
 
-/* The first pushes an array whose storage is blank, for an operation to take as
- * its 'out' at once. The second does so if work is being noted, and is otherwise
- * cgl_push_array. */
+/* Allocates for a dense array whose storage is promised, or is NULL. */
+void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device, cg_Array *a);
+
+/* fresh.c pushes an array whose storage is blank, for a node to take as its
+ * result at once. cgl_push_result does so only if work is being noted, and is
+ * otherwise cgl_push_array. */
 cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
                            const cg_Shape *shape, cg_Dtype dtype);
 cg_Array *cgl_push_result(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype);
-
-/* Allocates for a dense array whose storage is promised, or is NULL. */
-void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device, cg_Array *a);
+void cgl_adopt_fresh(lua_State *L, cgl_State *S);
 
 /* pace.c runs Lua's collector. The first two do so if it is due, before so many
  * bytes are taken from the pool, and before they are pinned or imported. The

@@ -58,6 +58,7 @@ static void relieve_tape(lua_State *L, const cg_Device *device) {
 static double run(lua_State *L, cg_Device *device,
                   void (*collect)(lua_State *)) {
   double start = os_now();
+  cgl_adopt_fresh(L, cgl_state(L));
   collect(L);
   double seconds = os_now() - start;
   double by_size = PER_BYTE * (1024.0 * lua_gc(L, LUA_GCCOUNT, 0) - SMALL_HEAP);

@@ -29,7 +29,7 @@ static cg_Text describe_userdata(lua_State *L, int index) {
   const cg_Storage *s = a && !S->closed ? a->storage : NULL;
   if (a && !(s && cg_is_live(a)))
     return cg_text("a %s array", s && s->revoked          ? "revoked"
-                                 : s && s->noted.released ? "released"
+                                 : !S->closed && cg_release_of(a).scripts ? "released"
                                                           : "freed");
   if (a)
     return cg_text("an array of %s, shape %s", cg_dtypes[a->dtype].name,
@@ -168,6 +168,11 @@ void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
 
 void cgl_refuse(lua_State *L, int index, const char *what, const char *wanted,
                 const char *advice) {
+  cgl_State *S = cgl_state(L);
+  const cg_Array *a = S && !S->closed ? cgl_to_array(L, S, index) : NULL;
+  cg_Error fate;
+  if (a && cg_release_of(a).scripts && !cg_refuse_array(a, "; it", &fate))
+    advice = fate.text;
   cgl_raise(L, "%s must be %s, got %s%s", what, wanted,
             cgl_describe(L, index).text, advice);
 }

@@ -64,7 +64,7 @@ void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
 
 static inline void cgl_check_live(lua_State *L, const cg_Array *a) {
   if (cg_is_live(a)) return;
-  cg_check_live(a, &cgl_state(L)->err);
+  cg_refuse_array(a, "the array", &cgl_state(L)->err);
   cgl_fail(L, cgl_state(L));
 }
 

@@ -14,7 +14,9 @@ void *cgl_new(lua_State *L, cgl_State *S, cgl_Type type, size_t size) {
 void *cgl_test(lua_State *L, cgl_State *S, int index, cgl_Type type) {
   void *object = lua_touserdata(L, index);
   if (!object || !lua_getmetatable(L, index)) return NULL;
-  bool same = lua_topointer(L, -1) == S->metatable[type];
+  const void *metatable = lua_topointer(L, -1);
+  bool same = metatable == S->metatable[type] ||
+              (type == CGL_ARRAY && metatable == S->fusion.metatable);
   lua_pop(L, 1);
   return same ? object : NULL;
 }

@@ -32,6 +32,8 @@ enum { CGL_KNOWN = 61 };
 
 typedef struct cgl_State cgl_State;
 
+enum { CGL_MAX_FRESH = 1024 };
+
 /* The state of fused functions; see noting.h. */
 typedef struct {
   cg_Tape tape;
@@ -44,6 +46,11 @@ typedef struct {
   /* A list in the registry holds the nodes' recipes, and 'anchors' counts them.
    */
   int anchors_ref, anchors;
+  /* The fresh arrays, a list in the registry that holds them, and their
+   * metatable; see bind/array/fresh.c. */
+  cg_Array *fresh[CGL_MAX_FRESH];
+  int nfresh, fresh_ref, metatable_ref;
+  const void *metatable;
   /* This runs the due nodes. It gives Lua's status, with an error on top. */
   int (*run)(lua_State *L, cgl_State *S);
   int runner_ref;
@@ -111,7 +118,10 @@ static inline cg_Array *cgl_to_array(lua_State *L, cgl_State *S, int index) {
 
 /* Gives up an array's reference to its storage, as its finalizer does. */
 static inline void cgl_drop(cgl_State *S, cg_Array *a) {
-  if (a->storage && !S->closed) cg_storage_release(a->storage);
+  if (a->storage && !S->closed) {
+    if (a->owner) a->storage->noted.handle = NULL;
+    cg_storage_release(a->storage);
+  }
   a->storage = NULL;
   *cgl_known(S, a) = NULL;
 }

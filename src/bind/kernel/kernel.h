@@ -31,14 +31,9 @@ void cgl_read_triple(lua_State *L, int options, const char *key,
 void cgl_push_plan(lua_State *L, cgl_State *S, const cg_Request *request,
                    const cg_Plan *plan);
 
-/* Gives NULL if a kernel on that device may have the array, or else advice,
- * which lasts until the state's next error. */
-static inline const char *cgl_check_array(cgl_State *S, const cg_Array *a,
+/* Gives NULL if a kernel on that device may have the array, or else advice. */
+static inline const char *cgl_check_array(const cg_Array *a,
                                           const cg_Device *device) {
-  if (!cg_is_live(a) && a->storage && a->storage->noted.released) {
-    cg_refuse_storage(a->storage, "; it", &S->err);
-    return S->err.text;
-  }
   if (!cg_is_live(a))
     return a->storage && a->storage->revoked
                ? "; the host has taken its memory back"
@@ -52,7 +47,7 @@ static inline const char *cgl_check_array(cgl_State *S, const cg_Array *a,
 static inline void cgl_check_usable(lua_State *L, const cg_Array *a,
                                     const cg_Device *device, const char *name,
                                     int position, int index) {
-  const char *advice = cgl_check_array(cgl_state(L), a, device);
+  const char *advice = cgl_check_array(a, device);
   if (advice)
     cgl_bad_argument(L, name, position, index,
                      "a live array of the current device", advice);

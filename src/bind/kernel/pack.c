@@ -20,7 +20,7 @@ static bool fits_elements(const cg_Param *p, const cg_Array *a) {
 
 static const char *check_array(cgl_State *S, const cg_Param *p,
                                const cg_Array *a) {
-  const char *advice = cgl_check_array(S, a, S->session.current->device);
+  const char *advice = cgl_check_array(a, S->session.current->device);
   if (!advice && a->storage->read_only && !p->is_const)
     return "; the host lent it read-only, so pass its copy(), or give a "
            "signature in which the parameter is const";

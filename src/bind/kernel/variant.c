@@ -44,7 +44,8 @@ static void push_signature(lua_State *L, const cg_Generic *g,
     cgl_set_string(L, "form", forms[f.form]);
     cgl_set_string(L, "dtype", cg_dtypes[f.dtype].name);
     cgl_set_integer(L, "rank", f.rank);
-    cgl_set_boolean(L, "unit", f.unit);
+    cgl_set_boolean(L, "unit", f.step == 1);
+    cgl_set_boolean(L, "flat", f.form == CG_AN_ARRAY && f.step == 0);
     cgl_set_integer(L, "alignment", f.alignment);
     cgl_set_integer(L, "width", f.width);
     cgl_set_integer(L, "bits", f.bits);
@@ -56,6 +57,7 @@ static void push_signature(lua_State *L, const cg_Generic *g,
   cgl_set_boolean(L, "any_launch", any_launch && g->indexed);
   cgl_set_boolean(L, "small", s->small);
   cgl_set_boolean(L, "independent", s->independent);
+  cgl_set_boolean(L, "rounds_bf16", s->rounds_bf16);
   if (!g->block[0]) return;
   cgl_push_list(L, g->block, 3);
   lua_setfield(L, -2, "block");

@@ -2,8 +2,7 @@
  */
 #include <string.h>
 
-#include "bind/base/class.h"
-#include "bind/base/noting.h"
+#include "bind/array/array.h"
 #include "bind/ops/ops.h"
 
 static cg_Node *maker_of(lua_State *L, cgl_State *S, int index) {
@@ -67,6 +66,7 @@ static int mark_results(lua_State *L, cgl_State *S) {
 /* Runs all that is left. Gives Lua's status, and leaves an error on top. */
 static int finish(lua_State *L, cgl_State *S, uint64_t start, int anchors) {
   cg_Tape *tape = &S->fusion.tape;
+  cgl_adopt_fresh(L, S);
   cg_want_all(tape, start);
   int failed = tape->ndue ? S->fusion.run(L, S) : 0;
   cg_cut_tape(tape, start);

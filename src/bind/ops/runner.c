@@ -25,7 +25,7 @@ static cg_Array *add_scratch(lua_State *L, cgl_State *S, Runner *run,
                              cg_Device *device, const cg_Shape *shape,
                              cg_Dtype dtype) {
   cg_Array *a = &run->scratch[run->nscratch++];
-  *a = (cg_Array){NULL, dtype, true, true, cg_dense(shape)};
+  *a = (cg_Array){NULL, dtype, true, true, .layout = cg_dense(shape)};
   cgl_give_memory(L, S, device, a);
   return a;
 }
@@ -52,7 +52,7 @@ static void copy_input(lua_State *L, cgl_State *S, Runner *run,
   cg_Array to = *add_scratch(L, S, run, input->node->device,
                              &(cg_Shape){1, {lead + count}}, moved.dtype);
   to.layout = (cg_Layout){{1, {count}}, {1}, lead};
-  cgl_try(L, S, !from.storage->freed || cg_check_live(&from, &S->err));
+  cgl_try(L, S, cg_check_intact(&from, &S->err));
   S->cited = (cgl_Sites){&input->node->site, 1};
   cgl_try(L, S,
           cgl_span(L, S, input->node->device, "copy", 0,
@@ -124,24 +124,27 @@ static cg_Recipe **list_for(lua_State *L, const cg_Key *key) {
   return &lists[sum * UINT64_C(0x9E3779B97F4A7C15) >> 32 & (LISTS - 1)];
 }
 
-/* A recipe with no steps is how the Lua half declines to fuse a piece. */
+static const cg_Recipe *push_recipe_for(lua_State *L, cgl_State *S, cg_Piece *p) {
+  int anchors = lua_upvalueindex(ANCHORS);
+  cg_Recipe **list = list_for(L, &p->key);
+  const cg_Recipe *r = cgl_push_known(L, anchors, list, &p->key, &p->call);
+  if (r) return r;
+  cgl_write_piece(L, S, p);
+  return cgl_learn_recipe(L, anchors, list, &p->key, &p->call);
+}
+
+/* A recipe with no steps says that the piece is too large for one. */
 static void run_piece(lua_State *L, cgl_State *S, Runner *run) {
   cg_Piece *p = &run->piece;
   const cg_Recipe *r = NULL;
   cg_cut_piece(p, &run->schedule);
-  if (p->count > 1) {
-    cg_Recipe **list = list_for(L, &p->key);
-    r = cgl_push_known(L, lua_upvalueindex(ANCHORS), list, &p->key, &p->call);
-    if (!r) {
-      cgl_write_piece(L, S, p);
-      r = cgl_learn_recipe(L, lua_upvalueindex(ANCHORS), list, &p->key, &p->call);
-    }
-  }
+  while (p->count > 1 && !(r = push_recipe_for(L, S, p))->nsteps)
+    cg_halve_piece(p, &run->schedule);
   cg_shift_window(&run->schedule, p->count);
-  if (r && r->nsteps)
+  if (p->count > 1)
     run_recipe(L, S, run, r, p->nodes, p->count);
   else
-    for (int k = 0; k < p->count; k++) run_alone(L, S, run, p->nodes[k]);
+    run_alone(L, S, run, p->nodes[0]);
 }
 
 static int run_all(lua_State *L) {
@@ -154,10 +157,7 @@ static int run_all(lua_State *L) {
     switch (cg_next_job(&run->schedule, &node, &input)) {
     case CG_RUN_PIECE: run_piece(L, S, run); break;
     case CG_COPY_INPUT: copy_input(L, S, run, input); break;
-    case CG_RUN_ALONE:
-      cg_find_outputs(&node, 1);
-      run_alone(L, S, run, node);
-      break;
+    case CG_RUN_ALONE: run_alone(L, S, run, node); break;
     default: return 0;
     }
   }
@@ -167,6 +167,7 @@ static int run_protected(lua_State *L, cgl_State *S) {
   Runner run;
   run.nscratch = 0;
   S->fusion.running = true;
+  cgl_adopt_fresh(L, S);
   lua_rawgeti(L, LUA_REGISTRYINDEX, S->fusion.runner_ref);
   lua_pushlightuserdata(L, &run);
   int failed = lua_pcall(L, 1, 0, 0);

@@ -3,6 +3,7 @@ local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
+---@field target? integer The architecture that one of its instructions needs.
 ---@field heads string[] The prototypes and math functions that precede the kernel.
 local Emitter = require "cudagrid.compiler.emit.state"
 require "cudagrid.compiler.emit.effect"
@@ -166,7 +167,7 @@ local function emit(code, memory, signature, axes, definition)
   table.insert(
     self.data,
     1,
-    Emitter.HEADER:format(signature.independent and 70 or 60)
+    Emitter.HEADER:format(self.target or signature.independent and 70 or 60)
   )
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n%s"):format(
     table.concat(self.data, "\n"),

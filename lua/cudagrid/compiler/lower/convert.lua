@@ -131,6 +131,9 @@ end
 ---@return cudagrid.Value
 function Lowering:to_bfloat(v)
   local b, single = self.b, v
+  if v.type == "f32" and self.signature.rounds_bf16 then
+    return b:pure("to_bfloats", "int", { b:float("f32", 0), v }, 0, 0xFFFF)
+  end
   local zero, one, sixteen = b:int(0), b:int(1), b:int(16)
   if v.type == "f64" then
     single = b:pure("convert", "f32", { v }, nil, nil, "z")
@@ -222,6 +225,8 @@ function rules.cast(low, node)
     if dtype == "bool" then return low:value(from) end
     local bit = low:encode(from, "bool")
     return type.kind == "float" and low:to_float(bit, type.machine) or bit
+  elseif dtype == "bf16" and from.type == types.f32 and low.signature.rounds_bf16 then
+    return b:pure("to_bfloats", "f32", { low:value(from), b:float("f32", 0) })
   elseif type.kind == "float" then
     return low:decode(low:encode(from, dtype), dtype)
   elseif type.kind == "integer" then

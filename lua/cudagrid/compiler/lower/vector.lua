@@ -54,9 +54,11 @@ end
 
 function rules.load_vector(low, node)
   local places, per_piece, per_word = low:pieces(node, node.count)
-  local b, items = low.b, {}
+  local b, items, loads = low.b, {}, {}
   for _, place in ipairs(places) do
-    local load = low:access("load", place, {}, per_word > 1 and "u32" or nil)
+    -- The pieces of a broadcast row all have one offset.
+    local load = loads[place.offset] or low:access("load", place, {}, per_word > 1 and "u32" or nil)
+    loads[place.offset] = load
     local words = { load }
     if per_piece > per_word then
       for i = 1, math.floor(per_piece / per_word) do

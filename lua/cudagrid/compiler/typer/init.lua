@@ -21,6 +21,7 @@ require "cudagrid.compiler.typer.statement"
 ---@field dtype string
 ---@field rank integer
 ---@field unit boolean The last stride is 1.
+---@field flat? boolean The last stride is 0, as after broadcasting.
 ---@field alignment integer Every row starts at a multiple of so many bytes.
 ---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
 ---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
@@ -30,6 +31,7 @@ require "cudagrid.compiler.typer.statement"
 ---@field [integer] cudagrid.Facts
 ---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
 ---@field independent? boolean The device is sm_70 or later.
+---@field rounds_bf16? boolean The device is sm_80 or later.
 ---@field axes? string The CUDA axis of each axis of the launch's shape.
 ---@field any_launch? boolean There is no launch to go by, so the kernel chooses `axes`.
 ---@field block? integer[] The block's extents, if cg.kernel was given them.

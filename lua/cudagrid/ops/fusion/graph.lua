@@ -42,7 +42,8 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field length? cudagrid.Size The count of elements behind each result of a fold.
 ---@field site? cudagrid.View
 ---@field whole_shape? cudagrid.Size[] The shape of its result as the script sees it.
----@field target? cudagrid.View The array that it writes, or the cell of a Lua value.
+---@field target? cudagrid.View The array that it writes.
+---@field overlaps? table<integer, "start"|"some"> How each source lies against that array.
 ---@field wanted boolean Its result is needed outside the piece.
 ---@field folds? boolean It is a fold that is too long for one thread to unroll.
 ---@field row? cudagrid.Size The length of the rows of a fold that a block can hold: this one, or one that it follows.
@@ -247,6 +248,7 @@ local function read_node(recipe, nodes, noted)
     shape = shape or target and target.shape,
     whole_shape = shape,
     target = target,
+    overlaps = target and target.overlaps,
     wanted = noted.stored or not shape,
     site = noted.site and { source = noted.site, dtype = "u64" },
     inputs = {},

@@ -29,8 +29,8 @@ local function fuse(recipe, noted)
   return false
 end
 
----A piece that is past the limits of a recipe gets one with no steps, and its operations
----then run one by one.
+---A piece that is past the limits of a recipe gets one with no steps, which serves
+---for all sizes. C then cuts a shorter piece.
 ---@param operands cudagrid.Operands
 ---@param noted cudagrid.Noted[]
 ---@return cudagrid.Recipe
@@ -42,7 +42,9 @@ local function write_piece(operands, noted)
   end
   local ok, fits = pcall(fuse, recipe, noted)
   if not ok and fits ~= formula.TOO_MANY then error(fits, 0) end
-  if not (ok and fits) then recipe:clear() end
+  if ok and fits then return recipe end
+  recipe:clear()
+  recipe.terms = {}
   return recipe
 end
 

@@ -61,7 +61,7 @@ end
 ---@param node cudagrid.Value
 ---@return boolean clashes, boolean is_in_place
 local function find_clash(sources, node)
-  local own, overlaps, is_in_place = sources[node.kernel.index], node.target.overlaps, false
+  local own, overlaps, is_in_place = sources[node.kernel.index], node.overlaps, false
   local written = own:each_sink(function(sink, a)
     return sink == node and destination(own, node, a) or nil
   end)
@@ -138,8 +138,9 @@ local function add_reduction(recipe, source, f, outs, operands)
   if not has_array then -- The threads need a layout to follow.
     table.insert(operands, along_loops(kernel, nil, access.dense(kernel.loops)))
   end
-  local r = joint_reducer(source:each_sink(kit.same))
-  reduce(recipe, reading(r, f, kernel.work), view.each(outs, view.select, axes), operands, goes)
+  local r = reading(joint_reducer(source:each_sink(kit.same)), f, kernel.work)
+  r.repeats = kernel.first.inputs[1].repeats
+  reduce(recipe, r, view.each(outs, view.select, axes), operands, goes)
 end
 
 ---@param recipe cudagrid.Recipe

@@ -16,6 +16,7 @@ local WARP = 32
 local LONG = 1024 -- In longer rows than this, single loads keep up with vector loads.
 local BUSY = 2 ^ 18 -- This many threads keep a large GPU busy.
 local HEAVY = 60 -- This counts instructions.
+local SHARED = 4 -- A thread takes so many rows if they share what it loads.
 local FEW = 4 -- Rows of up to this length are folded without a loop.
 
 -- These limit the registers of a costly reducer. With many, ptxas starts all the loads
@@ -38,6 +39,7 @@ local passes = { BUSY = BUSY }
 ---@field rows integer
 ---@field length integer The length of a row in this pass.
 ---@field count integer The length of a row in the first pass.
+---@field shares? boolean Neighbouring rows are computed from the same elements.
 
 ---Gives scratch for each field of a state. Allocating takes a good part of a small
 ---reduction's time, so the fields share one array, in which each starts aligned.
@@ -106,7 +108,7 @@ end
 ---@param pass cudagrid.Pass
 ---@return boolean
 local function is_heavy(pass)
-  return (pass.reducer.weight or 0) > HEAVY
+  return (pass.reducer.weight or 0) > (pass.shares and 2 or 1) * HEAVY
 end
 
 ---Counts the neighbouring elements of a row that go to one thread. For floats, the
@@ -219,6 +221,7 @@ function passes.across(pass)
     full = math.min(full, view.WIDEST / dtype.size[name])
   end
   local width = math.min(full, view.width(all))
+  if pass.shares then full, width = SHARED, SHARED end
   if not divides(width, pass.lead.shape[kept]) then width = 1 end
   -- Split rows as for a dense copy, so that the bits do not depend on the view's width.
   -- A part has 64 to 256 elements, and within that as many as keep the GPU busy.

@@ -10,6 +10,10 @@ local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
+-- If there are so many rows, and all are computed from small arrays as pairwise forces
+-- are, neighbouring threads take neighbouring rows. They then load the same elements.
+local MANY = 2048
+
 ---A reducer says how to fold. It turns each element into a state, and combines states
 ---in pairs. A state is a number, a boolean, or a table with the fields x, y and perhaps z.
 ---@class cudagrid.Reducer
@@ -23,6 +27,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field survey? cudagrid.Survey
 ---@field costly? boolean The reducer sums several fields, and so its launches are tuned apart.
 ---@field weight? integer About how many instructions a fused `read` takes.
+---@field repeats? boolean All the operands of a fused `read` are broadcast.
 ---@field pool? cudagrid.Function This and the next are for a state of several states; see tuple.lua.
 ---@field reload? cudagrid.Function Is like `read`, for the fields that an earlier pass has stored.
 
@@ -98,7 +103,8 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     and (
       formula.at_most(length, 32) or formula.at_most(passes.BUSY, rows * length)
     )
-  local left, axis = (is_across and passes.across or passes.along) {
+  local shares = not count and r.repeats and formula.at_most(MANY, rows)
+  local left, axis = ((is_across or shares) and passes.across or passes.along) {
     recipe = recipe,
     reducer = r,
     survey = not (count or surveyed) and r.survey or nil,
@@ -111,6 +117,7 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     rows = rows,
     length = length,
     count = count or length,
+    shares = shares,
   }
   if not (left and axis) then -- The survey needs passes of its own.
     local found = passes.scratch(recipe, outs[1].shape, r.survey.results)

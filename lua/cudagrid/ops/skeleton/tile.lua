@@ -118,7 +118,8 @@ local function tile(recipe, f, views, crossing, outs, stores, most)
   local rank, size = #out.shape, dtype.size[out.dtype]
   local rows, columns, sector =
     out.shape[rank - 1], out.shape[rank], SECTOR / size
-  local phase = out.offset / size % sector
+  -- Any phase is right, and one that varies from call to call is not worth finding.
+  local phase = type(out.offset) == "number" and out.offset / size % sector or 0
   local is_off = phase > 0 or not formula.divides(sector, out.strides[rank - 1])
   local skew = is_off and size >= 4 and formula.at_most(256, columns) and 8 or 0
   local function fits(side)
