@@ -52,6 +52,16 @@ for path in pairs(OF_FLOATS) do
   end
 end
 
+-- These are single instructions on an f32, whose last bits differ between devices.
+for name in pairs(set_of "rough_reciprocal rough_rsqrt") do
+  builtins[name] = function(typer, call, args)
+    if not call.at.chunk.built_in then
+      refuse(call.at, "%s is only for cudagrid's own code", name)
+    end
+    return typer:apply(name, call.at, args, true)
+  end
+end
+
 builtins["math.atan"] = function(typer, call, args)
   numbers(call, args, 1, 2)
   return of_floats(typer, args[2] and "atan2" or "atan", call.at, args)

@@ -6,6 +6,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
+local quick = require "cudagrid.ops.numeric.quick"
 local scalar = require "cudagrid.ops.numeric.scalar"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -209,6 +210,11 @@ function arithmetic.operate(recipe, options, ...)
     f = require("cudagrid.ops.numeric.integer").guard(recipe, f, operands)
   end
   apply_own(recipe, f, operands, name, WEIGHTS[recipe.name] or WEIGHTS[rule])
+  local is_single = recipe.rule and dtype.computed(target) == "f32"
+  for _, v in ipairs(operands) do
+    is_single = is_single and dtype.computed(v.dtype) == "f32"
+  end
+  if is_single then recipe.rule.quick = quick[recipe.name] end
 end
 
 ---@param recipe cudagrid.Recipe

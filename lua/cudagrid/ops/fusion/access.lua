@@ -17,7 +17,8 @@ local view = require "cudagrid.ops.recipe.view"
 ---@class cudagrid.Access
 ---@field [integer] { axis: cudagrid.Axis, stride: cudagrid.Size } These are in the order of the ids, and no stride is 0.
 ---@field offset cudagrid.Size
----@field guarded? boolean It is only in range where a `concat` takes this part.
+---@field assumed? boolean It is only in range where a `concat` takes this part.
+---@field guarded? boolean It is so, and only a branch around the load makes sure of that.
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local access = {}
@@ -65,7 +66,8 @@ end
 ---@param factor cudagrid.Size
 ---@return cudagrid.Access a
 local function add_times(a, other, factor)
-  a.offset, a.guarded = a.offset + other.offset * factor, a.guarded or other.guarded
+  a.offset = a.offset + other.offset * factor
+  a.guarded, a.assumed = a.guarded or other.guarded, a.assumed or other.assumed
   for _, term in ipairs(other) do
     access.add(a, term.axis, term.stride * factor)
   end

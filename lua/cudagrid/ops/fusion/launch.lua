@@ -40,6 +40,10 @@ end
 local function operand_view(wanted, kernel)
   local array = wanted.from and (wanted.from.memory or wanted.from)
   if wanted.raw then array = view.bits(array) end
+  if wanted.assumed then
+    array = view.as(array, array.dtype)
+    array.role = "part"
+  end
   return wanted.number
     or wanted.reach and view.whole(array, wanted.reach, wanted.access.offset)
     or along_loops(kernel, array, wanted.access, wanted.role)
@@ -168,7 +172,14 @@ local function add_kernel(recipe, source, f, in_place)
     add_reduction(recipe, source, f, outs, operands)
   else
     local out = table.remove(outs, 1)
-    map(recipe, f, out, operands, { others = outs, weight = kernel.work })
+    map(recipe, f, out, operands, {
+      others = outs,
+      weight = kernel.work,
+      registers = os.getenv "REGS" and tonumber(os.getenv "REGS"),
+      together = function(width, depth)
+        return source:together(width, depth, source.assumes)
+      end,
+    })
   end
 end
 
@@ -180,6 +191,19 @@ local function fits(source)
     count = count + (node.folds and not kernel.holds and #node.rule.reducer.dtypes or 1)
   end)
   return count <= abi.MAX_ARGUMENTS and count * (8 + 16 * (#kernel.loops + 1)) <= 3900
+end
+
+---Writes a kernel's function for one element, which finds all its operands.
+---@param kernel cudagrid.Group
+---@param assumes boolean See Source:together. It takes more operands.
+---@return cudagrid.Source, cudagrid.Function
+local function write(kernel, assumes)
+  local source = Source.new(kernel)
+  if kernel.holds then return source, source:rows(1, 1) end
+  if kernel.folded[1] then return source, source:reduce() end
+  source.assumes = assumes
+  source:together(1, 1, assumes)
+  return source, source:map()
 end
 
 ---Gives scratch for a result. It takes that of one which no later kernel reads, so a long
@@ -223,10 +247,9 @@ end
 local function launch(recipe, nodes, kernels)
   local sources, functions, in_place, delayed, temporaries = {}, {}, {}, {}, {}
   for i, kernel in ipairs(kernels) do
-    local source = Source.new(kernel)
-    functions[i] = kernel.holds and source:rows(1, 1) or kernel.folded[1] and source:reduce() or source:map()
-    if not fits(source) then return false end
-    sources[i] = source
+    sources[i], functions[i] = write(kernel, true)
+    if not fits(sources[i]) then sources[i], functions[i] = write(kernel, false) end
+    if not fits(sources[i]) then return false end
   end
   for _, node in ipairs(nodes) do -- C expects the wanted results first, in order.
     if node.wanted and not node.target then

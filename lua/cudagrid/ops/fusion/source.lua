@@ -13,6 +13,9 @@ local kit = require "cudagrid.ops.skeleton.kit"
 local passes = require "cudagrid.ops.skeleton.pass"
 local view = require "cudagrid.ops.recipe.view"
 
+local LONG = 1024
+local TRIED = 4 -- So many quick results share a test.
+
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 ---An operand of the function. It is a number, a counter if it has a `role`, a whole array
@@ -25,16 +28,24 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field from? cudagrid.Value|cudagrid.View
 ---@field access? cudagrid.Access
 ---@field raw? boolean Its elements are taken as bits.
+---@field assumed? boolean See cudagrid.Access.
 
 ---@class cudagrid.Source
 ---@field kernel cudagrid.Group
 ---@field operands cudagrid.Wanted[] They are also found here by their keys.
 ---@field functions cudagrid.Function[] The text names these, which are found here by themselves too.
 ---@field lines string[]
+---@field places integer[] The place of the node that each line computes.
+---@field place integer That of the present node.
+---@field assumes? boolean The operands include those that assuming needs.
+---@field doubts? table<integer, string> The lines that only run unless this variable is true; see rules.map.
+---@field count integer How many slots have been written before the present one.
+---@field is_fixed? boolean See `interleave`.
+---@field tests? table[] If set, a `concat` may assume its main part, and then adds a test here.
 ---@field known table<string, table> The values that the present scope has, by their keys.
 ---@field bindings table<cudagrid.Axis, cudagrid.Access> The present index along each axis that is not a loop.
----@field slot string In a kernel that holds rows, this picks a lane's present element from an operand.
----@field slots table[] All those elements; see `rows`.
+---@field slot string If a thread computes several elements together, this picks the present one from an operand.
+---@field slots string[][] All of those, by vector and element.
 ---@field raw? boolean Elements are being moved as bits.
 local Source = {}
 Source.__index = Source
@@ -51,8 +62,46 @@ end
 ---@return string
 function Source:let(format, ...)
   local name = "v" .. #self.lines + 1
-  table.insert(self.lines, "local " .. name .. (format == "" and "" or " = ") .. format:format(...))
+  self:say("local " .. name .. (format == "" and "" or " = ") .. format, ...)
   return name
+end
+
+---@param format string
+---@param ... any
+function Source:say(format, ...)
+  table.insert(self.lines, format:format(...))
+  self.places[#self.lines] = self.place
+end
+
+---Has `write` add statements for several elements, and then puts those of each node
+---together. The JIT keeps that order, and so loads a node's constants only once and
+---overlaps the elements' instructions. A branch or a picked index fixes the order.
+---@param write function
+function Source:interleave(write)
+  local first, order = #self.lines + 1, {}
+  self.is_fixed, self.doubts = false, {}
+  write()
+  local lines, places = { unpack(self.lines, first) }, { unpack(self.places, first) }
+  for i in ipairs(lines) do
+    order[i] = i
+  end
+  table.sort(order, function(i, j)
+    if self.is_fixed or places[i] == places[j] then return i < j end
+    return places[i] < places[j]
+  end)
+  local sure, again = {}, {}
+  for i, at in ipairs(order) do
+    local line, doubt = lines[at], self.doubts[first + at - 1]
+    if doubt then
+      sure[#sure + 1], again[#again + 1], line = doubt, line, ""
+      if self.is_fixed or places[order[i + 1] or 0] ~= places[at] then
+        line = ("if not (%s) then %s end"):format(table.concat(sure, " and "), table.concat(again, " "))
+        sure, again = {}, {}
+      end
+    end
+    self.lines[first + i - 1] = line
+  end
+  self.doubts = nil
 end
 
 ---@param f cudagrid.Function
@@ -85,8 +134,11 @@ end
 ---@param a cudagrid.Access
 ---@return string
 function Source:slot_of(a)
-  local kernel = self.kernel
-  return kernel.holds and access.stride(a, kernel.row) ~= 0 and self.slot or ""
+  local kernel, moves = self.kernel, false
+  for _, term in ipairs(a) do
+    moves = moves or not kernel.holds or term.axis == kernel.row
+  end
+  return moves and self.slot or ""
 end
 
 ---@param n cudagrid.View|cudagrid.Size
@@ -125,7 +177,10 @@ function Source:load(from, a)
   for _, term in ipairs(a) do
     is_plain = is_plain and not term.axis.text
   end
-  if is_plain then return self:operand(key, { from = from, access = a, raw = self.raw }) end
+  if is_plain then
+    local wanted = { from = from, access = a, raw = self.raw, assumed = a.assumed }
+    return self:operand(key .. tostring(a.assumed), wanted)
+  end
   local distance, reach = self:distance(a, "address")
   key = ("whole %s %.0f"):format(key, formula.values({ reach })[1])
   local start = { offset = a.offset }
@@ -148,10 +203,12 @@ function Source:compute(node, a)
   if known then
     access.same(bound, known.access)
   else
+    local outer = self.place
+    self.place = node.place
     local exact = rules[node.rule.kind](self, node, a)
     local rounded = self.raw and exact or self:let("cg.cast(%s, %q)", exact, node.dtype)
     known = { rounded, exact, access = bound }
-    self.known[key] = known
+    self.known[key], self.place = known, outer
   end
   return known[1], known[2]
 end
@@ -183,7 +240,17 @@ function Source:inputs(node, a)
 end
 
 function rules.map(self, node, a)
-  return self:let("%s", self:call(node.rule.f, unpack(self:inputs(node, a))))
+  local values, quick = self:inputs(node, a), self.doubts and self.slot ~= "" and node.rule.quick
+  if not quick then return self:let("%s", self:call(node.rule.f, unpack(values))) end
+  local name, place = "v" .. #self.lines + 1, self.place
+  self:say("local %s, %s_is_sure = %s", name, name, self:call(quick, unpack(values)))
+  -- The elements of one vector sort together, as all the tries and then all the tests.
+  local vector = math.floor(self.count / TRIED)
+  self.places[#self.lines] = place + vector / 64
+  self:say("%s = %s", name, self:call(node.rule.f, unpack(values)))
+  self.places[#self.lines], self.doubts[#self.lines] = place + (vector + 0.5) / 64, name .. "_is_sure"
+  self.place = place + 0.9
+  return name
 end
 rules.range = rules.map
 
@@ -191,7 +258,7 @@ function rules.take(self, node, a)
   local axis, raw = node.axes[1], self.raw
   self.raw = nil
   local index = self:input(node, node.inputs[2], a)
-  self.raw = raw
+  self.raw, self.is_fixed = raw, true
   local picked = access.axis("picked", axis.extent)
   local check = self:call(node.rule.f, self:number(node.site), index, self:number(axis.extent))
   picked.text = self:let("%s", check)
@@ -199,24 +266,55 @@ function rules.take(self, node, a)
   return self:input(node, node.inputs[1], a)
 end
 
+---Finds a part that is nearly all of a `concat`, as in a roll. Along the last axis it must
+---also be so long that few warps have an element of any other part.
+---@param self cudagrid.Source
+---@param node cudagrid.Value
+---@param position cudagrid.Access
+---@return integer?
+local function main_part(self, node, position)
+  local loops, total = self.kernel.loops, node.shape[node.rule.axis]
+  for _, term in ipairs(position) do
+    if term.axis.text then return nil end
+  end
+  if access.stride(position, loops[#loops]) ~= 0 and formula.less(total, LONG) then return nil end
+  for i, axis in ipairs(node.axes) do
+    if formula.at_most(7 * total, 8 * axis.extent) then return i end
+  end
+end
+
 function rules.concat(self, node, a)
   local position = assert(graph.follow(node, node.inputs[#node.inputs], a))
   position = access.bind(position, self.bindings)
-  local index = dtype.index(node.shape[node.rule.axis])
-  local distance = self:let("cg.%s(%s)", index, (self:distance(position, "position")))
-  local result, outer, start = self:let "", self.known, 0
+  local ends, tests = { [0] = -1 * position.offset }, self.tests
   for i, axis in ipairs(node.axes) do
-    local within = access.bind(position, {})
-    within.offset, within.guarded = position.offset - start, true
-    self.bindings[axis], start = within, start + axis.extent
-    local test = i < #node.axes and distance .. " < " .. self:number(start - position.offset)
-    table.insert(self.lines, i == 1 and "if " .. (test or "true") .. " then" or test and "elseif " .. test .. " then" or "else")
-    self.known = setmetatable({}, { __index = outer })
-    local value = self:input(node, node.inputs[i], a)
-    table.insert(self.lines, (self.raw and "%s = %s" or "%s = cg.cast(%s, %q)"):format(result, value, node.dtype))
+    ends[i] = ends[i - 1] + axis.extent
   end
-  table.insert(self.lines, "end")
-  self.known = outer
+  local function part(i, guarded)
+    local within = access.bind(position, {})
+    within.offset, within.guarded, within.assumed = -1 * ends[i - 1], guarded, true
+    self.bindings[node.axes[i]] = within
+    local value = self:input(node, node.inputs[i], a)
+    return self.raw and value or ("cg.cast(%s, %q)"):format(value, node.dtype)
+  end
+  local index = dtype.index(node.shape[node.rule.axis])
+  local distance = ("cg.%s(%s)"):format(index, (self:distance(position, "position")))
+  local main = tests and main_part(self, node, position)
+  if main then
+    tests[#tests + 1] = main > 1 and distance .. " >= " .. self:number(ends[main - 1]) or nil
+    tests[#tests + 1] = main < #node.axes and distance .. " < " .. self:number(ends[main]) or nil
+    return self:let("%s", part(main, position.guarded))
+  end
+  local result, outer = self:let "", self.known
+  self.tests, self.is_fixed = nil, true
+  for i in ipairs(node.axes) do
+    local test = i < #node.axes and distance .. " < " .. self:number(ends[i]) or "true"
+    self:say("%s %s then", i == 1 and "if" or "elseif", test)
+    self.known = setmetatable({}, { __index = outer })
+    self:say("%s = %s", result, part(i, true))
+  end
+  self:say "end"
+  self.known, self.tests = outer, tests
   return result
 end
 
@@ -259,12 +357,12 @@ function Source:fold(r, vectors, found, length, is_held)
     end
     states[d] = self:let("%s", tree(leaves, combine))
     if is_held then
-      local is_inside = ("positions[%d] < length"):format(d)
+      local is_inside = ("own[%d]"):format(d)
       states[d] = self:call(code.bind(masked, r.start), is_inside, states[d])
     end
   end
   local state = self:let("%s", combine(self:call(r.start), tree(states, combine)))
-  if is_held then state = self:call(passes.pool(r), "lanes", state) end
+  if is_held then state = self:call(passes.pool(r), "LEAST, MOST, lanes", state) end
   return self:let("%s", self:call(r.finish or kit.same, state, length))
 end
 
@@ -276,7 +374,7 @@ function rules.fold(self, node, a)
       for k, own in ipairs(slots) do
         self.slot = own
         vectors[d][k] = self:inputs(node, a)
-        vectors[d][k].position = ("positions[%d] + %d"):format(d, k - 1)
+        vectors[d][k].position = ("columns[%d][1] + %d"):format(d, k - 2)
       end
     end
   else
@@ -339,7 +437,8 @@ end
 ---@param write fun(): string Adds the statements, and gives what to return.
 ---@return cudagrid.Function
 function Source:finish(own, write)
-  self.functions, self.lines, self.known, self.bindings = {}, {}, {}, {}
+  self.functions, self.lines, self.places, self.known, self.bindings = {}, {}, {}, {}, {}
+  self.slot, self.place = "", 0
   local result, names = write(), {}
   for i in ipairs(self.functions) do
     names[i] = "f" .. i
@@ -372,12 +471,9 @@ function Source:reduce()
   end)
 end
 
----Gives the body for skeleton/rows.lua. The folds come first, so that no branch is around
----one, and all the lanes take part.
 ---@param width integer
 ---@param depth integer
----@return cudagrid.Function
-function Source:rows(width, depth)
+function Source:set_slots(width, depth)
   self.slots = {}
   for d = 1, depth do
     self.slots[d] = {}
@@ -385,20 +481,83 @@ function Source:rows(width, depth)
       self.slots[d][k] = ("[%d][%d]"):format(d, k)
     end
   end
-  return self:finish({ "lanes", "length", "positions" }, function()
-    local held, vectors = self.kernel.held, {}
-    for i = #held, 1, -1 do
-      self:compute(held[i].node, held[i].access)
-    end
+end
+
+---Gives the records for all the slots, as a list of vectors.
+---@return string
+function Source:records()
+  local vectors = {}
+  self:interleave(function()
     for d, slots in ipairs(self.slots) do
       local records = {}
       for k, slot in ipairs(slots) do
-        self.slot = slot
+        self.slot, self.count = slot, (d - 1) * #slots + k - 1
         records[k] = self:record()
       end
       vectors[d] = "{" .. table.concat(records, ", ") .. "}"
     end
-    return "{" .. table.concat(vectors, ", ") .. "}"
+  end)
+  return "{" .. table.concat(vectors, ", ") .. "}"
+end
+
+---Gives the function for skeleton/map.lua that computes a thread's elements together. If
+---that assumes the main part of each `concat`, the test for it comes second.
+---@param width integer
+---@param depth integer
+---@param assumes boolean
+---@return cudagrid.Function, cudagrid.Function?
+function Source:together(width, depth, assumes)
+  local tests = {}
+  self:set_slots(width, depth)
+  self.tests = assumes and tests or nil
+  local f = self:finish({}, function()
+    return self:records()
+  end)
+  self.tests = nil
+  return f, tests[1] and self:finish({}, function()
+    return tree(tests, function(a, b)
+      return ("(%s and %s)"):format(a, b)
+    end)
+  end)
+end
+
+---Gives the statement with which the lanes of a row load some operands.
+---@param names string
+---@return string
+function Source:gather(names)
+  return "local " .. names .. " = " .. self:call(kit.gather, "columns", #self.slots[1], names) .. "\n"
+end
+
+---Gives the body for skeleton/rows.lua. The folds come first, so that no branch is around
+---one, and all the lanes take part.
+---@param width integer
+---@param depth integer
+---@return cudagrid.Function
+function Source:rows(width, depth)
+  self:set_slots(width, depth)
+  return self:finish({ "LEAST", "MOST", "lanes", "length", "columns", "own" }, function()
+    local held, row = self.kernel.held, self.kernel.row
+    self:say ""
+    for i = #held, 1, -1 do
+      self:compute(held[i].node, held[i].access)
+    end
+    local folded, records, early = #self.lines, self:records(), {}
+    for _, wanted in ipairs(self.operands) do
+      -- An operand that all the rows share is in the cache. If no fold needs it, it is
+      -- loaded just before its first use, which saves registers.
+      local a, first = wanted.access, 1
+      while self.lines[first] and not self.lines[first]:find(wanted.name .. "[", 1, true) do
+        first = first + 1
+      end
+      local is_shared = a and #a == 1 and a[1].axis == row
+      if is_shared and first > folded and self.lines[first] and not self.is_fixed then
+        self.lines[first] = self:gather(wanted.name) .. self.lines[first]
+      else
+        early[#early + 1] = wanted.name
+      end
+    end
+    self.lines[1] = self:gather(table.concat(early, ", "))
+    return records
   end)
 end
 

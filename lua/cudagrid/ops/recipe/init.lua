@@ -24,6 +24,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field dtype string The result's.
 ---@field operands cudagrid.View[] Their sources are the operation's. Only a number keeps its other fields.
 ---@field f? cudagrid.Function A map's function, which for a range first gets the position and the size; or take's check of an index.
+---@field quick? cudagrid.Function Gives what `f` does, and whether that is sure; see numeric/quick.lua.
 ---@field weight? integer About how many instructions it takes for one element, if not 1.
 ---@field moves? boolean It only moves elements, and changes none.
 ---@field reducer? cudagrid.Reducer

@@ -13,7 +13,7 @@ local formula = require "cudagrid.ops.recipe.formula"
 ---@field shape cudagrid.Size[]
 ---@field strides cudagrid.Size[] These count elements.
 ---@field offset cudagrid.Size The bytes from an address that is aligned for any access.
----@field role? "position"|"address" The view has no memory; see `counter`.
+---@field role? "position"|"address"|"part" The first two are counters, which have no memory. A "part" is only in range where its function uses it.
 ---@field whole? cudagrid.View A vector that a function gets whole, to index by itself. Skeletons take it for a number.
 ---@field count? cudagrid.Size The operand is only this size.
 ---@field is_array? boolean In a rule, this stands for the layout.

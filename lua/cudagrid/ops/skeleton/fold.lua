@@ -112,20 +112,33 @@ function fold.share(
   return state
 end
 
+---@param test boolean
+---@param yes any
+---@param no any
+---@return any
+local function either(test, yes, no)
+  if test then return yes end
+  return no
+end
+
 ---Combines the state with that of the lane HALF away, and so on down to 1, but only
----within groups of `lanes`.
+---within groups of `lanes`. A choice after each shuffle costs less than a branch before.
 ---@param combine function
 ---@param HALF integer
+---@param LEAST integer This and MOST bound `lanes`.
+---@param MOST integer
 ---@param lanes integer
 ---@param state any
 ---@return any
-local function butterfly(combine, HALF, lanes, state)
+local function butterfly(combine, HALF, LEAST, MOST, lanes, state)
   if HALF == 0 then return state end
-  local function exchange()
-    if lanes <= HALF then return state end
-    return (combine(state, (fields(cg.shuffle_xor, state, HALF, HALF, HALF))))
+  local function go_on(next)
+    return butterfly(combine, cg.idiv(HALF, 2), LEAST, MOST, lanes, next)
   end
-  return butterfly(combine, cg.idiv(HALF, 2), lanes, (exchange()))
+  if HALF >= MOST then return go_on(state) end
+  local both = combine(state, (fields(cg.shuffle_xor, state, HALF, HALF, HALF)))
+  if HALF < LEAST then return go_on(both) end
+  return go_on((either(HALF < lanes, both, state)))
 end
 
 ---Folds the states of neighbouring threads into one, which they all get.
@@ -133,14 +146,16 @@ end
 ---@param X string The dtypes of the state's fields.
 ---@param Y string|false
 ---@param Z string|false
+---@param LEAST integer This and MOST bound `lanes`.
+---@param MOST integer
 ---@param lanes integer A power of two, which is the same in the whole block.
 ---@param state any
 ---@return any
-function fold.pool(combine, X, Y, Z, lanes, state)
-  local of_warp = butterfly(combine, cg.idiv(WARP, 2), lanes, state)
-  if lanes <= WARP then return of_warp end
+function fold.pool(combine, X, Y, Z, LEAST, MOST, lanes, state)
+  local of_warp = butterfly(combine, cg.idiv(WARP, 2), LEAST, MOST, lanes, state)
+  if MOST <= WARP or lanes <= WARP then return of_warp end
   local warp, lane = kit.divide(cg.thread_idx.x, WARP)
-  local warps = math.max(cg.idiv(lanes, WARP), 1)
+  local warps = cg.idiv(lanes, WARP)
   local xs = cg.shared(WARPS, X)
   local ys, zs = Y and cg.shared(WARPS, Y), Z and cg.shared(WARPS, Z)
   local function put(value, totals)
@@ -148,12 +163,13 @@ function fold.pool(combine, X, Y, Z, lanes, state)
     return value
   end
   local function get(_, totals)
-    return totals[warp - warp % warps + lane % warps + 1]
+    return totals[warp - kit.low_bits(warp, warps) + kit.low_bits(lane, warps) + 1]
   end
   fields(put, of_warp, xs, ys, zs)
   cg.barrier()
+  local FEWEST = LEAST > WARP and cg.idiv(LEAST, WARP) or 2
   local own = fields(get, state, xs, ys, zs)
-  return (butterfly(combine, cg.idiv(WARPS, 2), warps, own))
+  return (butterfly(combine, cg.idiv(WARPS, 2), FEWEST, cg.idiv(MOST, WARP), warps, own))
 end
 
 ---Replaces `share` for a reducer with a survey, if the lanes have a whole row between

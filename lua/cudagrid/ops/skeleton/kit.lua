@@ -49,6 +49,10 @@ function kit.divide(n, divisor)
   return cg.idiv(n, positive), n % positive
 end
 
+---These give n % power and n // 2^shift, in one instruction.
+kit.low_bits = code.own "function(n, power) return n & power - 1 end"
+kit.high_bits = code.own "function(n, shift) return n >> (shift & 31) end"
+
 ---Gives the thread's number in the grid, from 0.
 ---@return integer
 function kit.thread()

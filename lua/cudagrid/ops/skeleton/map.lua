@@ -14,6 +14,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local SHORT = 16 -- Along a shorter axis than this, a tile would be mostly empty.
 local SINGLES = 4 -- A thread takes this many elements if it cannot load a vector.
 
+local FEW = 12 -- With up to so many arguments, it takes twice as many of a long row.
 local WARP = 32
 
 -- In rows of this length, few warps straddle a row's end.
@@ -23,46 +24,60 @@ local LONG = 8 * WARP * SINGLES
 -- their instructions would pass this count.
 local MOST_WORK = 2000
 
----Loads a vector of each operand from each place, and then stores f of each. All loads
----come first, since an operand may also be one of the OUTS arrays that come before them.
----@param f function Gives a record with a value for each of those arrays.
+---Gives f of each element of each vector, from the results of kit.gather.
+---@param f function
 ---@param WIDTH integer
----@param OUTS integer
----@param STORES boolean
----@param places integer[][]
-local function batch(f, WIDTH, OUTS, STORES, places, ...)
-  local DTYPE = (...).dtype
-  local function compute(d, ...)
+---@param DEPTH integer
+---@param DTYPE string
+---@return any[][]
+local function each_element(f, WIDTH, DEPTH, DTYPE, ...)
+  local function vector(d, ...)
     local function element(k, ...)
       return kit.convert(f(kit.pick(d, k, ...)), DTYPE)
     end
     return { kit.span(1, WIDTH, element, ...) }
   end
-  local results = {
-    kit.span(1, #places, compute, kit.gather(places, WIDTH, select(OUTS + 1, ...))),
-  }
+  return { kit.span(1, DEPTH, vector, ...) }
+end
+
+---Loads a vector of each operand from each place, and then stores the results for each.
+---All loads come first, since an operand may also be one of the OUTS arrays before them.
+---@param compute function Gives a record for each element, with a value for each of those arrays.
+---@param WIDTH integer
+---@param OUTS integer
+---@param STORES boolean
+---@param places integer[][]
+---@param count integer Only so many of the places are stored to.
+local function batch(compute, WIDTH, OUTS, STORES, places, count, ...)
+  local results = compute(kit.gather(places, WIDTH, select(OUTS + 1, ...)))
   local function store(out, n)
     kit.span(1, #places, function(d)
       local function element(k)
         return kit.field(n, results[d][k])
       end
       local vector = { kit.span(1, WIDTH, element) }
-      cg.store_vector(out, kit.spread(places[d], out.rank, vector))
+      if d == 1 or d <= count then
+        cg.store_vector(out, kit.spread(places[d], out.rank, vector))
+      end
     end)
   end
   if STORES then kit.outputs(OUTS, store, ...) end
 end
 
 ---Threads count through the elements in row-major order, so no shape is too thin for
----them. A thread takes one vector, or DEPTH elements that are a block's width apart.
----@param f function
+---them. A thread takes one vector, or DEPTH elements that are a block's width apart. It
+---computes them all together if it can, and else in turns of TURN.
+---@param together function
+---@param serves function|false Tells whether `together` serves, and uses only counters.
+---@param in_turn function
+---@param TURN integer
 ---@param WIDTH integer
 ---@param DEPTH integer This is 1, unless WIDTH is 1.
 ---@param IN_ROW boolean The elements are only a warp's width apart, and so mostly in one row. That saves finding each one's indices.
 ---@param OUTS integer
 ---@param STORES boolean
 ---@param size integer
-local function kernel(f, WIDTH, DEPTH, IN_ROW, OUTS, STORES, size, ...)
+local function kernel(together, serves, in_turn, TURN, WIDTH, DEPTH, IN_ROW, OUTS, STORES, size, ...)
   local shape, RANK = (...).shape, (...).rank
   local STEP = WIDTH > 1 and 1 or IN_ROW and WARP or BLOCK
   local count, SPAN = kit.count(size), (WIDTH * DEPTH - 1) * STEP
@@ -75,13 +90,20 @@ local function kernel(f, WIDTH, DEPTH, IN_ROW, OUTS, STORES, size, ...)
     return { kit.spread(start, RANK - 1, start[RANK] + d * STEP) }
   end
   if first + SPAN < count and (not IN_ROW or start[RANK] + SPAN <= shape[RANK]) then
-    return batch(f, WIDTH, OUTS, STORES, { kit.span(0, DEPTH - 1, place) }, ...)
+    local places = { kit.span(0, DEPTH - 1, place) }
+    if not serves or serves(kit.gather(places, WIDTH, select(OUTS + 1, ...))) then
+      return batch(together, WIDTH, OUTS, STORES, places, DEPTH, ...)
+    end
   end
-  local n = first
-  while n < count and (not IN_ROW or n <= first + SPAN) do
-    local at = { kit.unravel(math.min(kit.count(n), count), shape, RANK) }
-    batch(f, 1, OUTS, STORES, { at }, ...)
-    n = n + STEP
+  local n, stop = first, math.min(first + SPAN + 1, count)
+  while n < stop do
+    local at = math.min(kit.count(n), count)
+    local left = cg.idiv(kit.count(stop - at + STEP - 1), STEP)
+    local function own_place(d) -- A place past the end repeats the first.
+      return { kit.unravel((d == 0 or d < left) and at + d * STEP or at, shape, RANK) }
+    end
+    batch(in_turn, 1, OUTS, STORES, { kit.span(0, TURN - 1, own_place) }, left, ...)
+    n = n + TURN * STEP
   end
 end
 
@@ -121,6 +143,8 @@ end
 ---@field only_checks? boolean Only run the checks in f, and leave `out` alone.
 ---@field others? cudagrid.View[] More results, of the shape of `out`. Then f gives a record.
 ---@field weight? integer About how many instructions f takes.
+---@field together? fun(width: integer, depth: integer): cudagrid.Function, cudagrid.Function? Gives the kernel's first two functions.
+---@field registers? integer
 
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
@@ -151,8 +175,16 @@ local function map(recipe, f, out, operands, how)
     width, depth = math.ceil(width / 2), math.ceil(depth / 2)
   end
   local in_row = depth > 1 and #shape > 1 and formula.at_most(LONG, shape[#shape])
+  if in_row and depth == SINGLES and #views <= FEW and 2 * depth <= most and formula.at_most(2 * LONG, shape[#shape]) then
+    depth = 2 * depth
+  end
+  local together, serves = code.bind(each_element, f, width, depth, out.dtype), nil
+  if how.together then together, serves = how.together(width, depth) end
+  -- Where many threads take turns, one element at a time would hold up their blocks.
+  local turn = (in_row or serves) and math.min(width * depth, SINGLES) or 1
+  local in_turn = code.bind(each_element, f, 1, turn, out.dtype)
   recipe:launch(
-    code.bind(kernel, f, width, depth, in_row, outs, stores),
+    code.bind(code.own(kernel, how.registers), together, serves, in_turn, turn, width, depth, in_row, outs, stores),
     formula.ceil(size, width * depth * BLOCK) * BLOCK,
     size,
     unpack(views)

@@ -61,7 +61,7 @@ function passes.scratch(recipe, shape, names)
   return list
 end
 
----Gives the function of a count of lanes and a state that pools their states.
+---Gives the function that pools the states of lanes; see fold.pool.
 ---@param r cudagrid.Reducer
 ---@return cudagrid.Code
 function passes.pool(r)
@@ -190,7 +190,7 @@ function passes.along(pass)
     )
   end
   local function pool(reducer)
-    return code.bind(reducer.pool or passes.pool(reducer), lanes)
+    return code.bind(reducer.pool or passes.pool(reducer), lanes, lanes, lanes)
   end
   local work = share(r.start, pass.read, pass.combine)
   if survey then

@@ -9,55 +9,67 @@ local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local view = require "cudagrid.ops.recipe.view"
 
-local cg, BLOCK = core.public, code.BLOCK
+local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
--- A lane holds so many elements of a short row, of a long one, and of a longer one.
-local FEW, MANY, MOST = 4, 16, 32
-local SHORT = 32 * FEW
+local WARP = 32
+
+-- These are the classes of rows: the longest, the elements that a lane holds, and the
+-- bounds on the count of lanes. Each class has its own kernel.
+-- stylua: ignore
+local CLASSES = {
+  { 256, 4, 1, 64 }, { 1024, 16, 32, 64 }, { 1536, 12, 128, 256 }, { 2048, 16, 128, 256 },
+  { 3072, 12, 128, 256 }, { 4096, 16, 128, 256 }, { 6144, 24, 256, 256 }, { 8192, 32, 256, 256 },
+}
 
 local rows = {}
 
 ---Gives how many elements of each operand a lane must hold, or nil if it cannot.
 ---@param length cudagrid.Size
----@return integer?
+---@return integer? slots, integer? least, integer? most The last two bound the count of lanes.
 function rows.slots(length)
-  return formula.at_most(length, SHORT) and FEW
-    or formula.at_most(length, MANY * BLOCK) and MANY
-    or formula.at_most(length, MOST * BLOCK) and MOST
-    or nil
+  for _, class in ipairs(CLASSES) do
+    if formula.at_most(length, class[1]) then return unpack(class, 2) end
+  end
 end
 
----A lane holds DEPTH vectors. Those past the row's end repeat its last, and so the body
----gets their positions, to leave them out of its folds.
----@param body function Gives a record for each element of each vector, with a value for each result.
+---A lane holds DEPTH vectors. If the row is shorter than that allows, some of them repeat
+---others, and the body leaves those out of its folds.
+---@param body function Loads the operands, and gives a record for each element of each vector, with a value for each result.
 ---@param WIDTH integer
 ---@param DEPTH integer
+---@param LEAST integer This and MOST bound the count of lanes.
+---@param MOST integer
+---@param IN_RUNS boolean Each warp takes one run of the row, so that a lane's elements lie at constant distances.
 ---@param OUTS integer The count of results, which come before the operands.
 ---@param IN_PLACE boolean A result is also an operand.
 ---@param count integer
 ---@param given integer The count of lanes, which is a power of two.
+---@param shift integer Its logarithm.
 ---@param lead cudagrid.Array Only its shape is used. An array with a lower rank has one element for each row.
-local function kernel(body, WIDTH, DEPTH, OUTS, IN_PLACE, count, given, lead, ...)
-  local KEPT, lanes = lead.rank - 1, math.min(math.max(cg.i64(given), 1), BLOCK)
-  local row, lane = kit.divide(kit.thread(), lanes)
+local function kernel(body, WIDTH, DEPTH, LEAST, MOST, IN_RUNS, OUTS, IN_PLACE, count, given, shift, lead, ...)
+  local KEPT, lanes = lead.rank - 1, math.min(math.max(cg.i64(given), LEAST), MOST)
+  local row, lane = kit.high_bits(kit.thread(), shift), kit.low_bits(cg.thread_idx.x, lanes)
   local length = lead.shape[lead.rank]
   local place = { kit.unravel(math.min(row, kit.count(count - 1)), lead.shape, KEPT) }
   local function enter(operand)
     return kit.descend(operand, kit.spread(place, KEPT))
   end
-  local function position(d)
-    return WIDTH * (lane + (d - 1) * lanes)
-  end
+  local warp, in_warp = kit.divide(lane, WARP)
+  local run = DEPTH * WARP * warp
   local function column(d)
-    return { math.min(position(d), kit.count(length - WIDTH)) + 1 }
+    if IN_RUNS then
+      return { math.min(run, kit.count(length - DEPTH * WARP)) + in_warp + (d - 1) * WARP + 1 }
+    end
+    return { math.min(WIDTH * (lane + (d - 1) * lanes), kit.count(length - WIDTH)) + 1 }
   end
-  local results = body(
-    lanes,
-    length,
-    { kit.span(1, DEPTH, position) },
-    kit.gather({ kit.span(1, DEPTH, column) }, WIDTH, kit.each(enter, select(OUTS + 1, ...)))
-  )
+  local columns = { kit.span(1, DEPTH, column) }
+  local function is_own(d)
+    if IN_RUNS then return columns[d][1] > run end
+    return WIDTH * (lane + (d - 1) * lanes) < length
+  end
+  local own = { kit.span(1, DEPTH, is_own) }
+  local results = body(LEAST, MOST, lanes, length, columns, own, kit.each(enter, select(OUTS + 1, ...)))
   if IN_PLACE then cg.barrier() end
   if row >= count then return end
   kit.outputs(OUTS, function(out, n)
@@ -71,7 +83,7 @@ local function kernel(body, WIDTH, DEPTH, OUTS, IN_PLACE, count, given, lead, ..
         return kit.field(n, results[d][k])
       end
       local vector = { kit.span(1, WIDTH, element) }
-      if position(d) < length then cg.store_vector(enter(out), position(d) + 1, vector) end
+      if own[d] then cg.store_vector(enter(out), columns[d][1], vector) end
     end)
   end, ...)
 end
@@ -97,20 +109,25 @@ function rows.launch(recipe, job)
       or view.with(head, view.concat(head.shape, { length }), view.concat(head.strides, { step }))
     moving[#moving + 1] = step ~= 0 and views[i] or nil
   end
-  local slots, lanes = assert(rows.slots(length)), 1
+  local slots, least, most = assert(rows.slots(length))
+  local lanes, shift = 1, 0
   local width = view.width(moving)
-  if width > slots then width = slots end
+  while slots % width ~= 0 do
+    width = math.floor(width / 2)
+  end
   if not formula.divides(width, length) then width = 1 end
   while formula.less(lanes * slots, length) do
-    lanes = 2 * lanes
+    lanes, shift = 2 * lanes, shift + 1
   end
   local depth = math.floor(slots / width)
+  local in_runs = width == 1 and least >= WARP and formula.at_most(WARP * slots, length)
   views[1].role = nil
   recipe:launch(
-    code.bind(kernel, job.body(width, depth), width, depth, #job.outs, job.in_place),
+    code.bind(code.own(kernel, tonumber(os.getenv "REGS" or "")), job.body(width, depth), width, depth, least, most, in_runs, #job.outs, job.in_place),
     count * lanes,
     count,
     lanes,
+    shift,
     unpack(views)
   )
 end

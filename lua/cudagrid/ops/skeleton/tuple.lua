@@ -31,8 +31,8 @@ function on.finish(a, b, state, count)
   return { x = a(state.x, count), y = b(state.y, count) }
 end
 
-function on.pool(a, b, lanes, state)
-  return { x = a(lanes, state.x), y = b(lanes, state.y) }
+function on.pool(a, b, LEAST, MOST, lanes, state)
+  return { x = a(LEAST, MOST, lanes, state.x), y = b(LEAST, MOST, lanes, state.y) }
 end
 
 ---@param a cudagrid.Reducer Neither may have a survey.
