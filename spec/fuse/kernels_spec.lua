@@ -58,6 +58,48 @@ function T.test_every_step_rounds_to_its_dtype()
   lu.assertEquals(rest()[1], 0) -- A contracted product would leave 2^-24.
 end
 
+-- A GPU tries every f32 as a radicand and as a divisor, and the CPU device a sample.
+function T.test_division_and_roots_have_the_bits_of_the_unfused()
+  local count, rounds = 2 ^ 12, 1
+  if support.on_gpu() then
+    count, rounds = 2 ^ 26, 2 ^ 6
+  end
+  local spread = cg.kernel(function(a, first, step)
+    local i = cg.index()
+    a[i] = cg.bitcast(cg.u32(first + (i - 1) * step), "f32")
+  end)
+  local differ = cg.reduction {
+    map = function(a, b)
+      local same = cg.bitcast(a, "u32") == cg.bitcast(b, "u32") or a ~= a and b ~= b
+      return same and 0 or 1
+    end,
+    combine = function(a, b)
+      return a + b
+    end,
+    identity = 0,
+  }
+  local function f(x, y)
+    return cg.sqrt(x), 1 / x, y / x, x / 3, cg.abs(x) * 0 / y, x / (x * 0.3)
+  end
+  local x, y, step = cg.empty(count), cg.empty(count), 2 ^ 32 / count / rounds
+  for round = 0, rounds - 1 do
+    spread:over(x)(x, cg.i64(round * count), cg.i64(step + (step > 1 and 1 or 0)))
+    spread:over(y)(y, cg.i64(round), cg.i64(2654435761))
+    local want, got = { f(x, y) }, { cg.fuse(f)(x, y) }
+    for i in ipairs(want) do
+      lu.assertEquals(differ(got[i], want[i]), 0)
+    end
+  end
+end
+
+function T.test_rolls_take_their_edges_from_the_other_side()
+  launches(2, function(a)
+    local up = cg.concat({ a:slice { -1, -1 }, a:slice { 1, -2 } }, 1)
+    local left = cg.concat({ up:slice(nil, { 3, -1 }), up:slice(nil, { 1, 2 }) }, 2)
+    return left - 4 * a, left:transpose() + 1
+  end, random { 16, 1030 })
+end
+
 function T.test_moves_keep_the_bits_of_a_nan()
   local a = support.from_hex("01fe237d003c", "f16")
   local function move()
@@ -116,7 +158,7 @@ function T.test_a_reduction_takes_its_operands_in_passing()
 end
 
 function T.test_rows_that_a_block_holds_take_one_kernel()
-  for _, length in ipairs { 2, 5, 128, 129, 1000, 4096, 8191 } do
+  for _, length in ipairs { 2, 5, 256, 257, 1000, 1025, 3001, 4096, 6000, 8191 } do
     launches(1, softmax, random { 3, length })
   end
   launches(1, function(x, gain)
@@ -218,7 +260,7 @@ function T.test_numbers_and_sizes_compile_nothing()
   scale(whole:reshape { 4, -1 }, 0.5)
   local rows = cg.profile(function()
     for i, k in ipairs { -2, 0, 7, 1e-9, 2.25 } do
-      scale(whole:slice({ 1, 4 * (400 - 52 * i) }):reshape { 4, -1 }, k)
+      scale(whole:slice({ 1, 4 * (400 - 28 * i) }):reshape { 4, -1 }, k)
     end
   end)
   lu.assertEquals({ rows.launches, rows.compiled }, { 5, 0 })

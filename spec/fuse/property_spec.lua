@@ -2,6 +2,7 @@
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local sample = require "ops.sample"
+local shell = require "support.shell"
 local support = require "support.common"
 local words = require "support.words"
 
@@ -181,7 +182,7 @@ end
 local function run(r, seed, wrap)
   local draw = support.generator(seed * 104729)
   local p = setmetatable({ draw = draw, wrap = wrap, log = {}, waits = seed % 8 ~= 1 }, getmetatable(r))
-  local shape = p:shape(1, 3000)
+  local shape = seed % 5 == 0 and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } } or p:shape(1, 3000)
   for i = 1, 3 do
     local s = p:array(i < 3 and shape or p:part_of(shape), p:dtype())
     p[i] = s.array
@@ -220,5 +221,17 @@ T.test_random_programs = sample.property(150, function(r, seed)
     lu.assertTrue(is_same, ("array %d differs"):format(i))
   end
 end)
+
+function T.test_compute_sanitizer_finds_nothing()
+  support.needs_gpu()
+  shell.needs "compute-sanitizer"
+  for _, tool in ipairs { "memcheck", "racecheck" } do
+    local command = "SHARE=1/7 compute-sanitizer --tool %s --error-exitcode 1 "
+      .. "--target-processes all %s/lua spec/run.lua %s "
+      .. "'random_programs' fuse/property"
+    local output = shell.must(command:format(tool, shell.build, shell.build))
+    lu.assertStrContains(output, "1 passed, 0 failed")
+  end
+end
 
 return T

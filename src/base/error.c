@@ -28,6 +28,10 @@ void *cg_new(size_t count, size_t size, cg_Error *err) {
   return memory;
 }
 
+void cg_zero(void *memory, size_t size) {
+  memset(memory, 0, size);
+}
+
 void *cg_grow(void *list, size_t count, size_t size, cg_Error *err) {
   if (count & (count - 1)) return list; /* It fills at powers of two. */
   void *larger = realloc(list, (2 * count + 1) * size);

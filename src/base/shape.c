@@ -37,13 +37,18 @@ cg_Text cg_shape_text(const cg_Shape *shape) {
   return result;
 }
 
+void cg_make_dense(cg_Layout *l) {
+  int64_t stride = 1;
+  for (int i = l->shape.rank; i-- > 0;) {
+    l->stride[i] = stride;
+    if (l->shape.extent[i]) stride *= l->shape.extent[i];
+  }
+  l->offset = 0;
+}
+
 cg_Layout cg_dense(const cg_Shape *shape) {
   cg_Layout l = {.shape = *shape};
-  int64_t stride = 1;
-  for (int i = shape->rank; i-- > 0;) {
-    l.stride[i] = stride;
-    if (shape->extent[i]) stride *= shape->extent[i];
-  }
+  cg_make_dense(&l);
   return l;
 }
 

@@ -30,6 +30,7 @@ cg_Text cg_shape_text(const cg_Shape *shape);
 
 /* A dense layout is row-major and has no gaps. */
 cg_Layout cg_dense(const cg_Shape *shape);
+void cg_make_dense(cg_Layout *layout); /* It keeps the shape. */
 bool cg_is_dense(const cg_Layout *layout);
 
 /* Sets 'span' to the lowest offset of an element, and the one after the

@@ -79,6 +79,26 @@ static void want_writes(cg_Tape *t) {
   }
 }
 
+/* Whether a node is computed only from arrays of less than so many bytes, and by
+ * no more operations than are left in the budget. */
+static bool comes_from_less(const cg_Node *n, size_t bytes, int *budget) {
+  if (!n->recipe->fuses || --*budget < 0) return false;
+  for (const cg_Input *i = n->inputs; i < n->inputs + n->count; i++) {
+    const cg_Node *maker = cg_pending(i->array.storage);
+    if (i->array.storage && cg_array_bytes(&i->array) >= bytes &&
+        !(maker && comes_from_less(maker, bytes, budget)))
+      return false;
+  }
+  return true;
+}
+
+/* Whether a result is much larger than what it is computed from, as after
+ * broadcasting, and costs less to compute again than to read. */
+static bool is_expansion(const cg_Node *n) {
+  int budget = 32;
+  return comes_from_less(n, n->result.storage->bytes / 2, &budget);
+}
+
 /* A result that was computed before, and that a new node needs, is stored this
  * time. Otherwise a loop that reads a value on each trip would compute all its
  * earlier trips again. */
@@ -91,7 +111,7 @@ static void want_inputs(cg_Tape *t, const cg_Node *n) {
     cg_want_node(t, maker);
     maker->stored |=
         s->noted.writes > 0 ||
-        (maker->computed && !n->computed && !cg_is_expansion(maker));
+        (maker->computed && !n->computed && !is_expansion(maker));
   }
 }
 

@@ -2,18 +2,11 @@
 #include "fuse/tape.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "memory/reclaim.h"
 
-enum { SHALLOW = 16 }; /* So many operations cost less than a pass over memory. */
 enum { SHORT_TAPE = 1024 };
 enum { SMALL = 3 }; /* Nodes with up to so many inputs all have one size. */
-
-bool cg_is_expansion(const cg_Node *n) {
-  return n->recipe->fuses && n->result.storage && n->depth <= SHALLOW &&
-         2 * n->origin < n->result.storage->bytes;
-}
 
 static void attach(cg_Input *input, const cg_Array *array) {
   cg_Storage *s = array->storage;
@@ -65,14 +58,6 @@ static bool make_room(cg_Tape *t, cg_Error *err) {
   return true;
 }
 
-static void trace_origin(cg_Node *n, const cg_Array *operand) {
-  const cg_Node *maker = cg_pending(operand->storage);
-  bool is_expanded = maker && cg_is_expansion(maker);
-  size_t origin = is_expanded ? maker->origin : cg_array_bytes(operand);
-  if (origin > n->origin) n->origin = origin;
-  if (is_expanded && maker->depth >= n->depth) n->depth = maker->depth + 1;
-}
-
 static cg_Node *take_node(cg_Tape *t, int inputs) {
   cg_Node *n = inputs <= SMALL ? t->unused : NULL;
   if (!n) return malloc(sizeof *n + (inputs < SMALL ? SMALL : inputs) * sizeof(cg_Input));
@@ -100,7 +85,7 @@ cg_Node *cg_note(cg_Tape *t, const cg_Recipe *recipe, const cg_Call *c,
     cg_set_error(err, "out of system memory");
     return NULL;
   }
-  memset(n, 0, offsetof(cg_Node, result.dtype));
+  cg_zero(n, offsetof(cg_Node, result.dtype));
   n->number = ++t->number;
   n->site = c->site;
   n->recipe = recipe;
@@ -114,7 +99,6 @@ cg_Node *cg_note(cg_Tape *t, const cg_Recipe *recipe, const cg_Call *c,
     input->copied = false;
     input->array.storage = NULL;
     if (array) {
-      trace_origin(n, array);
       attach(input, array);
     } else {
       input->number = c->numbers[i];
@@ -178,10 +162,11 @@ void cg_finish_node(cg_Tape *t, cg_Node *n) {
 static void release(const cg_Node *n) {
   cg_Storage *s = n->result.storage;
   if (s->dead) return;
-  s->noted.release = (cg_Release){&n->device->session->scripts, n->site};
+  cg_Release made = {&n->device->session->scripts, n->site};
+  s->noted.release = made;
   if (s->noted.handle) {
     s->noted.handle->storage = NULL;
-    s->noted.handle->release = s->noted.release;
+    s->noted.handle->release = made;
     s->noted.handle = NULL;
     s->refs--;
   }

@@ -33,10 +33,6 @@ struct cg_Node {
   bool done;   /* It has run, and has no inputs any more. */
   bool kept;   /* The script has given its result to cg.keep. */
   uint64_t returned; /* The last call that returned its result. */
-  /* The bytes of the largest stored array that it is computed from, and the
-   * count of operations on the longest way from such an array. */
-  size_t origin;
-  int depth;
 
   /* These serve schedule.h. */
   bool listed;   /* It is among the tape's 'due'. */
@@ -76,10 +72,6 @@ static inline cg_Node *cg_pending(const cg_Storage *s) {
 static inline bool cg_is_blank(const cg_Storage *s) {
   return s->promised && !s->noted.maker;
 }
-
-/* Whether a node's result is much larger than all that it is computed from, as
- * after broadcasting, and takes few operations to compute again. */
-bool cg_is_expansion(const cg_Node *node);
 
 /* Whether anything but the tape can still use a storage. */
 static inline bool cg_is_reachable(const cg_Storage *s) {

@@ -2,7 +2,6 @@
 #include "memory/storage.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Each spare block also keeps its storage, which takes system memory. */
 enum { MOST_SPARE = 1 << 16 };
@@ -54,7 +53,7 @@ cg_Storage *cg_storage_new(cg_Device *device, cg_Origin origin, size_t bytes,
     cg_set_error(err, "out of system memory");
     return NULL;
   }
-  memset(s, 0, offsetof(cg_Storage, uses));
+  cg_zero(s, offsetof(cg_Storage, uses));
   s->device = device;
   s->memory.origin = origin;
   s->bytes = bytes;

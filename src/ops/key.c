@@ -17,6 +17,8 @@ static cg_Class classify(cg_Value v) {
 /* Gives the dtype in which a number must be passed because f32 would spoil it,
  * or CG_UNTYPED. */
 static cg_Dtype needs(cg_Value v) {
+  double whole = v.kind == CG_FLOAT ? fabs(v.f) : fabs((double)v.i);
+  if (whole >= FLT_MIN && whole <= 0x1p24) return CG_UNTYPED;
   if (v.kind == CG_SIGNED && (double)v.i != cg_widen(v)) return CG_I64;
   double size = v.kind == CG_FLOAT ? fabs(v.f) : 0;
   bool subnormal = size != 0 && size < FLT_MIN;
@@ -25,22 +27,22 @@ static cg_Dtype needs(cg_Value v) {
   return spoiled ? CG_F64 : CG_UNTYPED;
 }
 
+static void add_operand(cg_Key *key, cg_Operand o) {
+  uint64_t word;
+  memcpy(&word, &o, sizeof word);
+  cg_key_add(key, word);
+}
+
 void cg_key_number(cg_Key *key, cg_Value v) {
   double x = v.kind == CG_FLOAT ? v.f : 0;
-  cg_Operand o = {.word = 0};
-  o.form = CG_A_NUMBER;
-  o.dtype = (uint8_t)needs(v);
-  o.class = (uint8_t)classify(v);
-  o.beyond = (int8_t)((x >= 0x1p64) - (x < -0x1p63));
-  o.exponent = (int16_t)(x != 0 && fabs(x) < 0x1p-24 ? ilogb(x) : 0);
-  cg_key_add(key, o.word);
+  int exponent = x != 0 && fabs(x) < 0x1p-24 ? ilogb(x) : 0;
+  add_operand(key, (cg_Operand){CG_A_NUMBER, needs(v), .class = classify(v),
+                                .beyond = (x >= 0x1p64) - (x < -0x1p63),
+                                .exponent = exponent});
 }
 
 void cg_key_scalar(cg_Key *key, cg_Dtype dtype) {
-  cg_Operand o = {.word = 0};
-  o.form = CG_A_SCALAR;
-  o.dtype = (uint8_t)dtype;
-  cg_key_add(key, o.word);
+  add_operand(key, (cg_Operand){.form = CG_A_SCALAR, .dtype = dtype});
 }
 
 uint32_t cg_name_size(cg_Call *c, int64_t n) {
@@ -60,15 +62,13 @@ void cg_key_layout(cg_Key *key, cg_Call *c, const cg_Layout *l) {
 
 void cg_key_array(cg_Key *key, cg_Call *c, const cg_Array *a) {
   const cg_Array *out = c->arrays[CG_FROM_OUT];
-  cg_Operand o = {.word = 0};
-  o.form = CG_AN_ARRAY;
-  o.dtype = (uint8_t)a->dtype;
-  o.rank = (uint8_t)a->layout.shape.rank;
-  o.offset = cg_array_address(a) % CG_ALIGNMENT;
-  if (out && cg_may_overlap(a, out))
-    o.overlap = cg_array_address(a) == cg_array_address(out) ? CG_SAME_START
-                                                             : CG_OVERLAPS;
-  cg_key_add(key, o.word);
+  cg_Overlap overlap = !out || !cg_may_overlap(a, out) ? CG_APART
+                       : cg_array_address(a) == cg_array_address(out)
+                           ? CG_SAME_START
+                           : CG_OVERLAPS;
+  add_operand(key, (cg_Operand){CG_AN_ARRAY, a->dtype, .rank = a->layout.shape.rank,
+                                .overlap = overlap,
+                                .offset = cg_array_address(a) % CG_ALIGNMENT});
   cg_key_layout(key, c, &a->layout);
 }
 

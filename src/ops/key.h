@@ -31,21 +31,10 @@ typedef enum { CG_APART, CG_SAME_START, CG_OVERLAPS } cg_Overlap;
 /* An operand's first word in a key. An array's is followed by a word for
  * each axis. lua/cudagrid/ops/recipe/view.lua explains the
  * fields. */
-typedef union {
-  struct {
-    uint8_t form, dtype; /* A plain number's dtype is the one that it needs. */
-    union {
-      struct {
-        uint8_t rank, overlap, offset;
-      };
-      struct {
-        uint8_t class;
-        int8_t beyond;
-        int16_t exponent;
-      };
-    };
-  };
-  uint64_t word;
+typedef struct {
+  /* A plain number's dtype is the one that it needs. */
+  __extension__ uint64_t form : 4, dtype : 8, rank : 4, overlap : 4, offset : 8, class : 4;
+  __extension__ int64_t beyond : 8, exponent : 24;
 } cg_Operand;
 
 static inline void cg_key_add(cg_Key *key, uint64_t word) {

@@ -31,6 +31,7 @@ typedef struct cg_Recipe {
   bool fuses;               /* The Lua half has a rule for fusing it. */
   bool may_fail;            /* It cites its line, or runs a user's function. */
   bool at_once;             /* A fused function must not put it off. */
+  bool tests_numbers;       /* One of its numbers may not fit its dtype. */
   int results[CG_MAX_RANK]; /* The sources of the arrays that it gives. */
   cg_Dtype values[CG_MAILBOX_CELLS]; /* The numbers it leaves in the mailbox. */
   cg_Term *terms;

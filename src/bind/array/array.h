@@ -47,6 +47,10 @@ void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes);
 void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,
                        size_t outside, bool forced);
 
+/* Does what cgl_collect_for_pool would do before the next array of that size.
+ * It comes after long work is queued, which then hides the time. */
+void cgl_collect_ahead(lua_State *L, cg_Device *device, size_t bytes);
+
 /* data.c moves many elements between Lua and scratch, which is system memory
  * that a userdata owns, so that an error leaks nothing. Elements whose dtype is
  * CG_UNTYPED are cg_Values. */

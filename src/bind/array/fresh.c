@@ -51,7 +51,12 @@ cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
   cgl_Fusion *f = &S->fusion;
   if (!f->metatable) copy_metatable(L, S);
   cg_Array *a = lua_newuserdata(L, sizeof *a);
-  *a = (cg_Array){NULL, dtype, true, true, .layout = cg_dense(shape)};
+  cg_zero(a, sizeof *a);
+  a->dtype = dtype;
+  a->dense = a->owner = true;
+  for (int i = 0; i < shape->rank; i++) a->layout.shape.extent[i] = shape->extent[i];
+  a->layout.shape.rank = shape->rank;
+  cg_make_dense(&a->layout);
   lua_rawgeti(L, LUA_REGISTRYINDEX, f->metatable_ref);
   lua_setmetatable(L, -2);
   if (f->nfresh == CGL_MAX_FRESH) cgl_adopt_fresh(L, S);

@@ -33,9 +33,11 @@ static size_t room(const cg_Device *device) {
   return live < total ? (total - live) / 2 : 0;
 }
 
-/* Gives the garbage that is allowed while collections are cheap. */
+/* Gives the garbage that is allowed while collections are cheap. It grows with
+ * the live arrays, or large results would take a collection each. */
 static size_t slack(const cg_Device *device) {
-  return least(least(SLACK, device->card->limits.memory / 16), room(device));
+  size_t wanted = SLACK + least(device->heap.pace.live / 2, SLACK);
+  return least(least(wanted, device->card->limits.memory / 16), room(device));
 }
 
 /* The device works through its queue during a collection, and the CPU may be
@@ -90,10 +92,9 @@ void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes) {
  * a young collection costs little in any heap. If that leaves more than half of
  * the slack in use, a full collection follows. Each kind waits for its own
  * time, 'next_step' or 'next_full', unless memory is running out. */
-void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
+void cgl_collect_ahead(lua_State *L, cg_Device *device, size_t bytes) {
   cg_Pace *pace = &device->heap.pace;
   size_t used = device->heap.blocks + bytes;
-  pace->made += bytes;
   if (used < pace->live) { /* The script or Lua itself has freed some. */
     pace->live = used;
     pace->put_off = 0;
@@ -108,4 +109,9 @@ void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
     cgl_collect_fully(L, device, bytes, 0, false);
   else
     pace->put_off += slack(device);
+}
+
+void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
+  device->heap.pace.made += bytes;
+  cgl_collect_ahead(L, device, bytes);
 }

@@ -48,11 +48,14 @@ bool cgl_find_site(lua_State *L, cgl_State *S, uint64_t *site);
 
 /* Gives the state, or raises if it is closed. It also notes the calling thread,
  * because os.exit waits only for the sessions that its own thread used last. */
-static inline cgl_State *cgl_live_state(lua_State *L) {
-  cgl_State *S = cgl_state(L);
+static inline cgl_State *cgl_enter_state(lua_State *L, cgl_State *S) {
   if (S->closed) cgl_raise(L, "cudagrid is closed");
   atomic_store_explicit(&S->session.thread, os_thread(), memory_order_relaxed);
   return S;
+}
+
+static inline cgl_State *cgl_live_state(lua_State *L) {
+  return cgl_enter_state(L, cgl_state(L));
 }
 
 /* Gives the live state, for a function that takes up to 'max' arguments. */

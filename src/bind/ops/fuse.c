@@ -64,13 +64,13 @@ static int mark_results(lua_State *L, cgl_State *S) {
 }
 
 /* Runs all that is left. Gives Lua's status, and leaves an error on top. */
-static int finish(lua_State *L, cgl_State *S, uint64_t start, int anchors) {
+static int finish(lua_State *L, cgl_State *S, uint64_t start) {
   cg_Tape *tape = &S->fusion.tape;
   cgl_adopt_fresh(L, S);
   cg_want_all(tape, start);
   int failed = tape->ndue ? S->fusion.run(L, S) : 0;
   cg_cut_tape(tape, start);
-  cgl_drop_anchors(L, S, anchors);
+  cgl_trim_anchors(L, S);
   return failed;
 }
 
@@ -81,7 +81,6 @@ static int call(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   cgl_Fusion *f = &S->fusion;
   uint64_t start = f->tape.number;
-  int anchors = f->anchors;
   bool is_apart = f->running || (f->depth && cgl_is_in_finalizer(L, S));
   lua_pushvalue(L, lua_upvalueindex(FUNCTION));
   lua_insert(L, 1);
@@ -94,7 +93,7 @@ static int call(lua_State *L) {
     if (!has_room) lua_settop(L, 0);
     if (!failed) failed = mark_results(L, S);
     cg_release_results(&f->tape, start, f->calls);
-    if (f->depth == 0 && finish(L, S, start, anchors)) {
+    if (f->depth == 0 && finish(L, S, start)) {
       if (!failed) return lua_error(L);
       lua_pop(L, 1);
     }

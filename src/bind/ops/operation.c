@@ -7,9 +7,17 @@
 #include "bind/ops/ops.h"
 #include "runtime/graph.h"
 
-/* These are an operation's upvalues. RECIPES is the head of the list of its
- * recipes, and ANCHORS has each of them by its address, to keep it alive. */
-enum { NAME = 2, WRITER, OPERANDS, FOLLOWS_OUT, RECIPES, ANCHORS };
+/* An operation is a C closure, and this is its upvalue SELF. */
+typedef struct {
+  cgl_State *state;
+  const char *name; /* The upvalue NAME keeps it alive. */
+  int operands;
+  bool follows_out;
+  cg_Recipe *recipes;
+} Operation;
+
+/* ANCHORS has each recipe by its address, to keep it alive. */
+enum { NAME = 2, WRITER, SELF, ANCHORS };
 enum { ANY_COUNT = -1, LONGEST_KEY = 512 };
 
 static void check_length(lua_State *L, const cg_Key *key) {
@@ -53,9 +61,10 @@ static int find_out(lua_State *L, const cg_Call *c, int top) {
 
 /* Fills and copies run on the device of their 'out', and all else on the
  * current. */
-static cg_Device *find_device(lua_State *L, cgl_State *S, const cg_Array *out) {
-  if (!out || !lua_toboolean(L, lua_upvalueindex(FOLLOWS_OUT)))
-    return cgl_stream(L, S)->device;
+static cg_Device *find_device(lua_State *L, const Operation *op,
+                              const cg_Array *out) {
+  cgl_State *S = op->state;
+  if (!out || !op->follows_out) return cgl_stream(L, S)->device;
   cgl_check_live(L, out);
   cgl_try(L, S, cg_recordable(out->storage->device, &S->err));
   return out->storage->device;
@@ -64,7 +73,8 @@ static cg_Device *find_device(lua_State *L, cgl_State *S, const cg_Array *out) {
 /* An operation with any count of operands is a custom one, whatever its name.
  */
 static bool is_method(lua_State *L, cgl_State *S, const char *name) {
-  if (lua_tointeger(L, lua_upvalueindex(OPERANDS)) == ANY_COUNT) return false;
+  const Operation *op = lua_touserdata(L, lua_upvalueindex(SELF));
+  if (op->operands == ANY_COUNT) return false;
   cgl_push_private(L, S, "array");
   lua_getfield(L, -1, "members");
   lua_getfield(L, -1, name);
@@ -94,10 +104,11 @@ static void read_operand(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
 }
 
 /* 'top' is the count of the arguments. Gives what find_out does. */
-static int read_call(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
+static int read_call(lua_State *L, const Operation *op, cg_Call *c, cg_Key *key,
                      int top) {
-  c->name = lua_tostring(L, lua_upvalueindex(NAME));
-  c->count = (int)lua_tointeger(L, lua_upvalueindex(OPERANDS));
+  cgl_State *S = op->state;
+  c->name = op->name;
+  c->count = op->operands;
   if (c->count == ANY_COUNT) c->count = top - (top && lua_istable(L, top));
   if (c->count > CG_MAX_OPERANDS)
     cgl_raise(L, "'%s' takes at most %d operands, got %d", c->name,
@@ -105,7 +116,7 @@ static int read_call(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
   int at = find_out(L, c, top);
   const cg_Array *out = at ? cgl_to_array(L, S, at) : NULL;
   c->arrays[CG_FROM_OUT] = out;
-  c->device = find_device(L, S, out);
+  c->device = find_device(L, op, out);
   if (at && !out) cgl_bad_argument(L, c->name, CGL_OUT, at, "an array", "");
   if (out) cgl_check_usable(L, out, c->device, c->name, CGL_OUT, at);
   key->length = c->inputs = 0;
@@ -133,7 +144,8 @@ static void describe_number(lua_State *L, cg_Operand o) {
 static const uint64_t *describe(lua_State *L, const cg_Call *c,
                                 const uint64_t *word, int source) {
   static const char *const overlaps[] = {NULL, "start", "some"};
-  cg_Operand o = {.word = *word++};
+  cg_Operand o;
+  memcpy(&o, word++, sizeof o);
   lua_newtable(L);
   cgl_set_integer(L, "source", source);
   if (o.form == CG_A_NUMBER)
@@ -167,32 +179,40 @@ static void write_recipe(lua_State *L, const cg_Call *c, const cg_Key *key,
 }
 
 /* The recipe stays on the stack, since a finalizer's calls may push it out of
- * the list. */
+ * the list. One that a tape holds already need not. */
 static int operate(lua_State *L) {
-  cgl_State *S = cgl_live_state(L);
-  cg_Recipe **list = lua_touserdata(L, lua_upvalueindex(RECIPES));
+  Operation *op = lua_touserdata(L, lua_upvalueindex(SELF));
+  cgl_State *S = cgl_enter_state(L, op->state);
   cg_Call call;
   cg_Key key;
-  int top = lua_gettop(L);
-  while (top > 0 && lua_isnil(L, top)) top--;
-  int out = read_call(L, S, &call, &key, top);
-  int anchors = lua_upvalueindex(ANCHORS);
-  cg_Recipe *recipe = cgl_push_known(L, anchors, list, &key, &call);
-  if (!recipe) {
+  int top = lua_gettop(L), anchors = lua_upvalueindex(ANCHORS);
+  while (top > 0 && top > op->operands && lua_isnil(L, top)) top--;
+  int out = read_call(L, op, &call, &key, top);
+  cg_Recipe *recipe = cg_find_recipe(&op->recipes, &key, &call);
+  bool notes = recipe && recipe->anchor && cgl_may_note(L, S, recipe, &call);
+  if (notes) return cgl_note(L, S, recipe, &call, out);
+  if (recipe) {
+    cgl_push_listed(L, anchors, recipe);
+  } else {
     write_recipe(L, &call, &key, top);
-    recipe = cgl_learn_recipe(L, anchors, list, &key, &call);
+    recipe = cgl_learn_recipe(L, anchors, &op->recipes, &key, &call);
   }
-  if (S->fusion.depth || S->fusion.tape.last)
-    return cgl_note_recipe(L, S, recipe, &call, out);
+  if (cgl_may_note(L, S, recipe, &call)) {
+    cgl_anchor(L, S, recipe);
+    return cgl_note(L, S, recipe, &call, out);
+  }
+  if (S->fusion.depth || S->fusion.tape.last) cgl_catch_up_call(L, S, &call, out);
   return cgl_run_recipe(L, S, recipe, &call, out);
 }
 
 /* core.operation(name, writer, operands, follows_out) */
 static int define(lua_State *L) {
-  lua_settop(L, 4);
+  Operation op = {cgl_state(L), lua_tostring(L, 1), (int)lua_tointeger(L, 3),
+                  lua_toboolean(L, 4), NULL};
+  lua_settop(L, 2);
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_insert(L, 1);
-  *(cg_Recipe **)lua_newuserdata(L, sizeof(cg_Recipe *)) = NULL;
+  *(Operation *)lua_newuserdata(L, sizeof op) = op;
   lua_newtable(L);
   lua_pushcclosure(L, operate, ANCHORS);
   return 1;

@@ -6,10 +6,9 @@
 #include "fuse/piece.h"
 
 /* recipe.c keeps recipes in a list, and alive in the table at 'anchors'. The
- * first pushes the one that serves a call, or gives NULL. The second replaces
+ * first pushes one of them. The second replaces
  * the Lua half's table, on top of the stack, by a new one. */
-cg_Recipe *cgl_push_known(lua_State *L, int anchors, cg_Recipe **list,
-                          const cg_Key *key, cg_Call *call);
+void cgl_push_listed(lua_State *L, int anchors, cg_Recipe *recipe);
 cg_Recipe *cgl_learn_recipe(lua_State *L, int anchors, cg_Recipe **list,
                             const cg_Key *key, cg_Call *call);
 
@@ -29,14 +28,19 @@ _Noreturn void cgl_refuse_call_of(lua_State *L, cgl_State *S, const cg_Call *cal
 int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                    cg_Call *call, int out);
 
-/* note.c does the same while there is a tape, but notes the call if it can. */
-int cgl_note_recipe(lua_State *L, cgl_State *S, cg_Recipe *recipe, cg_Call *call,
-                    int out);
+/* note.c puts a call on the tape instead, if it may. The recipe must then be
+ * anchored. A call that it may not note lets the tape catch up, and then runs. */
+bool cgl_may_note(lua_State *L, const cgl_State *S, const cg_Recipe *recipe,
+                  const cg_Call *call);
+int cgl_note(lua_State *L, cgl_State *S, const cg_Recipe *recipe, cg_Call *call,
+             int out);
+void cgl_catch_up_call(lua_State *L, cgl_State *S, const cg_Call *call, int out);
 
-/* The first pushes a node's recipe. The second lets go of all such recipes but
- * the first 'kept'. */
+/* The first anchors the recipe on top of the stack, and the second pushes an
+ * anchored one. The third may let go of them all, if the tape is empty. */
+void cgl_anchor(lua_State *L, cgl_State *S, cg_Recipe *recipe);
 void cgl_push_recipe(lua_State *L, const cgl_State *S, const cg_Recipe *recipe);
-void cgl_drop_anchors(lua_State *L, cgl_State *S, int kept);
+void cgl_trim_anchors(lua_State *L, cgl_State *S);
 
 /* piece.c pushes the recipe that the Lua half writes for a piece. It also
  * queues the recipe on top of the stack with a span for each kernel. */

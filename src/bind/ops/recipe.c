@@ -47,6 +47,7 @@ static cg_Recipe *read_recipe(lua_State *L, const cg_Key *key) {
   head.claims = cgl_option(L, table, "claims");
   head.cites = cgl_option(L, table, "cites");
   head.may_fail = head.cites || cgl_option(L, table, "custom");
+  head.tests_numbers = cgl_option(L, table, "tests_numbers");
   head.at_once = cgl_option(L, table, "at_once");
   head.fuses = keep_field(L, table, steps, "rule");
   keep_field(L, table, steps, "kernels");
@@ -93,13 +94,9 @@ static cg_Recipe *read_recipe(lua_State *L, const cg_Key *key) {
   return r;
 }
 
-cg_Recipe *cgl_push_known(lua_State *L, int anchors, cg_Recipe **list,
-                          const cg_Key *key, cg_Call *c) {
-  cg_Recipe *recipe = cg_find_recipe(list, key, c);
-  if (!recipe) return NULL;
+void cgl_push_listed(lua_State *L, int anchors, cg_Recipe *recipe) {
   lua_pushlightuserdata(L, recipe);
   lua_rawget(L, anchors);
-  return recipe;
 }
 
 cg_Recipe *cgl_learn_recipe(lua_State *L, int anchors, cg_Recipe **list,

@@ -10,6 +10,9 @@
 /* The recipes of pieces are spread over several lists, by their keys. */
 enum { LISTS = 16 };
 
+/* Making so many bytes takes about as long as a collection. */
+enum { LONG_WORK = 64 << 20 };
+
 /* These are the upvalues of run_all, and are like those of an operation. */
 enum { RECIPES = 2, ANCHORS };
 
@@ -17,6 +20,8 @@ enum { RECIPES = 2, ANCHORS };
 typedef struct {
   cg_Schedule schedule;
   cg_Piece piece;
+  cg_Device *device; /* That of the last result. */
+  size_t made;       /* The bytes of the results that the script can reach. */
   int nscratch;
   cg_Array scratch[CG_MAX_SOURCES - CG_FROM_NEW];
 } Runner;
@@ -73,6 +78,8 @@ static void make_arrays(lua_State *L, cgl_State *S, Runner *run,
     cg_Array *result = &nodes[k]->result;
     if (!nodes[k]->stored || !result->storage) continue;
     if (result->storage->promised) cgl_give_memory(L, S, c->device, result);
+    if (cg_is_reachable(result->storage)) run->made += result->storage->bytes;
+    run->device = c->device;
     c->arrays[count > 1 ? next++ : r->results[0]] = result;
   }
   for (int i = 0; i < r->narrays; i++) {
@@ -127,7 +134,8 @@ static cg_Recipe **list_for(lua_State *L, const cg_Key *key) {
 static const cg_Recipe *push_recipe_for(lua_State *L, cgl_State *S, cg_Piece *p) {
   int anchors = lua_upvalueindex(ANCHORS);
   cg_Recipe **list = list_for(L, &p->key);
-  const cg_Recipe *r = cgl_push_known(L, anchors, list, &p->key, &p->call);
+  cg_Recipe *r = cg_find_recipe(list, &p->key, &p->call);
+  if (r) cgl_push_listed(L, anchors, r);
   if (r) return r;
   cgl_write_piece(L, S, p);
   return cgl_learn_recipe(L, anchors, list, &p->key, &p->call);
@@ -158,7 +166,9 @@ static int run_all(lua_State *L) {
     case CG_RUN_PIECE: run_piece(L, S, run); break;
     case CG_COPY_INPUT: copy_input(L, S, run, input); break;
     case CG_RUN_ALONE: run_alone(L, S, run, node); break;
-    default: return 0;
+    default: /* The script is likely to make such results again. */
+      if (run->made >= LONG_WORK) cgl_collect_ahead(L, run->device, run->made);
+      return 0;
     }
   }
 }
@@ -166,6 +176,7 @@ static int run_all(lua_State *L) {
 static int run_protected(lua_State *L, cgl_State *S) {
   Runner run;
   run.nscratch = 0;
+  run.made = 0;
   S->fusion.running = true;
   cgl_adopt_fresh(L, S);
   lua_rawgeti(L, LUA_REGISTRYINDEX, S->fusion.runner_ref);

@@ -1,8 +1,8 @@
 -- cg.concat and a:resized, which are made of copies, and the way in to a:histogram.
 -- They have no recipe of their own to check their arrays, and so check them here.
+local Recipe = require "cudagrid.ops.recipe.init"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
-local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
@@ -62,21 +62,42 @@ local function read_list(list)
       type(list) == "table" and "; it is empty" or nil
     )
   end
+  local device = cg.device()
   for _ in next, list do -- Count every key, to refuse a hole or a named item.
     local i = #arrays + 1
-    arrays[i] = operand(rawget(list, i), ("item %d of the list"):format(i))
+    local a = rawget(list, i)
+    local is_usable = core.is_array(a) and core.is_live(a) and a.device == device
+    arrays[i] = is_usable and a or operand(a, ("item %d of the list"):format(i))
   end
   return arrays
 end
 
--- Inside a fused function, a short list is joined by this operation, so that it can fuse.
-local MOST_JOINED = 8
-local join = operation("concat", -1, function(recipe, options)
-  local parts, axis, first = recipe.operands, options.axis, 0
-  local shape = { unpack(parts[1].shape) }
-  for i = 2, #parts do
-    shape[axis] = shape[axis] + parts[i].shape[axis]
+---Checks the parts of a `concat` and its options.
+---@param recipe cudagrid.Recipe
+---@param parts { shape: cudagrid.Size[] }[]
+---@param given any
+---@return cudagrid.Size[] shape, integer axis
+local function join_shapes(recipe, parts, given)
+  local first, options = parts[1].shape, option.lone(given, "axis")
+  local axis = recipe:axis(options.axis == nil and 1 or options.axis, first)
+  local shape, length = { unpack(first) }, 0
+  for _, part in ipairs(parts) do
+    local own = part.shape
+    shape[axis] = own[axis] or 0
+    if not view.same_shape(own, shape) then
+      recipe:refuse("cannot join shapes %s and %s along axis %d", first, own, axis)
+    end
+    length = length + own[axis]
   end
+  shape[axis] = length
+  return shape, axis
+end
+
+---@param recipe cudagrid.Recipe
+---@param given any
+local function write_join(recipe, given)
+  local parts, first = { unpack(recipe.operands) }, 0
+  local shape, axis = join_shapes(recipe, parts, given)
   local out = recipe:give(recipe:new(shape, dtype.common(parts)))
   for _, part in ipairs(parts) do
     local skipped = first * out.strides[axis]
@@ -84,36 +105,31 @@ local join = operation("concat", -1, function(recipe, options)
     first = first + part.shape[axis]
   end
   recipe.unwatched = true
-  recipe:fuses(out, { kind = "concat", operands = { unpack(parts) }, axis = axis, moves = true })
-end)
+  recipe:fuses(out, { kind = "concat", operands = parts, axis = axis, moves = true })
+end
+
+-- A short list is joined by an operation, which can fuse. There is one for each length.
+local joins = {}
+for count = 1, 8 do
+  joins[count] = operation("concat", count, write_join)
+end
 
 ---@param list cudagrid.Array[]
 ---@param given? integer|{ axis: integer? }
 ---@return cudagrid.Array
 function composite.concat(list, given, ...)
-  local arrays, options = read_list(list), option.lone(given, "axis", ...)
-  local shape, dtypes = arrays[1].shape, {}
-  local axis = require("cudagrid.ops.recipe.init")
-    .begin("concat", { device = cg.device(), inputs = {} })
-    :axis(options.axis == nil and 1 or options.axis, shape)
-  local length, slices = 0, {}
-  for _, a in ipairs(arrays) do
-    local own = a.shape
-    local extent = own[axis]
-    own[axis] = extent and shape[axis]
-    if own ~= shape then
-      local message = "'concat' cannot join shapes %s and %s along axis %d"
-      core.raise(
-        message:format(display.shape(shape), display.shape(a.shape), axis)
-      )
-    end
-    length, dtypes[#dtypes + 1] = length + extent, { dtype = a.dtype }
+  local arrays = read_list(list)
+  core.nothing_more(...)
+  local count, length, slices = #arrays, 0, {}
+  if joins[count] then
+    arrays[count + 1] = given
+    return (joins[count](unpack(arrays, 1, count + 1)))
   end
-  if #arrays <= MOST_JOINED and core.is_noting() then
-    return (join(unpack(view.concat(arrays, { { axis = axis } }))))
-  end
-  shape[axis], length = length, 0
-  local result = cg.empty(shape, dtype.common(dtypes))
+  local recipe = Recipe.begin("concat", { device = cg.device(), inputs = {} })
+  local shape, axis = join_shapes(recipe, arrays, given)
+  local result = cg.empty(shape, dtype.common(view.each(arrays, function(a)
+    return { dtype = a.dtype }
+  end)))
   for _, a in ipairs(arrays) do
     slices[axis], length =
       { length + 1, length + a.shape[axis] }, length + a.shape[axis]

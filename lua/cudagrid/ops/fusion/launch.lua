@@ -19,6 +19,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 -- A reduction that does more than this for an element is no longer tuned as its reducer
 -- is by itself.
 local LIGHT = 12
+local LEAN = 10 -- This counts nodes.
 
 ---Gives a view whose shape is that of a kernel's loops.
 ---@param kernel cudagrid.Group
@@ -147,6 +148,18 @@ local function add_reduction(recipe, source, f, outs, operands)
   reduce(recipe, r, view.each(outs, view.select, axes), operands, goes)
 end
 
+---Whether a kernel needs few registers beside those of its operands. A division does
+---not, as the JIT's code for it has a call.
+---@param kernel cudagrid.Group
+---@return boolean
+local function is_lean(kernel)
+  for _, node in ipairs(kernel.nodes) do
+    local r = node.rule.reducer
+    if node.rule.quick or node.dtype ~= "f32" or r and r.finish then return false end
+  end
+  return #kernel.nodes <= LEAN
+end
+
 ---@param recipe cudagrid.Recipe
 ---@param source cudagrid.Source
 ---@param f cudagrid.Function
@@ -164,6 +177,7 @@ local function add_kernel(recipe, source, f, in_place)
       outs = outs,
       operands = operands,
       in_place = in_place,
+      is_lean = is_lean(kernel),
       body = function(width, depth)
         return source:rows(width, depth)
       end,
@@ -175,7 +189,6 @@ local function add_kernel(recipe, source, f, in_place)
     map(recipe, f, out, operands, {
       others = outs,
       weight = kernel.work,
-      registers = os.getenv "REGS" and tonumber(os.getenv "REGS"),
       together = function(width, depth)
         return source:together(width, depth, source.assumes)
       end,

@@ -240,7 +240,7 @@ function Source:inputs(node, a)
 end
 
 function rules.map(self, node, a)
-  local values, quick = self:inputs(node, a), self.doubts and self.slot ~= "" and node.rule.quick
+  local values, quick = self:inputs(node, a), self.doubts and not self.kernel.holds and node.rule.quick
   if not quick then return self:let("%s", self:call(node.rule.f, unpack(values))) end
   local name, place = "v" .. #self.lines + 1, self.place
   self:say("local %s, %s_is_sure = %s", name, name, self:call(quick, unpack(values)))

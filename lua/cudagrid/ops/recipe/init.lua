@@ -50,6 +50,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field rule? cudagrid.Rule What the operation does, if it can fuse with others.
 ---@field custom? boolean It runs a user's function, which may fail.
 ---@field at_once? boolean A fused function must not put it off, as its steps may refuse a number.
+---@field tests_numbers? boolean A plain number may not fit its dtype.
 ---@field kernels? table[] What a profile shows of a fused piece; see src/bind/ops/piece.c.
 local Recipe = {}
 Recipe.__index = Recipe
@@ -199,6 +200,13 @@ end
 function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
   local blanks = view.each({ threads, ... }, blank, self.sheet)
+  for _, v in ipairs { ... } do
+    local given = type(v) == "table" and v.source and self.operands[v.source + 1]
+    local fits = given and (v.fits or v.dtype)
+    if fits and given.class and (given.beyond or fits ~= "f32" and fits ~= "f64") then
+      self.tests_numbers = true
+    end
+  end
   f = code.marking(f, { ... }, self.kernels and true)
   local step =
     core.launch_step(code.kernel(f), self.operands.device, unpack(blanks))

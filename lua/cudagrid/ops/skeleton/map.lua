@@ -20,6 +20,13 @@ local WARP = 32
 -- In rows of this length, few warps straddle a row's end.
 local LONG = 8 * WARP * SINGLES
 
+-- From so many instructions for an element on, arithmetic limits a kernel. If it has enough
+-- elements to keep the GPU busy, a thread then takes two vectors, which share constants.
+local HEAVY, BUSY = 100, 2 ^ 22
+
+-- With so many registers, the JIT starts most of a stencil's loads before it uses any.
+local STENCIL = 40
+
 -- Each copy of a function takes time to compile, so a thread takes fewer elements where
 -- their instructions would pass this count.
 local MOST_WORK = 2000
@@ -144,7 +151,6 @@ end
 ---@field others? cudagrid.View[] More results, of the shape of `out`. Then f gives a record.
 ---@field weight? integer About how many instructions f takes.
 ---@field together? fun(width: integer, depth: integer): cudagrid.Function, cudagrid.Function? Gives the kernel's first two functions.
----@field registers? integer
 
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
@@ -169,6 +175,9 @@ local function map(recipe, f, out, operands, how)
   if tile and tile(recipe, f, views, crossing, outs, stores, most) then return end
   local shape, width = views[1].shape, view.width(views)
   if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
+  if width == 4 and (how.weight or 0) >= HEAVY and #shape == 1 and formula.at_most(BUSY, size) then
+    width = 2 * width
+  end
   local depth = width > 1 and 1
     or SINGLES * (dtype.size[out.dtype] < 4 and 2 or 1)
   while width * depth > math.max(most, 2) do
@@ -178,13 +187,14 @@ local function map(recipe, f, out, operands, how)
   if in_row and depth == SINGLES and #views <= FEW and 2 * depth <= most and formula.at_most(2 * LONG, shape[#shape]) then
     depth = 2 * depth
   end
+  local is_stencil = in_row and how.weight and how.weight < HEAVY and dtype.size[out.dtype] <= 4
   local together, serves = code.bind(each_element, f, width, depth, out.dtype), nil
   if how.together then together, serves = how.together(width, depth) end
   -- Where many threads take turns, one element at a time would hold up their blocks.
   local turn = (in_row or serves) and math.min(width * depth, SINGLES) or 1
   local in_turn = code.bind(each_element, f, 1, turn, out.dtype)
   recipe:launch(
-    code.bind(code.own(kernel, how.registers), together, serves, in_turn, turn, width, depth, in_row, outs, stores),
+    code.bind(code.own(kernel, is_stencil and STENCIL or nil), together, serves, in_turn, turn, width, depth, in_row, outs, stores),
     formula.ceil(size, width * depth * BLOCK) * BLOCK,
     size,
     unpack(views)

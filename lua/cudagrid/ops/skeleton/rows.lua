@@ -14,6 +14,10 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local WARP = 32
 
+-- A block loads, folds and stores in turn, so memory is busiest with many blocks at once.
+-- With so few registers, a multiprocessor runs as many as it can.
+local TIGHT = 32
+
 -- These are the classes of rows: the longest, the elements that a lane holds, and the
 -- bounds on the count of lanes. Each class has its own kernel.
 -- stylua: ignore
@@ -93,6 +97,7 @@ end
 ---@field outs cudagrid.View[] One with a last stride of 0 has one element for each row.
 ---@field operands cudagrid.View[]
 ---@field in_place boolean
+---@field is_lean boolean The body needs few registers of its own.
 ---@field body fun(width: integer, depth: integer): cudagrid.Function
 
 ---@param recipe cudagrid.Recipe
@@ -121,9 +126,10 @@ function rows.launch(recipe, job)
   end
   local depth = math.floor(slots / width)
   local in_runs = width == 1 and least >= WARP and formula.at_most(WARP * slots, length)
+  local is_tight = job.is_lean and slots <= 16 and #moving <= 2 + #job.outs
   views[1].role = nil
   recipe:launch(
-    code.bind(code.own(kernel, tonumber(os.getenv "REGS" or "")), job.body(width, depth), width, depth, least, most, in_runs, #job.outs, job.in_place),
+    code.bind(code.own(kernel, is_tight and TIGHT or nil), job.body(width, depth), width, depth, least, most, in_runs, #job.outs, job.in_place),
     count * lanes,
     count,
     lanes,
