@@ -97,14 +97,17 @@ end
 ---@param given any
 local function write_join(recipe, given)
   local parts, first = { unpack(recipe.operands) }, 0
+  local fuses = true -- Fused, it would not read a transposed part by tiles.
   local shape, axis = join_shapes(recipe, parts, given)
   local out = recipe:give(recipe:new(shape, dtype.common(parts)))
   for _, part in ipairs(parts) do
     local skipped = first * out.strides[axis]
     copy.into(recipe, view.with(out, part.shape, out.strides, skipped), part)
     first = first + part.shape[axis]
+    fuses = fuses and (view.is_in_order(part) or view.is_small(part.shape))
   end
   recipe.unwatched = true
+  if not fuses then return end
   recipe:fuses(out, { kind = "concat", operands = parts, axis = axis, moves = true })
 end
 

@@ -45,6 +45,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field target? cudagrid.View The array that it writes.
 ---@field overlaps? table<integer, "start"|"some"> How each source lies against that array.
 ---@field wanted boolean Its result is needed outside the piece.
+---@field must_store? boolean Computing it in place would walk across memory.
 ---@field folds? boolean It is a fold that is too long for one thread to unroll.
 ---@field row? cudagrid.Size The length of the rows of a fold that a block can hold: this one, or one that it follows.
 ---@field unrolls? boolean It is, or follows, a fold that a thread unrolls.
@@ -91,7 +92,7 @@ local function input_of(v, from)
     repeats = repeats or n ~= 1 and v.strides[axis] == 0
     moving[#moving + 1] = n ~= 1 and v.strides[axis] ~= 0 and axis or nil
   end
-  local in_order = from.in_order ~= false and table.remove(view.by_stride(v, moving)) == moving[#moving]
+  local in_order = from.in_order ~= false and view.is_in_order(v, moving)
   return {
     from = from,
     strides = { unpack(v.strides) },
@@ -217,6 +218,11 @@ local function inherit(node)
       node.only_moves = node.only_moves and (is_index or from.dtype == node.dtype and from.only_moves ~= false)
     end
     if from and from.rule then
+      -- The function loads these by itself, and so not by tiles.
+      local is_indexed = node.rule.kind == "concat" or node.rule.kind == "take" and input == node.inputs[1]
+      if is_indexed and not from.in_order and not view.is_small(from.shape) then
+        from.must_store = true
+      end
       for place in pairs(from.risks) do
         node.risks[place] = true
       end

@@ -7,6 +7,7 @@
 local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
 local cost = require "cudagrid.ops.fusion.cost"
+local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local graph = require "cudagrid.ops.fusion.graph"
 local rows = require "cudagrid.ops.skeleton.rows"
@@ -262,8 +263,13 @@ local function hold(node, use, is_stored)
     if not is_free or #kernel.loops == abi.MAX_RANK or not covers(a, node, kernel.loops) then
       return false
     end
-    -- Reducing does better by long rows that are computed from small arrays.
-    if node.inputs[1].repeats and formula.less(128, node.row) then return false end
+    -- This saves only a launch, and reducing does better by many long rows that have
+    -- small elements, or that are computed from small arrays.
+    local input = node.inputs[1]
+    local is_light = input.from and (input.repeats or dtype.size[input.from.dtype] < 4)
+    if is_light and formula.less(128, node.row) and not view.is_small { node.size, node.row } then
+      return false
+    end
   end
   local row = gains and access.axis("loop", node.row) or kernel.row
   local onto = { [node.axes[1]] = row }
@@ -298,7 +304,7 @@ end
 ---@return boolean
 local function is_dense_enough(node)
   local target = node.target
-  return not target or table.remove(view.by_stride(target)) == table.remove(view.by_stride(target, nil, true))
+  return not target or view.is_in_order(target)
 end
 
 ---Whether two results would get the same kind of kernel, over the same axes.
@@ -338,7 +344,7 @@ end
 ---@param node cudagrid.Value
 ---@param share number
 local function place(kernels, node, share)
-  local must_store = node.wanted or node.folds
+  local must_store = node.wanted or node.folds or node.must_store
   if not (must_store or cost.prefers_storing(node)) and inline(node) then return end
   local first, count = nil, 0 -- These are the uses in the kernel that runs first.
   for _, use in ipairs(node.uses) do

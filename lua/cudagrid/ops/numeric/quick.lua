@@ -23,7 +23,7 @@ quick.sqrt = code.own [[function(a)
   local rough = rough_rsqrt(x)
   local near = x * rough
   local root = cg.fma(cg.fma(-near, near, x), rough * 0.5, near)
-  return root, root > 2 ^ -50
+  return root, x > 2 ^ -100 and x < math.huge
 end]]
 
 return quick

@@ -286,6 +286,21 @@ function view.by_stride(v, axes, keep_order)
   return sorted
 end
 
+---Whether a view's elements lie closest along its last axis, or along the last of these.
+---@param v cudagrid.View
+---@param axes? integer[]
+---@return boolean
+function view.is_in_order(v, axes)
+  return table.remove(view.by_stride(v, axes)) == table.remove(view.by_stride(v, axes, true))
+end
+
+---Whether an array of this shape stays in the cache, however it is walked.
+---@param shape cudagrid.Size[]
+---@return boolean
+function view.is_small(shape)
+  return formula.at_most(view.size(shape), 2 ^ 18)
+end
+
 ---Takes views of one shape, and keeps only these axes. Each axis is merged into the one
 ---before it wherever the strides of all the views allow. Numbers pass through.
 ---@param views cudagrid.View[]

@@ -46,9 +46,7 @@ end
 ---@param v cudagrid.View
 ---@return cudagrid.View
 function copy.in_order(recipe, v)
-  local closest = table.remove(view.by_stride(v))
-  local last = table.remove(view.by_stride(v, nil, true))
-  return closest == last and v or copy.dense(recipe, v)
+  return view.is_in_order(v) and v or copy.dense(recipe, v)
 end
 
 ---Does what view.group does, by way of a copy if need be.

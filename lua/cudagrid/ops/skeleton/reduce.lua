@@ -104,6 +104,10 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
       formula.at_most(length, 32) or formula.at_most(passes.BUSY, rows * length)
     )
   local shares = not count and r.repeats and formula.at_most(MANY, rows)
+  for _, v in ipairs(views) do
+    local across = v.shape and not view.is_constant(v, kept + 1) and v.strides[kept]
+    shares = shares and (not across or across == 0 or across == 1)
+  end
   local left, axis = ((is_across or shares) and passes.across or passes.along) {
     recipe = recipe,
     reducer = r,

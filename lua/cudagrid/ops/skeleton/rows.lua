@@ -22,9 +22,13 @@ local TIGHT = 32
 -- bounds on the count of lanes. Each class has its own kernel.
 -- stylua: ignore
 local CLASSES = {
-  { 256, 4, 1, 64 }, { 1024, 16, 32, 64 }, { 1536, 12, 128, 256 }, { 2048, 16, 128, 256 },
+  { 16, 4, 1, 64 }, { 1024, 16, 2, 64 }, { 1536, 12, 128, 256 }, { 2048, 16, 128, 256 },
   { 3072, 12, 128, 256 }, { 4096, 16, 128, 256 }, { 6144, 24, 256, 256 }, { 8192, 32, 256, 256 },
 }
+
+-- Without vectors, few lanes would each read a line of their own. So the first class then
+-- goes up to this length.
+local SHORT = 256
 
 local rows = {}
 
@@ -114,18 +118,19 @@ function rows.launch(recipe, job)
       or view.with(head, view.concat(head.shape, { length }), view.concat(head.strides, { step }))
     moving[#moving + 1] = step ~= 0 and views[i] or nil
   end
-  local slots, least, most = assert(rows.slots(length))
-  local lanes, shift = 1, 0
   local width = view.width(moving)
-  while slots % width ~= 0 do
+  if not formula.divides(math.min(width, 4), length) then width = 1 end
+  local is_short = width == 1 and formula.at_most(length, SHORT)
+  local slots, least, most = assert(rows.slots(is_short and 1 or length))
+  local lanes, shift = 1, 0
+  while slots % width ~= 0 or not formula.divides(width, length) do
     width = math.floor(width / 2)
   end
-  if not formula.divides(width, length) then width = 1 end
   while formula.less(lanes * slots, length) do
     lanes, shift = 2 * lanes, shift + 1
   end
   local depth = math.floor(slots / width)
-  local in_runs = width == 1 and least >= WARP and formula.at_most(WARP * slots, length)
+  local in_runs = width == 1 and not is_short and formula.at_most(WARP * slots, length)
   local is_tight = job.is_lean and slots <= 16 and #moving <= 2 + #job.outs
   views[1].role = nil
   recipe:launch(
