@@ -53,14 +53,19 @@ local function race(program)
     if want[i].dtype == "i64" then -- Near ties may go either way.
       assert(cg.not_equal(got[i], want[i]):mean() < 1e-4)
     else
-      cg.verify(got[i], want[i], { rtol = 1e-4, atol = 1e-5 * cg.abs(want[i]):max() })
+      cg.verify(
+        got[i],
+        want[i],
+        { rtol = 1e-4, atol = 1e-5 * cg.abs(want[i]):max() }
+      )
     end
   end
   local calls = program.small and SMALL_BATCH or BATCH
   local row = measure.in_turn(ROUNDS, { ours = timer(fused, arguments, calls) })
   row.torch, row.jax = peers().torch[name], peers().jax[name]
   row.against = row.torch and row.jax and math.min(row.torch, row.jax)
-  row.scale, row.most, row.of = 1e6, program.small and 1 / 2.5 or 1.05, "the better"
+  row.scale, row.most, row.of =
+    1e6, program.small and 1 / 2.5 or 1.05, "the better"
   return row
 end
 
@@ -80,15 +85,27 @@ for which, name in ipairs(MEANS) do
         sum, count = sum + math.log(row.ours / row.against), count + 1
       end
     end
-    return { ours = math.exp(sum / count), against = 1, most = 0.9, of = "the better" }
+    return {
+      ours = math.exp(sum / count),
+      against = 1,
+      most = 0.9,
+      of = "the better",
+    }
   end)
 end
 
 for _, name in ipairs { "black_scholes", "softmax", "nearest" } do
   measure.row(("first call of %s, cold, s"):format(name), function()
-    local torch = measure.figures("torch", "programs.py torch first " .. name)[name]
+    local torch =
+      measure.figures("torch", "programs.py torch first " .. name)[name]
     local ours = measure.fresh("first_fused.lua " .. name, false)[1]
-    return { ours = ours, torch = torch, against = torch, most = 0.2, of = "PyTorch" }
+    return {
+      ours = ours,
+      torch = torch,
+      against = torch,
+      most = 0.2,
+      of = "PyTorch",
+    }
   end)
 end
 
@@ -101,7 +118,13 @@ measure.row("fused nearest, peak MiB", function()
     cg.fuse(program[2])(points, centres)
   end).peak
   local needed = 4 * (points.size + centres.size) + 8 * #points
-  return { ours = peak - before, scale = 2 ^ -20, against = needed, most = 1.1, of = "inputs and outputs" }
+  return {
+    ours = peak - before,
+    scale = 2 ^ -20,
+    against = needed,
+    most = 1.1,
+    of = "inputs and outputs",
+  }
 end)
 
 -- The results are not needed, so this times noting them and then dropping them.
@@ -114,7 +137,13 @@ measure.row("noting an operation, us", function()
     end
   end)
   local row = measure.in_turn(ROUNDS, { ours = timer(note, {}, SMALL_BATCH) })
-  return { ours = row.ours / COUNT, scale = 1e6, against = 0.4e-6, most = 1, of = "0.4 us" }
+  return {
+    ours = row.ours / COUNT,
+    scale = 1e6,
+    against = 0.4e-6,
+    most = 1,
+    of = "0.4 us",
+  }
 end)
 
 measure.row("fused softmax of 1000 lengths, kernels", function()
@@ -133,8 +162,11 @@ local WIDTH, LAYERS, STEPS = 256, 12, 200
 
 ---One token of a small transformer, whose cache of keys grows by a row at each call.
 local function decoder()
-  local weights, cache = cg.normal({ WIDTH, WIDTH }, { std = 0.05 }), cg.zeros { LAYERS, STEPS, WIDTH }
-  local softmax, layer_norm, gain = programs[2][2], programs[3][2], cg.ones(WIDTH)
+  local weights, cache =
+    cg.normal({ WIDTH, WIDTH }, { std = 0.05 }),
+    cg.zeros { LAYERS, STEPS, WIDTH }
+  local softmax, layer_norm, gain =
+    programs[2][2], programs[3][2], cg.ones(WIDTH)
   return function(x, step)
     for layer = 1, LAYERS do
       local keys, h = cache:slice(layer, { 1, step }), layer_norm(x, gain, gain)
@@ -163,7 +195,11 @@ local function single()
   end
 end
 
-for _, case in ipairs { { "a growing decoder", decoder }, { "20 small products", products }, { "one small sum", single } } do
+for _, case in ipairs {
+  { "a growing decoder", decoder },
+  { "20 small products", products },
+  { "one small sum", single },
+} do
   measure.row(("fused, %s, us"):format(case[1]), function()
     local f, x = case[2](), cg.random { 1, WIDTH }
     local function contestant(g)
@@ -173,7 +209,16 @@ for _, case in ipairs { { "a growing decoder", decoder }, { "20 small products",
         end
       end)
     end
-    local t = measure.in_turn(ROUNDS, { fused = contestant(cg.fuse(f)), plain = contestant(f) })
-    return { ours = t.fused, scale = 1e6 / STEPS, against = t.plain, most = 1.05, of = "unfused" }
+    local t = measure.in_turn(
+      ROUNDS,
+      { fused = contestant(cg.fuse(f)), plain = contestant(f) }
+    )
+    return {
+      ours = t.fused,
+      scale = 1e6 / STEPS,
+      against = t.plain,
+      most = 1.05,
+      of = "unfused",
+    }
   end)
 end

@@ -13,7 +13,8 @@ local LINE = "%-44s %9s %9s %9s %9s %9s %9s  %s"
 local pattern, without = os.getenv("B") or "", os.getenv("WITHOUT") or ""
 local printed, missed, uncompared, failed = 0, 0, 0, 0
 
-local wanted = { cupy = true, torch = true, jax = true, nvcc = true, cublas = true }
+local wanted =
+  { cupy = true, torch = true, jax = true, nvcc = true, cublas = true }
 for peer in without:gmatch("[^%s,]+") do
   assert(wanted[peer] ~= nil, "WITHOUT takes cupy, torch, jax, nvcc and cublas")
   wanted[peer] = false
@@ -67,7 +68,18 @@ function measure.row(name, work, shown)
   end
   cells[#cells + 1] = verdict(row)
   if printed == 0 then
-    print(LINE:format("", "cudagrid", "C", "CuPy", "fuse", "PyTorch", "JAX", "target"))
+    print(
+      LINE:format(
+        "",
+        "cudagrid",
+        "C",
+        "CuPy",
+        "fuse",
+        "PyTorch",
+        "JAX",
+        "target"
+      )
+    )
   end
   printed = printed + 1
   print(LINE:format(shown or name, unpack(cells)))

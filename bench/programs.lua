@@ -101,8 +101,10 @@ local function gray_scott(u, v)
   local function laplacian(a)
     local up = cg.concat({ a:slice { -1, -1 }, a:slice { 1, -2 } }, 1)
     local down = cg.concat({ a:slice { 2, -1 }, a:slice { 1, 1 } }, 1)
-    local left = cg.concat({ a:slice(nil, { -1, -1 }), a:slice(nil, { 1, -2 }) }, 2)
-    local right = cg.concat({ a:slice(nil, { 2, -1 }), a:slice(nil, { 1, 1 }) }, 2)
+    local left =
+      cg.concat({ a:slice(nil, { -1, -1 }), a:slice(nil, { 1, -2 }) }, 2)
+    local right =
+      cg.concat({ a:slice(nil, { 2, -1 }), a:slice(nil, { 1, 1 }) }, 2)
     return up + down + left + right - 4 * a
   end
   local reaction = u * v * v

@@ -28,7 +28,10 @@ function T.test_the_function_runs_on_every_call()
   is({ 2, 4 }, (f(A { 1, 2 })))
   k = 3
   local sum, count, first, second = f(A { 1, 2 }, nil, "b")
-  lu.assertEquals({ sum:totable(), count, first, second, calls }, { { 4, 5 }, 2, nil, "b", 2 })
+  lu.assertEquals(
+    { sum:totable(), count, first, second, calls },
+    { { 4, 5 }, 2, nil, "b", 2 }
+  )
   raises("the argument of cg.fuse must be a function, got 3", cg.fuse, 3)
   raises("the argument of cg.keep must be an array, got a table", cg.keep, {})
 end
@@ -60,7 +63,14 @@ function T.test_any_use_of_a_released_result_says_how_to_keep_it()
   local text = "call_spec.lua:%d, and released when its fused function returned; "
     .. "to use it later, return it or pass it to cg.keep"
   for _, a in ipairs { lost, view, read } do
-    for _, use in ipairs { a.totable, a.sum, a.copy, cg.exp, cg.keep, add_one:over(1) } do
+    for _, use in ipairs {
+      a.totable,
+      a.sum,
+      a.copy,
+      cg.exp,
+      cg.keep,
+      add_one:over(1),
+    } do
       raises(text:format(line), use, a)
     end
     raises(text:format(line), support.get, a, "shape")
@@ -186,14 +196,20 @@ end
 
 function T.test_running_out_of_memory_releases_the_results()
   local kept
-  raises("out of memory", cg.fuse(function()
-    kept = cg.keep(cg.ones(2 ^ 44) + 1)
-  end))
+  raises(
+    "out of memory",
+    cg.fuse(function()
+      kept = cg.keep(cg.ones(2 ^ 44) + 1)
+    end)
+  )
   raises("released when its fused function returned", kept.sum, kept)
-  is({ 3 }, cg.fuse(function()
-    raises("out of memory", support.get, cg.ones(2 ^ 44), 1)
-    return A { 1 } * 2 + 1
-  end)())
+  is(
+    { 3 },
+    cg.fuse(function()
+      raises("out of memory", support.get, cg.ones(2 ^ 44), 1)
+      return A { 1 } * 2 + 1
+    end)()
+  )
 end
 
 function T.test_fused_functions_nest()
@@ -209,7 +225,12 @@ function T.test_fused_functions_nest()
   end)
   local x = A { 1, 2 }
   is({ 9, 13 }, outer(x))
-  lu.assertEquals(cg.profile(cg.fuse(function() return inner(inner(x)) end)).launches, 1)
+  lu.assertEquals(
+    cg.profile(cg.fuse(function()
+      return inner(inner(x))
+    end)).launches,
+    1
+  )
 end
 
 function T.test_a_recording_replays_the_fused_kernels()
@@ -248,7 +269,8 @@ function T.test_a_finalizers_work_is_not_part_of_the_graph()
     own = a + 100
   end
   local function litter()
-    local object = newproxy and newproxy(true) or setmetatable({}, { __gc = finalize })
+    local object = newproxy and newproxy(true)
+      or setmetatable({}, { __gc = finalize })
     getmetatable(object).__gc = finalize
   end
   local result = cg.fuse(function()
@@ -287,7 +309,8 @@ function T.test_the_variable_turns_fusing_off()
 end
 
 function T.test_a_lack_of_lua_memory_leaks_nothing()
-  support.starve([[
+  support.starve(
+    [[
     local cg = require "cudagrid"
     local a = cg.ones(3)
     local f = cg.fuse(function()
@@ -298,7 +321,9 @@ function T.test_a_lack_of_lua_memory_leaks_nothing()
       return rows
     end)
     f()
-    return function() assert(f()[1][1] == 10) end]], { CUDAGRID_DEVICE = "cpu" })
+    return function() assert(f()[1][1] == 10) end]],
+    { CUDAGRID_DEVICE = "cpu" }
+  )
 end
 
 return T

@@ -70,7 +70,8 @@ function T.test_division_and_roots_have_the_bits_of_the_unfused()
   end)
   local differ = cg.reduction {
     map = function(a, b)
-      local same = cg.bitcast(a, "u32") == cg.bitcast(b, "u32") or a ~= a and b ~= b
+      local same = cg.bitcast(a, "u32") == cg.bitcast(b, "u32")
+        or a ~= a and b ~= b
       return same and 0 or 1
     end,
     combine = function(a, b)
@@ -83,7 +84,11 @@ function T.test_division_and_roots_have_the_bits_of_the_unfused()
   end
   local x, y, step = cg.empty(count), cg.empty(count), 2 ^ 32 / count / rounds
   for round = 0, rounds - 1 do
-    spread:over(x)(x, cg.i64(round * count), cg.i64(step + (step > 1 and 1 or 0)))
+    spread:over(x)(
+      x,
+      cg.i64(round * count),
+      cg.i64(step + (step > 1 and 1 or 0))
+    )
     spread:over(y)(y, cg.i64(round), cg.i64(2654435761))
     local want, got = { f(x, y) }, { cg.fuse(f)(x, y) }
     for i in ipairs(want) do
@@ -95,7 +100,8 @@ end
 function T.test_rolls_take_their_edges_from_the_other_side()
   launches(2, function(a)
     local up = cg.concat({ a:slice { -1, -1 }, a:slice { 1, -2 } }, 1)
-    local left = cg.concat({ up:slice(nil, { 3, -1 }), up:slice(nil, { 1, 2 }) }, 2)
+    local left =
+      cg.concat({ up:slice(nil, { 3, -1 }), up:slice(nil, { 1, 2 }) }, 2)
     return left - 4 * a, left:transpose() + 1
   end, random { 16, 1030 })
 end
@@ -140,7 +146,8 @@ end
 function T.test_take_concat_fills_and_ranges_fuse()
   launches(1, function(a, indices)
     local rolled = cg.concat({ a:slice { -1, -1 }, a:slice { 1, -2 } * 2 }, 1)
-    return rolled:take(indices + cg.i32(1), 1) * cg.range(1, 7, 1, "f32") + cg.ones(7)
+    return rolled:take(indices + cg.i32(1), 1) * cg.range(1, 7, 1, "f32")
+      + cg.ones(7)
   end, random { 9, 7 }, cg.array({ 2, 0, 8 }, "i32"))
   launches(1, function()
     local i = cg.range(1, 50)
@@ -332,8 +339,14 @@ function T.test_a_profile_shows_each_kernel_with_its_lines()
     end
     lu.assertEquals(row.lines[1], { source = row.source, line = row.line })
   end
-  lu.assertEquals(shown, { ["fused mul add"] = { 2, 3 }, sort = { 3 }, exp = { 5 } })
-  lu.assertStrContains(tostring(rows), ("kernels_spec.lua:%d-%d"):format(line + 2, line + 3))
+  lu.assertEquals(
+    shown,
+    { ["fused mul add"] = { 2, 3 }, sort = { 3 }, exp = { 5 } }
+  )
+  lu.assertStrContains(
+    tostring(rows),
+    ("kernels_spec.lua:%d-%d"):format(line + 2, line + 3)
+  )
 end
 
 return T

@@ -9,8 +9,10 @@ local words = require "support.words"
 local unpack = support.unpack
 local T = {}
 
-local UNARY = words "neg abs sign floor round sqrt exp log tanh erf isnan logical_not bnot"
-local BINARY = words "add sub mul div add sub mul minimum maximum less equal bxor hypot"
+local UNARY =
+  words "neg abs sign floor round sqrt exp log tanh erf isnan logical_not bnot"
+local BINARY =
+  words "add sub mul div add sub mul minimum maximum less equal bxor hypot"
 local FOLDS = words "sum sum mean norm min max argmin argmax any all"
 
 local lerp = cg.elementwise(function(a, b)
@@ -84,13 +86,19 @@ function steps.cast(p, a)
 end
 
 function steps.custom(p, a)
-  if p.draw(2) == 1 then return total(tame(a):astype "f32", { axis = axis_of(p, a) }) end
+  if p.draw(2) == 1 then
+    return total(tame(a):astype "f32", { axis = axis_of(p, a) })
+  end
   return lerp(a:astype "f32", operand(p, a:astype "f32"))
 end
 
 function steps.slice(p, a)
   local axis = axis_of(p, a)
-  return cut(a, axis, p:choose { { 2, -1 }, { 1, -2 }, { -1, 1, -1 }, { 1, -1, 2 }, 1, { 1, 1 } })
+  return cut(
+    a,
+    axis,
+    p:choose { { 2, -1 }, { 1, -2 }, { -1, 1, -1 }, { 1, -1, 2 }, 1, { 1, 1 } }
+  )
 end
 
 function steps.rearrange(p, a)
@@ -112,7 +120,9 @@ end
 
 function steps.read(p, a)
   local way = p.draw(3)
-  p.log[#p.log + 1] = way == 1 and tame(a):max() or way == 2 and tostring(tame(a)) or cg.sync()
+  p.log[#p.log + 1] = way == 1 and tame(a):max()
+    or way == 2 and tostring(tame(a))
+    or cg.sync()
 end
 
 function steps.take(p, a)
@@ -127,9 +137,15 @@ end
 function steps.concat(p, a)
   local axis = axis_of(p, a)
   if p.draw(2) == 1 then
-    return cg.concat({ cut(a, axis, { -1, -1 }), cut(a, axis, { 1, -2 }) }, axis)
+    return cg.concat(
+      { cut(a, axis, { -1, -1 }), cut(a, axis, { 1, -2 }) },
+      axis
+    )
   end
-  return cg.concat({ a, a.size < 9000 and pick(p) or a, cut(a, axis, { 1, 1 }) }, axis)
+  return cg.concat(
+    { a, a.size < 9000 and pick(p) or a, cut(a, axis, { 1, 1 }) },
+    axis
+  )
 end
 
 function steps.make(p, a)
@@ -145,14 +161,21 @@ function steps.write(p, a)
   local way, to = p.draw(6), p.draw(2) == 1 and p[p.draw(3)] or a
   if way == 1 then return to:fill(1) end
   if way == 2 then return cg.maximum(to, operand(p, to), { out = to }) end
-  if way == 3 then return to:copy_from(cg.maximum(to, operand(p, to)):astype(to.dtype)) end
-  if way == 4 then return tame(a):sum { axis = axis_of(p, a), out = pick(p) } end
+  if way == 3 then
+    return to:copy_from(cg.maximum(to, operand(p, to)):astype(to.dtype))
+  end
+  if way == 4 then
+    return tame(a):sum { axis = axis_of(p, a), out = pick(p) }
+  end
   local axis = axis_of(p, to)
-  if way == 5 then return cut(to, axis, { 2, -1 }):copy_from(cg.abs(cut(to, axis, { 1, -2 }))) end
+  if way == 5 then
+    return cut(to, axis, { 2, -1 }):copy_from(cg.abs(cut(to, axis, { 1, -2 })))
+  end
   if to.size > 0 then swap:over(1)(to:reshape { -1 }) end
 end
 
-local KINDS = words [[unary unary binary binary binary binary binary where cast custom slice
+local KINDS =
+  words [[unary unary binary binary binary binary binary where cast custom slice
   slice rearrange fold fold fold take concat make opaque write write read]]
 
 local function run_steps(p, count)
@@ -181,17 +204,23 @@ end
 -- Gives all that a program shows: its log, its results, and what became of its inputs.
 local function run(r, seed, wrap)
   local draw = support.generator(seed * 104729)
-  local p = setmetatable({ draw = draw, wrap = wrap, log = {}, waits = seed % 8 ~= 1 }, getmetatable(r))
-  local shape = seed % 5 == 0 and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } } or p:shape(1, 3000)
+  local p = setmetatable(
+    { draw = draw, wrap = wrap, log = {}, waits = seed % 8 ~= 1 },
+    getmetatable(r)
+  )
+  local shape = seed % 5 == 0
+      and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } }
+    or p:shape(1, 3000)
   for i = 1, 3 do
     local s = p:array(i < 3 and shape or p:part_of(shape), p:dtype())
     p[i] = s.array
   end
-  local program, results = wrap(function()
-    run_steps(p, 4 + draw(20))
-    if seed % 7 == 0 then error("stopped halfway", 0) end
-    return { p[#p], pick(p), pick(p) }
-  end), nil
+  local program, results =
+    wrap(function()
+      run_steps(p, 4 + draw(20))
+      if seed % 7 == 0 then error("stopped halfway", 0) end
+      return { p[#p], pick(p), pick(p) }
+    end), nil
   local ok, problem = pcall(function()
     if p.waits then
       results = program()

@@ -25,8 +25,9 @@ CG_PRINTF(2) void cg_append(cg_Error *err, const char *format, ...);
 void *cg_new(size_t count, size_t size, cg_Error *err);
 char *cg_strdup(const char *text, cg_Error *err);
 
-/* Zeroes a struct on a hot path. For a size that it knows, the compiler would use
- * an instruction that takes several times as long to start as memset does. */
+/* Zeroes a struct on a hot path. For a size that it knows, the compiler would
+ * use an instruction that takes several times as long to start as memset does.
+ */
 void cg_zero(void *memory, size_t size);
 
 /* Makes room for one more item in a list of 'count', and gives the list, which

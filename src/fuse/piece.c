@@ -53,13 +53,15 @@ static void add_node(cg_Piece *p, cg_Node *n) {
   for (int i = 0; i < cg_count_inputs(n); i++) {
     cg_Input *input = &n->inputs[i];
     const cg_Node *maker = cg_pending(input->array.storage);
-    input->source = maker                  ? -1
-                    : input->array.storage ? add_array(p, &input->array, i == n->count)
-                                           : add_number(c, input->number);
+    input->source = maker ? -1
+                    : input->array.storage
+                        ? add_array(p, &input->array, i == n->count)
+                        : add_number(c, input->number);
     if (maker) add_result_of(p, maker, &input->array);
   }
   if (n->recipe->cites)
-    p->sites[n->place - 1] = add_number(c, (cg_Value){CG_UNSIGNED, .u = n->site});
+    p->sites[n->place - 1] =
+        add_number(c, (cg_Value){CG_UNSIGNED, .u = n->site});
 }
 
 static void begin(cg_Piece *p, const cg_Node *first, const char *name) {
@@ -139,7 +141,8 @@ void cg_recall(cg_Piece *p, const cg_Node *n) {
       c->numbers[c->count] = input->number;
   }
   if (n->writes || (n->result.storage && r->has_out)) {
-    c->arrays[CG_FROM_OUT] = n->writes ? &n->inputs[n->count].array : &n->result;
+    c->arrays[CG_FROM_OUT] =
+        n->writes ? &n->inputs[n->count].array : &n->result;
     cg_key_layout(&p->key, c, &c->arrays[CG_FROM_OUT]->layout);
   }
   c->site = n->site;

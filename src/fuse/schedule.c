@@ -79,8 +79,8 @@ static void want_writes(cg_Tape *t) {
   }
 }
 
-/* Whether a node is computed only from arrays of less than so many bytes, and by
- * no more operations than are left in the budget. */
+/* Whether a node is computed only from arrays of less than so many bytes, and
+ * by no more operations than are left in the budget. */
 static bool comes_from_less(const cg_Node *n, size_t bytes, int *budget) {
   if (!n->recipe->fuses || --*budget < 0) return false;
   for (const cg_Input *i = n->inputs; i < n->inputs + n->count; i++) {
@@ -109,19 +109,20 @@ static void want_inputs(cg_Tape *t, const cg_Node *n) {
     if (!maker) continue;
     maker->demand++;
     cg_want_node(t, maker);
-    maker->stored |=
-        s->noted.writes > 0 ||
-        (maker->computed && !n->computed && !is_expansion(maker));
+    maker->stored |= s->noted.writes > 0 ||
+                     (maker->computed && !n->computed && !is_expansion(maker));
   }
 }
 
 static int by_number(const void *a, const void *b) {
-  uint64_t m = (*(cg_Node *const *)a)->number, n = (*(cg_Node *const *)b)->number;
+  uint64_t m = (*(cg_Node *const *)a)->number,
+           n = (*(cg_Node *const *)b)->number;
   return (m > n) - (m < n);
 }
 
 /* A node that is listed only for a copy may later turn out to run. So the list
- * is walked until every node that runs has been visited, which 'place' marks. */
+ * is walked until every node that runs has been visited, which 'place' marks.
+ */
 static void want_dependencies(cg_Tape *t) {
   for (bool again = true; again;) {
     again = false;
@@ -141,7 +142,8 @@ void cg_begin_schedule(cg_Schedule *s, cg_Tape *t) {
   for (size_t i = 0; i < t->ndue; i++) {
     cg_Node *n = t->due[i];
     n->place = 0;
-    if (n->writes) n->inputs[n->count].array.storage->noted.is_protected = false;
+    if (n->writes)
+      n->inputs[n->count].array.storage->noted.is_protected = false;
     sorted &= i == 0 || t->due[i - 1]->number < t->due[i]->number;
   }
   if (!sorted) qsort(t->due, t->ndue, sizeof(cg_Node *), by_number);
@@ -152,7 +154,8 @@ void cg_begin_schedule(cg_Schedule *s, cg_Tape *t) {
 
 static bool is_written(const cg_Schedule *s, const cg_Array *a) {
   for (int i = 0; a->storage->noted.writes && i < s->nwrites; i++)
-    if (s->written[i]->storage == a->storage && cg_may_overlap(s->written[i], a))
+    if (s->written[i]->storage == a->storage &&
+        cg_may_overlap(s->written[i], a))
       return true;
   return false;
 }
@@ -162,7 +165,8 @@ static bool is_written(const cg_Schedule *s, const cg_Array *a) {
 static bool awaits_window(const cg_Schedule *s, const cg_Array *a,
                           bool in_memory) {
   const cg_Node *maker = cg_pending(a->storage);
-  return a->storage && ((in_memory && maker && maker->place) || is_written(s, a));
+  return a->storage &&
+         ((in_memory && maker && maker->place) || is_written(s, a));
 }
 
 /* All the reads of a piece come before its writes. */
@@ -204,7 +208,8 @@ cg_Job cg_next_job(cg_Schedule *s, cg_Node **node, cg_Input **input) {
     } else if (n->recipe->fuses) {
       enter_window(s, n);
     } else {
-      if (s->count && n->result.storage) s->overtaken += n->result.storage->bytes;
+      if (s->count && n->result.storage)
+        s->overtaken += n->result.storage->bytes;
       return CG_RUN_ALONE;
     }
   }

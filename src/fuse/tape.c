@@ -60,7 +60,9 @@ static bool make_room(cg_Tape *t, cg_Error *err) {
 
 static cg_Node *take_node(cg_Tape *t, int inputs) {
   cg_Node *n = inputs <= SMALL ? t->unused : NULL;
-  if (!n) return malloc(sizeof *n + (inputs < SMALL ? SMALL : inputs) * sizeof(cg_Input));
+  if (!n)
+    return malloc(sizeof *n +
+                  (inputs < SMALL ? SMALL : inputs) * sizeof(cg_Input));
   t->unused = n->previous;
   t->nunused--;
   return n;
@@ -121,7 +123,8 @@ cg_Node *cg_note(cg_Tape *t, const cg_Recipe *recipe, const cg_Call *c,
 static void let_go(cg_Tape *t, cg_Node *n) {
   if (n->done) return;
   n->done = true;
-  if (n->writes) n->inputs[n->count].array.storage->noted.writes--, t->effects--;
+  if (n->writes)
+    n->inputs[n->count].array.storage->noted.writes--, t->effects--;
   for (int i = 0; i < cg_count_inputs(n); i++)
     if (n->inputs[i].array.storage) detach(&n->inputs[i]);
 }
@@ -158,7 +161,8 @@ void cg_finish_node(cg_Tape *t, cg_Node *n) {
 }
 
 /* The script's array lets go of the storage, which can then end at once, and
- * need not wait for Lua's collector. Only views learn of it from the storage. */
+ * need not wait for Lua's collector. Only views learn of it from the storage.
+ */
 static void release(const cg_Node *n) {
   cg_Storage *s = n->result.storage;
   if (s->dead) return;

@@ -28,10 +28,10 @@ struct cg_Node {
   uint64_t site;
   const cg_Recipe *recipe; /* What the operation would do by itself. */
   cg_Device *device;
-  int count;   /* How many operands there are. */
-  bool writes; /* An input follows the operands, and is written. */
-  bool done;   /* It has run, and has no inputs any more. */
-  bool kept;   /* The script has given its result to cg.keep. */
+  int count;         /* How many operands there are. */
+  bool writes;       /* An input follows the operands, and is written. */
+  bool done;         /* It has run, and has no inputs any more. */
+  bool kept;         /* The script has given its result to cg.keep. */
   uint64_t returned; /* The last call that returned its result. */
 
   /* These serve schedule.h. */
@@ -111,7 +111,8 @@ void cg_cut_tape(cg_Tape *tape, uint64_t start);
  * arrays that only nodes still refer to. */
 size_t cg_sweep_tape(cg_Tape *tape);
 
-/* Frees the tape's own memory. It touches no storage, since that may be gone. */
+/* Frees the tape's own memory. It touches no storage, since that may be gone.
+ */
 void cg_tape_close(cg_Tape *tape);
 
 #endif

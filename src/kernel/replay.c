@@ -28,7 +28,8 @@ static bool order_holds(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
     cg_Use use = h->use;
     use.point = cg_now(stream);
     if (h->storage->freed)
-      return cg_refuse_array(&(cg_Array){.storage = h->storage}, "an array that the graph uses", err);
+      return cg_refuse_array(&(cg_Array){.storage = h->storage},
+                             "an array that the graph uses", err);
     if (cg_owns(stream, h->storage)) continue;
     if (!cg_order(h->storage, use, h->dtype, err)) return false;
     if (cg_has_unset(h->storage)) cg_note_overwrite(h->storage, h->unset);

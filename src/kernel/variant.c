@@ -37,7 +37,8 @@ cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
   f.form = CG_AN_ARRAY;
   f.dtype = (uint8_t)dtype;
   f.rank = (uint8_t)(last + 1);
-  f.step = (uint8_t)(last >= 0 && (uint64_t)stride[last] <= 1 ? stride[last] : 2);
+  f.step =
+      (uint8_t)(last >= 0 && (uint64_t)stride[last] <= 1 ? stride[last] : 2);
   f.alignment = (uint8_t)(f.step == 1 ? starts & -starts : 1);
   if (f.step == 1 && last > 0 && extent[last] <= WIDEST_ROW &&
       stride[last - 1] == extent[last])

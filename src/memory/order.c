@@ -93,7 +93,8 @@ bool cg_order(cg_Storage *s, cg_Use use, cg_Dtype dtype, cg_Error *err) {
   cg_Device *device = s->device;
   cg_Stream *stream = use.point.stream;
   if (s->promised)
-    return cg_fail(err, "the array is still being computed by a fused function");
+    return cg_fail(err,
+                   "the array is still being computed by a fused function");
   if (!check_writable(s, use.writes, err)) return false;
   if (device->session->recording)
     return cg_hold(device->session->recording, s, use, dtype, err);

@@ -6,8 +6,8 @@
 /* Each spare block also keeps its storage, which takes system memory. */
 enum { MOST_SPARE = 1 << 16 };
 
-/* A fused function makes and ends a storage for each operation, for which malloc
- * would take a fifth of its time. */
+/* A fused function makes and ends a storage for each operation, for which
+ * malloc would take a fifth of its time. */
 enum { MOST_UNUSED = 512 };
 
 static cg_Storage *take_struct(cg_Heap *heap) {

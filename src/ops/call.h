@@ -32,7 +32,7 @@ typedef struct {
   CUdeviceptr addresses[CG_MAX_SOURCES];
   cg_Value numbers[CG_FROM_OUT];
   uint64_t written; /* A bit for each operand that is written, and not read. */
-  uint64_t site; /* The caller's line, if the recipe cites it. */
+  uint64_t site;    /* The caller's line, if the recipe cites it. */
   /* The position of a number that a step has refused, or 0. The error's text
    * then tells what was expected, and 'advice' what to do. */
   int refused;

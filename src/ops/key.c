@@ -66,9 +66,10 @@ void cg_key_array(cg_Key *key, cg_Call *c, const cg_Array *a) {
                        : cg_array_address(a) == cg_array_address(out)
                            ? CG_SAME_START
                            : CG_OVERLAPS;
-  add_operand(key, (cg_Operand){CG_AN_ARRAY, a->dtype, .rank = a->layout.shape.rank,
-                                .overlap = overlap,
-                                .offset = cg_array_address(a) % CG_ALIGNMENT});
+  add_operand(key,
+              (cg_Operand){CG_AN_ARRAY, a->dtype, .rank = a->layout.shape.rank,
+                           .overlap = overlap,
+                           .offset = cg_array_address(a) % CG_ALIGNMENT});
   cg_key_layout(key, c, &a->layout);
 }
 

@@ -33,7 +33,8 @@ typedef enum { CG_APART, CG_SAME_START, CG_OVERLAPS } cg_Overlap;
  * fields. */
 typedef struct {
   /* A plain number's dtype is the one that it needs. */
-  __extension__ uint64_t form : 4, dtype : 8, rank : 4, overlap : 4, offset : 8, class : 4;
+  __extension__ uint64_t form : 4, dtype : 8, rank : 4, overlap : 4, offset : 8,
+      class : 4;
   __extension__ int64_t beyond : 8, exponent : 24;
 } cg_Operand;
 
@@ -42,8 +43,8 @@ static inline void cg_key_add(cg_Key *key, uint64_t word) {
   key->length++;
 }
 
-/* Gives -1, 0 and 1 as they are. Any other size becomes one of the call's inputs,
- * and this gives its position, counted from 2, with the size's sign. */
+/* Gives -1, 0 and 1 as they are. Any other size becomes one of the call's
+ * inputs, and this gives its position, counted from 2, with the size's sign. */
 uint32_t cg_name_size(cg_Call *call, int64_t size);
 
 /* The first two also add to the call's inputs. */

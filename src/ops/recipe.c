@@ -58,7 +58,8 @@ bool cg_begin_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
     const cg_Array *a = c->arrays[i];
     if (!a) continue;
     bool writes = i >= CG_FROM_OUT || c->written >> i & 1;
-    if (!cg_check_intact(a, err) || !cg_touch(a, stream, writes ? CG_OVERWRITES : CG_READS, err))
+    if (!cg_check_intact(a, err) ||
+        !cg_touch(a, stream, writes ? CG_OVERWRITES : CG_READS, err))
       return false;
     c->addresses[i] = cg_array_address(a) & ~(CG_ALIGNMENT - 1ULL);
   }

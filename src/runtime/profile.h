@@ -1,5 +1,6 @@
 /* What cg.profile gathers. Each call that queues work is a span, with an event
- * before it and one after. The spans of one name and the same sites add up to a row.
+ * before it and one after. The spans of one name and the same sites add up to a
+ * row.
  */
 #ifndef CG_PROFILE_H
 #define CG_PROFILE_H

@@ -83,9 +83,10 @@ typedef struct {
   struct cg_Storage *live;    /* Something still refers to it. */
   struct cg_Storage *garbage; /* It was dropped, and goes back to the pool. */
   struct cg_Storage *retired; /* It was dropped, and goes back once idle. */
-  struct cg_Storage *unused;  /* These have ended, and their structs are reused. */
+  struct cg_Storage
+      *unused; /* These have ended, and their structs are reused. */
   int nunused;
-  struct cg_Storage *shared;  /* See memory/alias.h. */
+  struct cg_Storage *shared;      /* See memory/alias.h. */
   struct cg_Storage *overwritten; /* See memory/unset.h. */
   struct cg_Share *shares;        /* See memory/share.h. */
   unsigned returns; /* How many exports had come back at the last sweep. */

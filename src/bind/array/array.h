@@ -28,7 +28,8 @@ cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype);
 
 /* Allocates for a dense array whose storage is promised, or is NULL. */
-void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device, cg_Array *a);
+void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device,
+                     cg_Array *a);
 
 /* fresh.c pushes an array whose storage is blank, for a node to take as its
  * result at once. cgl_push_result does so only if work is being noted, and is

@@ -119,8 +119,9 @@ static int copy_from(lua_State *L) {
 
 static int copy_to(lua_State *L, cgl_State *S, cg_Device *device) {
   const cg_Array *a = cgl_array(L, S);
-  cg_Array *copy = (device == a->storage->device ? cgl_push_result : cgl_push_array)(
-      L, S, device, &a->layout.shape, a->dtype);
+  cg_Array *copy =
+      (device == a->storage->device ? cgl_push_result : cgl_push_array)(
+          L, S, device, &a->layout.shape, a->dtype);
   assign_array(L, S, copy, &copy->layout, 1);
   return 1;
 }

@@ -54,7 +54,8 @@ cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
   cg_zero(a, sizeof *a);
   a->dtype = dtype;
   a->dense = a->owner = true;
-  for (int i = 0; i < shape->rank; i++) a->layout.shape.extent[i] = shape->extent[i];
+  for (int i = 0; i < shape->rank; i++)
+    a->layout.shape.extent[i] = shape->extent[i];
   a->layout.shape.rank = shape->rank;
   cg_make_dense(&a->layout);
   lua_rawgeti(L, LUA_REGISTRYINDEX, f->metatable_ref);

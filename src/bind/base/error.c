@@ -28,9 +28,10 @@ static cg_Text describe_userdata(lua_State *L, int index) {
   if (argument) return describe_argument(argument);
   const cg_Storage *s = a && !S->closed ? a->storage : NULL;
   if (a && !(s && cg_is_live(a)))
-    return cg_text("a %s array", s && s->revoked          ? "revoked"
-                                 : !S->closed && cg_release_of(a).scripts ? "released"
-                                                          : "freed");
+    return cg_text("a %s array", s && s->revoked ? "revoked"
+                                 : !S->closed && cg_release_of(a).scripts
+                                     ? "released"
+                                     : "freed");
   if (a)
     return cg_text("an array of %s, shape %s", cg_dtypes[a->dtype].name,
                    cg_shape_text(&a->layout.shape).text);

@@ -41,7 +41,8 @@ static inline void cgl_run_tape(lua_State *L, cgl_State *S) {
   if (S->fusion.run(L, S)) lua_error(L);
 }
 
-/* Comes before a read or a write of an array, which is still live afterwards. */
+/* Comes before a read or a write of an array, which is still live afterwards.
+ */
 static inline void cgl_catch_up(lua_State *L, cgl_State *S, const cg_Array *a,
                                 bool writes) {
   if (!cgl_want(S, a, writes)) return;

@@ -40,7 +40,8 @@ typedef struct {
   int depth;      /* How many calls of fused functions are under way. */
   bool running;   /* The tape is being run. */
   bool off;       /* CUDAGRID_FUSE is 0. */
-  int collector;  /* What cgl_collector_state gave as the outermost call began. */
+  int collector;  /* What cgl_collector_state gave as the outermost call began.
+                   */
   uint64_t calls; /* How many calls have ended. */
   cg_Value value; /* What the last node that gives a Lua value gave. */
   /* A list in the registry holds the nodes' recipes, and 'anchors' counts them.

@@ -16,10 +16,9 @@ bool cgl_begin_span(lua_State *L, cgl_State *S, cg_Device *device,
   uint64_t site;
   cgl_Sites lines = S->cited.count ? S->cited : (cgl_Sites){&site, 1};
   S->cited.count = 0;
-  if (is_timed(S) &&
-      !((lines.sites != &site || cgl_find_site(L, S, &site)) &&
-        cg_span_begin(S->profile, cg_stream_on(device), name, lines.sites,
-                      lines.count, &S->err)))
+  if (is_timed(S) && !((lines.sites != &site || cgl_find_site(L, S, &site)) &&
+                       cg_span_begin(S->profile, cg_stream_on(device), name,
+                                     lines.sites, lines.count, &S->err)))
     return false;
   cg_nvtx_push(name);
   return true;

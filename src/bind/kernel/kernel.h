@@ -59,7 +59,8 @@ static inline void cgl_check_usable(lua_State *L, const cg_Array *a,
 void cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
 
 /* Does what cgl_catch_up does, for the arrays among those arguments. */
-void cgl_catch_up_arguments(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
+void cgl_catch_up_arguments(lua_State *L, cgl_State *S,
+                            const cg_Kernel *kernel);
 
 /* Raises if the launch wrote to a guard band of one of those arguments. */
 void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *kernel);

@@ -16,7 +16,8 @@ static void mark_returned(lua_State *L, cgl_State *S, int index) {
 }
 
 /* 'queue' lists the tables to search, and has each as a key too. */
-static void visit(lua_State *L, cgl_State *S, int index, int queue, int *count) {
+static void visit(lua_State *L, cgl_State *S, int index, int queue,
+                  int *count) {
   mark_returned(L, S, index);
   if (!lua_istable(L, index)) return;
   lua_pushvalue(L, index);

@@ -48,7 +48,8 @@ bool cgl_may_note(lua_State *L, const cgl_State *S, const cg_Recipe *r,
     if (a && !(cg_is_live(a) && cgl_can_note(a))) return false;
     has_pending |= r->nvalues && a && cg_pending(a->storage);
   }
-  if (out && !(cg_is_live(out) && cgl_can_note(out) && !out->storage->read_only))
+  if (out &&
+      !(cg_is_live(out) && cgl_can_note(out) && !out->storage->read_only))
     return false;
   if (r->nvalues) return r->fuses && has_pending;
   return r->nresults == 1 || (out && r->nresults == 0);
@@ -78,7 +79,8 @@ static const cg_Array *push_result(lua_State *L, cgl_State *S,
   cg_Shape shape;
   for (shape.rank = 0; shape.rank < blank->rank; shape.rank++)
     shape.extent[shape.rank] = c->sizes[blank->extent[shape.rank]];
-  const cg_Array *result = cgl_push_promise(L, S, c->device, &shape, blank->dtype);
+  const cg_Array *result =
+      cgl_push_promise(L, S, c->device, &shape, blank->dtype);
   for (int i = 0; i < c->count; i++) /* A finalizer may have run. */
     if (c->arrays[i]) cgl_check_live(L, c->arrays[i]);
   return result;

@@ -201,7 +201,8 @@ static int operate(lua_State *L) {
     cgl_anchor(L, S, recipe);
     return cgl_note(L, S, recipe, &call, out);
   }
-  if (S->fusion.depth || S->fusion.tape.last) cgl_catch_up_call(L, S, &call, out);
+  if (S->fusion.depth || S->fusion.tape.last)
+    cgl_catch_up_call(L, S, &call, out);
   return cgl_run_recipe(L, S, recipe, &call, out);
 }
 

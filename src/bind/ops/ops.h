@@ -21,7 +21,8 @@ void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                        cg_Call *call);
 
 /* Raises the error of a call, which may have refused one of its numbers. */
-_Noreturn void cgl_refuse_call_of(lua_State *L, cgl_State *S, const cg_Call *call);
+_Noreturn void cgl_refuse_call_of(lua_State *L, cgl_State *S,
+                                  const cg_Call *call);
 
 /* Runs the recipe on top of the stack, pushes the results and gives their
  * count. 'out' is the stack index of that option, or 0. */
@@ -29,12 +30,14 @@ int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                    cg_Call *call, int out);
 
 /* note.c puts a call on the tape instead, if it may. The recipe must then be
- * anchored. A call that it may not note lets the tape catch up, and then runs. */
+ * anchored. A call that it may not note lets the tape catch up, and then runs.
+ */
 bool cgl_may_note(lua_State *L, const cgl_State *S, const cg_Recipe *recipe,
                   const cg_Call *call);
 int cgl_note(lua_State *L, cgl_State *S, const cg_Recipe *recipe, cg_Call *call,
              int out);
-void cgl_catch_up_call(lua_State *L, cgl_State *S, const cg_Call *call, int out);
+void cgl_catch_up_call(lua_State *L, cgl_State *S, const cg_Call *call,
+                       int out);
 
 /* The first anchors the recipe on top of the stack, and the second pushes an
  * anchored one. The third may let go of them all, if the tape is empty. */
@@ -60,6 +63,7 @@ cg_Blank cgl_read_blank(lua_State *L, int index);
 const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
                                    const int64_t *sizes);
 
-extern const luaL_Reg cgl_fuse_exports[], cgl_operation_exports[], cgl_step_exports[];
+extern const luaL_Reg cgl_fuse_exports[], cgl_operation_exports[],
+    cgl_step_exports[];
 
 #endif

@@ -45,7 +45,8 @@ static void push_node(lua_State *L, cgl_State *S, const cg_Piece *p, int k) {
       lua_setfield(L, -2, "target");
   }
   if (n->result.storage) {
-    cgl_push_list(L, n->result.layout.shape.extent, n->result.layout.shape.rank);
+    cgl_push_list(L, n->result.layout.shape.extent,
+                  n->result.layout.shape.rank);
     lua_setfield(L, -2, "shape");
   }
   if (n->recipe->cites) cgl_set_integer(L, "site", p->sites[k]);
@@ -105,9 +106,10 @@ void cgl_queue_observed(lua_State *L, cgl_State *S, const cg_Recipe *r,
     lua_rawget(L, kernel);
     int steps = (int)lua_tointeger(L, -1);
     S->cited = (cgl_Sites){sites, count};
-    cgl_try(L, S,
-            cgl_span(L, S, p->call.device, name.text, (size_t)steps,
-                     cg_queue_steps(r, first, first + steps, &p->call, &S->err)));
+    cgl_try(
+        L, S,
+        cgl_span(L, S, p->call.device, name.text, (size_t)steps,
+                 cg_queue_steps(r, first, first + steps, &p->call, &S->err)));
     first += steps;
   }
   lua_pop(L, 3);

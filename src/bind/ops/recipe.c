@@ -139,7 +139,7 @@ void cgl_refuse_call_of(lua_State *L, cgl_State *S, const cg_Call *c) {
 /* This comes before any allocation, so that a refusal of the compiler's costs
  * no memory. */
 void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
-                          cg_Call *c) {
+                       cg_Call *c) {
   cg_Signature signature;
   for (int i = 0; i < r->nsteps; i++) {
     cg_Step *step = r->steps[i];

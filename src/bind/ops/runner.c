@@ -22,6 +22,7 @@ typedef struct {
   cg_Piece piece;
   cg_Device *device; /* That of the last result. */
   size_t made;       /* The bytes of the results that the script can reach. */
+  size_t scratch_bytes; /* Those of the last recipe. */
   int nscratch;
   cg_Array scratch[CG_MAX_SOURCES - CG_FROM_NEW];
 } Runner;
@@ -32,6 +33,7 @@ static cg_Array *add_scratch(lua_State *L, cgl_State *S, Runner *run,
   cg_Array *a = &run->scratch[run->nscratch++];
   *a = (cg_Array){NULL, dtype, true, true, .layout = cg_dense(shape)};
   cgl_give_memory(L, S, device, a);
+  run->scratch_bytes += a->storage->bytes;
   return a;
 }
 
@@ -49,8 +51,7 @@ static void copy_input(lua_State *L, cgl_State *S, Runner *run,
                        cg_Input *input) {
   cg_Array moved = input->array;
   int64_t span[2], size = cg_dtypes[moved.dtype].size;
-  if (!cg_span(&moved.layout, span))
-    span[0] = span[1] = moved.layout.offset;
+  if (!cg_span(&moved.layout, span)) span[0] = span[1] = moved.layout.offset;
   int64_t first = span[0], count = span[1] - first;
   cg_Array from = cg_view(&moved, &(cg_Layout){{1, {count}}, {1}, first});
   int64_t lead = (int64_t)(cg_array_address(&from) % CG_ALIGNMENT) / size;
@@ -74,6 +75,7 @@ static void make_arrays(lua_State *L, cgl_State *S, Runner *run,
   cg_Call *c = &run->piece.call;
   const cg_Array **arrays = &c->arrays[CG_FROM_NEW];
   for (int i = 0; i < r->narrays; i++) arrays[i] = NULL;
+  run->scratch_bytes = 0;
   for (int k = 0, next = CG_FROM_NEW; k < count; k++) {
     cg_Array *result = &nodes[k]->result;
     if (!nodes[k]->stored || !result->storage) continue;
@@ -131,7 +133,8 @@ static cg_Recipe **list_for(lua_State *L, const cg_Key *key) {
   return &lists[sum * UINT64_C(0x9E3779B97F4A7C15) >> 32 & (LISTS - 1)];
 }
 
-static const cg_Recipe *push_recipe_for(lua_State *L, cgl_State *S, cg_Piece *p) {
+static const cg_Recipe *push_recipe_for(lua_State *L, cgl_State *S,
+                                        cg_Piece *p) {
   int anchors = lua_upvalueindex(ANCHORS);
   cg_Recipe **list = list_for(L, &p->key);
   cg_Recipe *r = cg_find_recipe(list, &p->key, &p->call);
@@ -167,7 +170,8 @@ static int run_all(lua_State *L) {
     case CG_COPY_INPUT: copy_input(L, S, run, input); break;
     case CG_RUN_ALONE: run_alone(L, S, run, node); break;
     default: /* The script is likely to make such results again. */
-      if (run->made >= LONG_WORK) cgl_collect_ahead(L, run->device, run->made);
+      if (run->made >= LONG_WORK)
+        cgl_collect_ahead(L, run->device, run->made + run->scratch_bytes);
       return 0;
     }
   }
@@ -176,7 +180,7 @@ static int run_all(lua_State *L) {
 static int run_protected(lua_State *L, cgl_State *S) {
   Runner run;
   run.nscratch = 0;
-  run.made = 0;
+  run.made = run.scratch_bytes = 0;
   S->fusion.running = true;
   cgl_adopt_fresh(L, S);
   lua_rawgeti(L, LUA_REGISTRYINDEX, S->fusion.runner_ref);

@@ -22,7 +22,9 @@ function Lowering:array_argument(node)
     strides[axis] =
       self:parameter(position, 8 * (rank + axis), "int", -most, most)
   end
-  if facts.unit or facts.flat then strides[rank] = b:int(facts.unit and 1 or 0) end
+  if facts.unit or facts.flat then
+    strides[rank] = b:int(facts.unit and 1 or 0)
+  end
   if self.findings.widths[position] and facts.width > 0 then
     extents[rank], strides[rank - 1] = b:int(facts.width), b:int(facts.width)
   end

@@ -225,7 +225,11 @@ function rules.cast(low, node)
     if dtype == "bool" then return low:value(from) end
     local bit = low:encode(from, "bool")
     return type.kind == "float" and low:to_float(bit, type.machine) or bit
-  elseif dtype == "bf16" and from.type == types.f32 and low.signature.rounds_bf16 then
+  elseif
+    dtype == "bf16"
+    and from.type == types.f32
+    and low.signature.rounds_bf16
+  then
     return b:pure("to_bfloats", "f32", { low:value(from), b:float("f32", 0) })
   elseif type.kind == "float" then
     return low:decode(low:encode(from, dtype), dtype)

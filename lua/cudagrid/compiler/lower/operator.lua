@@ -254,7 +254,8 @@ function float.fractional(low, _, x, whole)
   )
 end
 
-local PLAIN = "abs sqrt rsqrt floor ceil round trunc fma rough_reciprocal rough_rsqrt"
+local PLAIN =
+  "abs sqrt rsqrt floor ceil round trunc fma rough_reciprocal rough_rsqrt"
 for name in PLAIN:gmatch("%S+") do
   float[name] = function(low, _, x, y, z)
     return low:float_operation(name, x, y, z)

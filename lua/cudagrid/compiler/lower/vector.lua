@@ -57,7 +57,8 @@ function rules.load_vector(low, node)
   local b, items, loads = low.b, {}, {}
   for _, place in ipairs(places) do
     -- The pieces of a broadcast row all have one offset.
-    local load = loads[place.offset] or low:access("load", place, {}, per_word > 1 and "u32" or nil)
+    local load = loads[place.offset]
+      or low:access("load", place, {}, per_word > 1 and "u32" or nil)
     loads[place.offset] = load
     local words = { load }
     if per_piece > per_word then
@@ -70,7 +71,10 @@ function rules.load_vector(low, node)
       for i = 0, per_word - 1 do
         local raw = i > 0 and b:shift("shr", word, b:int(32 / per_word * i))
           or word
-        items[#items + 1] = low:decode(raw, place.dtype)
+        local is_in_place = i == 1 and place.dtype == "bf16" -- It is the top of an f32.
+        items[#items + 1] = is_in_place
+            and low:bitcast(b:bitwise("and", word, b:int(0xFFFF0000)), "f32")
+          or low:decode(raw, place.dtype)
       end
     end
   end
@@ -81,20 +85,47 @@ function rules.part(low, node)
   return low:value(node.args[1])[node.position]
 end
 
+---Packs the elements of a store, from its argument `first` on, into one word.
+---@param node cudagrid.Node
+---@param first integer
+---@param count integer
+---@param dtype string
+---@return cudagrid.Value
+function Lowering:pack(node, first, count, dtype)
+  local b, bits, x, y =
+    self.b, math.floor(32 / count), node.args[first], node.args[first + 1]
+  if count == 1 then return self:encode(x, dtype) end
+  if
+    dtype == "bf16"
+    and self.signature.rounds_bf16
+    and x.type == types.f32
+    and y.type == x.type
+  then
+    return b:pure(
+      "to_bfloats",
+      "int",
+      { self:value(y), self:value(x) },
+      0,
+      0xFFFFFFFF
+    )
+  end
+  local word
+  for i = 0, count - 1 do
+    local raw = b:wrap(self:encode(node.args[first + i], dtype), bits, true)
+    raw = b:shift("shl", raw, b:int(bits * i))
+    word = word and b:bitwise("or", word, raw) or raw
+  end
+  return word
+end
+
 function rules.store_vector(low, node)
   local places, per_piece, per_word = low:pieces(node, #node.args - 2)
-  local b, next, bits = low.b, 3, math.floor(32 / per_word)
+  local next = 3
   for _, place in ipairs(places) do
     local words = {}
     for w = 1, math.floor(per_piece / per_word) do
-      for i = 0, per_word - 1 do
-        local raw = low:encode(node.args[next], place.dtype)
-        if per_word > 1 then
-          raw = b:shift("shl", b:wrap(raw, bits, true), b:int(bits * i))
-        end
-        words[w], next =
-          i > 0 and b:bitwise("or", words[w], raw) or raw, next + 1
-      end
+      words[w], next =
+        low:pack(node, next, per_word, place.dtype), next + per_word
     end
     low:access("store", place, words, per_word > 1 and "u32" or nil)
   end

@@ -264,7 +264,9 @@ local function vector_place(typer, call, args, count)
   local most = WIDEST_ACCESS / types.dtypes[type.dtype].size
   local fits = false
   for power = 0, 4 do -- The operations may move a longer vector, in pieces.
-    fits = fits or count == 2 ^ power and (count <= most or call.at.chunk.built_in == true)
+    fits = fits
+      or count == 2 ^ power
+        and (count <= most or call.at.chunk.built_in == true)
   end
   if not fits or type.rank == 0 then
     refuse(

@@ -18,7 +18,8 @@ local arithmetic = {}
 local BOUNDS = { minimum = { 1, 1 }, maximum = { -1, -1 }, clip = { 0, -1, 1 } }
 
 -- About how many instructions an element takes: for some operations, and else by group.
-local WEIGHTS = { div = 8, sqrt = 8, rsqrt = 4, exp = 8, float = 25, partial = 25 }
+local WEIGHTS =
+  { div = 8, sqrt = 8, rsqrt = 4, exp = 8, float = 25, partial = 25 }
 
 ---Calls a comparison without rounding its operands. Beside an integer, a float is
 ---widened to f64, which the kernel language compares exactly with any integer.
@@ -86,7 +87,10 @@ function arithmetic.apply(recipe, f, operands, name, weight)
   copy.deliver(recipe, out, function(result)
     map(recipe, f, result, operands)
   end, true)
-  recipe:fuses(out, { kind = "map", f = f, operands = operands, weight = weight })
+  recipe:fuses(
+    out,
+    { kind = "map", f = f, operands = operands, weight = weight }
+  )
 end
 
 ---@param f function
@@ -118,7 +122,10 @@ local function apply_own(recipe, f, operands, name, weight)
     end
     recipe.fallible = recipe.cites == true and result ~= out
   end, true)
-  recipe:fuses(out, { kind = "map", f = f, operands = operands, weight = weight })
+  recipe:fuses(
+    out,
+    { kind = "map", f = f, operands = operands, weight = weight }
+  )
 end
 
 ---Gives the dtype of an operation's result, or refuses its operands.
@@ -214,7 +221,9 @@ function arithmetic.operate(recipe, options, ...)
   for _, v in ipairs(operands) do
     is_single = is_single and dtype.computed(v.dtype) == "f32"
   end
-  if is_single then recipe.rule.quick = quick[recipe.name] end
+  if not is_single then return end
+  recipe.rule.quick, recipe.rule.is_exact =
+    quick[recipe.name], numeric.picks(recipe.name)
 end
 
 ---@param recipe cudagrid.Recipe

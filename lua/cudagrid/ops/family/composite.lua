@@ -66,7 +66,9 @@ local function read_list(list)
   for _ in next, list do -- Count every key, to refuse a hole or a named item.
     local i = #arrays + 1
     local a = rawget(list, i)
-    local is_usable = core.is_array(a) and core.is_live(a) and a.device == device
+    local is_usable = core.is_array(a)
+      and core.is_live(a)
+      and a.device == device
     arrays[i] = is_usable and a or operand(a, ("item %d of the list"):format(i))
   end
   return arrays
@@ -85,7 +87,12 @@ local function join_shapes(recipe, parts, given)
     local own = part.shape
     shape[axis] = own[axis] or 0
     if not view.same_shape(own, shape) then
-      recipe:refuse("cannot join shapes %s and %s along axis %d", first, own, axis)
+      recipe:refuse(
+        "cannot join shapes %s and %s along axis %d",
+        first,
+        own,
+        axis
+      )
     end
     length = length + own[axis]
   end
@@ -108,7 +115,10 @@ local function write_join(recipe, given)
   end
   recipe.unwatched = true
   if not fuses then return end
-  recipe:fuses(out, { kind = "concat", operands = parts, axis = axis, moves = true })
+  recipe:fuses(
+    out,
+    { kind = "concat", operands = parts, axis = axis, moves = true }
+  )
 end
 
 -- A short list is joined by an operation, which can fuse. There is one for each length.
@@ -130,9 +140,12 @@ function composite.concat(list, given, ...)
   end
   local recipe = Recipe.begin("concat", { device = cg.device(), inputs = {} })
   local shape, axis = join_shapes(recipe, arrays, given)
-  local result = cg.empty(shape, dtype.common(view.each(arrays, function(a)
-    return { dtype = a.dtype }
-  end)))
+  local result = cg.empty(
+    shape,
+    dtype.common(view.each(arrays, function(a)
+      return { dtype = a.dtype }
+    end))
+  )
   for _, a in ipairs(arrays) do
     slices[axis], length =
       { length + 1, length + a.shape[axis] }, length + a.shape[axis]

@@ -106,7 +106,9 @@ local function operands_of(recipe, f)
   recipe.custom = true
   for i, v in ipairs(typed) do -- The steps refuse a plain number that f cannot take.
     local may_not_fit = used_whole[i] and v.class or v.needs == "i64" and "huge"
-    recipe.at_once = recipe.at_once or may_not_fit == "fraction" or may_not_fit == "huge"
+    recipe.at_once = recipe.at_once
+      or may_not_fit == "fraction"
+      or may_not_fit == "huge"
   end
   if whole == "f64" then -- An f64 would round any 64-bit integer that it meets.
     local _, integers = result_of(f, plain)

@@ -85,7 +85,11 @@ function reduction.fold(recipe, folding, name, exact, choose)
     end
     reduce(recipe, r, { view.select(to, folding.spread) }, views, folding.goes)
   end
-  if folding.result then copy.deliver(recipe, out, compute) else compute(out) end
+  if folding.result then
+    copy.deliver(recipe, out, compute)
+  else
+    compute(out)
+  end
   recipe:fuses(out, {
     kind = "fold",
     reducer = r,

@@ -70,7 +70,8 @@ local take = operation("take", 2, function(recipe, given, ...)
   local out = recipe:give(recipe:new(shape, a.dtype))
   local source = axis and a or copy.grouped(recipe, a, { rank })
   local along = axis or 1
-  local of_source, of_indices = view.taking(#source.shape, along, #indices.shape)
+  local of_source, of_indices =
+    view.taking(#source.shape, along, #indices.shape)
   local extent, stride = source.shape[along], source.strides[along]
   local message =
     "%sindex %s is out of range for 'take', which picks from 1 to %s%s"
@@ -90,7 +91,16 @@ local take = operation("take", 2, function(recipe, given, ...)
     view.whole(view.bits(source), extent * formula.abs(stride)),
   })
   if source.source ~= a.source then return end
-  recipe:fuses(out, { kind = "take", f = check, operands = { a, indices }, axis = axis, moves = true })
+  recipe:fuses(
+    out,
+    {
+      kind = "take",
+      f = check,
+      operands = { a, indices },
+      axis = axis,
+      moves = true,
+    }
+  )
 end)
 
 ---@param a cudagrid.Array

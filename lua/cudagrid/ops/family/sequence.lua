@@ -19,7 +19,16 @@ local sequence = {}
 ---@param step_rest number
 ---@param last number It is given, so that the sequence ends on it exactly.
 ---@return number
-local function element(IS_WHOLE, i, size, first, first_rest, step, step_rest, last)
+local function element(
+  IS_WHOLE,
+  i,
+  size,
+  first,
+  first_rest,
+  step,
+  step_rest,
+  last
+)
   if IS_WHOLE then
     return cg.i64(first)
       + cg.i64(first_rest)
@@ -42,7 +51,10 @@ function sequence.fill(recipe)
   local position = view.counter(out.shape, { 1 }, "position")
   local floats = view.each(recipe.operands, view.as, "f64")
   map(recipe, f, out, view.concat({ position, view.count(size) }, floats))
-  recipe:fuses(out, { kind = "range", f = f, operands = floats, weight = is_whole and 4 or 24 })
+  recipe:fuses(
+    out,
+    { kind = "range", f = f, operands = floats, weight = is_whole and 4 or 24 }
+  )
 end
 
 return sequence

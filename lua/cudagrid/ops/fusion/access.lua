@@ -121,7 +121,8 @@ function access.through(a, shape, strides)
   local dense = { shape = shape, strides = view.dense_strides(shape) }
   local other = { shape = shape, strides = strides }
   local merged = view.merge({ dense, other }, view.by_stride(dense, nil, true))
-  local extents, from, to = merged[1].shape, merged[1].strides, merged[2].strides
+  local extents, from, to =
+    merged[1].shape, merged[1].strides, merged[2].strides
   local result = { offset = 0 }
   if #extents <= 1 then return add_times(result, a, to[1] or 0) end
   local rest, low, high = a.offset, {}, {}
@@ -168,7 +169,9 @@ end
 ---@return boolean
 function access.same(a, b)
   for i = 1, #a == #b and #a or 0 do
-    if a[i].axis ~= b[i].axis or not formula.equal(a[i].stride, b[i].stride) then
+    if
+      a[i].axis ~= b[i].axis or not formula.equal(a[i].stride, b[i].stride)
+    then
       return false
     end
   end

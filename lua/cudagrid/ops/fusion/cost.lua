@@ -65,7 +65,9 @@ local function evaluations(node, use)
     repeats = repeats or not (moves or is_shared)
     count = count * ((moves or not is_shared) and axis.extent or 1)
   end
-  if is_picked or repeats and not is_part then return count * access.copies(use.access) end
+  if is_picked or repeats and not is_part then
+    return count * access.copies(use.access)
+  end
 end
 
 ---@param node cudagrid.Value

@@ -72,7 +72,9 @@ local TINY = 4
 ---@return cudagrid.View, cudagrid.Value|cudagrid.View
 local function resolve(recipe, nodes, given)
   local array = given.source and recipe.operands[given.source + 1]
-  if array then return { shape = array.shape, strides = array.strides, offset = 0 }, array end
+  if array then
+    return { shape = array.shape, strides = array.strides, offset = 0 }, array
+  end
   local function size(n)
     return recipe.sheet:input(n)
   end
@@ -80,7 +82,8 @@ local function resolve(recipe, nodes, given)
     shape = view.each(given.shape, size),
     strides = view.each(given.strides, size),
     offset = size(given.offset),
-  }, nodes[given.node]
+  },
+    nodes[given.node]
 end
 
 ---@param v cudagrid.View It has the shape that the node runs over.
@@ -128,7 +131,8 @@ end
 function readers.fold(node, views, origins)
   local rule, shape, kept, own = node.rule, {}, {}, {}
   for i = 1, #rule.operands do
-    shape = views[i] and assert(view.common_shape(shape, views[i].shape)) or shape
+    shape = views[i] and assert(view.common_shape(shape, views[i].shape))
+      or shape
   end
   node.shape, node.length = {}, 1
   for axis, n in ipairs(shape) do
@@ -149,27 +153,41 @@ function readers.fold(node, views, origins)
       for axis, folded in pairs(rule.operands[i].is_first and {} or own) do
         input.own[folded] = v.strides[axis]
         local closest = table.remove(view.by_stride(v))
-        along = along and (input.repeats or closest == axis and origins[i].in_order ~= false)
+        along = along
+          and (
+            input.repeats or closest == axis and origins[i].in_order ~= false
+          )
       end
     end
   end
-  if #node.axes <= 1 and formula.at_most(node.length, repeats and 2 * TINY or TINY) then
+  if
+    #node.axes <= 1
+    and formula.at_most(node.length, repeats and 2 * TINY or TINY)
+  then
     node.length, node.unrolls = formula.fix(node.length), true
     for _, axis in ipairs(node.axes) do
       axis.kind, axis.extent = "unrolled", node.length
     end
   else
-    node.folds, node.row = true, along and rows.slots(node.length) and node.length or nil
+    node.folds, node.row =
+      true, along and rows.slots(node.length) and node.length or nil
   end
-  node.target = node.target and view.select(node.target, view.each(kept, function(axis)
-    return rule.spread[axis]
-  end))
+  node.target = node.target
+    and view.select(
+      node.target,
+      view.each(kept, function(axis)
+        return rule.spread[axis]
+      end)
+    )
 end
 
 function readers.take(node, views, origins)
   local source, indices, along = views[1], views[2], node.rule.axis or 1
-  if not node.rule.axis then source = assert(view.group(source, { #source.shape })) end
-  local of_source, of_indices = view.taking(#source.shape, along, #indices.shape)
+  if not node.rule.axis then
+    source = assert(view.group(source, { #source.shape }))
+  end
+  local of_source, of_indices =
+    view.taking(#source.shape, along, #indices.shape)
   for i, axes in ipairs { of_source, of_indices } do
     local v = view.select(i == 1 and source or indices, axes)
     v.shape = node.shape
@@ -212,14 +230,17 @@ local function inherit(node)
   for _, input in ipairs(node.inputs) do
     local from = input.from
     if from then
-      node.in_order = node.in_order and (node.folds or input.in_order or input.repeats or false)
+      node.in_order = node.in_order
+        and (node.folds or input.in_order or input.repeats or false)
       node.repeats = node.repeats and input.repeats or false
       local is_index = node.rule.kind == "take" and input == node.inputs[2]
-      node.only_moves = node.only_moves and (is_index or from.dtype == node.dtype and from.only_moves ~= false)
+      node.only_moves = node.only_moves
+        and (is_index or from.dtype == node.dtype and from.only_moves ~= false)
     end
     if from and from.rule then
       -- The function loads these by itself, and so not by tiles.
-      local is_indexed = node.rule.kind == "concat" or node.rule.kind == "take" and input == node.inputs[1]
+      local is_indexed = node.rule.kind == "concat"
+        or node.rule.kind == "take" and input == node.inputs[1]
       if is_indexed and not from.in_order and not view.is_small(from.shape) then
         from.must_store = true
       end
@@ -231,7 +252,10 @@ local function inherit(node)
         node.unrolls = node.unrolls or from.unrolls
       end
       if not from.folds then
-        node.narrow = node.narrow or from.narrow or from.unrolls and narrow_axis(node, input) or nil
+        node.narrow = node.narrow
+          or from.narrow
+          or from.unrolls and narrow_axis(node, input)
+          or nil
       end
     end
   end
@@ -244,9 +268,10 @@ end
 local function read_node(recipe, nodes, noted)
   local rule, views, origins = noted.rule, {}, {}
   local target = noted.target and recipe.operands[noted.target.source + 1]
-  local shape = noted.shape and view.each(noted.shape, function(n)
-    return recipe.sheet:input(n)
-  end)
+  local shape = noted.shape
+    and view.each(noted.shape, function(n)
+      return recipe.sheet:input(n)
+    end)
   local node = {
     place = #nodes + 1,
     rule = rule,

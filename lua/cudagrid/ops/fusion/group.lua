@@ -65,9 +65,11 @@ local function try(kernel, node, accesses, onto)
       local b = graph.follow(node, input, a, onto)
       if not b then return nil end
       local from = input.from
-      local key = from and (from.place or "array " .. from.source) .. ":" .. access.key(b)
+      local key = from
+        and (from.place or "array " .. from.source) .. ":" .. access.key(b)
       if key and not (kernel.reads[key] or change.reads[key]) then
-        change.reads[key], change.arguments = true, change.arguments + access.copies(b)
+        change.reads[key], change.arguments =
+          true, change.arguments + access.copies(b)
         table.insert(change.reads, { key = key, from = from, access = b })
       end
     end
@@ -88,7 +90,8 @@ local function fits(change, length)
   local slots = length and rows.slots(length) or not length and 1
   return slots
     and kernel.arguments + change.arguments <= kernel.room
-    and kernel.copies + change.copies <= math.min(MOST_COPIES, MOST_HELD / slots)
+    and kernel.copies + change.copies
+      <= math.min(MOST_COPIES, MOST_HELD / slots)
 end
 
 ---@param node cudagrid.Value
@@ -114,7 +117,8 @@ local function inline(node)
   local changes, accesses = {}, {}
   for _, use in ipairs(node.uses) do
     changes[#changes + 1] = not accesses[use.kernel] and use.kernel or nil
-    accesses[use.kernel] = view.concat(accesses[use.kernel] or {}, { use.access })
+    accesses[use.kernel] =
+      view.concat(accesses[use.kernel] or {}, { use.access })
   end
   for i, kernel in ipairs(changes) do
     local change = try(kernel, node, accesses[kernel])
@@ -179,14 +183,25 @@ end
 ---@param node cudagrid.Value
 ---@param share number
 local function start_kernel(kernels, node, share)
-  local kernel = { index = #kernels + 1, first = node, arguments = 0, copies = 0, work = 0 }
-  for _, list in ipairs { "axes", "folded", "loops", "sinks", "held", "nodes", "reads" } do
+  local kernel =
+    { index = #kernels + 1, first = node, arguments = 0, copies = 0, work = 0 }
+  for _, list in ipairs {
+    "axes",
+    "folded",
+    "loops",
+    "sinks",
+    "held",
+    "nodes",
+    "reads",
+  } do
     kernel[list] = {}
   end
   local has_survey = node.folds and node.rule.reducer.survey
   for i, n in ipairs(squeezed(node.shape)) do
     kernel.axes[i] = access.axis("loop", n)
-    local unrolls = node.narrow and not has_survey and formula.equal(n, node.narrow)
+    local unrolls = node.narrow
+      and not has_survey
+      and formula.equal(n, node.narrow)
     kernel.unrolled = unrolls and kernel.axes[i] or kernel.unrolled
   end
   for i, axis in ipairs(node.folds and node.axes or {}) do
@@ -202,7 +217,8 @@ local function start_kernel(kernels, node, share)
   if not kernel.unrolled and (node.row or not node.folds) then
     kernel.row = kernel.loops[#kernel.loops]
   end
-  local most = math.min(abi.MAX_ARGUMENTS, 4000 / (8 + 16 * (#kernel.loops + 1)))
+  local most =
+    math.min(abi.MAX_ARGUMENTS, 4000 / (8 + 16 * (#kernel.loops + 1)))
   kernel.room, kernels[kernel.index] = share * (most - OWN_ARGUMENTS), kernel
   local a, onto = access.dense(kernel.axes), fold_onto(node, kernel)
   add(node, assert(try(kernel, node, { a }, onto)), a, onto, true)
@@ -231,7 +247,8 @@ local function covers(a, node, axes)
   for _, axis in ipairs(axes) do
     if access.stride(a, axis) == 0 then return false end
   end
-  return #a == #axes and formula.equal(view.size(view.each(axes, extent_of)), node.size)
+  return #a == #axes
+    and formula.equal(view.size(view.each(axes, extent_of)), node.size)
 end
 
 ---Whether an access takes one element for each of a kernel's rows, of this length.
@@ -259,15 +276,25 @@ local function hold(node, use, is_stored)
   local kernel, a = use.kernel, use.access
   local gains = not is_per_row(kernel, a, node, node.row)
   if gains then
-    local is_free = node.row and not (kernel.holds or kernel.folded[1] or kernel.unrolled)
-    if not is_free or #kernel.loops == abi.MAX_RANK or not covers(a, node, kernel.loops) then
+    local is_free = node.row
+      and not (kernel.holds or kernel.folded[1] or kernel.unrolled)
+    if
+      not is_free
+      or #kernel.loops == abi.MAX_RANK
+      or not covers(a, node, kernel.loops)
+    then
       return false
     end
     -- This saves only a launch, and reducing does better by many long rows that have
     -- small elements, or that are computed from small arrays.
     local input = node.inputs[1]
-    local is_light = input.from and (input.repeats or dtype.size[input.from.dtype] < 4)
-    if is_light and formula.less(128, node.row) and not view.is_small { node.size, node.row } then
+    local is_light = input.from
+      and (input.repeats or dtype.size[input.from.dtype] < 4)
+    if
+      is_light
+      and formula.less(128, node.row)
+      and not view.is_small { node.size, node.row }
+    then
       return false
     end
   end
@@ -312,15 +339,19 @@ end
 ---@param b cudagrid.Value
 ---@return boolean
 local function are_alike(a, b)
-  local has_survey = a.folds and b.folds and (a.rule.reducer.survey or b.rule.reducer.survey)
+  local has_survey = a.folds
+    and b.folds
+    and (a.rule.reducer.survey or b.rule.reducer.survey)
   return a.folds == b.folds
     and not has_survey
     and a.narrow == b.narrow
     and (a.row == b.row or not a.folds and not (a.row and b.row))
     and share_risks(a, b)
     and view.same_shape(squeezed(a.shape), squeezed(b.shape))
-    and (not a.folds or view.same_shape(view.each(a.axes, extent_of), view.each(b.axes, extent_of))
-      and a.inputs[1].in_order == b.inputs[1].in_order)
+    and (not a.folds or view.same_shape(
+      view.each(a.axes, extent_of),
+      view.each(b.axes, extent_of)
+    ) and a.inputs[1].in_order == b.inputs[1].in_order)
     and is_dense_enough(a)
     and is_dense_enough(b)
 end
@@ -330,7 +361,10 @@ end
 ---@param kernel cudagrid.Group
 ---@return boolean
 local function store_beside(node, kernel)
-  if node.folds and #kernel.held >= MOST_FOLDS or not are_alike(node, kernel.first) then
+  if
+    node.folds and #kernel.held >= MOST_FOLDS
+    or not are_alike(node, kernel.first)
+  then
     return false
   end
   local a, onto = access.dense(kernel.axes), fold_onto(node, kernel)
@@ -345,7 +379,9 @@ end
 ---@param share number
 local function place(kernels, node, share)
   local must_store = node.wanted or node.folds or node.must_store
-  if not (must_store or cost.prefers_storing(node)) and inline(node) then return end
+  if not (must_store or cost.prefers_storing(node)) and inline(node) then
+    return
+  end
   local first, count = nil, 0 -- These are the uses in the kernel that runs first.
   for _, use in ipairs(node.uses) do
     if not first or use.kernel.index > first.kernel.index then
@@ -357,7 +393,9 @@ local function place(kernels, node, share)
     local is_stored = node.wanted or #node.uses > 1
     local may_store = share_risks(node, first.kernel.first)
     if node.folds then
-      if (may_store or not is_stored) and hold(node, first, is_stored) then return end
+      if (may_store or not is_stored) and hold(node, first, is_stored) then
+        return
+      end
     elseif may_store and store_in_passing(node, first) then
       return
     end

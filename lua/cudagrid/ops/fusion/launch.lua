@@ -32,7 +32,8 @@ local function along_loops(kernel, array, a, role)
   for i, axis in ipairs(kernel.loops) do
     shape[i], strides[i] = axis.extent, access.stride(a, axis)
   end
-  return array and view.with(array, shape, strides, a.offset) or view.counter(shape, strides, role or "position")
+  return array and view.with(array, shape, strides, a.offset)
+    or view.counter(shape, strides, role or "position")
 end
 
 ---@param wanted cudagrid.Wanted
@@ -57,7 +58,11 @@ end
 ---@return cudagrid.Access
 local function destination(source, node, a)
   local is_direct = node.target and (node.memory or node.target) == node.target
-  return access.bind(is_direct and assert(access.through(a, node.shape, node.target.strides)) or a, source.bindings)
+  return access.bind(
+    is_direct and assert(access.through(a, node.shape, node.target.strides))
+      or a,
+    source.bindings
+  )
 end
 
 ---Whether a write could change an element before some thread has read it. It cannot if
@@ -66,7 +71,8 @@ end
 ---@param node cudagrid.Value
 ---@return boolean clashes, boolean is_in_place
 local function find_clash(sources, node)
-  local own, overlaps, is_in_place = sources[node.kernel.index], node.overlaps, false
+  local own, overlaps, is_in_place =
+    sources[node.kernel.index], node.overlaps, false
   local written = own:each_sink(function(sink, a)
     return sink == node and destination(own, node, a) or nil
   end)
@@ -79,7 +85,9 @@ local function find_clash(sources, node)
     for _, wanted in ipairs(sources[index].operands) do
       local overlap = wanted.from and overlaps[wanted.from.source]
       if overlap then
-        local may_be = sources[index] == own and overlap == "start" and (own.kernel.holds or not node.folds)
+        local may_be = sources[index] == own
+          and overlap == "start"
+          and (own.kernel.holds or not node.folds)
         if not (may_be and is_written(wanted)) then return true, false end
         is_in_place = true
       end
@@ -111,7 +119,8 @@ local function reading(r, compute, weight)
     fused[key] = value
   end
   fused.survey = r.survey and reading(r.survey, compute, weight)
-  fused.read = code.bind(computed, r.read, compute, r.survey and #r.survey.results or 0)
+  fused.read =
+    code.bind(computed, r.read, compute, r.survey and #r.survey.results or 0)
   fused.costly, fused.weight = weight <= LIGHT and r.costly or nil, weight
   return fused
 end
@@ -155,7 +164,9 @@ end
 local function is_lean(kernel)
   for _, node in ipairs(kernel.nodes) do
     local r = node.rule.reducer
-    if node.rule.quick or node.dtype ~= "f32" or r and r.finish then return false end
+    if node.rule.quick or node.dtype ~= "f32" or r and r.finish then
+      return false
+    end
   end
   return #kernel.nodes <= LEAN
 end
@@ -201,9 +212,11 @@ end
 local function fits(source)
   local kernel, count = source.kernel, #source.operands + 6
   source:each_sink(function(node)
-    count = count + (node.folds and not kernel.holds and #node.rule.reducer.dtypes or 1)
+    count = count
+      + (node.folds and not kernel.holds and #node.rule.reducer.dtypes or 1)
   end)
-  return count <= abi.MAX_ARGUMENTS and count * (8 + 16 * (#kernel.loops + 1)) <= 3900
+  return count <= abi.MAX_ARGUMENTS
+    and count * (8 + 16 * (#kernel.loops + 1)) <= 3900
 end
 
 ---Writes a kernel's function for one element, which finds all its operands.
@@ -261,26 +274,32 @@ local function launch(recipe, nodes, kernels)
   local sources, functions, in_place, delayed, temporaries = {}, {}, {}, {}, {}
   for i, kernel in ipairs(kernels) do
     sources[i], functions[i] = write(kernel, true)
-    if not fits(sources[i]) then sources[i], functions[i] = write(kernel, false) end
+    if not fits(sources[i]) then
+      sources[i], functions[i] = write(kernel, false)
+    end
     if not fits(sources[i]) then return false end
   end
   for _, node in ipairs(nodes) do -- C expects the wanted results first, in order.
     if node.wanted and not node.target then
-      node.memory = node.whole_shape and recipe:new(node.whole_shape, node.dtype) or recipe:value(node.dtype)
+      node.memory = node.whole_shape
+          and recipe:new(node.whole_shape, node.dtype)
+        or recipe:value(node.dtype)
     end
   end
   for _, node in ipairs(nodes) do
     if node.target then
       local clashes, is_in_place = find_clash(sources, node)
       in_place[node.kernel] = in_place[node.kernel] or is_in_place
-      node.memory = clashes and recipe:new(node.shape, node.dtype) or node.target
+      node.memory = clashes and recipe:new(node.shape, node.dtype)
+        or node.target
       delayed[#delayed + 1] = clashes and node or nil
     end
   end
   for i = #kernels, 1, -1 do
     local before = #recipe.steps
     for _, sink in ipairs(kernels[i].sinks) do
-      sink.node.memory = sink.node.memory or scratch_for(recipe, temporaries, sink.node)
+      sink.node.memory = sink.node.memory
+        or scratch_for(recipe, temporaries, sink.node)
     end
     add_kernel(recipe, sources[i], functions[i], in_place[kernels[i]] or false)
     describe(recipe, kernels[i].nodes, before)

@@ -81,7 +81,8 @@ function Source:interleave(write)
   local first, order = #self.lines + 1, {}
   self.is_fixed, self.doubts = false, {}
   write()
-  local lines, places = { unpack(self.lines, first) }, { unpack(self.places, first) }
+  local lines, places =
+    { unpack(self.lines, first) }, { unpack(self.places, first) }
   for i in ipairs(lines) do
     order[i] = i
   end
@@ -95,7 +96,10 @@ function Source:interleave(write)
     if doubt then
       sure[#sure + 1], again[#again + 1], line = doubt, line, ""
       if self.is_fixed or places[order[i + 1] or 0] ~= places[at] then
-        line = ("if not (%s) then %s end"):format(table.concat(sure, " and "), table.concat(again, " "))
+        line = ("if not (%s) then %s end"):format(
+          table.concat(sure, " and "),
+          table.concat(again, " ")
+        )
         sure, again = {}, {}
       end
     end
@@ -128,7 +132,8 @@ function Source:operand(key, wanted)
     wanted.name = "a" .. #self.operands + 1
     self.operands[key], self.operands[#self.operands + 1] = wanted, wanted
   end
-  return self.operands[key].name .. (a and not wanted.reach and self:slot_of(a) or "")
+  return self.operands[key].name
+    .. (a and not wanted.reach and self:slot_of(a) or "")
 end
 
 ---@param a cudagrid.Access
@@ -163,7 +168,9 @@ function Source:distance(a, role)
       steps[#steps + 1] = term
     end
   end
-  terms[#terms + 1] = steps[1] and self:operand(role, { role = role, access = steps }) or "0"
+  terms[#terms + 1] = steps[1]
+      and self:operand(role, { role = role, access = steps })
+    or "0"
   return table.concat(terms, " + "), reach
 end
 
@@ -172,19 +179,26 @@ end
 ---@param a cudagrid.Access It is bound.
 ---@return string
 function Source:load(from, a)
-  local key = ("%s %s"):format(from.place or "array " .. from.source, tostring(self.raw))
+  local key = ("%s %s"):format(
+    from.place or "array " .. from.source,
+    tostring(self.raw)
+  )
   local is_plain = not a.guarded
   for _, term in ipairs(a) do
     is_plain = is_plain and not term.axis.text
   end
   if is_plain then
-    local wanted = { from = from, access = a, raw = self.raw, assumed = a.assumed }
+    local wanted =
+      { from = from, access = a, raw = self.raw, assumed = a.assumed }
     return self:operand(key .. tostring(a.assumed), wanted)
   end
   local distance, reach = self:distance(a, "address")
   key = ("whole %s %.0f"):format(key, formula.values({ reach })[1])
   local start = { offset = a.offset }
-  local whole = self:operand(key, { from = from, access = start, reach = reach, raw = self.raw })
+  local whole = self:operand(
+    key,
+    { from = from, access = start, reach = reach, raw = self.raw }
+  )
   return self:let("%s.whole[1 + %s]", whole, distance)
 end
 
@@ -198,7 +212,12 @@ local rules = {}
 ---@return string, string
 function Source:compute(node, a)
   local bound = access.bind(a, self.bindings)
-  local key = ("%d %s %s%s"):format(node.place, tostring(self.raw), access.key(bound), self:slot_of(bound))
+  local key = ("%d %s %s%s"):format(
+    node.place,
+    tostring(self.raw),
+    access.key(bound),
+    self:slot_of(bound)
+  )
   local known = self.known[key]
   if known then
     access.same(bound, known.access)
@@ -206,7 +225,8 @@ function Source:compute(node, a)
     local outer = self.place
     self.place = node.place
     local exact = rules[node.rule.kind](self, node, a)
-    local rounded = self.raw and exact or self:let("cg.cast(%s, %q)", exact, node.dtype)
+    local rounded = (self.raw or node.rule.is_exact) and exact
+      or self:let("cg.cast(%s, %q)", exact, node.dtype)
     known = { rounded, exact, access = bound }
     self.known[key], self.place = known, outer
   end
@@ -240,15 +260,25 @@ function Source:inputs(node, a)
 end
 
 function rules.map(self, node, a)
-  local values, quick = self:inputs(node, a), self.doubts and not self.kernel.holds and node.rule.quick
-  if not quick then return self:let("%s", self:call(node.rule.f, unpack(values))) end
+  local values, quick =
+    self:inputs(node, a),
+    self.doubts and not self.kernel.holds and node.rule.quick
+  if not quick then
+    return self:let("%s", self:call(node.rule.f, unpack(values)))
+  end
   local name, place = "v" .. #self.lines + 1, self.place
-  self:say("local %s, %s_is_sure = %s", name, name, self:call(quick, unpack(values)))
+  self:say(
+    "local %s, %s_is_sure = %s",
+    name,
+    name,
+    self:call(quick, unpack(values))
+  )
   -- The elements of one vector sort together, as all the tries and then all the tests.
   local vector = math.floor(self.count / TRIED)
   self.places[#self.lines] = place + vector / 64
   self:say("%s = %s", name, self:call(node.rule.f, unpack(values)))
-  self.places[#self.lines], self.doubts[#self.lines] = place + (vector + 0.5) / 64, name .. "_is_sure"
+  self.places[#self.lines], self.doubts[#self.lines] =
+    place + (vector + 0.5) / 64, name .. "_is_sure"
   self.place = place + 0.9
   return name
 end
@@ -260,7 +290,12 @@ function rules.take(self, node, a)
   local index = self:input(node, node.inputs[2], a)
   self.raw, self.is_fixed = raw, true
   local picked = access.axis("picked", axis.extent)
-  local check = self:call(node.rule.f, self:number(node.site), index, self:number(axis.extent))
+  local check = self:call(
+    node.rule.f,
+    self:number(node.site),
+    index,
+    self:number(axis.extent)
+  )
   picked.text = self:let("%s", check)
   self.bindings[axis] = access.add({ offset = 0 }, picked, 1)
   return self:input(node, node.inputs[1], a)
@@ -277,7 +312,11 @@ local function main_part(self, node, position)
   for _, term in ipairs(position) do
     if term.axis.text then return nil end
   end
-  if access.stride(position, loops[#loops]) ~= 0 and formula.less(total, LONG) then return nil end
+  if
+    access.stride(position, loops[#loops]) ~= 0 and formula.less(total, LONG)
+  then
+    return nil
+  end
   for i, axis in ipairs(node.axes) do
     if formula.at_most(7 * total, 8 * axis.extent) then return i end
   end
@@ -292,23 +331,32 @@ function rules.concat(self, node, a)
   end
   local function part(i, guarded)
     local within = access.bind(position, {})
-    within.offset, within.guarded, within.assumed = -1 * ends[i - 1], guarded, true
+    within.offset, within.guarded, within.assumed =
+      -1 * ends[i - 1], guarded, true
     self.bindings[node.axes[i]] = within
     local value = self:input(node, node.inputs[i], a)
     return self.raw and value or ("cg.cast(%s, %q)"):format(value, node.dtype)
   end
   local index = dtype.index(node.shape[node.rule.axis])
-  local distance = ("cg.%s(%s)"):format(index, (self:distance(position, "position")))
+  local distance = ("cg.%s(%s)"):format(
+    index,
+    (self:distance(position, "position"))
+  )
   local main = tests and main_part(self, node, position)
   if main then
-    tests[#tests + 1] = main > 1 and distance .. " >= " .. self:number(ends[main - 1]) or nil
-    tests[#tests + 1] = main < #node.axes and distance .. " < " .. self:number(ends[main]) or nil
+    tests[#tests + 1] = main > 1
+        and distance .. " >= " .. self:number(ends[main - 1])
+      or nil
+    tests[#tests + 1] = main < #node.axes
+        and distance .. " < " .. self:number(ends[main])
+      or nil
     return self:let("%s", part(main, position.guarded))
   end
   local result, outer = self:let "", self.known
   self.tests, self.is_fixed = nil, true
   for i in ipairs(node.axes) do
-    local test = i < #node.axes and distance .. " < " .. self:number(ends[i]) or "true"
+    local test = i < #node.axes and distance .. " < " .. self:number(ends[i])
+      or "true"
     self:say("%s %s then", i == 1 and "if" or "elseif", test)
     self.known = setmetatable({}, { __index = outer })
     self:say("%s = %s", result, part(i, true))
@@ -325,7 +373,10 @@ end
 local function tree(texts, join)
   if #texts == 1 then return texts[1] end
   local half = math.ceil(#texts / 2)
-  return join(tree({ unpack(texts, 1, half) }, join), tree({ unpack(texts, half + 1) }, join))
+  return join(
+    tree({ unpack(texts, 1, half) }, join),
+    tree({ unpack(texts, half + 1) }, join)
+  )
 end
 
 ---@param start function
@@ -361,8 +412,11 @@ function Source:fold(r, vectors, found, length, is_held)
       states[d] = self:call(code.bind(masked, r.start), is_inside, states[d])
     end
   end
-  local state = self:let("%s", combine(self:call(r.start), tree(states, combine)))
-  if is_held then state = self:call(passes.pool(r), "LEAST, MOST, lanes", state) end
+  local state =
+    self:let("%s", combine(self:call(r.start), tree(states, combine)))
+  if is_held then
+    state = self:call(passes.pool(r), "LEAST, MOST, lanes", state)
+  end
   return self:let("%s", self:call(r.finish or kit.same, state, length))
 end
 
@@ -389,7 +443,8 @@ function rules.fold(self, node, a)
   local length, found = node.folds and "length" or self:number(node.length), {}
   if r.survey then
     local name = self:fold(r.survey, vectors, {}, length, node.folds)
-    found = r.survey.results[2] and { name, ".x, ", name, ".y, " } or { name, ", " }
+    found = r.survey.results[2] and { name, ".x, ", name, ".y, " }
+      or { name, ", " }
   end
   return self:fold(r, vectors, found, length, node.folds)
 end
@@ -413,7 +468,8 @@ end
 ---@param node cudagrid.Value
 ---@return true?
 function Source.is_raw(node)
-  return node.only_moves and (node.dtype == "f16" or node.dtype == "bf16") or nil
+  return node.only_moves and (node.dtype == "f16" or node.dtype == "bf16")
+    or nil
 end
 
 ---Gives the record of the results for one element, each ready for its store.
@@ -422,7 +478,11 @@ function Source:record()
   local values = self:each_sink(function(node, a)
     self.raw = Source.is_raw(node)
     local _, exact = self:compute(node, a)
-    local value = self:call(kit.convert, exact, ("%q"):format(self.raw and "u16" or node.dtype))
+    local value = self:call(
+      kit.convert,
+      exact,
+      ("%q"):format(self.raw and "u16" or node.dtype)
+    )
     self.raw = nil
     return value
   end)
@@ -437,7 +497,8 @@ end
 ---@param write fun(): string Adds the statements, and gives what to return.
 ---@return cudagrid.Function
 function Source:finish(own, write)
-  self.functions, self.lines, self.places, self.known, self.bindings = {}, {}, {}, {}, {}
+  self.functions, self.lines, self.places, self.known, self.bindings =
+    {}, {}, {}, {}, {}
   self.slot, self.place = "", 0
   local result, names = write(), {}
   for i in ipairs(self.functions) do
@@ -448,7 +509,11 @@ function Source:finish(own, write)
     names[#names + 1] = operand.name
   end
   local text = "function(%s)\n%s\nreturn %s\nend"
-  text = text:format(table.concat(names, ", "), table.concat(self.lines, "\n"), result)
+  text = text:format(
+    table.concat(names, ", "),
+    table.concat(self.lines, "\n"),
+    result
+  )
   return code.bind(code.written(text), unpack(self.functions))
 end
 
@@ -514,18 +579,23 @@ function Source:together(width, depth, assumes)
     return self:records()
   end)
   self.tests = nil
-  return f, tests[1] and self:finish({}, function()
-    return tree(tests, function(a, b)
-      return ("(%s and %s)"):format(a, b)
+  return f,
+    tests[1] and self:finish({}, function()
+      return tree(tests, function(a, b)
+        return ("(%s and %s)"):format(a, b)
+      end)
     end)
-  end)
 end
 
 ---Gives the statement with which the lanes of a row load some operands.
 ---@param names string
 ---@return string
 function Source:gather(names)
-  return "local " .. names .. " = " .. self:call(kit.gather, "columns", #self.slots[1], names) .. "\n"
+  return "local "
+    .. names
+    .. " = "
+    .. self:call(kit.gather, "columns", #self.slots[1], names)
+    .. "\n"
 end
 
 ---Gives the body for skeleton/rows.lua. The folds come first, so that no branch is around
@@ -535,30 +605,41 @@ end
 ---@return cudagrid.Function
 function Source:rows(width, depth)
   self:set_slots(width, depth)
-  return self:finish({ "LEAST", "MOST", "lanes", "length", "columns", "own" }, function()
-    local held, row = self.kernel.held, self.kernel.row
-    self:say ""
-    for i = #held, 1, -1 do
-      self:compute(held[i].node, held[i].access)
-    end
-    local folded, records, early = #self.lines, self:records(), {}
-    for _, wanted in ipairs(self.operands) do
-      -- An operand that all the rows share is in the cache. If no fold needs it, it is
-      -- loaded just before its first use, which saves registers.
-      local a, first = wanted.access, 1
-      while self.lines[first] and not self.lines[first]:find(wanted.name .. "[", 1, true) do
-        first = first + 1
+  return self:finish(
+    { "LEAST", "MOST", "lanes", "length", "columns", "own" },
+    function()
+      local held, row = self.kernel.held, self.kernel.row
+      self:say ""
+      for i = #held, 1, -1 do
+        self:compute(held[i].node, held[i].access)
       end
-      local is_shared = a and #a == 1 and a[1].axis == row
-      if is_shared and first > folded and self.lines[first] and not self.is_fixed then
-        self.lines[first] = self:gather(wanted.name) .. self.lines[first]
-      else
-        early[#early + 1] = wanted.name
+      local folded, records, early = #self.lines, self:records(), {}
+      for _, wanted in ipairs(self.operands) do
+        -- An operand that all the rows share is in the cache. If no fold needs it, it is
+        -- loaded just before its first use, which saves registers.
+        local a, first = wanted.access, 1
+        while
+          self.lines[first]
+          and not self.lines[first]:find(wanted.name .. "[", 1, true)
+        do
+          first = first + 1
+        end
+        local is_shared = a and #a == 1 and a[1].axis == row
+        if
+          is_shared
+          and first > folded
+          and self.lines[first]
+          and not self.is_fixed
+        then
+          self.lines[first] = self:gather(wanted.name) .. self.lines[first]
+        else
+          early[#early + 1] = wanted.name
+        end
       end
+      self.lines[1] = self:gather(table.concat(early, ", "))
+      return records
     end
-    self.lines[1] = self:gather(table.concat(early, ", "))
-    return records
-  end)
+  )
 end
 
 return Source

@@ -14,6 +14,13 @@ local float = {}
 -- For these operations, rounding the operands is the same as rounding the result.
 local PICKS = " abs ceil clip floor maximum minimum neg round sign trunc "
 
+---Whether an operation's result needs no rounding, once its operands have its dtype.
+---@param name string
+---@return boolean
+function float.picks(name)
+  return PICKS:find(" " .. name .. " ") ~= nil
+end
+
 ---Turns a negative zero into 0, since arithmetic on integers never gives one.
 ---@param f function
 ---@return number
@@ -72,7 +79,7 @@ end
 ---@return cudagrid.Function f, cudagrid.View[] operands
 function float.mapping(recipe, f, target, is_whole)
   local name, computed, operands = recipe.name, dtype.computed(target), {}
-  local picks = PICKS:find(" " .. name .. " ")
+  local picks = float.picks(name)
   -- In f32, a quotient or a power of small integers may lose digits.
   local wide = target == "f64" or is_whole and scalar.look_up(name) == "partial"
   for _, v in ipairs(recipe.operands) do

@@ -153,7 +153,10 @@ function code.marking(f, arguments, is_fused)
   local names, passed, is_needed = {}, {}, is_fused
   for i, v in ipairs(arguments) do
     local form = type(v) == "table"
-      and (v.source == abi.FROM_NOWHERE and v.role and "{layout = %s, sum = 0}" or v.whole and "{whole = %s}")
+      and (
+        v.source == abi.FROM_NOWHERE and v.role and "{layout = %s, sum = 0}"
+        or v.whole and "{whole = %s}"
+      )
     names[i], is_needed = "a" .. i, is_needed or form
     passed[i] = (form or "%s"):format(names[i])
   end

@@ -25,6 +25,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field operands cudagrid.View[] Their sources are the operation's. Only a number keeps its other fields.
 ---@field f? cudagrid.Function A map's function, which for a range first gets the position and the size; or take's check of an index.
 ---@field quick? cudagrid.Function Gives what `f` does, and whether that is sure; see numeric/quick.lua.
+---@field is_exact? boolean `f` gives an f32 that its dtype holds.
 ---@field weight? integer About how many instructions it takes for one element, if not 1.
 ---@field moves? boolean It only moves elements, and changes none.
 ---@field reducer? cudagrid.Reducer
@@ -201,9 +202,15 @@ function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
   local blanks = view.each({ threads, ... }, blank, self.sheet)
   for _, v in ipairs { ... } do
-    local given = type(v) == "table" and v.source and self.operands[v.source + 1]
+    local given = type(v) == "table"
+      and v.source
+      and self.operands[v.source + 1]
     local fits = given and (v.fits or v.dtype)
-    if fits and given.class and (given.beyond or fits ~= "f32" and fits ~= "f64") then
+    if
+      fits
+      and given.class
+      and (given.beyond or fits ~= "f32" and fits ~= "f64")
+    then
       self.tests_numbers = true
     end
   end
@@ -232,7 +239,9 @@ function Recipe:fuses(result, rule)
     if v.shape and view.size(v.shape) == 0 then return end
   end
   rule.operands = view.each(rule.operands, function(v)
-    return v.shape and { source = v.source, is_array = true, is_first = v.is_first } or v
+    return v.shape
+        and { source = v.source, is_array = true, is_first = v.is_first }
+      or v
   end)
   rule.dtype, rule.unwatched = result.dtype, self.unwatched
   rule.may_fail = self.cites or self.custom

@@ -291,7 +291,8 @@ end
 ---@param axes? integer[]
 ---@return boolean
 function view.is_in_order(v, axes)
-  return table.remove(view.by_stride(v, axes)) == table.remove(view.by_stride(v, axes, true))
+  return table.remove(view.by_stride(v, axes))
+    == table.remove(view.by_stride(v, axes, true))
 end
 
 ---Whether an array of this shape stays in the cache, however it is walked.
@@ -387,7 +388,9 @@ function view.width(views)
     local last = v.shape and v.strides[#v.shape] or 0
     if last ~= 0 and v.role ~= "position" then
       if
-        v.role or last ~= 1 or not formula.divides(width * dtype.size[v.dtype], v.offset)
+        v.role
+        or last ~= 1
+        or not formula.divides(width * dtype.size[v.dtype], v.offset)
       then
         return 1
       end

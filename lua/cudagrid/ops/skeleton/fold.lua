@@ -152,7 +152,8 @@ end
 ---@param state any
 ---@return any
 function fold.pool(combine, X, Y, Z, LEAST, MOST, lanes, state)
-  local of_warp = butterfly(combine, cg.idiv(WARP, 2), LEAST, MOST, lanes, state)
+  local of_warp =
+    butterfly(combine, cg.idiv(WARP, 2), LEAST, MOST, lanes, state)
   if MOST <= WARP or lanes <= WARP then return of_warp end
   local warp, lane = kit.divide(cg.thread_idx.x, WARP)
   local warps = cg.idiv(lanes, WARP)
@@ -169,7 +170,16 @@ function fold.pool(combine, X, Y, Z, LEAST, MOST, lanes, state)
   cg.barrier()
   local FEWEST = LEAST > WARP and cg.idiv(LEAST, WARP) or 2
   local own = fields(get, state, xs, ys, zs)
-  return (butterfly(combine, cg.idiv(WARPS, 2), FEWEST, cg.idiv(MOST, WARP), warps, own))
+  return (
+    butterfly(
+      combine,
+      cg.idiv(WARPS, 2),
+      FEWEST,
+      cg.idiv(MOST, WARP),
+      warps,
+      own
+    )
+  )
 end
 
 ---Replaces `share` for a reducer with a survey, if the lanes have a whole row between
@@ -234,8 +244,9 @@ function fold.along(
     return kit.descend(operand, kit.spread(place, KEPT))
   end
   local own = row < rows and kit.count(length) or 0
-  local state =
-    pool(share(member, members, own, kit.each(enter, lead, select(OUTS + 1, ...))))
+  local state = pool(
+    share(member, members, own, kit.each(enter, lead, select(OUTS + 1, ...)))
+  )
   local part, lane = kit.divide(member, LANES)
   if row >= rows or lane ~= 0 then return end
   local result = finish(state, count)

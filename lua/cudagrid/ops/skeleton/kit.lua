@@ -149,7 +149,10 @@ end
 function kit.flatten(record, ...)
   if record == nil then return ... end
   if type(record) ~= "table" then return record, ... end
-  return kit.flatten(record.x, kit.flatten(record.y, kit.flatten(record.z, ...)))
+  return kit.flatten(
+    record.x,
+    kit.flatten(record.y, kit.flatten(record.z, ...))
+  )
 end
 
 ---Gives value N of a record.

@@ -84,7 +84,19 @@ end
 ---@param OUTS integer
 ---@param STORES boolean
 ---@param size integer
-local function kernel(together, serves, in_turn, TURN, WIDTH, DEPTH, IN_ROW, OUTS, STORES, size, ...)
+local function kernel(
+  together,
+  serves,
+  in_turn,
+  TURN,
+  WIDTH,
+  DEPTH,
+  IN_ROW,
+  OUTS,
+  STORES,
+  size,
+  ...
+)
   local shape, RANK = (...).shape, (...).rank
   local STEP = WIDTH > 1 and 1 or IN_ROW and WARP or BLOCK
   local count, SPAN = kit.count(size), (WIDTH * DEPTH - 1) * STEP
@@ -96,9 +108,13 @@ local function kernel(together, serves, in_turn, TURN, WIDTH, DEPTH, IN_ROW, OUT
     if not IN_ROW then return { kit.unravel(first + d * STEP, shape, RANK) } end
     return { kit.spread(start, RANK - 1, start[RANK] + d * STEP) }
   end
-  if first + SPAN < count and (not IN_ROW or start[RANK] + SPAN <= shape[RANK]) then
+  if
+    first + SPAN < count and (not IN_ROW or start[RANK] + SPAN <= shape[RANK])
+  then
     local places = { kit.span(0, DEPTH - 1, place) }
-    if not serves or serves(kit.gather(places, WIDTH, select(OUTS + 1, ...))) then
+    if
+      not serves or serves(kit.gather(places, WIDTH, select(OUTS + 1, ...)))
+    then
       return batch(together, WIDTH, OUTS, STORES, places, DEPTH, ...)
     end
   end
@@ -107,9 +123,19 @@ local function kernel(together, serves, in_turn, TURN, WIDTH, DEPTH, IN_ROW, OUT
     local at = math.min(kit.count(n), count)
     local left = cg.idiv(kit.count(stop - at + STEP - 1), STEP)
     local function own_place(d) -- A place past the end repeats the first.
-      return { kit.unravel((d == 0 or d < left) and at + d * STEP or at, shape, RANK) }
+      return {
+        kit.unravel((d == 0 or d < left) and at + d * STEP or at, shape, RANK),
+      }
     end
-    batch(in_turn, 1, OUTS, STORES, { kit.span(0, TURN - 1, own_place) }, left, ...)
+    batch(
+      in_turn,
+      1,
+      OUTS,
+      STORES,
+      { kit.span(0, TURN - 1, own_place) },
+      left,
+      ...
+    )
     n = n + TURN * STEP
   end
 end
@@ -118,7 +144,9 @@ end
 ---@param v cudagrid.View
 ---@return integer?
 local function fastest(v)
-  if v.role or not v.shape or #v.shape < 2 or v.strides[#v.shape] == 0 then return nil end
+  if v.role or not v.shape or #v.shape < 2 or v.strides[#v.shape] == 0 then
+    return nil
+  end
   return table.remove(view.by_stride(v))
 end
 
@@ -172,10 +200,17 @@ local function map(recipe, f, out, operands, how)
   end
   local crossing = untangle(views, outs)
   local tile = crossing and require "cudagrid.ops.skeleton.tile"
-  if tile and tile(recipe, f, views, crossing, outs, stores, most) then return end
+  if tile and tile(recipe, f, views, crossing, outs, stores, most) then
+    return
+  end
   local shape, width = views[1].shape, view.width(views)
   if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
-  if width == 4 and (how.weight or 0) >= HEAVY and #shape == 1 and formula.at_most(BUSY, size) then
+  if
+    width == 4
+    and (how.weight or 0) >= HEAVY
+    and #shape == 1
+    and formula.at_most(BUSY, size)
+  then
     width = 2 * width
   end
   local depth = width > 1 and 1
@@ -183,18 +218,43 @@ local function map(recipe, f, out, operands, how)
   while width * depth > math.max(most, 2) do
     width, depth = math.ceil(width / 2), math.ceil(depth / 2)
   end
-  local in_row = depth > 1 and #shape > 1 and formula.at_most(LONG, shape[#shape])
-  if in_row and depth == SINGLES and #views <= FEW and 2 * depth <= most and formula.at_most(2 * LONG, shape[#shape]) then
+  local in_row = depth > 1
+    and #shape > 1
+    and formula.at_most(LONG, shape[#shape])
+  if
+    in_row
+    and depth == SINGLES
+    and #views <= FEW
+    and 2 * depth <= most
+    and formula.at_most(2 * LONG, shape[#shape])
+  then
     depth = 2 * depth
   end
-  local is_stencil = in_row and how.weight and how.weight < HEAVY and dtype.size[out.dtype] <= 4
-  local together, serves = code.bind(each_element, f, width, depth, out.dtype), nil
-  if how.together then together, serves = how.together(width, depth) end
+  local is_stencil = in_row
+    and how.weight
+    and how.weight < HEAVY
+    and dtype.size[out.dtype] <= 4
+  local together, serves =
+    code.bind(each_element, f, width, depth, out.dtype), nil
+  if how.together then
+    together, serves = how.together(width, depth)
+  end
   -- Where many threads take turns, one element at a time would hold up their blocks.
   local turn = (in_row or serves) and math.min(width * depth, SINGLES) or 1
   local in_turn = code.bind(each_element, f, 1, turn, out.dtype)
   recipe:launch(
-    code.bind(code.own(kernel, is_stencil and STENCIL or nil), together, serves, in_turn, turn, width, depth, in_row, outs, stores),
+    code.bind(
+      code.own(kernel, is_stencil and STENCIL or nil),
+      together,
+      serves,
+      in_turn,
+      turn,
+      width,
+      depth,
+      in_row,
+      outs,
+      stores
+    ),
     formula.ceil(size, width * depth * BLOCK) * BLOCK,
     size,
     unpack(views)

@@ -201,7 +201,8 @@ function passes.along(pass)
   local registers = lanes == BLOCK and ROOMY or r.dtypes[1] == "f32" and TIGHT
   local kernel = code.own(fold.along, r.costly and registers or nil)
   local left = targets(pass, parts, kept + 1)
-  local f = code.bind(kernel, work, pool(r), finish, kept, lanes, parts ~= 1, #left)
+  local f =
+    code.bind(kernel, work, pool(r), finish, kept, lanes, parts ~= 1, #left)
   launch(pass, f, rows * lanes * parts, rows, left, views)
   return left, kept + 1
 end
@@ -221,7 +222,9 @@ function passes.across(pass)
     full = math.min(full, view.WIDEST / dtype.size[name])
   end
   local width = math.min(full, view.width(all))
-  if pass.shares then full, width = SHARED, SHARED end
+  if pass.shares then
+    full, width = SHARED, SHARED
+  end
   if not divides(width, pass.lead.shape[kept]) then width = 1 end
   -- Split rows as for a dense copy, so that the bits do not depend on the view's width.
   -- A part has 64 to 256 elements, and within that as many as keep the GPU busy.
@@ -238,7 +241,10 @@ function passes.across(pass)
   if formula.less(pass.rows * parts, width * BUSY / 8) then width = 1 end
   if is_heavy(pass) then width = 1 end
   local is_narrow = width * dtype.size[pass.lead.dtype] < view.WIDEST
-  local depth = (width == 1 or r.costly and is_narrow) and not is_heavy(pass) and 8 or 4
+  local depth = (width == 1 or r.costly and is_narrow)
+      and not is_heavy(pass)
+      and 8
+    or 4
   local threads = ceil(pass.rows, width) * parts
   local function sweep(start, read, combine)
     return code.bind(fold.sweep, start, read, combine, width, depth)

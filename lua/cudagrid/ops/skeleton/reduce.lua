@@ -105,7 +105,9 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     )
   local shares = not count and r.repeats and formula.at_most(MANY, rows)
   for _, v in ipairs(views) do
-    local across = v.shape and not view.is_constant(v, kept + 1) and v.strides[kept]
+    local across = v.shape
+      and not view.is_constant(v, kept + 1)
+      and v.strides[kept]
     shares = shares and (not across or across == 0 or across == 1)
   end
   local left, axis = ((is_across or shares) and passes.across or passes.along) {

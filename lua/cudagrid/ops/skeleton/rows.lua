@@ -55,11 +55,28 @@ end
 ---@param given integer The count of lanes, which is a power of two.
 ---@param shift integer Its logarithm.
 ---@param lead cudagrid.Array Only its shape is used. An array with a lower rank has one element for each row.
-local function kernel(body, WIDTH, DEPTH, LEAST, MOST, IN_RUNS, OUTS, IN_PLACE, count, given, shift, lead, ...)
-  local KEPT, lanes = lead.rank - 1, math.min(math.max(cg.i64(given), LEAST), MOST)
-  local row, lane = kit.high_bits(kit.thread(), shift), kit.low_bits(cg.thread_idx.x, lanes)
+local function kernel(
+  body,
+  WIDTH,
+  DEPTH,
+  LEAST,
+  MOST,
+  IN_RUNS,
+  OUTS,
+  IN_PLACE,
+  count,
+  given,
+  shift,
+  lead,
+  ...
+)
+  local KEPT, lanes =
+    lead.rank - 1, math.min(math.max(cg.i64(given), LEAST), MOST)
+  local row, lane =
+    kit.high_bits(kit.thread(), shift), kit.low_bits(cg.thread_idx.x, lanes)
   local length = lead.shape[lead.rank]
-  local place = { kit.unravel(math.min(row, kit.count(count - 1)), lead.shape, KEPT) }
+  local place =
+    { kit.unravel(math.min(row, kit.count(count - 1)), lead.shape, KEPT) }
   local function enter(operand)
     return kit.descend(operand, kit.spread(place, KEPT))
   end
@@ -67,9 +84,16 @@ local function kernel(body, WIDTH, DEPTH, LEAST, MOST, IN_RUNS, OUTS, IN_PLACE, 
   local run = DEPTH * WARP * warp
   local function column(d)
     if IN_RUNS then
-      return { math.min(run, kit.count(length - DEPTH * WARP)) + in_warp + (d - 1) * WARP + 1 }
+      return {
+        math.min(run, kit.count(length - DEPTH * WARP))
+          + in_warp
+          + (d - 1) * WARP
+          + 1,
+      }
     end
-    return { math.min(WIDTH * (lane + (d - 1) * lanes), kit.count(length - WIDTH)) + 1 }
+    return {
+      math.min(WIDTH * (lane + (d - 1) * lanes), kit.count(length - WIDTH)) + 1,
+    }
   end
   local columns = { kit.span(1, DEPTH, column) }
   local function is_own(d)
@@ -77,7 +101,15 @@ local function kernel(body, WIDTH, DEPTH, LEAST, MOST, IN_RUNS, OUTS, IN_PLACE, 
     return WIDTH * (lane + (d - 1) * lanes) < length
   end
   local own = { kit.span(1, DEPTH, is_own) }
-  local results = body(LEAST, MOST, lanes, length, columns, own, kit.each(enter, select(OUTS + 1, ...)))
+  local results = body(
+    LEAST,
+    MOST,
+    lanes,
+    length,
+    columns,
+    own,
+    kit.each(enter, select(OUTS + 1, ...))
+  )
   if IN_PLACE then cg.barrier() end
   if row >= count then return end
   kit.outputs(OUTS, function(out, n)
@@ -115,7 +147,11 @@ function rows.launch(recipe, job)
   for i, head in ipairs(heads) do
     local step = head.shape and views[i].strides[last] or 0
     views[i] = step == 0 and head
-      or view.with(head, view.concat(head.shape, { length }), view.concat(head.strides, { step }))
+      or view.with(
+        head,
+        view.concat(head.shape, { length }),
+        view.concat(head.strides, { step })
+      )
     moving[#moving + 1] = step ~= 0 and views[i] or nil
   end
   local width = view.width(moving)
@@ -130,11 +166,23 @@ function rows.launch(recipe, job)
     lanes, shift = 2 * lanes, shift + 1
   end
   local depth = math.floor(slots / width)
-  local in_runs = width == 1 and not is_short and formula.at_most(WARP * slots, length)
+  local in_runs = width == 1
+    and not is_short
+    and formula.at_most(WARP * slots, length)
   local is_tight = job.is_lean and slots <= 16 and #moving <= 2 + #job.outs
   views[1].role = nil
   recipe:launch(
-    code.bind(code.own(kernel, is_tight and TIGHT or nil), job.body(width, depth), width, depth, least, most, in_runs, #job.outs, job.in_place),
+    code.bind(
+      code.own(kernel, is_tight and TIGHT or nil),
+      job.body(width, depth),
+      width,
+      depth,
+      least,
+      most,
+      in_runs,
+      #job.outs,
+      job.in_place
+    ),
     count * lanes,
     count,
     lanes,

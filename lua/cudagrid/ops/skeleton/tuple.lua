@@ -32,7 +32,10 @@ function on.finish(a, b, state, count)
 end
 
 function on.pool(a, b, LEAST, MOST, lanes, state)
-  return { x = a(LEAST, MOST, lanes, state.x), y = b(LEAST, MOST, lanes, state.y) }
+  return {
+    x = a(LEAST, MOST, lanes, state.x),
+    y = b(LEAST, MOST, lanes, state.y),
+  }
 end
 
 ---@param a cudagrid.Reducer Neither may have a survey.
@@ -44,7 +47,12 @@ local function tuple(a, b, operands)
     dtypes = view.concat(a.dtypes, b.dtypes),
     start = bind(on.start, a.start, b.start),
     read = bind(on.read, a.read, b.read, operands),
-    reload = bind(on.read, a.reload or fold.reload, b.reload or fold.reload, #a.dtypes),
+    reload = bind(
+      on.read,
+      a.reload or fold.reload,
+      b.reload or fold.reload,
+      #a.dtypes
+    ),
     combine = bind(on.combine, a.combine, b.combine),
     follow = bind(on.combine, a.follow or a.combine, b.follow or b.combine),
     finish = bind(on.finish, a.finish or kit.same, b.finish or kit.same),
