@@ -91,16 +91,13 @@ local take = operation("take", 2, function(recipe, given, ...)
     view.whole(view.bits(source), extent * formula.abs(stride)),
   })
   if source.source ~= a.source then return end
-  recipe:fuses(
-    out,
-    {
-      kind = "take",
-      f = check,
-      operands = { a, indices },
-      axis = axis,
-      moves = true,
-    }
-  )
+  recipe:fuses(out, {
+    kind = "take",
+    f = check,
+    operands = { a, indices },
+    axis = axis,
+    moves = true,
+  })
 end)
 
 ---@param a cudagrid.Array

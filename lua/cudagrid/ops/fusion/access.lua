@@ -43,6 +43,16 @@ function access.stride(a, axis)
   return 0
 end
 
+---@param a cudagrid.Access
+---@param kind string
+---@return boolean
+function access.has(a, kind)
+  for _, term in ipairs(a) do
+    if term.axis.kind == kind then return true end
+  end
+  return false
+end
+
 ---Adds to the stride along an axis, in place.
 ---@param a cudagrid.Access
 ---@param axis cudagrid.Axis

@@ -17,7 +17,7 @@ local MOST_WORK = 2 ^ 12
 local cost = {}
 
 ---Gives the instructions that a node itself takes for one element.
----@param node cudagrid.Value
+---@param node cudagrid.Stage
 ---@return integer
 function cost.work(node)
   local weight = node.rule.weight or 1
@@ -26,7 +26,7 @@ end
 
 ---Adds up the instructions for one element of a node, and the bytes that it reads, as far
 ---back as results that are sure to be stored.
----@param node cudagrid.Value
+---@param node cudagrid.Stage
 ---@param seen table
 ---@return number work, number bytes
 local function measure(node, seen)
@@ -49,28 +49,24 @@ end
 ---Counts the times that a kernel computes elements for one use. It does so for each place
 ---along its loops, even where the element is the same. But the lanes of a row compute
 ---little twice, and a part of a `concat` is only computed where it lies.
----@param node cudagrid.Value
+---@param node cudagrid.Stage
 ---@param use cudagrid.Use
 ---@return cudagrid.Size? count It is nil if no element is computed twice.
 local function evaluations(node, use)
   local kernel, count, repeats = use.kernel, 1, false
-  local is_picked, is_part = false, false
-  for _, term in ipairs(use.access) do
-    is_picked = is_picked or term.axis.kind == "picked"
-    is_part = is_part or term.axis.kind == "part"
-  end
   for _, axis in ipairs(kernel.loops) do
     local is_shared = axis == kernel.row and (kernel.holds or node.row ~= nil)
     local moves = access.stride(use.access, axis) ~= 0
     repeats = repeats or not (moves or is_shared)
     count = count * ((moves or not is_shared) and axis.extent or 1)
   end
-  if is_picked or repeats and not is_part then
+  repeats = repeats and not access.has(use.access, "part")
+  if repeats or access.has(use.access, "picked") then
     return count * access.copies(use.access)
   end
 end
 
----@param node cudagrid.Value
+---@param node cudagrid.Stage
 ---@return boolean
 function cost.prefers_storing(node)
   local total, kernels, count = 0, {}, 0

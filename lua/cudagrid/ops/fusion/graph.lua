@@ -24,19 +24,23 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---need, has no `from`.
 ---@class cudagrid.Input
 ---@field number? cudagrid.View
----@field from? cudagrid.Value|cudagrid.View An earlier node, or an array.
+---@field from? cudagrid.Origin An earlier node, or an array.
 ---@field strides cudagrid.Size[] There is one for each axis of the node's result.
 ---@field own table<cudagrid.Axis, cudagrid.Size> The strides along the node's own axes.
 ---@field offset cudagrid.Size
 ---@field in_order? boolean Its elements lie closest along its last axis, and so do those that it is computed from.
 ---@field repeats? boolean It is broadcast, or is computed only from arrays that are.
 
----@class cudagrid.Value
+---@alias cudagrid.Origin cudagrid.Stage|cudagrid.View
+
+---A node as the passes see it.
+---@class cudagrid.Stage
 ---@field place integer
 ---@field rule cudagrid.Rule
 ---@field dtype string
 ---@field shape cudagrid.Size[] A fold's has only the axes that stay.
 ---@field size cudagrid.Size
+---@field extents cudagrid.Size[] Its shape without the axes of one element.
 ---@field inputs cudagrid.Input[]
 ---@field axes cudagrid.Axis[] Its own: those that it folds, picks along, or joins.
 ---@field length? cudagrid.Size The count of elements behind each result of a fold.
@@ -67,9 +71,9 @@ local TINY = 4
 
 ---Gives the view of an operand, with the node or the array that it is a view of.
 ---@param recipe cudagrid.Recipe
----@param nodes cudagrid.Value[]
+---@param nodes cudagrid.Stage[]
 ---@param given table
----@return cudagrid.View, cudagrid.Value|cudagrid.View
+---@return cudagrid.View, cudagrid.Origin
 local function resolve(recipe, nodes, given)
   local array = given.source and recipe.operands[given.source + 1]
   if array then
@@ -78,16 +82,13 @@ local function resolve(recipe, nodes, given)
   local function size(n)
     return recipe.sheet:input(n)
   end
-  return {
-    shape = view.each(given.shape, size),
-    strides = view.each(given.strides, size),
-    offset = size(given.offset),
-  },
-    nodes[given.node]
+  local v = { shape = view.each(given.shape, size) }
+  v.strides, v.offset = view.each(given.strides, size), size(given.offset)
+  return v, nodes[given.node]
 end
 
 ---@param v cudagrid.View It has the shape that the node runs over.
----@param from cudagrid.Value|cudagrid.View
+---@param from cudagrid.Origin
 ---@return cudagrid.Input
 local function input_of(v, from)
   local moving, repeats = {}, from.repeats
@@ -108,7 +109,7 @@ end
 
 ---Each of these takes a node, and the views and origins of its array operands, by their
 ---places in its rule. It adds an input for each, and the node's own axes.
----@type table<string, fun(node: cudagrid.Value, views: cudagrid.View[], origins: table[])>
+---@type table<string, fun(node: cudagrid.Stage, views: cudagrid.View[], origins: table[])>
 local readers = {}
 
 function readers.map(node, views, origins)
@@ -143,7 +144,7 @@ function readers.fold(node, views, origins)
       table.insert(node.axes, own[axis])
     end
   end
-  local repeats, along = true, #node.axes == 1
+  local repeats, along = true, #node.axes == 1 -- It runs along memory.
   for i = 1, #rule.operands do
     local v = views[i] and view.broadcast(views[i], shape)
     if v then
@@ -152,33 +153,27 @@ function readers.fold(node, views, origins)
       repeats = repeats and input.repeats
       for axis, folded in pairs(rule.operands[i].is_first and {} or own) do
         input.own[folded] = v.strides[axis]
-        local closest = table.remove(view.by_stride(v))
-        along = along
-          and (
-            input.repeats or closest == axis and origins[i].in_order ~= false
-          )
+        local is_closest = table.remove(view.by_stride(v)) == axis
+        local is_along = is_closest and origins[i].in_order ~= false
+        along = along and (input.repeats or is_along)
       end
     end
   end
-  if
-    #node.axes <= 1
-    and formula.at_most(node.length, repeats and 2 * TINY or TINY)
-  then
+  local most = repeats and 2 * TINY or TINY
+  if #node.axes <= 1 and formula.at_most(node.length, most) then
     node.length, node.unrolls = formula.fix(node.length), true
     for _, axis in ipairs(node.axes) do
       axis.kind, axis.extent = "unrolled", node.length
     end
   else
-    node.folds, node.row =
-      true, along and rows.slots(node.length) and node.length or nil
+    node.folds = true
+    node.row = along and rows.slots(node.length) and node.length or nil
   end
-  node.target = node.target
-    and view.select(
-      node.target,
-      view.each(kept, function(axis)
-        return rule.spread[axis]
-      end)
-    )
+  if not node.target then return end
+  for i, axis in ipairs(kept) do
+    kept[i] = rule.spread[axis]
+  end
+  node.target = view.select(node.target, kept)
 end
 
 function readers.take(node, views, origins)
@@ -211,7 +206,7 @@ function readers.concat(node, views, origins)
   table.insert(node.inputs, position(unit))
 end
 
----@param node cudagrid.Value
+---@param node cudagrid.Stage
 ---@param input cudagrid.Input
 ---@return integer?
 local function narrow_axis(node, input)
@@ -222,7 +217,30 @@ local function narrow_axis(node, input)
   end
 end
 
----@param node cudagrid.Value
+---Passes on to a node what an input has from the node that computes it.
+---@param node cudagrid.Stage
+---@param input cudagrid.Input
+---@param from cudagrid.Stage
+local function inherit_from(node, input, from)
+  for place in pairs(from.risks) do
+    node.risks[place] = true
+  end
+  if not node.folds then
+    node.row, node.unrolls = node.row or from.row, node.unrolls or from.unrolls
+  end
+  if not (from.folds or node.narrow) then
+    node.narrow = from.narrow or from.unrolls and narrow_axis(node, input)
+  end
+  -- The function loads these by itself, and so not by tiles.
+  local kind = node.rule.kind
+  local is_indexed = kind == "concat"
+    or kind == "take" and input == node.inputs[1]
+  if is_indexed and not from.in_order and not view.is_small(from.shape) then
+    from.must_store = true
+  end
+end
+
+---@param node cudagrid.Stage
 local function inherit(node)
   node.in_order, node.repeats = true, not node.folds
   node.only_moves = node.rule.moves or false
@@ -230,41 +248,23 @@ local function inherit(node)
   for _, input in ipairs(node.inputs) do
     local from = input.from
     if from then
-      node.in_order = node.in_order
-        and (node.folds or input.in_order or input.repeats or false)
-      node.repeats = node.repeats and input.repeats or false
+      local is_orderly = node.folds or input.in_order or input.repeats
       local is_index = node.rule.kind == "take" and input == node.inputs[2]
-      node.only_moves = node.only_moves
-        and (is_index or from.dtype == node.dtype and from.only_moves ~= false)
-    end
-    if from and from.rule then
-      -- The function loads these by itself, and so not by tiles.
-      local is_indexed = node.rule.kind == "concat"
-        or node.rule.kind == "take" and input == node.inputs[1]
-      if is_indexed and not from.in_order and not view.is_small(from.shape) then
-        from.must_store = true
-      end
-      for place in pairs(from.risks) do
-        node.risks[place] = true
-      end
-      if not node.folds then
-        node.row = node.row or from.row
-        node.unrolls = node.unrolls or from.unrolls
-      end
-      if not from.folds then
-        node.narrow = node.narrow
-          or from.narrow
-          or from.unrolls and narrow_axis(node, input)
-          or nil
+      local is_moved = from.dtype == node.dtype and from.only_moves ~= false
+      if not is_orderly then node.in_order = false end
+      if not input.repeats then node.repeats = false end
+      if not (is_index or is_moved) then node.only_moves = false end
+      if from.rule then
+        inherit_from(node, input, from --[[@as cudagrid.Stage]])
       end
     end
   end
 end
 
 ---@param recipe cudagrid.Recipe
----@param nodes cudagrid.Value[] Those before it.
+---@param nodes cudagrid.Stage[] Those before it.
 ---@param noted cudagrid.Noted
----@return cudagrid.Value
+---@return cudagrid.Stage
 local function read_node(recipe, nodes, noted)
   local rule, views, origins = noted.rule, {}, {}
   local target = noted.target and recipe.operands[noted.target.source + 1]
@@ -298,14 +298,17 @@ local function read_node(recipe, nodes, noted)
     end
   end
   readers[rule.kind](node, views, origins)
-  node.size = view.size(node.shape)
+  node.size, node.extents = view.size(node.shape), {}
+  for _, n in ipairs(node.shape) do
+    node.extents[#node.extents + 1] = n ~= 1 and n or nil
+  end
   inherit(node)
   return node
 end
 
 ---@param recipe cudagrid.Recipe
 ---@param noted cudagrid.Noted[]
----@return cudagrid.Value[]
+---@return cudagrid.Stage[]
 function graph.read(recipe, noted)
   local nodes = {}
   for place, given in ipairs(noted) do
@@ -314,9 +317,15 @@ function graph.read(recipe, noted)
   return nodes
 end
 
+---@param from cudagrid.Origin
+---@return string
+function graph.name(from)
+  return from.place and "node " .. from.place or "array " .. from.source
+end
+
 ---Gives the access to an input that an access to the node's result needs, or nil if
 ---there is none.
----@param node cudagrid.Value
+---@param node cudagrid.Stage
 ---@param input cudagrid.Input
 ---@param a cudagrid.Access
 ---@param onto? table<cudagrid.Axis, cudagrid.Axis>

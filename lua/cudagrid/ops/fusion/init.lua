@@ -2,17 +2,17 @@
 -- that src/fuse/ has found no recipe for. These are the passes, each in its own file:
 --
 --   graph    reads the nodes, and says how each indexes its operands
---   group    decides which results are stored, and gives every node to a kernel
---   source   writes the function that a kernel computes, in the kernel language
+--   place    decides which results are stored, and gives every node to a kernel
+--   body     writes the function that a kernel computes, in the kernel language
 --   launch   finds memory for the stored results, and hands the functions to skeletons
 local Recipe = require "cudagrid.ops.recipe.init"
 local abi = require "cudagrid.abi"
 local formula = require "cudagrid.ops.recipe.formula"
 local graph = require "cudagrid.ops.fusion.graph"
-local group = require "cudagrid.ops.fusion.group"
 local launch = require "cudagrid.ops.fusion.launch"
+local place = require "cudagrid.ops.fusion.place"
 
--- Grouping only estimates a kernel's arguments, so it may be repeated with less room.
+-- Placing only estimates a kernel's arguments, so it may be repeated with less room.
 local SHARES = { 1, 0.7, 0.4 }
 
 ---@param recipe cudagrid.Recipe
@@ -21,7 +21,7 @@ local SHARES = { 1, 0.7, 0.4 }
 local function fuse(recipe, noted)
   for _, share in ipairs(SHARES) do
     local nodes = graph.read(recipe, noted)
-    if launch(recipe, nodes, group(nodes, share)) then
+    if launch(recipe, nodes, place(nodes, share)) then
       return #recipe.steps <= abi.MAX_STEPS
         and #recipe.arrays <= abi.MAX_SOURCES - abi.FROM_NEW
     end

@@ -1,6 +1,6 @@
 -- The last pass of fusion. It finds memory for the stored results, and has a skeleton add
 -- the steps of each kernel.
-local Source = require "cudagrid.ops.fusion.source"
+local Source = require "cudagrid.ops.fusion.body"
 local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
 local code = require "cudagrid.ops.recipe.code"
@@ -42,7 +42,7 @@ end
 local function operand_view(wanted, kernel)
   local array = wanted.from and (wanted.from.memory or wanted.from)
   if wanted.raw then array = view.bits(array) end
-  if wanted.assumed then
+  if array and wanted.access.assumed then
     array = view.as(array, array.dtype)
     array.role = "part"
   end
@@ -52,8 +52,8 @@ local function operand_view(wanted, kernel)
 end
 
 ---Gives the access to the array that a node writes or is stored in.
----@param source cudagrid.Source
----@param node cudagrid.Value
+---@param source cudagrid.FusedSource
+---@param node cudagrid.Stage
 ---@param a cudagrid.Access
 ---@return cudagrid.Access
 local function destination(source, node, a)
@@ -67,8 +67,8 @@ end
 
 ---Whether a write could change an element before some thread has read it. It cannot if
 ---each thread only reads what it then writes itself.
----@param sources cudagrid.Source[] Those of the write's kernel and of all that run later.
----@param node cudagrid.Value
+---@param sources cudagrid.FusedSource[] Those of the write's kernel and of all that run later.
+---@param node cudagrid.Stage
 ---@return boolean clashes, boolean is_in_place
 local function find_clash(sources, node)
   local own, overlaps, is_in_place =
@@ -125,7 +125,7 @@ local function reading(r, compute, weight)
   return fused
 end
 
----@param nodes cudagrid.Value[]
+---@param nodes cudagrid.Stage[]
 ---@return cudagrid.Reducer, integer operands
 local function joint_reducer(nodes)
   if #nodes == 1 then return nodes[1].rule.reducer, #nodes[1].inputs end
@@ -136,7 +136,7 @@ local function joint_reducer(nodes)
 end
 
 ---@param recipe cudagrid.Recipe
----@param source cudagrid.Source
+---@param source cudagrid.FusedSource
 ---@param f cudagrid.Function
 ---@param outs cudagrid.View[]
 ---@param operands cudagrid.View[]
@@ -172,7 +172,7 @@ local function is_lean(kernel)
 end
 
 ---@param recipe cudagrid.Recipe
----@param source cudagrid.Source
+---@param source cudagrid.FusedSource
 ---@param f cudagrid.Function
 ---@param in_place boolean
 local function add_kernel(recipe, source, f, in_place)
@@ -207,7 +207,7 @@ local function add_kernel(recipe, source, f, in_place)
   end
 end
 
----@param source cudagrid.Source
+---@param source cudagrid.FusedSource
 ---@return boolean
 local function fits(source)
   local kernel, count = source.kernel, #source.operands + 6
@@ -222,7 +222,7 @@ end
 ---Writes a kernel's function for one element, which finds all its operands.
 ---@param kernel cudagrid.Group
 ---@param assumes boolean See Source:together. It takes more operands.
----@return cudagrid.Source, cudagrid.Function
+---@return cudagrid.FusedSource, cudagrid.Function
 local function write(kernel, assumes)
   local source = Source.new(kernel)
   if kernel.holds then return source, source:rows(1, 1) end
@@ -235,8 +235,8 @@ end
 ---Gives scratch for a result. It takes that of one which no later kernel reads, so a long
 ---chain of kernels needs only a few arrays.
 ---@param recipe cudagrid.Recipe
----@param temporaries cudagrid.Value[] The nodes that have scratch.
----@param node cudagrid.Value
+---@param temporaries cudagrid.Stage[] The nodes that have scratch.
+---@param node cudagrid.Stage
 ---@return cudagrid.View
 local function scratch_for(recipe, temporaries, node)
   for i, other in ipairs(temporaries) do
@@ -255,7 +255,7 @@ end
 
 ---Tells a profile which nodes the steps since `before` compute.
 ---@param recipe cudagrid.Recipe
----@param nodes cudagrid.Value[]
+---@param nodes cudagrid.Stage[]
 ---@param before integer
 local function describe(recipe, nodes, before)
   local places = { steps = #recipe.steps - before }
@@ -267,7 +267,7 @@ local function describe(recipe, nodes, before)
 end
 
 ---@param recipe cudagrid.Recipe
----@param nodes cudagrid.Value[]
+---@param nodes cudagrid.Stage[]
 ---@param kernels cudagrid.Group[]
 ---@return boolean done It is false, with nothing added, if a kernel has too many arguments.
 local function launch(recipe, nodes, kernels)
