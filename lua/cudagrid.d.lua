@@ -384,13 +384,19 @@
 ---@field compiled integer # The kernels that were compiled from Lua. Those from the kernel cache do not count.
 ---@field peak integer # The most bytes that arrays had on all devices at once, with garbage that was not yet collected.
 
----The calls of one operation or kernel from one line. See docs/debugging.md.
+---The calls of one operation or kernel from one line, or of one fused kernel. See docs/debugging.md.
 ---@class cudagrid.Row
----@field name string # The operation or the kernel, or else "graph", "fill", "copy", "upload" or "download".
+---@field name string # The operation or the kernel, or else "fused", "graph", "fill", "copy", "upload" or "download".
 ---@field source? string # The script that made the calls, as Lua's errors name it.
 ---@field line? integer # The line in that script.
 ---@field calls integer # How many calls there were.
 ---@field seconds number # Their time on the device, in all.
+---@field lines cudagrid.Line[] # All the lines that it covers, in order. A fused kernel may have many, and `source` and `line` are those of the first.
+
+---A line of a script. See docs/debugging.md.
+---@class cudagrid.Line
+---@field source string # The script, as Lua's errors name it.
+---@field line integer # The line in it.
 
 -- Verification
 
@@ -617,6 +623,19 @@
 ---print(distance(cg.zeros(3), cg.range(1, 3)))
 ---```
 ---@field reduction fun(options: cudagrid.ReductionOptions): (fun(...: cudagrid.Operand|cudagrid.ReduceOptions): any)
+-- Fusion (docs/fusion.md)
+---Gives a function that does what `f` does, with its array operations joined into few
+---kernels. `f` runs at every call. Results of operations that it neither returns nor keeps
+---are released when it ends.
+---```lua
+---local softmax = cg.fuse(function(x)
+---  local e = cg.exp(x - x:max { axis = 2, keepdims = true })
+---  return e / e:sum { axis = 2, keepdims = true }
+---end)
+---print(softmax(cg.array { { 1, 2, 3 }, { 0, 0, 0 } }))
+---```
+---@field fuse fun(f: function): function
+---@field keep fun(a: cudagrid.Array): cudagrid.Array # Lets a result outlive the fused function that made it, and returns it.
 -- In kernels (docs/language.md)
 ---@field index fun(): ...: integer # The thread's place in the shape of `over`, from 1, with a value for each axis.
 ---@field inside fun(): boolean # False in a spare thread, which lies outside the shape. Spare threads run only in a kernel with barriers or warp operations.

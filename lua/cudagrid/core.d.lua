@@ -21,6 +21,7 @@
 ---@field plain table The metatable of the plain tables that users get, which makes them print.
 ---@field plan table The metatable of plans.
 ---@field assign fun(to: cudagrid.Array, from: any) Makes the fills and copies that need a kernel.
+---@field write_piece fun(operands: cudagrid.Operands, nodes: cudagrid.Noted[]): cudagrid.Recipe Writes the recipe of a fused function's piece.
 ---@field sequence function Fills a long result of cg.range or cg.linspace.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
 

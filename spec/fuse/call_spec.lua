@@ -178,10 +178,12 @@ end
 
 function T.test_a_failure_on_the_device_names_its_line_and_spoils_nothing_else()
   local a, other = A({ 4, 0 }, "i32"), A({ 1, 2 }, "i32")
+  local by_zero = "'idiv' met an integer division by zero"
+  local out_of_range = "index 0 is out of range for 'take'"
   -- stylua: ignore
   for i, case in ipairs {
-    { "'idiv' met an integer division by zero", here(), function() return cg.idiv(a, a + a) * a end },
-    { "index 0 is out of range for 'take'", here(), function() return cg.abs(a):take(a):sum(1) end },
+    { by_zero, here(), function() return cg.idiv(a, a + a) * a end },
+    { out_of_range, here(), function() return cg.abs(a):take(a):sum(1) end },
     { "'mul' with the number", here(), function() return (cg.mul(a, 2 ^ 30, { out = a })) end },
   } do
     local text = ("call_spec.lua:%d: in an array operation, %s"):format(case[2], case[1])

@@ -190,9 +190,10 @@ void cg_release_results(cg_Tape *t, uint64_t start, uint64_t call) {
 }
 
 void cg_cut_tape(cg_Tape *t, uint64_t start) {
-  while (t->last && t->last->number > start) {
-    if (t->last->result.storage && !t->last->done) release(t->last);
-    remove_node(t, t->last);
+  for (cg_Node *n = t->last, *previous; n && n->number > start; n = previous) {
+    previous = n->previous;
+    if (n->result.storage && !n->done) release(n);
+    remove_node(t, n);
   }
   t->swept = t->length;
 }

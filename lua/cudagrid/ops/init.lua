@@ -98,8 +98,7 @@ methods.argsort = operation("argsort", 1, sort)
 
 core.sequence = operation("range", 5, deferred("sequence", "fill"))
 
----The binding calls this for the recipe of a fused function's piece.
-function core.write_piece(operands, nodes)
+core.write_piece = function(operands, nodes)
   return require "cudagrid.ops.fusion.init"(operands, nodes)
 end
 

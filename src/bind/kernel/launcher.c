@@ -116,7 +116,7 @@ int cgl_refuse_call(lua_State *L) {
  * which runs finalizers that may change it. */
 static int run(lua_State *L, cgl_State *S, Launcher *l,
                const cg_Blocks *blocks) {
-  if (l->foreign && cgl_has_tape(S))
+  if (!l->generic && cgl_has_tape(S))
     cgl_catch_up_arguments(L, S, cgl_live_kernel(L, l->foreign));
   const cg_Variant *v =
       l->generic ? cgl_variant(L, S, l->generic, &l->launch) : NULL;

@@ -121,9 +121,9 @@ void cgl_push_definition(lua_State *L, int owner, const char *key) {
 }
 
 static bool want_arguments(cgl_State *S, const cg_Variant *v,
-                           const cg_Given *given) {
+                           const cg_Given *given, int count) {
   bool wanted = false;
-  for (int i = 0; i < v->signature.count; i++)
+  for (int i = 0; i < count; i++)
     wanted |= given[i].form == CG_AN_ARRAY &&
               cgl_want(S, given[i].array, v->access[i] != CG_READS);
   return wanted;
@@ -144,7 +144,7 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cg_Device *device = S->session.current->device;
     if (!(v = cg_match(&signature, g, device, launch, given)))
       cgl_compile(L, S, g, 1, device, &signature, !launch);
-    else if (launch && cgl_has_tape(S) && want_arguments(S, v, given))
+    else if (launch && cgl_has_tape(S) && want_arguments(S, v, given, count))
       cgl_run_tape(L, S);
     else
       break;

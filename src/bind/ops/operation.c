@@ -153,7 +153,7 @@ static const uint64_t *describe(lua_State *L, const cg_Call *c,
   else
     cgl_set_string(L, "dtype", cg_dtypes[o.dtype].name);
   if (o.form != CG_AN_ARRAY) return word;
-  cgl_set_layout(L, &c->arrays[source]->layout, o.offset);
+  cgl_set_layout(L, &c->arrays[source]->layout, (int64_t)o.offset);
   cgl_set_string(L, "overlap", overlaps[o.overlap]);
   return word + o.rank;
 }

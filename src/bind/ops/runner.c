@@ -147,15 +147,17 @@ static const cg_Recipe *push_recipe_for(lua_State *L, cgl_State *S,
 /* A recipe with no steps says that the piece is too large for one. */
 static void run_piece(lua_State *L, cgl_State *S, Runner *run) {
   cg_Piece *p = &run->piece;
-  const cg_Recipe *r = NULL;
-  cg_cut_piece(p, &run->schedule);
-  while (p->count > 1 && !(r = push_recipe_for(L, S, p))->nsteps)
+  for (cg_cut_piece(p, &run->schedule); p->count > 1;) {
+    const cg_Recipe *r = push_recipe_for(L, S, p);
+    if (r->nsteps) {
+      cg_shift_window(&run->schedule, p->count);
+      run_recipe(L, S, run, r, p->nodes, p->count);
+      return;
+    }
     cg_halve_piece(p, &run->schedule);
-  cg_shift_window(&run->schedule, p->count);
-  if (p->count > 1)
-    run_recipe(L, S, run, r, p->nodes, p->count);
-  else
-    run_alone(L, S, run, p->nodes[0]);
+  }
+  cg_shift_window(&run->schedule, 1);
+  run_alone(L, S, run, p->nodes[0]);
 }
 
 static int run_all(lua_State *L) {

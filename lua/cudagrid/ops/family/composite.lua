@@ -135,8 +135,7 @@ function composite.concat(list, given, ...)
   core.nothing_more(...)
   local count, length, slices = #arrays, 0, {}
   if joins[count] then
-    arrays[count + 1] = given
-    return (joins[count](unpack(arrays, 1, count + 1)))
+    return (joins[count](unpack(view.concat(arrays, { given }))))
   end
   local recipe = Recipe.begin("concat", { device = cg.device(), inputs = {} })
   local shape, axis = join_shapes(recipe, arrays, given)

@@ -18,11 +18,8 @@ local Source = require "cudagrid.ops.fusion.source"
 
 local LONG = 1024 -- In rows of this length, few warps have an element of an edge.
 
----Each of these computes a node for an access, and gives the result before it is rounded.
----@type table<string, fun(self: cudagrid.FusedSource, node: cudagrid.Stage, a: cudagrid.Access): string>
-local rules = {}
-
----Gives a node's element, and also gives it as it is before it is rounded.
+---Gives a node's element, and also gives it as it is before it is rounded. That comes from
+---the method for the node's kind.
 ---@param node cudagrid.Stage
 ---@param a cudagrid.Access
 ---@return string, string
@@ -38,7 +35,7 @@ function Source:compute(node, a)
     return known[1], known[2]
   end
   self.order = node.place
-  local exact = rules[node.rule.kind](self, node, a)
+  local exact = self["compute_" .. node.rule.kind](self, node, a)
   self.order = node.place + 0.5
   local rounded = (self.raw or node.rule.is_exact) and exact
     or self:let(("cg.cast(%s, %q)"):format(exact, node.dtype))
@@ -74,7 +71,10 @@ function Source:inputs(node, a)
   return values
 end
 
-function rules.map(self, node, a)
+---@param node cudagrid.Stage
+---@param a cudagrid.Access
+---@return string
+function Source:compute_map(node, a)
   local values = self:inputs(node, a)
   local usual = self:call(node.rule.f, unpack(values))
   if not (self.tries and node.rule.quick) then return self:let(usual) end
@@ -86,9 +86,12 @@ function rules.map(self, node, a)
   again.order = try.order + 2 ^ -10
   return name
 end
-rules.range = rules.map
+Source.compute_range = Source.compute_map
 
-function rules.take(self, node, a)
+---@param node cudagrid.Stage
+---@param a cudagrid.Access
+---@return string
+function Source:compute_take(node, a)
   local axis, raw = node.axes[1], self.raw
   self.raw = nil
   local index = self:input(node, node.inputs[2], a)
@@ -120,7 +123,10 @@ local function main_part(kernel, node, position)
   end
 end
 
-function rules.concat(self, node, a)
+---@param node cudagrid.Stage
+---@param a cudagrid.Access
+---@return string
+function Source:compute_concat(node, a)
   local position = assert(graph.follow(node, node.inputs[#node.inputs], a))
   position = access.bind(position, self.bindings)
   local ends, tests = { [0] = -1 * position.offset }, self.tests
@@ -200,9 +206,12 @@ function Source:fold(node, r, vectors, found)
   return self:let(self:call(r.finish or kit.same, state, length))
 end
 
--- A fold is computed here if a thread unrolls it, or if the lanes of a row hold it.
-function rules.fold(self, node, a)
-  local r, vectors, slot = node.rule.reducer, { {} }, self.slot
+---A fold is computed here if a thread unrolls it, or if the lanes of a row hold it.
+---@param node cudagrid.Stage
+---@param a cudagrid.Access
+---@return string
+function Source:compute_fold(node, a)
+  local r, vectors, slot = assert(node.rule.reducer), { {} }, self.slot
   local function element(position)
     return {
       position = position,

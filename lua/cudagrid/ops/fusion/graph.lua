@@ -47,7 +47,6 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field site? cudagrid.View
 ---@field whole_shape? cudagrid.Size[] The shape of its result as the script sees it.
 ---@field target? cudagrid.View The array that it writes.
----@field overlaps? table<integer, "start"|"some"> How each source lies against that array.
 ---@field wanted boolean Its result is needed outside the piece.
 ---@field must_store? boolean Computing it in place would walk across memory.
 ---@field folds? boolean It is a fold that is too long for one thread to unroll.
@@ -150,7 +149,7 @@ function readers.fold(node, views, origins)
     if v then
       local input = input_of(v, origins[i])
       node.inputs[i], input.strides = input, view.select(v, kept).strides
-      repeats = repeats and input.repeats
+      if not input.repeats then repeats = false end
       for axis, folded in pairs(rule.operands[i].is_first and {} or own) do
         input.own[folded] = v.strides[axis]
         local is_closest = table.remove(view.by_stride(v)) == axis
@@ -173,7 +172,9 @@ function readers.fold(node, views, origins)
   for i, axis in ipairs(kept) do
     kept[i] = rule.spread[axis]
   end
+  local overlaps = node.target.overlaps
   node.target = view.select(node.target, kept)
+  node.target.overlaps = overlaps
 end
 
 function readers.take(node, views, origins)
@@ -194,7 +195,7 @@ function readers.take(node, views, origins)
 end
 
 function readers.concat(node, views, origins)
-  local along, unit = node.rule.axis, {}
+  local along, unit = assert(node.rule.axis), {}
   for i, v in ipairs(views) do
     local input = input_of(view.broadcast(v, v.shape) or v, origins[i])
     node.inputs[i], node.axes[i] = input, access.axis("part", v.shape[along])
@@ -229,7 +230,9 @@ local function inherit_from(node, input, from)
     node.row, node.unrolls = node.row or from.row, node.unrolls or from.unrolls
   end
   if not (from.folds or node.narrow) then
-    node.narrow = from.narrow or from.unrolls and narrow_axis(node, input)
+    node.narrow = from.narrow
+      or from.unrolls and narrow_axis(node, input)
+      or nil
   end
   -- The function loads these by itself, and so not by tiles.
   local kind = node.rule.kind
@@ -244,7 +247,7 @@ end
 local function inherit(node)
   node.in_order, node.repeats = true, not node.folds
   node.only_moves = node.rule.moves or false
-  node.risks = { [node.place] = node.rule.may_fail or nil }
+  node.risks = node.rule.may_fail and { [node.place] = true } or {}
   for _, input in ipairs(node.inputs) do
     local from = input.from
     if from then
@@ -279,7 +282,6 @@ local function read_node(recipe, nodes, noted)
     shape = shape or target and target.shape,
     whole_shape = shape,
     target = target,
-    overlaps = target and target.overlaps,
     wanted = noted.stored or not shape,
     site = noted.site and { source = noted.site, dtype = "u64" },
     inputs = {},

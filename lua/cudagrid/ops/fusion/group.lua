@@ -119,7 +119,7 @@ function Group:try_whole(node)
   for i, axis in ipairs(node.axes) do
     onto[axis] = self.folded[i]
   end
-  return self:try(node, { access.dense(self.axes) }, node.folds and onto)
+  return self:try(node, { access.dense(self.axes) }, node.folds and onto or nil)
 end
 
 ---@param change cudagrid.Change

@@ -40,15 +40,16 @@ end
 ---@param kernel cudagrid.Group
 ---@return cudagrid.View
 local function operand_view(wanted, kernel)
-  local array = wanted.from and (wanted.from.memory or wanted.from)
-  if wanted.raw then array = view.bits(array) end
-  if array and wanted.access.assumed then
-    array = view.as(array, array.dtype)
-    array.role = "part"
+  local a, from = wanted.access, wanted.from
+  if not from then
+    return wanted.number or along_loops(kernel, nil, a, wanted.role)
   end
-  return wanted.number
-    or wanted.reach and view.whole(array, wanted.reach, wanted.access.offset)
-    or along_loops(kernel, array, wanted.access, wanted.role)
+  local array = from.memory or from --[[@as cudagrid.View]]
+  if wanted.raw then array = view.bits(array) end
+  if wanted.reach then return view.whole(array, wanted.reach, a.offset) end
+  local v = along_loops(kernel, array, a)
+  v.role = a.assumed and "part" or nil
+  return v
 end
 
 ---Gives the access to the array that a node writes or is stored in.
@@ -72,7 +73,7 @@ end
 ---@return boolean clashes, boolean is_in_place
 local function find_clash(sources, node)
   local own, overlaps, is_in_place =
-    sources[node.kernel.index], node.overlaps, false
+    sources[node.kernel.index], node.target.overlaps or {}, false
   local written = own:each_sink(function(sink, a)
     return sink == node and destination(own, node, a) or nil
   end)

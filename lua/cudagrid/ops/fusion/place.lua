@@ -111,7 +111,7 @@ local function hold(node, use, is_stored)
   if not node.row then return false end
   local kernel, gains = use.kernel, not is_per_row(use, node, node.row)
   if gains and not should_gain_rows(use, node) then return false end
-  local row = gains and access.axis("loop", node.row) or kernel.row
+  local row = gains and access.axis("loop", node.row) or assert(kernel.row)
   local change = kernel:try(node, { use.access }, { [node.axes[1]] = row })
   if not (change and kernel:fits(change, node.row)) then return false end
   if gains then table.insert(kernel.loops, row) end

@@ -150,14 +150,14 @@ end
 ---@param is_fused? true
 ---@return cudagrid.Function
 function code.marking(f, arguments, is_fused)
-  local names, passed, is_needed = {}, {}, is_fused
+  local names, passed, is_needed = {}, {}, is_fused or false
   for i, v in ipairs(arguments) do
     local form = type(v) == "table"
       and (
         v.source == abi.FROM_NOWHERE and v.role and "{layout = %s, sum = 0}"
         or v.whole and "{whole = %s}"
       )
-    names[i], is_needed = "a" .. i, is_needed or form
+    names[i], is_needed = "a" .. i, is_needed or type(form) == "string"
     passed[i] = (form or "%s"):format(names[i])
   end
   if not is_needed then return f end

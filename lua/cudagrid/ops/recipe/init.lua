@@ -202,16 +202,12 @@ function Recipe:launch(f, threads, ...)
   if threads == 0 then return end
   local blanks = view.each({ threads, ... }, blank, self.sheet)
   for _, v in ipairs { ... } do
-    local given = type(v) == "table"
-      and v.source
-      and self.operands[v.source + 1]
-    local fits = given and (v.fits or v.dtype)
-    if
-      fits
-      and given.class
-      and (given.beyond or fits ~= "f32" and fits ~= "f64")
-    then
-      self.tests_numbers = true
+    local source = type(v) == "table" and v.source
+    local given = source and self.operands[source + 1]
+    if given and given.class then
+      local fits = v.fits or v.dtype
+      local is_float = fits == "f32" or fits == "f64"
+      if given.beyond or not is_float then self.tests_numbers = true end
     end
   end
   f = code.marking(f, { ... }, self.kernels and true)

@@ -19,6 +19,7 @@ local formula = require "cudagrid.ops.recipe.formula"
 ---@field is_array? boolean In a rule, this stands for the layout.
 ---@field is_first? boolean In a rule, the operand is only the first element of each row.
 ---@field overlap? "start"|"some" The operand shares memory with `out`; "start" means that both begin at one address.
+---@field overlaps? table<integer, "start"|"some"> For an array that a piece writes, this tells the same of each source.
 ---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction" Only u64 holds a "huge" number, and no integer dtype a "fraction".
 ---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
 ---@field beyond? integer This is 1 for a plain number above all 64-bit integers, and -1 for one below.

@@ -404,8 +404,8 @@ function fold.across(
     local function result(k)
       return kit.convert(kit.field(n, results[k]), array.dtype)
     end
-    local vector = { kit.span(1, WIDTH, result) }
-    cg.store_vector(enter(array), member + 1, column, vector)
+    local elements = { kit.span(1, WIDTH, result) }
+    cg.store_vector(enter(array), member + 1, column, elements)
   end, ...)
 end
 

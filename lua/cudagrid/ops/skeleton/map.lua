@@ -199,9 +199,9 @@ local function map(recipe, f, out, operands, how)
     end
   end
   local crossing = untangle(views, outs)
-  local tile = crossing and require "cudagrid.ops.skeleton.tile"
-  if tile and tile(recipe, f, views, crossing, outs, stores, most) then
-    return
+  if crossing then
+    local tile = require "cudagrid.ops.skeleton.tile"
+    if tile(recipe, f, views, crossing, outs, stores, most) then return end
   end
   local shape, width = views[1].shape, view.width(views)
   if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
@@ -234,10 +234,11 @@ local function map(recipe, f, out, operands, how)
     and how.weight
     and how.weight < HEAVY
     and dtype.size[out.dtype] <= 4
-  local together, serves =
-    code.bind(each_element, f, width, depth, out.dtype), nil
+  local together, serves
   if how.together then
     together, serves = how.together(width, depth)
+  else
+    together = code.bind(each_element, f, width, depth, out.dtype)
   end
   -- Where many threads take turns, one element at a time would hold up their blocks.
   local turn = (in_row or serves) and math.min(width * depth, SINGLES) or 1

@@ -37,7 +37,9 @@ local rows = {}
 ---@return integer? slots, integer? least, integer? most The last two bound the count of lanes.
 function rows.slots(length)
   for _, class in ipairs(CLASSES) do
-    if formula.at_most(length, class[1]) then return unpack(class, 2) end
+    if formula.at_most(length, class[1]) then
+      return class[2], class[3], class[4]
+    end
   end
 end
 
