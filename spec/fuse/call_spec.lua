@@ -293,6 +293,9 @@ function T.test_dropped_arrays_do_not_pile_up_on_the_tape()
     print(cg.fuse(function()
       local sum = 0
       for _ = 1, 100 do sum = sum + cg.from_bytes(bytes) end
+      for _ = 1, 100 do sum = sum + cg.empty(2 ^ 18):fill(2) - 2 end
+      local m, w = cg.zeros { 2 ^ 16, 4 }, cg.ones { 4, 4 }
+      for _ = 1, 40 do sum = sum + cg.matmul(m, w):reshape(-1) end
       for _ = 1, 60 do
         sum = sum + 1
         assert(sum[1] > 100)

@@ -311,6 +311,27 @@ function T.test_steps_of_a_stencil_share_kernels()
   lu.assertTrue(profile(steps, random { 30, 31 }).launches < 12)
 end
 
+-- Each step needs the one before at several places. In one kernel, the copies would multiply.
+function T.test_repeated_takes_and_rolls_are_cut_before_they_multiply()
+  local order = cg.array({ 2, 3, 4, 1, 6, 5 }, "i32")
+  local function roll(a, k)
+    return cg.concat { a:slice { k + 1, -1 }, a:slice { 1, k } }
+  end
+  -- stylua: ignore
+  for _, step in ipairs {
+    function(a) return a:take(a) end,
+    function(a) return a + a:take(order) end,
+    function(a) return roll(a, 1) - roll(a, 5) + a end,
+    function(a) return roll(a, 1) end,
+  } do
+    local rows = profile(function(a)
+      for _ = 1, 14 do a = step(a) end
+      return a
+    end, order)
+    lu.assertTrue(rows.launches < 14, rows.launches)
+  end
+end
+
 function T.test_a_loop_that_reads_values_does_not_start_over()
   local a = cg.ones(8)
   local rows = cg.profile(cg.fuse(function()

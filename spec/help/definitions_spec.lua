@@ -119,6 +119,7 @@ local function find_objects()
     Report = members_of(zeros, transposed, report(a, { 1 })),
     Profile = members_of(profile),
     Row = members_of(profile[1]),
+    Line = members_of(profile[1].lines[1]),
     Mismatch = members_of(zeros.first, zeros.worst),
 
     DtypeOptions = options_of(cg.empty, 1),

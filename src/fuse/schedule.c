@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Results that overtake the window keep their memory until the window has run.
- * So it runs once they add up to this. */
-enum { MOST_OVERTAKEN = 256 << 20 };
-
 static void list(cg_Tape *t, cg_Node *n) {
   if (!n->listed) t->due[t->ndue++] = n;
   n->listed = true;
@@ -169,13 +165,22 @@ static bool awaits_window(const cg_Schedule *s, const cg_Array *a,
          ((in_memory && maker && maker->place) || is_written(s, a));
 }
 
+/* Results that overtake the window keep their memory until the window has run.
+ * So it runs once they add up to 256 MiB, or to much of what memory is left. */
+static bool holds_too_much(const cg_Schedule *s, const cg_Device *device) {
+  const cg_Heap *heap = &device->heap;
+  size_t total = heap->limit ? heap->limit : device->card->limits.memory;
+  return s->overtaken > 256 << 20 ||
+         (s->overtaken && heap->blocks + 4 * s->overtaken > total);
+}
+
 /* All the reads of a piece come before its writes. */
 static bool must_wait(const cg_Schedule *s, const cg_Node *n) {
   bool fuses = n->recipe->fuses;
   if (fuses && (s->count == CG_MAX_PIECE || n->device != s->window[0]->device ||
                 (n->writes && s->nwrites == CG_MAX_WRITES)))
     return true;
-  if (!fuses && s->overtaken > MOST_OVERTAKEN) return true;
+  if (!fuses && holds_too_much(s, n->device)) return true;
   for (int i = 0; i < cg_count_inputs(n); i++)
     if (awaits_window(s, &n->inputs[i].array, !fuses || i == n->count))
       return true;

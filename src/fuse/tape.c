@@ -48,7 +48,7 @@ void cg_free_when_unused(cg_Storage *s) {
 }
 
 static bool make_room(cg_Tape *t, cg_Error *err) {
-  if (t->length >= 2 * t->swept + SHORT_TAPE) cg_sweep_tape(t);
+  if (t->length >= 2 * t->swept + SHORT_TAPE) cg_sweep_tape(t, 0);
   if (t->length < t->room) return true;
   size_t room = 2 * t->room + SHORT_TAPE;
   cg_Node **due = realloc(t->due, room * sizeof(cg_Node *));
@@ -204,17 +204,17 @@ static size_t orphaned_bytes(const cg_Input *input) {
   return counts ? s->bytes : 0;
 }
 
-size_t cg_sweep_tape(cg_Tape *t) {
+size_t cg_sweep_tape(cg_Tape *t, uint64_t start) {
   size_t bytes = 0;
-  for (cg_Node *n = t->last, *previous; n; n = previous) {
+  for (cg_Node *n = t->last, *previous; n && n->number > start; n = previous) {
     previous = n->previous;
     if (is_useless(n))
       remove_node(t, n);
     else
-      for (int i = 0; !n->done && i < n->count; i++)
+      for (int i = 0; !n->done && i < cg_count_inputs(n); i++)
         bytes += orphaned_bytes(&n->inputs[i]);
   }
-  t->swept = t->length;
+  if (start == 0) t->swept = t->length;
   return bytes;
 }
 

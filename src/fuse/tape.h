@@ -50,10 +50,11 @@ struct cg_Node {
 typedef struct {
   cg_Node *last;
   size_t length;
-  size_t swept;    /* The length after the last sweep. */
-  size_t effects;  /* How many writes have yet to run. */
-  uint64_t number; /* The number of the latest node. */
-  cg_Node **due;   /* The nodes that are about to run. It has room for all. */
+  size_t swept;     /* The length after the last sweep. */
+  size_t effects;   /* How many writes have yet to run. */
+  uint64_t number;  /* The number of the latest node. */
+  uint64_t settled; /* No node up to this number has work left. */
+  cg_Node **due;    /* The nodes that are about to run. It has room for all. */
   size_t ndue, room;
   cg_Node *unused; /* Small nodes that have been removed, for reuse. */
   int nunused;
@@ -107,9 +108,9 @@ void cg_release_results(cg_Tape *tape, uint64_t start, uint64_t call);
 /* Removes all nodes after number 'start', whether they have run or not. */
 void cg_cut_tape(cg_Tape *tape, uint64_t start);
 
-/* Removes the nodes whose results Lua has collected. Gives the bytes of the
- * arrays that only nodes still refer to. */
-size_t cg_sweep_tape(cg_Tape *tape);
+/* Removes the nodes after number 'start' whose results Lua has collected. Gives
+ * the bytes of their arrays that only nodes still refer to. */
+size_t cg_sweep_tape(cg_Tape *tape, uint64_t start);
 
 /* Frees the tape's own memory. It touches no storage, since that may be gone.
  */

@@ -50,7 +50,7 @@ static double now(const cg_Device *device) {
  * script has dropped. If those are much of the memory in use, it runs. */
 static void relieve_tape(lua_State *L, const cg_Device *device) {
   cgl_State *S = cgl_state(L);
-  size_t held = cg_sweep_tape(&S->fusion.tape);
+  size_t held = cg_sweep_tape(&S->fusion.tape, 0);
   if (held > device->heap.blocks / 4) cgl_run_everything(L, S);
 }
 

@@ -16,8 +16,10 @@ bool cgl_is_in_finalizer(lua_State *L, const cgl_State *S) {
 }
 
 void cgl_run_everything(lua_State *L, cgl_State *S) {
+  cg_Tape *tape = &S->fusion.tape;
   if (!cgl_has_tape(S)) return;
-  cg_sweep_tape(&S->fusion.tape);
-  cg_want_all(&S->fusion.tape, 0);
+  cg_sweep_tape(tape, tape->settled);
+  cg_want_all(tape, tape->settled);
   cgl_run_tape(L, S);
+  tape->settled = tape->number;
 }

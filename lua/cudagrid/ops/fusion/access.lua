@@ -19,6 +19,7 @@ local view = require "cudagrid.ops.recipe.view"
 ---@field offset cudagrid.Size
 ---@field assumed? boolean It is only in range where a `concat` takes this part.
 ---@field guarded? boolean It is so, and only a branch around the load makes sure of that.
+---@field scope? table While nodes are placed, this tells apart the branches of each `concat`, and the picks of each `take`.
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local access = {}

@@ -218,6 +218,15 @@ local function narrow_axis(node, input)
   end
 end
 
+---Whether a kernel's function finds by itself which element of an input it needs.
+---@param node cudagrid.Stage
+---@param input cudagrid.Input
+---@return boolean
+function graph.is_indexed(node, input)
+  local kind = node.rule.kind
+  return kind == "concat" or kind == "take" and input == node.inputs[1]
+end
+
 ---Passes on to a node what an input has from the node that computes it.
 ---@param node cudagrid.Stage
 ---@param input cudagrid.Input
@@ -234,10 +243,8 @@ local function inherit_from(node, input, from)
       or from.unrolls and narrow_axis(node, input)
       or nil
   end
-  -- The function loads these by itself, and so not by tiles.
-  local kind = node.rule.kind
-  local is_indexed = kind == "concat"
-    or kind == "take" and input == node.inputs[1]
+  -- Such an input cannot be loaded by tiles.
+  local is_indexed = graph.is_indexed(node, input)
   if is_indexed and not from.in_order and not view.is_small(from.shape) then
     from.must_store = true
   end

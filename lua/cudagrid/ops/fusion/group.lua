@@ -90,14 +90,20 @@ end
 ---@return cudagrid.Change?
 function Group:try(node, accesses, onto)
   local change = { node = node, accesses = accesses, onto = onto, reads = {} }
-  local arguments, copies = 0, 0
+  local arguments, copies, times = 0, 0, not node.folds and node.length or 1
+  if node.rule.kind == "concat" then times = #node.inputs end
   for _, input in ipairs(node.inputs) do
     local from = input.from
     if not from then arguments = arguments + 1 end
     for _, a in ipairs(input.number and {} or accesses) do
       local b = graph.follow(node, input, a, onto)
       if not b then return nil end
-      local key = from and graph.name(from) .. ":" .. access.key(b)
+      b.scope = graph.is_indexed(node, input) and b or a.scope
+      local key = from
+        and table.concat(
+          { graph.name(from), access.key(b), tostring(b.scope) },
+          ":"
+        )
       if key and not (self.reads[key] or change.reads[key]) then
         change.reads[key], arguments = true, arguments + access.copies(b)
         table.insert(change.reads, { key = key, from = from, access = b })
@@ -105,7 +111,7 @@ function Group:try(node, accesses, onto)
     end
   end
   for _, a in ipairs(accesses) do
-    copies = copies + (not node.folds and node.length or 1) * access.copies(a)
+    copies = copies + times * access.copies(a)
   end
   change.arguments, change.copies = arguments, copies
   return change

@@ -113,8 +113,11 @@ end
 function Source:operand(key, wanted)
   key = wanted.access and key .. ":" .. access.key(wanted.access) or key
   local found = self.operands[key]
-  if found and wanted.access then access.same(wanted.access, found.access) end
-  if found then return found.name end
+  if found then -- The recipe must only serve calls in which the two are equal too.
+    if wanted.access then access.same(wanted.access, found.access) end
+    if wanted.reach then formula.equal(wanted.reach, found.reach) end
+    return found.name
+  end
   wanted.name = "a" .. #self.operands + 1
   self.operands[key], self.operands[#self.operands + 1] = wanted, wanted
   return wanted.name
@@ -161,7 +164,7 @@ function Source:load(from, a)
   end
   local distance, reach = self:distance(a, "address")
   wanted.access, wanted.reach = { offset = a.offset }, reach
-  local whole = self:operand(key .. tostring(reach), wanted)
+  local whole = self:operand(key .. formula.values({ reach })[1], wanted)
   return self:let(("%s.whole[1 + %s]"):format(whole, distance))
 end
 

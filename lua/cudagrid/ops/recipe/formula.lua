@@ -95,8 +95,8 @@ local function value_of(size)
   return type(size) == "table" and size.value or size
 end
 
----Gives the present values of some sizes. They are for an error's message, since
----nothing is noted.
+---Gives the present values of some sizes. Nothing is noted, so they are only for an
+---error's message, or for a key whose matches are then compared.
 ---@param sizes cudagrid.Size[]
 ---@return integer[]
 function formula.values(sizes)
