@@ -350,7 +350,7 @@ function T.test_a_profile_shows_each_kernel_with_its_lines()
     local twice = x * 2
     local sorted = (twice + 1):sort()
 
-    return cg.exp(sorted)
+    return (cg.exp(sorted))
   end, random(5))
   local shown = {}
   for _, row in ipairs(rows) do

@@ -20,7 +20,8 @@ local SMALL_STEP = 2 ^ 10
 ---@param node cudagrid.Node|cudagrid.Slot
 ---@return number
 local function size_of(node)
-  return node.value and math.abs(node.value) or node.size or UNKNOWN
+  if type(node.value) == "number" then return math.abs(node.value) end
+  return node.size or UNKNOWN
 end
 
 -- stylua: ignore
