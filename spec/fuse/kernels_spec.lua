@@ -106,6 +106,30 @@ function T.test_rolls_take_their_edges_from_the_other_side()
   end, random { 16, 1030 })
 end
 
+function T.test_a_stencil_loads_vectors_where_most_operands_have_them()
+  for _, dtype in ipairs { "f32", "f64" } do
+    launches(1, function(a)
+      local up = cg.concat({ a:slice { -1, -1 }, a:slice { 1, -2 } }, 1)
+      local left =
+        cg.concat({ a:slice(nil, { 2, -1 }), a:slice(nil, { 1, 1 }) }, 2)
+      return up + left - 2 * a
+    end, random({ 9, 1032 }, dtype))
+    launches(1, function(a)
+      local rest = a:slice(nil, { 1, 8 })
+      return rest:slice { 1, -2 } * rest:slice { 2, -1 }
+        + a:slice({ 2, -1 }, { 2, 9 })
+    end, random({ 5, 12 }, dtype))
+  end
+end
+
+-- A fold goes backwards if the next kernel reads its array too, unless it needs positions.
+function T.test_folds_down_columns_may_take_turns_in_direction()
+  profile(function(x, weights)
+    local centred = x - (x * weights):mean(1)
+    return centred / (centred * weights):std(1), x + cg.floor(x):argmax(1)
+  end, random { 300, 40 }, random { 300, 1 })
+end
+
 function T.test_moves_keep_the_bits_of_a_nan()
   local a = support.from_hex("01fe237d003c", "f16")
   local function move()

@@ -42,7 +42,9 @@ function Lowering:pieces(node, count)
   local last = b:offset(index, count - 1)
   self:check_index(last, row.whole, #row.whole.shape, node.at)
   local size = types.dtypes[row.dtype].size
-  local bytes = math.min(count * size, self:alignment(row))
+  -- Asking for the alignment would give the kernel a variant for each.
+  local bytes = count > 1 and math.min(count * size, self:alignment(row))
+    or size
   local per_piece = bytes >= math.max(WORD, size) and math.floor(bytes / size)
     or 1
   local places = {}

@@ -3,22 +3,15 @@
 local Source = require "cudagrid.ops.fusion.body"
 local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
-local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local folds = require "cudagrid.ops.fusion.folds"
 local formula = require "cudagrid.ops.recipe.formula"
-local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local rows = require "cudagrid.ops.skeleton.rows"
-local tuple = require "cudagrid.ops.skeleton.tuple"
 local view = require "cudagrid.ops.recipe.view"
 
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
-
--- A reduction that does more than this for an element is no longer tuned as its reducer
--- is by itself.
-local LIGHT = 12
 local LEAN = 10 -- This counts nodes.
 
 ---Gives a view whose shape is that of a kernel's loops.
@@ -97,45 +90,6 @@ local function find_clash(sources, node)
   return false, is_in_place
 end
 
----Calls a reducer's `read` with what `compute` makes of the operands.
----@param read function
----@param compute function
----@param FOUND integer How many of the operands are what a survey has found.
----@param position integer
----@return any
-local function computed(read, compute, FOUND, position, ...)
-  local x, y = kit.first(FOUND, ...)
-  if FOUND == 0 then return read(position, compute(...)) end
-  if FOUND == 1 then return read(position, x, compute(select(2, ...))) end
-  return read(position, x, y, compute(select(3, ...)))
-end
-
----@param r cudagrid.Reducer
----@param compute cudagrid.Function
----@param weight integer
----@return cudagrid.Reducer
-local function reading(r, compute, weight)
-  local fused = {}
-  for key, value in pairs(r) do
-    fused[key] = value
-  end
-  fused.survey = r.survey and reading(r.survey, compute, weight)
-  fused.read =
-    code.bind(computed, r.read, compute, r.survey and #r.survey.results or 0)
-  fused.costly, fused.weight = weight <= LIGHT and r.costly or nil, weight
-  return fused
-end
-
----@param nodes cudagrid.Stage[]
----@return cudagrid.Reducer, integer operands
-local function joint_reducer(nodes)
-  if #nodes == 1 then return nodes[1].rule.reducer, #nodes[1].inputs end
-  local half = math.ceil(#nodes / 2)
-  local a, first = joint_reducer { unpack(nodes, 1, half) }
-  local b, second = joint_reducer { unpack(nodes, half + 1) }
-  return tuple(a, b, first), first + second
-end
-
 ---@param recipe cudagrid.Recipe
 ---@param source cudagrid.FusedSource
 ---@param f cudagrid.Function
@@ -153,8 +107,8 @@ local function add_reduction(recipe, source, f, outs, operands)
   if not has_array then -- The threads need a layout to follow.
     table.insert(operands, along_loops(kernel, nil, access.dense(kernel.loops)))
   end
-  local r = reading(joint_reducer(source:each_sink(kit.same)), f, kernel.work)
-  r.repeats = kernel.first.inputs[1].repeats
+  if source.is_backwards then operands = view.each(operands, folds.reversed) end
+  local r = folds.reducer(source, f)
   reduce(recipe, r, view.each(outs, view.select, axes), operands, goes)
 end
 
@@ -280,6 +234,7 @@ local function launch(recipe, nodes, kernels)
     end
     if not fits(sources[i]) then return false end
   end
+  folds.choose_directions(sources)
   for _, node in ipairs(nodes) do -- C expects the wanted results first, in order.
     if node.wanted and not node.target then
       node.memory = node.whole_shape

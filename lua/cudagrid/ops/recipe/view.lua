@@ -379,6 +379,17 @@ function view.full_width(views)
   return math.floor(view.WIDEST / largest)
 end
 
+---Whether each row of a view starts at a multiple of so many elements.
+---@param v cudagrid.View
+---@param width integer
+---@return boolean
+function view.is_aligned(v, width)
+  for axis = 1, #v.shape - 1 do
+    if not formula.divides(width, v.strides[axis]) then return false end
+  end
+  return formula.divides(width * dtype.size[v.dtype], v.offset)
+end
+
 ---Counts the elements that one access can move along the last axis of all the views.
 ---That is the full width if their layouts allow it, and otherwise 1.
 ---@param views cudagrid.View[]
@@ -388,16 +399,7 @@ function view.width(views)
   for _, v in ipairs(views) do
     local last = v.shape and v.strides[#v.shape] or 0
     if last ~= 0 and v.role ~= "position" then
-      if
-        v.role
-        or last ~= 1
-        or not formula.divides(width * dtype.size[v.dtype], v.offset)
-      then
-        return 1
-      end
-      for axis = 1, #v.shape - 1 do
-        if not formula.divides(width, v.strides[axis]) then return 1 end
-      end
+      if v.role or last ~= 1 or not view.is_aligned(v, width) then return 1 end
     end
   end
   return width

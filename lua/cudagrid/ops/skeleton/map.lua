@@ -1,6 +1,7 @@
 -- The skeleton that sets each element of an array to a function of the operands'
 -- elements, in any layout. A skeleton is a kernel with the code that launches it, which
 -- operations specialise with functions of their own.
+local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -174,6 +175,30 @@ local function untangle(views, outs)
   return long and crossing or nil
 end
 
+---Gives the width for a stencil whose results take vectors. It is full if most operands do
+---too, and the others are then loaded an element at a time.
+---@param views cudagrid.View[]
+---@param outs integer How many of the views are results.
+---@return integer
+local function mixed_width(views, outs)
+  local width, votes = view.full_width(views), 0
+  if width > SINGLES or view.width { unpack(views, 1, outs) } == 1 then
+    return 1
+  end
+  for i = outs + 1, #views do
+    local v = views[i]
+    local last = v.shape
+        and v.source ~= abi.FROM_NOWHERE
+        and v.strides[#v.shape]
+      or 0
+    if last ~= 0 and last ~= 1 then return 1 end
+    if last == 1 then
+      votes = votes + (view.is_aligned(v, width) and 1 or -1)
+    end
+  end
+  return votes > 0 and width or 1
+end
+
 ---@class cudagrid.Mapping
 ---@field only_checks? boolean Only run the checks in f, and leave `out` alone.
 ---@field others? cudagrid.View[] More results, of the shape of `out`. Then f gives a record.
@@ -204,6 +229,8 @@ local function map(recipe, f, out, operands, how)
     if tile(recipe, f, views, crossing, outs, stores, most) then return end
   end
   local shape, width = views[1].shape, view.width(views)
+  local is_mixed = width == 1 and how.together ~= nil and #shape > 1
+  if is_mixed then width = mixed_width(views, outs) end
   if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
   if
     width == 4
@@ -230,7 +257,7 @@ local function map(recipe, f, out, operands, how)
   then
     depth = 2 * depth
   end
-  local is_stencil = in_row
+  local is_stencil = (in_row or is_mixed and width > 1)
     and how.weight
     and how.weight < HEAVY
     and dtype.size[out.dtype] <= 4
