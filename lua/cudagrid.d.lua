@@ -386,7 +386,7 @@
 
 ---The calls of one operation or kernel from one line, or of one fused kernel. See docs/debugging.md.
 ---@class cudagrid.Row
----@field name string # The operation or the kernel, or else "fused", "graph", "fill", "copy", "upload" or "download".
+---@field name string # The operation or the kernel, or "fused" and a list of operations, or else "graph", "fill", "copy", "upload" or "download".
 ---@field source? string # The script that made the calls, as Lua's errors name it.
 ---@field line? integer # The line in that script.
 ---@field calls integer # How many calls there were.

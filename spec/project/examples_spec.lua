@@ -42,6 +42,10 @@ local COURSE = {
     ["2"] = "1536 points, 4608 edges, 3072 faces",
     ["0"] = "96 points, 288 edges, 192 faces",
   },
+  kmeans = {
+    [""] = { "unfused: verified", "fused sub mul sum argmin" },
+    ["1"] = "\nfused: verified",
+  },
   conjugate_gradient = { [""] = ": verified", ["1"] = "1x1 in 25 iterations" },
 }
 
