@@ -122,8 +122,7 @@ function T.test_a_stencil_loads_vectors_where_most_operands_have_them()
   end
 end
 
--- A fold goes backwards if the next kernel reads its array too, unless it needs positions.
-function T.test_folds_down_columns_may_take_turns_in_direction()
+function T.test_folds_down_columns_feed_each_other()
   profile(function(x, weights)
     local centred = x - (x * weights):mean(1)
     return centred / (centred * weights):std(1), x + cg.floor(x):argmax(1)

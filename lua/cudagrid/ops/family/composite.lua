@@ -51,9 +51,8 @@ function composite.resized(a, rows, ...)
 end
 
 ---@param list any
----@return cudagrid.Array[]
-local function read_list(list)
-  local arrays = {}
+---@return integer count
+local function check_list(list)
   if type(list) ~= "table" or next(list) == nil then
     core.refuse(
       list,
@@ -62,16 +61,26 @@ local function read_list(list)
       type(list) == "table" and "; it is empty" or nil
     )
   end
-  local device = cg.device()
+  local device, count = cg.device(), 0
   for _ in next, list do -- Count every key, to refuse a hole or a named item.
-    local i = #arrays + 1
-    local a = rawget(list, i)
-    local is_usable = core.is_array(a)
-      and core.is_live(a)
-      and a.device == device
-    arrays[i] = is_usable and a or operand(a, ("item %d of the list"):format(i))
+    count = count + 1
+    local a = rawget(list, count)
+    if not (core.is_array(a) and core.is_live(a) and a.device == device) then
+      operand(a, ("item %d of the list"):format(count))
+    end
   end
-  return arrays
+  return count
+end
+
+---Gives the items of a list from the ith on, and then one more value.
+---@param list any[]
+---@param i integer
+---@param last any
+---@return any ...
+local function spread(list, i, last)
+  local item = rawget(list, i)
+  if item == nil then return last end
+  return item, spread(list, i + 1, last)
 end
 
 ---Checks the parts of a `concat` and its options.
@@ -131,11 +140,12 @@ end
 ---@param given? integer|{ axis: integer? }
 ---@return cudagrid.Array
 function composite.concat(list, given, ...)
-  local arrays = read_list(list)
+  local count = check_list(list)
   core.nothing_more(...)
-  local count, length, slices = #arrays, 0, {}
-  if joins[count] then
-    return (joins[count](unpack(view.concat(arrays, { given }))))
+  if joins[count] then return (joins[count](spread(list, 1, given))) end
+  local arrays, length, slices = {}, 0, {}
+  for i = 1, count do
+    arrays[i] = rawget(list, i)
   end
   local recipe = Recipe.begin("concat", { device = cg.device(), inputs = {} })
   local shape, axis = join_shapes(recipe, arrays, given)

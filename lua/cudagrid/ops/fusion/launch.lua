@@ -5,10 +5,10 @@ local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
 local copy = require "cudagrid.ops.skeleton.copy"
 local dtype = require "cudagrid.ops.recipe.dtype"
-local folds = require "cudagrid.ops.fusion.folds"
 local formula = require "cudagrid.ops.recipe.formula"
 local map = require "cudagrid.ops.skeleton.map"
 local reduce = require "cudagrid.ops.skeleton.reduce"
+local reducer = require "cudagrid.ops.fusion.reducer"
 local rows = require "cudagrid.ops.skeleton.rows"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -107,8 +107,7 @@ local function add_reduction(recipe, source, f, outs, operands)
   if not has_array then -- The threads need a layout to follow.
     table.insert(operands, along_loops(kernel, nil, access.dense(kernel.loops)))
   end
-  if source.is_backwards then operands = view.each(operands, folds.reversed) end
-  local r = folds.reducer(source, f)
+  local r = reducer(source, f)
   reduce(recipe, r, view.each(outs, view.select, axes), operands, goes)
 end
 
@@ -234,7 +233,6 @@ local function launch(recipe, nodes, kernels)
     end
     if not fits(sources[i]) then return false end
   end
-  folds.choose_directions(sources)
   for _, node in ipairs(nodes) do -- C expects the wanted results first, in order.
     if node.wanted and not node.target then
       node.memory = node.whole_shape

@@ -40,7 +40,6 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field known table<string, table> The elements that the present scope has, by their keys.
 ---@field bindings table<cudagrid.Axis, cudagrid.Access> The present index along each axis that is not a loop.
 ---@field raw? boolean Elements are being moved as bits.
----@field is_backwards? boolean It folds from the last element to the first.
 ---@field assumes? boolean It has the operands for assuming the main part of each `concat`.
 local Source = {}
 Source.__index = Source

@@ -15,6 +15,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local WARP = 32
 local LONG = 1024 -- In longer rows than this, single loads keep up with vector loads.
 local BUSY = 2 ^ 18 -- This many threads keep a large GPU busy.
+local FEWEST = 2 ^ 16 -- So do this many, if each has many bytes on their way.
 local HEAVY = 60 -- This counts instructions.
 local SHARED = 4 -- A thread takes so many rows if they share what it loads.
 local FEW = 4 -- Rows of up to this length are folded without a loop.
@@ -228,24 +229,27 @@ function passes.across(pass)
   if not divides(width, pass.lead.shape[kept]) then width = 1 end
   -- Split rows as for a dense copy, so that the bits do not depend on the view's width.
   -- A part has 64 to 256 elements, and within that as many as keep the GPU busy.
-  local length = pass.length
-  local vectors = divides(full, pass.rows) and ceil(pass.rows, full)
-    or pass.rows
+  local length, has_vectors = pass.length, divides(full, pass.rows)
+  local vectors = has_vectors and ceil(pass.rows, full) or pass.rows
+  local is_wide = has_vectors
+    and full * dtype.size[pass.lead.dtype] == view.WIDEST
+    and not (pass.shares or is_heavy(pass))
+  local busy = is_wide and FEWEST or BUSY
   local parts = length == 0 and 1
-    or at_most(vectors * length, 64 * BUSY) and ceil(length, 64)
-    or at_most(256 * BUSY, vectors * length) and ceil(length, 256)
-    or ceil(BUSY, vectors)
+    or at_most(vectors * length, 64 * busy) and ceil(length, 64)
+    or at_most(256 * busy, vectors * length) and ceil(length, 256)
+    or ceil(busy, vectors)
   if survey and parts ~= 1 then return nil end
 
   -- Vectors that leave most of the GPU idle do not pay.
   if formula.less(pass.rows * parts, width * BUSY / 8) then width = 1 end
   if is_heavy(pass) then width = 1 end
   local is_narrow = width * dtype.size[pass.lead.dtype] < view.WIDEST
-  local depth = (width == 1 or r.costly and is_narrow)
-      and not is_heavy(pass)
-      and 8
-    or 4
   local threads = ceil(pass.rows, width) * parts
+  local is_deep = width == 1
+    or r.costly and is_narrow
+    or is_wide and formula.less(threads, BUSY)
+  local depth = is_deep and not is_heavy(pass) and 8 or 4
   local function sweep(start, read, combine)
     return code.bind(fold.sweep, start, read, combine, width, depth)
   end

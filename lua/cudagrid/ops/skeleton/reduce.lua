@@ -98,11 +98,10 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     formula.abs(strides[#strides]), formula.abs(strides[kept] or 0)
   -- Go across if neighbouring rows lie closer than a row's own elements. Long rows of a
   -- small array need not, since it stays in the cache however it is walked.
+  local large = (count and 2 or 1) * passes.BUSY -- An earlier pass has filled the cache.
   local is_across = row_step ~= 0
     and formula.less(row_step, step)
-    and (
-      formula.at_most(length, 32) or formula.at_most(passes.BUSY, rows * length)
-    )
+    and (formula.at_most(length, 32) or formula.at_most(large, rows * length))
   local shares = not count and r.repeats and formula.at_most(MANY, rows)
   for _, v in ipairs(views) do
     local across = v.shape

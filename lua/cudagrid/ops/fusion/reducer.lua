@@ -1,18 +1,13 @@
--- Prepares the kernels that run on skeleton/reduce.lua: their reducer, and the direction
--- in which they fold.
-local access = require "cudagrid.ops.fusion.access"
+-- Makes the reducer of a fused kernel that runs on skeleton/reduce.lua.
 local code = require "cudagrid.ops.recipe.code"
 local kit = require "cudagrid.ops.skeleton.kit"
 local tuple = require "cudagrid.ops.skeleton.tuple"
-local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 -- A reduction that does more than this for an element is no longer tuned as its reducer
 -- is by itself.
 local LIGHT = 12
-
-local folds = {}
 
 ---Calls a reducer's `read` with what `compute` makes of the operands.
 ---@param read function
@@ -57,55 +52,11 @@ end
 ---@param source cudagrid.FusedSource
 ---@param f cudagrid.Function Computes their operands.
 ---@return cudagrid.Reducer
-function folds.reducer(source, f)
+local function reducer(source, f)
   local kernel = source.kernel
   local r = reading(joint_reducer(source:each_sink(kit.same)), f, kernel.work)
   r.repeats = kernel.first.inputs[1].repeats
   return r
 end
 
----Gives the array that a kernel folds down its columns, if it may do so from the bottom up.
----@param source cudagrid.FusedSource
----@return cudagrid.Origin?
-local function reversible(source)
-  local kernel, found = source.kernel, nil
-  if #kernel.folded ~= 1 or kernel.holds or #kernel.loops ~= 2 then
-    return nil
-  end
-  for _, sink in ipairs(kernel.sinks) do
-    if sink.node.rule.reducer.ordered then return nil end
-  end
-  for _, wanted in ipairs(source.operands) do
-    local a = wanted.access
-    if wanted.role then return nil end
-    if a and #a == 2 and access.stride(a, kernel.loops[1]) == 1 then
-      found = wanted.from
-    end
-  end
-  return found
-end
-
----A kernel leaves the last part of its arrays in the cache. So a fold goes backwards if
----the next kernel to read its array starts at the front.
----@param sources cudagrid.FusedSource[]
-function folds.choose_directions(sources)
-  local goes_forwards = {}
-  for _, source in ipairs(sources) do
-    source.is_backwards = goes_forwards[reversible(source)]
-    for _, wanted in ipairs(source.operands) do
-      if wanted.from then
-        goes_forwards[wanted.from] = not source.is_backwards
-      end
-    end
-  end
-end
-
----@param v cudagrid.View
----@return cudagrid.View
-function folds.reversed(v)
-  if not v.shape or v.strides[2] == 0 then return v end
-  local skipped = (v.shape[2] - 1) * v.strides[2]
-  return view.with(v, v.shape, { v.strides[1], -1 * v.strides[2] }, skipped)
-end
-
-return folds
+return reducer
