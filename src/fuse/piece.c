@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-/* Within these limits a piece's sources fit the arguments of one kernel, and
- * there is room for another node of any kind, whose own are then too many. */
+/* Within these limits a piece's sources fit the arguments of one kernel. They
+ * are tested only after a node has been added, so they leave room in the call
+ * and the key for one node of any kind. */
 enum { MOST_SOURCES = 46, MOST_WORDS = CG_KEY_WORDS / 2, MOST_INPUTS = 256 };
 
 static bool is_same(const cg_Array *a, const cg_Array *b) {

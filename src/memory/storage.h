@@ -61,9 +61,9 @@ typedef struct {
   struct cg_Node *maker;         /* The node whose result it is. */
   struct cg_Input *first, *last; /* The inputs of the nodes that use it. */
   struct cg_Array *handle;       /* The script's array, while it has one. */
-  size_t inputs;                 /* How many of them there are. */
+  size_t inputs;                 /* How many inputs that list has. */
   size_t writes;                 /* How many of those are to write it. */
-  bool is_protected;             /* See fuse/schedule.c. */
+  bool is_protected;             /* Its readers are due before its writes. */
   bool is_result;                /* A node has made it. */
   cg_Release release;
 } cg_Noted;

@@ -53,17 +53,19 @@ static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
                          const cg_Layout *layout, int index) {
   const cg_Array *from = lua_touserdata(L, index);
   cg_Array to = cg_view(a, layout);
-  bool noted = is_noted(L, S, from);
-  noted = is_noted(L, S, a) && (noted || a->storage->promised);
+  bool reads_noted = is_noted(L, S, from), writes_noted = is_noted(L, S, a);
   bool is_near = from->storage->device == a->storage->device;
-  if (!(noted && is_near)) {
+  /* Promised storage must get a node, even if the source is pinned. */
+  bool is_put_off =
+      is_near && writes_noted && (reads_noted || a->storage->promised);
+  if (!is_put_off) {
     cgl_catch_up(L, S, from, false);
     cgl_catch_up(L, S, a, true);
     cgl_check_live(L, from);
-  }
-  if (!(noted && is_near) && cg_can_copy(&to, from)) {
-    cgl_copy(L, S, &to, from);
-    return;
+    if (cg_can_copy(&to, from)) {
+      cgl_copy(L, S, &to, from);
+      return;
+    }
   }
   if (is_near) {
     lua_pushvalue(L, index);

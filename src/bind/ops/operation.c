@@ -143,7 +143,6 @@ static void describe_number(lua_State *L, cg_Operand o) {
  * finalizer may by now have freed it. Gives the next operand's words. */
 static const uint64_t *describe(lua_State *L, const cg_Call *c,
                                 const uint64_t *word, int source) {
-  static const char *const overlaps[] = {NULL, "start", "some"};
   cg_Operand o;
   memcpy(&o, word++, sizeof o);
   lua_newtable(L);
@@ -154,7 +153,7 @@ static const uint64_t *describe(lua_State *L, const cg_Call *c,
     cgl_set_string(L, "dtype", cg_dtypes[o.dtype].name);
   if (o.form != CG_AN_ARRAY) return word;
   cgl_set_layout(L, &c->arrays[source]->layout, (int64_t)o.offset);
-  cgl_set_string(L, "overlap", overlaps[o.overlap]);
+  cgl_set_string(L, "overlap", cgl_overlap_names[o.overlap]);
   return word + o.rank;
 }
 

@@ -6,11 +6,15 @@
 #include "fuse/piece.h"
 
 /* recipe.c keeps recipes in a list, and alive in the table at 'anchors'. The
- * first pushes one of them. The second replaces
- * the Lua half's table, on top of the stack, by a new one. */
+ * first pushes one of them. The second reads a writer's table from the top of
+ * the stack, adds it to the list as a new recipe, and leaves that in the
+ * table's place. */
 void cgl_push_listed(lua_State *L, int anchors, cg_Recipe *recipe);
 cg_Recipe *cgl_learn_recipe(lua_State *L, int anchors, cg_Recipe **list,
                             const cg_Key *key, cg_Call *call);
+
+/* What a recipe writer calls each cg_Overlap. */
+extern const char *const cgl_overlap_names[];
 
 /* These set fields for a recipe writer, in the table on top of the stack. */
 void cgl_set_layout(lua_State *L, const cg_Layout *layout, int64_t offset);

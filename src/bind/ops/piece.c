@@ -7,7 +7,6 @@
 #include "bind/ops/ops.h"
 
 static void push_source(lua_State *L, const cg_Call *c, int source) {
-  static const char *const overlaps[] = {NULL, "start", "some"};
   const cg_Array *a = c->arrays[source];
   lua_newtable(L);
   cgl_set_integer(L, "source", source);
@@ -17,7 +16,7 @@ static void push_source(lua_State *L, const cg_Call *c, int source) {
   if (!(c->written >> source & 1)) return;
   lua_newtable(L);
   for (int i = 0; i < c->count; i++) {
-    lua_pushstring(L, overlaps[cg_overlap_of(c, i, source)]);
+    lua_pushstring(L, cgl_overlap_names[cg_overlap_of(c, i, source)]);
     lua_rawseti(L, -2, i);
   }
   lua_setfield(L, -2, "overlaps");

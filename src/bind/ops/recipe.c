@@ -116,6 +116,8 @@ cg_Recipe *cgl_learn_recipe(lua_State *L, int anchors, cg_Recipe **list,
   return recipe;
 }
 
+const char *const cgl_overlap_names[] = {NULL, "start", "some"};
+
 void cgl_set_layout(lua_State *L, const cg_Layout *layout, int64_t offset) {
   cgl_push_list(L, layout->shape.extent, layout->shape.rank);
   lua_setfield(L, -2, "shape");

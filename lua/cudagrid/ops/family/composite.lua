@@ -1,5 +1,5 @@
 -- cg.concat and a:resized, which are made of copies, and the way in to a:histogram.
--- They have no recipe of their own to check their arrays, and so check them here.
+-- Only a short concat has a recipe of its own, so they all check their arrays here.
 local Recipe = require "cudagrid.ops.recipe.init"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
@@ -16,6 +16,13 @@ local COLON = "; write ':' before a method, not '.'"
 local composite = {}
 
 ---@param value any
+---@param device cudagrid.Device
+---@return boolean
+local function is_usable(value, device)
+  return core.is_array(value) and core.is_live(value) and value.device == device
+end
+
+---@param value any
 ---@param what string
 ---@param advice? string Ends the message if the value is not an array at all.
 ---@return cudagrid.Array
@@ -23,7 +30,7 @@ local function operand(value, what, advice)
   local wanted = "a live array of the current device"
   if not core.is_array(value) then
     core.refuse(value, what, wanted, advice)
-  elseif not core.is_live(value) or value.device ~= cg.device() then
+  elseif not is_usable(value, cg.device()) then
     core.refuse(value, what, wanted)
   end
   return value
@@ -65,7 +72,7 @@ local function check_list(list)
   for _ in next, list do -- Count every key, to refuse a hole or a named item.
     count = count + 1
     local a = rawget(list, count)
-    if not (core.is_array(a) and core.is_live(a) and a.device == device) then
+    if not is_usable(a, device) then -- Naming each item would slow every call.
       operand(a, ("item %d of the list"):format(count))
     end
   end
@@ -113,7 +120,7 @@ end
 ---@param given any
 local function write_join(recipe, given)
   local parts, first = { unpack(recipe.operands) }, 0
-  local fuses = true -- Fused, it would not read a transposed part by tiles.
+  local fuses = true -- A large transposed part needs tiles, which a fused concat lacks.
   local shape, axis = join_shapes(recipe, parts, given)
   local out = recipe:give(recipe:new(shape, dtype.common(parts)))
   for _, part in ipairs(parts) do

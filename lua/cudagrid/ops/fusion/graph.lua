@@ -48,11 +48,11 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field whole_shape? cudagrid.Size[] The shape of its result as the script sees it.
 ---@field target? cudagrid.View The array that it writes.
 ---@field wanted boolean Its result is needed outside the piece.
----@field must_store? boolean Computing it in place would walk across memory.
+---@field must_store? boolean A `take` or a `concat` uses it, and could not read its transposed operands by tiles.
 ---@field folds? boolean It is a fold that is too long for one thread to unroll.
----@field row? cudagrid.Size The length of the rows of a fold that a block can hold: this one, or one that it follows.
----@field unrolls? boolean It is, or follows, a fold that a thread unrolls.
----@field narrow? integer The extent of a short axis along which such a result is broadcast.
+---@field row? cudagrid.Size If it is a fold along rows that a block can hold, or is computed from one, this is their length.
+---@field unrolls? boolean It is a fold that a thread unrolls, or is computed from one.
+---@field narrow? integer If it broadcasts the result of such a fold along a short axis, this is that axis's extent.
 ---@field in_order boolean As for all its inputs.
 ---@field repeats boolean As for all its inputs.
 ---@field only_moves boolean Its elements come unchanged from arrays.

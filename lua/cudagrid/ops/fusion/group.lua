@@ -76,10 +76,18 @@ function Group.new(node, index, share)
   if not self.unrolled and (node.row or not node.folds) then
     self.row = self.loops[#self.loops]
   end
-  local by_bytes = 4000 / (8 + 16 * (#self.loops + 1))
+  local by_bytes = 4000 / self:argument_bytes()
   self.room = share * (math.min(abi.MAX_ARGUMENTS, by_bytes) - OWN_ARGUMENTS)
   self:add(assert(self:try_whole(node)), true)
   return self
+end
+
+---Gives the most bytes that one argument takes, of the 4 KiB that a launch has for all.
+---An array is its address, and an extent and a stride for each axis. A skeleton may add
+---one axis.
+---@return integer
+function Group:argument_bytes()
+  return 8 + 16 * (#self.loops + 1)
 end
 
 ---Finds the reads that the kernel needs to compute a node for some accesses. Gives nil if
@@ -91,6 +99,7 @@ end
 function Group:try(node, accesses, onto)
   local change = { node = node, accesses = accesses, onto = onto, reads = {} }
   local arguments, copies, times = 0, 0, not node.folds and node.length or 1
+  -- A concat's branches make it much longer than other nodes.
   if node.rule.kind == "concat" then times = #node.inputs end
   for _, input in ipairs(node.inputs) do
     local from = input.from

@@ -12,7 +12,7 @@ local reducer = require "cudagrid.ops.fusion.reducer"
 local rows = require "cudagrid.ops.skeleton.rows"
 local view = require "cudagrid.ops.recipe.view"
 
-local LEAN = 10 -- This counts nodes.
+local LEAN = 10 -- A kernel with more nodes than this needs many registers.
 
 ---Gives a view whose shape is that of a kernel's loops.
 ---@param kernel cudagrid.Group
@@ -161,6 +161,8 @@ local function add_kernel(recipe, source, f, in_place)
   end
 end
 
+---Whether a launch can take a kernel's operands and results, and six arguments of its
+---skeleton's. Unlike Group:fits, this counts the operands that were really written.
 ---@param source cudagrid.FusedSource
 ---@return boolean
 local function fits(source)
@@ -169,8 +171,7 @@ local function fits(source)
     count = count
       + (node.folds and not kernel.holds and #node.rule.reducer.dtypes or 1)
   end)
-  return count <= abi.MAX_ARGUMENTS
-    and count * (8 + 16 * (#kernel.loops + 1)) <= 3900
+  return count <= abi.MAX_ARGUMENTS and count * kernel:argument_bytes() <= 3900
 end
 
 ---Writes a kernel's function for one element, which finds all its operands.

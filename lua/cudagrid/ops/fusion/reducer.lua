@@ -5,8 +5,8 @@ local tuple = require "cudagrid.ops.skeleton.tuple"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
--- A reduction that does more than this for an element is no longer tuned as its reducer
--- is by itself.
+-- A `costly` reducer has limits on its registers that suit it alone. They are dropped if
+-- the kernel takes more instructions than this for an element.
 local LIGHT = 12
 
 ---Calls a reducer's `read` with what `compute` makes of the operands.

@@ -16,7 +16,7 @@ local WARP = 32
 local LONG = 1024 -- In longer rows than this, single loads keep up with vector loads.
 local BUSY = 2 ^ 18 -- This many threads keep a large GPU busy.
 local FEWEST = 2 ^ 16 -- So do this many, if each has many bytes on their way.
-local HEAVY = 60 -- This counts instructions.
+local HEAVY = 60 -- An element of more instructions than this is heavy; see is_heavy.
 local SHARED = 4 -- A thread takes so many rows if they share what it loads.
 local FEW = 4 -- Rows of up to this length are folded without a loop.
 
@@ -90,7 +90,7 @@ end
 ---@param left cudagrid.View[] The arrays in which the pass leaves its states.
 ---@param views cudagrid.View[] The lead, then the operands.
 local function launch(pass, f, threads, bound, left, views)
-  local lead = view.as(views[1], views[1].dtype)
+  local lead = view.as(views[1], views[1].dtype) -- A copy, since it may be an operand too.
   lead.role = nil -- Only its shape is used, so it need not be marked as a counter.
   local arrays = view.concat({ lead }, left, { unpack(views, 2) })
   pass.recipe:launch(f, threads, bound, pass.length, pass.count, unpack(arrays))

@@ -98,7 +98,8 @@ local function reduce(recipe, r, outs, operands, goes, count, surveyed)
     formula.abs(strides[#strides]), formula.abs(strides[kept] or 0)
   -- Go across if neighbouring rows lie closer than a row's own elements. Long rows of a
   -- small array need not, since it stays in the cache however it is walked.
-  local large = (count and 2 or 1) * passes.BUSY -- An earlier pass has filled the cache.
+  -- A later pass finds its operands in the cache, so twice as much counts as small.
+  local large = (count and 2 or 1) * passes.BUSY
   local is_across = row_step ~= 0
     and formula.less(row_step, step)
     and (formula.at_most(length, 32) or formula.at_most(large, rows * length))
