@@ -84,7 +84,9 @@ for name in ("sum prod min max mean std norm any all"):gmatch("%S+") do
 end
 for module, names in pairs {
   reduction = "argmin argmax",
-  selection = "take nonzero unique",
+  gather = "take",
+  selection = "nonzero unique",
+  order = "topk searchsorted median quantile",
   composite = "histogram resized",
 } do
   for name in names:gmatch("%S+") do
@@ -93,6 +95,7 @@ for module, names in pairs {
 end
 methods.astype = operation("astype", 1, deferred("cast", "astype"))
 methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
+methods.cumprod = operation("cumprod", 1, deferred("cumsum", "cumprod"))
 methods.sort = operation("sort", 1, sort)
 methods.argsort = operation("argsort", 1, sort)
 
