@@ -21,6 +21,8 @@
 ---@field plain table The metatable of the plain tables that users get, which makes them print.
 ---@field plan table The metatable of plans.
 ---@field assign fun(to: cudagrid.Array, from: any) Makes the fills and copies that need a kernel.
+---@field pick fun(a: cudagrid.Array, key: any): cudagrid.Array Gives a[key] for a key that is an array or a table.
+---@field place fun(a: cudagrid.Array, key: any, values: any) Assigns to a[key] for such a key.
 ---@field write_piece fun(operands: cudagrid.Operands, nodes: cudagrid.Noted[]): cudagrid.Recipe Writes the recipe of a fused function's piece.
 ---@field sequence function Fills a long result of cg.range or cg.linspace.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
@@ -58,6 +60,7 @@
 ---@field array cudagrid.Class
 ---@field is_array fun(value: any): boolean
 ---@field is_live fun(array: cudagrid.Array): boolean
+---@field as_result fun(view: cudagrid.Array): cudagrid.Array Makes freeing a view of a new array free its memory.
 ---@field in_system_memory fun(array: cudagrid.Array): boolean
 ---@field element_text fun(array: cudagrid.Array, digits: integer, ...: integer): string
 ---@field shows_color fun(): boolean Whether stdout is a terminal that wants colour.

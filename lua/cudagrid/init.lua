@@ -98,8 +98,15 @@ end
 local PLAN = "grid block threads idle shared shape axes locate order"
 setmetatable(core.plan.__index, { __index = hinting(PLAN) })
 
+local missing = hinting(cg)
+
 return setmetatable(cg, {
-  __index = hinting(cg),
+  -- Each method of arrays is a function of cg too, as in cg.sum(a).
+  __index = function(_, name)
+    local method = core.array.members[name]
+    if type(method) == "function" then return method end
+    return missing(cg, name)
+  end,
   __tostring = function()
     return ("cudagrid %s; try cg.help() or cg.info()"):format(core.version)
   end,

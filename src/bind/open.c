@@ -60,16 +60,16 @@ static cgl_State *push_state(lua_State *L) {
 /* The stack has only the state, and then the module on top. */
 static void build(lua_State *L, cgl_State *S) {
   static const luaL_Reg *const exports[] = {
-      cgl_array_exports,   cgl_compare_exports,   cgl_construct_exports,
-      cgl_copy_exports,    cgl_data_exports,      cgl_npy_exports,
-      cgl_picture_exports, cgl_sequence_exports,  cgl_view_exports,
-      cgl_helpers_exports, cgl_import_exports,    cgl_device_exports,
-      cgl_event_exports,   cgl_graph_exports,     cgl_profile_exports,
-      cgl_stream_exports,  cgl_argument_exports,  cgl_cache_exports,
-      cgl_generic_exports, cgl_kernel_exports,    cgl_launcher_exports,
-      cgl_link_exports,    cgl_module_exports,    cgl_reflect_exports,
-      cgl_texture_exports, cgl_operation_exports, cgl_step_exports,
-      cgl_fuse_exports};
+      cgl_array_exports,    cgl_compare_exports,  cgl_construct_exports,
+      cgl_copy_exports,     cgl_data_exports,     cgl_npy_exports,
+      cgl_picture_exports,  cgl_sequence_exports, cgl_view_exports,
+      cgl_axes_exports,     cgl_helpers_exports,  cgl_import_exports,
+      cgl_device_exports,   cgl_event_exports,    cgl_graph_exports,
+      cgl_profile_exports,  cgl_stream_exports,   cgl_argument_exports,
+      cgl_cache_exports,    cgl_generic_exports,  cgl_kernel_exports,
+      cgl_launcher_exports, cgl_link_exports,     cgl_module_exports,
+      cgl_reflect_exports,  cgl_texture_exports,  cgl_operation_exports,
+      cgl_step_exports,     cgl_fuse_exports};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);

@@ -10,8 +10,8 @@ enum { MOST_SOURCES = 46, MOST_WORDS = CG_KEY_WORDS / 2, MOST_INPUTS = 256 };
 
 static bool is_same(const cg_Array *a, const cg_Array *b) {
   const cg_Layout *p = &a->layout, *q = &b->layout;
-  return a->storage == b->storage && p->offset == q->offset &&
-         cg_shape_equal(&p->shape, &q->shape) &&
+  return a->storage == b->storage && a->dtype == b->dtype &&
+         p->offset == q->offset && cg_shape_equal(&p->shape, &q->shape) &&
          memcmp(p->stride, q->stride, p->shape.rank * sizeof *p->stride) == 0;
 }
 
@@ -90,7 +90,9 @@ cg_Overlap cg_overlap_of(const cg_Call *c, int source, int target) {
   if (!a || source == target || a->storage != out->storage ||
       !cg_may_overlap(a, out))
     return CG_APART;
-  return a->layout.offset == out->layout.offset ? CG_SAME_START : CG_OVERLAPS;
+  bool is_as_wide = cg_dtypes[a->dtype].size == cg_dtypes[out->dtype].size;
+  return is_as_wide && a->layout.offset == out->layout.offset ? CG_SAME_START
+                                                              : CG_OVERLAPS;
 }
 
 static void add_outputs(cg_Piece *p) {

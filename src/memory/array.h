@@ -11,6 +11,12 @@ typedef struct cg_Array {
   cg_Dtype dtype;
   bool dense;
   bool owner; /* It is the array that was allocated, and not a view of it. */
+  /* It comes from broadcast_to or windows, so several of its elements may be
+   * one place in memory. */
+  bool repeats;
+  /* It is a view that stands for a new array, which the script never sees, so
+   * freeing it frees the storage. */
+  bool is_result;
   cg_Layout layout;
   cg_Release release;
 } cg_Array;
@@ -37,6 +43,17 @@ static inline bool cg_check_intact(const cg_Array *a, cg_Error *err) {
   return cg_is_intact(a) || cg_refuse_array(a, "the array", err);
 }
 
+static inline bool cg_is_read_only(const cg_Array *a) {
+  return a->repeats || a->storage->read_only;
+}
+
+/* Ends the sentence "the array is", for one that is read-only. */
+static inline const char *cg_why_read_only(const cg_Array *a) {
+  return a->repeats ? "read-only, as it is a view from broadcast_to or "
+                      "windows; work on its copy()"
+                    : "read-only, as the host lent it; work on its copy()";
+}
+
 static inline size_t cg_array_bytes(const cg_Array *a) {
   return (size_t)cg_shape_size(&a->layout.shape) * cg_dtypes[a->dtype].size;
 }
@@ -54,8 +71,8 @@ static inline char *cg_pinned_address(const cg_Array *a) {
 
 /* Gives another view of the same storage, and takes no reference. */
 static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
-  return (cg_Array){a->storage, a->dtype, cg_is_dense(layout), false,
-                    .layout = *layout};
+  return (cg_Array){a->storage, a->dtype,   cg_is_dense(layout),
+                    false,      a->repeats, .layout = *layout};
 }
 
 /* Whether the ranges of memory that hold two arrays meet. The host may lend the

@@ -116,7 +116,7 @@ static bool locate(const cg_Array *a, void **data, cg_Error *err) {
   CUdeviceptr address = cg_array_address(a);
   if (a->storage->memory.pinned) {
     *data = cg_pinned_address(a);
-    return cg_touch_on_cpu(a, CG_UPDATES, err);
+    return cg_touch_on_cpu(a, a->repeats ? CG_READS : CG_UPDATES, err);
   }
   if (!device->cu->in_system_memory) {
     *data = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */

@@ -61,10 +61,6 @@ void cg_note_birth(cg_Storage *s, cg_Stream *stream) {
   stream->used = true;
 }
 
-static bool check_writable(const cg_Storage *s, bool writes, cg_Error *err) {
-  return !writes || !s->read_only || cg_fail(err, "the array is " CG_READ_ONLY);
-}
-
 /* Makes a stream wait for a storage's uses that conflict with a new one. The
  * CPU waits instead if there is no stream, or if that is another device's. */
 static bool follow_conflicts(const cg_Storage *s, const cg_Use *use,
@@ -95,7 +91,8 @@ bool cg_order(cg_Storage *s, cg_Use use, cg_Dtype dtype, cg_Error *err) {
   if (s->promised)
     return cg_fail(err,
                    "the array is still being computed by a fused function");
-  if (!check_writable(s, use.writes, err)) return false;
+  if (!cg_check_access(&(cg_Array){.storage = s}, use.writes, err))
+    return false;
   if (device->session->recording)
     return cg_hold(device->session->recording, s, use, dtype, err);
   if (!cg_check_set(s, &use, err)) return false;
@@ -123,7 +120,8 @@ bool cg_touch_on_cpu(const cg_Array *a, cg_Access access, cg_Error *err) {
   cg_Storage *s = a->storage;
   cg_Stream *main = &s->device->stream;
   cg_Use use = cg_array_use(a, main, access);
-  return cg_usable(s->device, err) && cg_check_set(s, &use, err) &&
+  return cg_usable(s->device, err) && cg_check_access(a, access, err) &&
+         cg_check_set(s, &use, err) &&
          (!s->shared || cg_await(cg_now(main), err)) &&
          follow_all_conflicts(s, &use, NULL, err);
 }

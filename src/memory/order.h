@@ -8,8 +8,6 @@
 #include "memory/unset.h"
 #include "runtime/stream.h"
 
-#define CG_READ_ONLY "read-only, as the host lent it; work on its copy()"
-
 /* What work does to an array. The first two are 0 and 1, so that a caller may
  * pass a boolean which says whether the work may write. */
 typedef enum {
@@ -40,11 +38,18 @@ static inline bool cg_owns(const cg_Stream *stream, const cg_Storage *s) {
   return s->owned == stream->epoch && !stream->device->session->recording;
 }
 
+static inline bool cg_check_access(const cg_Array *a, cg_Access access,
+                                   cg_Error *err) {
+  return access == CG_READS || !cg_is_read_only(a) ||
+         cg_fail(err, "the array is %s", cg_why_read_only(a));
+}
+
 /* Calls cg_order for a live array of the stream's device. */
 static inline bool cg_touch(const cg_Array *a, cg_Stream *stream,
                             cg_Access access, cg_Error *err) {
-  return cg_owns(stream, a->storage) ||
-         cg_order(a->storage, cg_array_use(a, stream, access), a->dtype, err);
+  return cg_check_access(a, access, err) &&
+         (cg_owns(stream, a->storage) ||
+          cg_order(a->storage, cg_array_use(a, stream, access), a->dtype, err));
 }
 
 /* Waits until the CPU may read or write a pinned array in place. */

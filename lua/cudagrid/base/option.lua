@@ -14,13 +14,41 @@ function option.read(given, keys, ...)
   return given or {}
 end
 
----Is like `read`, but also takes the first key's value by itself, as in a:sum(1).
+---Is like `read`, but also takes the first key's value by itself, before any options, as
+---in a:sum(1) and a:sum({1, 2}, {keepdims = true}).
 ---@param given any
 ---@param keys string
+---@param more? any
 ---@return table
-function option.lone(given, keys, ...)
-  if type(given) ~= "table" then given = { [keys:match("%S+")] = given } end
-  return option.read(given, keys, ...)
+function option.lone(given, keys, more, ...)
+  if type(given) == "table" and rawget(given, 1) == nil then
+    return option.read(given, keys, more, ...)
+  end
+  local key, options = keys:match("%S+"), {}
+  if type(more) ~= "table" then core.nothing_more(more) end
+  for name, value in next, option.read(more, keys, ...) do
+    options[name] = value
+  end
+  if given == nil then return options end
+  if options[key] ~= nil then
+    core.raise(("the %s is given twice"):format(key))
+  end
+  options[key] = given
+  return options
+end
+
+---Gives an option that must be one of some words. The first is the default.
+---@param options table
+---@param key string
+---@param words string Such as "xy ij".
+---@return string
+function option.word(options, key, words)
+  local given = options[key]
+  for word in words:gmatch("%S+") do
+    if given == nil or given == word then return word end
+  end
+  local advice = type(given) == "string" and core.hint(given, words) or nil
+  return core.refuse(given, key, "one of " .. words, advice)
 end
 
 ---Gives an option that must be nil or of this Lua type.

@@ -23,9 +23,11 @@ local reduce, sort = deferred("reduction", "reduce"), deferred("sort", "sort")
 -- These are the element-wise operations of one, two and three operands.
 local ELEMENTWISE = {
   [[neg abs sign floor ceil round trunc sqrt rsqrt exp expm1 log log2 log10 log1p
-  sin cos tan asin acos atan sinh cosh tanh erf isnan isinf isfinite logical_not bnot]],
+  sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf isnan isinf isfinite signbit
+  logical_not bnot]],
   [[add sub mul div idiv mod pow minimum maximum atan2 hypot less less_equal greater
-  greater_equal equal not_equal logical_and logical_or logical_xor band bor bxor]],
+  greater_equal equal not_equal logical_and logical_or logical_xor band bor bxor
+  copysign logaddexp bitwise_left_shift bitwise_right_shift]],
   "clip fma",
 }
 
@@ -42,6 +44,8 @@ end
 for name in ("add sub mul div idiv mod pow band bor bxor"):gmatch("%S+") do
   class["__" .. name] = cg[name]
 end
+
+class.__shl, class.__shr = cg.bitwise_left_shift, cg.bitwise_right_shift
 
 for event, name in pairs { __unm = "neg", __bnot = "bnot" } do
   local unary = cg[name]
@@ -67,32 +71,60 @@ function cg.clip(x, low, high, ...)
   return (clip(x, low, high, ...))
 end
 
+function cg.square(x, ...)
+  return (cg.mul(x, x, ...))
+end
+
+function cg.reciprocal(x, ...)
+  return (cg.div(1, x, ...))
+end
+
+cg.nextafter = operation("nextafter", 2, deferred("arithmetic", "nextafter"))
 cg.where = operation("where", 3, deferred("arithmetic", "where"))
 cg.dot = operation("dot", 2, reduce)
 cg.matmul = operation("matmul", 2, deferred("matmul", "matmul"))
 
-cg.concat = deferred("composite", "concat")
-cg.elementwise, cg.reduction =
-  deferred("custom", "elementwise"), deferred("custom", "reduction")
-for _, name in ipairs { "random", "normal", "seed" } do
-  cg[name] = deferred("random", name)
-end
-
 local methods = class.members
-for name in ("sum prod min max mean std norm any all"):gmatch("%S+") do
+for name in
+  ("sum prod min max mean std var norm any all count_nonzero"):gmatch("%S+")
+do
   methods[name] = operation(name, 1, reduce)
 end
-for module, names in pairs {
-  reduction = "argmin argmax",
-  gather = "take",
-  selection = "nonzero unique",
-  order = "topk searchsorted median quantile",
-  composite = "histogram resized",
-} do
-  for name in names:gmatch("%S+") do
-    methods[name] = deferred(module, name)
+
+---Sets these names to the functions of the modules of family/ that have them.
+---@param owner table
+---@param modules table<string, string>
+local function define(owner, modules)
+  for module, names in pairs(modules) do
+    for name in names:gmatch("%S+") do
+      owner[name] = deferred(module, name)
+    end
   end
 end
+
+define(cg, {
+  join = "concat stack",
+  making = "empty_like zeros_like ones_like full_like eye meshgrid broadcast_arrays",
+  custom = "elementwise reduction",
+  random = "random normal seed",
+  contraction = "outer cross tensordot",
+  einsum = "einsum",
+  correlate = "correlate",
+  facts = "can_cast finfo iinfo isdtype result_type",
+})
+define(methods, {
+  reduction = "argmin argmax",
+  composite = "softmax logsumexp diff",
+  join = "resized split unstack",
+  making = "tril triu",
+  repetition = "tile repeated roll pad",
+  gather = "take take_along",
+  scatter = "put add_at bincount",
+  selection = "nonzero unique",
+  order = "topk searchsorted median quantile",
+  histogram = "histogram",
+})
+define(core, { gather = "pick", scatter = "place" })
 methods.astype = operation("astype", 1, deferred("cast", "astype"))
 methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
 methods.cumprod = operation("cumprod", 1, deferred("cumsum", "cumprod"))

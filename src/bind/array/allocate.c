@@ -138,10 +138,11 @@ cg_Array *cgl_array(lua_State *L, cgl_State *S) {
   return a;
 }
 
-void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
-                   const cg_Layout *layout) {
+cg_Array *cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
+                        const cg_Layout *layout) {
   cg_Array *view = cgl_new(L, S, CGL_ARRAY, sizeof *view);
   cgl_check_live(L, a);
   *view = cg_view(a, layout);
   view->storage->refs++;
+  return view;
 }

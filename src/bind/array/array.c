@@ -57,7 +57,7 @@ static int get_pinned(lua_State *L) {
 }
 
 static int get_read_only(lua_State *L) {
-  lua_pushboolean(L, self(L)->storage->read_only);
+  lua_pushboolean(L, cg_is_read_only(self(L)));
   return 1;
 }
 
@@ -121,10 +121,21 @@ static cg_Array row(lua_State *L, const cg_Array *a) {
   return part(L, a, 1);
 }
 
+/* The Lua half handles an index that is a mask, or an array or a list of
+ * indices. This calls its function of that name with all the arguments. */
+static bool index_in_lua(lua_State *L, cgl_State *S, const char *name) {
+  if (!lua_istable(L, 2) && !cgl_to_array(L, S, 2)) return false;
+  cgl_push_private(L, S, name);
+  lua_insert(L, 1);
+  lua_call(L, lua_gettop(L) - 1, 1);
+  return true;
+}
+
 static int index_array(lua_State *L) {
   if (lua_type(L, 2) == LUA_TSTRING) return cgl_index(L);
   cgl_State *S = cgl_begin(L, 2);
   const cg_Array *a = cgl_array(L, S);
+  if (index_in_lua(L, S, "pick")) return 1;
   if (a->layout.shape.rank == 1) cgl_catch_up(L, S, a, false);
   cg_Array r = row(L, a);
   if (r.layout.shape.rank > 0)
@@ -139,6 +150,7 @@ static int assign_row(lua_State *L) {
   const cg_Array *a = cgl_array(L, S);
   if (lua_type(L, 2) == LUA_TSTRING)
     cgl_raise(L, "cannot assign to a field of cudagrid.array");
+  if (index_in_lua(L, S, "place")) return 0;
   cg_Array r = row(L, a);
   cgl_assign(L, S, a, &r.layout, 3);
   return 0;
@@ -157,7 +169,8 @@ static int bytes(lua_State *L) {
 static int release(lua_State *L, bool free_now) {
   cgl_State *S = cgl_state(L);
   cg_Array *a = cgl_self(L, S, CGL_ARRAY);
-  if (a->storage && !S->closed && free_now && a->owner && !a->storage->dead)
+  if (a->storage && !S->closed && free_now && (a->owner || a->is_result) &&
+      !a->storage->dead)
     cg_free_when_unused(a->storage);
   cgl_drop(S, a);
   return 0;
@@ -204,6 +217,11 @@ static int is_live(lua_State *L) {
   return 1;
 }
 
+static int as_result(lua_State *L) {
+  self(L)->is_result = true;
+  return 1;
+}
+
 const luaL_Reg cgl_array_exports[] = {{"array:__index", index_array},
                                       {"array:__newindex", assign_row},
                                       {"array:__len", length},
@@ -228,4 +246,5 @@ const luaL_Reg cgl_array_exports[] = {{"array:__index", index_array},
                                       {"core.element_text", element_text},
                                       {"core.is_array", is_array},
                                       {"core.is_live", is_live},
+                                      {"core.as_result", as_result},
                                       {NULL, NULL}};

@@ -21,8 +21,8 @@ void cgl_copy(lua_State *L, cgl_State *S, const cg_Array *to,
 
 /* Gives argument 1, which must be a live array. */
 cg_Array *cgl_array(lua_State *L, cgl_State *S);
-void cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
-                   const cg_Layout *layout);
+cg_Array *cgl_push_view(lua_State *L, cgl_State *S, const cg_Array *a,
+                        const cg_Layout *layout);
 cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype);
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
@@ -100,6 +100,6 @@ void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
 extern const luaL_Reg cgl_array_exports[], cgl_compare_exports[],
     cgl_construct_exports[], cgl_copy_exports[], cgl_data_exports[],
     cgl_npy_exports[], cgl_picture_exports[], cgl_sequence_exports[],
-    cgl_view_exports[];
+    cgl_view_exports[], cgl_axes_exports[];
 
 #endif

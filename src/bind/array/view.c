@@ -1,7 +1,60 @@
-/* The methods that give another view of an array's memory. */
+/* The views that pick some of an array's elements. */
+#include "bind/array/view.h"
+
 #include <inttypes.h>
 
-#include "bind/array/array.h"
+int cgl_axis(lua_State *L, int index, int rank) {
+  if (rank == 0)
+    cgl_raise(L, "the axis is %s, but an array of rank 0 has none",
+              cgl_describe(L, index).text);
+  int axis = (int)cgl_integer(L, index, "an axis", -rank, rank);
+  if (axis == 0) cgl_raise(L, "the axis is 0, but axes count from 1");
+  return axis < 0 ? rank + axis : axis - 1;
+}
+
+int cgl_axes(lua_State *L, int index, int rank, int *axes) {
+  int64_t given[CG_MAX_RANK];
+  unsigned seen = 0;
+  int count =
+      cgl_integers(L, index, "the axes", -CG_MAX_SIZE, given, CG_MAX_RANK);
+  for (int i = 0; i < count; i++, lua_pop(L, 1)) {
+    cgl_push_integer(L, given[i]);
+    axes[i] = cgl_axis(L, lua_gettop(L), rank);
+    if (seen >> axes[i] & 1)
+      cgl_raise(L, "axis %d is given twice", axes[i] + 1);
+    seen |= 1U << axes[i];
+  }
+  return count;
+}
+
+void cgl_add_axis(lua_State *L, cg_Layout *l, int axis, int64_t extent,
+                  int64_t stride) {
+  if (l->shape.rank == CG_MAX_RANK)
+    cgl_raise(L, "an array has at most %d axes, and shape %s has them already",
+              CG_MAX_RANK, cg_shape_text(&l->shape).text);
+  for (int i = l->shape.rank++; i > axis; i--) {
+    l->shape.extent[i] = l->shape.extent[i - 1];
+    l->stride[i] = l->stride[i - 1];
+  }
+  l->shape.extent[axis] = extent;
+  l->stride[axis] = stride;
+}
+
+unsigned cgl_axis_set(lua_State *L, int index, int rank) {
+  int axes[CG_MAX_RANK];
+  unsigned set = 0;
+  if (lua_isnoneornil(L, index)) return (1U << rank) - 1;
+  for (int i = cgl_axes(L, index, rank, axes); i-- > 0;) set |= 1U << axes[i];
+  return set;
+}
+
+void cgl_unwrap_option(lua_State *L, int index, const char *key) {
+  lua_settop(L, index);
+  if (!lua_istable(L, index) || lua_rawlen(L, index) > 0) return;
+  cgl_options(L, index, key);
+  lua_getfield(L, index, key);
+  lua_replace(L, index);
+}
 
 static int64_t from_start(int64_t index, int64_t extent) {
   return index < 0 ? extent + 1 + index : index;
@@ -18,17 +71,17 @@ static int64_t bound(lua_State *L, int index, int item, int64_t fallback) {
   return n;
 }
 
-/* Applies the {first, last, step} at 'index'. */
-static void narrow(lua_State *L, int index, cg_Layout *layout, int axis) {
-  if (!lua_istable(L, index))
-    cgl_refuse(L, index, "a slice", "a number or {first, last, step}", "");
-  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
-    cgl_integer(L, -2, "a key of {first, last, step}", 1, 3);
-  int64_t n = layout->shape.extent[axis], step = bound(L, index, 3, 1);
-  if (step == 0) cgl_raise(L, "a slice's step cannot be 0");
-  int64_t sign = step > 0 ? 1 : -1;
-  int64_t given_first = bound(L, index, 1, sign);
-  int64_t given_last = bound(L, index, 2, -sign);
+/* Gives the end of the refusal of a value that should be a position. */
+static const char *advice_for(lua_State *L, int index) {
+  return cgl_to_array(L, cgl_state(L), index)
+             ? "; a view cannot follow an array of indices, so use take or put"
+             : "";
+}
+
+/* The ends count from 1, or from the end of the axis if negative. */
+static void keep_range(lua_State *L, cg_Layout *layout, int axis,
+                       int64_t given_first, int64_t given_last, int64_t step) {
+  int64_t n = layout->shape.extent[axis], sign = step > 0 ? 1 : -1;
   int64_t first = from_start(given_first, n), last = from_start(given_last, n);
   /* A range that stops just before it starts may touch either end. */
   int64_t margin = last == first - sign;
@@ -37,9 +90,22 @@ static void narrow(lua_State *L, int index, cg_Layout *layout, int axis) {
     cgl_raise(L,
               "slice {%" PRId64 ", %" PRId64 "} is outside axis %d, which runs "
               "from 1 to %" PRId64,
-              given_first, given_last, index - 1, n);
+              given_first, given_last, axis + 1, n);
   int64_t count = (last - first) * sign < 0 ? 0 : (last - first) / step + 1;
   cg_narrow(layout, axis, first - 1, count, step);
+}
+
+/* Applies the {first, last, step} at 'index'. */
+static void apply_range(lua_State *L, int index, cg_Layout *layout, int axis) {
+  if (!lua_istable(L, index))
+    cgl_refuse(L, index, "a slice", "a number or {first, last, step}",
+               advice_for(L, index));
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+    cgl_integer(L, -2, "a key of {first, last, step}", 1, 3);
+  int64_t step = bound(L, index, 3, 1), sign = step > 0 ? 1 : -1;
+  if (step == 0) cgl_raise(L, "a slice's step cannot be 0");
+  int64_t first = bound(L, index, 1, sign);
+  keep_range(L, layout, axis, first, bound(L, index, 2, -sign), step);
 }
 
 static int slice(lua_State *L) {
@@ -57,77 +123,85 @@ static int slice(lua_State *L) {
       if (i == 0) cgl_raise(L, "the index is 0, but indices count from 1");
       cg_select(&layout, axis, from_start(i, n) - 1);
     } else if (!lua_isnil(L, axis + 2)) {
-      narrow(L, axis + 2, &layout, axis);
+      apply_range(L, axis + 2, &layout, axis);
     }
   }
   cgl_push_view(L, S, a, &layout);
   return 1;
 }
 
-static int transpose(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 1);
+static int64_t end_of_range(lua_State *L, int index, const char *what) {
+  if (lua_type(L, index) != LUA_TNUMBER)
+    cgl_refuse(L, index, what, "a whole number", advice_for(L, index));
+  return cgl_integer(L, index, what, -CG_MAX_SIZE, CG_MAX_SIZE);
+}
+
+static int narrow(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 4);
   const cg_Array *a = cgl_array(L, S);
   cg_Layout layout = a->layout;
-  cg_transpose(&layout);
+  int axis = cgl_axis(L, 2, layout.shape.rank);
+  int64_t first = end_of_range(L, 3, "the first index");
+  keep_range(L, &layout, axis, first, end_of_range(L, 4, "the last index"), 1);
   cgl_push_view(L, S, a, &layout);
   return 1;
 }
 
-static int permute(lua_State *L) {
-  cgl_State *S = cgl_live_state(L);
-  const cg_Array *a = cgl_array(L, S);
-  int order[CG_MAX_RANK] = {0}, rank = a->layout.shape.rank;
-  bool seen[CG_MAX_RANK] = {0};
-  if (lua_gettop(L) - 1 != rank)
-    cgl_raise(L, "permute takes each of the %d axes as an argument, got %d",
-              rank, lua_gettop(L) - 1);
-  for (int i = 0; i < rank; i++) {
-    order[i] = (int)cgl_integer(L, i + 2, "an axis", 1, rank) - 1;
-    if (seen[order[i]]) cgl_raise(L, "axis %d is given twice", order[i] + 1);
-    seen[order[i]] = true;
-  }
-  cg_Layout layout = a->layout;
-  cg_permute(&layout, order);
-  cgl_push_view(L, S, a, &layout);
-  return 1;
-}
-
-/* One extent of -1 stands for whatever is left over. */
-static cg_Shape infer(lua_State *L, const cg_Shape *given, int64_t size) {
-  cgl_State *S = cgl_state(L);
-  cg_Shape shape = *given;
-  int open = -1;
-  for (int i = 0; i < shape.rank; i++) {
-    if (shape.extent[i] >= 0) continue;
-    if (open >= 0) cgl_raise(L, "only one extent may be -1");
-    shape.extent[open = i] = 1;
-  }
-  cgl_try(L, S, cg_shape_check(&shape, &S->err));
-  int64_t known = cg_shape_size(&shape);
-  if (open >= 0 && known > 0) shape.extent[open] = size / known;
-  return shape;
-}
-
-static int reshape(lua_State *L) {
+static int flip(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   const cg_Array *a = cgl_array(L, S);
   cg_Layout layout = a->layout;
-  cg_Shape given = {0};
-  int64_t size = cg_shape_size(&layout.shape);
-  given.rank = cgl_integers(L, 2, "the shape", -1, given.extent, CG_MAX_RANK);
-  cg_Shape shape = infer(L, &given, size);
-  bool fits = cg_shape_size(&shape) == size;
-  if (!fits || !cg_reshape(&layout, &shape))
-    cgl_raise(L, "cannot reshape %s to %s: %s",
-              cg_shape_text(&layout.shape).text, cg_shape_text(&given).text,
-              fits ? "this view would have to be copied; reshape its copy()"
-                   : "the counts of elements differ");
+  cgl_unwrap_option(L, 2, "axis");
+  unsigned set = cgl_axis_set(L, 2, layout.shape.rank);
+  for (int axis = 0; axis < layout.shape.rank; axis++) {
+    int64_t n = layout.shape.extent[axis];
+    if (set >> axis & 1) cg_narrow(&layout, axis, n - 1, n, -1);
+  }
   cgl_push_view(L, S, a, &layout);
   return 1;
 }
 
-const luaL_Reg cgl_view_exports[] = {{"array:slice", slice},
-                                     {"array:transpose", transpose},
-                                     {"array:permute", permute},
-                                     {"array:reshape", reshape},
-                                     {NULL, NULL}};
+static int diagonal(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  const cg_Array *a = cgl_array(L, S);
+  cg_Layout l = a->layout;
+  int row = l.shape.rank - 2, column = row + 1;
+  if (row < 0)
+    cgl_raise(L,
+              "a diagonal needs two axes, got shape %s; to make a matrix "
+              "from a vector, copy it into the diagonal of cg.zeros",
+              cg_shape_text(&l.shape).text);
+  cgl_unwrap_option(L, 2, "k");
+  int64_t k = lua_isnil(L, 2) ? 0 : end_of_range(L, 2, "k");
+  int64_t down = k < 0 ? -k : 0, right = k > 0 ? k : 0;
+  int64_t rows = l.shape.extent[row] - down;
+  int64_t columns = l.shape.extent[column] - right;
+  int64_t count = rows < columns ? rows : columns;
+  if (count < 0) count = 0;
+  cg_narrow(&l, row, down, count, 1);
+  l.stride[row] += l.stride[column];
+  cg_select(&l, column, count ? right : 0);
+  cgl_push_view(L, S, a, &l);
+  return 1;
+}
+
+/* The axis keeps the windows' starts, and a new last axis runs through each. */
+static int windows(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 3);
+  const cg_Array *a = cgl_array(L, S);
+  cg_Layout l = a->layout;
+  cgl_unwrap_option(L, 3, "axis");
+  if (lua_isnil(L, 3)) lua_pushinteger(L, -1);
+  int axis = cgl_axis(L, lua_gettop(L), l.shape.rank);
+  int64_t size = cgl_integer(L, 2, "a window's size", 1, l.shape.extent[axis]);
+  l.shape.extent[axis] -= size - 1;
+  cgl_add_axis(L, &l, l.shape.rank, size, l.stride[axis]);
+  cgl_try(L, S, cg_shape_check(&l.shape, &S->err));
+  cgl_push_view(L, S, a, &l)->repeats = true;
+  return 1;
+}
+
+const luaL_Reg cgl_view_exports[] = {
+    {"array:slice", slice},     {"array:narrow", narrow},
+    {"array:flip", flip},       {"array:diagonal", diagonal},
+    {"array:windows", windows}, {NULL, NULL}};

@@ -136,13 +136,9 @@ static void describe(Export *e, const cg_Array *a, void *data) {
                      .strides = e->layout.stride};
   e->layout = a->layout;
   e->legacy = (DLManagedTensor){tensor, e, delete_legacy};
-  e->versioned =
-      (DLManagedTensorVersioned){DL_MAJOR,
-                                 0,
-                                 e,
-                                 delete_versioned,
-                                 a->storage->read_only ? DL_READ_ONLY : 0,
-                                 tensor};
+  e->versioned = (DLManagedTensorVersioned){
+      DL_MAJOR, 0, e, delete_versioned, cg_is_read_only(a) ? DL_READ_ONLY : 0,
+      tensor};
 }
 
 typedef struct {
@@ -154,7 +150,7 @@ static int make_export(lua_State *L, cgl_State *S, void *job) {
   Request *request = job;
   void *data;
   const cg_Array *a = cgl_expose(L, S, 0, &data);
-  if (request->legacy && a->storage->read_only)
+  if (request->legacy && cg_is_read_only(a))
     cgl_raise(L, "a legacy tensor cannot say that this array is read-only");
   Export *e = cg_new(1, sizeof *e, &S->err);
   if (!e || !(e->share = cg_share(a->storage, &S->err))) {

@@ -199,7 +199,7 @@ static int take(lua_State *L, cgl_State *S, void *job) {
                        .device = a->storage->device->card->id,
                        .dtype = cg_dtypes[a->dtype].name,
                        .rank = a->layout.shape.rank,
-                       .flags = a->storage->read_only ? CUDAGRID_READ_ONLY : 0,
+                       .flags = cg_is_read_only(a) ? CUDAGRID_READ_ONLY : 0,
                        .shape = a->layout.shape.extent,
                        .strides = a->layout.stride};
   return 0;

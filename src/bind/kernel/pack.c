@@ -24,6 +24,9 @@ static const char *check_array(cgl_State *S, const cg_Param *p,
   if (!advice && a->storage->read_only && !p->is_const)
     return "; the host lent it read-only, so pass its copy(), or give a "
            "signature in which the parameter is const";
+  if (!advice && a->repeats && !p->is_const)
+    return "; a view from broadcast_to or windows is read-only, so pass its "
+           "copy(), or give a signature in which the parameter is const";
   return advice;
 }
 

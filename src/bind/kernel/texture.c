@@ -53,8 +53,9 @@ static void read_channels(lua_State *L, cg_TextureKind *kind) {
 }
 
 static void check_writable(lua_State *L, const cg_Array *a) {
-  if (a->storage->read_only)
-    cgl_raise(L, "a surface is written to, but the array is " CG_READ_ONLY);
+  if (cg_is_read_only(a))
+    cgl_raise(L, "a surface is written to, but the array is %s",
+              cg_why_read_only(a));
   for (int i = 0; i < a->layout.shape.rank; i++)
     if (a->layout.stride[i] == 0 && a->layout.shape.extent[i] > 1)
       cgl_raise(L, "a surface is written to, but this view repeats its "

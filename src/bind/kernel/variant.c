@@ -160,9 +160,10 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
                      cg_number_advice(v->integer[bad]));
   for (int i = 0; launch && i < count; i++) {
     if (given[i].form != CG_AN_ARRAY) continue;
-    if (v->access[i] != CG_READS && given[i].array->storage->read_only)
-      cgl_bad_argument(L, g->name, i + 1, i + 2, "an array that it may write",
-                       "; it is " CG_READ_ONLY);
+    if (v->access[i] != CG_READS && cg_is_read_only(given[i].array))
+      cgl_bad_argument(
+          L, g->name, i + 1, i + 2, "an array that it may write",
+          cg_text("; it is %s", cg_why_read_only(given[i].array)).text);
     cgl_try(
         L, S,
         cg_touch(given[i].array, S->session.current, v->access[i], &S->err));

@@ -48,8 +48,7 @@ bool cgl_may_note(lua_State *L, const cgl_State *S, const cg_Recipe *r,
     if (a && !(cg_is_live(a) && cgl_can_note(a))) return false;
     has_pending |= r->nvalues && a && cg_pending(a->storage);
   }
-  if (out &&
-      !(cg_is_live(out) && cgl_can_note(out) && !out->storage->read_only))
+  if (out && !(cg_is_live(out) && cgl_can_note(out) && !cg_is_read_only(out)))
     return false;
   if (r->nvalues) return r->fuses && has_pending;
   return r->nresults == 1 || (out && r->nresults == 0);

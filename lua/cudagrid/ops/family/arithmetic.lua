@@ -4,6 +4,7 @@ local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
 local quick = require "cudagrid.ops.numeric.quick"
@@ -140,11 +141,18 @@ local function result_dtype(recipe, rule, common)
     recipe:refuse(
       "is not defined for bool; use cg.logical_xor, cg.logical_not or astype"
     )
-  elseif rule == "bitwise" and dtype.kind[common] == "f" then
+  elseif
+    (rule == "bitwise" or rule == "shift") and dtype.kind[common] == "f"
+  then
     recipe:refuse(
       "takes integers or booleans, but its operands make %s",
       common
     )
+  elseif rule == "shift" then
+    if recipe.operands[2].class == "negative" then
+      recipe:refuse("cannot shift by a negative count")
+    end
+    if common == "bool" then return "i8" end
   elseif rule == "partial" and dtype.kind[common] ~= "f" then
     local class = recipe.operands[2].class
     if recipe.name == "pow" and class == "negative" then
@@ -206,6 +214,9 @@ function arithmetic.operate(recipe, options, ...)
   local name = result_dtype(recipe, rule, common)
   -- A complement depends on the width, so bits are never widened first.
   local target = rule == "bitwise" and name or target_of(recipe, name)
+  if rule == "shift" and dtype.kind[target] == "f" then
+    target = name:find "^u" and "u64" or "i64"
+  end
   local is_whole = dtype.kind[name] ~= "f"
   local numeric = dtype.kind[target] == "f"
       and require "cudagrid.ops.numeric.float"
@@ -213,7 +224,11 @@ function arithmetic.operate(recipe, options, ...)
   local operands
   f, operands = numeric.mapping(recipe, f, target, is_whole)
   local class = recipe.operands[#recipe.operands].class
-  if rule == "partial" and is_whole and (class or "boolean") == "boolean" then
+  if
+    (rule == "partial" or rule == "shift")
+    and is_whole
+    and (class or "boolean") == "boolean"
+  then
     f = require("cudagrid.ops.numeric.integer").guard(recipe, f, operands)
   end
   apply_own(recipe, f, operands, name, WEIGHTS[recipe.name] or WEIGHTS[rule])
@@ -224,6 +239,29 @@ function arithmetic.operate(recipe, options, ...)
   if not is_single then return end
   recipe.rule.quick, recipe.rule.is_exact =
     quick[recipe.name], numeric.picks(recipe.name)
+end
+
+---@param recipe cudagrid.Recipe
+---@param options any
+function arithmetic.nextafter(recipe, options, ...)
+  option.read(options, "out", ...)
+  local name = dtype.common(recipe.operands)
+  if dtype.kind[name] ~= "f" then
+    recipe:refuse("takes floats, but its operands make %s", name)
+  end
+  local step = name == "f16" and 0x2000 or name == "bf16" and 0x10000 or 1
+  local f = code.bind(
+    scalar.next_after,
+    dtype.computed(name),
+    step,
+    name == "f16" and 112 or 0
+  )
+  arithmetic.apply(
+    recipe,
+    code.bind(kit.cast, f, name),
+    view.each(recipe.operands, view.settle, name),
+    name
+  )
 end
 
 ---@param recipe cudagrid.Recipe

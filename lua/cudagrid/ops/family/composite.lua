@@ -1,173 +1,110 @@
--- cg.concat and a:resized, which are made of copies, and the way in to a:histogram.
--- Only a short concat has a recipe of its own, so they all check their arrays here.
-local Recipe = require "cudagrid.ops.recipe.init"
-local copy = require "cudagrid.ops.skeleton.copy"
+-- a:softmax, a:logsumexp and a:diff, which are fused compositions of other operations.
+local argument = require "cudagrid.ops.recipe.argument"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
-local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
-local view = require "cudagrid.ops.recipe.view"
+local reduction = require "cudagrid.ops.family.reduction"
 
 local cg = core.public
-local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
-
-local COLON = "; write ':' before a method, not '.'"
-
 local composite = {}
 
----@param value any
----@param device cudagrid.Device
----@return boolean
-local function is_usable(value, device)
-  return core.is_array(value) and core.is_live(value) and value.device == device
-end
-
----@param value any
----@param what string
----@param advice? string Ends the message if the value is not an array at all.
----@return cudagrid.Array
-local function operand(value, what, advice)
-  local wanted = "a live array of the current device"
-  if not core.is_array(value) then
-    core.refuse(value, what, wanted, advice)
-  elseif not is_usable(value, cg.device()) then
-    core.refuse(value, what, wanted)
-  end
-  return value
-end
-
+---Gives the elements as floats that hold them, and that are wide enough for `out`.
+---@param name string The operation's name.
 ---@param a cudagrid.Array
----@return cudagrid.Array counts, cudagrid.Array edges
-function composite.histogram(a, ...)
-  operand(a, "a histogram's data", COLON)
-  return require("cudagrid.ops.family.histogram").count(a, ...)
-end
-
----@param a cudagrid.Array
----@param rows integer
----@return cudagrid.Array
-function composite.resized(a, rows, ...)
-  local shape, kept = operand(a, "what is resized", COLON).shape, #a
-  core.nothing_more(...)
-  shape[1] = core.integer(rows, "the count of rows", 0, 2 ^ 53)
-  kept = math.min(kept, shape[1])
-  local result = cg.empty(shape, a.dtype)
-  result:slice({ 1, kept }):copy_from(a:slice { 1, kept })
-  result:slice({ kept + 1, shape[1] }):fill(0)
-  return result
-end
-
----@param list any
----@return integer count
-local function check_list(list)
-  if type(list) ~= "table" or next(list) == nil then
-    core.refuse(
-      list,
-      "the list",
-      "a table of one array or more",
-      type(list) == "table" and "; it is empty" or nil
-    )
-  end
-  local device, count = cg.device(), 0
-  for _ in next, list do -- Count every key, to refuse a hole or a named item.
-    count = count + 1
-    local a = rawget(list, count)
-    if not is_usable(a, device) then -- Naming each item would slow every call.
-      operand(a, ("item %d of the list"):format(count))
-    end
-  end
-  return count
-end
-
----Gives the items of a list from the ith on, and then one more value.
----@param list any[]
----@param i integer
----@param last any
----@return any ...
-local function spread(list, i, last)
-  local item = rawget(list, i)
-  if item == nil then return last end
-  return item, spread(list, i + 1, last)
-end
-
----Checks the parts of a `concat` and its options.
----@param recipe cudagrid.Recipe
----@param parts { shape: cudagrid.Size[] }[]
----@param given any
----@return cudagrid.Size[] shape, integer axis
-local function join_shapes(recipe, parts, given)
-  local first, options = parts[1].shape, option.lone(given, "axis")
-  local axis = recipe:axis(options.axis == nil and 1 or options.axis, first)
-  local shape, length = { unpack(first) }, 0
-  for _, part in ipairs(parts) do
-    local own = part.shape
-    shape[axis] = own[axis] or 0
-    if not view.same_shape(own, shape) then
-      recipe:refuse(
-        "cannot join shapes %s and %s along axis %d",
-        first,
-        own,
-        axis
+---@param out any
+---@param shape integer[] The result's.
+---@return cudagrid.Array floats, string result
+local function widened(name, a, out, shape)
+  local result = dtype.float(a.dtype)
+  if out ~= nil then
+    if not core.is_array(out) then core.refuse(out, "out", "an array") end
+    if
+      out.shape ~= core.to_shape(shape)
+      or dtype.promote(result, out.dtype) ~= out.dtype
+    then
+      argument.refuse(
+        name,
+        "gives %s of shape %s, but 'out' is %s of shape %s",
+        result,
+        shape,
+        out.dtype,
+        out.shape
       )
     end
-    length = length + own[axis]
+    result = out.dtype
   end
-  shape[axis] = length
-  return shape, axis
+  local float = reduction.float({ a }, result)
+  return float == a.dtype and a or a:astype(float), result
 end
 
----@param recipe cudagrid.Recipe
----@param given any
-local function write_join(recipe, given)
-  local parts, first = { unpack(recipe.operands) }, 0
-  local fuses = true -- A large transposed part needs tiles, which a fused concat lacks.
-  local shape, axis = join_shapes(recipe, parts, given)
-  local out = recipe:give(recipe:new(shape, dtype.common(parts)))
-  for _, part in ipairs(parts) do
-    local skipped = first * out.strides[axis]
-    copy.into(recipe, view.with(out, part.shape, out.strides, skipped), part)
-    first = first + part.shape[axis]
-    fuses = fuses and (view.is_in_order(part) or view.is_small(part.shape))
-  end
-  recipe.unwatched = true
-  if not fuses then return end
-  recipe:fuses(
-    out,
-    { kind = "concat", operands = parts, axis = axis, moves = true }
-  )
-end
-
--- A short list is joined by an operation, which can fuse. There is one for each length.
-local joins = {}
-for count = 1, 8 do
-  joins[count] = operation("concat", count, write_join)
-end
-
----@param list cudagrid.Array[]
----@param given? integer|{ axis: integer? }
+---@param x cudagrid.Array
+---@param name string The result's dtype.
+---@param out? cudagrid.Array
 ---@return cudagrid.Array
-function composite.concat(list, given, ...)
-  local count = check_list(list)
-  core.nothing_more(...)
-  if joins[count] then return (joins[count](spread(list, 1, given))) end
-  local arrays, length, slices = {}, 0, {}
-  for i = 1, count do
-    arrays[i] = rawget(list, i)
-  end
-  local recipe = Recipe.begin("concat", { device = cg.device(), inputs = {} })
-  local shape, axis = join_shapes(recipe, arrays, given)
-  local result = cg.empty(
-    shape,
-    dtype.common(view.each(arrays, function(a)
-      return { dtype = a.dtype }
-    end))
-  )
-  for _, a in ipairs(arrays) do
-    slices[axis], length =
-      { length + 1, length + a.shape[axis] }, length + a.shape[axis]
-    result:slice(unpack(slices, 1, axis)):copy_from(a)
-  end
-  return result
+local function deliver(x, name, out)
+  if x.dtype ~= name then x = x:astype(name) end
+  return out and out:copy_from(x) or x
 end
+
+composite.softmax = cg.fuse(function(a, given, ...)
+  local shape, options =
+    argument.array("softmax", a).shape, option.lone(given, "axis out", ...)
+  local axes =
+    argument.axes("softmax", options.axis == nil and -1 or options.axis, shape)
+  local x, name = widened("softmax", a, options.out, shape)
+  if a.size == 0 then return deliver(x:copy(), name, options.out) end
+  local rows = { axis = axes, keepdims = true }
+  local e = cg.exp(x - x:max(rows))
+  return deliver(e * (1 / e:sum(rows)), name, options.out)
+end)
+
+composite.logsumexp = cg.fuse(function(a, ...)
+  local folding = reduction.folding(
+    "logsumexp",
+    argument.array("logsumexp", a).shape,
+    "",
+    ...
+  )
+  local shape, out = folding.result or {}, folding.options.out
+  local x, name = widened("logsumexp", a, out, shape)
+  local rows = { axis = folding.options.axis, keepdims = true }
+  local most = folding.length == 0 and x:sum(rows) or x:max(rows)
+  most = cg.where(cg.isfinite(most), most, 0) -- An infinity minus itself would be NaN.
+  local total = (cg.log(cg.exp(x - most):sum(rows)) + most):reshape(shape)
+  if not folding.result then return total:get() end
+  return deliver(total, name, out)
+end)
+
+---Gives what goes before or after the elements of a `diff`, with one along its axis.
+---@param a cudagrid.Array
+---@param axis integer
+---@param x any
+---@return cudagrid.Array?
+local function extra(a, axis, x)
+  if x == nil or core.is_array(x) and x.rank > 0 then return x end
+  local shape = a.shape
+  shape[axis] = 1
+  return (core.is_array(x) and x or cg.full({}, x, a.dtype)):broadcast_to(shape)
+end
+
+composite.diff = cg.fuse(function(a, given, ...)
+  local shape = argument.array("diff", a).shape
+  local options = option.lone(given, "axis n prepend append", ...)
+  local axis =
+    argument.axis("diff", options.axis == nil and -1 or options.axis, shape)
+  local order = options.n == nil and 1
+    or core.integer(options.n, "n", 0, 2 ^ 53)
+  local parts = { extra(a, axis, options.prepend) }
+  parts[#parts + 1] = a
+  parts[#parts + 1] = extra(a, axis, options.append)
+  local x = #parts > 1 and cg.concat(parts, axis) or a
+  local length, subtract =
+    x.shape[axis], x.dtype == "bool" and cg.not_equal or cg.sub
+  if order >= length then return x:narrow(axis, 1, 0):copy() end
+  for last = length, length - order + 1, -1 do
+    x = subtract(x:narrow(axis, 2, last), x:narrow(axis, 1, last - 1))
+  end
+  return x == a and a:copy() or x
+end)
 
 return composite

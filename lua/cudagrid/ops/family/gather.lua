@@ -1,107 +1,112 @@
--- The operations that read elements at indices.
-local abi = require "cudagrid.abi"
+-- a:take, a:take_along and a[indices], which read elements at indices.
+local argument = require "cudagrid.ops.recipe.argument"
 local code = require "cudagrid.ops.recipe.code"
-local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
-local dtype = require "cudagrid.ops.recipe.dtype"
-local formula = require "cudagrid.ops.recipe.formula"
+local index = require "cudagrid.ops.skeleton.index"
 local map = require "cudagrid.ops.skeleton.map"
 local operation = require "cudagrid.ops.recipe.operation"
+local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local gather = {}
 
----Checks an index, and gives it counted from 0.
----@param MESSAGE string
----@param site integer
----@param index integer
----@param extent integer
----@return integer
-local function checked(MESSAGE, site, index, extent)
-  assert(index >= 1 and index <= extent, MESSAGE, site, index, extent)
-  return cg.i64(index) - 1
-end
-
 ---@param check function
 ---@param site integer
----@param index integer
+---@param position integer
 ---@param extent integer
----@param stride integer
 ---@param address integer Where the element would be for the index 1.
 ---@param source { whole: cudagrid.Array }
+---@param ... integer The layout of the indexed axes.
 ---@return integer
-local function taken(check, site, index, extent, stride, address, source)
-  return source.whole[1 + address + check(site, index, extent) * stride]
+local function taken(check, site, position, extent, address, source, ...)
+  local distance = index.distance(check(site, position, extent), ...)
+  return source.whole[1 + address + distance]
 end
 
--- Without an axis, the indices count all the elements in row-major order, as in NumPy.
-local take = operation("take", 2, function(recipe, given, ...)
-  local a, indices = recipe:array(1), recipe:array(2)
-  local rank, axis = #a.shape, recipe:lone_axis(given, "axis", ...)
-  if not indices.dtype:find("^[iu]") then
-    local advice = indices.dtype == "bool" and "; take a mask's nonzero()"
-      or "; convert them with astype"
-    recipe:refuse_argument(
-      2,
-      "indices of an integer dtype",
-      indices.dtype,
-      advice
-    )
-  end
-  local counts = axis and { axis - 1, 1, rank - axis } or { 0, rank, 0 }
-  local shape = view.concat(
-    { unpack(a.shape, 1, counts[1]) },
-    indices.shape,
-    { unpack(a.shape, rank - counts[3] + 1) }
-  )
-  if #shape > abi.MAX_RANK then
-    recipe:refuse(
-      "would give shape %s, past the limit of %s axes",
-      shape,
-      abi.MAX_RANK
-    )
-  end
-  local out = recipe:give(recipe:new(shape, a.dtype))
-  local source = axis and a or copy.grouped(recipe, a, { rank })
-  local along = axis or 1
-  local of_source, of_indices =
-    view.taking(#source.shape, along, #indices.shape)
-  local extent, stride = source.shape[along], source.strides[along]
-  local message =
-    "%sindex %s is out of range for 'take', which picks from 1 to %s%s"
-  message = message:format(
-    abi.holes.site,
-    abi.holes[dtype.kind[indices.dtype] == "u" and "unsigned" or "signed"],
-    abi.holes.signed,
-    axis and (" along axis %d"):format(axis) or ""
-  )
-  local check, site = code.bind(checked, message), recipe:site()
-  map(recipe, code.bind(taken, check), view.bits(out), {
-    site,
-    view.select(indices, of_indices),
-    view.count(extent),
-    view.count(stride),
-    view.counter(shape, view.select(source, of_source).strides, "address"),
-    view.whole(view.bits(source), extent * formula.abs(stride)),
+---Adds the result, whose elements are those of `a` that a picking names.
+---@param recipe cudagrid.Recipe
+---@param a cudagrid.View
+---@param p cudagrid.Picking
+---@return cudagrid.View
+local function read(recipe, a, p)
+  local out = recipe:give(recipe:new(p.shape, a.dtype))
+  map(recipe, code.bind(taken, p.check), view.bits(out), {
+    recipe:site(),
+    p.indices,
+    view.count(p.extent),
+    view.counter(p.shape, p.strides, "address"),
+    view.whole(view.bits(a), p.reach),
+    unpack(view.each(p.layout, view.count)),
   })
-  if source.source ~= a.source then return end
+  return out
+end
+
+local take = operation("take", 2, function(recipe, given, ...)
+  local a = recipe:array(1)
+  local p = index.picking(recipe, a, option.lone(given, "axis leading", ...))
+  local out = read(recipe, a, p)
+  if not p.fuses then return end
   recipe:fuses(out, {
     kind = "take",
-    f = check,
-    operands = { a, indices },
-    axis = axis,
+    f = p.check,
+    operands = { a, recipe.operands[2] },
+    axis = p.axis,
     moves = true,
   })
 end)
 
+gather.take_along = operation("take_along", 2, function(recipe, given, ...)
+  local a, indices = recipe:array(1), index.operand(recipe, 2)
+  local axis = recipe:lone_axis(given, "axis", ...) or recipe:axis(-1, a.shape)
+  local axes = view.axes(#a.shape)
+  axes[axis] = 0
+  local rest = view.select(a, axes)
+  local shape = #indices.shape == #axes
+    and view.common_shape(rest.shape, indices.shape)
+  if not shape then
+    local message = "needs indices of shape %s apart from axis %d, got shape %s"
+    return recipe:refuse(message, a.shape, axis, indices.shape)
+  end
+  local p = index.along(recipe.name, a, indices.dtype, axis, axis)
+  p.shape, p.indices, p.strides =
+    shape, indices, assert(view.broadcast(rest, shape)).strides
+  read(recipe, a, p)
+end)
+
+local take_at = cg.fuse(function(a, list)
+  local positions, moved = index.positions("take", a, list)
+  return take(moved, positions, { leading = #list })
+end)
+
 ---@param a cudagrid.Array
----@param indices cudagrid.Array|table|integer
+---@param indices any
+---@param given any An axis, options, or the indices of the second axis.
 ---@return cudagrid.Array
-function gather.take(a, indices, ...)
-  local plain = type(indices) == "table" or type(indices) == "number"
-  return take(a, plain and cg.array(indices, "i64") or indices, ...)
+function gather.take(a, indices, given, ...)
+  if core.is_array(given) then return take_at(a, { indices, given, ... }) end
+  local axis = given
+  if type(given) ~= "number" or ... ~= nil then
+    axis = option.lone(given, "axis", ...).axis
+  end
+  if not index.is_list(indices) then
+    return take(a, index.array(indices), axis)
+  end
+  if axis ~= nil then argument.refuse("take", index.NO_AXIS) end
+  return take_at(a, indices)
+end
+
+---Gives a[key], for a key that is a mask, or an array or a list of indices.
+---@param a cudagrid.Array
+---@param key cudagrid.Array|table
+---@return cudagrid.Array
+function gather.pick(a, key)
+  if index.is_list(key) then return take_at(a, key) end
+  if core.is_array(key) and key.dtype == "bool" then
+    return require("cudagrid.ops.family.selection").masked(a, key)
+  end
+  return take(a, index.array(key), 1)
 end
 
 return gather

@@ -1,6 +1,7 @@
 -- a:histogram, which counts elements into bins of equal width. The edges that the user
 -- gets are f64. Elements are compared with limits instead, which are the edges adjusted
 -- to the elements' dtype.
+local argument = require "cudagrid.ops.recipe.argument"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -229,7 +230,8 @@ end
 ---@param a cudagrid.Array
 ---@param given? integer|{ bins: integer?, min: number?, max: number? }
 ---@return cudagrid.Array counts, cudagrid.Array edges
-function histogram.count(a, given, ...)
+function histogram.histogram(a, given, ...)
+  argument.array("histogram", a)
   local options = option.lone(given, "bins min max", ...)
   local bins = options.bins == nil and 10
     or core.integer(options.bins, "bins", 1, 2 ^ 29)

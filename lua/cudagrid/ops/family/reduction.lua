@@ -1,5 +1,6 @@
 -- The recipe writer of sum, min, mean and the other reductions. It reads their axes,
 -- and chooses their reducers and the dtypes of their results.
+local argument = require "cudagrid.ops.recipe.argument"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -17,41 +18,25 @@ local reduction = {}
 ---@field length integer The count of elements behind each result.
 ---@field result? integer[] The result's shape, or nil if the result is a Lua value.
 ---@field spread integer[] For each axis of the operands, the result's axis, or 0 if it is folded.
+---@field options table
 
----@param recipe cudagrid.Recipe
----@param given any An axis, a list of them, or nil for all.
+---Reads the axes and the options of a reduction.
+---@param name string The operation's name.
 ---@param shape integer[]
----@return table<integer, true>
-local function read_axes(recipe, given, shape)
-  local goes = {}
-  local list = given == nil and view.axes(#shape)
-    or type(given) == "table" and given
-    or { given }
-  for key, item in next, list do
-    local axis = recipe:axis(item, shape)
-    if type(key) ~= "number" or goes[axis] then
-      recipe:refuse("takes a list of different axes")
-    end
-    goes[axis] = true
-  end
-  if given and not next(goes) then
-    recipe:refuse("got an empty list of axes")
-  end
-  return goes
-end
-
----@param recipe cudagrid.Recipe
----@param given any An axis, or options.
+---@param more string The keys of its own options, each after a space.
+---@param given any An axis, a list of them, or options.
 ---@return cudagrid.Folding
-function reduction.read(recipe, given, ...)
+function reduction.folding(name, shape, more, given, ...)
   if given ~= nil and type(given) ~= "table" and type(given) ~= "number" then
     core.refuse(given, "the axis", "a number, or a table of options")
   end
-  local options = option.lone(given, "axis keepdims out", ...)
-  local shape, keeps =
-    recipe:shape(), option.typed(options, "keepdims", "boolean")
-  local goes, result, spread, length =
-    read_axes(recipe, options.axis, shape), {}, {}, 1
+  local options = option.lone(given, "axis keepdims out" .. more, ...)
+  local keeps = option.typed(options, "keepdims", "boolean")
+  local axes, goes = argument.axes(name, options.axis, shape)
+  if options.axis and #axes == 0 then
+    argument.refuse(name, "got an empty list of axes")
+  end
+  local result, spread, length = {}, {}, 1
   for axis, n in ipairs(shape) do
     if keeps or not goes[axis] then
       result[#result + 1] = goes[axis] and 1 or n
@@ -63,9 +48,16 @@ function reduction.read(recipe, given, ...)
     shape = shape,
     goes = goes,
     length = length,
-    result = next(options) and result or nil,
+    result = (options.axis or keeps ~= nil or options.out) and result or nil,
     spread = spread,
+    options = options,
   }
+end
+
+---@param recipe cudagrid.Recipe
+---@return cudagrid.Folding
+function reduction.read(recipe, ...)
+  return reduction.folding(recipe.name, recipe:shape(), "", ...)
 end
 
 ---Adds the steps of a reduction, and gives its result as an array or a Lua value.
@@ -140,14 +132,23 @@ end
 local GROUPS = {}
 for group, names in pairs {
   total = "sum prod dot",
-  moment = "mean std norm",
+  moment = "mean std var norm",
   extreme = "min max argmin argmax",
   logical = "any all",
+  count = "count_nonzero",
 } do
   for name in names:gmatch("%S+") do
     GROUPS[name] = group
   end
 end
+
+-- These are the options that a reduction has beyond those of all, by its name or group.
+local OPTIONS = {
+  total = " dtype",
+  moment = " dtype",
+  std = " dtype ddof",
+  var = " dtype ddof",
+}
 
 ---Gives the dtype of a result that is an array, and of one that is a Lua value.
 ---@param word string The name of the reduction.
@@ -162,7 +163,9 @@ local function result_dtypes(word, operands)
   elseif group == "moment" then
     return dtype.float(name), is_float and dtype.computed(name) or "f64"
   end
-  name = group == "logical" and "bool" or word:find("^arg") and "i64" or name
+  name = group == "logical" and "bool"
+    or (group == "count" or word:find("^arg")) and "i64"
+    or name
   return name, name
 end
 
@@ -170,15 +173,18 @@ end
 ---@param operands cudagrid.View[]
 ---@param result string
 ---@param length integer
+---@param ddof? integer
 ---@return cudagrid.Reducer
-local function reducer_for(word, operands, result, length)
+local function reducer_for(word, operands, result, length, ddof)
   local a, group = operands[1], GROUPS[word]
   if group == "total" then
     return reduction.total(word, operands, result, length)
   elseif group == "moment" then
     local _, least = result_dtypes(word, operands)
     local moments = require "cudagrid.ops.numeric.moments"
-    return moments[word](a, dtype.promote(least, result), result, length)
+    return moments[word](a, dtype.promote(least, result), result, length, ddof)
+  elseif group == "count" then
+    return reducers.count(dtype.index(length))
   end
   local name = group == "logical" and "bool" or dtype.computed(a.dtype)
   return reducers[word](name, length)
@@ -187,11 +193,9 @@ end
 ---Refuses unequal shapes without an axis. Broadcasting them would silently give one
 ---number, where a product of matrices was probably meant.
 ---@param recipe cudagrid.Recipe
----@param given any
-local function check_dot(recipe, given)
+---@param axis any
+local function check_dot(recipe, axis)
   local a, b = recipe.operands[1].shape, recipe.operands[2].shape
-  local axis = given
-  if type(given) == "table" then axis = given.axis end
   if axis == nil and not view.same_shape(a, b) then
     recipe:refuse(
       "needs equal shapes unless it is given an axis, got %s and %s; "
@@ -217,21 +221,52 @@ local function firsts(a, goes)
   return first
 end
 
+---Gives the option `dtype`. The result is then computed as for an `out` of that dtype.
+---@param recipe cudagrid.Recipe
+---@param options table
+---@param usual string The result's dtype without the option.
+---@return string?
+function reduction.asked_dtype(recipe, options, usual)
+  local name, out = core.dtype { dtype = options.dtype }, recipe.operands.out
+  if
+    name == "bool"
+    or name and dtype.kind[usual] == "f" and dtype.kind[name] ~= "f"
+  then
+    recipe:refuse(
+      "cannot give %s for these elements; convert them, or the result, with astype",
+      name
+    )
+  elseif name and out and out.dtype ~= name then
+    recipe:refuse("got the dtype %s, but an 'out' of %s", name, out.dtype)
+  end
+  return name
+end
+
 ---@param recipe cudagrid.Recipe
 function reduction.reduce(recipe, ...)
   local word, operands = recipe.name, {}
   for i = 1, #recipe.operands do
     operands[i] = recipe:array(i)
   end
-  if word == "dot" then check_dot(recipe, ...) end
-  local folding, a = reduction.read(recipe, ...), operands[1]
+  local more = OPTIONS[word] or OPTIONS[GROUPS[word]] or ""
+  if word == "dot" then
+    check_dot(
+      recipe,
+      option.lone(..., "axis keepdims out dtype", select(2, ...)).axis
+    )
+  end
+  local folding, a =
+    reduction.folding(word, recipe:shape(), more, ...), operands[1]
+  local ddof = folding.options.ddof
+  ddof = ddof == nil and 0 or core.integer(ddof, "ddof", 0, 2 ^ 31 - 1)
   if folding.length == 0 and GROUPS[word] == "extreme" then
     recipe:refuse("has no elements to choose from in shape %s", folding.shape)
   end
   local name, exact = result_dtypes(word, operands)
-  reduction.fold(recipe, folding, name, exact, function(out)
-    local r = reducer_for(word, operands, out.dtype, folding.length)
-    if word == "std" then operands[2] = firsts(a, folding.goes) end
+  local wanted = reduction.asked_dtype(recipe, folding.options, name)
+  reduction.fold(recipe, folding, wanted or name, wanted or exact, function(out)
+    local r = reducer_for(word, operands, out.dtype, folding.length, ddof)
+    if r.survey then operands[2] = firsts(a, folding.goes) end
     return r, operands
   end)
 end

@@ -6,6 +6,7 @@ local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
+local scalar = require "cudagrid.ops.numeric.scalar"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
@@ -55,6 +56,15 @@ local function quotient_fits(result, a, b)
   return a >= 0 or b >= 0 or result >= 0
 end
 
+---@param back function Shifts to the right.
+---@param result integer
+---@param a integer
+---@param b integer
+---@return boolean
+local function shift_fits(back, result, a, b)
+  return back(result, b) == a and (result ~= 0 or a == 0)
+end
+
 ---This test is for operands of up to 32 bits, whose exact result has at most 64.
 ---@param f function
 ---@param result integer
@@ -81,6 +91,11 @@ local function test_for(name, f, target, operands)
   local bits = 8 * dtype.size[target]
   if name == "pow" then
     return code.bind(fits_by_estimate, code.bind(raise, "f32"), bits)
+  elseif name == "bitwise_left_shift" then
+    return code.bind(
+      shift_fits,
+      (select(2, scalar.look_up "bitwise_right_shift"))
+    )
   elseif name == "idiv" then
     local may_flip = dtype.kind[target] == "i"
       and operands[2].class ~= "positive"
@@ -144,14 +159,14 @@ function integer.mapping(recipe, f, target)
 end
 
 ---@param f function
----@param IS_POWER boolean
+---@param MAY_BE_ZERO boolean
 ---@param MESSAGE string
 ---@param site integer
 ---@return any
-local function guarded(f, IS_POWER, MESSAGE, site, ...)
+local function guarded(f, MAY_BE_ZERO, MESSAGE, site, ...)
   local last = select(-1, ...)
   local b = type(last) == "boolean" and cg.i32(last) or last
-  if IS_POWER then
+  if MAY_BE_ZERO then
     assert(b >= 0, MESSAGE, site, b)
   else
     assert(b ~= 0, MESSAGE, site)
@@ -159,21 +174,23 @@ local function guarded(f, IS_POWER, MESSAGE, site, ...)
   return f(...)
 end
 
----Adds the check of an integer divisor or exponent, which is the last operand.
+---Adds the check of an integer divisor, exponent or count of a shift, which is the last operand.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
 ---@param operands cudagrid.View[] The caller's line is inserted as the first.
 ---@return cudagrid.Function
 function integer.guard(recipe, f, operands)
-  local is_power = recipe.name == "pow"
-  local text = ("'%s' met an integer division by zero"):format(recipe.name)
-  if is_power then
-    text = "'pow' got the negative power "
-      .. SIGNED
-      .. " for integers; convert them to floats"
-  end
+  local divides = recipe.name == "idiv" or recipe.name == "mod"
+  local text = divides and "'%s' met an integer division by zero"
+    or recipe.name == "pow" and "'%s' got the negative power %s for integers; convert them to floats"
+    or "'%s' got the negative count %s"
   table.insert(operands, 1, recipe:site())
-  return code.bind(guarded, f, is_power, SITE .. text)
+  return code.bind(
+    guarded,
+    f,
+    not divides,
+    SITE .. text:format(recipe.name, SIGNED)
+  )
 end
 
 return integer

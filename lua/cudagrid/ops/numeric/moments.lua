@@ -9,8 +9,8 @@ local reducers = require "cudagrid.ops.numeric.reducers"
 local cg, bind = core.public, code.bind
 
 ---Each function gives a reducer. It takes the operand, the dtype to compute in, the
----result's dtype, and the length of a row.
----@type table<string, fun(a: cudagrid.View, float: string, result: string, length: number): cudagrid.Reducer>
+---result's dtype, the length of a row, and what a deviation takes off that length.
+---@type table<string, fun(a: cudagrid.View, float: string, result: string, length: number, ddof: integer): cudagrid.Reducer>
 local moments = {}
 
 local ROOM = 2 ^ 48 -- No sum has this many elements.
@@ -111,10 +111,13 @@ end
 
 -- The deviations were taken from the rounded mean. Their sum shows by how much it
 -- was rounded, which matters if the elements differ only in their last digits.
-function on.deviation(FLOAT, sums, count)
-  local excess = sums.x * sums.x * (1 / cg.cast(count, FLOAT))
-  local variance = on.average(FLOAT, math.max(sums.y - excess, 0), count)
-  return math.min(math.sqrt(variance) * (1 / sums.z), LARGEST[FLOAT])
+function on.deviation(IS_ROOT, DDOF, FLOAT, sums, count)
+  local excess, back = sums.x * sums.x * (1 / cg.cast(count, FLOAT)), 1 / sums.z
+  local variance =
+    on.average(FLOAT, math.max(sums.y - excess, 0), math.max(count - DDOF, 0))
+  if not IS_ROOT then return variance * back * back end
+  local deviation = math.sqrt(variance) * back
+  return DDOF > 0 and deviation or math.min(deviation, LARGEST[FLOAT])
 end
 
 -- Gives x - first for integers, which are subtracted exactly and only then rounded.
@@ -130,8 +133,9 @@ function on.squared_gap(BYTES, position, offset, x, first)
   return deviation * deviation
 end
 
-function on.root_average(sum, count)
-  return math.sqrt(on.average("f64", sum, count))
+function on.spread(IS_ROOT, DDOF, sum, count)
+  local variance = on.average("f64", sum, math.max(count - DDOF, 0))
+  return IS_ROOT and math.sqrt(variance) or variance
 end
 
 ---@param float string
@@ -159,7 +163,7 @@ end
 ---@param float string
 ---@param fields integer
 ---@param read cudagrid.Function
----@param finish function
+---@param finish cudagrid.Function
 ---@return cudagrid.Reducer
 local function scaled(float, fields, read, finish)
   read = bind(read_floats, read, float)
@@ -196,22 +200,37 @@ function moments.norm(a, float)
   return plain(float, bind(on.square, float), on.root)
 end
 
----This reducer takes the first element of each row as a second operand.
-function moments.std(a, float)
+---Gives the reducer of a variance or of its root. It takes the first element of each row
+---as a second operand.
+---@param a cudagrid.View
+---@param float string
+---@param ddof integer
+---@param is_root boolean
+---@return cudagrid.Reducer
+local function spread(a, float, ddof, is_root)
   local bytes = dtype.size[a.dtype]
   local r, survey
   if dtype.kind[a.dtype] == "f" then
-    r = scaled(float, 3, on.deviations, on.deviation)
+    r = scaled(float, 3, on.deviations, bind(on.deviation, is_root, ddof))
     survey = scaled(float, 3, on.offsets, on.offset_and_scale)
     r.combine, survey.combine = on.add_with_most, on.add_with_most
   else
-    r = plain(float, bind(on.squared_gap, bytes), on.root_average)
+    r =
+      plain(float, bind(on.squared_gap, bytes), bind(on.spread, is_root, ddof))
     survey = plain(float, bind(on.gap, bytes), bind(on.average, float))
   end
   ---@cast survey cudagrid.Survey
   survey.results = { float, r.dtypes[2] }
   r.survey = survey
   return r
+end
+
+function moments.std(a, float, _, _, ddof)
+  return spread(a, float, ddof, true)
+end
+
+function moments.var(a, float, _, _, ddof)
+  return spread(a, float, ddof, false)
 end
 
 return moments

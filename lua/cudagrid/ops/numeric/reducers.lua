@@ -32,6 +32,10 @@ function on.product(DTYPE, _, x, y)
   return cg.cast(cg.cast(x, DTYPE) * cg.cast(y, DTYPE), DTYPE)
 end
 
+function on.is_set(DTYPE, _, x)
+  return cg.cast(cg.bool(x), DTYPE)
+end
+
 function on.add(DTYPE, a, b)
   return cg.cast(a + b, DTYPE)
 end
@@ -127,6 +131,7 @@ end
 reducers.sum, reducers.prod = simple(0, on.add), simple(1, on.multiply)
 reducers.any, reducers.all = simple(0, on.either), simple(1, on.both)
 reducers.dot = simple(0, on.add, on.product)
+reducers.count = simple(0, on.add, on.is_set)
 
 for word, sign in pairs { min = -1, max = 1 } do
   reducers[word] = function(name)

@@ -2,6 +2,7 @@
 -- rule for dtypes. They run on the device, where Lua 5.4's operators all exist.
 local code = require "cudagrid.ops.recipe.code"
 
+local cg = require("cudagrid.core").public
 local scalar = {}
 
 ---Each operation is a function, or an expression of its operands a, b and c.
@@ -44,6 +45,13 @@ groups.partial =
 -- The result has the common dtype, which must not be a float.
 groups.bitwise = { band = "a & b", bor = "a | b", bxor = "a ~ b", bnot = "~a" }
 
+-- The result has the common dtype, with bool counted as i8, and must not be a float. Lua
+-- shifts in zeros, so a negative number is inverted on its way to the right.
+groups.shift = {
+  bitwise_left_shift = "a << math.min(b, 64)",
+  bitwise_right_shift = "a < 0 and ~(~a >> math.min(b, 64)) or a >> math.min(b, 64)",
+}
+
 -- The result is a float, and is f32 if no operand is a float.
 groups.float = {
   div = "a / b",
@@ -60,6 +68,81 @@ for name in ("rsqrt expm1 log1p erf"):gmatch("%S+") do
   groups.float[name] = ("cg.%s(a)"):format(name)
 end
 
+local LOG_2 = 0.69314718055994531
+
+-- From here on x^2 + 1 is x^2 in any float, and before it x^2 does not overflow.
+local LARGE = 2 ^ 28
+
+---@param x number
+---@return boolean
+local function has_sign(x)
+  return cg.bitcast(cg.f32(x), "i32") < 0
+end
+
+---@param a number
+---@param b number
+---@return number
+local function copysign(a, b)
+  return has_sign(b) and -math.abs(a) or math.abs(a)
+end
+groups.float.copysign = copysign
+
+---@param a number
+---@return number
+function groups.float.asinh(a)
+  local x = math.abs(a)
+  local y = cg.log1p(x > LARGE and x or x + x * x / (1 + math.sqrt(1 + x * x)))
+  return copysign(x > LARGE and y + LOG_2 or y, a)
+end
+
+---@param a number
+---@return number
+function groups.float.acosh(a)
+  local x = a - 1
+  local root = math.sqrt(x < 0 and x or x * x + 2 * x) -- It is NaN below 1.
+  local y = cg.log1p(x > LARGE and x or x + root)
+  return x > LARGE and y + LOG_2 or y
+end
+
+---@param a number
+---@return number
+function groups.float.atanh(a)
+  local x = math.abs(a)
+  -- For a huge x the quotient is -2, which gives NaN as it should.
+  return copysign(cg.log1p(2 * (x / (1 - x))) / 2, a)
+end
+
+---@param a number
+---@param b number
+---@return number
+function groups.float.logaddexp(a, b)
+  local gap = a == b and 0 or math.abs(a - b) -- Equal infinities have no gap.
+  return (a > b and a or b) + cg.log1p(math.exp(-gap))
+end
+
+---Gives the float after a in the direction of b. Times 2^-SHIFT, the floats of its dtype are
+---those of the dtype that they are computed in whose bits are multiples of STEP.
+---@param FLOAT string The dtype that they are computed in.
+---@param STEP integer
+---@param SHIFT integer
+---@param a number
+---@param b number
+---@return number
+function scalar.next_after(FLOAT, STEP, SHIFT, a, b)
+  local x, y, WORD =
+    cg.cast(a, FLOAT), cg.cast(b, FLOAT), FLOAT == "f64" and "i64" or "i32"
+  if x ~= x or y ~= y then return x + y end
+  if x == y then return y end
+  local size = math.abs(x)
+  if SHIFT > 0 then size = math.min(size, 2 ^ (128 - SHIFT)) * 2 ^ -SHIFT end
+  local grows = x == 0 or (x < y) == (x > 0)
+  local bits = cg.bitcast(size, WORD) + (grows and STEP or -STEP)
+  return copysign(
+    cg.bitcast(cg.cast(bits, WORD), FLOAT) * 2 ^ SHIFT,
+    x == 0 and y or x
+  )
+end
+
 -- The operands keep their exact values, and the result is bool.
 groups.test = {
   less = "a < b",
@@ -68,6 +151,7 @@ groups.test = {
   greater_equal = "a >= b",
   equal = "a == b",
   not_equal = "a ~= b",
+  signbit = has_sign,
   isnan = "a ~= a",
   isinf = "a == math.huge or a == -math.huge",
   isfinite = "a > -math.huge and a < math.huge",

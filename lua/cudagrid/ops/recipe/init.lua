@@ -2,9 +2,9 @@
 -- dtypes and kinds of layout, and certain options. A recipe writer fills one in
 -- through these methods, and src/ops/recipe.h runs it.
 local abi = require "cudagrid.abi"
+local argument = require "cudagrid.ops.recipe.argument"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
-local display = require "cudagrid.base.display"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local option = require "cudagrid.base.option"
@@ -87,13 +87,7 @@ end
 ---@param format string
 ---@param ... any Lists are shown as shapes.
 function Recipe:refuse(format, ...)
-  local words = { ... }
-  for i, word in ipairs(words) do
-    if type(word) == "table" then
-      words[i] = display.shape(formula.values(word))
-    end
-  end
-  core.raise(("'%s' " .. format):format(self.name, unpack(words)))
+  argument.refuse(self.name, format, ...)
 end
 
 ---Does what core.refuse does, for an operand that is only known by its view.
@@ -288,21 +282,7 @@ end
 ---@param shape integer[]
 ---@return integer
 function Recipe:axis(given, shape)
-  local rank = #shape
-  if
-    type(given) ~= "number"
-    or given % 1 ~= 0
-    or given == 0
-    or math.abs(given) > rank
-  then
-    self:refuse(
-      "got the axis %s, but shape %s has %s",
-      core.describe(given),
-      shape,
-      rank == 0 and "none" or "axes 1 to " .. rank
-    )
-  end
-  return math.floor(given < 0 and rank + 1 + given or given)
+  return argument.axis(self.name, given, shape)
 end
 
 ---Reads an optional axis of the first operand, given by itself or among the options.

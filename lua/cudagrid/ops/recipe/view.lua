@@ -214,12 +214,13 @@ end
 ---@param rank integer The source's.
 ---@param along integer
 ---@param count integer The rank of the indices.
+---@param last? integer The indices are for all the axes from `along` to this.
 ---@return integer[] of_source, integer[] of_indices
-function view.taking(rank, along, count)
-  local of_source, of_indices = {}, {}
-  for i = 1, rank - 1 + count do
+function view.taking(rank, along, count, last)
+  local of_source, of_indices, gone = {}, {}, (last or along) - along + 1
+  for i = 1, rank - gone + count do
     local is_index = i >= along and i < along + count
-    of_source[i] = is_index and 0 or i < along and i or i - count + 1
+    of_source[i] = is_index and 0 or i < along and i or i - count + gone
     of_indices[i] = is_index and i - along + 1 or 0
   end
   return of_source, of_indices

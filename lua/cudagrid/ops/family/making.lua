@@ -1,0 +1,125 @@
+-- The constructors that start from other arrays, and the triangles of matrices.
+local argument = require "cudagrid.ops.recipe.argument"
+local core = require "cudagrid.core"
+local option = require "cudagrid.base.option"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg = core.public
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+
+local making = {}
+
+---Gives the shape and the dtype of a new array that is like `a`, which may be of any device.
+---@param name string
+---@param a any
+---@param dtype any
+---@return cudagrid.Shape, string
+local function like(name, a, dtype, ...)
+  if not core.is_array(a) then argument.array(name, a, 1) end
+  core.nothing_more(...)
+  return a.shape, core.dtype(dtype) or a.dtype
+end
+
+for _, word in ipairs { "empty", "zeros", "ones" } do
+  making[word .. "_like"] = function(...)
+    return (cg[word](like(word .. "_like", ...)))
+  end
+end
+
+---@param a cudagrid.Array
+---@param value number|boolean
+---@return cudagrid.Array
+function making.full_like(a, value, ...)
+  local shape, dtype = like("full_like", a, ...)
+  return (cg.full(shape, value, dtype))
+end
+
+---@param rows integer
+---@param columns? integer|table The options may stand here.
+---@param given? cudagrid.Dtype|{ k: integer?, dtype: cudagrid.Dtype? }
+---@return cudagrid.Array
+function making.eye(rows, columns, given, ...)
+  if type(columns) ~= "number" and given == nil then
+    columns, given = nil, columns
+  end
+  local options = option.lone(given, "dtype k", ...)
+  rows = core.integer(rows, "the count of rows", 0, 2 ^ 53)
+  columns = columns == nil and rows
+    or core.integer(columns, "the count of columns", 0, 2 ^ 53)
+  local matrix = cg.zeros({ rows, columns }, options.dtype)
+  matrix:diagonal(options.k):fill(1)
+  return matrix
+end
+
+---@param name string
+---@return cudagrid.Array[]
+local function arrays_of(name, ...)
+  local arrays = { ... }
+  for i = 1, math.max(select("#", ...), 1) do
+    argument.array(name, arrays[i], i)
+  end
+  return arrays
+end
+
+---@param ... cudagrid.Array
+---@return cudagrid.Array ...
+function making.broadcast_arrays(...)
+  local arrays, shape = arrays_of("broadcast_arrays", ...), {}
+  for _, a in ipairs(arrays) do
+    shape = view.common_shape(shape, a.shape)
+      or argument.refuse(
+        "broadcast_arrays",
+        "cannot broadcast shapes %s and %s together",
+        shape,
+        a.shape
+      )
+  end
+  return unpack(view.each(arrays, core.array.members.broadcast_to, shape))
+end
+
+---@param ... cudagrid.Array|{ indexing: "xy"|"ij"? }
+---@return cudagrid.Array ...
+function making.meshgrid(...)
+  local given, count = { ... }, select("#", ...)
+  local has_options = count > 1 and type(given[count]) == "table"
+  local options = option.read(has_options and given[count] or nil, "indexing")
+  local is_xy = option.word(options, "indexing", "xy ij") == "xy"
+  local vectors =
+    arrays_of("meshgrid", unpack(given, 1, has_options and count - 1 or count))
+  local shape, axes, grids = {}, view.axes(#vectors), {}
+  if is_xy and #vectors > 1 then
+    axes[1], axes[2] = 2, 1
+  end
+  for i, vector in ipairs(vectors) do
+    if vector.rank ~= 1 then
+      argument.refuse("meshgrid", "takes vectors, got shape %s", vector.shape)
+    end
+    shape[axes[i]] = #vector
+  end
+  for i, vector in ipairs(vectors) do
+    for _ = axes[i] + 1, #vectors do
+      vector = vector:unsqueeze(-1)
+    end
+    grids[i] = vector:broadcast_to(shape):copy()
+  end
+  return unpack(grids)
+end
+
+for name, keeps in pairs { tril = "less_equal", triu = "greater_equal" } do
+  making[name] = cg.fuse(function(a, given, ...)
+    local shape, k =
+      argument.array(name, a).shape, option.lone(given, "k", ...).k
+    if #shape < 2 then
+      argument.refuse(name, "needs two axes, got shape %s", shape)
+    end
+    local rows, columns = shape[#shape - 1], shape[#shape]
+    k = k == nil and 0 or core.integer(k, "k", -2 ^ 53, 2 ^ 53)
+    k = math.max(-rows, math.min(k, columns))
+    local dtype = rows + columns < 2 ^ 31 and "i32" or "i64"
+    local ends = cg.range(1 + k, rows + k, 1, dtype):unsqueeze(2)
+    local is_kept = cg[keeps](cg.range(1, columns, 1, dtype), ends)
+    return cg.where(is_kept, a, cg[a.dtype](0))
+  end)
+end
+
+return making

@@ -1,0 +1,154 @@
+-- The skeleton that does something at each element that indices name, such as a store or
+-- an atomic sum. Unlike a map, it takes each of its operands' elements exactly once.
+local code = require "cudagrid.ops.recipe.code"
+local copy = require "cudagrid.ops.skeleton.copy"
+local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
+local kit = require "cudagrid.ops.skeleton.kit"
+local view = require "cudagrid.ops.recipe.view"
+
+local cg, BLOCK = core.public, code.BLOCK
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+local scatter = {}
+
+local DEPTH = 4 -- A thread loads so many elements before it uses any.
+
+---Calls act(elements...) for each of a block's elements. A block takes them in ROUNDS
+---rounds, or in fewer at the end.
+---@param act function
+---@param ROUNDS integer
+---@param size integer
+---@param layout cudagrid.Array Only its shape is used.
+function scatter.visit(act, ROUNDS, size, layout, ...)
+  local count = kit.count(size)
+  local start = math.min(ROUNDS * DEPTH * BLOCK * cg.block_idx.x, count)
+  for round = 0, ROUNDS - 1 do
+    local first = start + round * DEPTH * BLOCK + cg.thread_idx.x
+    if first >= count then break end
+    local function place(d) -- A place past the end repeats the last.
+      local n = math.min(first + d * BLOCK, kit.count(size - 1))
+      return { kit.unravel(n, layout.shape, layout.rank) }
+    end
+    local function each(...)
+      kit.span(1, DEPTH, function(d, ...)
+        if first + (d - 1) * BLOCK < count then act(kit.pick(d, 1, ...)) end
+      end, ...)
+    end
+    each(kit.gather({ kit.span(0, DEPTH - 1, place) }, 1, ...))
+  end
+end
+
+---Launches a kernel that takes the arguments of `visit` from `size` on.
+---@param recipe cudagrid.Recipe
+---@param kernel cudagrid.Function
+---@param rounds integer
+---@param shape cudagrid.Size[]
+---@param operands cudagrid.View[] These are broadcast to the shape.
+function scatter.launch(recipe, kernel, rounds, shape, operands)
+  local size = view.size(shape)
+  if size == 0 then return end
+  local layout = view.counter(shape, view.dense_strides(shape), "position")
+  local views =
+    view.concat({ layout }, view.each(operands, view.broadcast, shape))
+  views = view.merge(views, view.by_stride(layout, nil, true))
+  for i, v in ipairs(views) do
+    if v.shape and view.is_constant(v, 1) then
+      views[i] = view.select(v, i == 1 and { 0 } or {})
+    end
+  end
+  views[1].role = nil
+  local threads = formula.ceil(size, rounds * DEPTH * BLOCK) * BLOCK
+  recipe:launch(kernel, threads, size, unpack(views))
+end
+
+---Calls act(elements...) for each element of a shape, in no order.
+---@param recipe cudagrid.Recipe
+---@param act cudagrid.Function
+---@param shape cudagrid.Size[]
+---@param operands cudagrid.View[]
+function scatter.each(recipe, act, shape, operands)
+  scatter.launch(recipe, code.bind(scatter.visit, act, 1), 1, shape, operands)
+end
+
+-- An election finds the last of each set of equal indices, which is their winner. Its
+-- table has a slot for each possible index. Where those are far more than the indices
+-- given, it is a hash table, so that the cost follows the job. A slot holds a place in
+-- the list of indices, counted from 1, or else 0.
+
+local hash = code.own [[function(key, slots)
+  local mixed = cg.u64(key) * 0x9E3779B97F4A7C15
+  return cg.i64((mixed ~ mixed >> 32) % cg.u64(math.max(slots, 1))) + 1
+end]]
+
+---Gives the slot of an index, and what the slot held.
+---@param start function|false Gives the first slot to try in a hash table.
+---@param key integer The index, from 0.
+---@param place integer If this is not 0, it takes the slot that is found empty.
+---@param slots cudagrid.Array
+---@param keys cudagrid.Array The list of indices.
+---@return integer, integer
+local function find(start, key, place, slots, keys)
+  if not start then return key + 1, cg.atomic_load(slots, key + 1) end
+  local slot = start(key, #slots)
+  local held = cg.atomic_cas(slots, slot, 0, place)
+  while held ~= 0 and keys[held] ~= key + 1 do
+    slot = slot % math.max(#slots, 1) + 1
+    held = cg.atomic_cas(slots, slot, 0, place)
+  end
+  return slot, held
+end
+
+---Later places go first, so that most earlier ones find that they have lost, and need no
+---atomic operation.
+---@param start function|false
+---@param check function
+---@param site integer
+---@param position integer
+---@param extent integer
+---@param turn integer
+---@param slots { whole: cudagrid.Array }
+---@param keys { whole: cudagrid.Array }
+local function stand(start, check, site, position, extent, turn, slots, keys)
+  local place = #keys.whole - turn
+  local slot, held =
+    find(start, check(site, position, extent), place, slots.whole, keys.whole)
+  if held < place then cg.atomic_max(slots.whole, slot, place) end
+end
+
+---@param start function|false
+---@param key integer
+---@param slots { whole: cudagrid.Array }
+---@param keys { whole: cudagrid.Array }
+---@return integer
+local function winner(start, key, slots, keys)
+  if not start then return slots.whole[key + 1] - 1 end
+  return select(2, find(start, key, 0, slots.whole, keys.whole)) - 1
+end
+
+---Adds the steps of an election among the indices of a picking.
+---@param recipe cudagrid.Recipe
+---@param p cudagrid.Picking
+---@param indices cudagrid.View
+---@return cudagrid.Function winner Takes an index from 0 and the next two, and gives its winner's row-major position among the indices.
+---@return cudagrid.View slots, cudagrid.View keys
+function scatter.elect(recipe, p, indices)
+  local keys = copy.grouped(recipe, indices, { #indices.shape })
+  local count, stride = keys.shape[1], keys.strides[1]
+  local start = formula.less(16 * count, p.extent) and hash
+  local slots =
+    recipe:new({ start and 4 * count or p.extent }, dtype.index(count))
+  local whole_slots, whole_keys =
+    { whole = copy.clear(recipe, slots) }, { whole = keys }
+  scatter.each(recipe, code.bind(stand, start, p.check), keys.shape, {
+    recipe:site(),
+    view.with(keys, keys.shape, { -1 * stride }, (count - 1) * stride),
+    view.count(p.extent),
+    view.counter(keys.shape, { 1 }, "position"),
+    whole_slots,
+    whole_keys,
+  })
+  return code.bind(winner, start), whole_slots, whole_keys
+end
+
+return scatter
