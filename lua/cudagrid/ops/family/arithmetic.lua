@@ -189,18 +189,19 @@ local function target_of(recipe, name)
   return out and dtype.promote(name, out.dtype) or name
 end
 
----Writes the recipe of a comparison, or of another operation whose result is bool.
+---Prepares a comparison of the recipe's operands, or another operation whose result is
+---bool. It gives the function to call, and the operands to call it with.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
----@param common string
-local function test(recipe, f, common)
-  local given, operands = recipe.operands, {}
+---@return cudagrid.Function, cudagrid.View[]
+function arithmetic.testing(recipe, f)
+  local given, common, operands = recipe.operands, common_dtype(recipe), {}
   local compares = dtype.kinds(given) and not recipe.name:find("^logical")
   for i, v in ipairs(given) do
     operands[i] =
       view.settle(v, compares and compared_dtype(v, common) or exact_dtype(v))
   end
-  arithmetic.apply(recipe, code.bind(exactly, f), operands, "bool")
+  return code.bind(exactly, f), operands
 end
 
 ---@param recipe cudagrid.Recipe
@@ -210,7 +211,10 @@ function arithmetic.operate(recipe, options, ...)
   local common = common_dtype(recipe)
   local flips = recipe.name == "bnot" and common == "bool"
   local rule, f = scalar.look_up(flips and "logical_not" or recipe.name)
-  if rule == "test" then return test(recipe, f, common) end
+  if rule == "test" then
+    local test, operands = arithmetic.testing(recipe, f)
+    return arithmetic.apply(recipe, test, operands, "bool")
+  end
   local name = result_dtype(recipe, rule, common)
   -- A complement depends on the width, so bits are never widened first.
   local target = rule == "bitwise" and name or target_of(recipe, name)
