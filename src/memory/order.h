@@ -13,21 +13,24 @@
 typedef enum {
   CG_READS,
   CG_UPDATES,   /* It may read and write. */
-  CG_OVERWRITES /* It writes, and does not read. */
+  CG_STORES,    /* It does not read, and is taken to set every element. */
+  CG_OVERWRITES /* It does not read, and is sure to set every element. */
 } cg_Access;
 
 /* Announces work that is about to be queued on the use's stream, with no wait
  * for that stream in between. It refuses to write what is read-only, and to
  * read what is unset; see unset.h. In a recording the graph takes hold of
- * the storage instead. The dtype is for messages. */
+ * the storage instead, and CG_OVERWRITES may give the storage another address;
+ * see temporary.h. The dtype is for messages. */
 bool cg_order(cg_Storage *storage, cg_Use use, cg_Dtype dtype, cg_Error *err);
 
 static inline cg_Use cg_whole_use(cg_Stream *stream, cg_Access access) {
   return (cg_Use){.point = cg_now(stream),
                   .bytes = {0, SIZE_MAX},
                   .writes = access != CG_READS,
-                  .reads = access != CG_OVERWRITES,
-                  .replaces = access == CG_OVERWRITES};
+                  .reads = access < CG_STORES,
+                  .replaces = access >= CG_STORES,
+                  .may_skip = access == CG_STORES};
 }
 
 cg_Use cg_array_use(const cg_Array *a, cg_Stream *stream, cg_Access access);

@@ -23,6 +23,7 @@ typedef struct {
   /* The size of a plain block, which is device memory that was allocated
    * outside the pool. It is 0 for any other memory. */
   size_t plain;
+  size_t room; /* The size of a pooled block that exceeds its array, or 0. */
   void *pinned;
   void (*release)(void *owner); /* It ends a loan or frees opaque memory. */
   void *owner;
@@ -45,6 +46,7 @@ typedef struct {
   bool writes;
   bool reads;    /* It may depend on what the range holds. */
   bool replaces; /* It sets every byte of the range. */
+  bool may_skip; /* That is only presumed, as it is of a script's kernel. */
 } cg_Use;
 
 /* Makes a use cover another's bytes too. */
@@ -84,7 +86,9 @@ struct cg_Storage {
   bool dead;     /* Scripts may no longer use it, though a tape still may. */
   bool promised; /* It has no memory yet. */
   bool read_only;
-  bool shared; /* The host may use it on the main stream at any time. */
+  bool temporary; /* This and 'addressed' serve temporary.h. */
+  bool addressed; /* A pointer has been made to it, so it must stay in place. */
+  bool shared;    /* The host may use it on the main stream at any time. */
   enum { CG_HELD, CG_LEAVING, CG_GONE } stage; /* Where the memory itself is. */
   int nuses;
   bool aliased;       /* Some of its memory may be another storage's too. */
@@ -150,7 +154,21 @@ static inline int cg_block_kind(const cg_Device *device, size_t bytes,
 static inline size_t cg_block_size(const cg_Storage *s) {
   int kind = cg_block_kind(s->device, s->bytes, s->guard);
   if (kind >= 0) return (size_t)CG_SMALLEST_BLOCK << kind;
-  return s->memory.plain ? s->memory.plain : s->bytes;
+  if (s->memory.plain) return s->memory.plain;
+  return s->memory.room ? s->memory.room : s->bytes;
+}
+
+/* Gives the bytes of the largest array that could take over the block. */
+static inline size_t cg_capacity(const cg_Storage *s) {
+  return cg_reuses_blocks(s->device, s->guard) ? cg_block_size(s) : s->bytes;
+}
+
+/* Gives the number of the list in which an idle temporary of this size waits.
+ */
+static inline int cg_octave(size_t bytes) {
+  int octave = 0;
+  while (octave < CG_OCTAVES - 1 && (bytes >>= 1)) octave++;
+  return octave;
 }
 
 static inline cg_Stream *cg_last_stream(const cg_Storage *s) {
@@ -172,6 +190,12 @@ void cg_storage_dispose(cg_Storage *storage);
  * The second takes that memory back, and keeps it for the next array. */
 void cg_storage_fulfil(cg_Storage *promised, cg_Storage *block);
 void cg_storage_withdraw(cg_Storage *storage);
+
+/* Exchanges the memory of two storages, and all that is known of it. */
+void cg_storage_swap(cg_Storage *a, cg_Storage *b);
+
+/* Lets a block hold an array of another size, of the same cg_block_kind. */
+void cg_storage_resize(cg_Storage *storage, size_t bytes);
 
 /* Frees the structs that a heap keeps for new storage. */
 void cg_free_unused(cg_Heap *heap);

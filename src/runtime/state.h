@@ -17,6 +17,7 @@ typedef struct cg_Session cg_Session;
 typedef struct cg_Stream cg_Stream;
 
 enum { CG_IN_FLIGHT = 8, CG_MARKS = 8, CG_SLOTS = 64, CG_BLOCK_SIZES = 12 };
+enum { CG_OCTAVES = 48 };
 enum { CG_MAX_DEVICES = 1 + 64 };
 
 /* A point is the end of one of a stream's epochs, which stream.h explains. No
@@ -68,9 +69,10 @@ struct cg_Stream {
 /* What decides when Lua's collector runs; see bind/array/pace.c. */
 typedef struct {
   size_t live; /* The least that was in use since the last full collection. */
-  size_t put_off; /* The further garbage that is allowed, to save time. */
-  size_t outside; /* The pinned and imported bytes that are allowed. */
-  uint64_t made;  /* The bytes of all the arrays so far. */
+  size_t put_off;  /* The further garbage that is allowed, to save time. */
+  size_t outside;  /* The pinned and imported bytes that are allowed. */
+  uint64_t made;   /* The bytes of all the arrays so far. */
+  size_t recorded; /* What a recording has made since the last collection. */
   double next_step, next_full; /* The earliest times for those collections. */
 } cg_Pace;
 
@@ -79,10 +81,11 @@ typedef struct {
   CUmemoryPool pool; /* NULL before the first allocation, or without pools. */
   bool pool_tried;   /* Making the pool has been attempted. */
   bool pool_works;   /* The pool has given memory at least once. */
-  /* Each storage is in one of these three lists, or is a stream's spare. */
+  /* Each storage is in one of these lists, or is a stream's spare. */
   struct cg_Storage *live;    /* Something still refers to it. */
   struct cg_Storage *garbage; /* It was dropped, and goes back to the pool. */
   struct cg_Storage *retired; /* It was dropped, and goes back once idle. */
+  struct cg_Storage *idle[CG_OCTAVES]; /* See memory/temporary.h. */
   struct cg_Storage
       *unused; /* These have ended, and their structs are reused. */
   int nunused;
