@@ -25,6 +25,7 @@
 ---@field place fun(a: cudagrid.Array, key: any, values: any) Assigns to a[key] for such a key.
 ---@field write_piece fun(operands: cudagrid.Operands, nodes: cudagrid.Noted[]): cudagrid.Recipe Writes the recipe of a fused function's piece.
 ---@field sequence function Fills a long result of cg.range or cg.linspace.
+---@field prelude? cudagrid.Prelude Runs before each replay of the graph that is being recorded; see src/bind/device/graph.c.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
 
 ---From src/bind/base. Errors blame the nearest line of the user's code.

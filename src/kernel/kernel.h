@@ -67,7 +67,7 @@ static inline int64_t cg_kernel_maxntid(const cg_Kernel *kernel) {
 
 /* Tells what a kernel may do to an array that it gets for a parameter. */
 static inline cg_Access cg_param_access(const cg_Param *p) {
-  return p->is_const ? CG_READS : p->is_output ? CG_OVERWRITES : CG_UPDATES;
+  return p->is_const ? CG_READS : p->is_output ? CG_STORES : CG_UPDATES;
 }
 
 #endif

@@ -28,7 +28,11 @@ cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype);
 
-/* Allocates for a dense array whose storage is promised, or is NULL. */
+/* These allocate for an array that is about to be set in full, or for scratch.
+ * In a recording, either may get the block of a temporary. The second takes a
+ * dense array whose storage is promised, or is NULL. */
+cg_Array *cgl_push_output(lua_State *L, cgl_State *S, cg_Device *device,
+                          const cg_Shape *shape, cg_Dtype dtype);
 void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device,
                      cg_Array *a);
 
@@ -38,7 +42,7 @@ cg_Storage *cgl_allocate_texture(lua_State *L, cgl_State *S, cg_Device *device,
 
 /* fresh.c pushes an array whose storage is blank, for a node to take as its
  * result at once. cgl_push_result does so only if work is being noted, and is
- * otherwise cgl_push_array. */
+ * otherwise cgl_push_output. */
 cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
                            const cg_Shape *shape, cg_Dtype dtype);
 cg_Array *cgl_push_result(lua_State *L, cgl_State *S, cg_Device *device,
@@ -52,6 +56,10 @@ void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes);
 void cgl_collect_for_outside(lua_State *L, cg_Device *device, size_t bytes);
 void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,
                        size_t outside, bool forced);
+
+/* A recording calls this instead of cgl_collect_for_pool. */
+void cgl_collect_for_graph(lua_State *L, cg_Device *device, size_t bytes,
+                           size_t guard);
 
 /* Does what cgl_collect_for_pool would do before the next array of that size.
  * It comes after long work is queued, which then hides the time. */

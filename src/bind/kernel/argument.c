@@ -59,6 +59,7 @@ static void push_pointer(lua_State *L, cgl_State *S, int index,
   cgl_check_live(L, array);
   cgl_catch_up(L, S, array, false); /* It may have no address yet. */
   CUdeviceptr address = cg_array_address(array);
+  array->storage->addressed = true;
   memcpy(a->bytes, &address, sizeof address);
   a->places->is_pointer = is_pointer;
   a->arrays[a->narrays++] = array;

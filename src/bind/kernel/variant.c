@@ -76,7 +76,7 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
     v->integer[i] = is_listed(L, table, "integers", i);
     v->access[i] = !is_listed(L, table, "written", i) ? CG_READS
                    : is_listed(L, table, "read", i)   ? CG_UPDATES
-                                                      : CG_OVERWRITES;
+                                                      : CG_STORES;
     v->relevant[i].all = UINT64_MAX;
     if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
