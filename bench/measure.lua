@@ -232,6 +232,41 @@ function measure.figures(peer, command)
   return figures
 end
 
+---Prints a row for each case, whose target is 1.05 times the time of the better of CuPy and
+---PyTorch. A peer takes seconds to start, so each times all the picked cases in one process.
+---@param script string The peers' side, in this folder.
+---@param others table<string, function> The operations that are not functions of cg.
+---@param cases table[] Each has a key that begins with its operation's name, a function that makes the arguments, and perhaps another target.
+function measure.beside_peers(script, others, cases)
+  local keys, peers = {}, {}
+  for _, case in ipairs(cases) do
+    case.name = case[1]:gsub("%.(.*)", function(rest)
+      return ", " .. rest:gsub("_", " ") .. ", ms"
+    end)
+    if measure.is_picked(case.name) then keys[#keys + 1] = case[1] end
+  end
+  for _, peer in ipairs(#keys > 0 and { "cupy", "torch" } or {}) do
+    local command = ("%s %s %s"):format(script, peer, table.concat(keys, " "))
+    peers[peer] = measure.figures(peer, command)
+  end
+  for _, case in ipairs(cases) do
+    measure.row(case.name, function()
+      local key, name = case[1], case[1]:match("[^.]+")
+      local row =
+        { scale = 1e3, most = case[3] or 1.05, of = "the better peer" }
+      for peer, figures in pairs(peers) do
+        row[peer] = figures[key]
+        row.against = row[peer]
+            and math.min(row[peer], row.against or math.huge)
+          or row.against
+      end
+      local timer = measure.timer(others[name] or cg[name], { case[2]() })
+      row.ours = measure.in_turn(3, { timer })[1]
+      return row
+    end)
+  end
+end
+
 ---Compiles a .cu file of this folder with nvcc, and loads it.
 ---@param name string
 ---@return cudagrid.Module?

@@ -12,7 +12,7 @@ local info, kind = measure.output(measure.lua .. INFO):match("(.*)\t(%a+)\n")
 print(info)
 if kind == "gpu" then
   local ORDER = [[launches compiled checked functions blocks transfers streams
-    workloads cpu scripts operations fusion]]
+    workloads cpu scripts operations families fusion]]
   for name in ORDER:gmatch("%a+") do
     require(name)
   end

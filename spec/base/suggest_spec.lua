@@ -151,7 +151,7 @@ end
 
 function T.test_a_prompt_gets_the_hint_on_stderr_every_time()
   local code = "cg = require 'cudagrid'; print(cg.zeroes, cg.unheard_of, cg[1], "
-    .. "cg.zeroes, cg.sum, cg.shape, cg.grid(1).locat)"
+    .. "cg.zeroes, cg.summ, cg.shape, cg.grid(1).locat)"
   local command = shell.inline(code)
   lu.assertEquals(
     shell.run(command .. " 2>/dev/null"),
@@ -162,7 +162,7 @@ function T.test_a_prompt_gets_the_hint_on_stderr_every_time()
     [[
 cudagrid: there is no 'zeroes'; did you mean 'zeros'?
 cudagrid: there is no 'zeroes'; did you mean 'zeros'?
-cudagrid: there is no 'sum'; did you mean 'a:sum'?
+cudagrid: there is no 'summ'; did you mean 'a:sum'?
 cudagrid: there is no 'shape'; did you mean 'a.shape'?
 cudagrid: there is no 'locat'; did you mean 'locate'?
 ]]

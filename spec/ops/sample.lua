@@ -151,6 +151,33 @@ function Sampler:array(shape, dtype, low, high)
   return s
 end
 
+-- Gives f of some arrays: plainly, or fused between other operations, or from a replay.
+function Sampler:somehow(f, ...)
+  local way = self.draw(4)
+  local fused = cg.fuse(function(...)
+    local given = { ... }
+    for i, a in ipairs(given) do
+      given[i] = self.draw(3) > 1 and a:copy() or a
+    end
+    return f(unpack(given)):copy()
+  end)
+  if way <= 2 then return (way == 1 and f or fused)(...) end
+  local given = { ... }
+  local graph, result = cg.record(function()
+    return (way == 3 and f or fused)(unpack(given))
+  end)
+  graph()
+  return result
+end
+
+-- Gives a copy of a list with one item changed, or removed if `item` is nil.
+function sample.with(list, at, item)
+  local other = { unpack(list) }
+  if item == nil then table.remove(other, at) end
+  other[at] = item or other[at]
+  return other
+end
+
 -- Makes a test that runs a case for each of `count` seeds, the even ones in checking mode.
 -- CASES=n multiplies their count, and SEED=n runs one.
 function sample.property(count, case)

@@ -43,7 +43,11 @@ local DEEPEST = 4 -- Deeper tables are cut off, since a user may have made a cyc
 ---@return string
 local function plain_text(value, depth)
   if type(value) == "string" then return ("%q"):format(value) end
-  if type(value) == "number" and value % 1 == 0 then
+  if
+    type(value) == "number"
+    and value % 1 == 0
+    and math.abs(value) < 2 ^ 53
+  then
     return display.count(value)
   end
   if getmetatable(value) ~= display.Plain then return tostring(value) end

@@ -77,7 +77,8 @@ end
 function index.operand(recipe, position)
   local indices = recipe:array(position)
   if not indices.dtype:find "^[iu]" then
-    local advice = indices.dtype == "bool" and "; for a mask, write a[mask]"
+    local advice = indices.dtype == "bool"
+        and "; write a[mask], or take a mask's nonzero()"
       or "; convert them with astype"
     recipe:refuse_argument(
       position,
