@@ -61,7 +61,7 @@ static cgl_State *push_state(lua_State *L) {
 static void build(lua_State *L, cgl_State *S) {
   static const luaL_Reg *const exports[] = {
       cgl_array_exports,    cgl_compare_exports,  cgl_construct_exports,
-      cgl_copy_exports,     cgl_data_exports,     cgl_npy_exports,
+      cgl_copy_exports,     cgl_data_exports,     cgl_file_exports,
       cgl_picture_exports,  cgl_sequence_exports, cgl_view_exports,
       cgl_axes_exports,     cgl_helpers_exports,  cgl_import_exports,
       cgl_device_exports,   cgl_event_exports,    cgl_graph_exports,

@@ -1,5 +1,6 @@
 /* Loads a library from the path in its environment variable, or else from the
- * library path, CUDA_HOME or /usr/local/cuda, newest version first. */
+ * library path, newest version first. One of the toolkit may also be in
+ * CUDA_HOME or /usr/local/cuda. */
 #include "driver/library.h"
 
 #include <stdio.h>
@@ -24,7 +25,7 @@ static void *open_in_toolkit(const char *toolkit, const char *file) {
   return os_open_library(path);
 }
 
-static void *find(const cg_Wanted *w, cg_Library *l, int newest) {
+static void *find(const cg_Wanted *w, cg_Library *l, int newest, bool of_cuda) {
   const char *chosen = os_variable(w->variable);
   void *library = NULL;
   if (chosen) {
@@ -35,17 +36,19 @@ static void *find(const cg_Wanted *w, cg_Library *l, int newest) {
   }
   for (int i = newest; i >= 0; i--)
     if ((library = os_open_library(w->files[i])) ||
-        (library = open_in_toolkit(os_variable("CUDA_HOME"), w->files[i])) ||
-        (library = open_in_toolkit("/usr/local/cuda", w->files[i])))
+        (of_cuda &&
+         ((library = open_in_toolkit(os_variable("CUDA_HOME"), w->files[i])) ||
+          (library = open_in_toolkit("/usr/local/cuda", w->files[i])))))
       return library;
   snprintf(l->problem, sizeof l->problem,
-           "no %s or older is on the library path; %s, or set %s to its path",
-           w->files[newest], w->advice, w->variable);
+           "no %s%s is on the library path; %s, or set %s to its path",
+           w->files[newest], of_cuda || newest ? " or older" : "", w->advice,
+           w->variable);
   return NULL;
 }
 
-static void load(const cg_Wanted *w, cg_Library *l, int newest) {
-  void *library = find(w, l, newest);
+static void load(const cg_Wanted *w, cg_Library *l, int newest, bool of_cuda) {
+  void *library = find(w, l, newest, of_cuda);
   const char *missing = library ? cg_bind(library, l, w->symbols) : NULL;
   if (missing)
     snprintf(l->problem, sizeof l->problem,
@@ -59,14 +62,24 @@ static void load(const cg_Wanted *w, cg_Library *l, int newest) {
   if (w->prepare) w->prepare(l);
 }
 
-const void *cg_library(const cg_Wanted *w, void *tables, int newest) {
+static const void *load_once(const cg_Wanted *w, cg_Library *l, int newest,
+                             bool of_cuda) {
   static os_Lock lock = OS_LOCK;
+  os_lock(&lock);
+  if (!l->path[0] && !l->problem[0]) load(w, l, newest, of_cuda);
+  os_unlock(&lock);
+  return l;
+}
+
+const void *cg_library(const cg_Wanted *w, void *tables, int newest) {
   int i = newest > CG_NEWEST_CUDA   ? CG_CUDAS - 1
           : newest < CG_OLDEST_CUDA ? 0
                                     : newest - CG_OLDEST_CUDA;
-  cg_Library *l = (void *)((char *)tables + (size_t)i * w->size);
-  os_lock(&lock);
-  if (!l->path[0] && !l->problem[0]) load(w, l, i);
-  os_unlock(&lock);
-  return l;
+  return load_once(w, (void *)((char *)tables + (size_t)i * w->size), i, true);
+}
+
+const void *cg_system_library(const cg_Wanted *w, void *table) {
+  int newest = CG_CUDAS - 1;
+  while (!w->files[newest]) newest--;
+  return load_once(w, table, newest, false);
 }

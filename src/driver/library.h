@@ -1,5 +1,5 @@
-/* Finds the CUDA toolkit's libraries, and loads a library's functions into a
- * table, which is a struct of function pointers. */
+/* Finds a library of the CUDA toolkit or of the system, and loads its functions
+ * into a table, which is a struct of function pointers. */
 #ifndef CG_LIBRARY_H
 #define CG_LIBRARY_H
 
@@ -39,5 +39,8 @@ typedef struct {
  * version 'newest'. 'tables' is static room for CG_CUDAS tables. A library is
  * loaded on the first call from any thread, and never unloaded. */
 const void *cg_library(const cg_Wanted *wanted, void *tables, int newest);
+
+/* Does the same for a library that is no part of CUDA, and so has one table. */
+const void *cg_system_library(const cg_Wanted *wanted, void *table);
 
 #endif

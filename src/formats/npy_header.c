@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/bytes.h"
+
 #define MAGIC "\x93NUMPY"
 #define KINDS "biuf" /* NumPy's letters, in the order of cg_Kind. */
 
@@ -138,9 +140,7 @@ static bool read_dictionary(Reader *r, cg_NpyHeader *h) {
 
 static bool check_size(const cg_NpyHeader *h, uint64_t file_size,
                        cg_Error *err) {
-  uint64_t wanted =
-      (uint64_t)cg_shape_size(&h->shape) * cg_dtypes[h->dtype].size;
-  uint64_t found = file_size - h->length;
+  uint64_t wanted = cg_npy_bytes(h), found = file_size - h->length;
   return found == wanted ||
          cg_fail(err,
                  "it is %s: shape %s of %s takes %" PRIu64
@@ -150,14 +150,21 @@ static bool check_size(const cg_NpyHeader *h, uint64_t file_size,
                  wanted, found);
 }
 
+/* The version says how many bytes hold the length of the dictionary. */
+static size_t dictionary_start(const char *data) {
+  return VERSION_END + (data[MAGIC_SIZE] == 1 ? 2 : 4);
+}
+
+size_t cg_npy_length(const char *data) {
+  size_t start = dictionary_start(data);
+  return start + cg_get_little(data + VERSION_END, start - VERSION_END);
+}
+
 bool cg_npy_parse(const char *data, uint64_t file_size, cg_NpyHeader *h,
                   cg_Error *err) {
   const unsigned char *bytes = (const void *)data;
   const char *cut = "it is truncated within its header";
   *h = (cg_NpyHeader){0};
-  if (file_size >= 2 && memcmp(data, "PK", 2) == 0)
-    return cg_fail(err,
-                   "it is an .npz archive; unzip it, and load an .npy from it");
   if (memcmp(data, MAGIC, file_size < MAGIC_SIZE ? file_size : MAGIC_SIZE) != 0)
     return cg_fail(err, "it is no .npy file");
   if (file_size < VERSION_END) return cg_fail(err, "%s", cut);
@@ -166,10 +173,9 @@ bool cg_npy_parse(const char *data, uint64_t file_size, cg_NpyHeader *h,
     return cg_fail(err,
                    "it has version %d.%d, and only 1.0, 2.0 and 3.0 are known",
                    major, minor);
-  size_t start = VERSION_END + (major == 1 ? 2 : 4);
-  for (size_t i = start; file_size >= start && i-- > VERSION_END;)
-    h->length = h->length << 8 | bytes[i];
-  if ((h->length += start) > file_size) return cg_fail(err, "%s", cut);
+  size_t start = dictionary_start(data);
+  if (start > file_size || (h->length = cg_npy_length(data)) > file_size)
+    return cg_fail(err, "%s", cut);
   if (h->length > CG_NPY_MOST_READ)
     return cg_fail(err, "its header of %zu bytes is past the limit of %d",
                    h->length, CG_NPY_MOST_READ);

@@ -17,8 +17,18 @@ typedef struct {
   size_t length;         /* The bytes of the whole header. */
 } cg_NpyHeader;
 
-/* 'data' is the whole file, or else its first CG_NPY_MOST_READ bytes. A file is
- * refused unless the elements exactly fill what follows the header. */
+/* Gives the bytes of the elements. */
+static inline uint64_t cg_npy_bytes(const cg_NpyHeader *h) {
+  return (uint64_t)cg_shape_size(&h->shape) * cg_dtypes[h->dtype].size;
+}
+
+/* Gives the length that a header claims in its first CG_NPY_PREFIX bytes. */
+enum { CG_NPY_PREFIX = 12 };
+size_t cg_npy_length(const char *data);
+
+/* 'data' is the file up to that length, to CG_NPY_MOST_READ or to its end,
+ * whichever comes first. A file is refused unless the elements exactly fill
+ * what follows the header. */
 bool cg_npy_parse(const char *data, uint64_t file_size, cg_NpyHeader *header,
                   cg_Error *err);
 

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "memory/order.h"
-#include "memory/staging.h"
 #include "runtime/poll.h"
 
 /* Flips and reorders the axes of both layouts alike, until the strides of the
@@ -236,6 +235,20 @@ bool cg_read(const cg_Array *a, void *buffer, cg_Error *err) {
 bool cg_write(const cg_Array *a, const void *buffer, cg_Error *err) {
   return transfer(a, (char *)buffer, cg_dense(&a->layout.shape), CG_UPLOAD,
                   err);
+}
+
+bool cg_write_by(cg_Feeder *feeder, void *job, size_t bytes,
+                 const cg_Array *const *arrays, size_t count, cg_Error *err) {
+  cg_Device *device = arrays[0]->storage->device;
+  cg_Stream *stream = cg_stream_on(device);
+  bool ok = cg_may_wait(stream, "upload", err);
+  for (size_t i = 0; ok && i < count; i++)
+    ok = cg_touch(arrays[i], stream, CG_OVERWRITES, err);
+  if (!ok || !cg_enter(device, err)) return false;
+  CUresult code = cg_poll_stream(stream) ? cg_feed(stream, feeder, job, bytes)
+                                         : CU_INTERRUPTED;
+  cg_end_overwrites(device, !code);
+  return cg_finish(device, code, "upload", err);
 }
 
 bool cg_fill_in_place(const cg_Array *a, const void *element, cg_Error *err) {

@@ -1,4 +1,4 @@
-/* Reading a whole file, and putting a new one in the place of another. */
+/* Reading files, and putting a new one in the place of another. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -51,6 +51,18 @@ FILE *os_open_regular(const char *path, uint64_t *size, cg_Error *err) {
   cannot("read", path, known && !regular ? NOT_REGULAR : strerror(errno), err);
   if (fd >= 0) close(fd);
   return NULL;
+}
+
+bool os_read_at(FILE *file, uint64_t at, void *data, size_t bytes,
+                cg_Error *err) {
+  for (size_t done = 0; done < bytes;) {
+    ssize_t count = pread(fileno(file), (char *)data + done, bytes - done,
+                          (off_t)(at + done));
+    if (count == 0) return cg_fail(err, "it has shrunk meanwhile");
+    if (count < 0 && errno != EINTR) return cg_fail(err, "%s", strerror(errno));
+    if (count > 0) done += (size_t)count;
+  }
+  return true;
 }
 
 static int folder_length(const char *path) {

@@ -105,9 +105,13 @@ void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
 void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
                 const cg_Layout *layout, int index);
 
+/* file.c: the array on top of the stack holds elements in the order of a file.
+ * This replaces it by a dense array that is equal to a view of all of it. */
+void cgl_reorder(lua_State *L, cgl_State *S, const cg_Layout *view);
+
 extern const luaL_Reg cgl_array_exports[], cgl_compare_exports[],
     cgl_construct_exports[], cgl_copy_exports[], cgl_data_exports[],
-    cgl_npy_exports[], cgl_picture_exports[], cgl_sequence_exports[],
+    cgl_file_exports[], cgl_picture_exports[], cgl_sequence_exports[],
     cgl_view_exports[], cgl_axes_exports[];
 
 #endif

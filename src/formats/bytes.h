@@ -1,0 +1,26 @@
+/* Unsigned integers of 1 to 8 bytes, as files hold them. */
+#ifndef CG_BYTES_H
+#define CG_BYTES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+static inline uint64_t cg_get_little(const void *data, size_t size) {
+  uint64_t n = 0;
+  while (size > 0) n = n << 8 | ((const uint8_t *)data)[--size];
+  return n;
+}
+
+static inline uint64_t cg_get_big(const void *data, size_t size) {
+  uint64_t n = 0;
+  for (size_t i = 0; i < size; i++) n = n << 8 | ((const uint8_t *)data)[i];
+  return n;
+}
+
+/* Gives the place after the integer. */
+static inline char *cg_put_little(char *out, uint64_t n, size_t size) {
+  for (; size > 0; size--, n >>= 8) *out++ = (char)n;
+  return out;
+}
+
+#endif
