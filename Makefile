@@ -3,8 +3,9 @@
 # make host    builds and runs a C program that embeds cudagrid
 # make test    runs the suite; T=pattern picks tests, SANITIZE=1 adds ASan and
 #              UBSan, SANITIZE=thread adds TSan, and JOBS=n limits the processes
-# make fuzz    feeds PTX to the rewriter and the CPU device, and headers to the
-#              .npy reader, for SECONDS=1200 each; it needs clang
+# make fuzz    feeds PTX to the rewriter and the CPU device, headers to the .npy
+#              reader, and whole files to all the loaders, for SECONDS=1200 each;
+#              it needs clang
 # make bench   times cudagrid beside C, CuPy and PyTorch; B=pattern picks rows,
 #              and WITHOUT=cupy,torch leaves peers out
 # make docs    regenerates docs/reference.md from lua/cudagrid.d.lua
@@ -174,8 +175,16 @@ FUZZED_NPY := spec/support/fuzz_npy.c \
 $(BUILD)/fuzz_npy: $(FUZZED_NPY) $(filter %.h,$(C_FILES))
 	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED_NPY) -lm -o $@
 
-fuzz: all $(BUILD)/fuzz $(BUILD)/fuzz_npy
-	mkdir -p $(BUILD)/inputs $(BUILD)/headers && cp ptx/*.ptx $(BUILD)/inputs
+FUZZED_FILES := spec/support/fuzz_files.c $(BASE) src/driver/library.c \
+  $(addprefix src/formats/,contents.c json.c npy_header.c pixels.c safetensors.c \
+  signature.c zip.c) $(addprefix src/,files/archive.c files/image.c libs/libjpeg.c \
+  libs/libpng.c libs/zlib.c)
+
+$(BUILD)/fuzz_files: $(FUZZED_FILES) $(filter %.h,$(C_FILES))
+	clang $(LANGUAGE) -O1 -fsanitize=fuzzer $(SANITIZERS) $(FUZZED_FILES) $(LIBS) -o $@
+
+fuzz: all $(addprefix $(BUILD)/,fuzz fuzz_npy fuzz_files)
+	mkdir -p $(addprefix $(BUILD)/,inputs headers files) && cp ptx/*.ptx $(BUILD)/inputs
 	$(RUN) spec/cpu/isa/seeds.lua $(BUILD)/inputs
 	$(RUN) spec/kernel/seeds.lua $(BUILD)/inputs
 	$(BUILD)/fuzz -max_total_time=$(SECONDS) -max_len=16384 -timeout=10 \
@@ -183,6 +192,9 @@ fuzz: all $(BUILD)/fuzz $(BUILD)/fuzz_npy
 	$(BUILD)/fuzz_npy -max_total_time=$(SECONDS) -max_len=512 -len_control=0 \
 	  -use_value_profile=1 -dict=spec/support/npy.dict \
 	  -artifact_prefix=$(BUILD)/ $(BUILD)/headers
+	$(RUN) spec/formats/seeds.lua $(BUILD)/files
+	$(BUILD)/fuzz_files -max_total_time=$(SECONDS) -max_len=4096 -rss_limit_mb=8192 \
+	  -artifact_prefix=$(BUILD)/ $(BUILD)/files
 
 BASELINE := bench/baseline.c $(DRIVER)
 

@@ -81,8 +81,8 @@ CUDAGRID_API int luaopen_cudagrid(lua_State *L);
  * - cg.empty shows what was in its memory before, which may be the host's data.
  * - A script may fill the host's memory with Lua values, modules and graphs. */
 enum {
-  /* cg.load, load_array, save, save_png, link with a path, and compile (for
-   * #include); see 'source' */
+  /* cg.load, load_array, load_arrays, load_image, save, save_arrays, save_png,
+   * link with a path, and compile (for #include); see 'source' */
   CUDAGRID_DENY_FILES = 1,
   CUDAGRID_DENY_FOREIGN_CODE = 2, /* cg.load, load_string, compile and link */
   CUDAGRID_DENY_UNCHECKED = 4,    /* the option {unchecked = true} */

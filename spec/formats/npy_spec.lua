@@ -1,5 +1,6 @@
 -- a:save and cg.load_array, against hand-made files and against NumPy's.
 local cg = require "cudagrid"
+local files = require "support.files"
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
@@ -7,7 +8,6 @@ local support = require "support.common"
 local T = {}
 local raises = support.raises
 
-local PYTHON = os.getenv("PYTHON")
 local PIECE = 2 ^ 25
 
 local folder, path
@@ -31,11 +31,9 @@ local function write(data)
 end
 
 local function header(text, version)
-  local bytes = { version or 1, 0 }
-  for i = 0, bytes[1] == 1 and 1 or 3 do
-    bytes[#bytes + 1] = math.floor(#text / 256 ^ i) % 256
-  end
-  return "\147NUMPY" .. string.char(support.unpack(bytes)) .. text
+  version = version or 1
+  local length = files.little_endian(#text, version == 1 and 2 or 4)
+  return "\147NUMPY" .. string.char(version, 0) .. length .. text
 end
 
 local function dictionary(descr, shape, fortran)
@@ -66,13 +64,10 @@ local function shape_of(a)
   return table.concat(a.shape, " ")
 end
 
--- By bits, and without printing megabytes.
 local function round_trip(a)
   a:save(path)
   local b = cg.load_array(path)
-  lu.assertEquals({ b.dtype, shape_of(b) }, { a.dtype, shape_of(a) })
-  lu.assertTrue(b:bytes() == a:bytes(), "other elements")
-  lu.assertEquals(b.device, cg.device())
+  files.assert_same(b, a)
   b:free()
 end
 
@@ -142,18 +137,9 @@ function T.test_queued_work_is_saved()
   cg.verify(cg.load_array(path), 3)
 end
 
--- The period is a prime, so that a piece out of place shows.
-local function pattern(bytes)
-  local random, list = support.generator(1), {}
-  for i = 1, 1021 do
-    list[i] = string.char(random(256) - 1)
-  end
-  return table.concat(list):rep(math.ceil(bytes / 1021)):sub(1, bytes)
-end
-
 function T.test_more_than_a_piece()
   local row = PIECE / 8 + 3
-  local data = pattern(2 * row * 8)
+  local data = files.pattern(2 * row * 8)
   local a = cg.from_bytes(data, nil, "i64")
   for _, shape in ipairs { { 2 * row }, { row, 2 }, { 1, 2, row } } do
     round_trip(a:reshape(shape))
@@ -373,25 +359,13 @@ function T.test_links_are_kept()
 end
 
 function T.test_numpy_agrees()
-  local python = shell.python
-  local _, absent = shell.run(python .. " -c 'import numpy'")
-  lu.skipIf(absent ~= 0 and not PYTHON, "needs NumPy")
   local function numpy(verb)
-    local command = "%s -W ignore spec/support/npy_cases.py %s %s"
-    return shell.must(command:format(python, verb, folder))
-  end
-  local function hex(byte)
-    return ("%02x"):format(byte:byte())
+    return files.python("npy_cases", verb, folder)
   end
   local count = 0
   for name, want in numpy("write"):gmatch("(%S+) ([^\n]*)") do
     local a = cg.load_array(folder .. "/" .. name)
-    local got = a.dtype
-      .. " :"
-      .. a:bytes():gsub(".", hex)
-      .. " "
-      .. shape_of(a)
-    lu.assertEquals(got:gsub(" $", ""), want, name)
+    lu.assertEquals(files.show(a), want, name)
     a:save(folder .. "/" .. name .. ".out")
     count = count + 1
   end

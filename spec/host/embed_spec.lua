@@ -501,8 +501,11 @@ function T.test_each_deny_switch()
       link_path = function() cg.link { "ptx/vector.ptx" } end,
       load = function() cg.load "ptx/vector.ptx" end,
       load_array = function() cg.load_array(path) end,
+      load_arrays = function() cg.load_arrays(path) end,
+      load_image = function() cg.load_image(path) end,
       load_string = function() cg.load_string(ptx) end,
       save = function() a:save(path) end,
+      save_arrays = function() cg.save_arrays(path, {}) end,
       save_png = function() a:reshape { 1, 2 }:save_png(path) end,
       unchecked_module = function() cg.load_string(ptx, { unchecked = true }) end,
       unchecked = function() cg.kernel("function() end", { unchecked = true }) end,
@@ -517,11 +520,12 @@ function T.test_each_deny_switch()
     io.write(table.concat(denied, " "))]]
   for deny, denied in pairs {
     [0] = "",
-    [1] = "compile link_path load load_array save save_png",
+    [1] = "compile link_path load load_array load_arrays load_image save "
+      .. "save_arrays save_png",
     [2] = "compile link link_path load load_string unchecked_module",
     [4] = "unchecked unchecked_module",
-    [7] = "compile link link_path load load_array load_string save save_png "
-      .. "unchecked unchecked_module",
+    [7] = "compile link link_path load load_array load_arrays load_image "
+      .. "load_string save save_arrays save_png unchecked unchecked_module",
   } do
     lu.assertEquals(hosted(script, "deny = " .. deny), denied)
   end

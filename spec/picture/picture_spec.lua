@@ -1,5 +1,6 @@
 -- a:heatmap and a:save_png.
 local cg = require "cudagrid"
+local files = require "support.files"
 local lu = require "luaunit"
 local shell = require "support.shell"
 local support = require "support.common"
@@ -17,11 +18,9 @@ local function text(a, options)
 end
 
 local function pixels(a, options)
-  local python = shell.python
-  shell.needs("Python", python .. " -V")
   return shell.with_file("", function(path)
     a:save_png(path, options)
-    local output = shell.must(python .. " spec/support/read_png.py " .. path)
+    local output = files.python("images", "read", path)
     return assert((loadstring or load)("return " .. output))()
   end)
 end
@@ -114,7 +113,7 @@ function T.test_a_matrix_as_png()
 end
 
 function T.test_channels_as_png()
-  for channels = 3, 4 do -- these take several blocks of the stream
+  for channels = 2, 4 do
     local a = cg.random({ 130, 171, channels }, { seed = 1, dtype = "u8" })
     lu.assertEquals(pixels(a), a:totable())
   end
@@ -122,9 +121,79 @@ function T.test_channels_as_png()
   lu.assertEquals(pixels(floats), { { { 0, 51, 255 }, { 255, 0, 0 } } })
 end
 
+function T.test_one_channel_is_grey()
+  lu.assertEquals(pixels(cg.array { { { 0.2 }, { 2 } } }), { { 51, 255 } })
+end
+
+function T.test_colormaps()
+  local a = cg.array { { -1, 0, 2, 0 / 0 } }
+  local function row(colormap, min, max)
+    return pixels(a, { colormap = colormap, min = min, max = max })[1]
+  end
+  lu.assertEquals(
+    row("default", -2),
+    { { 50, 81, 150 }, MIDDLE, BRIGHTEST, NAN }
+  )
+  lu.assertEquals(row("gray"), { 0, 85, 255, 0 })
+  lu.assertEquals(
+    row("heat"),
+    { { 0, 0, 0 }, { 170, 21, 20 }, { 255, 255, 255 }, NAN }
+  )
+  lu.assertEquals(
+    row("diverging"),
+    { { 138, 158, 208 }, { 245, 245, 245 }, { 160, 50, 10 }, NAN }
+  )
+  lu.assertEquals(row("diverging", 0)[2], { 30, 70, 170 })
+  lu.assertEquals(
+    row({ { 0, 10, 200 }, { 100, 10, 0 } }, -1, 1),
+    { { 0, 10, 200 }, { 50, 10, 100 }, { 100, 10, 0 }, NAN }
+  )
+end
+
+function T.test_grey_bytes_are_saved_as_they_are()
+  local a = cg.range(3, 252, 1, "u8"):reshape { 10, 25 }
+  lu.assertEquals(pixels(a, { colormap = "grey" }), a:totable())
+end
+
+-- It takes several bands of lines, each of which is deflated in several shares.
+function T.test_a_large_png_is_compressed_and_reads_back()
+  local a = cg.random({ 7, 9, 4 }, { seed = 1, dtype = "u8" })
+  shell.with_file("", function(path)
+    a:save_png(path, { scale = 190 })
+    lu.assertTrue(#shell.read(path) < 2 ^ 15)
+    local b = cg.load_image(path)
+    lu.assertEquals(tostring(b.shape), "1330x1710x4")
+    for _, first in ipairs { 1, 190 } do
+      files.assert_same(b:slice({ first, -1, 190 }, { first, -1, 190 }), a)
+    end
+  end)
+end
+
+function T.test_bad_colormaps()
+  local a, path = cg.ones { 2, 2 }, "/nowhere/a.png"
+  for words, colormap in pairs {
+    ["one of default diverging gray heat, or a list"] = "viridis",
+    ["did you mean 'heat'"] = "haet",
+    ["got false"] = false,
+    ["two colours or more"] = { { 0, 0, 0 } },
+    ["colour 2 of the colormap must be a list of red"] = { { 0, 0, 0 }, 7 },
+    ["from 0 to 255, got 0.5"] = { { 0, 0, 0 }, { 1, 0.5, 0 } },
+  } do
+    raises(words, a.save_png, a, path, { colormap = colormap })
+  end
+  local rgb = cg.ones { 2, 2, 3 }
+  raises(
+    "with a colormap must be a matrix",
+    a.save_png,
+    rgb,
+    path,
+    { colormap = "heat" }
+  )
+end
+
 function T.test_bad_pictures()
-  local a, cube = cg.ones { 2, 2 }, cg.ones { 2, 2, 2 }
-  raises("shape 2x2x2; pick a plane", cube.heatmap, cube)
+  local a, cube = cg.ones { 2, 2 }, cg.ones { 3, 2, 5 }
+  raises("shape 3x2x5; pick a plane", cube.heatmap, cube)
   raises(
     "not empty, got an array of f32, shape 0x2",
     a.heatmap,
@@ -137,7 +206,7 @@ function T.test_bad_pictures()
   raises("No such file", a.save_png, a, "/nowhere/a.png")
   shell.with_file("kept", function(path)
     raises(
-      "HxWx4 that is not empty, got an array of f32, shape 2x2x2",
+      "not empty, got an array of f32, shape 3x2x5; for CxHxW, save its permute",
       a.save_png,
       cube,
       path

@@ -3,7 +3,7 @@
 #ifndef CG_LIBRARY_H
 #define CG_LIBRARY_H
 
-#include <stddef.h>
+#include "base/error.h"
 
 /* A list of these ends with a NULL name. */
 typedef struct {
@@ -42,5 +42,11 @@ const void *cg_library(const cg_Wanted *wanted, void *tables, int newest);
 
 /* Does the same for a library that is no part of CUDA, and so has one table. */
 const void *cg_system_library(const cg_Wanted *wanted, void *table);
+
+/* Fails with the problem of a library that could not be loaded. */
+static inline bool cg_has_library(const cg_Library *l, const char *title,
+                                  cg_Error *err) {
+  return l->path[0] || cg_fail(err, "%s is needed: %s", title, l->problem);
+}
 
 #endif

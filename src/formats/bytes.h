@@ -1,9 +1,14 @@
-/* Unsigned integers of 1 to 8 bytes, as files hold them. */
+/* Unsigned integers of 1 to 8 bytes, as files hold them, and the limit of
+ * deflate. */
 #ifndef CG_BYTES_H
 #define CG_BYTES_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* No bytes inflate to more than this many times their count, since deflate
+ * needs two bits for its longest run, of 258 bytes. */
+enum { CG_MOST_RATIO = 1032 };
 
 static inline uint64_t cg_get_little(const void *data, size_t size) {
   uint64_t n = 0;

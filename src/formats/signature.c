@@ -8,6 +8,7 @@
 
 enum { SEEN = 512 };
 
+#define SAFETENSORS "a safetensors file; load it with cg.load_arrays"
 #define AS_ARRAYS "; convert it to .npz or .safetensors"
 #define AS_IMAGE " image; convert it to PNG or JPEG"
 #define PICKLE                                                                 \
@@ -25,9 +26,10 @@ typedef struct {
 #define AT(at, bytes) at, sizeof(bytes) - 1, bytes
 
 static const Signature signatures[] = {
-    /* This is first, as the length that it starts with can look like others. */
-    {CG_SAFETENSORS, AT(4, "\0\0\0\0{"),
-     "a safetensors file; load it with cg.load_arrays"},
+    /* These are first, as the length that they start with can look like others.
+     */
+    {CG_SAFETENSORS, AT(4, "\0\0\0\0{"), SAFETENSORS},
+    {CG_SAFETENSORS, AT(4, "\0\0\0\0 "), SAFETENSORS},
     {CG_NPY, AT(0, "\x93NUMPY"), "an .npy file; load it with cg.load_array"},
     {CG_NPZ, AT(0, "PK"), "an .npz archive; load it with cg.load_arrays"},
     {CG_PNG, AT(0, "\x89PNG"), "a PNG image; load it with cg.load_image"},

@@ -24,9 +24,6 @@ enum { SUFFIX_SIZE = sizeof SUFFIX - 1, ZIP64_FIELD = 1, ZIP64_VERSION = 45 };
 enum { STORED = 0, DEFLATED = 8 };           /* methods */
 enum { ENCRYPTED = 1, UTF8_NAME = 1 << 11 }; /* flags */
 
-/* Deflate needs two bits for its longest run, of 258 bytes. */
-enum { MOST_RATIO = 1032 };
-
 typedef struct {
   FILE *file;
   uint64_t start, size; /* These are the directory's. */
@@ -123,7 +120,7 @@ static bool read_entry(const Reader *r, const char *entry, cg_Member *m) {
                    "%s is compressed by zip's method %d, and not by deflate; "
                    "save it with numpy.savez_compressed",
                    cg_quoted(m->name).text, (int)method);
-  if (m->deflated ? m->size / MOST_RATIO > m->stored : m->size != m->stored)
+  if (m->deflated ? m->size / CG_MOST_RATIO > m->stored : m->size != m->stored)
     return cg_fail(r->err,
                    "it contradicts itself: %s cannot have %" PRIu64
                    " bytes in the %" PRIu64 " that it takes",

@@ -23,9 +23,7 @@ const cg_Zlib *cg_zlib(void) {
 
 const cg_Zlib *cg_need_zlib(cg_Error *err) {
   const cg_Zlib *z = cg_zlib();
-  if (z->file.path[0]) return z;
-  cg_set_error(err, "zlib is needed: %s", z->file.problem);
-  return NULL;
+  return cg_has_library(&z->file, "zlib", err) ? z : NULL;
 }
 
 /* Each share of the data is deflated by itself, and ends at a whole byte, so

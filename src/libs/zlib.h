@@ -2,9 +2,6 @@
 #ifndef CG_ZLIB_H
 #define CG_ZLIB_H
 
-#include <stdio.h>
-
-#include "base/error.h"
 #include "driver/library.h"
 
 /* This is z_stream, whose layout has never changed. */

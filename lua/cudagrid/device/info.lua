@@ -13,10 +13,10 @@ function Info.__tostring(info)
     lines[2] = ("driver: CUDA %s, %s"):format(driver.cuda, driver.path)
   end
   lines[#lines + 1] = driver.problem
-  for _, names in ipairs { { "nvrtc", "NVRTC" }, { "cublas", "cuBLAS" } } do
-    local library = info.libraries[names[1]]
+  for title in ("NVRTC cuBLAS zlib libpng libjpeg"):gmatch("%S+") do
+    local library = info.libraries[title:lower()]
     lines[#lines + 1] = library
-      and ("%s: %s"):format(names[2], library.path or "not found")
+      and ("%s: %s"):format(title, library.path or "not found")
   end
   for _, device in ipairs(info.devices) do
     lines[#lines + 1] = tostring(device)

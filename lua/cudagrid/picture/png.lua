@@ -1,4 +1,4 @@
--- a:save_png saves a matrix as a heatmap, or an array of RGB or RGBA as it is.
+-- a:save_png saves a matrix through a colormap, or an array of channels as it is.
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local option = require "cudagrid.base.option"
@@ -6,22 +6,55 @@ local scale = require "cudagrid.picture.scale"
 
 local MOST_PIXELS = 2 ^ 28
 
-local colors = {}
-for level = 0, 255 do
-  colors[level + 1] = string.char(scale.color(level))
+local NAMES = "default diverging gray heat"
+
+---@param colormap any The name of a colormap, or a list of colours.
+---@return cudagrid.Stops
+local function read_stops(colormap)
+  if scale.COLORMAPS[colormap] then return scale.COLORMAPS[colormap] end
+  if type(colormap) ~= "table" or #colormap < 2 then
+    local wanted = ("one of %s, or a list of two colours or more"):format(NAMES)
+    core.refuse(colormap, "colormap", wanted, core.hint(colormap, NAMES))
+  end
+  for i = 1, #colormap do
+    local color, what = colormap[i], ("colour %d of the colormap"):format(i)
+    if type(color) ~= "table" or #color ~= 3 then
+      core.refuse(color, what, "a list of red, green and blue")
+    end
+    for k = 1, 3 do
+      core.integer(color[k], "each part of " .. what, 0, 255)
+    end
+  end
+  return colormap
 end
-local PALETTE = table.concat(colors)
+
+---@param stops cudagrid.Stops
+---@return string
+local function palette_of(stops)
+  local colors = {}
+  for level = 0, 255 do
+    colors[level + 1] = string.char(scale.color(level, stops))
+  end
+  return table.concat(colors)
+end
 
 ---@param a cudagrid.Array
 ---@param options cudagrid.PngOptions
+---@param has_palette boolean
 ---@return cudagrid.Array
-local function cells(a, options)
-  if a.rank == 2 then
-    local min, max = scale.ends(a, options)
-    return scale.levels(a, min, max, scale.TOP, scale.NAN)
+local function cells(a, options, has_palette)
+  local min, max
+  if a.rank == 3 or a.dtype == "u8" and not has_palette then
+    min, max = scale.ends(a, options, 0, a.dtype:find("^[iu]") and 255 or 1)
+  else
+    min, max = scale.ends(a, options)
   end
-  local min, max = scale.ends(a, options, 0, a.dtype:find("^[iu]") and 255 or 1)
-  return scale.levels(a, min, max, 255, 0)
+  if options.colormap == "diverging" and not (options.min or options.max) then
+    max = math.max(-min, max) -- Zero gets the colour in the middle.
+    min = -max
+  end
+  if not has_palette then return scale.levels(a, min, max, 255, 0) end
+  return scale.levels(a, min, max, scale.TOP, scale.NAN)
 end
 
 ---@param a cudagrid.Array
@@ -29,15 +62,25 @@ end
 ---@param options? cudagrid.PngOptions
 return function(a, path, options, ...)
   core.is_live(a) -- raises for anything but an array
-  options = option.read(options, "min max scale", ...)
+  options = option.read(options, "min max scale colormap", ...)
   local shape = a.shape
-  local channels = #shape == 3 and shape[3]
-  if a.size == 0 or #shape ~= 2 and channels ~= 3 and channels ~= 4 then
+  if a.size == 0 or #shape ~= 2 and (#shape ~= 3 or shape[3] > 4) then
     core.refuse(
       a,
       "a picture",
-      "an array of HxW, HxWx3 or HxWx4 that is not empty"
+      "an array of HxW, or of HxWxC with 1 to 4 channels, that is not empty",
+      #shape == 3
+          and shape[1] <= 4
+          and a.size > 0
+          and "; for CxHxW, save its permute(2, 3, 1)"
+        or nil
     )
+  end
+  local colormap, palette = options.colormap, nil
+  if colormap ~= nil and #shape == 3 then
+    core.refuse(a, "a picture with a colormap", "a matrix")
+  elseif #shape == 2 and colormap ~= "gray" and colormap ~= "grey" then
+    palette = palette_of(read_stops(colormap == nil and "default" or colormap))
   end
   local side = options.scale == nil and 1
     or core.integer(options.scale, "scale", 1, 2 ^ 14)
@@ -50,7 +93,7 @@ return function(a, path, options, ...)
     )
   end
   local bytes = scale.beside(a, function()
-    return cells(a, options):bytes()
+    return cells(a, options, palette ~= nil):bytes()
   end)
-  core.save_png(path, bytes, shape[1], shape[2], side, PALETTE)
+  core.save_png(path, bytes, shape[1], shape[2], side, palette)
 end

@@ -6,22 +6,31 @@ local cg = core.public
 local TOP, NAN = 254, 255 -- the level of the greatest value, and that of NaN
 local scale = { TOP = TOP, NAN = NAN }
 
--- Each colour is lighter than the last, so the order shows without the hues.
-local STOPS = {
-  { 20, 10, 60 },
-  { 50, 80, 150 },
-  { 30, 150, 150 },
-  { 120, 205, 90 },
-  { 255, 240, 80 },
+---@alias cudagrid.Stops integer[][] Colours as red, green and blue, evenly spaced.
+
+-- In the first two, each colour is lighter than the last, so the order shows without the hues.
+---@type table<string, cudagrid.Stops>
+scale.COLORMAPS = {
+  default = {
+    { 20, 10, 60 },
+    { 50, 80, 150 },
+    { 30, 150, 150 },
+    { 120, 205, 90 },
+    { 255, 240, 80 },
+  },
+  heat = { { 0, 0, 0 }, { 170, 20, 20 }, { 255, 170, 0 }, { 255, 255, 255 } },
+  diverging = { { 30, 70, 170 }, { 245, 245, 245 }, { 160, 50, 10 } },
 }
 
 ---@param level integer
+---@param stops? cudagrid.Stops
 ---@return integer red, integer green, integer blue
-function scale.color(level)
+function scale.color(level, stops)
   if level == NAN then return 255, 0, 90 end
-  local place = level / TOP * (#STOPS - 1)
-  local stop = math.min(math.floor(place), #STOPS - 2)
-  local from, to = STOPS[stop + 1], STOPS[stop + 2]
+  stops = stops or scale.COLORMAPS.default
+  local place = level / TOP * (#stops - 1)
+  local stop = math.min(math.floor(place), #stops - 2)
+  local from, to = stops[stop + 1], stops[stop + 2]
   local function mix(i)
     return math.floor(from[i] + (place - stop) * (to[i] - from[i]) + 0.5)
   end

@@ -6,7 +6,10 @@
 #include "driver/libcuda.h"
 #include "kernel/module.h"
 #include "libs/cublas.h"
+#include "libs/libjpeg.h"
+#include "libs/libpng.h"
 #include "libs/nvrtc.h"
+#include "libs/zlib.h"
 #include "memory/pool.h"
 #include "runtime/poll.h"
 
@@ -218,6 +221,9 @@ static int libraries(lua_State *L) {
   set_library(L, "nvrtc", &cg_nvrtc(cg_newest_cuda(card))->file);
   if (card->cu->runs_libraries)
     set_library(L, "cublas", &cg_cublas(cg_newest_cuda(card))->file);
+  set_library(L, "zlib", &cg_zlib()->file);
+  set_library(L, "libpng", cg_libpng());
+  set_library(L, "libjpeg", cg_libjpeg());
   return 1;
 }
 

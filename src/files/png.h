@@ -1,4 +1,5 @@
-/* Writes a PNG file. The pixels are not compressed, so no zlib is needed. */
+/* Writes a PNG file. It needs only zlib, which far more systems have than
+ * libpng. */
 #ifndef CG_PNG_H
 #define CG_PNG_H
 
@@ -7,10 +8,12 @@
 typedef struct {
   const unsigned char *cells; /* Row by row, with a byte for each channel. */
   size_t rows, columns;
-  /* 3 for RGB, 4 for RGBA, or 1 for an index into 'palette'. */
-  size_t channels;
+  size_t
+      channels; /* 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA. */
   size_t scale; /* Each cell becomes a square of this many pixels a side. */
-  const unsigned char *palette; /* Red, green and blue, for 256 colours. */
+  /* Red, green and blue for 256 colours, which then take the place of grey. It
+   * may be NULL. */
+  const unsigned char *palette;
 } cg_Picture;
 
 enum { CG_PALETTE_BYTES = 3 * 256 };
