@@ -1,0 +1,51 @@
+-- Products of floats that cannot overflow or underflow on the way. Factors are grouped in
+-- a tree, and the product of a group may be out of range although the whole is not, as in
+-- 0 * (1e30 * 1e30). So each is kept as a pair {x, y}, which stands for x * 2^y. The size
+-- of x is from 1 up to 2, unless x is 0, infinite or NaN.
+local abi = require "cudagrid.abi"
+local code = require "cudagrid.ops.recipe.code"
+local dtype = require "cudagrid.ops.recipe.dtype"
+
+local power_of_two = code.own [[function(FLOAT, FRACTION, BIAS, n)
+  return cg.bitcast(cg.cast(n + BIAS, FLOAT == "f32" and "u32" or "u64") << FRACTION, FLOAT)
+end]]
+
+local enter = code.own [[function(FLOAT, FRACTION, BIAS, power, value)
+  local is_tiny = math.abs(value) < 2.0 ^ (1 - BIAS)
+  local normal = is_tiny and value * 2.0 ^ 64 or value
+  local bits = cg.bitcast(normal, FLOAT == "f32" and "u32" or "u64")
+  local field = cg.i32(bits >> FRACTION & 2 * BIAS + 1)
+  local n = math.max(1, math.min(field, 2 * BIAS)) - BIAS
+  -- No normal number is the reciprocal of the greatest power, so this scales in two steps.
+  local x = normal * power(1 - n) * 0.5
+  return { x = x, y = cg.cast(cg.i32(is_tiny and n - 64 or n), FLOAT) }
+end]]
+
+local join = code.own [[function(FLOAT, a, b)
+  if a == nil then return { x = cg.cast(1, FLOAT), y = cg.cast(0, FLOAT) } end
+  local x, y = a.x * b.x, a.y + b.y
+  local carries = math.abs(x) >= 2
+  return { x = carries and x * 0.5 or x, y = carries and y + 1 or y }
+end]]
+
+-- The first product is exact, so a subnormal result is rounded only once.
+local leave = code.own [[function(BIAS, power, pair)
+  local n = math.max(2 - 2 * BIAS, math.min(cg.i32(pair.y), 2 * BIAS))
+  return pair.x * power(n // 2) * power(n - n // 2)
+end]]
+
+---@param name "f32"|"f64"
+---@return cudagrid.Running
+local function scaled(name)
+  local fraction = abi.dtypes[name].fraction
+  local bias = 1 - fraction - dtype.least_exponent[name]
+  local power = code.bind(power_of_two, name, fraction, bias)
+  return {
+    dtype = name,
+    enter = code.bind(enter, name, fraction, bias, power),
+    join = code.bind(join, name),
+    leave = code.bind(leave, bias, power),
+  }
+end
+
+return scaled
