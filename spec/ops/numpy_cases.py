@@ -187,7 +187,8 @@ def rows():
         show("nonzero", [a], np.nonzero(a)[0] + 1)
 
 
-dtypes()
-values()
-casts()
-rows()
+if __name__ == "__main__":
+    dtypes()
+    values()
+    casts()
+    rows()
