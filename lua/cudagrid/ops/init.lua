@@ -121,7 +121,8 @@ define(methods, {
   gather = "take take_along",
   scatter = "put add_at bincount",
   selection = "nonzero unique",
-  order = "topk searchsorted median quantile",
+  order = "topk searchsorted",
+  quantile = "median quantile",
   histogram = "histogram",
 })
 define(core, { gather = "pick", scatter = "place" })
