@@ -83,6 +83,14 @@ function T.test_lists_and_masks_without_an_axis()
   gives("f32", { 5 }, one[cg.greater(one, 0)])
 end
 
+function T.test_masks_may_fill_an_unset_array()
+  local was, mask = cg.checking(true), cg.array({ true, false }, "bool")
+  local a = cg.empty(2)
+  a[mask], a[cg.logical_not(mask)] = 1, 2
+  cg.checking(was)
+  gives("f32", { 1, 2 }, a)
+end
+
 function T.test_fused_and_recorded()
   local function clamp(a)
     local twice = a * 2

@@ -360,6 +360,7 @@ local fill_masked = operation(SET, 3, function(recipe, options)
   local mask, x, a = unpack(recipe.operands)
   local row = { unpack(a.shape, options.leading + 1) }
   local same = fitted(recipe, x, row, "rows of shape %s")
+  recipe.unwatched = true -- It reads the other elements, which may be unset.
   require("cudagrid.ops.family.arithmetic").apply(
     recipe,
     code.bind(replaced, dtype.computed(a.dtype)),
