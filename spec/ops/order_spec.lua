@@ -77,12 +77,14 @@ end)
 T.test_topk = sample.property(16, function(r)
   local shape = r:shape(1, 5000)
   local s, axis = r:array(shape, r:dtype()), r.draw(#shape)
-  check_topk(s, axis, r.draw(shape[axis] + 1) - 1, ({ true, false })[r.draw(3)])
+  local k = math.min(r.draw(shape[axis] + 1) - 1, r:choose { 1, 3, 16, 5000 })
+  check_topk(s, axis, k, ({ true, false })[r.draw(3)])
 end)
 
-T.test_topk_of_long_rows = sample.property(6, function(r, seed)
-  local s = long_rows(r, seed, { 4097, 8192, 8300 })
-  check_topk(s, 2, r:choose { 1, 50, 2000 }, r.draw(2) == 1)
+T.test_topk_of_long_rows = sample.property(8, function(r, seed)
+  local lengths = seed % 3 == 0 and { 2000, 4096 } or { 4097, 8192, 8300 }
+  local s = long_rows(r, math.floor(seed * 2 / 3), lengths)
+  check_topk(s, 2, r:choose { 1, 50, 1000 }, r.draw(2) == 1)
 end)
 
 -- More than half of a row is sorted whole, and so many candidates are a long row themselves.
