@@ -33,6 +33,61 @@ for _, kernels in ipairs { 10, 200 } do
   measure.row(name, measure.once(replays, kernels))
 end
 
+---Records a loop that drops three arrays of 16 MiB in each step.
+---@param steps integer
+---@return { bytes: number, seconds: number }
+local function long_recording(steps)
+  local device, x = cg.device(), cg.ones(2 ^ 22)
+  device:trim()
+  local before, start = device:memory().used, cg.clock()
+  local graph, result = cg.record(function()
+    local y = x
+    for _ = 1, steps do
+      y = (y + y:flip()) * 0.25 + 0.5
+    end
+    return y
+  end)
+  local seconds = cg.clock() - start
+  device:trim()
+  local bytes = device:memory().used - before
+  graph()
+  cg.verify(result, 1)
+  return { bytes = bytes, seconds = seconds / steps }
+end
+
+local recordings = measure.once(function()
+  long_recording(1) -- This compiles the operations.
+  return { short = long_recording(100), long = long_recording(2000) }
+end)
+
+for _, case in ipairs {
+  { "graph of 2000 steps on 16 MiB, MiB", "bytes", 2 ^ -20 },
+  { "recording those steps, us for each", "seconds", 1e6 },
+} do
+  measure.row(case[1], function()
+    local long, short = recordings().long[case[2]], recordings().short[case[2]]
+    return {
+      ours = long,
+      scale = case[3],
+      against = short,
+      most = 1.5,
+      of = "100 steps",
+    }
+  end)
+end
+
+measure.row("graph of one cg.random, us", function()
+  local TIMES = 200
+  local graph = cg.record(function()
+    cg.random(1000)
+  end)
+  local row = measure.in_turn(101, {
+    ours = timed(graph, TIMES),
+  })
+  row.scale = 1e6 / TIMES
+  return row
+end)
+
 ---@param mebibytes number
 ---@param upload boolean
 ---@return Row

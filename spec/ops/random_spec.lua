@@ -35,6 +35,106 @@ function T.test_one_seed_is_one_sequence()
   lu.assertNotEquals(support.child(unseeded), support.child(unseeded))
 end
 
+function T.test_normal_numbers_are_those_of_box_and_muller()
+  for dtype, epsilon in pairs { f32 = 2 ^ -23, f64 = 2 ^ -52 } do
+    local is_single, options = dtype == "f32", { seed = 7, dtype = dtype }
+    local u = cg.random(4000, options):totable()
+    local z = cg.normal(4000, options):totable()
+    -- A uniform f32 has 24 of the 32 bits from which a normal one is made.
+    local doubt = is_single and 2 ^ -23 or 0
+    for i = 1, #z, 2 do
+      local radius =
+        math.sqrt(-2 * math.log(u[i] + (is_single and 0 or 2 ^ -54)))
+      local angle = 2 * math.pi * u[i + 1]
+      local margin = radius * (8 * epsilon + 4 * doubt) + doubt / u[i] / radius
+      lu.assertAlmostEquals(z[i], radius * math.cos(angle), margin)
+      lu.assertAlmostEquals(z[i + 1], radius * math.sin(angle), margin)
+    end
+  end
+  cg.verify(
+    cg.normal(3, { seed = 7 }),
+    { 0.00029160064877942, -0.30484700202942, 1.7887572050095 },
+    { rtol = 4e-7, atol = 0 }
+  )
+end
+
+function T.test_a_large_array_is_the_same_sequence()
+  support.needs_gpu()
+  for _, draw in ipairs { cg.random, cg.normal } do
+    local parts = {}
+    cg.seed(2)
+    for i = 1, 5 do
+      parts[i] = draw(2 ^ 21 + (i == 5 and 1003 or 0))
+    end
+    local joined = cg.concat(parts)
+    cg.verify(draw(#joined, { seed = 2 }), joined, { atol = 0 })
+  end
+end
+
+local function noise()
+  return cg.concat {
+    cg.random(5),
+    cg.normal(3, { std = 2 }) + cg.random(3, { seed = 1 }),
+    cg.random(3, { dtype = "i64", max = 1000 }):astype("f32"),
+  }
+end
+
+local function reseeding()
+  local first = noise()
+  cg.seed(3)
+  return first + noise()
+end
+
+-- Gives all the numbers of a run in which two functions take turns with plain calls.
+local function history(prepare, f, g)
+  cg.seed(11)
+  local calls, numbers = { prepare(f), prepare(g), noise }, {}
+  local streams = { cg.use(cg.device()), cg.stream() }
+  for turn, which in ipairs { 1, 1, 2, 3, 1, 2, 2, 3, 1 } do
+    if turn == 6 then cg.seed(-4) end
+    numbers[turn] = support.using(streams[turn % 2 + 1], function()
+      return calls[which]():copy()
+    end)
+  end
+  return cg.concat(numbers):totable()
+end
+
+local function recorded(f)
+  local graph, result = cg.record(f)
+  return function()
+    graph()
+    return result
+  end
+end
+
+function T.test_a_replay_draws_what_the_calls_would()
+  local function plain(f)
+    return f
+  end
+  local function replayed_in_fusion(f)
+    return cg.fuse(recorded(f))
+  end
+  for _, f in ipairs { noise, cg.fuse(noise), reseeding } do
+    local want = history(plain, f, noise)
+    lu.assertNotEquals(want[1], want[12])
+    lu.assertEquals(history(recorded, f, noise), want)
+    lu.assertEquals(history(replayed_in_fusion, f, noise), want)
+  end
+end
+
+function T.test_a_failed_recording_or_replay_draws_nothing()
+  local graph = cg.record(noise)
+  cg.seed(5)
+  pcall(cg.record, function()
+    reseeding()
+    error("mine")
+  end)
+  raises("a graph cannot be called inside", cg.record, graph)
+  graph:free()
+  raises("the graph was freed", graph)
+  lu.assertEquals(cg.random(4):bytes(), cg.random(4, { seed = 5 }):bytes())
+end
+
 function T.test_every_device_draws_the_same()
   support.needs_gpu()
   for _, dtype in ipairs(support.dtypes) do

@@ -308,12 +308,6 @@ function T.test_what_cannot_be_recorded_raises_and_does_no_harm()
     ["an event from outside"] = function()
       cg.stream():wait(before)
     end,
-    ["same numbers at each replay"] = function()
-      cg.random(3)
-    end,
-    ["cg.normal inside cg.record"] = function()
-      cg.normal(3)
-    end,
     ["cg.time waits"] = function()
       cg.time(print)
     end,

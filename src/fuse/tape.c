@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "memory/reclaim.h"
+#include "memory/temporary.h"
 
 enum { SHORT_TAPE = 1024 };
 enum { SMALL = 3 }; /* Nodes with up to so many inputs all have one size. */
@@ -22,6 +23,7 @@ static void attach(cg_Input *input, const cg_Array *array) {
 /* A recording replays the addresses of its temporaries, so those last until its
  * graph is freed. */
 static void give_back(cg_Storage *s) {
+  if (cg_leave_to_recording(s)) return;
   if (!s->noted.is_result || s->shared)
     cg_storage_free(s);
   else if (!s->device->session->recording && s->refs > 1)

@@ -74,9 +74,11 @@ static inline bool cg_is_blank(const cg_Storage *s) {
   return s->promised && !s->noted.maker;
 }
 
-/* Whether anything but the tape can still use a storage. */
+/* Whether anything but the tape can still use a storage. A graph that is being
+ * recorded has no more use for its temporaries. */
 static inline bool cg_is_reachable(const cg_Storage *s) {
-  return !s->dead && s->refs > s->noted.inputs + (s->noted.maker != NULL);
+  return !s->dead &&
+         s->refs > s->noted.inputs + (s->noted.maker != NULL) + s->temporary;
 }
 
 /* Whether nothing can use a node's result, and no other node does. */

@@ -6,6 +6,7 @@
 #include "kernel/lookup.h"
 #include "memory/hold.h"
 #include "memory/order.h"
+#include "memory/temporary.h"
 #include "runtime/failure.h"
 
 bool cg_hold_launch(cg_Graph *g, cg_Module *m, cg_Error *err) {
@@ -39,15 +40,19 @@ static bool order_holds(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
   return true;
 }
 
-bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
-  cg_Device *device = g->device;
+bool cg_may_replay(const cg_Graph *g, const cg_Stream *stream, cg_Error *err) {
+  const cg_Device *device = g->device;
   if (device->session->recording)
     return cg_fail(err, "a graph cannot be called inside cg.record; call the "
                         "function that it was recorded from");
-  if (stream->device != device)
-    return cg_fail(err, "the graph was recorded on %s, but %s is current",
-                   device->card->id, stream->device->card->id);
-  if (!order_holds(g, stream, err) ||
+  return stream->device == device ||
+         cg_fail(err, "the graph was recorded on %s, but %s is current",
+                 device->card->id, stream->device->card->id);
+}
+
+bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
+  cg_Device *device = g->device;
+  if (!cg_may_replay(g, stream, err) || !order_holds(g, stream, err) ||
       (g->failures && !cg_follow(stream, g->failures->last, err)))
     return false;
   if (g->failures) cg_note_replay(g->failures, stream);
@@ -69,6 +74,7 @@ void cg_graph_close(cg_Graph *g) {
     cg_leave(device);
   }
   if (g->failures) g->failures->dropped = true;
+  cg_end_reuse(g);
   while (g->nholds) cg_storage_release(g->holds[--g->nholds].storage);
   while (g->nmodules) g->modules[--g->nmodules]->refs--;
   *g->link = g->next;

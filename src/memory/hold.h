@@ -13,6 +13,10 @@ typedef struct cg_Hold {
   cg_Dtype dtype;
 } cg_Hold;
 
+static inline bool cg_is_held_by(const cg_Graph *g, const cg_Storage *s) {
+  return s->hold < g->nholds && g->holds[s->hold].storage == s;
+}
+
 /* Adds a use to the graph that is being recorded. */
 bool cg_hold(cg_Graph *graph, cg_Storage *storage, cg_Use use, cg_Dtype dtype,
              cg_Error *err);

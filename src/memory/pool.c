@@ -30,6 +30,7 @@ static cg_Storage *hold(cg_Storage *s, size_t *total) {
   const cg_Graph *recording = s->device->session->recording;
   s->stage = CG_HELD;
   s->recording = recording ? recording->number : 0;
+  s->addressed = false;
   s->unset = (cg_Range){0, 0};
   s->device->session->charged += cg_charge(s->bytes + 2 * s->guard);
   *total += s->bytes;

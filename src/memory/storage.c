@@ -130,15 +130,34 @@ void cg_storage_dispose(cg_Storage *s) {
     cg_storage_move(s, &s->device->heap.retired);
 }
 
-void cg_storage_fulfil(cg_Storage *s, cg_Storage *block) {
-  unlink_storage(block);
+/* The storage keeps its users and its place in a list. 'block' is spoiled. */
+static void take_over(cg_Storage *s, cg_Storage *block) {
   block->next = s->next;
   block->link = s->link;
   block->refs = s->refs;
   block->dead = s->dead;
   block->noted = s->noted;
   *s = *block;
+}
+
+void cg_storage_fulfil(cg_Storage *s, cg_Storage *block) {
+  unlink_storage(block);
+  take_over(s, block);
   return_struct(block);
+}
+
+void cg_storage_swap(cg_Storage *a, cg_Storage *b) {
+  cg_Storage old_a = *a, old_b = *b;
+  take_over(a, &old_b);
+  take_over(b, &old_a);
+}
+
+void cg_storage_resize(cg_Storage *s, size_t bytes) {
+  s->memory.room = cg_block_size(s);
+  s->device->heap.used += bytes - s->bytes;
+  cg_refund(s);
+  s->bytes = bytes;
+  s->device->session->charged += cg_charge(bytes + 2 * s->guard);
 }
 
 void cg_storage_withdraw(cg_Storage *s) {
@@ -149,7 +168,9 @@ void cg_storage_withdraw(cg_Storage *s) {
 }
 
 void cg_storage_release(cg_Storage *s) {
-  if (--s->refs > 0) return;
+  if (--s->refs == 1 && s->temporary) /* Only its graph still has it. */
+    cg_storage_move(s, &s->device->heap.idle[cg_octave(cg_capacity(s))]);
+  if (s->refs > 0) return;
   if (s->stage == CG_HELD)
     cg_storage_dispose(s);
   else if (s->stage == CG_GONE)

@@ -3,7 +3,9 @@
 #include "bind/array/array.h"
 #include "kernel/module.h"
 #include "memory/guard.h"
+#include "memory/order.h"
 #include "memory/pool.h"
+#include "memory/temporary.h"
 #include "runtime/poll.h"
 #include "runtime/stream.h"
 
@@ -12,6 +14,8 @@ typedef struct {
   size_t bytes, guard;
   bool pinned;
   const cg_TextureKind *texture; /* It is NULL for an array. */
+  /* It is for a recorded output, which may have a temporary's block. */
+  bool reuses;
 } Wanted;
 
 /* The quota is for all devices together. */
@@ -62,7 +66,17 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
             cg_bytes_text(usage.total).text, cg_bytes_text(usage.used).text);
 }
 
-/* Tries as it is, then after a collection, then with an empty pool too. */
+static cg_Storage *take_block(const Wanted *w, bool generously, cg_Error *err) {
+  size_t more = generously && w->device->session->recording
+                    ? cg_room_to_grow(w->device, w->bytes, w->guard)
+                    : 0;
+  cg_Storage *storage = cg_allocate(w->device, w->bytes + more, w->guard, err);
+  if (storage && more) cg_storage_resize(storage, w->bytes);
+  return storage;
+}
+
+/* Tries as it is, then after a collection, then with an empty pool too. Gives
+ * NULL instead once the block of a temporary will do. */
 static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
   cg_Device *device = w->device;
   size_t outside = w->pinned ? w->bytes : 0, bytes = w->bytes - outside;
@@ -71,15 +85,18 @@ static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
     out_of_memory(L, S, w);
   if (w->pinned || w->texture)
     cgl_collect_for_outside(L, device, w->bytes);
+  else if (S->session.recording)
+    cgl_collect_for_graph(L, device, bytes, w->guard);
   else
     cgl_collect_for_pool(L, device, bytes);
   for (int attempt = 0; attempt < 3; attempt++) {
     if (attempt > 0) cgl_collect_fully(L, device, bytes, outside, true);
+    if (w->reuses && cg_can_reuse(device, bytes, w->guard)) return NULL;
     if (attempt == 2) trim(L, S, device);
-    cg_Storage *storage =
-        w->texture  ? cg_texture_new(device, w->texture, &S->err)
-        : w->pinned ? cg_pin(device, outside, &S->err)
-                    : cg_allocate(device, bytes, w->guard, &S->err);
+    cg_Storage *storage = w->texture
+                              ? cg_texture_new(device, w->texture, &S->err)
+                          : w->pinned ? cg_pin(device, outside, &S->err)
+                                      : take_block(w, attempt == 0, &S->err);
     if (storage && S->profile) cg_note_peak(S->profile, &S->session);
     if (storage) return storage;
     cgl_try(L, S, S->err.code == CU_OUT_OF_MEMORY);
@@ -88,11 +105,19 @@ static cg_Storage *allocate(lua_State *L, cgl_State *S, const Wanted *w) {
 }
 
 static void fill_in(lua_State *L, cgl_State *S, cg_Device *device, cg_Array *a,
-                    bool pinned) {
+                    bool pinned, bool reuses) {
   bool checking = S->session.checking; /* A finalizer may change it. */
+  size_t bytes = cg_array_bytes(a);
   size_t guard = checking && !pinned ? cg_guard_size(device) : 0;
   cg_Storage *block =
-      allocate(L, S, &(Wanted){device, cg_array_bytes(a), guard, pinned, NULL});
+      allocate(L, S, &(Wanted){device, bytes, guard, pinned, NULL, reuses});
+  if (!block) {
+    if (!a->storage)
+      a->storage = cg_storage_new(device, CG_POOLED, bytes, &S->err);
+    cgl_try(L, S, a->storage);
+    cg_reuse(S->session.recording, a->storage, guard);
+    return;
+  }
   if (a->storage)
     cg_storage_fulfil(a->storage, block);
   else
@@ -100,9 +125,14 @@ static void fill_in(lua_State *L, cgl_State *S, cg_Device *device, cg_Array *a,
   if (checking) cgl_try(L, S, cg_guard_set(a, &S->err));
 }
 
+/* A recording takes hold of the array at once. It is then a temporary, even if
+ * it is scratch of which the work uses only a part. */
 void cgl_give_memory(lua_State *L, cgl_State *S, cg_Device *device,
                      cg_Array *a) {
-  fill_in(L, S, device, a, false);
+  bool recorded = S->session.recording;
+  fill_in(L, S, device, a, false, recorded);
+  if (recorded)
+    cgl_try(L, S, cg_touch(a, cg_stream_on(device), CG_OVERWRITES, &S->err));
 }
 
 cg_Storage *cgl_allocate_texture(lua_State *L, cgl_State *S, cg_Device *device,
@@ -121,14 +151,21 @@ static cg_Array *push(lua_State *L, cgl_State *S, const cg_Shape *shape,
 cg_Array *cgl_push_array(lua_State *L, cgl_State *S, cg_Device *device,
                          const cg_Shape *shape, cg_Dtype dtype) {
   cg_Array *a = push(L, S, shape, dtype);
-  fill_in(L, S, device, a, false);
+  fill_in(L, S, device, a, false, false);
+  return a;
+}
+
+cg_Array *cgl_push_output(lua_State *L, cgl_State *S, cg_Device *device,
+                          const cg_Shape *shape, cg_Dtype dtype) {
+  cg_Array *a = push(L, S, shape, dtype);
+  cgl_give_memory(L, S, device, a);
   return a;
 }
 
 cg_Array *cgl_push_pinned(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype) {
   cg_Array *a = push(L, S, shape, dtype);
-  fill_in(L, S, device, a, true);
+  fill_in(L, S, device, a, true, false);
   return a;
 }
 

@@ -76,5 +76,5 @@ cg_Array *cgl_push_promise(lua_State *L, cgl_State *S, cg_Device *device,
 cg_Array *cgl_push_result(lua_State *L, cgl_State *S, cg_Device *device,
                           const cg_Shape *shape, cg_Dtype dtype) {
   return (cgl_is_noting(L, S) ? cgl_push_promise
-                              : cgl_push_array)(L, S, device, shape, dtype);
+                              : cgl_push_output)(L, S, device, shape, dtype);
 }

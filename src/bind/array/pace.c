@@ -7,6 +7,7 @@
 #include "bind/array/array.h"
 #include "bind/base/collector.h"
 #include "memory/pool.h"
+#include "memory/temporary.h"
 
 /* With the pool's own rounding, SLACK stays within 512 MiB. */
 enum { SLACK = 448 << 20, LEAST_OUTSIDE = 256 << 20 };
@@ -21,6 +22,10 @@ static const double REST = 4;
 
 /* The fastest cards make new arrays at about so many bytes a second. */
 static const double FILL_RATE = 2e12;
+
+/* A recording collects once it has made arrays of so many times the size of
+ * Lua's heap, where each counts for at least LEAST_RECORDED bytes. */
+enum { RECORDED_PER_HEAP = 4, LEAST_RECORDED = 64 << 10 };
 
 static size_t least(size_t a, size_t b) {
   return a < b ? a : b;
@@ -75,7 +80,7 @@ void cgl_collect_fully(lua_State *L, cg_Device *device, size_t bytes,
   heap->pace.next_full =
       run(L, device, forced ? cgl_force_collection : cgl_collect);
   heap->pace.live = heap->blocks + bytes;
-  heap->pace.put_off = 0;
+  heap->pace.put_off = heap->pace.recorded = 0;
   outside += heap->outside;
   for (const cg_Storage *s = heap->retired; s; s = s->next)
     outside -= cg_outside_bytes(s);
@@ -114,4 +119,23 @@ void cgl_collect_ahead(lua_State *L, cg_Device *device, size_t bytes) {
 void cgl_collect_for_pool(lua_State *L, cg_Device *device, size_t bytes) {
   device->heap.pace.made += bytes;
   cgl_collect_ahead(L, device, bytes);
+}
+
+/* A graph keeps every block that its recording takes, so this collects much
+ * sooner, but only if no temporary's block is at hand. It goes by bytes and not
+ * by time, so that a script's graph has the same size on every run. The cost
+ * for each array does not depend on the size of the heap, which may grow with
+ * the recording. */
+void cgl_collect_for_graph(lua_State *L, cg_Device *device, size_t bytes,
+                           size_t guard) {
+  cg_Pace *pace = &device->heap.pace;
+  if (!cg_can_reuse(device, bytes, guard)) {
+    size_t heap = (size_t)lua_gc(L, LUA_GCCOUNT, 0) << 10;
+    if (pace->recorded >= RECORDED_PER_HEAP * heap ||
+        pace->recorded + bytes > room(device) / 4)
+      cgl_collect_fully(L, device, bytes, 0, false);
+    else
+      cgl_collect_for_pool(L, device, bytes);
+  }
+  pace->recorded += bytes > LEAST_RECORDED ? bytes : LEAST_RECORDED;
 }

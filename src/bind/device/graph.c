@@ -4,11 +4,33 @@
 #include "kernel/replay.h"
 #include "memory/guard.h"
 #include "memory/hold.h"
+#include "memory/temporary.h"
 #include "runtime/stream.h"
 
-static void close_graph(cgl_State *S, cg_Graph **graph) {
-  if (*graph && !S->closed) cg_graph_close(*graph);
-  *graph = NULL;
+typedef struct {
+  cg_Graph *graph;  /* It is NULL once the graph is freed. */
+  bool has_prelude; /* That is its user value. */
+} Graph;
+
+static void close_graph(cgl_State *S, Graph *self) {
+  if (self->graph && !S->closed) cg_graph_close(self->graph);
+  self->graph = NULL;
+}
+
+/* During a recording, the Lua half may set core.prelude to a table, whose
+ * method 'run' is then called before each replay. This moves that table to the
+ * graph at index 1. Its key is at index 2, so that nothing is allocated. */
+static void take_prelude(lua_State *L, const cgl_State *S, Graph *self) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, S->private_ref);
+  lua_pushvalue(L, 2);
+  lua_rawget(L, -2);
+  if ((self->has_prelude = lua_istable(L, -1))) {
+    lua_setuservalue(L, 1);
+    lua_pushvalue(L, 2);
+    lua_pushnil(L);
+    lua_rawset(L, -3);
+  }
+  lua_pop(L, self->has_prelude ? 1 : 2);
 }
 
 /* Garbage collection is paused while recording, except on Lua 5.1, or what
@@ -20,10 +42,12 @@ static int record(lua_State *L) {
     cgl_refuse(L, 1, "the argument of cg.record", "a function", "");
   lua_settop(L, 1);
   cgl_run_everything(L, S);
-  cg_Graph **graph = cgl_new(L, S, CGL_GRAPH, sizeof(cg_Graph *));
+  Graph *self = cgl_new(L, S, CGL_GRAPH, sizeof *self);
   lua_insert(L, 1);
+  lua_pushliteral(L, "prelude");
+  lua_insert(L, 2);
   cg_Stream *stream = cgl_stream(L, S);
-  cgl_try(L, S, *graph = cg_record_begin(stream->device, &S->err));
+  cgl_try(L, S, self->graph = cg_record_begin(stream->device, &S->err));
   stream->refs++;
   bool paused = cgl_pause_collector(L);
   int depth = S->fusion.depth, collector = S->fusion.collector;
@@ -34,8 +58,15 @@ static int record(lua_State *L) {
   cgl_resume_collector(L, paused);
   stream->refs--;
   S->session.current = stream;
-  if (cg_record_end(*graph, ran, &S->err) && ran) return lua_gettop(L);
-  close_graph(S, graph);
+  cg_end_reuse(self->graph);
+  bool ended = cg_record_end(self->graph, ran, &S->err);
+  bool has_room = lua_checkstack(L, LUA_MINSTACK);
+  if (!has_room) lua_settop(L, 2);
+  take_prelude(L, S, self);
+  lua_remove(L, 2);
+  if (ran && ended && has_room) return lua_gettop(L);
+  close_graph(S, self);
+  if (!has_room) cgl_raise(L, "a recorded function has too many results");
   lua_settop(L, 2);
   if (!ran) cgl_rethrow(L, "cg.record, as other code would be recorded too");
   cgl_fail(L, S);
@@ -62,11 +93,21 @@ static void catch_up(lua_State *L, cgl_State *S, const cg_Graph *g) {
   if (wanted) cgl_run_tape(L, S);
 }
 
+static void run_prelude(lua_State *L, cgl_State *S, const cg_Graph *g) {
+  cgl_try(L, S, cg_may_replay(g, S->session.current, &S->err));
+  lua_getuservalue(L, 1);
+  lua_getfield(L, -1, "run");
+  lua_insert(L, -2);
+  lua_call(L, 1, 0);
+}
+
+/* The steps before the launch may run a finalizer that frees the graph. */
 static int replay(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
-  cg_Graph *const *graph = lua_touserdata(L, 1);
-  if (*graph && cgl_has_tape(S)) catch_up(L, S, *graph);
-  const cg_Graph *g = *graph;
+  const Graph *self = lua_touserdata(L, 1);
+  if (self->has_prelude && self->graph) run_prelude(L, S, self->graph);
+  if (self->graph && cgl_has_tape(S)) catch_up(L, S, self->graph);
+  const cg_Graph *g = self->graph;
   cg_Stream *stream = S->session.current;
   if (!g) cgl_raise(L, "the graph was freed");
   cgl_try(L, S,
@@ -79,7 +120,8 @@ static int replay(lua_State *L) {
 }
 
 static int text(lua_State *L) {
-  const cg_Graph *g = *(cg_Graph **)cgl_self(L, cgl_begin(L, 1), CGL_GRAPH);
+  const Graph *self = cgl_self(L, cgl_begin(L, 1), CGL_GRAPH);
+  const cg_Graph *g = self->graph;
   if (g)
     lua_pushstring(L, cg_text("graph of %zu launch%s on %s", g->launches,
                               g->launches == 1 ? "" : "es", g->device->card->id)

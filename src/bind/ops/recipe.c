@@ -165,7 +165,7 @@ int cgl_run_recipe(lua_State *L, cgl_State *S, const cg_Recipe *r, cg_Call *c,
     cg_Layout layout;
     cg_fill_layout(blank, c->sizes, &layout);
     c->arrays[CG_FROM_NEW + i] =
-        cgl_push_array(L, S, c->device, &layout.shape, blank->dtype);
+        cgl_push_output(L, S, c->device, &layout.shape, blank->dtype);
   }
   if (r->cites) cgl_try(L, S, cgl_find_site(L, S, &c->site));
   if (!cg_begin_recipe(r, c, &S->err) ||

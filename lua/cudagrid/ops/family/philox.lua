@@ -4,20 +4,30 @@ local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
+local quick = require "cudagrid.ops.numeric.quick"
 local view = require "cudagrid.ops.recipe.view"
 
-local cg = core.public
+local cg, BLOCK = core.public, code.BLOCK
 local philox = {}
 
 -- This is the count of random bits in a uniform number of each dtype.
 local PRECISION = { bool = 1, f16 = 24, bf16 = 24, f32 = 24, f64 = 53 }
 
+-- A thread of a large array takes so many counters, which share the keys of the rounds.
+local TRIPS, LARGE = 8, 2 ^ 21
+
+-- Without the casts through f64, a product's low half would be computed a second time.
 local words_for = code.own [[function(key, counter)
+  local function halves(word, factor)
+    local product = cg.bitcast(cg.bitcast(cg.u64(word) * factor, "f64"), "u64")
+    return cg.u32(product >> 32), cg.u32(product)
+  end
   local a, b, c, d = cg.u32(counter), cg.u32(counter >> 32), cg.u32(0), cg.u32(0)
   local k, l = cg.u32(key), cg.u32(key >> 32)
   for _ = 1, 10 do
-    local p, q = cg.u64(a) * 0xD2511F53, cg.u64(c) * 0xCD9E8D57
-    a, b, c, d = cg.u32(q >> 32) ~ b ~ k, cg.u32(q), cg.u32(p >> 32) ~ d ~ l, cg.u32(p)
+    local p_high, p_low = halves(a, 0xD2511F53)
+    local q_high, q_low = halves(c, 0xCD9E8D57)
+    a, b, c, d = q_high ~ b ~ k, q_low, p_high ~ d ~ l, p_low
     k, l = k + 0x9E3779B9, l + 0xBB67AE85
   end
   return { a, b, c, d }
@@ -66,40 +76,99 @@ local function uniform(BITS, DTYPE, words, n, low, high)
   return x >= low and x < high and x or low
 end
 
+---Gives 1 / N! - z / (N + 2)! + ..., up to the term of LAST!. FACTORIAL is N!.
+---@param z number
+---@param N integer
+---@param LAST integer
+---@param FACTORIAL integer
+---@return number
+local function series(z, N, LAST, FACTORIAL)
+  if N >= LAST then return 1 / FACTORIAL end
+  local rest = series(z, N + 2, LAST, FACTORIAL * (N + 1) * (N + 2))
+  return cg.fma(-z, rest, 1 / FACTORIAL)
+end
+
+---Gives the cosine and the sine of an angle from 0 to 2 pi. With that range and one
+---reduction for both, they take half the instructions of math.cos and math.sin.
+---@param FLOAT string
+---@param angle number
+---@return number cos, number sin
+---@return boolean is_opposite Both must still be negated.
+local function direction(FLOAT, angle)
+  local single = FLOAT == "f32"
+  -- This sum has no room for a fraction, so its last bits count the quarter turns.
+  local large = 3 * 2 ^ (single and 22 or 51)
+  local sum = cg.fma(angle, 2 / math.pi, large)
+  local quarters, whole =
+    cg.bitcast(sum, single and "u32" or "u64"), sum - large
+  local lost = single and -4.371139e-8 or 6.123233995736766e-17 -- in rounding pi / 2
+  local r = cg.fma(whole, -lost, cg.fma(whole, -math.pi / 2, angle))
+  local z = r * r
+  local cos = series(z, 0, single and 8 or 16, 1)
+  local sin = cg.fma(-r * z, series(z, 3, single and 9 or 15, 6), r)
+  local is_odd = kit.low_bits(quarters, 2) == 1
+  return is_odd and -sin or cos,
+    is_odd and cos or sin,
+    kit.low_bits(quarters, 4) >= 2
+end
+
 ---Uses the method of Box and Muller, in which two fractions make two normal numbers.
----@param BITS integer
+---@param FLOAT string
+---@param n integer The place of the first fraction.
 ---@param words integer[]
----@param n integer
 ---@param mean number
 ---@param deviation number
----@return number
-local function normal(BITS, words, n, mean, deviation)
-  local first = n - (n - 1) % 2
-  local radius =
-    math.sqrt(-2 * math.log(fraction(BITS, words, first) + 0.5 ^ (BITS + 1)))
-  local angle = 2 * math.pi * fraction(BITS, words, first + 1)
-  return mean
-    + deviation * radius * (n == first and math.cos(angle) or math.sin(angle))
+---@return number ... These two, and then those of the later fractions.
+local function normals(FLOAT, n, words, mean, deviation)
+  local BITS = FLOAT == "f32" and 32 or PRECISION.f64
+  if n * BITS > 128 then return end
+  local square = -2 * math.log(fraction(BITS, words, n) + 0.5 ^ (BITS + 1))
+  local root, is_positive = quick.sqrt(square)
+  local radius = FLOAT == "f64" and math.sqrt(square)
+    or is_positive and root
+    or 0
+  local x, y, is_opposite =
+    direction(FLOAT, 2 * math.pi * fraction(BITS, words, n + 1))
+  local scale = (is_opposite and -deviation or deviation) * radius
+  return mean + scale * x,
+    mean + scale * y,
+    normals(FLOAT, n + 2, words, mean, deviation)
+end
+
+---Gives all the numbers that the words make, from a function that makes the nth.
+---@param f function
+---@param WIDTH integer
+---@param words integer[]
+---@return any ...
+local function one_by_one(f, WIDTH, words, ...)
+  return kit.span(1, WIDTH, function(n, ...)
+    return f(words, n, ...)
+  end, ...)
 end
 
 ---@param draw function
 ---@param WIDTH integer
 ---@param out cudagrid.Array
----@param key integer
+---@param key integer|cudagrid.Array An array holds the key, and a counter to add to `start`.
 ---@param start integer
 local function kernel(draw, WIDTH, out, key, start, ...)
-  local first = WIDTH * kit.thread()
-  if first >= #out then return end
-  local words = words_for(key, start + kit.thread())
-  local function element(n, ...)
-    return kit.convert(draw(words, n, ...), out.dtype)
+  local is_held = kit.rank(key) == 1
+  local seed, base =
+    is_held and key[1] or key, is_held and key[2] + start or start
+  local function convert(x)
+    return kit.convert(x, out.dtype)
   end
-  local values = { kit.span(1, WIDTH, element, ...) }
-  if first + WIDTH <= #out then
-    return cg.store_vector(out, first + 1, values)
-  end
-  for n = 1, WIDTH - 1 do
-    if first + n <= #out then out[first + n] = values[n] end
+  local threads = BLOCK * math.max(cg.grid_dim.x, 1)
+  for at = kit.thread(), cg.idiv(#out - 1, WIDTH), threads do
+    local values = { kit.each(convert, draw(words_for(seed, base + at), ...)) }
+    local first = WIDTH * at
+    if first + WIDTH <= #out then
+      cg.store_vector(out, first + 1, values)
+    else
+      for n = 1, WIDTH - 1 do
+        if first + n <= #out then out[first + n] = values[n] end
+      end
+    end
   end
 end
 
@@ -113,21 +182,40 @@ function philox.draw(recipe, width)
   local name = out.dtype
   local draw
   if recipe.name == "normal" then
-    draw = code.bind(normal, name == "f64" and PRECISION.f64 or 32)
+    draw = code.bind(normals, name == "f64" and name or "f32", 1)
   elseif PRECISION[name] then
-    draw = code.bind(uniform, PRECISION[name], name)
+    draw =
+      code.bind(one_by_one, code.bind(uniform, PRECISION[name], name), width)
   else
-    draw = code.bind(integer, 4 / width)
+    draw = code.bind(one_by_one, code.bind(integer, 4 / width), width)
   end
+  local groups = formula.ceil(out.shape[1], width)
+  local trips = formula.less(groups, LARGE) and 1 or TRIPS
   recipe:launch(
     code.bind(kernel, draw, width),
-    formula.ceil(out.shape[1], width),
+    formula.ceil(groups, trips),
     out,
     view.as(operands[1], "i64"),
     view.as(operands[2], "i64"),
     operands[3],
     operands[4]
   )
+end
+
+---@param place cudagrid.Array
+---@param key integer
+---@param counter integer
+local function set_place(place, key, counter)
+  if kit.thread() > 0 then return end
+  place[1], place[2] = key, counter
+end
+
+---Writes the operands, a key and a counter, to `out`.
+---@param recipe cudagrid.Recipe
+function philox.store_place(recipe)
+  local operands = recipe.operands
+  local key, counter = view.as(operands[1], "i64"), view.as(operands[2], "i64")
+  recipe:launch(set_place, 1, operands.out, key, counter)
 end
 
 return philox

@@ -18,18 +18,68 @@ local draws = {
   normal = operation("normal", 4, write),
 }
 
+local store_place = operation("seed", 2, function(recipe)
+  require("cudagrid.ops.family.philox").store_place(recipe)
+end)
+
+---A place in a random sequence. The counter is that of the next unused group of bits.
+---@class cudagrid.RandomPlace
+---@field seed integer|cudagrid.Array An array holds a seed and a counter, from which `counter` goes on.
+---@field counter integer
+
+---@type cudagrid.RandomPlace
 local sequence = { seed = core.entropy(), counter = 0 }
 
 ---@param seed any
----@return table
+---@return cudagrid.RandomPlace
 local function begin(seed)
   return { seed = core.integer(seed, "the seed", -2 ^ 53, 2 ^ 53), counter = 0 }
+end
+
+---What a recording has done to the sequence, which `run` does again for each replay.
+---@class cudagrid.Prelude
+---@field run fun(prelude: cudagrid.Prelude)
+---@field continued? cudagrid.RandomPlace The place after the calls that come before any cg.seed.
+---@field seeded? cudagrid.RandomPlace The place after the last cg.seed and the calls that follow it.
+
+---@param prelude cudagrid.Prelude
+local function before_replay(prelude)
+  local continued, seeded = prelude.continued, prelude.seeded
+  if continued then
+    local counter = sequence.counter
+    sequence.counter = counter + continued.counter
+    store_place(sequence.seed, counter, { out = continued.seed })
+  end
+  if seeded then sequence = { seed = seeded.seed, counter = seeded.counter } end
+end
+
+---@return cudagrid.Prelude
+local function current_prelude()
+  core.prelude = core.prelude or { run = before_replay }
+  return core.prelude
+end
+
+---Gives the place from which a call without a seed draws. A recorded call cannot know
+---that yet, so its kernel reads it from an array.
+---@return cudagrid.RandomPlace
+local function current_place()
+  if not core.is_recording() then return sequence end
+  local prelude = current_prelude()
+  if prelude.seeded then return prelude.seeded end
+  prelude.continued = prelude.continued
+    or { seed = cg.empty(2, "i64"), counter = 0 }
+  return prelude.continued
 end
 
 ---@param seed integer
 function random.seed(seed, ...)
   core.nothing_more(...)
-  sequence = begin(seed)
+  local place = begin(seed)
+  if core.is_recording() then
+    current_prelude().seeded = place
+  else
+    sequence = place
+  end
 end
 
 ---@param given any A dtype, or options.
@@ -80,17 +130,12 @@ end
 ---@param second userdata
 ---@return cudagrid.Array
 local function draw(kind, shape, options, name, first, second)
-  if options.seed == nil and core.is_recording() then
-    local message = "cg.%s inside cg.record would give the same numbers at each "
-      .. "replay; give {seed = } to accept that, or draw them outside"
-    core.raise(message:format(kind))
-  end
-  local state = options.seed ~= nil and begin(options.seed) or sequence
+  local place = options.seed ~= nil and begin(options.seed) or current_place()
   local width = (name:find("^[iu]") and 2 or 4)
     / (dtype.size[name] == 8 and 2 or 1)
   local array = cg.empty(shape, name)
-  draws[kind](state.seed, state.counter, first, second, width, { out = array })
-  state.counter = state.counter + math.ceil(array.size / width)
+  draws[kind](place.seed, place.counter, first, second, width, { out = array })
+  place.counter = place.counter + math.ceil(array.size / width)
   return array
 end
 
