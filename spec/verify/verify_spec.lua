@@ -9,14 +9,35 @@ local T = {}
 
 -- Only a GPU's arrays are screened, so to test the screen without one takes the
 -- library's private `require`.
-local function private(module)
-  for i = 1, debug.getinfo(cg.compare, "u").nups do
-    local name, value = debug.getupvalue(cg.compare, i)
-    if name == "require" then return value(module) end
+local function upvalue(f, wanted)
+  for i = 1, debug.getinfo(f, "u").nups do
+    local name, value = debug.getupvalue(f, i)
+    if name == wanted then return value end
   end
 end
 
+local private = upvalue(upvalue(cg.compare, "judge"), "require")
+
 local core, screen = private "cudagrid.core", private "cudagrid.verify.screen"
+
+-- Compares two large arrays as a GPU does, on any device, or else on the CPU alone.
+local function compare_by(screens, ...)
+  local in_system_memory = core.in_system_memory
+  function core.in_system_memory()
+    return not screens
+  end
+  local ok, problem, found = pcall(cg.compare, ...)
+  core.in_system_memory = in_system_memory
+  assert(ok, problem)
+  return found
+end
+
+local function same_report(...)
+  local screened, whole = compare_by(true, ...), compare_by(false, ...)
+  lu.assertEquals(screened, whole)
+  lu.assertEquals(tostring(screened), tostring(whole))
+  return whole
+end
 
 local function report(...)
   local ok, result = cg.compare(...)
@@ -303,12 +324,7 @@ T.test_pages_and_the_screen_change_no_report = sample.property(
       got:set(support.unpack(args))
     end
     local o = r:choose { {}, {}, { atol = 0 }, { atol = 3 }, { rtol = 0.01 } }
-    local largest, doubts = screen(got, want, o.rtol, o.atol, false)
-    local whole = core.compare(got, want, o.rtol, o.atol, false)
-    lu.assertEquals(
-      core.compare(got, want, o.rtol, o.atol, false, largest, doubts),
-      whole
-    )
+    local whole = same_report(got, want, o)
     local dense = want:copy()
     for _, other in ipairs {
       want,
@@ -324,13 +340,58 @@ T.test_pages_and_the_screen_change_no_report = sample.property(
   end
 )
 
-function T.test_the_screen_clears_the_pages_that_agree()
+-- stylua: ignore
+local SPOILERS = {
+  function(x) return x + 1 end,
+  function(x) return x * 0 end,
+  function(x) return x:flip() end,
+  function(x) return cg.where(cg.less(x, -40), 0 / 0, x * 1.001) end,
+  function(x) return cg.where(cg.greater(x, 49.9), x + 9e-4, x) end,
+}
+
+T.test_the_screen_changes_no_report_of_many_errors = sample.property(
+  10,
+  function(r, seed)
+    local shape = r:choose { { 70001 }, { 259, 263 }, { 7, 1, 97, 100 } }
+    local dtype = r:choose { "f32", "f32", "f64", "bf16", "i32" }
+    local values = cg.random(shape, { seed = seed, min = -50, max = 50 })
+    local spoiled = SPOILERS[seed % #SPOILERS + 1](values)
+    if dtype == "i32" then spoiled = cg.where(cg.isnan(spoiled), 0, spoiled) end
+    local want = r:view(shape, dtype):copy_from(values:astype(dtype))
+    local got = r:view(shape, dtype):copy_from(spoiled:astype(dtype))
+    same_report(got, want, r:choose { {}, {}, { atol = 1 }, { rtol = 1e-4 } })
+  end
+)
+
+function T.test_the_screen_gives_the_hints()
+  local want = cg.random({ 258, 258 }, { seed = 1 })
+  local turned, was = want:transpose():copy(), cg.checking(true)
+  for _, dtype in ipairs { "f32", "f16", "i32", "u8" } do
+    local unset = cg.empty(want.shape, dtype)
+    unset[9]:fill(0)
+    lu.assertEquals(same_report(unset, cg.ones({}, dtype)).unwritten, "poison")
+  end
+  cg.checking(was)
+  lu.assertEquals(same_report(want * 0, want + 1).unwritten, "zeros")
+  lu.assertTrue(same_report(turned, want).transposed)
+  turned[200][200] = turned[200][200] + 1e-3
+  lu.assertFalse(same_report(turned, want).transposed)
+end
+
+function T.test_the_screen_leaves_only_close_calls_to_the_cpu()
   local want = cg.range(1, 3 * core.PAGE, 1, "f32")
   local got = want * (1 + 2 ^ -20)
-  lu.assertEquals({ screen(got, want, nil, nil, false) }, { want.size, "" })
-  got[core.PAGE + 1] = 0
-  lu.assertEquals(select(2, screen(got, want, nil, nil, false)), "\0\1\0")
-  lu.assertEquals(report(got, want).first.index, { core.PAGE + 1 })
+  lu.assertEquals(screen(got, want, nil, nil, false), { largest = want.size })
+  got[core.PAGE + 1], got[core.PAGE + 9], got[3] = 0, -5, 3.5
+  local found = screen(got, want, nil, nil, false)
+  lu.assertEquals(
+    { found.count, found.zeros, found.first, found.worst, found.pages },
+    { 2, 1, core.PAGE, core.PAGE + 8 }
+  )
+  lu.assertEquals(cg.from_bytes(found.doubts, 1, "i64")[1], 2)
+  lu.assertEquals(report(got, want).first.index, { 3 })
+  got:copy_from(want):slice({ 1, 5000 }):copy_from(want:slice { 2, 5001 })
+  lu.assertEquals(screen(got, want, nil, nil, false).pages, "\1\0\0")
 end
 
 function T.test_the_screen_clears_nothing_that_it_cannot_measure()
@@ -343,8 +404,12 @@ function T.test_the_screen_clears_nothing_that_it_cannot_measure()
     { cg.array { 1 / 0 }, cg.array { -1 / 0 } },
     { cg.array { 0 / 0 }, cg.array { 0 / 0 } },
   } do
-    local _, doubts = screen(many(pair[1]), many(pair[2]), 0, 10, false)
-    lu.assertEquals(doubts, "\1\1")
+    local found = screen(many(pair[1]), many(pair[2]), 0, 10, false)
+    if cg.isfinite(pair[1]):all() then
+      lu.assertEquals({ found.pages, found.count }, { "\1\1" })
+    else
+      lu.assertEquals(found.count, core.PAGE + 1)
+    end
   end
 end
 

@@ -2,8 +2,13 @@
 #include "verify/compare.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "memory/guard.h"
+
+/* Reading the lines around so many elements takes as long as reading a page and
+ * the pages around it. */
+enum { FEW_DOUBTS = 16 };
 
 double cg_largest_finite(cg_Samples *s) {
   double largest = 0;
@@ -56,8 +61,11 @@ static bool passes(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
     return true;
   m->got = a, m->want = b, m->error = INFINITY;
   if (!isfinite(g) || !isfinite(w)) return t->equal_nan && isnan(g) && isnan(w);
-  m->error = fabsl(cg_widen(a) - cg_widen(b));
-  long double excess = m->error - t->rtol * fabsl(cg_widen(b));
+  long double error = fabsl(cg_widen(a) - cg_widen(b));
+  long double excess = error - t->rtol * fabsl(cg_widen(b));
+  /* A GPU must find the same worst element, and it has only doubles. */
+  bool is_plain = is_double(a) && is_double(b) && isfinite(g - w);
+  m->error = is_plain ? fabs(g - w) : error;
   if (excess <= 0 ||
       excess <= (t->rule ? cg_own_atol(t, want, m->position, (double)excess)
                          : t->atol))
@@ -77,8 +85,10 @@ static bool is_poison(cg_Samples *s, int64_t position) {
 static void note(cg_Comparison *c, const cg_Mismatch *m, cg_Samples *got) {
   int64_t index[CG_MAX_RANK];
   bool first = c->count++ == 0;
-  if (first) c->first = *m;
-  if (first || m->error > c->worst.error) c->worst = *m;
+  if (first || m->position < c->first.position) c->first = *m;
+  if (first || m->error > c->worst.error ||
+      (m->error == c->worst.error && m->position < c->worst.position))
+    c->worst = *m;
   cg_unravel(&got->layout.shape, m->position, index);
   for (int i = 0; i < got->layout.shape.rank; i++) {
     if (first || index[i] < c->low[i]) c->low[i] = index[i];
@@ -97,7 +107,34 @@ void cg_compare_page(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
     if (!passes(got, want, t, &m)) note(c, &m, got);
 }
 
-bool cg_is_transposed(cg_Samples *got, cg_Samples *want, cg_Tolerance *t) {
+static int by_position(const void *a, const void *b) {
+  int64_t p = *(const int64_t *)a, q = *(const int64_t *)b;
+  return (p > q) - (p < q);
+}
+
+void cg_compare_doubts(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
+                       int64_t *doubts, size_t count, cg_Comparison *c) {
+  if (count) qsort(doubts, count, sizeof *doubts, by_position);
+  for (size_t i = 0, end; i < count; i = end) {
+    for (end = i; end < count && doubts[end] / CG_PAGE == doubts[i] / CG_PAGE;)
+      end++;
+    got->by_lines = want->by_lines = end - i <= FEW_DOUBTS;
+    for (size_t k = i; k < end && !got->failed && !want->failed; k++) {
+      cg_Mismatch m = {.position = doubts[k]};
+      if (!passes(got, want, t, &m)) note(c, &m, got);
+    }
+  }
+}
+
+void cg_read_mismatches(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
+                        cg_Comparison *c) {
+  got->by_lines = want->by_lines = true;
+  passes(got, want, t, &c->first);
+  passes(got, want, t, &c->worst);
+}
+
+bool cg_is_transposed(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
+                      const cg_Comparison *c, bool thoroughly) {
   const cg_Shape *shape = &got->layout.shape;
   bool fits = cg_shape_equal(shape, &want->layout.shape);
   if (want->layout.shape.rank < 2) return false;
@@ -105,8 +142,14 @@ bool cg_is_transposed(cg_Samples *got, cg_Samples *want, cg_Tolerance *t) {
   cg_transpose(&want->layout);
   want->dense = false, t->everywhere.count = 0;
   if (!fits && !cg_shape_equal(shape, &want->layout.shape)) return false;
-  cg_Mismatch m = {0};
-  for (int64_t size = cg_shape_size(shape); m.position < size; m.position++)
+  cg_Mismatch first = c->first, worst = c->worst, m = {0};
+  got->by_lines = want->by_lines = true;
+  if (c->count > 0 &&
+      !(passes(got, want, t, &first) && passes(got, want, t, &worst)))
+    return false;
+  got->by_lines = want->by_lines = false;
+  for (int64_t size = cg_shape_size(shape); thoroughly && m.position < size;
+       m.position++)
     if (!passes(got, want, t, &m)) return false;
   return true;
 }

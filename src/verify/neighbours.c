@@ -40,6 +40,7 @@ cg_Line cg_nearest(cg_Line line, int64_t stride) {
 
 void cg_look_along(cg_Samples *s, cg_Line line, int64_t stride, cg_Window *w) {
   line = cg_nearest(line, stride);
+  cg_samples_expect(s, line);
   w->count = (int)(line.before + 1 + line.after), w->own = (int)line.before;
   for (int i = 0; i < w->count; i++) {
     w->position[i] = line.position + (i - line.before) * line.step;
@@ -49,6 +50,7 @@ void cg_look_along(cg_Samples *s, cg_Line line, int64_t stride, cg_Window *w) {
 
 void cg_look_everywhere(cg_Samples *s, cg_Window *w) {
   int64_t size = cg_shape_size(&s->layout.shape), total = 0;
+  s->by_lines = false;
   for (int64_t i = 0; i < size; i++) total += cg_finite_at(s, i) != 0;
   w->count = 0, w->own = -1;
   for (int64_t i = 0, seen = 0; i < size && w->count < CG_NEIGHBOURS; i++) {

@@ -8,10 +8,7 @@
 
 #include "verify/samples.h"
 
-enum {
-  CG_NEIGHBOURS = 64, /* The most neighbours that a cg_Window holds. */
-  CG_MANY = 8         /* A line with fewer neighbours says little. */
-};
+enum { CG_MANY = 8 }; /* A line with fewer neighbours says little. */
 
 static inline double cg_finite_at(cg_Samples *s, int64_t position) {
   double x = cg_approximate(cg_sample(s, position));
@@ -22,12 +19,6 @@ static inline double cg_finite_at(cg_Samples *s, int64_t position) {
 static inline double cg_greater(double a, double b) {
   return a > b ? a : b;
 }
-
-/* A line through an array: a row-major position, and the counts of positions
- * before and after it, 'step' apart. */
-typedef struct {
-  int64_t position, step, before, after;
-} cg_Line;
 
 cg_Line cg_line_along(const cg_Shape *shape, int64_t position, int axis);
 

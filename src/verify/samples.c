@@ -1,7 +1,8 @@
-/* Reading the pages of an array as a comparison needs them. */
+/* Reading the pages or the lines of an array as a comparison needs them. */
 #include "verify/samples.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "memory/transfer.h"
 
@@ -54,18 +55,58 @@ void cg_samples_release(cg_Samples *s) {
     free(s->pages[s->queue[i]]);
   free(s->pages);
   free(s->queue);
-  s->pages = NULL, s->queue = NULL, s->loads = 0;
+  s->pages = NULL, s->queue = NULL, s->loads = s->nlines = 0;
+}
+
+static int64_t offset_at(const cg_Samples *s, int64_t position) {
+  int64_t index[CG_MAX_RANK];
+  cg_unravel(&s->layout.shape, position, index);
+  return cg_offset_of(&s->layout, index);
+}
+
+static cg_KeptLine *latest_line(cg_Samples *s, int64_t back) {
+  return &s->lines[(s->nlines - 1 - back) % CG_KEPT_LINES];
+}
+
+static const void *find_in_lines(cg_Samples *s, int64_t position) {
+  for (int64_t back = 0; back < s->nlines && back < CG_KEPT_LINES; back++) {
+    const cg_KeptLine *kept = latest_line(s, back);
+    const cg_Line *line = &kept->line;
+    int64_t distance = position - line->position;
+    int64_t steps = line->step ? distance / line->step : 0;
+    if (steps * line->step == distance && steps >= -line->before &&
+        steps <= line->after)
+      return (const char *)kept->bytes +
+             (line->before + steps) * cg_sample_size(s);
+  }
+  return NULL;
+}
+
+void cg_samples_expect(cg_Samples *s, cg_Line line) {
+  if (!s->by_lines || !s->array || s->failed) return;
+  for (int64_t back = 0; back < s->nlines && back < CG_KEPT_LINES; back++)
+    if (memcmp(&latest_line(s, back)->line, &line, sizeof line) == 0) return;
+  int64_t count = line.before + 1 + line.after;
+  int64_t first = line.position - line.before * line.step;
+  int64_t offset = offset_at(s, first);
+  int64_t stride = count > 1 ? offset_at(s, first + line.step) - offset : 1;
+  cg_Array view =
+      cg_view(s->array, &(cg_Layout){{1, {count}}, {stride}, offset});
+  cg_KeptLine *kept = &s->lines[s->nlines++ % CG_KEPT_LINES];
+  kept->line = line;
+  s->failed = !cg_read(&view, kept->bytes, s->err);
 }
 
 const void *cg_samples_find(cg_Samples *s, int64_t position) {
   static const cg_Value nothing;
-  if (!s->array) {
-    int64_t index[CG_MAX_RANK];
-    cg_unravel(&s->layout.shape, position, index);
-    return s->data + cg_offset_of(&s->layout, index) * cg_sample_size(s);
-  }
-  if (!s->failed && load(s, position / CG_PAGE))
+  if (!s->array) return s->data + offset_at(s, position) * cg_sample_size(s);
+  if (s->by_lines) {
+    if (!find_in_lines(s, position))
+      cg_samples_expect(s, (cg_Line){.position = position});
+    if (!s->failed) return find_in_lines(s, position);
+  } else if (!s->failed && load(s, position / CG_PAGE)) {
     return cg_sample_bytes(s, position);
+  }
   s->failed = true;
   cg_samples_release(s);
   return &nothing;

@@ -1,12 +1,27 @@
 /* One side of a comparison, whose elements are read by their row-major
  * position. A device's array is copied to system memory a page at a time, and
- * few pages are kept, so the array may be larger than system memory. */
+ * few pages are kept, so the array may be larger than system memory. Where only
+ * a few elements are judged, it is copied a line at a time instead. */
 #ifndef CG_SAMPLES_H
 #define CG_SAMPLES_H
 
 #include "memory/array.h"
 
 enum { CG_PAGE = 1 << 16 }; /* The elements in a page. */
+
+enum { CG_NEIGHBOURS = 64 }; /* The most that one line has around an element. */
+enum { CG_KEPT_LINES = 16 };
+
+/* A line through an array: a row-major position, and the counts of positions
+ * before and after it, 'step' apart. Each step changes the indices alike. */
+typedef struct {
+  int64_t position, step, before, after;
+} cg_Line;
+
+typedef struct {
+  cg_Line line;
+  uint64_t bytes[CG_NEIGHBOURS + 1];
+} cg_KeptLine;
 
 typedef struct {
   cg_Dtype dtype;   /* CG_UNTYPED elements are cg_Values. */
@@ -21,10 +36,16 @@ typedef struct {
   char **pages;  /* For each page, its elements or NULL. */
   int64_t *queue; /* The numbers of the pages that are held, as a ring. */
   int64_t loads;  /* How many pages have been copied so far. */
+  bool by_lines;  /* No more pages are to be copied for now. */
+  int64_t nlines; /* How many lines have been copied so far. */
+  cg_KeptLine lines[CG_KEPT_LINES]; /* The latest of those, as a ring. */
 } cg_Samples;
 
 /* Frees the pages. The samples may be read again, also in a new layout. */
 void cg_samples_release(cg_Samples *s);
+
+/* Announces reads along a line, so that they take one transfer. */
+void cg_samples_expect(cg_Samples *s, cg_Line line);
 
 /* The slow part of cg_sample_bytes. */
 const void *cg_samples_find(cg_Samples *s, int64_t position);

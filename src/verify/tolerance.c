@@ -61,6 +61,16 @@ cg_Tolerance cg_tolerance_for(cg_Dtype got, cg_Dtype want, double largest,
   return t;
 }
 
+/* Besides cg_own_atol's bound, this allows for a wanted value that the dtype of
+ * 'got' can only round. */
+void cg_widest_tolerance(const cg_Tolerance *t, cg_Dtype got, double *rtol,
+                         double *atol) {
+  *rtol = t->rtol + (t->rule ? t->rule->own : 0);
+  *atol = !t->rule ? t->atol
+                   : 2 * t->rule->spread * t->largest + t->underflow +
+                         rules[got].least;
+}
+
 /* The element that is judged. */
 typedef struct {
   const Rule *rule;
@@ -87,6 +97,7 @@ static double near_atol(const Element *e) {
   for (int64_t stride = 1; stride <= FARTHEST; stride *= FARTHER) {
     for (int axis = e->shape->rank; axis-- > 0;) {
       cg_Line line = cg_nearest(along(e, axis), stride);
+      cg_samples_expect(e->samples, line);
       for (int64_t i = -line.before; i <= line.after; i++) {
         double x = cg_finite_at(e->samples, e->position + i * line.step);
         if (x != 0) atol = cg_greater(atol, fabs(share * x - share * e->want));
@@ -232,7 +243,8 @@ static double line_atol(const Element *e, int axis, const cg_Window *w) {
 static double diagonal_atol(const Element *e, double most) {
   int64_t across = 0;
   cg_Window w;
-  cg_look_along(e->samples, cg_diagonal(e->shape, e->position, &across), 1, &w);
+  cg_Line line = cg_nearest(cg_diagonal(e->shape, e->position, &across), 1);
+  cg_look_along(e->samples, line, 1, &w);
   /* Where two zeros of a surface cross, each axis runs along one of them. */
   if (cg_is_smooth(&w)) {
     double size = rise(e, &w), atol = e->rule->spread * size;
@@ -243,6 +255,10 @@ static double diagonal_atol(const Element *e, double most) {
   if (most < e->enough) return 0;
   /* Where rows and columns both have scales of their own, no line has a crowd.
    * But three corners of a rectangle give an estimate of the fourth. */
+  line.step -= across;
+  cg_samples_expect(e->samples, line);
+  line.step = across;
+  cg_samples_expect(e->samples, line);
   for (int i = 0; i < w.count; i++) {
     int64_t aside = (i - w.own) * across;
     double estimate = cg_finite_at(e->samples, w.position[i] - aside) /

@@ -23,6 +23,10 @@ typedef struct {
 cg_Tolerance cg_tolerance_for(cg_Dtype got, cg_Dtype want, double largest,
                               double rtol, double atol);
 
+/* Gives a tolerance beyond which any element fails, whatever its neighbours. */
+void cg_widest_tolerance(const cg_Tolerance *t, cg_Dtype got, double *rtol,
+                         double *atol);
+
 /* Gives the atol of the element at a position. The search ends once it is plain
  * on which side of 'enough' the atol lies, and gives some value on that side.
  * With NaN for 'enough', the search never ends early. */

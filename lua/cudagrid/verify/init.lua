@@ -94,6 +94,29 @@ local function is_worth_screening(got, want)
     and not core.in_system_memory(got)
 end
 
+---@param got any
+---@param want any
+---@param rtol? number
+---@param atol? number
+---@param equal_nan boolean
+---@return cudagrid.Report report, boolean is_uneven, number? rounding
+local function judge(got, want, rtol, atol, equal_nan)
+  local screening = is_worth_screening(got, want)
+    and require "cudagrid.verify.screen"(got, want, rtol, atol, equal_nan)
+  return core.compare(got, want, rtol, atol, equal_nan, screening)
+end
+
+---Tells whether `got`, read in row-major order, matches the transpose of `want`. This
+---is only a hint, so the answer is no if there is no room for a copy.
+---@param got cudagrid.Array
+---@param want cudagrid.Array
+---@return boolean
+local function is_transposed(got, want, ...)
+  local turned = want:transpose()
+  local ok, alike = pcall(got.reshape, got, turned.shape, { copy = true })
+  return ok and judge(alike, turned, ...).count == 0
+end
+
 local verify = {}
 
 ---@param got cudagrid.Array|table|number|boolean
@@ -105,15 +128,12 @@ function verify.compare(got, want, options, ...)
   local rtol, atol =
     option.finite(options, "rtol", 0), option.finite(options, "atol", 0)
   local equal_nan = option.typed(options, "equal_nan", "boolean") or false
-  local largest, doubts
-  if is_worth_screening(got, want) then
+  local report, varies, rounding = judge(got, want, rtol, atol, equal_nan)
+  if report.transposed and is_worth_screening(got, want) then
     ---@cast got cudagrid.Array
     ---@cast want cudagrid.Array
-    local screen = require "cudagrid.verify.screen"
-    largest, doubts = screen(got, want, rtol, atol, equal_nan)
+    report.transposed = is_transposed(got, want, rtol, atol, equal_nan)
   end
-  local report, varies, rounding =
-    core.compare(got, want, rtol, atol, equal_nan, largest, doubts)
   uneven[report], roundings[report] = varies or nil, rounding
   local ok = report.count == 0 and not report.wanted_shape
   return ok, setmetatable(display.plain(report), Report)

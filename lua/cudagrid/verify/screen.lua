@@ -1,114 +1,133 @@
 -- Screens two large arrays on the device, so that a comparison need not download them.
--- The device clears each page whose elements are all plainly close enough. It never
--- rejects an element: src/verify/compare.c judges the pages that are left.
+-- One pass clears the stretches whose elements are all plainly close enough, and
+-- tally.lua goes through the rest. src/verify/compare.c judges what is still in doubt.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
-local dtype = require "cudagrid.ops.recipe.dtype"
 local kit = require "cudagrid.ops.skeleton.kit"
 local operation = require "cudagrid.ops.recipe.operation"
+local pair = require "cudagrid.verify.pair"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local view = require "cudagrid.ops.recipe.view"
 
-local cg, bind, PAGE = core.public, code.bind, core.PAGE
+local cg, bind, PAGE, STRETCH = core.public, code.bind, core.PAGE, pair.STRETCH
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local MARGIN = 1 - 1e-6 -- Tolerances shrink by this, to allow for the device's rounding.
-local EXACT = 2 ^ 53 -- From here on, an f64 may round an integer.
-local TINY = 2 ^ -100 -- For a smaller |want|, rtol * |want| would round too coarsely.
+
+---What the device has found, for src/bind/array/compare.c. Positions count from 0.
+---@class cudagrid.Screening
+---@field largest number The largest finite |want|.
+---@field count? integer The elements that are plainly wrong. The next six describe those.
+---@field zeros? integer
+---@field poisoned? integer
+---@field first? integer
+---@field worst? integer
+---@field low? integer[]
+---@field high? integer[]
+---@field doubts? string The positions of the elements that are in doubt, as i64.
+---@field pages? string If those are too many, this has a byte for each page instead, which is 0 if all its elements pass.
 
 -- These functions run on the device.
 ---@type table<string, function>
 local on = {}
 
--- Gives three measures of a pair of elements: x is |want|, or 0 if that is not finite;
--- y is the error beyond rtol; z is the whole error. An error that FLOAT cannot measure
--- counts as infinite.
-function on.measure(FLOAT, _, got, want, equal_nan, rtol)
-  local g, w = cg.cast(got, FLOAT), cg.cast(want, FLOAT)
-  local gap, size = math.abs(g - w), math.abs(w)
-  local a, b =
-    type(got) == "boolean" and g or got, type(want) == "boolean" and w or want
-  local whole_a, whole_b = math.type(a) == "integer", math.type(b) == "integer"
-  local same = (whole_a and a or g) == (whole_b and b or w)
-    or equal_nan and g ~= g and w ~= w
-  local rounded = whole_a and math.abs(g) >= EXACT or whole_b and size >= EXACT
-  gap = same and 0 or not rounded and gap > 0 and gap or math.huge
-  size = size < math.huge and size or 0
-  return { x = size, y = size > TINY and gap - rtol * size or gap, z = gap }
+-- NaN is left to tally.lua, which keeps this as fast as the memory.
+function on.read(FLOAT, INDEX, _, got, want, _, rtol, atol, position, flags)
+  local is_close = pair.is_close(FLOAT, got, want, false, rtol, atol)
+  if not is_close then
+    flags.whole[cg.idiv(cg.cast(position, INDEX), STRETCH) + 1] = true
+  end
+  return { x = pair.size(FLOAT, want), y = is_close }
 end
 
-function on.zeros(DTYPE)
-  local zero = cg.cast(0, DTYPE)
-  return { x = zero, y = zero, z = zero }
+function on.start(FLOAT)
+  return { x = cg.cast(0, FLOAT), y = true }
 end
 
-function on.largest(a, b)
-  return {
-    x = math.max(a.x, b.x),
-    y = math.max(a.y, b.y),
-    z = math.max(a.z, b.z),
-  }
+function on.combine(a, b)
+  return { x = math.max(a.x, b.x), y = a.y and b.y }
 end
 
-function on.mark(FLOAT, size, doubts, got, want, equal_nan, rtol, atol)
+function on.mark(FLOAT, size, pages, got, want, ...)
   local position = kit.thread()
   if position >= size then return end
-  local m = on.measure(
-    FLOAT,
-    position,
-    got:get(kit.unravel(position, got.shape, got.rank)),
-    want:get(kit.unravel(position, got.shape, got.rank)),
-    equal_nan,
-    rtol
+  local g = got:get(kit.unravel(position, got.shape, got.rank))
+  local w = want:get(kit.unravel(position, got.shape, got.rank))
+  if not pair.is_close(FLOAT, g, w, ...) then
+    pages[cg.idiv(position, PAGE) + 1] = true
+  end
+end
+
+-- This operation gives the largest finite |want|, and whether all elements are close. It
+-- sets a flag in `out` for each stretch in which some are not.
+local survey = operation("compare", 5, function(recipe)
+  local float, operands = pair.operands(recipe)
+  local shape, flags = operands[1].shape, recipe.operands.out
+  local outs = view.each(
+    { recipe:value(float), recipe:value("bool") },
+    view.broadcast,
+    shape
   )
-  if m.y > atol then doubts[cg.idiv(position, PAGE) + 1] = true end
-end
-
----@param recipe cudagrid.Recipe
----@return string float The dtype that the device computes in.
----@return cudagrid.View[] operands These are got, want, equal_nan and the tolerances.
-local function read_operands(recipe)
-  local got, want = recipe.operands[1], recipe.operands[2]
-  local float = dtype.kind[got.dtype] == "f"
-      and dtype.kind[want.dtype] == "f"
-      and dtype.computed(dtype.promote(got.dtype, want.dtype))
-    or "f64"
-  local operands = {}
-  for i, v in ipairs(recipe.operands) do
-    operands[i] = i <= 2 and view.broadcast(v, got.shape)
-      or view.as(v, i == 3 and "bool" or float)
-  end
-  recipe.unwatched = true
-  return float, operands
-end
-
--- This operation gives the largest of each of the three measures.
-local survey = operation("compare", 4, function(recipe)
-  local float, operands = read_operands(recipe)
-  local shape, outs = operands[1].shape, {}
-  for i = 1, 3 do
-    outs[i] = view.broadcast(recipe:value(float), shape)
-  end
+  table.insert(
+    operands,
+    view.counter(shape, view.dense_strides(shape), "position")
+  )
+  table.insert(operands, view.whole(flags, flags.shape[1]))
   reduce(recipe, {
-    dtypes = { float, float, float },
-    start = bind(on.zeros, float),
-    read = bind(on.measure, float),
-    combine = on.largest,
+    dtypes = { float, "bool" },
+    start = bind(on.start, float),
+    read = bind(on.read, float, pair.index_dtype(shape)),
+    combine = on.combine,
   }, outs, operands, view.axes(#shape))
 end)
 
 -- This operation sets a flag in `out` for each page that it cannot clear.
 local mark = operation("compare", 5, function(recipe)
-  local float, operands = read_operands(recipe)
+  local float, operands = pair.operands(recipe)
   local size, axes = view.size(operands[1].shape), view.axes(#operands[1].shape)
   recipe:launch(
     bind(on.mark, float),
     size,
     size,
-    recipe:give(recipe.operands.out),
+    recipe.operands.out,
     unpack(view.merge(operands, axes))
   )
 end)
+
+---Lists an array's axes, with the largest stride first, and any of extent 1 before those.
+---@param a cudagrid.Array
+---@return integer[]
+local function memory_order(a)
+  local order, shape, strides = {}, a.shape, a.strides
+  for axis = 1, #shape do
+    if shape[axis] == 1 then order[#order + 1] = axis end
+  end
+  return view.concat(order, view.by_stride { shape = shape, strides = strides })
+end
+
+---Gives views of both arrays with their axes in the order of `got` in memory. A `want`
+---that lies the other way would be read several times slower than it can be copied.
+---@param got cudagrid.Array
+---@param want cudagrid.Array
+---@param order integer[]
+---@return cudagrid.Array got, cudagrid.Array want
+local function arrange(got, want, order)
+  got = got:permute(unpack(order))
+  if want.rank == 0 then return got, want:permute() end
+  want = want:permute(unpack(order))
+  if view.is_in_order { shape = want.shape, strides = want.strides } then
+    return got, want
+  end
+  local has_room, copy = pcall(want.copy, want)
+  return got, has_room and copy or want
+end
+
+---@param rtol number
+---@param atol number
+---@return number rtol, number atol
+local function narrow(rtol, atol)
+  return MARGIN * math.min(rtol, 1), MARGIN * math.min(atol, 1e38)
+end
 
 ---Takes two arrays of the current device, of one shape unless `want` has rank 0.
 ---@param got cudagrid.Array
@@ -116,20 +135,48 @@ end)
 ---@param rtol? number
 ---@param atol? number
 ---@param equal_nan boolean
----@return number largest The largest finite |want|.
----@return string doubts A byte for each page, 0 if the page is cleared. The string is empty if all pages are.
+---@return cudagrid.Screening
 local function screen(got, want, rtol, atol, equal_nan)
-  local usual = core.tolerance(got.dtype, want.dtype, rtol, nil, 0)
-  local largest, excess, gap =
-    survey(got, want, equal_nan, MARGIN * math.min(usual, 1))
-  rtol, atol = core.tolerance(got.dtype, want.dtype, rtol, atol, largest)
-  if (rtol == 0 and gap or excess) <= MARGIN * atol then return largest, "" end
-  local doubts = cg.zeros(math.ceil(got.size / PAGE), "bool")
-  rtol, atol = MARGIN * math.min(rtol, 1), MARGIN * math.min(atol, 1e38)
-  mark(got, want, equal_nan, rtol, atol, { out = doubts })
-  local bytes = doubts:bytes()
-  doubts:free()
-  return largest, bytes
+  local function tolerances(largest)
+    return core.tolerance(got.dtype, want.dtype, rtol, atol, largest)
+  end
+  local order = memory_order(got)
+  local a, b = arrange(got, want, order)
+  local flags = cg.zeros(math.ceil(got.size / STRETCH), "bool")
+  -- Large wanted values may turn rtol off, so this pass assumes the largest.
+  local near_rtol, near_atol = narrow(tolerances(1e308))
+  local largest, all_close =
+    survey(a, b, equal_nan, near_rtol, near_atol, { out = flags })
+  local screening = { largest = largest }
+  if not all_close then
+    local least_rtol, least_atol, far_rtol, far_atol = tolerances(largest)
+    near_rtol, near_atol = narrow(least_rtol, least_atol)
+    far_rtol, far_atol = far_rtol / MARGIN, far_atol / MARGIN + 2 ^ -1070
+    local tally = require "cudagrid.verify.tally"
+    if
+      not tally(
+        screening,
+        order,
+        a,
+        b,
+        equal_nan,
+        near_rtol,
+        near_atol,
+        far_rtol,
+        far_atol,
+        core.poison(got.dtype),
+        flags
+      )
+    then
+      local pages = cg.zeros(math.ceil(got.size / PAGE), "bool")
+      mark(got, want, equal_nan, near_rtol, near_atol, { out = pages })
+      screening.pages = pages:bytes()
+      pages:free()
+    end
+  end
+  b:free()
+  flags:free()
+  return screening
 end
 
 return screen

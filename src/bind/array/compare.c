@@ -1,10 +1,12 @@
 /* The scan behind cg.compare. The Lua half words its findings. */
 #include <math.h>
+#include <string.h>
 
 #include "bind/array/array.h"
+#include "memory/guard.h"
 #include "verify/compare.h"
 
-enum { GOT = 1, WANT, RTOL, ATOL, EQUAL_NAN, LARGEST, DOUBTS };
+enum { GOT = 1, WANT, RTOL, ATOL, EQUAL_NAN, SCREENING };
 
 /* Enough pages of 'want' for all the neighbours of an element, and those of the
  * elements that follow it. */
@@ -78,18 +80,80 @@ static void set_findings(lua_State *L, const cg_Comparison *c,
     cgl_set_string(L, "unwritten", c->poisoned ? "poison" : "zeros");
 }
 
-/* core.compare(got, want, rtol, atol, equal_nan, largest, doubts), where the
- * last two are what verify/screen.lua has found, if it has run. Gives a report,
- * whether the first mismatch had another atol than the worst, and the rounding
- * of the largest wanted value if no mismatch of the default atol exceeds it. */
+/* What verify/screen.lua has left to be judged, if it has run. */
+typedef struct {
+  bool has_run;
+  double largest;
+  const char *pages; /* A byte for each page, which is 0 if it is settled. */
+  int64_t *doubts;
+  size_t npages, ndoubts;
+} Screening;
+
+static int64_t read_count(lua_State *L, int table, const char *key) {
+  lua_getfield(L, table, key);
+  int64_t count = (int64_t)lua_tonumber(L, -1);
+  lua_pop(L, 1);
+  return count;
+}
+
+static void read_index(lua_State *L, const char *key, int64_t *index) {
+  lua_getfield(L, SCREENING, key);
+  for (int i = 0; lua_istable(L, -1) && i < CG_MAX_RANK; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, -1, i + 1);
+    index[i] = (int64_t)lua_tonumber(L, -1) - 1;
+  }
+  lua_pop(L, 1);
+}
+
+/* The mismatches that the device has found go to 'c'. What the result points to
+ * stays on the stack. */
+static Screening read_screening(lua_State *L, cg_Comparison *c) {
+  Screening s = {.has_run = lua_istable(L, SCREENING), .largest = NAN};
+  if (!s.has_run) return s;
+  c->count = read_count(L, SCREENING, "count");
+  c->zeros = read_count(L, SCREENING, "zeros");
+  c->poisoned = read_count(L, SCREENING, "poisoned");
+  c->first.position = read_count(L, SCREENING, "first");
+  c->worst.position = read_count(L, SCREENING, "worst");
+  read_index(L, "low", c->low);
+  read_index(L, "high", c->high);
+  lua_getfield(L, SCREENING, "largest");
+  s.largest = lua_tonumber(L, -1);
+  lua_getfield(L, SCREENING, "pages");
+  s.pages = luaL_optlstring(L, -1, "", &s.npages);
+  lua_getfield(L, SCREENING, "doubts");
+  size_t bytes;
+  const char *doubts = luaL_optlstring(L, -1, "", &bytes);
+  s.doubts = memcpy(lua_newuserdata(L, bytes), doubts, bytes);
+  s.ndoubts = bytes / sizeof *s.doubts;
+  return s;
+}
+
+static void search(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
+                   const Screening *s, cg_Comparison *c) {
+  int64_t size = cg_shape_size(&got->layout.shape);
+  int64_t pages =
+      s->has_run ? (int64_t)s->npages : (size + CG_PAGE - 1) / CG_PAGE;
+  if (c->count > 0) cg_read_mismatches(got, want, t, c);
+  cg_compare_doubts(got, want, t, s->doubts, s->ndoubts, c);
+  for (int64_t page = 0; page < pages; page++)
+    if (!s->has_run || s->pages[page]) cg_compare_page(got, want, t, page, c);
+  want->by_lines = true; /* Only two elements have yet to be looked into. */
+}
+
+/* core.compare(got, want, rtol, atol, equal_nan, screening), where the last is
+ * what verify/screen.lua has found, if it has run. Gives a report, whether the
+ * first mismatch had another atol than the worst, and the rounding of the
+ * largest wanted value if no mismatch of the default atol exceeds it. After a
+ * screening, the report's 'transposed' only says that the result may be so. */
 static int compare(lua_State *L) {
-  cgl_State *S = cgl_begin(L, DOUBTS);
-  lua_settop(L, DOUBTS);
+  cgl_State *S = cgl_begin(L, SCREENING);
+  lua_settop(L, SCREENING);
   double rtol = luaL_optnumber(L, RTOL, NAN),
-         atol = luaL_optnumber(L, ATOL, NAN),
-         largest = luaL_optnumber(L, LARGEST, NAN);
-  size_t listed = 0;
-  const char *doubts = luaL_optlstring(L, DOUBTS, NULL, &listed);
+         atol = luaL_optnumber(L, ATOL, NAN);
+  cg_Comparison c = {0};
+  const Screening screening = read_screening(L, &c);
+  double largest = screening.largest;
   /* A function might change the array that it is the reference for. */
   cg_Samples got = fetch(L, S, GOT, NULL, lua_isfunction(L, WANT));
   const cg_Shape *shape = &got.layout.shape;
@@ -109,17 +173,15 @@ static int compare(lua_State *L) {
   if (want.single) cg_broadcast(&want.layout, shape);
   bool agree = cg_shape_equal(shape, &want.layout.shape), uneven = false;
   int64_t size = cg_shape_size(shape);
-  int64_t pages = doubts ? (int64_t)listed : (size + CG_PAGE - 1) / CG_PAGE;
-  cg_Comparison c = {0};
-  for (int64_t page = 0; agree && page < pages; page++)
-    if (!doubts || doubts[page]) cg_compare_page(&got, &want, &t, page, &c);
+  if (agree) search(&got, &want, &t, &screening, &c);
   atol = t.atol;
   if (c.count > 0 && t.rule) {
     atol = cg_own_atol(&t, &want, c.worst.position, NAN);
     uneven = atol != cg_own_atol(&t, &want, c.first.position, NAN);
   }
   bool same = agree && c.count == 0;
-  bool transposed = !same && cg_is_transposed(&got, &want, &t);
+  bool transposed =
+      !same && cg_is_transposed(&got, &want, &t, &c, !screening.has_run);
   cg_samples_release(&got);
   cg_samples_release(&want);
   cgl_try(L, S, !got.failed && !want.failed);
@@ -148,15 +210,25 @@ static int compare(lua_State *L) {
 }
 
 /* core.tolerance(got's dtype, want's dtype, rtol, atol, largest finite |want|)
- * gives the rtol and the atol that every element has at least. */
-static int least_tolerance(lua_State *L) {
-  cg_Tolerance t =
-      cg_tolerance_for(cgl_dtype(L, GOT, CG_F32), cgl_dtype(L, WANT, CG_F32),
-                       lua_tonumber(L, ATOL + 1), luaL_optnumber(L, RTOL, NAN),
-                       luaL_optnumber(L, ATOL, NAN));
+ * gives the rtol and the atol that every element has at least, and then those
+ * that none exceeds. */
+static int bound_tolerance(lua_State *L) {
+  cg_Dtype got = cgl_dtype(L, GOT, CG_F32);
+  cg_Tolerance t = cg_tolerance_for(
+      got, cgl_dtype(L, WANT, CG_F32), lua_tonumber(L, ATOL + 1),
+      luaL_optnumber(L, RTOL, NAN), luaL_optnumber(L, ATOL, NAN));
   lua_pushnumber(L, t.rtol);
   lua_pushnumber(L, t.rule ? 0 : t.atol);
-  return 2;
+  double rtol, atol;
+  cg_widest_tolerance(&t, got, &rtol, &atol);
+  lua_pushnumber(L, rtol);
+  lua_pushnumber(L, atol);
+  return 4;
+}
+
+static int poison(lua_State *L) {
+  lua_pushinteger(L, cg_poison(cgl_dtype(L, 1, CG_F32)));
+  return 1;
 }
 
 static int in_system_memory(lua_State *L) {
@@ -167,6 +239,7 @@ static int in_system_memory(lua_State *L) {
 
 const luaL_Reg cgl_compare_exports[] = {
     {"core.compare", compare},
-    {"core.tolerance", least_tolerance},
+    {"core.tolerance", bound_tolerance},
+    {"core.poison", poison},
     {"core.in_system_memory", in_system_memory},
     {NULL, NULL}};
