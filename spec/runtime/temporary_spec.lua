@@ -132,8 +132,8 @@ local function churn()
   for _ = 1, 2 do
     collectgarbage()
     local litter = {}
-    for i = 1, 6 do
-      litter[i] = cg.full(4, -1) * 7
+    for i = 1, 12 do
+      litter[i] = (litter[i - 1] or cg.full(4, -1)) * 7
     end
   end
   collectgarbage()

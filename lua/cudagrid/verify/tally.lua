@@ -216,11 +216,10 @@ end)
 ---@param ... any The other operands.
 ---@return boolean done
 local function tally(screening, order, got, ...)
-  local size, last, most =
-    got.size, BOX + 2 * #order - 1, 1024 + math.floor(got.size / 1024)
-  local cells, arguments, options =
-    cg.zeros(last + most, "i64"), { got, ... }, { unpack(order) }
-  options.out, arguments[#arguments + 1] = cells, options
+  local size, last = got.size, BOX + 2 * #order - 1
+  local most = 1024 + math.floor(size / 1024)
+  local cells, arguments = cg.zeros(last + most, "i64"), { got, ... }
+  table.insert(arguments, { out = cells, unpack(order) })
   launch(unpack(arguments))
   local found = cells:slice({ COUNT, last }):totable()
   table.insert(found, ERROR, 0) -- Not every Lua could hold those bits.
