@@ -61,6 +61,7 @@
 ---@field array cudagrid.Class
 ---@field is_array fun(value: any): boolean
 ---@field is_live fun(array: cudagrid.Array): boolean
+---@field constant fun(nested: table, dtype?: string): cudagrid.Array Is cg.array, but works inside cg.record too.
 ---@field as_result fun(view: cudagrid.Array): cudagrid.Array Makes freeing a view of a new array free its memory.
 ---@field in_system_memory fun(array: cudagrid.Array): boolean
 ---@field element_text fun(array: cudagrid.Array, digits: integer, ...: integer): string

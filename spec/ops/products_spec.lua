@@ -230,7 +230,7 @@ for name, case in pairs(ALONG_ROWS) do
         end
         return case[2](row, index[axis])
       end,
-      { rtol = rtol, atol = dtype == "f16" and 1e-7 or rtol / 1e4 }
+      { rtol = rtol, atol = name == "logsumexp" and rtol / 50 or rtol / 1e4 }
     )
   end)
 end

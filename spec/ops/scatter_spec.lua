@@ -231,6 +231,17 @@ function T.test_a_position_may_change_between_replays()
   raises_late("index 5 is out of range for 'put'", step)
 end
 
+function T.test_lists_are_constants_of_a_recording()
+  local a = cg.zeros(3)
+  local step, smooth = cg.record(function()
+    a:add_at({ 1, 3 }, { 1, 2 })
+    return cg.correlate(a[{ 3, 2, 1 }], { 1, 1 })
+  end)
+  step()
+  step()
+  lu.assertEquals(smooth:totable(), { 4, 4, 2 })
+end
+
 function T.test_refusals()
   local a, one = cg.zeros { 2, 3 }, cg.ones(1, "i64")
   for _, case in ipairs {

@@ -90,6 +90,21 @@ static int array(lua_State *L) {
   return push_gathered(L, 1, &shape, dtype);
 }
 
+/* Is cg.array, for a list that an operation got in place of an array. Nothing
+ * can change that array, so a recording need not repeat its upload. */
+static int constant(lua_State *L) {
+  cg_Session *session = &cgl_begin(L, 2)->session;
+  struct cg_Graph *recording = session->recording;
+  if (!recording) return array(L);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushcclosure(L, array, 1);
+  lua_insert(L, 1);
+  session->recording = NULL;
+  int failed = lua_pcall(L, lua_gettop(L) - 1, 1, 0);
+  session->recording = recording;
+  return failed ? lua_error(L) : 1;
+}
+
 static int from_function(lua_State *L) {
   cgl_begin(L, 3);
   cg_Shape shape = cgl_shape(L, 1);
@@ -125,6 +140,7 @@ const luaL_Reg cgl_construct_exports[] = {{"cg.empty", empty},
                                           {"cg.full", full},
                                           {"cg.identity", identity},
                                           {"cg.array", array},
+                                          {"core.constant", constant},
                                           {"cg.from_function", from_function},
                                           {"cg.from_bytes", from_bytes},
                                           {NULL, NULL}};

@@ -209,12 +209,7 @@ local function upload_shares(list)
       "a number from 0 to 1"
     )
   end
-  if not core.is_recording() then return cg.array(list, "f64") end
-  local shares = cg.empty(count, "f64")
-  for j = 1, count do -- A recording can fill, but not upload.
-    shares:slice({ j, j }):fill(list[j])
-  end
-  return shares
+  return core.constant(list, "f64")
 end
 
 ---@param a cudagrid.Array

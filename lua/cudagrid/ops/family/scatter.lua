@@ -309,7 +309,7 @@ for name, writer in pairs { put = write_put, add_at = write_add } do
   writing[name] = function(a, indices, values, given, ...)
     local options = { axis = option.lone(given, "axis", ...).axis, out = a }
     argument.array(name, a)
-    if type(values) == "table" then values = cg.array(values, a.dtype) end
+    if type(values) == "table" then values = core.constant(values, a.dtype) end
     if index.is_list(indices) then
       if options.axis ~= nil then argument.refuse(name, index.NO_AXIS) end
       options.leading, indices, options.out =

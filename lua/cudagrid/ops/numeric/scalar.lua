@@ -91,7 +91,8 @@ groups.float.copysign = copysign
 ---@return number
 function groups.float.asinh(a)
   local x = math.abs(a)
-  local y = cg.log1p(x > LARGE and x or x + x * x / (1 + math.sqrt(1 + x * x)))
+  local y =
+    cg.log1p(x > LARGE and x - 1 or x + x * x / (1 + math.sqrt(1 + x * x)))
   return copysign(x > LARGE and y + LOG_2 or y, a)
 end
 

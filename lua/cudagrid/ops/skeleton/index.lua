@@ -173,7 +173,7 @@ function index.array(indices)
       cg.full({}, core.integer(indices, "an index", -2 ^ 53, 2 ^ 53), "i64")
     )
   end
-  return type(indices) == "table" and cg.array(indices, "i64") or indices
+  return type(indices) == "table" and core.constant(indices, "i64") or indices
 end
 
 ---@param check function
