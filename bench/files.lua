@@ -19,40 +19,32 @@ local function weights(width, layers)
 end
 
 ---@param path string
----@param load fun(path: string)
----@return Row
-local function race(path, load)
-  local timed = measure.until_done(function()
-    load(path)
+---@return number seconds
+local function loading(path)
+  local load = measure.until_done(function()
+    cg.load_arrays(path)
   end)
-  local ours = measure.in_turn(5, {
+  return measure.in_turn(5, {
     function()
-      collectgarbage()
-      return timed()
+      collectgarbage() -- The arrays of the last run go before the clock starts.
+      return load()
     end,
   })[1]
-  local torch = measure.figures("torch", "files.py " .. path).load
-  os.remove(path)
-  return {
-    scale = 1e3,
-    ours = ours,
-    torch = torch,
-    against = torch,
-    of = "PyTorch",
-  }
 end
 
 ---@param name string
 ---@param file string
 ---@param make fun(): table<string, cudagrid.Array>
 ---@param compress? boolean
-local function row(name, file, make, compress)
+local function race(name, file, make, compress)
   measure.row(name, function()
     local path = measure.build .. "/" .. file
     cg.save_arrays(path, make(), { compress = compress })
-    local figures = race(path, cg.load_arrays)
-    figures.most = 1
-    return figures
+    local row = { scale = 1e3, ours = loading(path), most = 1, of = "PyTorch" }
+    row.torch = measure.figures("torch", "files.py " .. path).load
+    row.against = row.torch
+    os.remove(path)
+    return row
   end)
 end
 
@@ -62,11 +54,15 @@ local function gibibyte()
   return arrays
 end
 
-row("load 1 GiB of safetensors, ms", "bench.safetensors", gibibyte)
-row("load safetensors of 8000 small arrays, ms", "bench.safetensors", function()
-  return weights(16, 1000)
-end)
-row("load 1 GiB of .npz, ms", "bench.npz", gibibyte)
-row("load 96 MiB of deflated .npz, ms", "bench.npz", function()
+race("load 1 GiB of safetensors, ms", "bench.safetensors", gibibyte)
+race(
+  "load safetensors of 8000 small arrays, ms",
+  "bench.safetensors",
+  function()
+    return weights(16, 1000)
+  end
+)
+race("load 1 GiB of .npz, ms", "bench.npz", gibibyte)
+race("load 96 MiB of deflated .npz, ms", "bench.npz", function()
   return weights(512, 8)
 end, true)
