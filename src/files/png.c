@@ -78,7 +78,7 @@ static bool put_lines(const Writer *w, const cg_Picture *p, cg_Error *err) {
     memset(band, 0, size);
     for (size_t i = 0; i < count; i++) filter_line(p, y + i, band + i * stride);
     sum = w->z->adler32(sum, band, (unsigned)size);
-    char *blocks = cg_deflate(w->z, band, size, &size, err);
+    char *blocks = cg_deflate(w->z, Z_FILTERED, band, size, &size, err);
     if (blocks) put_chunk(w, "IDAT", blocks, size);
     ok = blocks && !ferror(w->file);
     free(blocks);

@@ -25,7 +25,7 @@ static bool put(const Writer *w, const char *data, size_t bytes) {
   if (w->zlib) m->crc = (uint32_t)w->zlib->crc32(m->crc, data, (unsigned)bytes);
   if (!m->deflated || bytes == 0)
     return fwrite(data, 1, bytes, w->file) == bytes;
-  char *blocks = cg_deflate(w->zlib, data, bytes, &bytes, w->err);
+  char *blocks = cg_deflate(w->zlib, Z_USUAL, data, bytes, &bytes, w->err);
   bool ok = blocks && fwrite(blocks, 1, bytes, w->file) == bytes;
   free(blocks);
   return ok;

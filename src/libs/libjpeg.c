@@ -216,7 +216,8 @@ bool cg_jpeg_decode(FILE *file, uint64_t size, cg_Pixels *p, cg_Error *err) {
   if (size > INT32_MAX)
     return cg_fail(err, "its %s are past the limit of 2 GiB for JPEG",
                    cg_bytes_text(size).text);
-  Decoder d = {.progress = {count_scans}, .pixels = p, .err = err};
+  Decoder d = {
+      .progress.progress_monitor = count_scans, .pixels = p, .err = err};
   char *data = os_buffer(size, err);
   bool ok =
       data && os_read_at(file, 0, data, size, err) && decode(&d, data, size);

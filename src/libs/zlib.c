@@ -33,6 +33,7 @@ enum { SHARE = 1 << 20 };
 
 typedef struct {
   const cg_Zlib *z;
+  cg_Strategy strategy;
   const char *data;
   size_t size, shares, room;
   char *out;       /* It has 'room' bytes for each share. */
@@ -50,8 +51,8 @@ static void deflate_shares(void *argument, int worker) {
                     .avail_in = (unsigned)(left < SHARE ? left : SHARE),
                     .next_out = job->out + i * job->room,
                     .avail_out = (unsigned)job->room};
-    if (job->z->deflateInit2_(&s, USUAL_LEVEL, METHOD, Z_RAW, USUAL_MEMORY, 0,
-                              "1", sizeof s) != Z_OK)
+    if (job->z->deflateInit2_(&s, USUAL_LEVEL, METHOD, Z_RAW, USUAL_MEMORY,
+                              (int)job->strategy, "1", sizeof s) != Z_OK)
       return;
     if (job->z->deflate(&s, SYNC_FLUSH) == Z_OK && s.avail_out > 0)
       job->lengths[i] = s.total_out;
@@ -59,10 +60,10 @@ static void deflate_shares(void *argument, int worker) {
   }
 }
 
-char *cg_deflate(const cg_Zlib *z, const void *data, size_t size,
-                 size_t *deflated, cg_Error *err) {
+char *cg_deflate(const cg_Zlib *z, cg_Strategy strategy, const void *data,
+                 size_t size, size_t *deflated, cg_Error *err) {
   enum { FLUSH_SIZE = 16 };
-  Job job = {z, data, size, .shares = (size + SHARE - 1) / SHARE};
+  Job job = {z, strategy, data, size, .shares = (size + SHARE - 1) / SHARE};
   job.room = z->deflateBound(NULL, size < SHARE ? size : SHARE) + FLUSH_SIZE;
   bool ok = (job.out = os_buffer(job.shares * job.room, err)) &&
             (job.lengths = cg_new(job.shares, sizeof *job.lengths, err));

@@ -47,11 +47,14 @@ typedef struct {
 const cg_Zlib *cg_zlib(void);
 const cg_Zlib *cg_need_zlib(cg_Error *err);
 
+/* Z_FILTERED suits bytes that are mostly small errors of a guess. */
+typedef enum { Z_USUAL, Z_FILTERED } cg_Strategy;
+
 /* Deflates 1 to 2^31 bytes, on several threads if they are many, and gives
  * blocks that are to be freed with free, or NULL. The results of any number of
  * calls, and then CG_LAST_BLOCK, make one stream. */
-char *cg_deflate(const cg_Zlib *z, const void *data, size_t size,
-                 size_t *deflated, cg_Error *err);
+char *cg_deflate(const cg_Zlib *z, cg_Strategy strategy, const void *data,
+                 size_t size, size_t *deflated, cg_Error *err);
 #define CG_LAST_BLOCK "\3\0"
 
 #endif

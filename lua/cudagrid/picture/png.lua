@@ -53,8 +53,9 @@ local function cells(a, options, has_palette)
     max = math.max(-min, max) -- Zero gets the colour in the middle.
     min = -max
   end
-  if not has_palette then return scale.levels(a, min, max, 255, 0) end
-  return scale.levels(a, min, max, scale.TOP, scale.NAN)
+  if has_palette then return scale.levels(a, min, max, scale.TOP, scale.NAN) end
+  if a.dtype == "u8" and min == 0 and max == 255 then return a:copy() end
+  return scale.levels(a, min, max, 255, 0)
 end
 
 ---@param a cudagrid.Array
