@@ -267,6 +267,30 @@ function T.test_a_variance_is_right_wherever_it_fits()
   lu.assertEquals(cg.array({ 1700000001, 1700000003 }, "i64"):var(), 1)
 end
 
+-- Columns and long rows are read once, by other reducers than short rows are.
+function T.test_columns_and_long_rows_agree_with_f64()
+  local spread = cg.normal({ 9000, 2 }, { seed = 1 })
+  spread:set(1, 1, 1e4) -- The first element is far from the mean.
+  for _, a in ipairs { spread, 1e6 + spread, 1e30 * spread, 1e-30 * spread } do
+    for _, x in ipairs { a, a:transpose():copy():transpose() } do
+      local wide = x:astype "f64"
+      cg.verify(
+        x:std(1, { ddof = 1 }),
+        wide:std(1, { ddof = 1 }),
+        { rtol = 2e-7, atol = 0 }
+      )
+      cg.verify(x:logsumexp(1), wide:logsumexp(1), { rtol = 5e-7, atol = 0 })
+      cg.verify(x:softmax(1), wide:softmax(1), { rtol = 2e-6, atol = 1e-37 })
+    end
+  end
+  cg.verify(cg.full({ 99, 2 }, 0.1):var(1), 0, { atol = 0 })
+  local odd = cg.array { { 1 / 0, -1 / 0, -1 / 0, 0 / 0 }, { 1, 1, -1 / 0, 1 } }
+  local rows, nan = odd:transpose():copy(), { equal_nan = true }
+  for _, name in ipairs { "softmax", "logsumexp", "var" } do
+    cg.verify(odd[name](odd, 1):transpose(), rows[name](rows, 2), nan)
+  end
+end
+
 function T.test_facts_of_dtypes()
   lu.assertEquals(
     { cg.finfo("bf16").eps, cg.finfo(cg.ones(1)).bits },
@@ -308,12 +332,12 @@ function T.test_refusals()
     { "needs '...' in the result", cg.einsum, "...j->j", a },
     { "the subscripts must be a string", cg.einsum, a },
     { "cannot sum over extents of 3", cg.tensordot, a, a, 1 },
-    { "an extent of 3 along axis -2", cg.cross, a, a, 1 },
+    { "an extent of 3 along axis 1", cg.cross, a, a, 1 },
     { "upload it with cg.array", cg.outer, a, { 1 } },
     { "weights of 1 to 3 axes", cg.correlate, a[1], a },
     { "cannot fit weights", cg.correlate, a, { 1, 1, 1, 1 }, "valid" },
     { "'softmax' got the axis 3", a.softmax, a, 3 },
-    { "but 'out' is u8", a.logsumexp, a, 2, { out = whole } },
+    { "but 'out' is u8", a.softmax, a, 2, { out = whole } },
     { "cannot give i32", a.sum, a, { dtype = "i32" } },
     { "but an 'out' of f32", a.sum, a, 1, { dtype = "f64", out = a[1] } },
     { "ddof must be", a.var, a, { ddof = -1 } },

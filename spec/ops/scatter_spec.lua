@@ -36,7 +36,7 @@ end
 local function picking(r)
   local shape = {}
   for axis = 1, r.draw(3) do
-    shape[axis] = r:choose(axis == 1 and { 1, 5, 700 } or { 1, 2, 9 })
+    shape[axis] = r:choose(axis == 1 and { 1, 5, 700 } or { 1, 2, 8, 9 })
   end
   local s, form =
     r:array(shape, r:dtype(), 0, 3), r:choose { "flat", "axis", "axis", "list" }
@@ -147,9 +147,9 @@ end)
 
 -- So many values into so few elements are first added in shared memory.
 function T.test_many_values_for_few_elements()
-  local n, was = support.on_gpu() and 5000003 or 140001, cg.checking(true)
+  local n, was = support.on_gpu() and 5000003 or 400001, cg.checking(true)
   local steps = cg.range(0, n - 1)
-  for _, count in ipairs { 1, 7, 300, 4096, 9000 } do
+  for _, count in ipairs { 1, 7, 300, 4096, 9000, 13000 } do
     local whole, rest = math.floor(n / count), n % count
     local function want(k)
       return whole + (k <= rest and 1 or 0)

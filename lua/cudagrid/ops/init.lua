@@ -82,11 +82,14 @@ end
 cg.nextafter = operation("nextafter", 2, deferred("arithmetic", "nextafter"))
 cg.where = operation("where", 3, deferred("arithmetic", "where"))
 cg.dot = operation("dot", 2, reduce)
+cg.cross = operation("cross", 2, deferred("contraction", "cross"))
 cg.matmul = operation("matmul", 2, deferred("matmul", "matmul"))
 
 local methods = class.members
 for name in
-  ("sum prod min max mean std var norm any all count_nonzero"):gmatch("%S+")
+  ("sum prod min max mean std var norm any all count_nonzero logsumexp"):gmatch(
+    "%S+"
+  )
 do
   methods[name] = operation(name, 1, reduce)
 end
@@ -107,14 +110,14 @@ define(cg, {
   making = "empty_like zeros_like ones_like full_like eye meshgrid broadcast_arrays",
   custom = "elementwise reduction",
   random = "random normal seed",
-  contraction = "outer cross tensordot",
+  contraction = "outer tensordot",
   einsum = "einsum",
   correlate = "correlate",
   facts = "can_cast finfo iinfo isdtype result_type",
 })
 define(methods, {
   reduction = "argmin argmax",
-  composite = "softmax logsumexp diff",
+  composite = "softmax diff",
   join = "resized split unstack",
   making = "tril triu",
   repetition = "tile repeated roll pad",

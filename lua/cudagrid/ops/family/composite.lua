@@ -1,78 +1,81 @@
--- a:softmax, a:logsumexp and a:diff, which are fused compositions of other operations.
+-- a:softmax and a:diff, which are fused compositions of other operations.
 local argument = require "cudagrid.ops.recipe.argument"
+local arithmetic = require "cudagrid.ops.family.arithmetic"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
+local powers = require "cudagrid.ops.numeric.powers"
 local reduction = require "cudagrid.ops.family.reduction"
 
 local cg = core.public
 local composite = {}
 
----Gives the elements as floats that hold them, and that are wide enough for `out`.
----@param name string The operation's name.
----@param a cudagrid.Array
----@param out any
----@param shape integer[] The result's.
----@return cudagrid.Array floats, string result
-local function widened(name, a, out, shape)
-  local result = dtype.float(a.dtype)
-  if out ~= nil then
-    if not core.is_array(out) then core.refuse(out, "out", "an array") end
-    if
-      out.shape ~= core.to_shape(shape)
-      or dtype.promote(result, out.dtype) ~= out.dtype
-    then
-      argument.refuse(
-        name,
-        "gives %s of shape %s, but 'out' is %s of shape %s",
-        result,
-        shape,
-        out.dtype,
-        out.shape
-      )
+local sum_powers = operation("softmax", 1, function(recipe, options)
+  reduction.fold(
+    recipe,
+    reduction.read(recipe, options),
+    "u64",
+    "u64",
+    function()
+      return powers.packed, { recipe.operands[1] }
     end
-    result = out.dtype
-  end
-  local float = reduction.float({ a }, result)
-  return float == a.dtype and a or a:astype(float), result
-end
+  )
+end)
 
+local share_out = operation("softmax", 2, function(recipe)
+  arithmetic.apply(
+    recipe,
+    powers.share,
+    { recipe.operands[1], recipe.operands[2] },
+    "f32",
+    10
+  )
+end)
+
+---Rows that a block can hold are read once. Others are read twice, or in f64 three times.
 ---@param x cudagrid.Array
----@param name string The result's dtype.
----@param out? cudagrid.Array
+---@param axes integer[]
+---@param is_held boolean
 ---@return cudagrid.Array
-local function deliver(x, name, out)
-  if x.dtype ~= name then x = x:astype(name) end
-  return out and out:copy_from(x) or x
+local function softmax(x, axes, is_held)
+  local along = { axis = axes, keepdims = true }
+  if x.dtype == "f32" and not is_held then
+    return share_out(x, sum_powers(x, along))
+  end
+  local e = cg.exp(x - x:max(along))
+  return e * (1 / e:sum(along))
 end
 
 composite.softmax = cg.fuse(function(a, given, ...)
   local shape, options =
     argument.array("softmax", a).shape, option.lone(given, "axis out", ...)
-  local axes =
+  local axes, goes =
     argument.axes("softmax", options.axis == nil and -1 or options.axis, shape)
-  local x, name = widened("softmax", a, options.out, shape)
-  if a.size == 0 then return deliver(x:copy(), name, options.out) end
-  local rows = { axis = axes, keepdims = true }
-  local e = cg.exp(x - x:max(rows))
-  return deliver(e * (1 / e:sum(rows)), name, options.out)
-end)
-
-composite.logsumexp = cg.fuse(function(a, ...)
-  local folding = reduction.folding(
-    "logsumexp",
-    argument.array("logsumexp", a).shape,
-    "",
-    ...
+  local name, out = dtype.float(a.dtype), options.out
+  if out ~= nil then
+    if not core.is_array(out) then core.refuse(out, "out", "an array") end
+    if out.shape ~= shape or dtype.promote(name, out.dtype) ~= out.dtype then
+      argument.refuse(
+        "softmax",
+        "gives %s of shape %s, but 'out' is %s of shape %s",
+        name,
+        shape,
+        out.dtype,
+        out.shape
+      )
+    end
+    name = out.dtype
+  end
+  if a.size == 0 then return out or cg.empty(shape, name) end
+  local float = reduction.float({ a }, name)
+  local x = softmax(
+    float == a.dtype and a or a:astype(float),
+    axes,
+    reduction.is_held(a, goes)
   )
-  local shape, out = folding.result or {}, folding.options.out
-  local x, name = widened("logsumexp", a, out, shape)
-  local rows = { axis = folding.options.axis, keepdims = true }
-  local most = folding.length == 0 and x:sum(rows) or x:max(rows)
-  most = cg.where(cg.isfinite(most), most, 0) -- An infinity minus itself would be NaN.
-  local total = (cg.log(cg.exp(x - most):sum(rows)) + most):reshape(shape)
-  if not folding.result then return total:get() end
-  return deliver(total, name, out)
+  if x.dtype ~= name then x = x:astype(name) end
+  return out and out:copy_from(x) or x
 end)
 
 ---Gives what goes before or after the elements of a `diff`, with one along its axis.

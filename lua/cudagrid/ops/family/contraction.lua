@@ -1,7 +1,13 @@
--- The products that are compositions of cg.matmul and element-wise operations.
+-- cg.tensordot and cg.outer, which are compositions of other products, and cg.cross.
 local argument = require "cudagrid.ops.recipe.argument"
+local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
+local kit = require "cudagrid.ops.skeleton.kit"
+local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
+local reduction = require "cudagrid.ops.family.reduction"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
@@ -126,30 +132,60 @@ contraction.outer = cg.fuse(function(a, b, given, ...)
   return cg.mul(a, b, option.read(given, "out", ...))
 end)
 
-contraction.cross = cg.fuse(function(a, b, given, ...)
-  local axis, left, right =
-    option.lone(given, "axis", ...).axis,
-    argument.array("cross", a, 1).shape,
-    argument.array("cross", b, 2).shape
-  local longer = #left > #right and left or right
-  -- Counted from the end, the axis is the same one in both after broadcasting.
-  axis = argument.axis("cross", axis == nil and -1 or axis, longer)
-    - #longer
-    - 1
-  if
-    left[#left + 1 + axis] ~= 3
-    or right[#right + 1 + axis] ~= 3
-    or not view.common_shape(left, right)
-  then
-    local message =
-      "needs shapes that broadcast, with an extent of 3 along axis %d; got %s and %s"
-    argument.refuse("cross", message, axis, left, right)
+---@param COMPUTED string
+---@param DTYPE string
+---@param ... number The three elements of one vector, and then those of the other.
+---@return table
+local function crossed(COMPUTED, DTYPE, ...)
+  local function compute(a, b, c, u, v, w)
+    return {
+      x = kit.convert(b * w - c * v, DTYPE),
+      y = kit.convert(c * u - a * w, DTYPE),
+      z = kit.convert(a * v - b * u, DTYPE),
+    }
   end
-  local function component(i, j)
-    return a:narrow(axis, i, i) * b:narrow(axis, j, j)
-      - a:narrow(axis, j, j) * b:narrow(axis, i, i)
+  return kit.typed(compute, COMPUTED, ...)
+end
+
+---@param recipe cudagrid.Recipe
+---@param given any
+function contraction.cross(recipe, given, ...)
+  local a, b, shape = recipe:array(1), recipe:array(2), recipe:shape()
+  local axis, name = option.lone(given, "axis", ...).axis, dtype.common { a, b }
+  axis = recipe:axis(axis == nil and -1 or axis, shape)
+  for _, v in ipairs { a, b } do
+    if not formula.equal(v.shape[axis - #shape + #v.shape] or 1, 3) then
+      recipe:refuse(
+        "needs an extent of 3 along axis %d, got shapes %s and %s",
+        axis,
+        a.shape,
+        b.shape
+      )
+    end
   end
-  return cg.concat({ component(2, 3), component(3, 1), component(1, 2) }, axis)
-end)
+  if name == "bool" then
+    recipe:refuse "is not defined for bool; convert with astype"
+  end
+  local axes, parts = view.axes(#shape), {}
+  table.remove(axes, axis)
+  for _, v in ipairs { recipe:give(recipe:new(shape, name)), a, b } do
+    v = assert(view.broadcast(v, shape))
+    local rest = view.select(v, axes)
+    for k = 0, 2 do
+      parts[#parts + 1] =
+        view.with(v, rest.shape, rest.strides, k * v.strides[axis])
+    end
+  end
+  local computed = dtype.kind[name] == "f" and reduction.float({ a, b }, name)
+    or dtype.computed(name)
+  local f = code.bind(crossed, computed, name)
+  map(
+    recipe,
+    f,
+    parts[1],
+    { unpack(parts, 4) },
+    { others = { parts[2], parts[3] } }
+  )
+end
 
 return contraction

@@ -2,6 +2,8 @@
 local argument = require "cudagrid.ops.recipe.argument"
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
 local index = require "cudagrid.ops.skeleton.index"
 local map = require "cudagrid.ops.skeleton.map"
 local operation = require "cudagrid.ops.recipe.operation"
@@ -25,13 +27,12 @@ local function taken(check, site, position, extent, address, source, ...)
   return source.whole[1 + address + distance]
 end
 
----Adds the result, whose elements are those of `a` that a picking names.
+---Sets `out` to the elements of `a` that a picking names.
 ---@param recipe cudagrid.Recipe
+---@param out cudagrid.View
 ---@param a cudagrid.View
 ---@param p cudagrid.Picking
----@return cudagrid.View
-local function read(recipe, a, p)
-  local out = recipe:give(recipe:new(p.shape, a.dtype))
+local function read(recipe, out, a, p)
   map(recipe, code.bind(taken, p.check), view.bits(out), {
     recipe:site(),
     p.indices,
@@ -40,13 +41,46 @@ local function read(recipe, a, p)
     view.whole(view.bits(a), p.reach),
     unpack(view.each(p.layout, view.count)),
   })
-  return out
+end
+
+---Gives the same bytes as u64, if whole rows can be moved that way.
+---@param v cudagrid.View
+---@return cudagrid.View?
+local function as_words(v)
+  local count, rank = math.floor(8 / dtype.size[v.dtype]), #v.shape
+  if
+    v.strides[rank] ~= 1
+    or not (formula.divides(count, v.shape[rank]) and view.is_aligned(v, count))
+  then
+    return nil
+  end
+  local words = view.as(view.with(v, { unpack(v.shape) }, {}), "u64")
+  for axis, stride in ipairs(v.strides) do
+    local size = axis == rank and 1 or formula.floor(formula.abs(stride), count)
+    words.strides[axis] = formula.less(stride, 0) and -1 * size or size
+  end
+  words.shape[rank] = formula.floor(v.shape[rank], count)
+  return words
 end
 
 local take = operation("take", 2, function(recipe, given, ...)
-  local a = recipe:array(1)
-  local p = index.picking(recipe, a, option.lone(given, "axis leading", ...))
-  local out = read(recipe, a, p)
+  local a, options = recipe:array(1), option.lone(given, "axis leading", ...)
+  local p = index.picking(recipe, a, options)
+  local out = recipe:give(recipe:new(p.shape, a.dtype))
+  local words = p.axis
+    and p.axis < #a.shape
+    and view.size(p.shape) ~= 0
+    and as_words(a)
+  if words then
+    read(
+      recipe,
+      assert(as_words(out)),
+      words,
+      index.picking(recipe, words, options)
+    )
+  else
+    read(recipe, out, a, p)
+  end
   if not p.fuses then return end
   recipe:fuses(out, {
     kind = "take",
@@ -72,7 +106,7 @@ gather.take_along = operation("take_along", 2, function(recipe, given, ...)
   local p = index.along(recipe.name, a, indices.dtype, axis, axis)
   p.shape, p.indices, p.strides =
     shape, indices, assert(view.broadcast(rest, shape)).strides
-  read(recipe, a, p)
+  read(recipe, recipe:give(recipe:new(shape, a.dtype)), a, p)
 end)
 
 local take_at = cg.fuse(function(a, list)

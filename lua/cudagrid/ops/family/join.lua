@@ -107,6 +107,11 @@ function join.concat(list, given, ...)
   return result
 end
 
+-- A concat alone copies its parts one by one, which is slow if they interleave.
+local interleave = cg.fuse(function(arrays)
+  return join.concat(arrays, -1):copy()
+end)
+
 ---@param list cudagrid.Array[]
 ---@param given? integer|{ axis: integer? }
 ---@return cudagrid.Array
@@ -126,7 +131,9 @@ function join.stack(list, given, ...)
     end
     arrays[i] = a:unsqueeze(axis)
   end
-  return join.concat(arrays, axis)
+  local is_last = #shape > 0 and (axis == -1 or axis == #shape + 1)
+  return is_last and joins[#arrays] and interleave(arrays)
+    or join.concat(arrays, axis)
 end
 
 ---@param name string

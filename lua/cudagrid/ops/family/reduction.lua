@@ -8,6 +8,7 @@ local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local reducers = require "cudagrid.ops.numeric.reducers"
+local rows = require "cudagrid.ops.skeleton.rows"
 local view = require "cudagrid.ops.recipe.view"
 
 local reduction = {}
@@ -132,7 +133,7 @@ end
 local GROUPS = {}
 for group, names in pairs {
   total = "sum prod dot",
-  moment = "mean std var norm",
+  moment = "mean std var norm logsumexp",
   extreme = "min max argmin argmax",
   logical = "any all",
   count = "count_nonzero",
@@ -169,20 +170,44 @@ local function result_dtypes(word, operands)
   return name, name
 end
 
+---Whether the rows of a reduction lie along memory, and are short enough for a block to
+---hold. A second pass over them is then free.
+---@param a { shape: cudagrid.Size[], strides: cudagrid.Size[] }
+---@param goes table<integer, true>
+---@return boolean
+function reduction.is_held(a, goes)
+  local shape, length = a.shape, 1
+  for axis, n in ipairs(shape) do
+    length = length * (goes[axis] and n or 1)
+  end
+  local closest = table.remove(view.by_stride(a --[[@as cudagrid.View]]))
+  return (not closest or goes[closest]) and rows.slots(length) ~= nil or false
+end
+
 ---@param word any The name of the reduction.
 ---@param operands cudagrid.View[]
 ---@param result string
----@param length integer
----@param ddof? integer
+---@param folding cudagrid.Folding
 ---@return cudagrid.Reducer
-local function reducer_for(word, operands, result, length, ddof)
-  local a, group = operands[1], GROUPS[word]
+local function reducer_for(word, operands, result, folding)
+  local a, group, length = operands[1], GROUPS[word], folding.length
   if group == "total" then
     return reduction.total(word, operands, result, length)
+  elseif word == "logsumexp" then
+    return require("cudagrid.ops.numeric.powers").logsumexp(
+      reduction.float(operands, result)
+    )
   elseif group == "moment" then
     local _, least = result_dtypes(word, operands)
-    local moments = require "cudagrid.ops.numeric.moments"
-    return moments[word](a, dtype.promote(least, result), result, length, ddof)
+    local moments, float =
+      require "cudagrid.ops.numeric.moments", dtype.promote(least, result)
+    if word == "mean" or word == "norm" then
+      return moments[word](a, float, result, length)
+    end
+    local ddof = folding.options.ddof
+    ddof = ddof == nil and 0 or core.integer(ddof, "ddof", 0, 2 ^ 31 - 1)
+    local is_once = float == "f32" and not reduction.is_held(a, folding.goes)
+    return moments.spread(a, float, word == "std", ddof, is_once)
   elseif group == "count" then
     return reducers.count(dtype.index(length))
   end
@@ -257,16 +282,16 @@ function reduction.reduce(recipe, ...)
   end
   local folding, a =
     reduction.folding(word, recipe:shape(), more, ...), operands[1]
-  local ddof = folding.options.ddof
-  ddof = ddof == nil and 0 or core.integer(ddof, "ddof", 0, 2 ^ 31 - 1)
   if folding.length == 0 and GROUPS[word] == "extreme" then
     recipe:refuse("has no elements to choose from in shape %s", folding.shape)
   end
   local name, exact = result_dtypes(word, operands)
   local wanted = reduction.asked_dtype(recipe, folding.options, name)
   reduction.fold(recipe, folding, wanted or name, wanted or exact, function(out)
-    local r = reducer_for(word, operands, out.dtype, folding.length, ddof)
-    if r.survey then operands[2] = firsts(a, folding.goes) end
+    local r = reducer_for(word, operands, out.dtype, folding)
+    if word == "std" or word == "var" then
+      operands[2] = firsts(a, folding.goes)
+    end
     return r, operands
   end)
 end

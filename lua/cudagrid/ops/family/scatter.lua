@@ -16,9 +16,9 @@ local cg, BLOCK, bind = core.public, code.BLOCK, code.bind
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local writing = {}
 
--- A block first adds into a tally in shared memory if the array has at most so many
--- elements. It then takes ROUNDS times as many values, to make up for passing those on.
-local TALLY, ROUNDS = 4096, 32
+-- If the array is small, a block first adds into a tally in shared memory, of one of these
+-- sizes in bytes. It takes so many values for each byte, to make up for passing the sums on.
+local SMALL, LARGE, VALUES_PER_BYTE = 16 * 1024, 48 * 1024, 2
 
 -- These functions run on the device. `to` is the array from its first element on.
 ---@type table<string, function>
@@ -84,7 +84,7 @@ function on.at_winner(
   extent,
   ...
 )
-  if winner(check(site, position, extent), slots, keys) == place then
+  if winner(check(site, position, extent), place, slots, keys) == place then
     on.at_index(act, check, site, position, extent, ...)
   end
 end
@@ -93,6 +93,7 @@ end
 function on.to_winner(
   winner,
   check,
+  own,
   slots,
   keys,
   site,
@@ -103,7 +104,7 @@ function on.to_winner(
   sums,
   stride
 )
-  local place = winner(check(site, position, extent), slots, keys)
+  local place = winner(check(site, position, extent), own, slots, keys)
   on.add(sums.whole, 1 + address + place * stride, value)
 end
 
@@ -112,6 +113,8 @@ end
 function on.tally(
   check,
   DTYPE,
+  TALLY,
+  ROUNDS,
   size,
   layout,
   site,
@@ -196,17 +199,18 @@ local function operands_of(recipe, to, p, values)
   }
 end
 
----Does `act` with only the last of each set of equal indices.
+---Holds an election among the indices.
 ---@param recipe cudagrid.Recipe
----@param act function
 ---@param p cudagrid.Picking
----@param operands cudagrid.View[]
----@param winner cudagrid.Function This and the rest are from scatter.elect.
-local function act_for_winners(recipe, act, p, operands, winner, ...)
+---@return fun(f: cudagrid.Function, operands: cudagrid.View[]) each Runs `at_winner` or `to_winner`.
+local function elect(recipe, p)
+  local winner, slots, keys = scatter.elect(recipe, p, recipe.operands[2])
   local shape = p.indices.shape
   local places = view.counter(shape, view.dense_strides(shape), "position")
-  local f = bind(on.at_winner, act, winner, p.check)
-  scatter.each(recipe, f, p.shape, view.concat({ places, ... }, operands))
+  return function(f, operands)
+    operands = view.concat({ places, slots, keys }, operands)
+    scatter.each(recipe, bind(f, winner, p.check), p.shape, operands)
+  end
 end
 
 ---@param recipe cudagrid.Recipe
@@ -223,13 +227,7 @@ local function write_put(recipe, options)
     differs = differs or n ~= 1 and spread.strides[axis] ~= 0
   end
   if differs then
-    act_for_winners(
-      recipe,
-      on.store,
-      p,
-      operands,
-      scatter.elect(recipe, p, recipe.operands[2])
-    )
+    elect(recipe, p)(bind(on.at_winner, on.store), operands)
   else -- Equal indices have equal values, so their order cannot matter.
     scatter.each(
       recipe,
@@ -254,7 +252,6 @@ local function add_narrow(recipe, to, p, values)
     strides[axis] = n == 1 and sums.strides[axis] or 0
     step = n ~= 1 and sums.strides[axis] or step
   end
-  local winner, slots, keys = scatter.elect(recipe, p, recipe.operands[2])
   local apart = {
     shape = p.shape,
     indices = p.indices,
@@ -262,18 +259,9 @@ local function add_narrow(recipe, to, p, values)
     strides = strides,
   }
   apart.layout, apart.reach = { step }, view.size(p.shape)
-  local operands =
-    view.concat({ slots, keys }, operands_of(recipe, sums, apart, values))
-  scatter.each(recipe, bind(on.to_winner, winner, p.check), p.shape, operands)
-  act_for_winners(
-    recipe,
-    on.add_alone,
-    p,
-    operands_of(recipe, to, p, sums),
-    winner,
-    slots,
-    keys
-  )
+  local each = elect(recipe, p)
+  each(on.to_winner, operands_of(recipe, sums, apart, values))
+  each(bind(on.at_winner, on.add_alone), operands_of(recipe, to, p, sums))
 end
 
 ---@param recipe cudagrid.Recipe
@@ -285,18 +273,23 @@ local function write_add(recipe, options)
   if dtype.size[to.dtype] < 4 then return add_narrow(recipe, to, p, values) end
   local operands, flat =
     operands_of(recipe, to, p, values), view.group(to, { #to.shape })
+  local name = values.dtype == "bool" and "i32" or to.dtype
+  local bytes = formula.at_most(length * dtype.size[name], SMALL) and SMALL
+    or LARGE
+  local slots, share =
+    math.floor(bytes / dtype.size[name]), VALUES_PER_BYTE * bytes
   if
-    formula.at_most(length, TALLY)
-    and formula.at_most(TALLY * ROUNDS, size)
+    formula.at_most(length, slots)
+    and formula.at_most(4 * share, size)
     and flat
     and (length == 1 or flat.strides[1] == 1)
   then
-    local name = values.dtype == "bool" and "i32" or to.dtype
+    local rounds = math.floor(share / scatter.ROUND)
     table.insert(operands, view.count(length))
     return scatter.launch(
       recipe,
-      bind(on.tally, p.check, name),
-      ROUNDS,
+      bind(on.tally, p.check, name, slots, rounds),
+      rounds,
       p.shape,
       operands
     )

@@ -1,6 +1,6 @@
 -- The reducers of means, norms and deviations. A sum on the way may overflow or
 -- underflow where the result does not, so each also works on scaled elements. The
--- scales are powers of two, which change no digit, and nothing needs a wider float.
+-- scales are powers of two, which change no digit.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -8,9 +8,7 @@ local reducers = require "cudagrid.ops.numeric.reducers"
 
 local cg, bind = core.public, code.bind
 
----Each function gives a reducer. It takes the operand, the dtype to compute in, the
----result's dtype, the length of a row, and what a deviation takes off that length.
----@type table<string, fun(a: cudagrid.View, float: string, result: string, length: number, ddof: integer): cudagrid.Reducer>
+---Each function gives a reducer. It takes the operand, and the dtype to compute in.
 local moments = {}
 
 local ROOM = 2 ^ 48 -- No sum has this many elements.
@@ -138,6 +136,20 @@ function on.spread(IS_ROOT, DDOF, sum, count)
   return IS_ROOT and math.sqrt(variance) or variance
 end
 
+-- Where a survey would take a second pass over memory, the gaps from the first element are
+-- summed in f64 instead. The first is at most sqrt(count) deviations from the mean, so the
+-- subtraction below cancels at most log2(count) of the 53 bits.
+
+function on.wide_gaps(_, x, first)
+  local gap = cg.f64(x) - cg.f64(first)
+  return { x = gap, y = gap * gap }
+end
+
+function on.wide_spread(IS_ROOT, DDOF, sums, count)
+  local excess = sums.x * on.average("f64", sums.x, count)
+  return on.spread(IS_ROOT, DDOF, math.max(sums.y - excess, 0), count)
+end
+
 ---@param float string
 ---@param read? cudagrid.Function
 ---@param finish cudagrid.Function
@@ -181,6 +193,11 @@ end
 -- An f64 holds every integer up to and including 2^53. This is the next f64 after that.
 local PAST_EXACT = 2 ^ 53 + 2
 
+---@param a cudagrid.View
+---@param float string
+---@param result string
+---@param length cudagrid.Size
+---@return cudagrid.Reducer
 function moments.mean(a, float, result, length)
   if fills_range(a, float) then
     return scaled(float, 2, on.terms, on.mean)
@@ -193,6 +210,9 @@ function moments.mean(a, float, result, length)
   return plain(float, nil, bind(on.average, float))
 end
 
+---@param a cudagrid.View
+---@param float string
+---@return cudagrid.Reducer
 function moments.norm(a, float)
   if fills_range(a, float) then
     return scaled(float, 3, bind(on.squares, float), on.norm)
@@ -204,10 +224,19 @@ end
 ---as a second operand.
 ---@param a cudagrid.View
 ---@param float string
----@param ddof integer
 ---@param is_root boolean
+---@param ddof integer
+---@param is_once boolean The elements are floats of up to 32 bits, and are read only once.
 ---@return cudagrid.Reducer
-local function spread(a, float, ddof, is_root)
+function moments.spread(a, float, is_root, ddof, is_once)
+  if is_once then
+    return reducers.sums(
+      "f64",
+      2,
+      on.wide_gaps,
+      bind(on.wide_spread, is_root, ddof)
+    )
+  end
   local bytes = dtype.size[a.dtype]
   local r, survey
   if dtype.kind[a.dtype] == "f" then
@@ -223,14 +252,6 @@ local function spread(a, float, ddof, is_root)
   survey.results = { float, r.dtypes[2] }
   r.survey = survey
   return r
-end
-
-function moments.std(a, float, _, _, ddof)
-  return spread(a, float, ddof, true)
-end
-
-function moments.var(a, float, _, _, ddof)
-  return spread(a, float, ddof, false)
 end
 
 return moments

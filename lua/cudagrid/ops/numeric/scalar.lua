@@ -87,12 +87,16 @@ local function copysign(a, b)
 end
 groups.float.copysign = copysign
 
+---It is log1p(x + excess), where excess is sqrt(1 + x^2) - 1. A step of Newton's method
+---restores the digits that this subtraction loses, at less cost than a division.
 ---@param a number
 ---@return number
 function groups.float.asinh(a)
   local x = math.abs(a)
-  local y =
-    cg.log1p(x > LARGE and x - 1 or x + x * x / (1 + math.sqrt(1 + x * x)))
+  local reciprocal = cg.rsqrt(1 + x * x)
+  local rough = (1 + x * x) * reciprocal - 1
+  local excess = rough + cg.fma(-rough, rough + 2, x * x) * (reciprocal / 2)
+  local y = cg.log1p(x + (x > LARGE and -1 or excess))
   return copysign(x > LARGE and y + LOG_2 or y, a)
 end
 

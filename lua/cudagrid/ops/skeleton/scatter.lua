@@ -13,6 +13,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local scatter = {}
 
 local DEPTH = 4 -- A thread loads so many elements before it uses any.
+scatter.ROUND = DEPTH * BLOCK -- A block takes so many in one round.
 
 ---Calls act(elements...) for each of a block's elements. A block takes them in ROUNDS
 ---rounds, or in fewer at the end.
@@ -78,29 +79,31 @@ end
 
 local hash = code.own [[function(key, slots)
   local mixed = cg.u64(key) * 0x9E3779B97F4A7C15
-  return cg.i64((mixed ~ mixed >> 32) % cg.u64(math.max(slots, 1))) + 1
+  if slots < 1 << 32 then return cg.i64((mixed >> 32) * slots >> 32) + 1 end
+  return cg.i64((mixed ~ mixed >> 32) % cg.u64(slots)) + 1
 end]]
-
----Gives the slot of an index, and what the slot held.
----@param start function|false Gives the first slot to try in a hash table.
----@param key integer The index, from 0.
----@param place integer If this is not 0, it takes the slot that is found empty.
----@param slots cudagrid.Array
----@param keys cudagrid.Array The list of indices.
----@return integer, integer
-local function find(start, key, place, slots, keys)
-  if not start then return key + 1, cg.atomic_load(slots, key + 1) end
-  local slot = start(key, #slots)
-  local held = cg.atomic_cas(slots, slot, 0, place)
-  while held ~= 0 and keys[held] ~= key + 1 do
-    slot = slot % math.max(#slots, 1) + 1
-    held = cg.atomic_cas(slots, slot, 0, place)
-  end
-  return slot, held
-end
 
 ---Later places go first, so that most earlier ones find that they have lost, and need no
 ---atomic operation.
+---@param start function|false Gives the first slot to try in a hash table.
+---@param key integer The index, from 0.
+---@param place integer
+---@param slots cudagrid.Array
+---@param keys cudagrid.Array The list of indices.
+local function claim(start, key, place, slots, keys)
+  local slot = start and start(key, #slots) or key + 1
+  local held = start and cg.atomic_cas(slots, slot, 0, place)
+    or cg.atomic_load(slots, slot)
+  if start then
+    while held ~= 0 and keys[held] ~= key + 1 do
+      slot = slot < #slots and slot + 1 or 1
+      held = cg.atomic_cas(slots, slot, 0, place)
+    end
+    if held == 0 then return end
+  end
+  if held < place then cg.atomic_max(slots, slot, place) end
+end
+
 ---@param start function|false
 ---@param check function
 ---@param site integer
@@ -110,34 +113,49 @@ end
 ---@param slots { whole: cudagrid.Array }
 ---@param keys { whole: cudagrid.Array }
 local function stand(start, check, site, position, extent, turn, slots, keys)
-  local place = #keys.whole - turn
-  local slot, held =
-    find(start, check(site, position, extent), place, slots.whole, keys.whole)
-  if held < place then cg.atomic_max(slots.whole, slot, place) end
+  claim(
+    start,
+    check(site, position, extent),
+    #keys.whole - turn,
+    slots.whole,
+    keys.whole
+  )
 end
 
+---If a bad index has ended an election early, a search may come to an empty slot.
 ---@param start function|false
 ---@param key integer
+---@param place integer The asker's own, from 0.
 ---@param slots { whole: cudagrid.Array }
 ---@param keys { whole: cudagrid.Array }
 ---@return integer
-local function winner(start, key, slots, keys)
-  if not start then return slots.whole[key + 1] - 1 end
-  return select(2, find(start, key, 0, slots.whole, keys.whole)) - 1
+local function winner(start, key, place, slots, keys)
+  local slot = start and start(key, #slots.whole) or key + 1
+  local held = slots.whole[slot]
+  while
+    start
+    and held ~= 0
+    and held ~= place + 1
+    and keys.whole[held] ~= key + 1
+  do
+    slot = slot < #slots.whole and slot + 1 or 1
+    held = slots.whole[slot]
+  end
+  return held > 0 and held - 1 or place
 end
 
 ---Adds the steps of an election among the indices of a picking.
 ---@param recipe cudagrid.Recipe
 ---@param p cudagrid.Picking
 ---@param indices cudagrid.View
----@return cudagrid.Function winner Takes an index from 0 and the next two, and gives its winner's row-major position among the indices.
+---@return cudagrid.Function winner Takes an index and its place, both from 0, and the next two. It gives the winner's place.
 ---@return cudagrid.View slots, cudagrid.View keys
 function scatter.elect(recipe, p, indices)
   local keys = copy.grouped(recipe, indices, { #indices.shape })
   local count, stride = keys.shape[1], keys.strides[1]
   local start = formula.less(16 * count, p.extent) and hash
   local slots =
-    recipe:new({ start and 4 * count or p.extent }, dtype.index(count))
+    recipe:new({ start and 2 * count or p.extent }, dtype.index(count))
   local whole_slots, whole_keys =
     { whole = copy.clear(recipe, slots) }, { whole = keys }
   scatter.each(recipe, code.bind(stand, start, p.check), keys.shape, {
