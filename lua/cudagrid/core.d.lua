@@ -60,6 +60,7 @@
 ---@class cudagrid.ArrayCalls
 ---@field array cudagrid.Class
 ---@field is_array fun(value: any): boolean
+---@field output fun(shape: any, dtype: string): cudagrid.Array Is cg.empty, for an array that the caller sets in full.
 ---@field is_live fun(array: cudagrid.Array): boolean
 ---@field constant fun(nested: table, dtype?: string): cudagrid.Array Is cg.array, but works inside cg.record too.
 ---@field as_result fun(view: cudagrid.Array): cudagrid.Array Makes freeing a view of a new array free its memory.
@@ -68,7 +69,8 @@
 ---@field shows_color fun(): boolean Whether stdout is a terminal that wants colour.
 ---@field save_png fun(path: string, cells: string, rows: integer, columns: integer, scale: integer, palette: string) See src/formats/png.h.
 ---@field compare fun(got: any, want: any, rtol?: number, atol?: number, equal_nan?: boolean, ...: any): cudagrid.Report, boolean, number?
----@field tolerance fun(got: string, want: string, rtol?: number, atol?: number, largest: number): number, number
+---@field tolerance fun(got: string, want: string, rtol?: number, atol?: number, largest: number): number, number, number, number
+---@field poison fun(dtype: string): integer Gives the byte with which checking mode fills a new array.
 ---@field PAGE integer A comparison reads arrays in pages of this many elements.
 
 ---Its four lists are the flags, the templates, the names of headers and their texts. The options

@@ -34,6 +34,21 @@ local function relax(x)
 end
 
 local double = cg.kernel "function(x) local i = cg.index(); x[i] = 2 * x[i] end"
+local clamp = cg.kernel(function(to, from)
+  local i = cg.index()
+  if from[i] > 0 then
+    to[i] = from[i]
+  else
+    to[i] = 0
+  end
+end)
+
+local function clamped(x)
+  local y = cg.empty(x.shape)
+  clamp:over(y)(y, x)
+  return y
+end
+
 local side = cg.stream()
 
 -- stylua: ignore
@@ -43,6 +58,8 @@ local STEPS = {
   filled = function(x) return x + cg.ones(x.shape):copy() end,
   random = function(x) return x + cg.random(x.shape) end,
   empty = function(x) return cg.neg(x, { out = cg.empty(x.shape) }) end,
+  covered = clamped,
+  resized = function(x) return x:resized(#x) end,
   streams = function(x) return support.using(side, cg.neg, -x) end,
   fused = cg.fuse(function(x) return relax(relax(x):cumsum()) end),
   freed = function(x)
@@ -232,6 +249,34 @@ function T.test_an_empty_array_keeps_what_a_replay_does_not_write()
   )
 end
 
+function T.test_a_kernel_that_may_skip_an_element_leaves_it_as_it_was()
+  for body, shape in pairs {
+    ["if i > 1 then a[i][j] = 7 end"] = { 2, 2 },
+    ["if i > 1 then a[i][j] = 7 else b[i][j] = 7 end"] = { 2, 2 },
+    ["if i == 1 then return end a[i][j] = 7"] = { 2, 2 },
+    ["for _ = 2, i do a[i][j] = 7 end"] = { 2, 2 },
+    ["for _ = i, 1 do goto done end a[i][j] = 7 ::done::"] = { 2, 2 },
+    ["i = 2; a[i][j] = 7"] = { 2, 2 },
+    ["a[2][j] = 7"] = { 2, 2 },
+    ["a[i][i] = i == 1 and 1 or 7; a[2][1] = 7"] = { 2, 2 },
+    ["a[i][j] = i == 1 and a[i][j] or 7"] = { 2, 2 },
+    ["a[i][j] = i == 1 and b[i][j] or 7"] = { 2, 2 },
+    ["a[i][j] = 1; a[2][1], a[2][2] = 7, 7"] = { 1, 1 },
+  } do
+    local text = "function(a, b) local i, j = cg.index(); %s end"
+    local launch = cg.kernel(text:format(body)):over(shape)
+    local graph, a = cg.record(function()
+      churn()
+      local a = cg.empty { 2, 2 }
+      launch(a, body:find("and b") and a or cg.zeros { 2, 2 })
+      return a
+    end)
+    a:fill(1)
+    graph()
+    lu.assertEquals(a:totable(), { { 1, 1 }, { 7, 7 } }, body)
+  end
+end
+
 function T.test_a_recording_may_free_what_it_has_made()
   local before, view = used(), nil
   local graph, sum = cg.record(function()
@@ -271,6 +316,8 @@ local ACTIONS = {
   function(a) return a:flip() end,
   function(a) return a:copy() end,
   function(a) return a:sort() end,
+  function(a) return a:resized(#a + 2):slice { 3, -1 } end,
+  clamped,
   function(a) return a:cumsum() / #a end,
   function(a, b) return a - b:mean { keepdims = true } end,
   function(a, b) return cg.concat({ a, b }):slice { 2, #a + 1 } end,

@@ -62,7 +62,8 @@ typedef struct cg_Variant {
   cg_Facts relevant[CG_MAX_ARGUMENTS]; /* A mask of what the code relies on. */
   bool integer[CG_MAX_ARGUMENTS];
   cg_Access access[CG_MAX_ARGUMENTS];
-  int64_t shared;   /* The bytes of dynamic shared memory. */
+  bool covered[CG_MAX_ARGUMENTS]; /* Each thread sets its own element of it. */
+  int64_t shared;                 /* The bytes of dynamic shared memory. */
   bool needs_block; /* Its result may depend on a block that is not fixed. */
 } cg_Variant;
 

@@ -134,6 +134,7 @@ end
 ---@field sizes table<integer, true> The arguments whose `bits` or `large` it relies on.
 ---@field written table<integer, true> The arrays that it may change.
 ---@field read table<integer, true> The arrays whose elements it may read.
+---@field covered table<integer, true> The arrays in which every thread sets its own element.
 ---@field widths table<integer, true> The arrays whose `width` it relies on.
 ---@field alignments table<integer, true> The arrays whose `alignment` it relies on.
 
@@ -210,6 +211,7 @@ function compiler.compile(definition, signature)
     sizes = program.sizes,
     written = unit.findings.written,
     read = unit.findings.read,
+    covered = require "cudagrid.compiler.cover"(program.body, {}),
     widths = unit.findings.widths,
     alignments = unit.findings.alignments,
   }

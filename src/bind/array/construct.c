@@ -14,6 +14,16 @@ static int empty(lua_State *L) {
   return 1;
 }
 
+/* core.output(shape, dtype) is cg.empty, for an array that its caller is sure
+ * to set in full, though in parts. */
+static int output(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Shape shape = cgl_shape(L, 1);
+  cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
+  cgl_push_output(L, S, cgl_stream(L, S)->device, &shape, dtype);
+  return 1;
+}
+
 static int pinned(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   cg_Shape shape = cgl_shape(L, 1);
@@ -134,6 +144,7 @@ static int from_bytes(lua_State *L) {
 }
 
 const luaL_Reg cgl_construct_exports[] = {{"cg.empty", empty},
+                                          {"core.output", output},
                                           {"cg.pinned", pinned},
                                           {"cg.zeros", zeros},
                                           {"cg.ones", ones},

@@ -77,6 +77,7 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
     v->access[i] = !is_listed(L, table, "written", i) ? CG_READS
                    : is_listed(L, table, "read", i)   ? CG_UPDATES
                                                       : CG_STORES;
+    v->covered[i] = is_listed(L, table, "covered", i);
     v->relevant[i].all = UINT64_MAX;
     if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
@@ -131,6 +132,20 @@ static bool want_arguments(cgl_State *S, const cg_Variant *v,
   return wanted;
 }
 
+/* Whether a launch sets every element of an argument, and reads none of it. */
+static bool overwrites(const cg_Variant *v, const cg_Given *given, int i,
+                       const cg_Launch *launch) {
+  const cg_Array *a = given[i].array;
+  if (!v->covered[i] || v->access[i] != CG_STORES ||
+      !cg_shape_equal(&a->layout.shape, &launch->request.shape))
+    return false;
+  for (int k = 0; k < v->signature.count; k++)
+    if (k != i && given[k].form == CG_AN_ARRAY &&
+        given[k].array->storage == a->storage)
+      return false;
+  return true;
+}
+
 const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
                               const cg_Launch *launch) {
   cg_Given given[CG_MAX_ARGUMENTS];
@@ -164,9 +179,11 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
       cgl_bad_argument(
           L, g->name, i + 1, i + 2, "an array that it may write",
           cg_text("; it is %s", cg_why_read_only(given[i].array)).text);
-    cgl_try(
-        L, S,
-        cg_touch(given[i].array, S->session.current, v->access[i], &S->err));
+    bool may_move = S->session.recording && overwrites(v, given, i, launch);
+    cgl_try(L, S,
+            cg_touch(given[i].array, S->session.current,
+                     may_move ? CG_OVERWRITES : v->access[i], &S->err));
+    if (may_move) cg_pack(v, given);
   }
   return v;
 }

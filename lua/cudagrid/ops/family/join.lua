@@ -21,7 +21,7 @@ function join.resized(a, rows, ...)
   core.nothing_more(...)
   shape[1] = core.integer(rows, "the count of rows", 0, 2 ^ 53)
   kept = math.min(kept, shape[1])
-  local result = cg.empty(shape, a.dtype)
+  local result = core.output(shape, a.dtype)
   result:slice({ 1, kept }):copy_from(a:slice { 1, kept })
   result:slice({ kept + 1, shape[1] }):fill(0)
   return result
@@ -93,7 +93,7 @@ function join.concat(list, given, ...)
   end
   local recipe = Recipe.begin("concat", { device = cg.device(), inputs = {} })
   local shape, axis = join_shapes(recipe, arrays, given)
-  local result = cg.empty(
+  local result = core.output(
     shape,
     dtype.common(view.each(arrays, function(a)
       return { dtype = a.dtype }
