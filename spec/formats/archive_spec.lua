@@ -168,6 +168,26 @@ function T.test_large_arrays()
   round_trip(large_arrays())
 end
 
+-- The CPU device has no staging buffers, but the stand-in driver has. A call of it
+-- that fails must raise, or else do no harm.
+function T.test_large_arrays_on_several_threads()
+  local code = [[
+    local ok, arrays = pcall(cg.load_arrays, %q)
+    if ok then ok, arrays = pcall(arrays.a.bytes, arrays.a) end
+    if ok then assert(arrays == io.open(%q, "rb"):read("*a")) end
+    io.write(ok and "right" or arrays:match("cannot .*"))]]
+  local arrays = large_arrays()
+  local want = shell.write(folder .. "bytes", arrays.a:bytes())
+  local function load_on_fake(path, env)
+    return support.child_on_fake(code:format(path, want), env)
+  end
+  for name in pairs(KINDS) do
+    lu.assertEquals(load_on_fake(saved(name, arrays)), "right")
+  end
+  local output = load_on_fake(folder .. "a.safetensors", { FAKE_FAIL = 50 })
+  lu.assertStrContains(output, "cannot upload")
+end
+
 function T.test_damage_anywhere_in_a_large_npz_is_found()
   for _, name in ipairs { "stored.npz", "deflated.npz" } do
     local data = shell.read(saved(name, large_arrays()))
@@ -526,11 +546,13 @@ function T.test_errors_leave_no_file_open()
 end
 
 function T.test_a_lack_of_memory_leaks_nothing()
-  local chunk = [[return function()
+  local chunk = [[
     local cg, path = require "cudagrid", %q
-    cg.save_arrays(path, { a = cg.ones(1) }, { metadata = { k = "v" } })
-    cg.load_arrays(path, { only = { "a" } })
-  end]]
+    local a = cg.ones(1)
+    return function()
+      cg.save_arrays(path, { a = a, b = a }, { metadata = { k = "v" } })
+      cg.load_arrays(path, { only = { "a" } })
+    end]]
   support.starve(
     chunk:format(folder .. "a.safetensors"),
     { CUDAGRID_DEVICE = "cpu" }

@@ -217,11 +217,11 @@ function T.test_each_library_is_needed_only_for_its_files()
 end
 
 function T.test_a_lack_of_memory_leaks_nothing()
+  local chunk = [[
+    local cg, path = require "cudagrid", %q
+    return function() for _ = 1, 12 do cg.load_image(path) end end]]
   shell.with_file(sample("turned-1.jpg"), function(path)
-    support.starve(
-      ("return function() require('cudagrid').load_image(%q) end"):format(path),
-      { CUDAGRID_DEVICE = "cpu" }
-    )
+    support.starve(chunk:format(path), { CUDAGRID_DEVICE = "cpu" })
   end)
 end
 

@@ -54,32 +54,35 @@ static void normalise(char *data, size_t bytes, const cg_NpyHeader *h) {
     }
 }
 
-/* A failure of the device is the lane's to report. */
-static bool pass_run(const Job *job, const Run *run, cg_Lane *lane,
+/* A failure of the device is the chute's to report. */
+static bool pass_run(const Job *job, const Run *run, cg_Chute *chute,
                      cg_Error *err) {
   cg_Member *m = &job->archive->contents.members[run->member];
   CUdeviceptr address = cg_array_address(job->arrays[run->member]);
   cg_Reader r = {job->archive, m,
                  .at = run->first ? m->header.length + run->first : 0};
   /* The checksum covers the header too. */
-  bool ok = r.at || cg_reader_read(&r, lane->chunk, m->header.length, err);
-  for (uint64_t at = run->first; ok && !lane->code && at < run->end;
+  size_t skipped = r.at ? 0 : m->header.length;
+  bool ok = cg_reader_read(&r, cg_chute_room(chute, skipped), skipped, err);
+  for (uint64_t at = run->first; ok && !chute->code && at < run->end;
        at += CG_CHUNK) {
     size_t bytes = run->end - at < CG_CHUNK ? run->end - at : CG_CHUNK;
-    if (!(ok = cg_reader_read(&r, lane->chunk, bytes, err))) break;
-    normalise(lane->chunk, bytes, &m->header);
-    cg_send_chunk(lane, address + at, bytes);
+    char *data = cg_chute_room(chute, bytes);
+    ok = cg_reader_read(&r, data, bytes, err);
+    if (!ok) break;
+    normalise(data, bytes, &m->header);
+    cg_chute_send(chute, address + at, bytes);
   }
   cg_reader_count(&r);
   cg_reader_close(&r);
   return ok || cg_blame_member(job->archive, m, err);
 }
 
-static void feed(void *argument, cg_Lane *lane) {
+static void feed(void *argument, cg_Chute *chute) {
   Job *job = argument;
   cg_Error err;
-  for (Run run; !lane->code && take_run(job, &run);)
-    if (!pass_run(job, &run, lane, &err)) {
+  for (Run run; !chute->code && take_run(job, &run);)
+    if (!pass_run(job, &run, chute, &err)) {
       os_lock(&job->lock);
       if (!job->failed) job->err = err;
       job->failed = true;

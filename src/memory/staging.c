@@ -9,15 +9,15 @@
 #include "runtime/stream.h"
 
 typedef struct cg_Staging {
-  void *pinned; /* It has a chunk for each worker. */
+  void *pinned; /* It has two chunks for each worker. */
   int workers;
-  CUevent done[OS_MAX_WORKERS];
+  CUevent done[2 * OS_MAX_WORKERS];
 } cg_Staging;
 
 void cg_staging_close(cg_Device *device, bool entered) {
   cg_Staging *s = device->staging;
   if (!s) return;
-  for (int i = 0; entered && i < s->workers; i++)
+  for (int i = 0; entered && i < 2 * s->workers; i++)
     if (s->done[i]) device->cu->EventDestroy(s->done[i]);
   if (entered && s->pinned) device->cu->MemFreeHost(s->pinned);
   free(s);
@@ -32,8 +32,8 @@ static bool prepare(cg_Device *device) {
   device->staging = s;
   s->workers = workers;
   CUresult code =
-      device->cu->MemAllocHost(&s->pinned, (size_t)workers * CG_CHUNK);
-  for (int i = 0; !code && i < workers; i++)
+      device->cu->MemAllocHost(&s->pinned, 2 * (size_t)workers * CG_CHUNK);
+  for (int i = 0; !code && i < 2 * workers; i++)
     code = device->cu->EventCreate(&s->done[i], CU_EVENT_NO_TIMING);
   if (code) cg_staging_close(device, true);
   return !code;
@@ -51,20 +51,34 @@ static CUresult enqueue(const cg_Stream *stream, cg_Direction direction,
              : cu->MemcpyDtoHAsync(buffer, address, bytes, stream->handle);
 }
 
-static void move_chunk(cg_Lane *lane, cg_Direction direction,
-                       CUdeviceptr address, size_t bytes) {
-  const cg_Driver *cu = lane->stream->device->cu;
-  CUresult code = enqueue(lane->stream, direction, address, lane->chunk, bytes);
-  if (!code && lane->done)
-    code = cu->EventRecord(lane->done, lane->stream->handle);
-  if (!code)
-    code =
-        lane->done ? cu->EventSynchronize(lane->done) : cg_wait(lane->stream);
-  lane->code = code;
+static char *next_byte(const cg_Chute *c) {
+  return c->chunks + (size_t)c->turn * CG_CHUNK + c->used;
 }
 
-void cg_send_chunk(cg_Lane *lane, CUdeviceptr address, size_t bytes) {
-  move_chunk(lane, CG_UPLOAD, address, bytes);
+/* Marks the end of this chunk's copies, and waits for those of either chunk. */
+static void await_chunk(cg_Chute *c, int which) {
+  const cg_Driver *cu = c->stream->device->cu;
+  if (!c->code && c->done)
+    c->code = cu->EventRecord(c->done[c->turn], c->stream->handle);
+  if (!c->code)
+    c->code =
+        c->done ? cu->EventSynchronize(c->done[which]) : cg_wait(c->stream);
+}
+
+char *cg_chute_room(cg_Chute *c, size_t bytes) {
+  if (bytes > CG_CHUNK - c->used) {
+    await_chunk(c, !c->turn);
+    c->turn = !c->turn;
+    c->used = 0;
+  }
+  return next_byte(c);
+}
+
+void cg_chute_send(cg_Chute *c, CUdeviceptr address, size_t bytes) {
+  enum { ALIGNMENT = 256 };
+  if (!c->code)
+    c->code = enqueue(c->stream, CG_UPLOAD, address, next_byte(c), bytes);
+  c->used += (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
 typedef struct {
@@ -78,30 +92,34 @@ static void work(void *argument, int worker) {
   Crew *crew = argument;
   cg_Device *device = crew->stream->device;
   int mode;
-  cg_Lane lane = {(char *)device->staging->pinned + (size_t)worker * CG_CHUNK,
-                  cg_push_context(device->cu, device->context, &mode),
-                  crew->stream, device->staging->done[worker]};
-  if (!lane.code) {
-    crew->feeder(crew->job, &lane);
+  size_t first = 2 * (size_t)worker;
+  cg_Chute chute = {cg_push_context(device->cu, device->context, &mode),
+                    crew->stream,
+                    (char *)device->staging->pinned + first * CG_CHUNK,
+                    .done = &device->staging->done[first]};
+  if (!chute.code) {
+    crew->feeder(crew->job, &chute);
     cg_pop_context(device->cu, mode);
   }
-  if (lane.code) crew->code = lane.code;
+  if (chute.code) crew->code = chute.code;
 }
 
 CUresult cg_feed(cg_Stream *stream, cg_Feeder *feeder, void *job,
                  size_t bytes) {
   CUresult code = cg_wait(stream); /* Or every worker would spin on it. */
   if (code) return code;
-  if (is_staged(stream->device, bytes)) {
-    Crew crew = {stream, feeder, job, CU_SUCCESS};
+  Crew crew = {stream, feeder, job, CU_SUCCESS};
+  cg_Chute plain = {.stream = stream};
+  if (is_staged(stream->device, bytes))
     os_parallel(work, &crew, stream->device->staging->workers);
-    return crew.code;
-  }
-  cg_Lane lane = {malloc(CG_CHUNK), .stream = stream};
-  if (!lane.chunk) return CU_OUT_OF_MEMORY;
-  feeder(job, &lane);
-  free(lane.chunk);
-  return lane.code;
+  else if ((plain.chunks = malloc(2 * (size_t)CG_CHUNK)))
+    feeder(job, &plain);
+  else
+    return CU_OUT_OF_MEMORY;
+  code =
+      cg_wait(stream); /* Even after a failure, chunks may be on their way. */
+  free(plain.chunks);
+  return plain.code ? plain.code : crew.code ? crew.code : code;
 }
 
 typedef struct {
@@ -112,16 +130,27 @@ typedef struct {
   atomic_size_t claimed;
 } Copy;
 
-static void copy_chunks(void *job, cg_Lane *lane) {
+static void fetch(cg_Chute *c, CUdeviceptr address, char *buffer,
+                  size_t bytes) {
+  c->code = enqueue(c->stream, CG_DOWNLOAD, address, next_byte(c), bytes);
+  await_chunk(c, c->turn);
+  if (!c->code) memcpy(buffer, next_byte(c), bytes);
+}
+
+/* A download takes both chunks at once. */
+static void copy_chunks(void *job, cg_Chute *chute) {
   Copy *c = job;
-  while (!lane->code) {
-    size_t at = atomic_fetch_add(&c->claimed, CG_CHUNK);
+  size_t step = c->direction == CG_UPLOAD ? CG_CHUNK : 2 * CG_CHUNK;
+  while (!chute->code) {
+    size_t at = atomic_fetch_add(&c->claimed, step);
     if (at >= c->bytes) break;
-    size_t bytes = c->bytes - at < CG_CHUNK ? c->bytes - at : CG_CHUNK;
-    if (c->direction == CG_UPLOAD) memcpy(lane->chunk, c->buffer + at, bytes);
-    move_chunk(lane, c->direction, c->address + at, bytes);
-    if (!lane->code && c->direction == CG_DOWNLOAD)
-      memcpy(c->buffer + at, lane->chunk, bytes);
+    size_t bytes = c->bytes - at < step ? c->bytes - at : step;
+    if (c->direction == CG_DOWNLOAD) {
+      fetch(chute, c->address + at, c->buffer + at, bytes);
+    } else {
+      memcpy(cg_chute_room(chute, bytes), c->buffer + at, bytes);
+      cg_chute_send(chute, c->address + at, bytes);
+    }
   }
 }
 

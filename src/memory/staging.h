@@ -11,22 +11,27 @@ typedef enum { CG_DOWNLOAD, CG_UPLOAD } cg_Direction;
 CUresult cg_move_bytes(cg_Stream *stream, cg_Direction direction,
                        CUdeviceptr address, char *buffer, size_t bytes);
 
-enum { CG_CHUNK = 2 << 20 };
+enum { CG_CHUNK = 1 << 20 };
 
-/* A lane is one worker's way to the device. */
+/* A chute is one worker's way to the device. It has two chunks of memory, so
+ * that the worker fills one while the other is on the bus. */
 typedef struct {
-  char *chunk;   /* It has room for CG_CHUNK bytes. */
   CUresult code; /* The worker must stop once this tells of a failure. */
   cg_Stream *stream;
-  CUevent done; /* It is NULL if the chunk is ordinary memory. */
-} cg_Lane;
+  char *chunks;
+  CUevent *done; /* There is one for each chunk, or NULL in ordinary memory. */
+  int turn;      /* The chunk that is being filled, and its bytes so far. */
+  size_t used;
+} cg_Chute;
 
-/* Uploads the start of the lane's chunk, which may then be filled again. */
-void cg_send_chunk(cg_Lane *lane, CUdeviceptr address, size_t bytes);
+/* The first gives room for up to CG_CHUNK bytes, and the second uploads them.
+ * Small uploads share a chunk, and so need no wait each. */
+char *cg_chute_room(cg_Chute *chute, size_t bytes);
+void cg_chute_send(cg_Chute *chute, CUdeviceptr address, size_t bytes);
 
 /* Calls a feeder that has so many bytes to send, and waits for those. If they
- * are many, several threads call it at once, each with a lane of its own. */
-typedef void cg_Feeder(void *job, cg_Lane *lane);
+ * are many, several threads call it at once, each with a chute of its own. */
+typedef void cg_Feeder(void *job, cg_Chute *chute);
 CUresult cg_feed(cg_Stream *stream, cg_Feeder *feeder, void *job, size_t bytes);
 
 void cg_staging_close(cg_Device *device, bool entered);
