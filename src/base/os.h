@@ -30,7 +30,7 @@ typedef pthread_rwlock_t
 
 /* One core moves memory several times slower than the bus could carry it.
  * Threads pay for themselves from OS_LARGE bytes. */
-enum { OS_LARGE = 16 << 20, OS_MAX_WORKERS = 8 };
+enum { OS_LARGE = 16 << 20, OS_MAX_WORKERS = 12 };
 
 /* Gives the cores that this thread may use, up to OS_MAX_WORKERS. */
 int os_workers(void);
