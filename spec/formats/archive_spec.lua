@@ -184,7 +184,7 @@ function T.test_large_arrays_on_several_threads()
   for name in pairs(KINDS) do
     lu.assertEquals(load_on_fake(saved(name, arrays)), "right")
   end
-  local output = load_on_fake(folder .. "a.safetensors", { FAKE_FAIL = 50 })
+  local output = load_on_fake(folder .. "a.safetensors", { FAKE_FAIL = 75 })
   lu.assertStrContains(output, "cannot upload")
 end
 
