@@ -113,7 +113,8 @@ end
 ---@return boolean
 local function is_transposed(got, want, ...)
   local turned = want:transpose()
-  local ok, alike = pcall(got.reshape, got, turned.shape, { copy = true })
+  local options = { copy = require("cudagrid.verify.pair").can_copy(got) }
+  local ok, alike = pcall(got.reshape, got, turned.shape, options)
   return ok and judge(alike, turned, ...).count == 0
 end
 

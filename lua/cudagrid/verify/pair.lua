@@ -51,6 +51,14 @@ function pair.is_close(FLOAT, got, want, equal_nan, rtol, atol)
     or is_near and not (pair.may_round(got) or pair.may_round(want))
 end
 
+---Tells whether the device has plenty of room for a copy of an array.
+---@param a cudagrid.Array
+---@return boolean
+function pair.can_copy(a)
+  local memory = a.device:memory()
+  return 2 * a.size * a.itemsize < memory.free + memory.cached
+end
+
 ---Gives the dtype of positions in an array. In 32 bits they take half the instructions.
 ---@param shape cudagrid.Size[]
 ---@return string

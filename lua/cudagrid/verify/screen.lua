@@ -62,7 +62,7 @@ end
 -- sets a flag in `out` for each stretch in which some are not.
 local survey = operation("compare", 5, function(recipe)
   local float, operands = pair.operands(recipe)
-  local shape, flags = operands[1].shape, recipe.operands.out
+  local shape, flags = operands[1].shape, assert(recipe.operands.out)
   local outs = view.each(
     { recipe:value(float), recipe:value("bool") },
     view.broadcast,
@@ -98,11 +98,11 @@ end)
 ---@param a cudagrid.Array
 ---@return integer[]
 local function memory_order(a)
-  local order, shape, strides = {}, a.shape, a.strides
-  for axis = 1, #shape do
-    if shape[axis] == 1 then order[#order + 1] = axis end
+  local order = {}
+  for axis, extent in ipairs(a.shape) do
+    if extent == 1 then order[#order + 1] = axis end
   end
-  return view.concat(order, view.by_stride { shape = shape, strides = strides })
+  return view.concat(order, view.by_stride(a --[[@as cudagrid.View]]))
 end
 
 ---Gives views of both arrays with their axes in the order of `got` in memory. A `want`
@@ -115,11 +115,8 @@ local function arrange(got, want, order)
   got = got:permute(unpack(order))
   if want.rank == 0 then return got, want:permute() end
   want = want:permute(unpack(order))
-  if view.is_in_order { shape = want.shape, strides = want.strides } then
-    return got, want
-  end
-  local has_room, copy = pcall(want.copy, want)
-  return got, has_room and copy or want
+  local crosses = not view.is_in_order(want --[[@as cudagrid.View]])
+  return got, crosses and pair.can_copy(want) and want:copy() or want
 end
 
 ---@param rtol number
@@ -151,22 +148,10 @@ local function screen(got, want, rtol, atol, equal_nan)
   if not all_close then
     local least_rtol, least_atol, far_rtol, far_atol = tolerances(largest)
     near_rtol, near_atol = narrow(least_rtol, least_atol)
-    far_rtol, far_atol = far_rtol / MARGIN, far_atol / MARGIN + 2 ^ -1070
-    local tally = require "cudagrid.verify.tally"
+    local near = { a, b, equal_nan, near_rtol, near_atol }
+    local far = { far_rtol / MARGIN, far_atol / MARGIN + 2 ^ -1070 }
     if
-      not tally(
-        screening,
-        order,
-        a,
-        b,
-        equal_nan,
-        near_rtol,
-        near_atol,
-        far_rtol,
-        far_atol,
-        core.poison(got.dtype),
-        flags
-      )
+      not require "cudagrid.verify.tally"(screening, order, near, far, flags)
     then
       local pages = cg.zeros(math.ceil(got.size / PAGE), "bool")
       mark(got, want, equal_nan, near_rtol, near_atol, { out = pages })

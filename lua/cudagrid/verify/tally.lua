@@ -212,15 +212,17 @@ end)
 ---Adds the mismatches and the doubts to a screening, unless there are too many doubts.
 ---@param screening cudagrid.Screening
 ---@param order integer[] For each axis of `got`, the axis of the script's array.
----@param got cudagrid.Array
----@param ... any The other operands.
+---@param near any[] The operands that pair.operands reads.
+---@param far number[] The rtol and the atol beyond which an element is plainly wrong.
+---@param flags cudagrid.Array
 ---@return boolean done
-local function tally(screening, order, got, ...)
-  local size, last = got.size, BOX + 2 * #order - 1
+local function tally(screening, order, near, far, flags)
+  local size, last = near[1].size, BOX + 2 * #order - 1
   local most = 1024 + math.floor(size / 1024)
-  local cells, arguments = cg.zeros(last + most, "i64"), { got, ... }
-  table.insert(arguments, { out = cells, unpack(order) })
-  launch(unpack(arguments))
+  local cells = cg.zeros(last + most, "i64")
+  local rest =
+    { core.poison(near[1].dtype), flags, { out = cells, unpack(order) } }
+  launch(unpack(view.concat(near, far, rest)))
   local found = cells:slice({ COUNT, last }):totable()
   table.insert(found, ERROR, 0) -- Not every Lua could hold those bits.
   local done = found[DOUBTS] <= most
