@@ -192,7 +192,7 @@ function T.test_an_array_under_a_texture_is_no_temporary()
   support.needs_nvrtc()
   local fetch = cg.compile [[
     extern "C" __global__ void fetch(cudaTextureObject_t t, float *out) {
-      out[threadIdx.x] = tex1D<float>(t, threadIdx.x + 0.5f);
+      out[threadIdx.x] = tex1Dfetch<float>(t, threadIdx.x);
     }]]
   local out = cg.zeros(4)
   cg.record(function()

@@ -38,6 +38,14 @@ cg_Line cg_nearest(cg_Line line, int64_t stride) {
                    lesser(after, CG_NEIGHBOURS - before)};
 }
 
+void cg_expect_neighbours(cg_Samples *s, int64_t position) {
+  const cg_Shape *shape = &s->layout.shape;
+  if (!s->by_lines || shape->rank < 2) return;
+  cg_samples_expect_square(
+      s, cg_nearest(cg_line_along(shape, position, shape->rank - 2), 1),
+      cg_nearest(cg_line_along(shape, position, shape->rank - 1), 1));
+}
+
 void cg_look_along(cg_Samples *s, cg_Line line, int64_t stride, cg_Window *w) {
   line = cg_nearest(line, stride);
   cg_samples_expect(s, line);

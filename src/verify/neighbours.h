@@ -31,6 +31,9 @@ cg_Line cg_diagonal(const cg_Shape *shape, int64_t position, int64_t *across);
  * Where the line ends nearby, more of them are on the other side. */
 cg_Line cg_nearest(cg_Line line, int64_t stride);
 
+/* Announces reads of an element's nearest neighbours in the last two axes. */
+void cg_expect_neighbours(cg_Samples *s, int64_t position);
+
 /* An element and its neighbours, in order. */
 typedef struct {
   double value[CG_NEIGHBOURS + 1];

@@ -10,18 +10,12 @@
 enum { CG_PAGE = 1 << 16 }; /* The elements in a page. */
 
 enum { CG_NEIGHBOURS = 64 }; /* The most that one line has around an element. */
-enum { CG_KEPT_LINES = 16 };
 
 /* A line through an array: a row-major position, and the counts of positions
  * before and after it, 'step' apart. Each step changes the indices alike. */
 typedef struct {
   int64_t position, step, before, after;
 } cg_Line;
-
-typedef struct {
-  cg_Line line;
-  uint64_t bytes[CG_NEIGHBOURS + 1];
-} cg_KeptLine;
 
 typedef struct {
   cg_Dtype dtype;   /* CG_UNTYPED elements are cg_Values. */
@@ -37,15 +31,16 @@ typedef struct {
   int64_t *queue; /* The numbers of the pages that are held, as a ring. */
   int64_t loads;  /* How many pages have been copied so far. */
   bool by_lines;  /* No more pages are to be copied for now. */
-  int64_t nlines; /* How many lines have been copied so far. */
-  cg_KeptLine lines[CG_KEPT_LINES]; /* The latest of those, as a ring. */
+  struct cg_Excerpts *excerpts; /* What was copied instead, or NULL. */
 } cg_Samples;
 
 /* Frees the pages. The samples may be read again, also in a new layout. */
 void cg_samples_release(cg_Samples *s);
 
-/* Announces reads along a line, so that they take one transfer. */
+/* These announce reads, so that those take one transfer: along a line, and in
+ * the rectangle that two lines span. Those are along the last two axes. */
 void cg_samples_expect(cg_Samples *s, cg_Line line);
+void cg_samples_expect_square(cg_Samples *s, cg_Line column, cg_Line row);
 
 /* The slow part of cg_sample_bytes. */
 const void *cg_samples_find(cg_Samples *s, int64_t position);

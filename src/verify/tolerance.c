@@ -285,6 +285,7 @@ static double lonely_atol(const Element *e, cg_Window *everywhere) {
 
 /* The most that any of the above earns an element. */
 static double earned_atol(const Element *e, cg_Window *everywhere) {
+  cg_expect_neighbours(e->samples, e->position);
   double atol = near_atol(e);
   double top = INFINITY; /* The least top of the lines with many neighbours. */
   for (int axis = e->shape->rank; axis-- > 0;) {

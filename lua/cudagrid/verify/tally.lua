@@ -219,11 +219,12 @@ end)
 local function tally(screening, order, near, far, flags)
   local size, last = near[1].size, BOX + 2 * #order - 1
   local most = 1024 + math.floor(size / 1024)
-  local cells = cg.zeros(last + most, "i64")
+  local cells = cg.empty(last + most, "i64")
+  local head = cells:slice({ 1, last }):fill(0)
   local rest =
     { core.poison(near[1].dtype), flags, { out = cells, unpack(order) } }
   launch(unpack(view.concat(near, far, rest)))
-  local found = cells:slice({ COUNT, last }):totable()
+  local found = head:slice({ COUNT, last }):totable()
   table.insert(found, ERROR, 0) -- Not every Lua could hold those bits.
   local done = found[DOUBTS] <= most
   if done then
