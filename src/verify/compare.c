@@ -130,6 +130,7 @@ void cg_read_mismatches(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
                         cg_Comparison *c) {
   got->by_lines = want->by_lines = true;
   passes(got, want, t, &c->first);
+  if (t->rule) cg_expect_neighbours(want, c->worst.position);
   passes(got, want, t, &c->worst);
 }
 

@@ -13,6 +13,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local WARP, DEPTH = 32, 4 -- A warp takes a stretch, and each lane DEPTH elements at once.
 local MOST_WARPS = 2 ^ 14 -- More warps would only make more atomic updates.
+local REGISTERS = 56 -- Left to itself, ptxas takes 48 and spills.
 
 -- These are the cells of the tally, which all begin at 0 and only grow. So a least
 -- position or index is kept as its distance from the end. ERROR has the bits of the worst
@@ -136,7 +137,19 @@ local function count_wrong(
     end
   end
 
-  for stretch = warp, #flags - 1, math.max(#errors, 1) do
+  -- Most warps have no flag, which their lanes find out side by side.
+  local warps, has_work = math.max(#errors, 1), false
+  for stretch = warp + lane * warps, #flags - 1, WARP * warps do
+    has_work = has_work or flags[stretch + 1]
+  end
+  if cg.ballot(has_work) == 0 then
+    if lane == 0 then
+      errors[warp + 1], places[warp + 1] = 0, size
+    end
+    return
+  end
+
+  for stretch = warp, #flags - 1, warps do
     local from = math.min(stretch * STRETCH, size) + lane
     local last = flags[stretch + 1] and math.min(from + STRETCH, size) - 1 or -1
     for start = from, last, DEPTH * WARP do
@@ -172,7 +185,8 @@ end
 ---@param size integer
 local function place_worst(tally, errors, places, size)
   local i = kit.thread() + 1
-  if i <= #errors and cg.bitcast(errors[i], "i64") == tally[ERROR] then
+  local is_worst = i <= #errors and cg.bitcast(errors[i], "i64") == tally[ERROR]
+  if is_worst and places[i] < size then
     cg.atomic_max(tally, WORST, size - places[i])
   end
 end
@@ -192,7 +206,7 @@ local launch = operation("compare", 9, function(recipe, order)
   end
   local positions = view.counter(shape, view.dense_strides(shape), "position")
   recipe:launch(
-    code.bind(count_wrong, float, pair.index_dtype(shape)),
+    code.bind(code.own(count_wrong, REGISTERS), float, pair.index_dtype(shape)),
     warps * WARP,
     view.size(shape),
     given.out,
