@@ -97,6 +97,60 @@ function T.test_division_and_roots_have_the_bits_of_the_unfused()
   end
 end
 
+local function normalised(x)
+  local gaps = x - x:mean(ROWS)
+  return gaps * cg.rsqrt((gaps * gaps):mean(ROWS) + 1e-5)
+end
+
+function T.test_a_product_with_a_vector_takes_in_the_work_around_it()
+  local x, bias = cg.normal(100), random(24)
+  for _, w in ipairs { cg.normal { 100, 24 }, cg.normal({ 24, 100 }):transpose() } do
+    launches(1, function()
+      return cg.tanh(cg.matmul(x * 0.1, w) + bias)
+    end)
+    launches(1, function()
+      return cg.matmul(w:transpose(), x) * cg.matmul(x + 1, w)
+    end)
+    launches(2, function() -- The second product needs all of the first.
+      return x + cg.matmul(w, cg.tanh(cg.matmul(x, w) + bias))
+    end)
+  end
+end
+
+function T.test_folds_of_the_vector_share_the_kernel_of_its_product()
+  local w = cg.normal { 100, 24 }
+  launches(1, function(x)
+    return cg.matmul(normalised(x), w) + 1
+  end, cg.normal(100))
+  launches(2, function(x) -- Here every warp would have to repeat them.
+    return cg.matmul(normalised(x), w:transpose()) + 1
+  end, cg.normal(24))
+  launches(2, function(query, keys, values)
+    local scores = cg.matmul(query, keys:transpose(2, 3)) / 8
+    local is_seen = cg.less(cg.range(1, 40), 30)
+    return cg.matmul(softmax(cg.where(is_seen, scores, -math.huge)), values)
+  end, cg.normal { 3, 1, 64 }, cg.normal { 3, 40, 64 }, cg.normal { 3, 40, 64 })
+end
+
+function T.test_folds_down_columns_take_in_what_follows()
+  for _, dtype in ipairs { "f32", "f64" } do
+    launches(1, function(a)
+      local place = a:argmax(1)
+      return place, a:std(1) / a:mean(1) + place
+    end, random({ 50, 12 }, dtype))
+  end
+end
+
+function T.test_a_product_may_replace_its_own_vector()
+  local w = cg.normal { 32, 32 }
+  local function twice(x)
+    cg.matmul(x, w, { out = x })
+    return x:copy_from(x + cg.matmul(x, w))
+  end
+  local x = cg.normal(32)
+  cg.verify(cg.fuse(twice)(x:copy()), twice(x), { rtol = 1e-4, atol = 1e-3 })
+end
+
 function T.test_rolls_take_their_edges_from_the_other_side()
   launches(2, function(a)
     local up = cg.concat({ a:slice { -1, -1 }, a:slice { 1, -2 } }, 1)

@@ -118,6 +118,18 @@ function steps.fold(p, a)
   return p.draw(2) == 1 and a * result or result
 end
 
+-- The vector is a line of the matrix, and may depend on a fold of its own.
+function steps.product(p, a)
+  local matrix, side = tame(a), p.draw(3) == 1 and -2 or -1
+  if a.rank == 1 then return cg.matmul(matrix, matrix) end
+  local vector = cut(matrix, a.rank + 1 + side, { 1, 1 }):transpose(-2, -1)
+  if p.draw(2) == 1 then
+    vector = cg.minimum(vector, vector:max { axis = side, keepdims = true })
+  end
+  if side == -1 then return cg.matmul(vector, matrix) end
+  return cg.matmul(matrix, vector)
+end
+
 function steps.read(p, a)
   local way = p.draw(3)
   p.log[#p.log + 1] = way == 1 and tame(a):max()
@@ -176,7 +188,7 @@ end
 
 local KINDS =
   words [[unary unary binary binary binary binary binary where cast custom slice
-  slice rearrange fold fold fold take concat make opaque write write read]]
+  slice rearrange fold fold fold product take concat make opaque write write read]]
 
 local function run_steps(p, count)
   for _ = 1, count do
@@ -210,6 +222,7 @@ local function run(r, seed, wrap)
   )
   local shape = seed % 5 == 0
       and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } }
+    or seed % 5 == 1 and { draw(2), p:choose { 16, 40, 130 }, 4 * draw(5) }
     or p:shape(1, 3000)
   for i = 1, 3 do
     local s = p:array(i < 3 and shape or p:part_of(shape), p:dtype())

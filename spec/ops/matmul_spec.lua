@@ -68,6 +68,26 @@ T.test_our_own = sample.property(30, function(r)
   random_case(r, r:dtype(), "own")
 end)
 
+-- These lie about the edges of the classes of skeleton/columns.lua.
+T.test_a_vector_and_a_matrix = sample.property(24, function(r, seed)
+  local inner = r:choose { 16, 33, 100, 256, 300, 768, 1100, 4096, 4097 }
+  local batch = inner < 768 and r:choose { {}, { 3 } } or {}
+  local side, dtype = 4 * r.draw(inner < 768 and 9 or 3), r:dtype()
+  if seed % 3 == 0 then return check(r, batch, side, inner, 1, dtype) end
+  check(r, batch, 1, inner, side, dtype)
+end)
+
+function T.test_a_vector_and_a_matrix_take_one_launch_at_any_address()
+  local x, whole = cg.normal(300), cg.normal { 300, 41 }
+  local shifted = whole:narrow(2, 2, 41)
+  local dense, got = shifted:copy(), nil
+  local profile = cg.profile(function()
+    got = cg.matmul(x, dense)
+  end)
+  lu.assertEquals(profile.launches, 1)
+  lu.assertEquals(cg.matmul(x, shifted):bytes(), got:bytes())
+end
+
 T.test_whole_tiles = sample.property(4, function(r, seed)
   check(
     r,

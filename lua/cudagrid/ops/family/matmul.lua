@@ -1,5 +1,6 @@
 -- The recipe writer of cg.matmul. It checks the shapes, and chooses between cuBLAS, the
--- kernel of product.lua, and a reduction.
+-- kernel of product.lua, and a reduction. A product with a vector also fuses as one.
+local abi = require "cudagrid.abi"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -8,6 +9,7 @@ local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local reduction = require "cudagrid.ops.family.reduction"
+local strips = require "cudagrid.ops.skeleton.columns"
 local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -73,7 +75,52 @@ local function by_reduction(recipe, a, b, c)
   local rows = view.broadcast(view.select(a, { 1, 2, 0, 3 }), shape)
   local columns = view.broadcast(view.select(b, { 1, 0, 3, 2 }), shape)
   local out = view.select(c, { 1, 2, 3, 0 })
+  local long = shape[2] == 1 and 3 or shape[3] == 1 and 2 -- The axis of a vector result.
+  local goes_down = long
+    and table.remove(view.by_stride(long == 3 and columns or rows)) == long
+  if
+    goes_down
+    and not r.finish
+    and strips.suit({ shape[1], shape[long] }, shape[4])
+  then
+    local axes = { 1, long, 4 }
+    return strips.fold(
+      recipe,
+      r,
+      view.select(out, axes),
+      view.each({ rows, columns }, view.select, axes)
+    )
+  end
   reduce(recipe, r, { out }, { rows, columns }, { [4] = true })
+end
+
+---Lets a product with a vector fuse, as a fold. The fold's axes are those of the batch,
+---and then the rows, the columns and the inner axis.
+---@param recipe cudagrid.Recipe
+---@param out cudagrid.View
+---@param count integer How many axes the batch has.
+---@param inner integer
+local function fuse_as_fold(recipe, out, count, inner)
+  local left, right = recipe.operands[1], recipe.operands[2]
+  local m, n = #left.shape, #right.shape
+  recipe:fuses(out, {
+    kind = "fold",
+    reducer = reduction.total("dot", { left, right }, out.dtype, inner),
+    operands = { left, right },
+    axes = {
+      view.concat(view.axes(m - 2), { m - 1, 0, m }),
+      view.concat(
+        view.axes(n - 2),
+        { 0, n > 1 and n or 0, math.max(n - 1, 1) }
+      ),
+    },
+    goes = { [count + 3] = true },
+    spread = view.concat(
+      view.axes(count),
+      { m > 1 and count + 1 or 0, n > 1 and #out.shape or 0, 0 }
+    ),
+    weight = 2,
+  })
 end
 
 ---Gives the dtype in which tiles add up their products, so that only the result is
@@ -233,6 +280,13 @@ function matmul.matmul(recipe, given, ...)
   copy.deliver(recipe, out, function(result)
     copy.through(recipe, result, target, counts, multiply)
   end)
+  if
+    (rows == 1 or columns == 1)
+    and not cublas
+    and #batch + 3 <= abi.MAX_RANK
+  then
+    fuse_as_fold(recipe, out, #batch, inner)
+  end
 end
 
 return matmul

@@ -142,17 +142,42 @@ function Source:late_use(wanted, folded)
   end
 end
 
----Gives the body for skeleton/rows.lua. The folds come first, so that no branch is around
----one, and all the lanes take part.
+---Computes the folds that lanes hold. They come first, so that no branch is around one, and
+---all the lanes take part.
+function Source:fold_held()
+  local held = self.kernel.held
+  self.slot = self.slots[1][1]
+  for i = #held, 1, -1 do
+    self:compute(held[i].node, held[i].access)
+  end
+end
+
+---Gives the body for skeleton/columns.lua.
+---@param width integer
+---@param depth integer
+---@return cudagrid.Function
+function Source:columns(width, depth)
+  local function write()
+    self:fold_held()
+    self:say "if not is_first then return end"
+    self:set_slots(width, 1)
+    return ("store((%s)[1])"):format(self:records())
+  end
+  self:set_slots(width, depth)
+  return self:finish(
+    { "SIDE", "length", "columns", "own", "is_first", "store" },
+    write
+  )
+end
+
+---Gives the body for skeleton/rows.lua.
 ---@param width integer
 ---@param depth integer
 ---@return cudagrid.Function
 function Source:rows(width, depth)
   local function write()
-    local held, first = self.kernel.held, self:say ""
-    for i = #held, 1, -1 do
-      self:compute(held[i].node, held[i].access)
-    end
+    local first = self:say ""
+    self:fold_held()
     local folded, records, early = #self.statements, self:records(), {}
     for _, wanted in ipairs(self.operands) do
       local late = self:late_use(wanted, folded)

@@ -4,6 +4,7 @@
 local access = require "cudagrid.ops.fusion.access"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
+local view = require "cudagrid.ops.recipe.view"
 
 local BYTE = 7
 local LAUNCH = 2 ^ 26
@@ -48,14 +49,19 @@ end
 
 ---Counts the times that a kernel computes elements for one use. It does so for each place
 ---along its loops, even where the element is the same. But the lanes of a row compute
----little twice, and a part of a `concat` is only computed where it lies.
+---little twice, nor do the columns that share a fold. And a part of a `concat` is only
+---computed where it lies.
 ---@param node cudagrid.Stage
 ---@param use cudagrid.Use
 ---@return cudagrid.Size? count It is nil if no element is computed twice.
 local function evaluations(node, use)
   local kernel, count, repeats = use.kernel, 1, false
+  local is_held = node.row
+    and kernel.across
+    and access.stride(use.access, kernel.row) == 0
   for _, axis in ipairs(kernel.loops) do
     local is_shared = axis == kernel.row and (kernel.holds or node.row ~= nil)
+      or axis == kernel.across and is_held
     local moves = access.stride(use.access, axis) ~= 0
     repeats = repeats or not (moves or is_shared)
     count = count * ((moves or not is_shared) and axis.extent or 1)
@@ -66,16 +72,21 @@ local function evaluations(node, use)
   end
 end
 
+---A result that follows from a fold takes no launch to store, since the fold would need a
+---kernel anyway. But a kernel that holds columns may take in the fold too.
 ---@param node cudagrid.Stage
 ---@return boolean
 function cost.prefers_storing(node)
   local total, kernels, count = 0, {}, 0
+  local launch = node.spreads and 0 or LAUNCH
   for _, use in ipairs(node.uses) do
     total = total + (evaluations(node, use) or node.size)
     count = count + (kernels[use.kernel] and 0 or 1)
     kernels[use.kernel] = true
+    if use.kernel.across then launch = LAUNCH end
   end
   if total == node.size then return false end
+  if node.ends_fold and view.is_small(node.shape) then return true end
   local work, bytes = measure(node, {})
   local excess = math.min(math.max(work - SPARE, 0), MOST_WORK)
   local reread = math.min((count - 1) * bytes * BYTE, MOST_WORK)
@@ -83,7 +94,7 @@ function cost.prefers_storing(node)
   if formula.less(VAST, total) then return true end
   local storing = (1 + count) * dtype.size[node.dtype] * BYTE
   return formula.less(
-    LAUNCH + node.size * (storing + excess),
+    launch + node.size * (storing + excess),
     total * excess + node.size * reread
   )
 end

@@ -3,7 +3,9 @@
 -- elements have the bits that they would have unfused.
 local access = require "cudagrid.ops.fusion.access"
 local code = require "cudagrid.ops.recipe.code"
+local columns = require "cudagrid.ops.skeleton.columns"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local fold = require "cudagrid.ops.skeleton.fold"
 local formula = require "cudagrid.ops.recipe.formula"
 local graph = require "cudagrid.ops.fusion.graph"
 local kit = require "cudagrid.ops.skeleton.kit"
@@ -169,41 +171,93 @@ function Source:compute_concat(node, a)
   return result
 end
 
----@param start function
----@param is_own boolean
----@param state any
----@return any
-local function masked(start, is_own, state)
-  if is_own then return state end
-  return (start())
-end
+---@alias cudagrid.Share { position: string, operands: string }[][] A thread's elements of one row, by vectors.
 
----Folds a thread's elements of a row, and pools the states if lanes share the row.
+---Folds a thread's share of a row into a state.
 ---@param node cudagrid.Stage
 ---@param r cudagrid.Reducer
----@param vectors { position: string, operands: string }[][]
----@param found string What a survey has found, with a comma after each field.
+---@param share cudagrid.Share
+---@param surveyed? string What the reducer's survey has found.
 ---@return string
-function Source:fold(node, r, vectors, found)
+function Source:fold_share(node, r, share, surveyed)
   local combine, states = self:call(r.follow or r.combine, "%s", "%s"), {}
-  for d, vector in ipairs(vectors) do
+  local found = not surveyed and ""
+    or (r.survey.results[2] and "%s.x, %s.y, " or "%s, "):format(
+      surveyed,
+      surveyed
+    )
+  for d, vector in ipairs(share) do
     local leaves = {}
     for k, element in ipairs(vector) do
       leaves[k] = self:call(r.read, element.position, found .. element.operands)
     end
     states[d] = self:let(Source.tree(leaves, combine))
     if node.folds then
-      states[d] =
-        self:call(code.bind(masked, r.start), ("own[%d]"):format(d), states[d])
+      local masked = code.bind(fold.masked, r.start)
+      states[d] = self:call(masked, ("own[%d]"):format(d), states[d])
     end
   end
-  local state =
-    self:let(combine:format(self:call(r.start), Source.tree(states, combine)))
-  if node.folds then
-    state = self:call(passes.pool(r), "LEAST, MOST, lanes", state)
+  return self:let(
+    combine:format(self:call(r.start), Source.tree(states, combine))
+  )
+end
+
+---Gives the result for each of a thread's rows. It pools the states if lanes share a row.
+---@param node cudagrid.Stage
+---@param r cudagrid.Reducer
+---@param shares cudagrid.Share[]
+---@return string[]
+function Source:fold(node, r, shares)
+  local found, states = r.survey and self:fold(node, r.survey, shares) or {}, {}
+  for k, share in ipairs(shares) do
+    states[k] = self:fold_share(node, r, share, found[k])
+  end
+  if node.folds and self.kernel.across then
+    local list = "{" .. table.concat(states, ", ") .. "}"
+    local pooled = self:let(self:call(columns.pool(r), "SIDE", list))
+    for k in ipairs(states) do
+      states[k] = ("%s[%d]"):format(pooled, k)
+    end
+  elseif node.folds then
+    states[1] = self:call(passes.pool(r), "LEAST, MOST, lanes", states[1])
   end
   local length = node.folds and "length" or self:number(node.length)
-  return self:let(self:call(r.finish or kit.same, state, length))
+  for k, state in ipairs(states) do
+    states[k] = self:let(self:call(r.finish or kit.same, state, length))
+  end
+  return states
+end
+
+---@param node cudagrid.Stage
+---@param a cudagrid.Access
+---@param position string
+---@return { position: string, operands: string }
+function Source:element(node, a, position)
+  return {
+    position = position,
+    operands = table.concat(self:inputs(node, a), ", "),
+  }
+end
+
+---Gives a thread's shares of a fold that lanes hold. The slots of a vector lie along one
+---row, or else across several columns.
+---@param node cudagrid.Stage
+---@param a cudagrid.Access
+---@return cudagrid.Share[]
+function Source:shares(node, a)
+  local across, slot, shares = self.kernel.across, self.slot, {}
+  local count = across and access.stride(a, across) == 0 and 1 or #self.slots[1]
+  for d, slots in ipairs(self.slots) do
+    for k = 1, count do
+      local row, along = across and k or 1, across and 1 or k
+      shares[row] = shares[row] or {}
+      shares[row][d], self.slot = shares[row][d] or {}, slots[k]
+      shares[row][d][along] =
+        self:element(node, a, ("columns[%d][1] + %d"):format(d, along - 2))
+    end
+  end
+  self.slot = slot
+  return shares
 end
 
 ---A fold is computed here if a thread unrolls it, or if the lanes of a row hold it.
@@ -211,27 +265,15 @@ end
 ---@param a cudagrid.Access
 ---@return string
 function Source:compute_fold(node, a)
-  local r, vectors, slot = assert(node.rule.reducer), { {} }, self.slot
-  local function element(position)
-    return {
-      position = position,
-      operands = table.concat(self:inputs(node, a), ", "),
-    }
+  local r, vector = assert(node.rule.reducer), {}
+  if node.folds then -- All of a thread's columns are folded together.
+    local results = self.known[node] or self:fold(node, r, self:shares(node, a))
+    self.known[node] = results
+    return results[results[2] and tonumber(self.slot:match("(%d+)]$")) or 1]
   end
-  for d, slots in ipairs(node.folds and self.slots or {}) do
-    vectors[d] = {}
-    for k in ipairs(slots) do
-      self.slot = slots[k]
-      vectors[d][k] = element(("columns[%d][1] + %d"):format(d, k - 2))
-    end
-  end
-  for k = 1, node.folds and 0 or node.length do
+  for k = 1, node.length do
     if node.axes[1] then self.bindings[node.axes[1]] = { offset = k - 1 } end
-    vectors[1][k] = element(self:number(k - 1))
+    vector[k] = self:element(node, a, self:number(k - 1))
   end
-  self.slot = slot
-  if not r.survey then return self:fold(node, r, vectors, "") end
-  local name = self:fold(node, r.survey, vectors, "")
-  local found = r.survey.results[2] and "%s.x, %s.y, " or "%s, "
-  return self:fold(node, r, vectors, found:format(name, name))
+  return self:fold(node, r, { { vector } })[1]
 end

@@ -3,6 +3,7 @@
 -- inherited from its operands, which guides the grouping.
 local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
+local columns = require "cudagrid.ops.skeleton.columns"
 local formula = require "cudagrid.ops.recipe.formula"
 local rows = require "cudagrid.ops.skeleton.rows"
 local view = require "cudagrid.ops.recipe.view"
@@ -51,6 +52,10 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field must_store? boolean A `take` or a `concat` uses it, and could not read its transposed operands by tiles.
 ---@field folds? boolean It is a fold that is too long for one thread to unroll.
 ---@field row? cudagrid.Size If it is a fold along rows that a block can hold, or is computed from one, this is their length.
+---@field column? cudagrid.Size If it is a fold down columns that a block can hold, this is their length.
+---@field lead cudagrid.Input A fold's first input that does not repeat, or else its first.
+---@field ends_fold? boolean It is computed from the results of such folds, element for element.
+---@field spreads? boolean It is computed from the results of a fold along rows, which are broadcast.
 ---@field unrolls? boolean It is a fold that a thread unrolls, or is computed from one.
 ---@field narrow? integer If it broadcasts the result of such a fold along a short axis, this is that axis's extent.
 ---@field in_order boolean As for all its inputs.
@@ -128,9 +133,26 @@ function readers.range(node)
   table.insert(node.inputs, 2, { number = node.size })
 end
 
+---Finds whether a block can hold the elements behind each result of a fold along one axis.
+---@param node cudagrid.Stage
+---@param shape cudagrid.Size[] That of its operands.
+---@param kept integer[] The axes that stay.
+---@param closest? integer The axis that runs along memory. Without one, all its inputs repeat.
+local function find_holding(node, shape, kept, closest)
+  local whole = { shape = shape, strides = {} }
+  local wide = view.by_stride(whole, kept, true)
+  if not closest or node.rule.goes[closest] then
+    node.row = rows.slots(node.length) and node.length or nil
+  elseif closest == wide[#wide] then
+    local results = view.select(whole, wide).shape
+    node.column = columns.suit(results, node.length) and node.length or nil
+  end
+end
+
 function readers.fold(node, views, origins)
   local rule, shape, kept, own = node.rule, {}, {}, {}
   for i = 1, #rule.operands do
+    if rule.axes then views[i] = view.select(views[i], rule.axes[i]) end
     shape = views[i] and assert(view.common_shape(shape, views[i].shape))
       or shape
   end
@@ -143,22 +165,26 @@ function readers.fold(node, views, origins)
       table.insert(node.axes, own[axis])
     end
   end
-  local repeats, along = true, #node.axes == 1 -- It runs along memory.
+  local closest -- The axis along memory in all inputs that do not repeat, or 0 for none.
   for i = 1, #rule.operands do
     local v = views[i] and view.broadcast(views[i], shape)
     if v then
       local input = input_of(v, origins[i])
       node.inputs[i], input.strides = input, view.select(v, kept).strides
-      if not input.repeats then repeats = false end
       for axis, folded in pairs(rule.operands[i].is_first and {} or own) do
         input.own[folded] = v.strides[axis]
-        local is_closest = table.remove(view.by_stride(v)) == axis
-        local is_along = is_closest and origins[i].in_order ~= false
-        along = along and (input.repeats or is_along)
+      end
+      if not node.lead or node.lead.repeats and not input.repeats then
+        node.lead = input
+      end
+      if not input.repeats then
+        local axis = origins[i].in_order ~= false
+          and table.remove(view.by_stride(v))
+        closest = (closest or axis) == axis and axis or 0
       end
     end
   end
-  local most = repeats and 2 * TINY or TINY
+  local most = node.lead.repeats and 2 * TINY or TINY
   if #node.axes <= 1 and formula.at_most(node.length, most) then
     node.length, node.unrolls = formula.fix(node.length), true
     for _, axis in ipairs(node.axes) do
@@ -166,7 +192,7 @@ function readers.fold(node, views, origins)
     end
   else
     node.folds = true
-    node.row = along and rows.slots(node.length) and node.length or nil
+    if #node.axes == 1 then find_holding(node, shape, kept, closest) end
   end
   if not node.target then return end
   for i, axis in ipairs(kept) do
@@ -237,6 +263,12 @@ local function inherit_from(node, input, from)
   end
   if not node.folds then
     node.row, node.unrolls = node.row or from.row, node.unrolls or from.unrolls
+    local is_result = from.ends_fold or from.folds and (from.row or from.column)
+    node.spreads = node.spreads
+      or from.spreads
+      or is_result and from.row and input.repeats
+    node.ends_fold = not node.spreads
+      and (node.ends_fold or is_result and not input.repeats)
   end
   if not (from.folds or node.narrow) then
     node.narrow = from.narrow

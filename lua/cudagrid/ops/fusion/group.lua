@@ -2,6 +2,7 @@
 -- tally of reads and arguments, and place.lua chooses its nodes.
 local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
+local columns = require "cudagrid.ops.skeleton.columns"
 local cost = require "cudagrid.ops.fusion.cost"
 local formula = require "cudagrid.ops.recipe.formula"
 local graph = require "cudagrid.ops.fusion.graph"
@@ -20,7 +21,8 @@ local view = require "cudagrid.ops.recipe.view"
 ---@field loops cudagrid.Axis[] Both of those, without the unrolled axis.
 ---@field unrolled? cudagrid.Axis A thread computes the results all along this axis.
 ---@field row? cudagrid.Axis The axis along which it holds rows, or could.
----@field holds? boolean It holds rows, and so runs on skeleton/rows.lua.
+---@field holds? boolean It holds rows, and so runs on skeleton/rows.lua or skeleton/columns.lua.
+---@field across? cudagrid.Axis If set, its rows are columns that lie side by side along this axis.
 ---@field sinks { node: cudagrid.Stage, access: cudagrid.Access }[] The results that it stores.
 ---@field held { node: cudagrid.Stage, access: cudagrid.Access }[] The folds along `folded`, latest first.
 ---@field first cudagrid.Stage The node that it was made for.
@@ -29,6 +31,7 @@ local view = require "cudagrid.ops.recipe.view"
 ---@field arguments number An estimate, which counts each use of a node as an array.
 ---@field room number The most arguments that it should have.
 ---@field copies integer How often its function computes some node.
+---@field spread number Those of the copies that it computes all along its rows; see `spread_of`.
 ---@field work integer The instructions of its function.
 local Group = {}
 Group.__index = Group
@@ -56,7 +59,7 @@ function Group.new(node, index, share)
   local self = setmetatable({ index = index, first = node }, Group)
   self.axes, self.folded, self.loops = {}, {}, {}
   self.sinks, self.held, self.nodes, self.reads = {}, {}, {}, {}
-  self.arguments, self.copies, self.work = 0, 0, 0
+  self.arguments, self.copies, self.spread, self.work = 0, 0, 0, 0
   local has_survey = node.folds and node.rule.reducer.survey
   local narrow = not has_survey and node.narrow or nil
   for i, n in ipairs(node.extents) do
@@ -73,8 +76,11 @@ function Group.new(node, index, share)
       table.insert(self.loops, axis)
     end
   end
-  if not self.unrolled and (node.row or not node.folds) then
+  if not self.unrolled and (node.row or node.column or not node.folds) then
     self.row = self.loops[#self.loops]
+    if node.column then
+      self.holds, self.across = true, self.axes[#self.axes]
+    end
   end
   local by_bytes = 4000 / self:argument_bytes()
   self.room = share * (math.min(abi.MAX_ARGUMENTS, by_bytes) - OWN_ARGUMENTS)
@@ -137,17 +143,34 @@ function Group:try_whole(node)
   return self:try(node, { access.dense(self.axes) }, node.folds and onto or nil)
 end
 
+---Counts a change's copies. One that is the same for all of a thread's columns is computed
+---only once for them, and so counts for less.
+---@param change cudagrid.Change
+---@return number
+function Group:spread_of(change)
+  local is_shared = self.across
+    and access.stride(change.accesses[1], self.across) == 0
+  return change.copies / (is_shared and columns.WIDTH or 1)
+end
+
 ---@param change cudagrid.Change
 ---@param length? cudagrid.Size The length of the rows that the kernel is to hold.
+---@param gains? boolean The kernel is to gain an axis for those rows.
 ---@return boolean
-function Group:fits(change, length)
+function Group:fits(change, length, gains)
   local slots = 1 ---@type integer?
   length = length or self.holds and self.row.extent or nil
-  if length then slots = rows.slots(length) end
+  if length and (self.across or gains and change.node.column) then
+    slots = columns.slots(self.first.size, length)
+  elseif length then
+    slots = rows.slots(length)
+  end
   if not slots or self.arguments + change.arguments > self.room then
     return false
   end
-  return self.copies + change.copies <= math.min(MOST_COPIES, MOST_HELD / slots)
+  local spread = (gains and 0 or self.spread) + self:spread_of(change)
+  return self.copies + change.copies <= MOST_COPIES
+    and spread <= MOST_HELD / slots
 end
 
 ---Adds a node. One that folds or is stored has only one access.
@@ -158,6 +181,7 @@ function Group:add(change, is_stored)
   table.insert(self.nodes, node)
   self.arguments = self.arguments + change.arguments
   self.copies = self.copies + change.copies
+  self.spread = self.spread + self:spread_of(change)
   self.work = self.work + change.copies * cost.work(node)
   for _, read in ipairs(change.reads) do
     self.reads[read.key] = true

@@ -3,6 +3,7 @@
 local Source = require "cudagrid.ops.fusion.body"
 local abi = require "cudagrid.abi"
 local access = require "cudagrid.ops.fusion.access"
+local columns = require "cudagrid.ops.skeleton.columns"
 local copy = require "cudagrid.ops.skeleton.copy"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
@@ -136,7 +137,18 @@ local function add_kernel(recipe, source, f, in_place)
     local array = Source.is_raw(node) and view.bits(node.memory) or node.memory
     return along_loops(kernel, array, destination(source, node, a))
   end)
-  if kernel.holds then
+  if kernel.across then
+    columns.launch(recipe, {
+      shape = outs[1].shape,
+      outs = outs,
+      operands = operands,
+      is_light = kernel.spread < 2
+        and not kernel.held[1].node.rule.reducer.finish,
+      body = function(width, depth)
+        return source:columns(width, depth)
+      end,
+    })
+  elseif kernel.holds then
     rows.launch(recipe, {
       shape = outs[1].shape,
       outs = outs,
@@ -180,6 +192,7 @@ end
 ---@return cudagrid.FusedSource, cudagrid.Function
 local function write(kernel, assumes)
   local source = Source.new(kernel)
+  if kernel.across then return source, source:columns(1, 1) end
   if kernel.holds then return source, source:rows(1, 1) end
   if kernel.folded[1] then return source, source:reduce() end
   source.assumes = assumes

@@ -91,14 +91,39 @@ end
 ---@param node cudagrid.Stage
 ---@return boolean
 local function should_gain_rows(use, node)
-  local kernel, input = use.kernel, node.inputs[1]
+  local kernel, input = use.kernel, node.lead
   local is_taken = kernel.holds or kernel.folded[1] or kernel.unrolled
   if is_taken or #kernel.loops == abi.MAX_RANK then return false end
   if not covers(use.access, node, kernel.loops) then return false end
+  if node.column then
+    return #kernel.loops + 2 <= abi.MAX_RANK
+      and access.stride(use.access, kernel.loops[#kernel.loops]) == 1
+  end
   local from = input.from
   local is_light = from and (input.repeats or dtype.size[from.dtype] < 4)
   if not is_light or formula.at_most(node.row, 128) then return true end
   return view.is_small { node.size, node.row }
+end
+
+---Whether a kernel runs over the rows of a fold already, in a way that suits the fold.
+---@param use cudagrid.Use
+---@param node cudagrid.Stage
+---@param is_stored boolean
+---@return boolean
+local function has_rows(use, node, is_stored)
+  local kernel, a = use.kernel, use.access
+  if not kernel.across then return is_per_row(use, node, node.row) end
+  if node.column then
+    return access.stride(a, kernel.across) == 1
+      and is_per_row(use, node, node.column)
+  end
+  -- A fold of what all the columns share, such as the mean of the vector that multiplies
+  -- them, is repeated in each block. That takes less time than a launch.
+  return not is_stored
+    and access.stride(a, kernel.across) == 0
+    and access.stride(a, kernel.row) == 0
+    and not (access.has(a, "picked") or access.has(a, "part"))
+    and formula.equal(kernel.row.extent, node.row)
 end
 
 ---Tries to have the kernel that first uses a fold hold its rows. That kernel either runs
@@ -108,13 +133,18 @@ end
 ---@param is_stored boolean
 ---@return boolean
 local function hold(node, use, is_stored)
-  if not node.row then return false end
-  local kernel, gains = use.kernel, not is_per_row(use, node, node.row)
+  local length = node.row or node.column
+  if not length then return false end
+  local kernel, gains = use.kernel, not has_rows(use, node, is_stored)
   if gains and not should_gain_rows(use, node) then return false end
-  local row = gains and access.axis("loop", node.row) or assert(kernel.row)
+  local row = gains and access.axis("loop", length) or assert(kernel.row)
   local change = kernel:try(node, { use.access }, { [node.axes[1]] = row })
-  if not (change and kernel:fits(change, node.row)) then return false end
-  if gains then table.insert(kernel.loops, row) end
+  if not (change and kernel:fits(change, length, gains)) then return false end
+  if gains then
+    kernel.across = node.column and kernel.loops[#kernel.loops]
+    kernel.spread = 0
+    table.insert(kernel.loops, row)
+  end
   kernel.row, kernel.holds = row, true
   kernel:add(change, is_stored)
   return true
@@ -129,7 +159,9 @@ local function store_in_passing(node, use)
   local all = kernel.unrolled and kernel.axes or kernel.loops
   local is_whole = covers(a, node, all) and access.same(a, access.dense(all))
   local holds = kernel.folded[1] ~= nil or not is_whole
-  if holds and not kernel.row then return false end
+  if holds and not kernel.row or is_whole and kernel.across then
+    return false
+  end
   local length = kernel.holds and kernel.row.extent or node.row
   if not (is_whole or is_per_row(use, node, length)) then return false end
   local change = kernel:try(node, { a })
@@ -147,7 +179,8 @@ end
 local function fold_alike(a, b)
   if a.rule.reducer.survey or b.rule.reducer.survey then return false end
   return a.row == b.row
-    and a.inputs[1].in_order == b.inputs[1].in_order
+    and a.column == b.column
+    and a.lead.in_order == b.lead.in_order
     and view.same_shape(extents(a.axes), extents(b.axes))
 end
 

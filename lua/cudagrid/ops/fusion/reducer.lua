@@ -55,7 +55,7 @@ end
 local function reducer(source, f)
   local kernel = source.kernel
   local r = reading(joint_reducer(source:each_sink(kit.same)), f, kernel.work)
-  r.repeats = kernel.first.inputs[1].repeats
+  r.repeats = kernel.first.lead.repeats
   return r
 end
 

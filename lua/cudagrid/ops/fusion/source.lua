@@ -37,7 +37,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field is_fixed? boolean The statements must stay in their order.
 ---@field slots string[][] The text that picks each slot from an operand, by vector and element.
 ---@field slot string The present slot's, or "" if the function has only one element.
----@field known table<string, table> The elements that the present scope has, by their keys.
+---@field known table<any, table> The elements that the present scope has, by their keys, and the results of each fold.
 ---@field bindings table<cudagrid.Axis, cudagrid.Access> The present index along each axis that is not a loop.
 ---@field raw? boolean Elements are being moved as bits.
 ---@field assumes? boolean It has the operands for assuming the main part of each `concat`.
@@ -96,13 +96,19 @@ function Source:call(f, ...)
   return ("%s(%s)"):format(self.functions[f], table.concat({ ... }, ", "))
 end
 
----Gives the present slot's text if an access differs from slot to slot, and else "".
+---Gives the text of the first slot in which an access is what it is in the present slot.
+---Gives "" if the access is the same in all slots.
 ---@param a cudagrid.Access
 ---@return string
 function Source:slot_of(a)
   local kernel = self.kernel
   local varies = a[1] ~= nil
   if kernel.holds then varies = access.stride(a, kernel.row) ~= 0 end
+  if kernel.across and access.stride(a, kernel.across) ~= 0 then
+    return varies and self.slot or (self.slot:gsub("^%b[]", "[1]"))
+  elseif kernel.across and varies then
+    return (self.slot:gsub("%b[]$", "[1]"))
+  end
   return varies and self.slot or ""
 end
 

@@ -51,6 +51,18 @@ local function tree(combine, first, last, leaf, ...)
   )
 end
 
+fold.fields, fold.tree = fields, tree
+
+---Gives the state, or that of no elements if it only repeats another.
+---@param start function
+---@param is_own boolean
+---@param state any
+---@return any
+function fold.masked(start, is_own, state)
+  if is_own then return state end
+  return (start())
+end
+
 ---Folds one member's share of a row, which is one vector in every `members`.
 ---@param start function
 ---@param read function
