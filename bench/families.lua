@@ -72,6 +72,7 @@ measure.beside_peers("families.py", OTHERS, {
   { "var.all", function() return square(), { keepdims = true, ddof = 1 } end },
   { "var.rows", function() return square(), 2, { ddof = 1 } end },
   { "var.columns", function() return square(), 1, { ddof = 1 } end },
+  { "prod.rows", function() return square(), 2 end },
   { "count_nonzero.rows", function() return square(), 2 end },
   { "diff.rows", function() return square() end },
   { "diff.transposed", function() return crosswise() end },

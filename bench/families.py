@@ -107,6 +107,7 @@ CASES = {
     "var.all": lambda: [square(), None],
     "var.rows": lambda: [square(), 1],
     "var.columns": lambda: [square(), 0],
+    "prod.rows": lambda: [square(), 1],
     "count_nonzero.rows": lambda: [square(), 1],
     "diff.rows": lambda: [square()],
     "diff.transposed": lambda: [crosswise()],

@@ -11,8 +11,9 @@ local INFO =
 local info, kind = measure.output(measure.lua .. INFO):match("(.*)\t(%a+)\n")
 print(info)
 if kind == "gpu" then
-  local ORDER = [[launches compiled checked functions blocks transfers streams
-    workloads cpu scripts operations families fusion]]
+  local ORDER =
+    [[launches compiled checked functions blocks transfers files streams
+    workloads cpu scripts operations families order normal_compare fusion]]
   for name in ORDER:gmatch("%a+") do
     require(name)
   end

@@ -14,10 +14,14 @@
 ---@alias cudagrid.Source function|string # A function in the kernel language, or its text.
 ---@alias cudagrid.Operand cudagrid.Array|number|boolean # Or a typed scalar.
 ---@alias cudagrid.Data cudagrid.Operand|table # A table is nested lists.
+---@alias cudagrid.Indices cudagrid.Array|table|integer # Integers from 1, or a list with an array of them for each of the first axes.
+---@alias cudagrid.PadMode "constant"|"edge"|"wrap"|"reflect"
 
 -- A result is `any` where it is an array or a typed scalar in Lua, but a number in a kernel.
 
 ---@alias cudagrid.Constructor fun(shape: cudagrid.ShapeLike, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---@alias cudagrid.Like fun(a: cudagrid.Array, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---@alias cudagrid.Scatter fun(self: cudagrid.Array, indices: cudagrid.Indices, values: cudagrid.Data, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---@alias cudagrid.Unary fun(x: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
 ---@alias cudagrid.Binary fun(a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
 ---@alias cudagrid.DualUnary fun(x: cudagrid.Operand, options?: cudagrid.OutOptions): result: any
@@ -29,13 +33,16 @@
 
 -- A reduction returns a Lua value, or an array if it is given an axis or options.
 
----@alias cudagrid.Along integer|cudagrid.ReduceOptions # With this argument, the result is an array and the call does not wait.
----@alias cudagrid.Reduce (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
----@alias cudagrid.Find (fun(self: cudagrid.Array): ...: integer)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
----@alias cudagrid.Test (fun(self: cudagrid.Array): boolean)|(fun(self: cudagrid.Array, axis: cudagrid.Along): cudagrid.Array)
+---@alias cudagrid.Axes integer|integer[] # An axis or a list of them. A negative one counts from the end.
+---@alias cudagrid.Along integer|integer[]|cudagrid.ReduceOptions # With this argument, the result is an array and the call does not wait.
+---@alias cudagrid.Reduce (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array)
+---@alias cudagrid.Total (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Axes|cudagrid.TotalOptions, options?: cudagrid.TotalOptions): cudagrid.Array)
+---@alias cudagrid.Spread (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Axes|cudagrid.SpreadOptions, options?: cudagrid.SpreadOptions): cudagrid.Array)
+---@alias cudagrid.Find (fun(self: cudagrid.Array): ...: integer)|(fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array)
+---@alias cudagrid.Test (fun(self: cudagrid.Array): boolean)|(fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array)
 ---@alias cudagrid.Dot
 ---| fun(a: cudagrid.Operand, b: cudagrid.Operand): number
----| fun(a: cudagrid.Operand, b: cudagrid.Operand, axis: cudagrid.Along): cudagrid.Array
+---| fun(a: cudagrid.Operand, b: cudagrid.Operand, axis: cudagrid.Axes|cudagrid.TotalOptions, options?: cudagrid.TotalOptions): cudagrid.Array
 
 -- Options
 
@@ -48,14 +55,55 @@
 ---@class cudagrid.AxisOptions
 ---@field axis? integer # The axis, from 1, or from the end if negative.
 
----@class cudagrid.CumsumOptions: cudagrid.AxisOptions, cudagrid.OutOptions
+---@class cudagrid.CumsumOptions: cudagrid.AxisOptions, cudagrid.OutOptions, cudagrid.DtypeOptions
+
+---@class cudagrid.SoftmaxOptions: cudagrid.OutOptions
+---@field axis? integer|integer[] # The axes to sum along, by default the last.
+
+---@class cudagrid.DiffOptions: cudagrid.AxisOptions
+---@field n? integer # How many times to take differences, by default once.
+---@field prepend? cudagrid.Operand # What to put before the elements first.
+---@field append? cudagrid.Operand # What to put after them.
+
+---@class cudagrid.SortOptions: cudagrid.AxisOptions
+---@field descending? boolean # The greatest come first. Equal elements still keep their order.
+
+---@class cudagrid.TopkOptions: cudagrid.AxisOptions
+---@field largest? boolean # With false, it takes the least elements.
+
+---@class cudagrid.SearchOptions
+---@field side? "left"|"right" # Whether a value goes before its equals, as by default, or after them.
 
 ---@class cudagrid.ReduceOptions: cudagrid.OutOptions
 ---@field axis? integer|integer[] # The axes to reduce, from 1, or from the end if negative. All of them by default.
 ---@field keepdims? boolean # Keeps those axes, with an extent of 1.
 
+---@class cudagrid.TotalOptions: cudagrid.ReduceOptions, cudagrid.DtypeOptions
+
+---@class cudagrid.SpreadOptions: cudagrid.TotalOptions
+---@field ddof? integer # The sum of squares is divided by the count minus this, by default 0.
+
 ---@class cudagrid.UniqueOptions
----@field inverse? boolean # Pass false to skip computing the second result.
+---@field indices? boolean # Also gives the row-major position at which each value first occurs.
+---@field inverse? boolean # Also gives each element's index among the values. It is true by default, unless another option is.
+---@field counts? boolean # Also gives how often each value occurs.
+
+---@class cudagrid.BincountOptions: cudagrid.DtypeOptions
+---@field length? integer # The greatest value to count. By default it is the greatest element, which takes a wait.
+---@field weights? cudagrid.Array # What to add for each element, in place of 1.
+
+---@class cudagrid.PadOptions
+---@field mode? cudagrid.PadMode|"valid" # What lies past the edges, by default a constant. Only `cg.correlate` takes "valid".
+---@field value? number|boolean # That constant, by default 0.
+
+---@class cudagrid.ReshapeOptions
+---@field copy? boolean # Gives a copy if no view can have the shape.
+
+---@class cudagrid.EyeOptions: cudagrid.DtypeOptions
+---@field k? integer # How far the ones lie above the main diagonal.
+
+---@class cudagrid.MeshgridOptions
+---@field indexing? "xy"|"ij" # With "xy", the default, the first two vectors swap their axes.
 
 ---@class cudagrid.HistogramOptions
 ---@field bins? integer # The count of bins, by default 10.
@@ -95,6 +143,18 @@
 
 ---@class cudagrid.PngOptions: cudagrid.ScaleOptions
 ---@field scale? integer # The pixels along an element's side, by default 1.
+---@field colormap? "default"|"diverging"|"gray"|"grey"|"heat"|integer[][] # The colours of a matrix: a name, or a list of colours as red, green and blue from 0 to 255.
+
+---@class cudagrid.SaveArraysOptions
+---@field compress? boolean # Deflates the members of an .npz file.
+---@field metadata? table<string, string> # Strings to keep in a .safetensors file.
+
+---@class cudagrid.LoadArraysOptions
+---@field only? string[] # The names of the arrays to load.
+---@field except? string[] # The names of arrays to leave out.
+
+---@class cudagrid.ImageOptions
+---@field upright? boolean # With false, the image is not turned as its EXIF orientation says.
 
 ---@class cudagrid.Tolerance
 ---@field rtol? number # An element passes if `|got - want| <= atol + rtol * |want|`. By default 1e-5 for f32, and 0 for integers.
@@ -156,9 +216,11 @@
 
 ---Elements of one dtype on a device, or a view of them. Arithmetic and bit operators
 ---work element by element, with broadcasting. `#a` is the first extent, and `a == b` tells
----whether two arrays are the same object. A `<close>` variable frees the array. See docs/arrays.md.
+---whether two arrays are the same object. A `<close>` variable frees the array. Each method is
+---also a function of `cg`, as in `cg.sum(a)`. See docs/arrays.md.
 ---@class cudagrid.Array
 ---@field [integer] any # A view of a row, or an element if the rank is 1. Assigning to it copies into the array. An index outside 1 to `#a` raises.
+---@field [cudagrid.Array|table] any # A copy of the rows at some indices, or of the elements that a mask chooses. Assigning to it writes those. See docs/indexing.md.
 ---@field shape cudagrid.Shape # The extents.
 ---@field strides integer[] # The step along each axis, in elements.
 ---@field dtype cudagrid.Dtype # The elements' type.
@@ -167,7 +229,7 @@
 ---@field rank integer # The count of axes, from 0 to 8.
 ---@field device cudagrid.Device # The device that the array belongs to.
 ---@field pinned boolean # Whether the array is in page-locked system memory.
----@field read_only boolean # Whether the host application has lent the array for reading only.
+---@field read_only boolean # Whether writing raises, as for a view from `broadcast_to` or `windows`, or an array that the host has lent for reading only.
 -- Elements
 ---@field get fun(self, ...: integer): element: any # One element, with an index for each axis. Each call is a round trip to the device.
 ---@field set fun(self, ...: number|boolean) # Sets one element: the indices, then the value.
@@ -182,11 +244,11 @@
 ---Copies `from` into the array, with broadcasting, and returns the array. To copy into a
 ---narrower dtype, use `astype` first.
 ---@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array
--- Files and pictures
+-- Files and pictures (docs/files.md)
 ---@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
 ---@field heatmap fun(self, options?: cudagrid.HeatmapOptions): string # A matrix or a vector as text to print. A cell shows the mean of its elements.
----@field save_png fun(self, path: string, options?: cudagrid.PngOptions) # Writes a matrix as a picture, or an HxWx3 or HxWx4 array as RGB or RGBA.
--- Copies and views
+---@field save_png fun(self, path: string, options?: cudagrid.PngOptions) # Writes a matrix as a picture, or an HxWxC array of 1 to 4 channels as it is.
+-- Copies and views (docs/arrays.md)
 ---@field copy fun(self): cudagrid.Array # A dense copy.
 ---@field to fun(self, device: cudagrid.DeviceLike): cudagrid.Array # A dense copy on that device.
 ---@field astype fun(self, dtype: cudagrid.DtypeLike): cudagrid.Array # A dense copy in that dtype. Floats are truncated, and integers wrap.
@@ -199,34 +261,76 @@
 ---print(a:slice({}, 2)) -- the second column
 ---```
 ---@field slice fun(self, ...: integer[]|integer|nil): cudagrid.Array
----@field transpose fun(self): cudagrid.Array # A view with the axes reversed.
----@field permute fun(self, ...: integer): cudagrid.Array # A view with the axes in that order, as in `a:permute(3, 1, 2)`.
----@field reshape fun(self, shape: cudagrid.ShapeLike): cudagrid.Array # A view of another shape. One extent may be -1. It raises if it would have to copy.
+---@field narrow fun(self, axis: integer, first: integer, last: integer): cudagrid.Array # A view of a range along one axis.
+---@field split fun(self, parts: integer|integer[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array[] # Views of so many equal parts, or of parts of those sizes, along the first axis by default.
+---@field unstack fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array[] # A view for each index along an axis, by default the first.
+---@field flip fun(self, axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array # A view that is reversed along some axes, by default all.
+---@field diagonal fun(self, k?: integer): cudagrid.Array # A view of the diagonal of the last two axes, or of the one that lies `k` above it.
+---@field transpose fun(self, i?: integer, j?: integer): cudagrid.Array # A view with the axes reversed, or with those two swapped.
+---@field swap_axes fun(self, i: integer, j: integer): cudagrid.Array # A view with two axes swapped.
+---@field permute fun(self, ...: integer|integer[]): cudagrid.Array # A view with the axes in that order, as in `a:permute(3, 1, 2)`.
+---@field moveaxis fun(self, from: cudagrid.Axes, to: cudagrid.Axes): cudagrid.Array # A view with some axes moved to new places.
+---@field squeeze fun(self, axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array # A view without some axes of extent 1, by default all of them.
+---@field unsqueeze fun(self, axis: integer|cudagrid.AxisOptions): cudagrid.Array # A view with a new axis of extent 1 at that place.
+---A view of another shape, which is one list or several numbers. One extent may be -1. It raises
+---if it would have to copy, unless the options allow that.
+---@field reshape fun(self, shape: cudagrid.ShapeLike, ...: integer|cudagrid.ReshapeOptions): cudagrid.Array
+---@field broadcast_to fun(self, shape: cudagrid.ShapeLike, ...: integer): cudagrid.Array # A read-only view that repeats the elements to fill a shape.
+---@field windows fun(self, size: integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # A read-only view with a new last axis, which runs through the neighbours along an axis.
+---@field reinterpret fun(self, dtype: cudagrid.DtypeLike): cudagrid.Array # A view of the same bytes in another dtype.
 ---@field pointer fun(self): cudagrid.Argument # The address of any view's first element, for a kernel that takes the strides as arguments. See docs/kernels.md.
 ---@field free fun(self) # Releases the memory now, without waiting for the collector. On a view it ends only that view.
+-- Repeating (docs/operations.md)
+---@field tile fun(self, counts: integer|integer[]): cudagrid.Array # The array repeated so many times along each of its last axes.
+---@field repeated fun(self, counts: integer|integer[]|cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Each element repeated, by one count or by its own.
+---@field roll fun(self, shift: integer|integer[], axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array # The elements moved on along some axes, with the last ones coming round.
+---@field pad fun(self, widths: integer|table, options?: cudagrid.PadMode|cudagrid.PadOptions): cudagrid.Array # The array with a border. Each axis may have its own width, or `{before, after}`.
+---@field tril fun(self, k?: integer): cudagrid.Array # The matrices with zeros above the diagonal `k`.
+---@field triu fun(self, k?: integer): cudagrid.Array # The matrices with zeros below the diagonal `k`.
 -- Reductions (docs/operations.md)
----@field sum cudagrid.Reduce # The sum. Integers and bool are summed in 64 bits.
----@field prod cudagrid.Reduce # The product.
----@field mean cudagrid.Reduce # The mean.
----@field std cudagrid.Reduce # The standard deviation, which divides by the count.
----@field norm cudagrid.Reduce # The root of the sum of squares.
+---@field sum cudagrid.Total # The sum. Integers and bool are summed in 64 bits.
+---@field prod cudagrid.Total # The product.
+---@field mean cudagrid.Total # The mean.
+---@field var cudagrid.Spread # The variance, which by default divides by the count.
+---@field std cudagrid.Spread # The standard deviation, which is the root of the variance.
+---@field logsumexp cudagrid.Total # The logarithm of the sum of `exp(a)`, without overflow.
+---@field norm cudagrid.Total # The root of the sum of squares.
 ---@field min cudagrid.Reduce # The least element.
 ---@field max cudagrid.Reduce # The greatest element.
 ---@field argmin cudagrid.Find # Where the first least element is, as an index for each axis.
 ---@field argmax cudagrid.Find # Where the first greatest element is, as an index for each axis.
 ---@field any cudagrid.Test # Whether any element is not 0.
 ---@field all cudagrid.Test # Whether no element is 0.
--- Order and selection (docs/operations.md)
----@field cumsum fun(self, axis?: integer|cudagrid.CumsumOptions): cudagrid.Array # Running sums. With no axis, over all the elements.
----@field sort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # A sorted copy, ascending and stable, along the last axis by default.
----@field argsort fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The indices that would sort the array, along the last axis by default.
----The elements at those indices along an axis. With no axis, the indices count through all elements.
----@field take fun(self, indices: cudagrid.Array|table|integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
----@field nonzero fun(self): ...: cudagrid.Array # Where the elements are not 0, as a vector of indices for each axis. It waits.
----The distinct values in order. `values:take(inverse)` equals the array. It waits.
----@field unique fun(self, options?: cudagrid.UniqueOptions): values: cudagrid.Array, inverse: cudagrid.Array
+---@field count_nonzero cudagrid.Reduce # How many elements are not 0.
+---@field softmax fun(self, axis?: cudagrid.Axes|cudagrid.SoftmaxOptions, options?: cudagrid.SoftmaxOptions): cudagrid.Array # `exp(a)` divided by its sum, along the last axis by default.
+---@field diff fun(self, axis?: integer|cudagrid.DiffOptions, options?: cudagrid.DiffOptions): cudagrid.Array # Each element minus the one before it, along the last axis by default.
 ---The counts of equal bins, and their edges. Only the last bin includes its upper edge. It waits.
 ---@field histogram fun(self, bins?: integer|cudagrid.HistogramOptions): counts: cudagrid.Array, edges: cudagrid.Array
+-- Indices (docs/indexing.md)
+---The elements at those indices along an axis. With no axis, the indices count through all
+---elements. It also takes an array of indices for each of the first axes.
+---@field take (fun(self, indices: cudagrid.Indices, axis?: integer|cudagrid.AxisOptions): cudagrid.Array)|(fun(self, ...: cudagrid.Array): cudagrid.Array)
+---@field take_along fun(self, indices: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Each row's elements at its own indices, along the last axis by default.
+---@field put cudagrid.Scatter # Sets the elements that `take` would read, and returns the array. Of equal indices, the last wins.
+---@field add_at cudagrid.Scatter # Adds to the elements that `take` would read, once for each index, and returns the array.
+---@field bincount fun(self, length?: integer|cudagrid.BincountOptions): cudagrid.Array # How often each of the values from 1 on occurs.
+-- Order and selection (docs/order.md)
+---@field cumsum fun(self, axis?: integer|cudagrid.CumsumOptions, options?: cudagrid.CumsumOptions): cudagrid.Array # Running sums. With no axis, over all the elements.
+---@field cumprod fun(self, axis?: integer|cudagrid.CumsumOptions, options?: cudagrid.CumsumOptions): cudagrid.Array # Running products. With no axis, over all the elements.
+---@field sort fun(self, axis?: integer|cudagrid.SortOptions, options?: cudagrid.SortOptions): cudagrid.Array # A sorted copy, stable, along the last axis by default.
+---@field argsort fun(self, axis?: integer|cudagrid.SortOptions, options?: cudagrid.SortOptions): cudagrid.Array # The indices that would sort the array, along the last axis by default.
+---The `k` greatest elements in order, along the last axis by default. Ties go to the lowest index.
+---@field topk fun(self, k: integer, axis?: integer|cudagrid.TopkOptions): values: cudagrid.Array, indices: cudagrid.Array
+---The index that each value would have in this ascending vector. A number gives a Lua number.
+---@field searchsorted fun(self, values: cudagrid.Array|number, side?: string|cudagrid.SearchOptions): indices: any
+---@field median cudagrid.Reduce # The middle element, or the mean of the two middle ones.
+---The value at the share `q`, from 0 to 1, of the sorted elements. A list of shares adds a
+---first axis, or with no options gives a Lua list.
+---@field quantile fun(self, q: number|number[]|cudagrid.Array, axis?: cudagrid.Along, options?: cudagrid.ReduceOptions): result: any
+---@field nonzero fun(self): ...: cudagrid.Array # Where the elements are not 0, as a vector of indices for each axis. It waits.
+---The distinct values in order, and then the indices, inverse and counts that are asked for.
+---With no options, `values:take(inverse)` equals the array. It waits.
+---@field unique fun(self, options?: cudagrid.UniqueOptions): values: cudagrid.Array, ...: cudagrid.Array
 ---@operator len: integer
 ---@operator unm: cudagrid.Array
 ---@operator bnot: cudagrid.Array
@@ -240,6 +344,24 @@
 ---@operator band(cudagrid.Operand): cudagrid.Array
 ---@operator bor(cudagrid.Operand): cudagrid.Array
 ---@operator bxor(cudagrid.Operand): cudagrid.Array
+---@operator shl(cudagrid.Operand): cudagrid.Array
+---@operator shr(cudagrid.Operand): cudagrid.Array
+
+---What `cg.iinfo` returns. See docs/operations.md.
+---@class cudagrid.IntegerInfo
+---@field dtype cudagrid.Dtype # The dtype.
+---@field bits integer # The bits of an element.
+---@field min number # The least value.
+---@field max any # The greatest value. It is a typed scalar if no Lua number holds it.
+
+---What `cg.finfo` returns. See docs/operations.md.
+---@class cudagrid.FloatInfo
+---@field dtype cudagrid.Dtype # The dtype.
+---@field bits integer # The bits of an element.
+---@field min number # The least finite value.
+---@field max number # The greatest finite value.
+---@field eps number # The step from 1 to the next value.
+---@field smallest_normal number # The least positive value that has all its digits.
 
 -- Devices
 
@@ -314,6 +436,9 @@
 ---@class cudagrid.Libraries
 ---@field nvrtc? cudagrid.Library # For cg.compile.
 ---@field cublas? cudagrid.Library # For cg.matmul, on a GPU.
+---@field zlib? cudagrid.Library # For .npz files and for save_png.
+---@field libpng? cudagrid.Library # For cg.load_image.
+---@field libjpeg? cudagrid.Library # For cg.load_image.
 
 ---One of `info.libraries`. See docs/arrays.md.
 ---@class cudagrid.Library
@@ -455,7 +580,8 @@
 ---@field event fun(): cudagrid.Event # Places a new event in the current stream, after the work queued so far.
 ---@field await fun(event: cudagrid.Event) # In a coroutine, yields the event until it is done. Where it cannot yield, it waits.
 ---Captures the work of `f` in a graph, without running it. Calling the graph replays
----that work. It returns the graph, followed by the results of `f`.
+---that work. Its temporaries share memory, and each replay draws new random numbers.
+---It returns the graph, followed by the results of `f`.
 ---```lua
 ---local x = cg.zeros(4)
 ---local step = cg.record(function() x:copy_from(x + 1) end)
@@ -476,19 +602,39 @@
 ---@field from_function fun(shape: cudagrid.ShapeLike, f: function, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---An array from little-endian, row-major bytes. With no shape, it is a vector.
 ---@field from_bytes fun(bytes: string, shape?: cudagrid.ShapeLike, dtype?: cudagrid.DtypeLike): cudagrid.Array
----@field load_array fun(path: string): cudagrid.Array # An array from a file in NumPy's .npy format.
+---@field load_array fun(path: string): cudagrid.Array # An array from a file in NumPy's .npy format. See docs/files.md.
+---The arrays of an .npz or .safetensors file by name, and its metadata. See docs/files.md.
+---@field load_arrays fun(path: string, options?: cudagrid.LoadArraysOptions): arrays: table<string, cudagrid.Array>, metadata: table<string, string>
+---Writes an .npz or .safetensors file, as the path ends. See docs/files.md.
+---@field save_arrays fun(path: string, arrays: table<string, cudagrid.Array>, options?: cudagrid.SaveArraysOptions)
+---A PNG or JPEG image in u8 or u16, as HxW if it is grey and else as HxWxC. See docs/files.md.
+---@field load_image fun(path: string, options?: cudagrid.ImageOptions): cudagrid.Array
+---@field empty_like cudagrid.Like # An array with unset elements, of the shape of `a` and by default of its dtype.
+---@field zeros_like cudagrid.Like # An array of 0, of the shape of `a` and by default of its dtype.
+---@field ones_like cudagrid.Like # An array of 1, of the shape of `a` and by default of its dtype.
+---@field full_like fun(a: cudagrid.Array, value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # An array of one value, of the shape of `a` and by default of its dtype.
+---@field eye fun(rows: integer, columns?: integer|cudagrid.Dtype|cudagrid.EyeOptions, options?: cudagrid.Dtype|cudagrid.EyeOptions): cudagrid.Array # A matrix of zeros, with ones on a diagonal.
 ---@field identity fun(n: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array # The identity matrix.
 ---A vector from `first` to `last`, as a `for` counts. It is i64 by default when all
 ---three numbers are whole.
 ---@field range fun(first: number, last: number, step?: number, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---A vector of evenly spaced numbers, with both ends. Integers are rounded down.
 ---@field linspace fun(first: number, last: number, count: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array
----@field concat fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The arrays joined along an axis, by default the first.
+---@field concat fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The arrays joined along an axis, by default the first. See docs/operations.md.
+---@field stack fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Arrays of one shape joined along a new axis, by default the first. See docs/operations.md.
+---@field meshgrid fun(...: cudagrid.Array|cudagrid.MeshgridOptions): ...: cudagrid.Array # For each vector, its element at each point of their grid. See docs/operations.md.
+---@field broadcast_arrays fun(...: cudagrid.Array): ...: cudagrid.Array # Read-only views of the arrays, in their common shape.
 ---Uniform random numbers, by default from 0 up to 1. See docs/operations.md.
 ---@field random fun(shape: cudagrid.ShapeLike, options?: cudagrid.RandomOptions|cudagrid.Dtype): cudagrid.Array
 ---Random floats of a normal distribution. See docs/operations.md.
 ---@field normal fun(shape: cudagrid.ShapeLike, options?: cudagrid.NormalOptions|cudagrid.Dtype): cudagrid.Array
 ---@field seed fun(seed: integer) # Restarts the sequence of random numbers. Without a seed, the sequence differs on every run. See docs/operations.md.
+-- Dtypes (docs/operations.md)
+---@field result_type fun(...: cudagrid.Dtype|cudagrid.Operand): cudagrid.Dtype # The dtype that these promote to.
+---@field can_cast fun(from: cudagrid.Dtype|cudagrid.Array, to: cudagrid.Dtype|cudagrid.Array): boolean # Whether `from` promotes to `to`.
+---@field isdtype fun(dtype: cudagrid.Dtype|cudagrid.Array, kind: string|string[]): boolean # Whether the dtype is of a kind, such as "integral" or "real floating".
+---@field finfo fun(dtype: cudagrid.Dtype|cudagrid.Array): cudagrid.FloatInfo # The range and the precision of a float dtype.
+---@field iinfo fun(dtype: cudagrid.Dtype|cudagrid.Array): cudagrid.IntegerInfo # The range of an integer dtype.
 -- Debugging (docs/debugging.md)
 ---Turns checking mode on or off, or with no argument returns the setting. In this mode
 ---each launch is waited for, new arrays get poison values and guard bands, and the CPU
@@ -573,6 +719,10 @@
 ---@field pow cudagrid.Binary # `a ^ b`.
 ---@field neg cudagrid.Unary # `-x`.
 ---@field abs cudagrid.Unary # The magnitude.
+---@field square cudagrid.Unary # `x * x`.
+---@field reciprocal cudagrid.Unary # `1 / x`, as a float.
+---@field copysign cudagrid.Binary # The magnitude of `a` with the sign of `b`, as a float.
+---@field nextafter cudagrid.Binary # The next float from `a` towards `b`.
 ---@field sign cudagrid.Unary # The sign: -1, 0 or 1.
 ---@field floor cudagrid.Unary # Rounds down.
 ---@field ceil cudagrid.Unary # Rounds up.
@@ -588,6 +738,8 @@
 ---@field bor cudagrid.Binary # `a | b`, for integers and bool.
 ---@field bxor cudagrid.Binary # `a ~ b`, for integers and bool.
 ---@field bnot cudagrid.Unary # `~x`, for integers and bool.
+---@field bitwise_left_shift cudagrid.Binary # `a << b`, for integers.
+---@field bitwise_right_shift cudagrid.Binary # `a >> b`, for integers. It keeps the sign.
 -- Math (docs/operations.md)
 ---@field sqrt cudagrid.Unary # The square root.
 ---@field rsqrt cudagrid.DualUnary # `1 / sqrt(x)`. It also takes a number alone, and works in kernels.
@@ -607,6 +759,10 @@
 ---@field sinh cudagrid.Unary # The hyperbolic sine.
 ---@field cosh cudagrid.Unary # The hyperbolic cosine.
 ---@field tanh cudagrid.Unary # The hyperbolic tangent.
+---@field asinh cudagrid.Unary # The inverse hyperbolic sine.
+---@field acosh cudagrid.Unary # The inverse hyperbolic cosine.
+---@field atanh cudagrid.Unary # The inverse hyperbolic tangent.
+---@field logaddexp cudagrid.Binary # `log(exp(a) + exp(b))`, without overflow.
 ---@field erf cudagrid.DualUnary # The error function. Also in kernels.
 ---@field hypot cudagrid.DualBinary # `sqrt(a * a + b * b)`. Also in kernels.
 -- Logic (docs/operations.md)
@@ -619,6 +775,7 @@
 ---@field isnan cudagrid.Unary # Whether it is NaN.
 ---@field isinf cudagrid.Unary # Whether it is an infinity.
 ---@field isfinite cudagrid.Unary # Whether it is neither NaN nor an infinity.
+---@field signbit cudagrid.Unary # Whether its sign is negative, as that of -0.0 is.
 ---@field logical_and cudagrid.Binary # Whether both are true. 0 is false.
 ---@field logical_or cudagrid.Binary # Whether either is true. 0 is false.
 ---@field logical_xor cudagrid.Binary # Whether just one is true. 0 is false.
@@ -628,6 +785,12 @@
 -- Compound (docs/operations.md)
 ---@field dot cudagrid.Dot # The sum of the elements' products. With no axis the shapes must be equal. For the product of matrices, use `cg.matmul`.
 ---@field matmul fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array # The product of matrices, vectors or batches.
+---@field einsum fun(subscripts: string, ...: cudagrid.Array): cudagrid.Array # The sum of products that subscripts such as "ij,jk->ik" describe.
+---@field tensordot fun(a: cudagrid.Array, b: cudagrid.Array, axes?: integer|table): cudagrid.Array # The sum of products over so many axes, by default 2, or over `{axes of a, axes of b}`.
+---@field outer fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.OutOptions): cudagrid.Array # The matrix of each element of `a` times each of `b`.
+---@field cross fun(a: cudagrid.Array, b: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The cross products of vectors of 3, along the last axis by default.
+---At each element, the sum of its neighbours times the weights, which have 1 to 3 axes.
+---@field correlate fun(a: cudagrid.Array, weights: cudagrid.Array|table, options?: cudagrid.PadMode|"valid"|cudagrid.PadOptions): cudagrid.Array
 ---Makes a custom operation from a function of elements. The operation makes one pass over
 ---memory, and takes `{out = }` after its operands.
 ---```lua
@@ -636,7 +799,7 @@
 ---```
 ---@field elementwise fun(f: cudagrid.Source, options?: cudagrid.ElementwiseOptions): (fun(...: cudagrid.Operand|cudagrid.OutOptions): cudagrid.Array)
 ---Makes a custom reduction, which applies `map` to the elements and combines the results.
----The reduction takes the operands of `map`, and then the options of `a:sum`.
+---The reduction takes the operands of `map`, and then the options of `a:min`.
 ---```lua
 ---local distance = cg.reduction {
 ---  map = "function(a, b) return math.abs(a - b) end",

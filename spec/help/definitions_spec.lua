@@ -98,6 +98,8 @@ local function find_objects()
   return {
     Shape = members_of(a.shape),
     Array = members_of(a),
+    IntegerInfo = members_of(cg.iinfo "i8"),
+    FloatInfo = members_of(cg.finfo "f32"),
     Device = members_of(a.device),
     Limits = members_of(a.device.limits),
     Memory = members_of(a.device:memory()),
@@ -124,9 +126,21 @@ local function find_objects()
 
     DtypeOptions = options_of(cg.empty, 1),
     OutOptions = options_of(cg.add, a, a),
-    AxisOptions = options_of(a.sort, a),
+    AxisOptions = options_of(a.flip, a),
+    SortOptions = options_of(a.sort, a),
+    TopkOptions = options_of(a.topk, a, 1),
+    SearchOptions = options_of(a.searchsorted, a[1], 1),
+    SoftmaxOptions = options_of(a.softmax, a),
+    DiffOptions = options_of(a.diff, a),
+    BincountOptions = options_of(a.bincount, a),
+    PadOptions = options_of(a.pad, a, 1),
+    ReshapeOptions = options_of(a.reshape, a, 4),
+    EyeOptions = options_of(cg.eye, 1),
+    MeshgridOptions = options_of(cg.meshgrid, a[1]),
     CumsumOptions = options_of(a.cumsum, a),
-    ReduceOptions = options_of(a.sum, a),
+    ReduceOptions = options_of(a.min, a),
+    TotalOptions = options_of(a.sum, a),
+    SpreadOptions = options_of(a.var, a),
     UniqueOptions = options_of(a.unique, a),
     HistogramOptions = options_of(a.histogram, a),
     MatmulOptions = options_of(cg.matmul, a, a),
@@ -137,6 +151,9 @@ local function find_objects()
     ScaleOptions = common(heatmap, png),
     HeatmapOptions = heatmap,
     PngOptions = png,
+    SaveArraysOptions = options_of(cg.save_arrays, "unwritten.npz", {}),
+    LoadArraysOptions = options_of(cg.load_arrays, ""),
+    ImageOptions = options_of(cg.load_image, ""),
     Tolerance = options_of(cg.compare, a, a),
     LoadOptions = options_of(cg.load_string, ""),
     CompileOptions = options_of(cg.compile, ""),
@@ -178,6 +195,24 @@ end
 
 function T.test_all_that_is_defined_exists()
   lu.assertEquals(surplus(read_classes(), find_classes()), "")
+end
+
+function T.test_the_standards_names_are_all_accounted_for()
+  local page = shell.read("docs/migrating.md")
+  local kept, renamed =
+    page:match "| Group | Names |(.-)| The standard | cudagrid |(.-)\n\n"
+  local count = 3 -- conj, real and imag are for complex numbers.
+  for name in kept:gmatch "`([%w_]+)`" do
+    count = count + 1
+    lu.assertIsFunction(cg[name], name)
+  end
+  for theirs, ours in renamed:gmatch "\n| ([^|]*)|([^|]*)|" do
+    count = count + select(2, theirs:gsub("`[%w_]+`", ""))
+    for name in ours:gmatch "`%a+[.:]([%w_]+)" do
+      lu.assertIsFunction(cg[name], name)
+    end
+  end
+  lu.assertEquals(count, 133)
 end
 
 return T

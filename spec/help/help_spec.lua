@@ -79,7 +79,10 @@ end
 function T.test_names_of_groups_options_and_several_things()
   lu.assertStrContains(help("math"), "cg.sqrt(x [, options])")
   lu.assertStrContains(help("slice_ms"), "For kernel:over.")
-  lu.assertStrContains(help("sum"), "a:sum() -> number\na:sum(axis) -> Array")
+  lu.assertStrContains(
+    help("sum"),
+    "a:sum() -> number\na:sum(axis [, options]) -> Array"
+  )
   lu.assertStrMatches(help("sync"), "cg.sync.*stream:sync.*event:sync.*")
   lu.assertStrContains(help(cg.kernel), "Example:\n  local scale = ")
 end

@@ -291,6 +291,17 @@ function T.test_columns_and_long_rows_agree_with_f64()
   end
 end
 
+function T.test_no_group_of_factors_overflows()
+  lu.assertEquals(cg.range(0, 1000, 1, "f32"):prod(), 0)
+  for dtype, big in pairs { f32 = 2 ^ 100, f64 = 2 ^ 1000 } do
+    local factors = cg.array({ big, 1 / big, -3 }, dtype)
+      :repeated { 500, 500, 1 }
+    lu.assertEquals(factors:prod(), -3)
+    lu.assertEquals(factors:narrow(1, 2, -1):prod(), -3 / big)
+    lu.assertEquals(factors:narrow(1, 1, 500):prod(), math.huge)
+  end
+end
+
 function T.test_facts_of_dtypes()
   lu.assertEquals(
     { cg.finfo("bf16").eps, cg.finfo(cg.ones(1)).bits },

@@ -5,7 +5,6 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
-local map = require "cudagrid.ops.skeleton.map"
 local option = require "cudagrid.base.option"
 local reduction = require "cudagrid.ops.family.reduction"
 local view = require "cudagrid.ops.recipe.view"
@@ -132,19 +131,29 @@ contraction.outer = cg.fuse(function(a, b, given, ...)
   return cg.mul(a, b, option.read(given, "out", ...))
 end)
 
+---A thread takes one pair of vectors, which lie along the last axis.
 ---@param COMPUTED string
----@param DTYPE string
----@param ... number The three elements of one vector, and then those of the other.
----@return table
-local function crossed(COMPUTED, DTYPE, ...)
-  local function compute(a, b, c, u, v, w)
-    return {
-      x = kit.convert(b * w - c * v, DTYPE),
-      y = kit.convert(c * u - a * w, DTYPE),
-      z = kit.convert(a * v - b * u, DTYPE),
-    }
+---@param count integer
+---@param out cudagrid.Array
+---@param a cudagrid.Array
+---@param b cudagrid.Array
+local function cross_kernel(COMPUTED, count, out, a, b)
+  if kit.thread() >= count then return end
+  local function vector(array)
+    return kit.descend(
+      array,
+      kit.unravel(kit.thread(), out.shape, out.rank - 1)
+    )
   end
-  return kit.typed(compute, COMPUTED, ...)
+  local function compute(x, y, z, u, v, w)
+    return { y * w - z * v, z * u - x * w, x * v - y * u }
+  end
+  local p, q, result = vector(a), vector(b), vector(out)
+  for k, x in
+    ipairs(kit.typed(compute, COMPUTED, p[1], p[2], p[3], q[1], q[2], q[3]))
+  do
+    result[k] = kit.convert(x, out.dtype)
+  end
 end
 
 ---@param recipe cudagrid.Recipe
@@ -166,26 +175,20 @@ function contraction.cross(recipe, given, ...)
   if name == "bool" then
     recipe:refuse "is not defined for bool; convert with astype"
   end
-  local axes, parts = view.axes(#shape), {}
+  local axes, out = view.axes(#shape), recipe:give(recipe:new(shape, name))
   table.remove(axes, axis)
-  for _, v in ipairs { recipe:give(recipe:new(shape, name)), a, b } do
-    v = assert(view.broadcast(v, shape))
-    local rest = view.select(v, axes)
-    for k = 0, 2 do
-      parts[#parts + 1] =
-        view.with(v, rest.shape, rest.strides, k * v.strides[axis])
-    end
+  local views = view.each({ out, a, b }, view.broadcast, shape)
+  for i, v in ipairs(view.merge(views, view.by_stride(out, axes))) do
+    views[i] = view.with(
+      v,
+      view.concat(v.shape, { 3 }),
+      view.concat(v.strides, { views[i].strides[axis] })
+    )
   end
   local computed = dtype.kind[name] == "f" and reduction.float({ a, b }, name)
     or dtype.computed(name)
-  local f = code.bind(crossed, computed, name)
-  map(
-    recipe,
-    f,
-    parts[1],
-    { unpack(parts, 4) },
-    { others = { parts[2], parts[3] } }
-  )
+  local count = view.size(views[1].shape, 1, #views[1].shape - 1)
+  recipe:launch(code.bind(cross_kernel, computed), count, count, unpack(views))
 end
 
 return contraction

@@ -119,7 +119,9 @@ function reduction.total(word, operands, result, length)
     return reducers[word](result == "bool" and "i64" or dtype.computed(result))
   end
   local floats, longs = dtype.kinds(operands)
-  if floats and not longs then
+  if floats and word == "prod" then
+    return reducers.scaled_product(reduction.float(operands, result))
+  elseif floats and not longs then
     return reducers[word](reduction.float(operands, result))
   end
   if word ~= "prod" and dtype.sums_below(operands, length, 2 ^ 63) then

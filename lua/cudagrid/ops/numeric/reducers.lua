@@ -133,6 +133,24 @@ reducers.any, reducers.all = simple(0, on.either), simple(1, on.both)
 reducers.dot = simple(0, on.add, on.product)
 reducers.count = simple(0, on.add, on.is_set)
 
+function on.entered(enter, FLOAT, _, x)
+  return enter(cg.cast(x, FLOAT))
+end
+
+---Gives a product of floats in which no group of factors can overflow.
+---@param float "f32"|"f64"
+---@return cudagrid.Reducer
+function reducers.scaled_product(float)
+  local running = require "cudagrid.ops.numeric.scaled"(float)
+  return {
+    dtypes = { float, float },
+    start = bind(on.entered, running.enter, float, false, 1),
+    read = bind(on.entered, running.enter, float),
+    combine = running.join,
+    finish = running.leave,
+  }
+end
+
 for word, sign in pairs { min = -1, max = 1 } do
   reducers[word] = function(name)
     return {

@@ -145,11 +145,22 @@ local function blank(v, sheet)
   return array
 end
 
+---@param shape cudagrid.Size[]
+function Recipe:check_rank(shape)
+  if #shape <= abi.MAX_RANK then return end
+  self:refuse(
+    "would give shape %s, past the limit of %s axes",
+    shape,
+    abi.MAX_RANK
+  )
+end
+
 ---Adds a new array, with unset elements. It is scratch, unless it is passed to `give`.
 ---@param shape integer[]
 ---@param name string
 ---@return cudagrid.View
 function Recipe:new(shape, name)
+  self:check_rank(shape)
   local array = dense(abi.FROM_NEW + #self.arrays, checked(shape), name)
   table.insert(self.arrays, blank(array, self.sheet))
   return array

@@ -139,13 +139,7 @@ function index.picking(recipe, a, options)
     indices.shape,
     { unpack(a.shape, last + 1) }
   )
-  if #p.shape > abi.MAX_RANK then
-    recipe:refuse(
-      "would give shape %s, past the limit of %s axes",
-      p.shape,
-      abi.MAX_RANK
-    )
-  end
+  recipe:check_rank(p.shape)
   local of_source, of_indices = view.taking(rank, first, #indices.shape, last)
   p.indices, p.strides =
     view.select(indices, of_indices), view.select(a, of_source).strides
