@@ -19,8 +19,12 @@ local arithmetic = {}
 local BOUNDS = { minimum = { 1, 1 }, maximum = { -1, -1 }, clip = { 0, -1, 1 } }
 
 -- About how many instructions an element takes: for some operations, and else by group.
-local WEIGHTS =
-  { div = 8, sqrt = 8, rsqrt = 4, exp = 8, float = 25, partial = 25 }
+local HEAVY = 50
+-- stylua: ignore
+local WEIGHTS = {
+  div = 8, sqrt = 8, rsqrt = 4, exp = 8, float = 25, partial = 25, copysign = 3,
+  asinh = HEAVY, acosh = HEAVY, atanh = HEAVY, logaddexp = HEAVY,
+}
 
 ---Calls a comparison without rounding its operands. Beside an integer, a float is
 ---widened to f64, which the kernel language compares exactly with any integer.
@@ -119,7 +123,7 @@ local function apply_own(recipe, f, operands, name, weight)
       local all = view.concat({ out }, operands)
       copy.commit(recipe, code.bind(apply_unless_failed, f), out, all)
     else
-      map(recipe, f, result, operands)
+      map(recipe, f, result, operands, { is_heavy = (weight or 1) >= HEAVY })
     end
     recipe.fallible = recipe.cites == true and result ~= out
   end, true)

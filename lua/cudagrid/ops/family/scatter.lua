@@ -138,7 +138,16 @@ function on.tally(
     local at = base + check(site, i, extent) * stride
     on.add(tally, 1 + at * copies + own, value)
   end
-  scatter.visit(add, ROUNDS, size, layout, position, values, address)
+  scatter.visit(
+    add,
+    scatter.DEEP,
+    ROUNDS,
+    size,
+    layout,
+    position,
+    values,
+    address
+  )
   cg.barrier()
   for at = id, count - 1, BLOCK do
     local sum = tally[1 + at * copies]
@@ -209,7 +218,7 @@ local function elect(recipe, p)
   local places = view.counter(shape, view.dense_strides(shape), "position")
   return function(f, operands)
     operands = view.concat({ places, slots, keys }, operands)
-    scatter.each(recipe, bind(f, winner, p.check), p.shape, operands)
+    scatter.each(recipe, bind(f, winner, p.check), p, operands)
   end
 end
 
@@ -284,17 +293,17 @@ local function write_add(recipe, options)
     and flat
     and (length == 1 or flat.strides[1] == 1)
   then
-    local rounds = math.floor(share / scatter.ROUND)
+    local rounds = math.floor(share / (scatter.DEEP * BLOCK))
     table.insert(operands, view.count(length))
     return scatter.launch(
       recipe,
       bind(on.tally, p.check, name, slots, rounds),
-      rounds,
+      share,
       p.shape,
       operands
     )
   end
-  scatter.each(recipe, bind(on.at_index, on.add, p.check), p.shape, operands)
+  scatter.each(recipe, bind(on.at_index, on.add, p.check), p, operands)
 end
 
 for name, writer in pairs { put = write_put, add_at = write_add } do

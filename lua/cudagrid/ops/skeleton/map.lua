@@ -203,6 +203,7 @@ end
 ---@field only_checks? boolean Only run the checks in f, and leave `out` alone.
 ---@field others? cudagrid.View[] More results, of the shape of `out`. Then f gives a record.
 ---@field weight? integer About how many instructions f takes.
+---@field is_heavy? boolean Arithmetic limits the kernel, whatever its weight.
 ---@field together? fun(width: integer, depth: integer): cudagrid.Function, cudagrid.Function? Gives the kernel's first two functions.
 
 ---@param recipe cudagrid.Recipe
@@ -234,7 +235,7 @@ local function map(recipe, f, out, operands, how)
   if #shape > 1 and not formula.divides(width, shape[#shape]) then width = 1 end
   if
     width == 4
-    and (how.weight or 0) >= HEAVY
+    and (how.is_heavy or (how.weight or 0) >= HEAVY)
     and #shape == 1
     and formula.at_most(BUSY, size)
   then

@@ -12,16 +12,19 @@ local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local scatter = {}
 
-local DEPTH = 4 -- A thread loads so many elements before it uses any.
-scatter.ROUND = DEPTH * BLOCK -- A block takes so many in one round.
+-- A thread loads so many elements before it uses any. If neighbouring threads write far
+-- apart, it takes only one, so that the running blocks cover less memory.
+local DEEP = 4
+scatter.DEEP = DEEP
 
 ---Calls act(elements...) for each of a block's elements. A block takes them in ROUNDS
 ---rounds, or in fewer at the end.
 ---@param act function
+---@param DEPTH integer The elements of a thread in one round.
 ---@param ROUNDS integer
 ---@param size integer
 ---@param layout cudagrid.Array Only its shape is used.
-function scatter.visit(act, ROUNDS, size, layout, ...)
+function scatter.visit(act, DEPTH, ROUNDS, size, layout, ...)
   local count = kit.count(size)
   local start = math.min(ROUNDS * DEPTH * BLOCK * cg.block_idx.x, count)
   for round = 0, ROUNDS - 1 do
@@ -43,10 +46,10 @@ end
 ---Launches a kernel that takes the arguments of `visit` from `size` on.
 ---@param recipe cudagrid.Recipe
 ---@param kernel cudagrid.Function
----@param rounds integer
+---@param share integer The elements of a block.
 ---@param shape cudagrid.Size[]
 ---@param operands cudagrid.View[] These are broadcast to the shape.
-function scatter.launch(recipe, kernel, rounds, shape, operands)
+function scatter.launch(recipe, kernel, share, shape, operands)
   local size = view.size(shape)
   if size == 0 then return end
   local layout = view.counter(shape, view.dense_strides(shape), "position")
@@ -59,17 +62,24 @@ function scatter.launch(recipe, kernel, rounds, shape, operands)
     end
   end
   views[1].role = nil
-  local threads = formula.ceil(size, rounds * DEPTH * BLOCK) * BLOCK
+  local threads = formula.ceil(size, share) * BLOCK
   recipe:launch(kernel, threads, size, unpack(views))
 end
 
 ---Calls act(elements...) for each element of a shape, in no order.
 ---@param recipe cudagrid.Recipe
 ---@param act cudagrid.Function
----@param shape cudagrid.Size[]
+---@param p { shape: cudagrid.Size[], indices: cudagrid.View }
 ---@param operands cudagrid.View[]
-function scatter.each(recipe, act, shape, operands)
-  scatter.launch(recipe, code.bind(scatter.visit, act, 1), 1, shape, operands)
+function scatter.each(recipe, act, p, operands)
+  local depth = view.is_constant(p.indices, math.max(#p.shape, 1)) and DEEP or 1
+  scatter.launch(
+    recipe,
+    code.bind(scatter.visit, act, depth, 1),
+    depth * BLOCK,
+    p.shape,
+    operands
+  )
 end
 
 -- An election finds the last of each set of equal indices, which is their winner. Its
@@ -158,14 +168,19 @@ function scatter.elect(recipe, p, indices)
     recipe:new({ start and 2 * count or p.extent }, dtype.index(count))
   local whole_slots, whole_keys =
     { whole = copy.clear(recipe, slots) }, { whole = keys }
-  scatter.each(recipe, code.bind(stand, start, p.check), keys.shape, {
-    recipe:site(),
-    view.with(keys, keys.shape, { -1 * stride }, (count - 1) * stride),
-    view.count(p.extent),
-    view.counter(keys.shape, { 1 }, "position"),
-    whole_slots,
-    whole_keys,
-  })
+  scatter.each(
+    recipe,
+    code.bind(stand, start, p.check),
+    { shape = keys.shape, indices = keys },
+    {
+      recipe:site(),
+      view.with(keys, keys.shape, { -1 * stride }, (count - 1) * stride),
+      view.count(p.extent),
+      view.counter(keys.shape, { 1 }, "position"),
+      whole_slots,
+      whole_keys,
+    }
+  )
   return code.bind(winner, start), whole_slots, whole_keys
 end
 
