@@ -129,6 +129,12 @@ static Screening read_screening(lua_State *L, cg_Comparison *c) {
   return s;
 }
 
+/* A value that is not finite earns no tolerance, just as 0 does. */
+static double size_of(cg_Value v) {
+  double size = fabs(cg_approximate(v));
+  return isfinite(size) ? size : 0;
+}
+
 static void search(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
                    const Screening *s, cg_Comparison *c) {
   int64_t size = cg_shape_size(&got->layout.shape);
@@ -177,7 +183,9 @@ static int compare(lua_State *L) {
   atol = t.atol;
   if (c.count > 0 && t.rule) {
     atol = cg_own_atol(&t, &want, c.worst.position, NAN);
-    uneven = atol != cg_own_atol(&t, &want, c.first.position, NAN);
+    /* Part of an atol is a share of |want|, so that often saves a search. */
+    uneven = size_of(c.first.want) != size_of(c.worst.want) ||
+             atol != cg_own_atol(&t, &want, c.first.position, NAN);
   }
   bool same = agree && c.count == 0;
   bool transposed =
