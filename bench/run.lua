@@ -13,7 +13,7 @@ print(info)
 if kind == "gpu" then
   local ORDER =
     [[launches compiled checked functions blocks transfers files streams
-    workloads cpu scripts operations families order normal_compare fusion]]
+    workloads cpu scripts operations families order normal_compare fusion gpt2]]
   for name in ORDER:gmatch("%a+") do
     require(name)
   end

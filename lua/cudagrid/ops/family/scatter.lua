@@ -238,12 +238,7 @@ local function write_put(recipe, options)
   if differs then
     elect(recipe, p)(bind(on.at_winner, on.store), operands)
   else -- Equal indices have equal values, so their order cannot matter.
-    scatter.each(
-      recipe,
-      bind(on.at_index, on.store, p.check),
-      p.shape,
-      operands
-    )
+    scatter.each(recipe, bind(on.at_index, on.store, p.check), p, operands)
   end
 end
 

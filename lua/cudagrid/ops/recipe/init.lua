@@ -30,6 +30,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field moves? boolean It only moves elements, and changes none.
 ---@field reducer? cudagrid.Reducer
 ---@field goes? table<integer, true> Its keys are the axes that a fold removes.
+---@field axes? integer[][] For each operand of a fold, the axes to select before it is broadcast.
 ---@field spread? integer[] As in cudagrid.Folding.
 ---@field axis? integer The axis to take along or to join.
 ---@field may_fail? boolean This and the next are copied from the recipe.
