@@ -15,7 +15,9 @@ local parse = require "cudagrid.compiler.parser"
 local resolve = require "cudagrid.compiler.resolver"
 local schedule = require "cudagrid.compiler.schedule"
 local type_kernel = require "cudagrid.compiler.typer.init"
-require "cudagrid.compiler.index" -- The compiler asks for these two only later.
+require "cudagrid.compiler.cover" -- The compiler asks for these only later.
+require "cudagrid.compiler.index"
+require "cudagrid.compiler.overlap"
 require "cudagrid.compiler.widen"
 package.path = path
 
@@ -217,6 +219,41 @@ function T.test_emission()
   lu.assertEquals(#messages, 2)
   lu.assertStrContains(ptx, "mul.lo.s32")
   lu.assertNotStrContains(ptx, "ld.global")
+end
+
+-- Gives the accesses of a kernel that overlaps others, in order. Only `a` is steady.
+local function overlapping(body)
+  local source = "function(a, b) local i = cg.thread_idx.x + 1 "
+    .. body
+    .. " end"
+  local steady = setmetatable({ steady = true }, { __index = VECTOR })
+  local variant = compiler.compile(
+    compiler.define(source, { unchecked = true }, HOST),
+    { steady, VECTOR, small = true, overlaps = true, block = { 32, 1, 1 } }
+  )
+  local words = {}
+  for first, second in variant.ptx:gmatch("(%l+)%.([%l_]+)") do
+    words[#words + 1] = second == "global" and first
+      or first == "griddepcontrol" and second == "wait" and second
+      or nil
+  end
+  return table.concat(words, " "), variant
+end
+
+function T.test_only_steady_loads_come_before_the_wait()
+  for body, want in pairs {
+    ["b[i] = b[i] + a[i]"] = "ld wait ld st",
+    ["b[i] = a[cg.i32(b[i])]"] = "wait ld ld st",
+    ["b[i] = 1 b[i + 32] = a[i]"] = "wait st ld st",
+    ["if i > #a then return end b[i] = a[i]"] = "wait ld st",
+  } do
+    lu.assertEquals(overlapping(body), want, body)
+  end
+  lu.assertEquals(overlapping "", "wait")
+  local words, variant =
+    overlapping "local s = 0 for k = 0, 7 do s = s + a[i + 32 * k] end b[i] = s"
+  lu.assertEquals(words, ("ld "):rep(8) .. "wait st")
+  lu.assertEquals(variant.early, { true })
 end
 
 -- Counts the interpreter's instructions, which unlike time do not vary.

@@ -188,7 +188,11 @@ typedef struct {
   int unused[21];
 } CUsampling;
 
-enum { CU_LAUNCH_COOPERATIVE = 2, CU_LAUNCH_CLUSTER = 4 };
+enum {
+  CU_LAUNCH_COOPERATIVE = 2,
+  CU_LAUNCH_CLUSTER = 4,
+  CU_LAUNCH_PROGRAMMATIC = 6 /* NVIDIA's PROGRAMMATIC_STREAM_SERIALIZATION */
+};
 
 /* These two have the layouts of NVIDIA's structs of the same names. */
 typedef struct {

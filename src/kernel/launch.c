@@ -7,10 +7,12 @@
 #include "kernel/replay.h"
 #include "runtime/failure.h"
 
-static CUresult enqueue_clusters(const cg_Launch *l, cg_Stream *stream,
+/* This serves a launch in clusters, and one that may start early. */
+static CUresult enqueue_extended(const cg_Launch *l, cg_Stream *stream,
                                  void **slots, void **buffer) {
   CUlaunchAttribute list[2] = {[1] = {CU_LAUNCH_COOPERATIVE, {1}}};
   CUlaunchConfig config = cg_cluster_config(l, l->request.cluster, list);
+  if (!l->clustered) list[0] = (CUlaunchAttribute){CU_LAUNCH_PROGRAMMATIC, {1}};
   config.stream = cg_queue(stream);
   config.count += l->cooperative;
   return stream->device->cu->LaunchKernelEx(&config, l->function, slots,
@@ -35,7 +37,8 @@ static CUresult enqueue(const cg_Launch *l, const cg_Kernel *k,
                     NULL};
   void **slots = by_address ? k->slots : NULL;
   void **extra = by_address ? NULL : buffer;
-  if (l->clustered) return enqueue_clusters(l, stream, slots, extra);
+  if (l->clustered || (k->overlaps && !l->in_turn))
+    return enqueue_extended(l, stream, slots, extra);
   if (l->cooperative)
     return stream->device->cu->LaunchCooperativeKernel(
         l->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2],

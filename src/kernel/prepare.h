@@ -16,6 +16,7 @@ typedef struct {
   bool unwatched;
   bool cooperative; /* All of its blocks are resident at once. */
   bool clustered;   /* The driver must be told the request's cluster. */
+  bool in_turn;     /* It must not start early, even if its kernel could. */
   cg_Plan plan;
 } cg_Launch;
 

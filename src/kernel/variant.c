@@ -6,7 +6,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WIDEST_ROW = 4 };
+#include "memory/hold.h"
+
+enum {
+  WIDEST_ROW = 4,
+  GRAPHS_OVERLAP = 12030, /* The first driver whose graphs allow it. */
+  /* With more threads, a kernel has too little to gain from an early start. */
+  MOST_OVERLAPPING = 1 << 20
+};
+
+static bool should_overlap(const cg_Launch *l, const cg_Device *device) {
+  const cg_Driver *cu = device->cu;
+  double threads = 1;
+  for (int a = 0; a < 3; a++)
+    threads *= (double)l->plan.grid[a] * (double)l->plan.block[a];
+  return threads <= MOST_OVERLAPPING && cg_sm(device->card) >= 90 &&
+         cu->has_clusters && cu->version >= GRAPHS_OVERLAP;
+}
+
+bool cg_is_steady(const cg_Storage *s) {
+  const cg_Graph *g = s->device->session->recording;
+  if (s->aliased || s->promised) return false;
+  /* Other code than Lua's may write through pointers that no hold shows. */
+  for (size_t i = 0; i < g->nmodules; i++)
+    if (!g->modules[i]->from_lua) return false;
+  return !cg_is_held_by(g, s) || !g->holds[s->hold].use.writes;
+}
 
 void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
                     const cg_Device *device, const cg_Launch *l) {
@@ -19,6 +44,7 @@ void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
   for (int i = 0; i < s->rank; i++) s->axis[i] = l->plan.axis[i];
   for (int a = 0; l && a < 3; a++)
     s->small &= l->plan.grid[a] * l->plan.block[a] < CG_SMALL;
+  s->overlaps = l && device->session->recording && should_overlap(l, device);
 }
 
 cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
@@ -74,7 +100,8 @@ static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
   if (own->count != s->count || own->small != s->small ||
-      own->independent != s->independent || own->rounds_bf16 != s->rounds_bf16)
+      own->independent != s->independent ||
+      own->rounds_bf16 != s->rounds_bf16 || own->overlaps != s->overlaps)
     return false;
   if (!any_launch &&
       (own->rank != s->rank || memcmp(own->axis, s->axis, sizeof s->axis) != 0))
@@ -171,6 +198,7 @@ bool cg_add_variant(cg_Generic *g, const cg_Variant *variant, cg_Device *device,
   }
   *v = *variant;
   v->kernel = k;
+  k->overlaps = v->signature.overlaps;
   v->next = g->variants;
   g->variants = v;
   return true;

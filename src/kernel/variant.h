@@ -36,7 +36,8 @@ typedef union {
     uint8_t
         width;    /* The length of rows of up to 4 with no gap between, or 0. */
     uint8_t bits; /* 32 or 64 for a plain number that is an integer, or 0. */
-    bool large;   /* It is a plain number past 2^24. */
+    bool large : 1;  /* It is a plain number past 2^24. */
+    bool steady : 1; /* It is an array for which cg_is_steady holds. */
   };
   uint64_t all;
 } cg_Facts;
@@ -46,6 +47,10 @@ typedef struct {
   bool small;       /* See CG_SMALL. */
   bool independent; /* A warp's threads can wait for each other, from sm_70. */
   bool rounds_bf16; /* One instruction rounds to bf16, from sm_80. */
+  /* The kernel is being recorded, and may start while those before it still
+   * run. NVIDIA calls this programmatic dependent launch. Its code must then
+   * wait for those by itself; see lua/cudagrid/compiler/overlap.lua. */
+  bool overlaps;
   int rank; /* The rank of the shape that cg.index() runs over, or -1. */
   unsigned char axis[CG_MAX_RANK];
   cg_Facts facts[CG_MAX_ARGUMENTS];
@@ -84,6 +89,11 @@ cg_Facts cg_sign_number(cg_Value value, uint8_t bits);
 const cg_Variant *cg_find_variant(const cg_Generic *generic,
                                   const cg_Signature *signature,
                                   bool any_launch);
+
+/* During a recording, storage is steady if nothing that has been recorded so
+ * far can write it. A kernel that overlaps others may load from it before it
+ * waits. */
+bool cg_is_steady(const cg_Storage *storage);
 
 /* Writes the arguments to the kernel's 'values'. Gives the index of the first
  * number that does not fit, or -1. */

@@ -35,13 +35,35 @@ static cg_Facts sign(cg_Signature *s, const cg_Blank *b, const int64_t *sizes) {
   return cg_sign_array(s, b->dtype, &layout, (uint64_t)sizes[b->size]);
 }
 
+/* Whether a blank is a steady operand, which no step of the call writes. */
+static bool is_steady(const cg_Blank *b, const cg_Call *c) {
+  if (b->kind != CG_ARRAY_BLANK || b->source >= c->count) return false;
+  const cg_Storage *s = c->arrays[b->source]->storage;
+  const cg_Array *out = c->arrays[CG_FROM_OUT];
+  for (int i = 0; c->written >> i; i++)
+    if (c->written >> i & 1 && c->arrays[i]->storage == s) return false;
+  return s && !(out && out->storage == s) && cg_is_steady(s);
+}
+
+/* A finalizer may have recorded a write since the variant was found. */
+static bool is_stale(const cg_Step *step, const cg_Variant *v,
+                     const cg_Call *c) {
+  for (int i = 0; i < step->count; i++)
+    if (v->signature.facts[i].steady && v->relevant[i].steady &&
+        !is_steady(&step->blanks[i], c))
+      return true;
+  return false;
+}
+
 const cg_Variant *cg_match_step(cg_Signature *s, cg_Step *step,
-                                const int64_t *sizes) {
-  set_grid(step, sizes);
+                                const cg_Call *c) {
+  set_grid(step, c->sizes);
   cg_sign_launch(s, step->kernel, step->launch.device, &step->launch);
   s->count = step->count;
   for (int i = 0; i < s->count; i++)
-    s->facts[i] = sign(s, &step->blanks[i], sizes);
+    s->facts[i] = sign(s, &step->blanks[i], c->sizes);
+  for (int i = 0; s->overlaps && i < s->count; i++)
+    s->facts[i].steady = is_steady(&step->blanks[i], c);
   return cg_find_variant(step->kernel, s, false);
 }
 
@@ -135,5 +157,6 @@ bool cg_run_step(cg_Step *step, const cg_Variant *v, cg_Call *c,
     if (!pack(&step->blanks[i], v->integer[i], c, k->slots[i], err))
       return false;
   set_grid(step, c->sizes); /* A finalizer may have run this step meanwhile. */
+  launch->in_turn = k->overlaps && is_stale(step, v, c);
   return cg_launch(launch, k, cg_stream_on(c->device), NULL, err);
 }

@@ -38,9 +38,9 @@ typedef struct {
 void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
                     cg_Layout *layout);
 
-/* Works like cg_match, for a launch with these sizes. */
+/* Works like cg_match. Of the call it needs only the sizes and the operands. */
 const cg_Variant *cg_match_step(cg_Signature *signature, cg_Step *step,
-                                const int64_t *sizes);
+                                const cg_Call *call);
 
 /* Checks the numbers that have a dtype; the others need the step's variant. */
 bool cg_check_step(const cg_Step *step, cg_Call *call, cg_Error *err);

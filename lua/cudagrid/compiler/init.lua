@@ -1,7 +1,7 @@
 -- Compiles Lua to PTX. A kernel is defined once, by the lexer, parser and
 -- resolver. It is then compiled for each signature, which describes the
--- arguments and the launch, by the typer, lowering, scheduling, widening and
--- emission.
+-- arguments and the launch, by the typer, lowering, scheduling, widening,
+-- overlapping and emission.
 --
 -- Most modules of those later stages are loaded only when a signature is compiled, so
 -- a kernel that is found in the kernel cache does not pay for them.
@@ -137,6 +137,7 @@ end
 ---@field covered table<integer, true> The arrays in which every thread sets its own element.
 ---@field widths table<integer, true> The arrays whose `width` it relies on.
 ---@field alignments table<integer, true> The arrays whose `alignment` it relies on.
+---@field early table<integer, true> The arrays whose `steady` it relies on.
 
 ---@param definition cudagrid.Definition
 ---@param signature cudagrid.Signature
@@ -198,6 +199,9 @@ function compiler.compile(definition, signature)
     and not signature.block
     and not require "cudagrid.compiler.index"(code)
   code = widen(code, signature, unit.findings)
+  if signature.overlaps then
+    code = require "cudagrid.compiler.overlap"(code, signature, unit.findings)
+  end
   local ptx, messages, shared =
     emit(code, unit.memory, signature, program.axes, definition)
   messages[#messages + 1] = ""
@@ -214,6 +218,7 @@ function compiler.compile(definition, signature)
     covered = require "cudagrid.compiler.cover"(program.body, {}),
     widths = unit.findings.widths,
     alignments = unit.findings.alignments,
+    early = unit.findings.early,
   }
 end
 

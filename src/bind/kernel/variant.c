@@ -50,6 +50,7 @@ static void push_signature(lua_State *L, const cg_Generic *g,
     cgl_set_integer(L, "width", f.width);
     cgl_set_integer(L, "bits", f.bits);
     cgl_set_boolean(L, "large", f.large);
+    cgl_set_boolean(L, "steady", f.steady);
     lua_rawseti(L, -2, i + 1);
   }
   for (int i = 0; i < s->rank; i++) axes[i] = "xyz"[s->axis[i]];
@@ -58,6 +59,7 @@ static void push_signature(lua_State *L, const cg_Generic *g,
   cgl_set_boolean(L, "small", s->small);
   cgl_set_boolean(L, "independent", s->independent);
   cgl_set_boolean(L, "rounds_bf16", s->rounds_bf16);
+  cgl_set_boolean(L, "overlaps", s->overlaps);
   if (!g->block[0]) return;
   cgl_push_list(L, g->block, 3);
   lua_setfield(L, -2, "block");
@@ -81,6 +83,7 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
     v->relevant[i].all = UINT64_MAX;
     if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
+    if (!is_listed(L, table, "early", i)) v->relevant[i].steady = false;
     if (!is_listed(L, table, "sizes", i))
       v->relevant[i].bits = v->relevant[i].large = 0;
   }

@@ -62,10 +62,10 @@ void cgl_open_runner(lua_State *L, cgl_State *S);
 /* Reads a view or a count, whose sizes the Lua half has made positions. */
 cg_Blank cgl_read_blank(lua_State *L, int index);
 
-/* Gives the variant that a step needs for these sizes, and compiles it if there
- * is none. 'index' is the step's place on the stack. */
+/* Gives the variant that a step needs for a call, and compiles it if there is
+ * none. 'index' is the step's place on the stack. */
 const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
-                                   const int64_t *sizes);
+                                   const cg_Call *call);
 
 extern const luaL_Reg cgl_fuse_exports[], cgl_operation_exports[],
     cgl_step_exports[];

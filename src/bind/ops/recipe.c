@@ -145,12 +145,11 @@ void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
   cg_Signature signature;
   for (int i = 0; i < r->nsteps; i++) {
     cg_Step *step = r->steps[i];
-    c->variants[i] =
-        step->kernel ? cg_match_step(&signature, step, c->sizes) : NULL;
+    c->variants[i] = step->kernel ? cg_match_step(&signature, step, c) : NULL;
     if (c->variants[i] || !step->kernel) continue;
     lua_getuservalue(L, -1);
     lua_rawgeti(L, -1, i + 1);
-    c->variants[i] = cgl_compile_step(L, S, lua_gettop(L), c->sizes);
+    c->variants[i] = cgl_compile_step(L, S, lua_gettop(L), c);
     lua_pop(L, 2);
   }
 }

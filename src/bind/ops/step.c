@@ -77,11 +77,11 @@ static int product_step(lua_State *L) {
 }
 
 const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
-                                   const int64_t *sizes) {
+                                   const cg_Call *c) {
   cg_Step *step = lua_touserdata(L, index);
   cg_Signature signature;
   const cg_Variant *v;
-  while (!(v = cg_match_step(&signature, step, sizes)))
+  while (!(v = cg_match_step(&signature, step, c)))
     cgl_compile(L, S, step->kernel, index, step->launch.device, &signature,
                 false);
   return v;
@@ -91,12 +91,12 @@ const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
 static int can_fail(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   const cg_Step *step = lua_touserdata(L, 1);
-  int64_t sizes[CG_MAX_SIZES];
+  cg_Call call = {.count = 0};
   for (int i = 0; i < CG_MAX_SIZES; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, 2, i);
-    sizes[i] = (int64_t)lua_tonumber(L, -1);
+    call.sizes[i] = (int64_t)lua_tonumber(L, -1);
   }
-  const cg_Variant *v = step->kernel ? cgl_compile_step(L, S, 1, sizes) : NULL;
+  const cg_Variant *v = step->kernel ? cgl_compile_step(L, S, 1, &call) : NULL;
   lua_pushboolean(L, v && v->kernel->module->messages.size > 0);
   return 1;
 }

@@ -85,6 +85,13 @@ function rules.fence(out, fence)
   out:write(fence, "membar.gl;")
 end
 
+-- The next kernel may start once this one's early loads are on their way. If it started
+-- sooner, its own loads would hold those up.
+function rules.wait(out, wait)
+  out:write(wait, "griddepcontrol.launch_dependents;")
+  out:write(wait, "griddepcontrol.wait;")
+end
+
 function rules.ballot(out, v)
   out:write(
     v,

@@ -15,6 +15,7 @@ require "cudagrid.compiler.emit.value"
 
 -- For sm_60 the JIT keeps a warp in step on any GPU, and a lock would hang it.
 Emitter.HEADER = ".version 7.0\n.target sm_%d\n.address_size 64"
+local OVERLAPPING = ".version 7.8\n.target sm_90\n.address_size 64"
 
 local MOST_STATIC = 48 * 1024 -- bytes of shared memory
 local ENDS_A_RUN = { label = true, jump = true, poll = true }
@@ -168,7 +169,10 @@ local function emit(code, memory, signature, axes, definition)
   table.insert(
     self.data,
     1,
-    Emitter.HEADER:format(self.target or signature.independent and 70 or 60)
+    signature.overlaps and OVERLAPPING
+      or Emitter.HEADER:format(
+        self.target or signature.independent and 70 or 60
+      )
   )
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n%s"):format(
     table.concat(self.data, "\n"),

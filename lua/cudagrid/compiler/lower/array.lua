@@ -218,6 +218,7 @@ function Lowering:access(op, place, operands, dtype)
   access.effect = op ~= "load"
   local signed = not info.unsigned and info.type.kind == "integer"
   access.space, access.immediate = place.space, immediate * size
+  access.argument = place.argument
   access.form = (float and "f" or signed and "s" or "u") .. 8 * info.size
   if not float and info.size < 8 then
     access.lo = signed and -2 ^ (8 * info.size - 1) or 0
@@ -230,7 +231,7 @@ end
 ---@return cudagrid.Value
 function Lowering:load(place)
   local load = self:access("load", place, {})
-  load.argument, load.column = place.argument, place.column -- for widen.lua
+  load.column = place.column -- for widen.lua
   load.size = types.dtypes[place.dtype].size
   return self:decode(load, place.dtype)
 end

@@ -52,6 +52,7 @@ local function lower(program, signature, definition)
     guesses = 0,
     widths = {},
     alignments = {},
+    early = {},
     read = {},
     written = {},
   }

@@ -19,6 +19,7 @@ local find = types.find
 ---@field guesses integer How many passes wrongly took a slot to fit 32 bits.
 ---@field widths table<integer, true> The arguments whose `width` is relied on.
 ---@field alignments table<integer, true> The arguments whose `alignment` is relied on.
+---@field early table<integer, true> The arguments whose `steady` is relied on.
 ---@field written table<integer, true> The arguments that it may change.
 ---@field read table<integer, true> The arguments whose elements it may read.
 

@@ -26,12 +26,14 @@ require "cudagrid.compiler.typer.statement"
 ---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
 ---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
 ---@field large? boolean It is a plain number past 2^24.
+---@field steady? boolean It is an array that nothing earlier in the graph writes.
 
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
 ---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
 ---@field independent? boolean The device is sm_70 or later.
 ---@field rounds_bf16? boolean The device is sm_80 or later.
+---@field overlaps? boolean The kernel may start before those ahead of it have ended; see overlap.lua.
 ---@field axes? string The CUDA axis of each axis of the launch's shape.
 ---@field any_launch? boolean There is no launch to go by, so the kernel chooses `axes`.
 ---@field block? integer[] The block's extents, if cg.kernel was given them.
