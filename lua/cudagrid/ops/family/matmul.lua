@@ -76,8 +76,8 @@ local function by_reduction(recipe, a, b, c)
   local columns = view.broadcast(view.select(b, { 1, 0, 3, 2 }), shape)
   local out = view.select(c, { 1, 2, 3, 0 })
   local long = shape[2] == 1 and 3 or shape[3] == 1 and 2 -- The axis of a vector result.
-  local goes_down = long
-    and table.remove(view.by_stride(long == 3 and columns or rows)) == long
+  local matrix = assert(long == 3 and columns or rows)
+  local goes_down = table.remove(view.by_stride(matrix)) == long
   if
     goes_down
     and not r.finish
