@@ -264,7 +264,7 @@
 ---@field narrow fun(self, axis: integer, first: integer, last: integer): cudagrid.Array # A view of a range along one axis.
 ---@field split fun(self, parts: integer|integer[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array[] # Views of so many equal parts, or of parts of those sizes, along the first axis by default.
 ---@field unstack fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array[] # A view for each index along an axis, by default the first.
----@field flip fun(self, axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array # A view that is reversed along some axes, by default all.
+---@field flip fun(self, axis?: cudagrid.Axes|cudagrid.AxisOptions, ...: integer): cudagrid.Array # A view that is reversed along some axes, by default all.
 ---@field diagonal fun(self, k?: integer): cudagrid.Array # A view of the diagonal of the last two axes, or of the one that lies `k` above it.
 ---@field transpose fun(self, i?: integer, j?: integer): cudagrid.Array # A view with the axes reversed, or with those two swapped.
 ---@field swap_axes fun(self, i: integer, j: integer): cudagrid.Array # A view with two axes swapped.
@@ -281,7 +281,7 @@
 ---@field pointer fun(self): cudagrid.Argument # The address of any view's first element, for a kernel that takes the strides as arguments. See docs/kernels.md.
 ---@field free fun(self) # Releases the memory now, without waiting for the collector. On a view it ends only that view.
 -- Repeating (docs/operations.md)
----@field tile fun(self, counts: integer|integer[]): cudagrid.Array # The array repeated so many times along each of its last axes.
+---@field tile fun(self, counts: integer|integer[], ...: integer): cudagrid.Array # The array repeated so many times along each of its last axes.
 ---@field repeated fun(self, counts: integer|integer[]|cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Each element repeated, by one count or by its own.
 ---@field roll fun(self, shift: integer|integer[], axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array # The elements moved on along some axes, with the last ones coming round.
 ---@field pad fun(self, widths: integer|table, options?: cudagrid.PadMode|cudagrid.PadOptions): cudagrid.Array # The array with a border. Each axis may have its own width, or `{before, after}`.

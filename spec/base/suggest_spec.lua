@@ -26,7 +26,7 @@ function T.test_the_nearest_name()
     X = "x",
     sum = "sum",
     arange = "range",
-    eye = false, -- as "identity" is not among them
+    cat = false, -- as "concat" is not among them
     y = false,
     solve = false,
     [""] = false,

@@ -295,6 +295,33 @@ function T.test_natural_spellings()
   raises("use take or put", a.slice, a, cg.ones(1, "i64"))
 end
 
+function T.test_spellings_of_other_libraries()
+  local a = cg.range(1, 4):reshape(2, 2)
+  cg.verify(a:tile(2, 3), a:tile { 2, 3 })
+  cg.verify(a:flip(1, 2), a:flip())
+  cg.verify(cg.eye(2, 2, 1), { { 0, 1 }, { 0, 0 } })
+  cg.verify((cg.meshgrid(a[1], a[2], "ij")), { { 1, 1 }, { 2, 2 } })
+  cg.verify(a[{ { 1, 2 }, cg.array({ 2, 1 }, "u8") }], { 2, 3 })
+  cg.verify(a:take(cg.i64(3)), 3)
+  sample.gives("f32", { 0.5, 1 }, a[1]:diff { prepend = 0.5 })
+  cg.verify(a:diff { n = 0, prepend = 0 }, a)
+  raises("and not a length", a.narrow, cg.zeros(9), 1, 5, 3)
+  raises("'diff' cannot join", a.diff, a, { prepend = a[1] })
+  raises("did you mean 'ddof'", a.std, a, { correction = 1 })
+  raises("did you mean 'take_along'", support.get, a, "gather")
+  for _, name in ipairs { "sum", "flip", "roll" } do
+    raises("upload it with cg.array", cg[name], { 1, 2 })
+  end
+end
+
+function T.test_huge_counts_and_empty_extents()
+  lu.assertEquals(cg.range(1, 3):roll(1 - 2 ^ 53):totable(), { 2, 3, 1 })
+  local wide = cg.zeros { 0, 2 ^ 40 }
+  lu.assertEquals(wide:tril().shape, { 0, 2 ^ 40 })
+  lu.assertEquals(wide:repeated({ 2 }, 2).shape, { 0, 2 ^ 41 })
+  lu.assertEquals(#wide:split(2), 2)
+end
+
 function T.test_reshape_copies_only_if_it_must()
   local a = cg.range(1, 6):reshape(2, 3)
   a:reshape(3, 2, { copy = true }):set(1, 1, 9)

@@ -291,6 +291,17 @@ function T.test_columns_and_long_rows_agree_with_f64()
   end
 end
 
+function T.test_steps_are_not_rounded_too_soon()
+  local large, small = cg.full(300, 300, "f16"), cg.full(300, 2 ^ -10, "f16")
+  sample.gives("f16", 26368, cg.einsum("i,j->", large, small))
+  sample.gives("f16", 26368, cg.einsum("i,i,i->", large, large, small))
+  sample.gives(
+    "f64",
+    { 1700000001 },
+    cg.correlate(cg.array({ 1700000001 }, "i32"), { 1 })
+  )
+end
+
 function T.test_no_group_of_factors_overflows()
   lu.assertEquals(cg.range(0, 1000, 1, "f32"):prod(), 0)
   for dtype, big in pairs { f32 = 2 ^ 100, f64 = 2 ^ 1000 } do

@@ -1,20 +1,6 @@
 /* The views that have all of an array's elements, under other axes. */
 #include "bind/array/view.h"
 
-/* Turns the arguments from 2 to 'last' into one list, unless they are one. */
-static void pack_list(lua_State *L, int last) {
-  if (last == 2) return;
-  lua_createtable(L, last - 1, 0);
-  for (int i = last; i > 1; i--) {
-    if (lua_isnil(L, i))
-      cgl_refuse(L, i, cg_text("argument #%d", i - 1).text, "a number", "");
-    lua_pushvalue(L, i);
-    lua_rawseti(L, -2, i - 1);
-    lua_remove(L, i);
-  }
-  lua_insert(L, 2);
-}
-
 static int push_permuted(lua_State *L, cgl_State *S, const cg_Array *a,
                          const int *order) {
   cg_Layout layout = a->layout;
@@ -57,7 +43,7 @@ static int permute(lua_State *L) {
   if (count != rank)
     cgl_raise(L, "permute takes each of the %d axes as an argument, got %d",
               rank, count);
-  pack_list(L, lua_gettop(L));
+  cgl_pack_list(L, lua_gettop(L));
   cgl_axes(L, 2, rank, order);
   return push_permuted(L, S, a, order);
 }
@@ -136,7 +122,7 @@ static int reshape(lua_State *L) {
   while (lua_isnil(L, -1)) lua_pop(L, 1);
   int top = lua_gettop(L);
   bool has_options = top > 2 && (lua_istable(L, top) || lua_istable(L, 2));
-  if (top > 2) pack_list(L, top - has_options);
+  if (top > 2) cgl_pack_list(L, top - has_options);
   bool may_copy = has_options && cgl_options(L, 3, "copy") &&
                   cgl_option(L, 3, "copy") && cgl_boolean(L, 4, "copy");
   cg_Layout layout = a->layout;
@@ -166,7 +152,7 @@ static int reshape(lua_State *L) {
 static int broadcast_to(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   const cg_Array *a = cgl_array(L, S);
-  if (lua_gettop(L) > 2) pack_list(L, lua_gettop(L));
+  if (lua_gettop(L) > 2) cgl_pack_list(L, lua_gettop(L));
   cg_Shape shape = cgl_shape(L, 2);
   cg_Layout layout = a->layout;
   if (shape.rank < layout.shape.rank || !cg_broadcast(&layout, &shape))

@@ -48,6 +48,19 @@ unsigned cgl_axis_set(lua_State *L, int index, int rank) {
   return set;
 }
 
+void cgl_pack_list(lua_State *L, int last) {
+  if (last == 2) return;
+  lua_createtable(L, last - 1, 0);
+  for (int i = last; i > 1; i--) {
+    if (lua_isnil(L, i))
+      cgl_refuse(L, i, cg_text("argument #%d", i - 1).text, "a number", "");
+    lua_pushvalue(L, i);
+    lua_rawseti(L, -2, i - 1);
+    lua_remove(L, i);
+  }
+  lua_insert(L, 2);
+}
+
 void cgl_unwrap_option(lua_State *L, int index, const char *key) {
   lua_settop(L, index);
   if (!lua_istable(L, index) || lua_rawlen(L, index) > 0) return;
@@ -142,15 +155,24 @@ static int narrow(lua_State *L) {
   cg_Layout layout = a->layout;
   int axis = cgl_axis(L, 2, layout.shape.rank);
   int64_t first = end_of_range(L, 3, "the first index");
-  keep_range(L, &layout, axis, first, end_of_range(L, 4, "the last index"), 1);
+  int64_t last = end_of_range(L, 4, "the last index");
+  int64_t n = layout.shape.extent[axis];
+  if (from_start(last, n) < from_start(first, n) - 1)
+    cgl_raise(
+        L,
+        "narrow takes a first and a last index, and not a length; got %" PRId64
+        " and %" PRId64,
+        first, last);
+  keep_range(L, &layout, axis, first, last, 1);
   cgl_push_view(L, S, a, &layout);
   return 1;
 }
 
 static int flip(lua_State *L) {
-  cgl_State *S = cgl_begin(L, 2);
+  cgl_State *S = cgl_live_state(L);
   const cg_Array *a = cgl_array(L, S);
   cg_Layout layout = a->layout;
+  if (lua_gettop(L) > 2) cgl_pack_list(L, lua_gettop(L));
   cgl_unwrap_option(L, 2, "axis");
   unsigned set = cgl_axis_set(L, 2, layout.shape.rank);
   for (int axis = 0; axis < layout.shape.rank; axis++) {

@@ -16,6 +16,9 @@ unsigned cgl_axis_set(lua_State *L, int index, int rank);
  * in {axis = 2}, the key's value takes its place. */
 void cgl_unwrap_option(lua_State *L, int index, const char *key);
 
+/* Turns the arguments from 2 to 'last' into one list, unless they are one. */
+void cgl_pack_list(lua_State *L, int last);
+
 /* Inserts a new axis before 'axis', or raises if there is no room for it. */
 void cgl_add_axis(lua_State *L, cg_Layout *l, int axis, int64_t extent,
                   int64_t stride);

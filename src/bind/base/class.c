@@ -9,8 +9,11 @@ void *cgl_self(lua_State *L, cgl_State *S, cgl_Type type) {
   cg_Text given = cgl_describe(L, 1);
   lua_rawgeti(L, LUA_REGISTRYINDEX, S->metatable_ref[type]);
   lua_getfield(L, -1, "__name");
-  cgl_raise(L, "a method of %s was called on %s; write ':' before it, not '.'",
-            lua_tostring(L, -1), given.text);
+  cgl_raise(
+      L, "a method of %s was called on %s; write ':' before it, not '.'%s",
+      lua_tostring(L, -1), given.text,
+      type == CGL_ARRAY && lua_istable(L, 1) ? ", or upload it with cg.array"
+                                             : "");
 }
 
 static const char *class_name(lua_State *L) {

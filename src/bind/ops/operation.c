@@ -95,8 +95,11 @@ static void read_operand(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
     c->numbers[i] = cg_decode(scalar->dtype, scalar->bytes);
     cg_key_scalar(key, scalar->dtype);
   } else if (i == 0 && is_method(L, S, c->name)) {
-    cgl_bad_argument(L, c->name, 1, 1, "an array",
-                     "; write ':' before a method, not '.'");
+    cgl_bad_argument(
+        L, c->name, 1, 1, "an array",
+        lua_istable(L, 1)
+            ? "; write ':' before a method, not '.', or upload it with cg.array"
+            : "; write ':' before a method, not '.'");
   } else {
     cgl_bad_argument(L, c->name, i + 1, i + 1, "an array or a number",
                      lua_istable(L, i + 1) ? "; upload it with cg.array" : "");

@@ -84,10 +84,23 @@ end)
 ---@param x any
 ---@return cudagrid.Array?
 local function extra(a, axis, x)
-  if x == nil or core.is_array(x) and x.rank > 0 then return x end
+  if x == nil then return nil end
   local shape = a.shape
+  if core.is_array(x) and x.rank > 0 then
+    shape[axis] = x.shape[axis] or 1
+    if x.shape == shape then return x end
+    argument.refuse(
+      "diff",
+      "cannot join shape %s to %s along axis %d",
+      x.shape,
+      a.shape,
+      axis
+    )
+  end
   shape[axis] = 1
-  return (core.is_array(x) and x or cg.full({}, x, a.dtype)):broadcast_to(shape)
+  return (core.is_array(x) and x or cg.full({}, x, cg.result_type(a, x))):broadcast_to(
+    shape
+  )
 end
 
 composite.diff = cg.fuse(function(a, given, ...)
@@ -97,6 +110,7 @@ composite.diff = cg.fuse(function(a, given, ...)
     argument.axis("diff", options.axis == nil and -1 or options.axis, shape)
   local order = options.n == nil and 1
     or core.integer(options.n, "n", 0, 2 ^ 53)
+  if order == 0 then return a:copy() end
   local parts = { extra(a, axis, options.prepend) }
   parts[#parts + 1] = a
   parts[#parts + 1] = extra(a, axis, options.append)
@@ -107,7 +121,7 @@ composite.diff = cg.fuse(function(a, given, ...)
   for last = length, length - order + 1, -1 do
     x = subtract(x:narrow(axis, 2, last), x:narrow(axis, 1, last - 1))
   end
-  return x == a and a:copy() or x
+  return x
 end)
 
 return composite

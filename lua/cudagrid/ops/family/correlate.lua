@@ -119,7 +119,10 @@ local correlate = cg.fuse(function(a, weights, given, ...)
     argument.array("correlate", a, 1).shape,
     option.lone(given, "mode value", ...)
   if type(weights) == "table" then
-    weights = core.constant(weights, a.dtype == "f64" and "f64" or nil)
+    weights = core.constant(
+      weights,
+      reduction.float({ a }, "f32") == "f64" and "f64" or nil
+    )
   end
   local extents, mode =
     argument.array("correlate", weights, 2).shape,

@@ -228,17 +228,25 @@ local einsum = cg.fuse(function(text, ...)
   local name = dtype.common(view.each(terms, function(term)
     return { dtype = term.array.dtype }
   end))
+  -- Floats of 16 bits would be rounded at each step, and could overflow on the way. So where
+  -- there are several steps, they are made in f32. Narrow integers would wrap too soon.
+  local has_steps = #terms > 2
+  for i, term in ipairs(#terms == 2 and terms or {}) do
+    has_steps = has_steps
+      or term.labels:find("[^ " .. needed(terms, result, i) .. "]") ~= nil
+  end
+  local wide = has_steps and dtype.kind[name] == "f" and dtype.computed(name)
+    or name
   for i, term in ipairs(terms) do
     local shape = {}
     for label in term.labels:gmatch "." do
       shape[#shape + 1] = extents[label]
     end
-    -- Two narrow factors of many would wrap or round too soon.
-    if #terms > 2 and term.array.dtype ~= name then
-      term.array = term.array:astype(name)
+    if has_steps and term.array.dtype ~= wide then
+      term.array = term.array:astype(wide)
     end
     term.array = term.array:broadcast_to(shape)
-    terms[i] = summed(term, needed(terms, result, i), name)
+    terms[i] = summed(term, needed(terms, result, i), wide)
   end
   while #terms > 1 do
     local i, j = best_pair(terms, result, extents)
@@ -249,6 +257,7 @@ local einsum = cg.fuse(function(text, ...)
   for label in result:gmatch "." do
     order[#order + 1] = place_of(labels, label)
   end
+  if wide ~= name then return a:permute(order):astype(name) end
   -- Only an operand that nothing was done to is still a read-only view.
   return labels == result and not a.read_only and a or a:permute(order):copy()
 end)

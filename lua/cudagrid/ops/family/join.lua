@@ -13,6 +13,8 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local join = {}
 
+local MOST_EMPTY = 2 ^ 16 -- An empty axis may be split into so many parts.
+
 ---@param a cudagrid.Array
 ---@param rows integer
 ---@return cudagrid.Array
@@ -157,7 +159,7 @@ function join.split(a, parts, ...)
     sizes = argument.integers(parts, "the sizes", 0)
   else
     local count =
-      core.integer(parts, "the count of parts", 1, math.max(extent, 1))
+      core.integer(parts, "the count of parts", 1, math.max(extent, MOST_EMPTY))
     if extent % count ~= 0 then
       local message =
         "cannot cut an extent of %d into %d equal parts; give a list of their sizes"

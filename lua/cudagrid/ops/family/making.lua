@@ -42,7 +42,8 @@ function making.eye(rows, columns, given, ...)
   if type(columns) ~= "number" and given == nil then
     columns, given = nil, columns
   end
-  local options = option.lone(given, "dtype k", ...)
+  local options =
+    option.lone(given, type(given) == "number" and "k dtype" or "dtype k", ...)
   rows = core.integer(rows, "the count of rows", 0, 2 ^ 53)
   columns = columns == nil and rows
     or core.integer(columns, "the count of columns", 0, 2 ^ 53)
@@ -81,8 +82,9 @@ end
 ---@return cudagrid.Array ...
 function making.meshgrid(...)
   local given, count = { ... }, select("#", ...)
-  local has_options = count > 1 and type(given[count]) == "table"
-  local options = option.read(has_options and given[count] or nil, "indexing")
+  local kind = count > 1 and type(given[count])
+  local has_options = kind == "table" or kind == "string"
+  local options = option.lone(has_options and given[count] or nil, "indexing")
   local is_xy = option.word(options, "indexing", "xy ij") == "xy"
   local vectors =
     arrays_of("meshgrid", unpack(given, 1, has_options and count - 1 or count))
@@ -114,6 +116,7 @@ for name, keeps in pairs { tril = "less_equal", triu = "greater_equal" } do
     end
     local rows, columns = shape[#shape - 1], shape[#shape]
     k = k == nil and 0 or core.integer(k, "k", -2 ^ 53, 2 ^ 53)
+    if a.size == 0 then return a:copy() end
     k = math.max(-rows, math.min(k, columns))
     local dtype = rows + columns < 2 ^ 31 and "i32" or "i64"
     local ends = cg.range(1 + k, rows + k, 1, dtype):unsqueeze(2)

@@ -145,9 +145,9 @@ local function spread(a, counts, is_outer)
 end
 
 repetition.tile = cg.fuse(function(a, given, ...)
-  local counts = argument.integers(given, "the counts", 0)
+  local counts =
+    argument.integers(... == nil and given or { given, ... }, "the counts", 0)
   argument.array("tile", a)
-  core.nothing_more(...)
   while a.rank < #counts do
     a = a:unsqueeze(1)
   end
@@ -178,6 +178,9 @@ local function repeat_each(a, counts, axis)
       "takes counts of an integer dtype, got %s",
       counts.dtype
     )
+  end
+  if a.size == 0 and #counts == 1 then
+    return a:repeated(counts:astype("i64")[1], axis)
   end
   counts = counts:broadcast_to(extent)
   local least = extent > 0 and counts.dtype:find "^i" and counts:min() or 0
@@ -233,7 +236,8 @@ repetition.roll = cg.fuse(function(a, shift, given, ...)
   end
   for i, along in ipairs(a.size > 0 and axes or {}) do
     local n = rolled.shape[along]
-    local kept = n - (shifts[i] or shifts[1]) % n
+    -- Before Lua 5.3, % alone would round a long shift.
+    local kept = n - math.fmod(shifts[i] or shifts[1], n) % n
     if kept < n then
       rolled = cg.concat(
         { rolled:narrow(along, kept + 1, n), rolled:narrow(along, 1, kept) },

@@ -22,15 +22,12 @@ end
 ---@return cudagrid.Array
 function argument.array(name, value, position)
   if is_usable(value, cg.device()) then return value end
-  local advice = not core.is_array(value)
-    and (
-      not position
-        and core.array.members[name]
-        and "; write ':' before a method, not '.'"
-      or type(value) == "table" and "; upload it with cg.array"
-    )
+  local advice = type(value) == "table" and "; upload it with cg.array" or ""
+  if not (position or core.is_array(value)) then
+    advice = "; write ':' before a method, not '.'" .. advice:gsub(";", ", or")
+  end
   local what = ("argument #%d of '%s'"):format(position or 1, name)
-  return core.refuse(value, what, LIVE, advice or nil)
+  return core.refuse(value, what, LIVE, advice)
 end
 
 ---Checks a list of one array or more, and gives a plain copy of it.

@@ -65,7 +65,9 @@ local function check_for(name, indices, axis)
     name,
     name:find "^take" and "picks" or "counts",
     abi.holes.signed,
-    axis and (" along axis %d"):format(axis) or ""
+    axis and (" along axis %d"):format(axis)
+      or name == "bincount" and "; add 1 to values that start at 0, or give a greater length"
+      or ""
   )
   return code.bind(checked, message)
 end
@@ -153,7 +155,7 @@ end
 function index.is_list(indices)
   for _, item in next, type(indices) == "table" and indices or {} do
     if core.is_array(item) then return true end
-    if type(item) == "table" or #indices > abi.MAX_RANK then break end
+    if #indices > abi.MAX_RANK then break end
   end
   return false
 end
@@ -167,6 +169,8 @@ function index.array(indices)
       cg.full({}, core.integer(indices, "an index", -2 ^ 53, 2 ^ 53), "i64")
     )
   end
+  local name = core.scalar(indices)
+  if name then return (cg.full({}, indices, name)) end
   return type(indices) == "table" and core.constant(indices, "i64") or indices
 end
 
