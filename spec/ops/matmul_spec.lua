@@ -77,6 +77,14 @@ T.test_a_vector_and_a_matrix = sample.property(24, function(r, seed)
   check(r, batch, 1, inner, side, dtype)
 end)
 
+function T.test_a_vector_and_a_wide_matrix()
+  for _, shape in ipairs { { 3000, 512 }, { 700, 2048 }, { 100, 32768 } } do
+    local x, y = cg.range(1, shape[1]) % 3, cg.range(1, shape[2]) % 5
+    local got = cg.matmul(x, cg.outer(x, y))
+    cg.verify(got, y * cg.dot(x, x), { atol = 0 })
+  end
+end
+
 function T.test_a_vector_and_a_matrix_take_one_launch_at_any_address()
   local x, whole = cg.normal(300), cg.normal { 300, 41 }
   local shifted = whole:narrow(2, 2, 41)

@@ -21,14 +21,18 @@ local WARP = 32
 local WARPS = math.floor(BLOCK / WARP)
 local WIDTH = 4 -- A thread usually takes so many columns.
 local DEPTHS = { 4, 6, 8, 12, 16, 24, 32, 48 } -- A thread holds so many vectors.
-local DEEP, DEEPEST = 16, 48 -- Strips are widened up to this depth, or that for light work.
-local FEWEST_LANES, MOST_LANES = WARPS, 128
 local SHORTEST, LONGEST, MOST_ELEMENTS = 16, 4096, 2 ^ 23
+local MOST_LANES = 128
 
--- A multiprocessor takes as long for a part of a cache line as for all of it. So the
--- narrowest strips are only for fewer than FEW columns, and strips are widened further
--- while that leaves BUSY threads.
-local FEW, BUSY = 512, 2 ^ 16
+-- A multiprocessor takes as long for a part of a cache line as for all of it, so wide strips
+-- are better while they leave enough blocks. Each step here halves the lanes. It is taken if
+-- there are so many columns, and if a thread then holds at most so many vectors.
+local WIDENINGS = {
+  { columns = 512, depth = 16, if_light = 48 },
+  { columns = 2048, depth = 24 },
+  { columns = 16384, depth = 16 },
+  { columns = 32768, depth = 16 },
+}
 
 local columns = { WIDTH = WIDTH }
 
@@ -50,12 +54,10 @@ end
 ---@return integer depth, integer lanes
 local function layout(count, length, is_light)
   local lanes, class = MOST_LANES, 1
-  while lanes > FEWEST_LANES do
-    local half, most = math.floor(lanes / 2), DEPTHS[1]
-    if lanes == MOST_LANES and at_most(FEW, count) then
-      most = is_light and DEEPEST or DEEP
-    elseif at_most(BUSY * WIDTH / half, count) then
-      most = DEEP
+  for _, step in ipairs(WIDENINGS) do
+    local half, most = math.floor(lanes / 2), DEPTHS[1] -- Short columns need few lanes.
+    if at_most(step.columns, count) then
+      most = is_light and step.if_light or step.depth
     end
     if not at_most(length, most * half) then break end
     lanes = half
@@ -254,7 +256,7 @@ function columns.launch(recipe, job)
   views[1].role = nil
   local depth, lanes = layout(count, length, job.is_light and #moving == 1)
   local width =
-    math.min(view.full_width(moving), depth <= DEEP and 2 * WIDTH or WIDTH)
+    math.min(view.full_width(moving), depth <= 16 and 2 * WIDTH or WIDTH)
   while not divides(width, across) do
     width = math.floor(width / 2)
   end
