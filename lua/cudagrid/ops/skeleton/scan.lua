@@ -243,7 +243,7 @@ local function along(
   local first, whole = start + lane * WIDTH + 1, start + RUN * DEPTH <= length
   local PAIRS = type(join()) == "table"
   local xs = cg.table({ DEPTH, WIDTH }, kit.field(1, join()))
-  local ys = PAIRS and cg.table({ DEPTH, WIDTH }, join().y)
+  local ys = PAIRS and cg.table({ DEPTH, WIDTH }, join().y) ---@type any
   local function held(d, k)
     if PAIRS then return { x = xs[d][k], y = ys[d][k] } end
     return xs[d][k]
