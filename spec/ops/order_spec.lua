@@ -201,6 +201,17 @@ T.test_searchsorted = sample.property(20, function(r)
   lu.assertEquals(s.array:searchsorted(0.5, side), place(0.5))
 end)
 
+-- So many values are sought by way of shorter copies of the vector.
+function T.test_searchsorted_in_a_long_vector()
+  for _, n in ipairs { 4097, 2 ^ 17 + 33 } do
+    local odd = cg.range(2 * n - 1, 1, -2, "i32"):flip(1)
+    local values = cg.random(9000, { dtype = "i32", max = 2 * n, seed = 1 })
+    values[1], values[2] = 0, 2 * n
+    cg.verify(odd:searchsorted(values), cg.idiv(values, 2) + 1)
+    cg.verify(odd:searchsorted(values, "right"), cg.idiv(values + 1, 2) + 1)
+  end
+end
+
 function T.test_searchsorted_compares_as_less_does()
   local tenths = cg.array { 0.1, 0.2 }
   lu.assertEquals(

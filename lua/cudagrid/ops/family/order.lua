@@ -1,6 +1,7 @@
 -- a:topk and a:searchsorted, which find places in an order without sorting everything.
 local code = require "cudagrid.ops.recipe.code"
 local compact = require "cudagrid.ops.skeleton.compact"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local find_ranks = require "cudagrid.ops.skeleton.rank"
@@ -16,6 +17,9 @@ local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
 local order = {}
+
+local CACHED = 4096 -- A search of so few elements stays in the nearest cache.
+local FAN = 32
 
 ---@param k integer
 ---@return integer
@@ -128,25 +132,75 @@ local SIDES = {
   end,
 }
 
----A binary search whose steps depend only on the length, so that a warp stays together.
+---Gives the place, from 0, of the last element that lies before the value, or 0 if none
+---does. The steps of this binary search depend only on the length, so a warp stays together.
 ---@param is_before function
+---@param INDEX string
 ---@param value number|boolean
 ---@param length integer It is not 0.
 ---@param stride integer
 ---@param sorted { whole: cudagrid.Array }
+---@param guide? { whole: cudagrid.Array } Has one in every FAN elements. Its own guide may follow.
 ---@return integer
-local function search(is_before, INDEX, value, length, stride, sorted)
-  local function lies_before(n)
-    return is_before(sorted.whole[n * stride + 1], value)
-  end
+local function last_before(
+  is_before,
+  INDEX,
+  value,
+  length,
+  stride,
+  sorted,
+  guide,
+  ...
+)
   local low, left = cg.cast(0, INDEX), cg.cast(length, INDEX)
+  if guide ~= nil then
+    local near =
+      last_before(is_before, INDEX, value, #guide.whole, 1, guide, ...)
+    low, left = cg.cast(math.min(FAN * near, length - FAN), INDEX), FAN
+  end
   while left > 1 do
     local half = cg.idiv(left, 2)
     local middle = cg.cast(low + half, INDEX)
-    low, left =
-      lies_before(middle) and middle or low, cg.cast(left - half, INDEX)
+    local goes_on = is_before(sorted.whole[middle * stride + 1], value)
+    low, left = goes_on and middle or low, cg.cast(left - half, INDEX)
   end
-  return low + (lies_before(low) and 2 or 1)
+  return low
+end
+
+---@param is_before function
+---@param INDEX string
+---@param value number|boolean
+---@param length integer
+---@param stride integer
+---@param sorted { whole: cudagrid.Array }
+---@return integer
+local function search(is_before, INDEX, value, length, stride, sorted, ...)
+  local low = last_before(is_before, INDEX, value, length, stride, sorted, ...)
+  return low + (is_before(sorted.whole[low * stride + 1], value) and 2 or 1)
+end
+
+---The elements that a search reads first are far apart, and so waste the cache. If enough
+---values are sought, this copies them to guides, each of which is FAN times as short as
+---the one before.
+---@param recipe cudagrid.Recipe
+---@param sorted cudagrid.View
+---@param count cudagrid.Size How many values are sought.
+---@return cudagrid.View[]
+local function guides(recipe, sorted, count)
+  local length = sorted.shape[1]
+  if
+    formula.at_most(length, CACHED)
+    or formula.less(count, CACHED + formula.floor(length, FAN))
+  then
+    return {}
+  end
+  local shape = { formula.ceil(length, FAN) }
+  local guide =
+    copy.dense(recipe, view.with(sorted, shape, { FAN * sorted.strides[1] }))
+  return view.concat(
+    { view.whole(guide, shape[1]) },
+    guides(recipe, guide, count)
+  )
 end
 
 order.searchsorted = operation("searchsorted", 2, function(recipe, given, ...)
@@ -162,12 +216,13 @@ order.searchsorted = operation("searchsorted", 2, function(recipe, given, ...)
   if length == 0 then return map(recipe, code.bind(kit.same, 1), out, {}) end
   local test, operands =
     require("cudagrid.ops.family.arithmetic").testing(recipe, SIDES[side])
-  map(recipe, code.bind(search, test, dtype.index(length)), out, {
+  operands = view.concat({
     operands[2],
     view.count(length),
     view.count(stride),
     view.whole(a, length * formula.abs(stride)),
-  })
+  }, guides(recipe, a, view.size(out.shape)))
+  map(recipe, code.bind(search, test, dtype.index(length)), out, operands)
 end)
 
 return order

@@ -20,16 +20,25 @@ local digit_of = code.own [[function(key, bits, pass)
   return cg.i32(key(bits) >> 8 * (pass & 7) & 255)
 end]]
 
--- Adds the warp's digits to its tally, and gives the count of the equal digits that came
--- before this lane's. The last of the lanes that have a digit adds for them all.
-local rank_in_warp = code.own [[function(tally, digit)
-  local peers, before = ~cg.u32(0), cg.i32(0)
-  for bit = 0, 7 do
-    local set = digit & 1 << bit ~= 0
-    local votes = cg.ballot(set)
-    peers = peers & (set and votes or ~votes)
+-- Gives a bit for each lane that has the same digit. For each half of the digits, lane n
+-- finds the lanes in which that half is n % 16, at one instruction for each vote.
+local find_peers = code.own [[function(digit)
+  local function matching(low)
+    local lanes = ~cg.u32(0)
+    for bit = 0, 3 do
+      local flip = cg.u32(cg.thread_idx.x >> bit & 1) - 1
+      lanes = lanes & (cg.ballot(digit & 1 << low + bit ~= 0) ~ flip)
+    end
+    return cg.shuffle(lanes, digit >> low & 31)
   end
+  return matching(0) & matching(4)
+end]]
+
+-- Adds the warp's digits to its tally, and gives the count of the equal digits that came
+-- before this lane's. The last of the peers adds for them all.
+local rank_in_warp = code.own [[function(tally, digit, peers)
   local lane, last = cg.thread_idx.x % 32, 31 - cg.leading_zeros(peers)
+  local before = cg.i32(0)
   local rank = cg.popcount(peers & (cg.u32(1) << lane) - 1)
   if lane == last then before = cg.atomic_add(tally, digit + 1, rank + 1) end
   return cg.i32(cg.shuffle(before, last) + rank)
@@ -122,9 +131,16 @@ local function scatter(
   cg.barrier()
 
   for d = 1, DEPTH do
-    local own = digit(items[d], pass) -- A place past the row's end sorts last.
-    digits[d] = (d - 1) * WARP <= room and own or DIGITS - 1
-    places[d] = rank_in_warp(tallies[warp + 1], digits[d])
+    digits[d] = digit(items[d], pass)
+  end
+  if filled < TILE then -- A place past the row's end sorts last.
+    for d = 1, DEPTH do
+      digits[d] = (d - 1) * WARP <= room and digits[d] or DIGITS - 1
+    end
+  end
+  for d = 1, DEPTH do
+    places[d] =
+      rank_in_warp(tallies[warp + 1], digits[d], find_peers(digits[d]))
   end
   cg.barrier()
 
@@ -139,11 +155,14 @@ local function scatter(
   end
   cg.barrier()
 
-  local staged = cg.shared(TILE, source.dtype)
+  local staged, staged_digits =
+    cg.shared(TILE, source.dtype), cg.shared(TILE, "u8")
   local indices = type(order) ~= "number" and cg.shared(TILE, sums.dtype)
   for d = 1, DEPTH do
     places[d] = cg.i32(tallies[warp + 1][digits[d] + 1] + places[d] + 1)
-    staged[places[d]] = items[d]
+  end
+  for d = 1, DEPTH do -- In the loop above, each load would wait for the store before it.
+    staged[places[d]], staged_digits[places[d]] = items[d], digits[d]
   end
   if indices and pass == 0 then
     for d = 1, DEPTH do
@@ -159,7 +178,7 @@ local function scatter(
   cg.barrier()
 
   local function store(at)
-    local to = shifts[digit(staged[at], pass) + 1] + at
+    local to = shifts[staged_digits[at] + 1] + at
     sorted[row + 1][to] = staged[at]
     if indices then order[row + 1][to] = indices[at] end
   end

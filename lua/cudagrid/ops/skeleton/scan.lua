@@ -358,7 +358,8 @@ local LARGE = {
   f64 = { share = 48, registers = 128 },
   i64 = { share = 40, registers = 128 },
   u64 = { share = 40, registers = 128 },
-  ["f32 pairs"] = { share = 32, registers = 128 },
+  ["f32 pairs"] = { share = 48, registers = 128 },
+  ["f64 pairs"] = { share = 24, registers = 128 },
 }
 
 ---@param kernel cudagrid.Function
