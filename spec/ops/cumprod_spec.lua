@@ -54,6 +54,13 @@ function T.test_no_step_leaves_the_range()
   )
 end
 
+-- Products keep their exponents apart, and these factors have the largest fractions.
+function T.test_factors_just_below_one()
+  local factor, n = 1 - 2 ^ -22, support.on_gpu() and 2 ^ 22 or 140000
+  local want = cg.pow(factor, cg.range(1, n, 1, "f64"))
+  cg.verify(cg.full(n, factor):cumprod(), want, { rtol = 1e-3 })
+end
+
 function T.test_the_option_dtype()
   local bytes = cg.array({ 200, 100, 3 }, "u8")
   gives("u8", { 200, 44, 47 }, bytes:cumsum { dtype = "u8" })

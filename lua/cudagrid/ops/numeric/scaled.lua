@@ -1,7 +1,8 @@
 -- Products of floats that cannot overflow or underflow on the way. Factors are grouped in
 -- a tree, and the product of a group may be out of range although the whole is not, as in
--- 0 * (1e30 * 1e30). So each is kept as a pair {x, y}, which stands for x * 2^y. The size
--- of x is from 1 up to 2, unless x is 0, infinite or NaN.
+-- 0 * (1e30 * 1e30). So each is kept as a pair {x, y}, which stands for x * 2^y. A factor
+-- enters with an x whose size is from 1 up to 2, unless it is 0, infinite or NaN. Only
+-- some of the steps bring x back to that range, since it takes 128 factors to overflow.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -21,11 +22,16 @@ local enter = code.own [[function(FLOAT, FRACTION, BIAS, power, value)
   return { x = x, y = cg.cast(cg.i32(is_tiny and n - 64 or n), FLOAT) }
 end]]
 
-local join = code.own [[function(FLOAT, a, b)
+local multiply = code.own [[function(FLOAT, a, b)
   if a == nil then return { x = cg.cast(1, FLOAT), y = cg.cast(0, FLOAT) } end
-  local x, y = a.x * b.x, a.y + b.y
-  local carries = math.abs(x) >= 2
-  return { x = carries and x * 0.5 or x, y = carries and y + 1 or y }
+  return { x = a.x * b.x, y = a.y + b.y }
+end]]
+
+local join = code.own [[function(multiply, enter, ...)
+  local product = multiply(...)
+  if ... == nil then return product end
+  local scaled = enter(product.x)
+  return { x = scaled.x, y = product.y + scaled.y }
 end]]
 
 -- The first product is exact, so a subnormal result is rounded only once.
@@ -40,10 +46,13 @@ local function scaled(name)
   local fraction = abi.dtypes[name].fraction
   local bias = 1 - fraction - dtype.least_exponent[name]
   local power = code.bind(power_of_two, name, fraction, bias)
+  local quick = code.bind(multiply, name)
+  local pair_of = code.bind(enter, name, fraction, bias, power)
   return {
     dtype = name,
-    enter = code.bind(enter, name, fraction, bias, power),
-    join = code.bind(join, name),
+    enter = pair_of,
+    quick = quick,
+    join = code.bind(join, quick, pair_of),
     leave = code.bind(leave, bias, power),
   }
 end

@@ -19,6 +19,7 @@ local WARP, WORD = 32, 4294967296
 ---@class cudagrid.Running How to make running totals.
 ---@field dtype string SUM.
 ---@field join cudagrid.Function Gives the sum of two sums, or with no arguments the sum of nothing.
+---@field quick? cudagrid.Function Does the same for less, but no more than 64 sums may go through it between calls of `join`.
 ---@field enter? cudagrid.Function Gives an element as a pair, if sums are pairs.
 ---@field leave? cudagrid.Function Gives a pair as a result.
 
@@ -155,17 +156,18 @@ end
 ---reads one level.
 ---@param SUM string
 ---@param join function
+---@param quick function
 ---@param LEVELS integer
 ---@param board cudagrid.Array
 ---@param tile integer
 ---@param tiles integer
 ---@param total any
 ---@return any
-local function look_back(SUM, join, LEVELS, board, tile, tiles, total)
+local function look_back(SUM, join, quick, LEVELS, board, tile, tiles, total)
   local warp, lane = kit.divide(cg.thread_idx.x, WARP)
   local found = shared(SUM, join, LEVELS)
   local node, nodes, first = tile, tiles, 1
-  local own, posts = total, warp == cg.idiv(BLOCK, WARP) - 1
+  local own, posts = join(total, join()), warp == cg.idiv(BLOCK, WARP) - 1
   for level = 1, LEVELS do
     local group, place = kit.divide(node, WARP)
     if posts and lane == 0 then post(SUM, board[first + node], own) end
@@ -174,7 +176,7 @@ local function look_back(SUM, join, LEVELS, board, tile, tiles, total)
       local left = lane < place
           and await(SUM, join, board[first + WARP * group + lane])
         or join()
-      local _, sum = in_warp(join, left)
+      local _, sum = in_warp(quick, left)
       own = join(sum, own)
       if not posts and lane == 0 then put(found, level, sum) end
     end
@@ -206,6 +208,7 @@ end
 ---Those make up a whole row, or with TILED the warp's share of its block's tile.
 ---@param SUM string
 ---@param join function
+---@param quick function
 ---@param enter function
 ---@param leave function
 ---@param WIDTH integer
@@ -218,6 +221,7 @@ end
 local function along(
   SUM,
   join,
+  quick,
   enter,
   leave,
   WIDTH,
@@ -274,23 +278,30 @@ local function along(
   local carry = join()
   for d, vector in ipairs(xs) do
     hold(d, 1, enter(vector[1]))
-    for k = 2, WIDTH do
-      hold(d, k, join(held(d, k - 1), enter(vector[k])))
-    end
-    local before, total = in_warp(join, held(d, WIDTH))
-    before = join(carry, before)
+    kit.span(2, WIDTH, function(k)
+      hold(
+        d,
+        k,
+        (k < WIDTH and quick or join)(held(d, k - 1), enter(vector[k]))
+      )
+    end)
+    local before, total = in_warp(quick, held(d, WIDTH))
+    before = quick(carry, before)
     for k = 1, WIDTH do
-      hold(d, k, join(before, held(d, k)))
+      hold(d, k, quick(before, held(d, k)))
     end
     carry = join(carry, total)
   end
   local base = join()
   if TILED then
-    local before, total = in_block(SUM, join, carry)
+    local before, total = in_block(SUM, quick, carry)
     base = before
     if LEVELS > 0 then
       local own = board[row + 1]
-      base = join(look_back(SUM, join, LEVELS, own, tile, tiles, total), before)
+      base = join(
+        look_back(SUM, join, quick, LEVELS, own, tile, tiles, total),
+        before
+      )
     end
   end
 
@@ -298,7 +309,7 @@ local function along(
     for d = 1, DEPTH do
       local at = first + (d - 1) * RUN
       local function result(k)
-        return kit.convert(leave(join(base, held(d, k))), out.dtype)
+        return kit.convert(leave(quick(base, held(d, k))), out.dtype)
       end
       if WHOLE then cg.store_vector(to, at, { kit.span(1, WIDTH, result) }) end
       for k = 1, WHOLE and 0 or WIDTH do
@@ -318,6 +329,7 @@ end
 ---starts from the running sums in `totals`. "alone" is for columns of a single chunk.
 ---@param SUM string
 ---@param join function
+---@param quick function
 ---@param enter function
 ---@param leave function
 ---@param CHUNK integer
@@ -325,7 +337,18 @@ end
 ---@param out cudagrid.Array
 ---@param source cudagrid.Array
 ---@param totals cudagrid.Array
-local function down(SUM, join, enter, leave, CHUNK, MODE, out, source, totals)
+local function down(
+  SUM,
+  join,
+  quick,
+  enter,
+  leave,
+  CHUNK,
+  MODE,
+  out,
+  source,
+  totals
+)
   local DEPTH, length = math.min(CHUNK, 16), out.shape[2]
   local i, chunk, j = kit.unravel(kit.thread(), totals.shape, 3)
   if i > #out then return end
@@ -340,7 +363,7 @@ local function down(SUM, join, enter, leave, CHUNK, MODE, out, source, totals)
       if first + d <= last then
         sum = join(sum, enter(value))
         if MODE ~= "total" then
-          local result = kit.convert(leave(join(base, sum)), out.dtype)
+          local result = kit.convert(leave(quick(base, sum)), out.dtype)
           put(out[i][first + d], j, result)
         end
       end
@@ -367,7 +390,15 @@ local LARGE = {
 ---@return cudagrid.Code
 local function specialised(kernel, how, ...)
   local enter, leave = how.enter or kit.same, how.leave or kit.same
-  return code.bind(kernel, how.dtype, how.join, enter, leave, ...)
+  return code.bind(
+    kernel,
+    how.dtype,
+    how.join,
+    how.quick or how.join,
+    enter,
+    leave,
+    ...
+  )
 end
 
 ---@param recipe cudagrid.Recipe
