@@ -46,6 +46,9 @@ function T.test_no_step_leaves_the_range()
     { 2 ^ 100, 1 / 0, 2 ^ 100 },
     cg.array({ 2 ^ 100, 2 ^ 100, 2 ^ -100 }):cumprod()
   )
+  local greatest = cg.full(100, 2 ^ 127 * 1.99)
+  greatest[1] = 0
+  lu.assertFalse(greatest:cumprod():any())
   local least = 2 ^ -149
   gives(
     "f32",

@@ -1,8 +1,8 @@
 -- Products of floats that cannot overflow or underflow on the way. Factors are grouped in
 -- a tree, and the product of a group may be out of range although the whole is not, as in
 -- 0 * (1e30 * 1e30). So each is kept as a pair {x, y}, which stands for x * 2^y. A factor
--- enters with an x whose size is from 1 up to 2, unless it is 0, infinite or NaN. Only
--- some of the steps bring x back to that range, since it takes 128 factors to overflow.
+-- enters with an x whose size is from 1 up to 4, unless it is 0, infinite or NaN. Only
+-- some of the steps bring x back to that range, since it takes 64 factors to overflow.
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local dtype = require "cudagrid.ops.recipe.dtype"
@@ -16,10 +16,9 @@ local enter = code.own [[function(FLOAT, FRACTION, BIAS, power, value)
   local normal = is_tiny and value * 2.0 ^ 64 or value
   local bits = cg.bitcast(normal, FLOAT == "f32" and "u32" or "u64")
   local field = cg.i32(bits >> FRACTION & 2 * BIAS + 1)
-  local n = math.max(1, math.min(field, 2 * BIAS)) - BIAS
-  -- No normal number is the reciprocal of the greatest power, so this scales in two steps.
-  local x = normal * power(1 - n) * 0.5
-  return { x = x, y = cg.cast(cg.i32(is_tiny and n - 64 or n), FLOAT) }
+  -- No normal number is the reciprocal of the greatest power of two.
+  local n = math.min(field, 2 * BIAS - 1) - BIAS
+  return { x = normal * power(-n), y = cg.cast(cg.i32(is_tiny and n - 64 or n), FLOAT) }
 end]]
 
 local multiply = code.own [[function(FLOAT, a, b)
