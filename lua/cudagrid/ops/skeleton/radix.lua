@@ -6,7 +6,6 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local scan = require "cudagrid.ops.skeleton.scan"
-local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
 local radix = {}
@@ -15,30 +14,22 @@ local WARP, DIGITS = 32, 256 -- A block has a thread for each value of a digit.
 -- Fewer elements than this get small tiles. Large ones would leave most of a GPU idle,
 -- and their kernels take three times as long to compile.
 local FEW = 2 ^ 18
+local MANY = 2 ^ 22 -- A row of this length fills a GPU even with the largest tiles.
 
 local digit_of = code.own [[function(key, bits, pass)
   return cg.i32(key(bits) >> 8 * (pass & 7) & 255)
 end]]
 
--- Gives a bit for each lane that has the same digit. For each half of the digits, lane n
--- finds the lanes in which that half is n % 16, at one instruction for each vote.
-local find_peers = code.own [[function(digit)
-  local function matching(low)
-    local lanes = ~cg.u32(0)
-    for bit = 0, 3 do
-      local flip = cg.u32(cg.thread_idx.x >> bit & 1) - 1
-      lanes = lanes & (cg.ballot(digit & 1 << low + bit ~= 0) ~ flip)
-    end
-    return cg.shuffle(lanes, digit >> low & 31)
-  end
-  return matching(0) & matching(4)
-end]]
-
 -- Adds the warp's digits to its tally, and gives the count of the equal digits that came
--- before this lane's. The last of the peers adds for them all.
-local rank_in_warp = code.own [[function(tally, digit, peers)
+-- before this lane's. The last of the lanes that have a digit adds for them all.
+local rank_in_warp = code.own [[function(tally, digit)
+  local peers, before = ~cg.u32(0), cg.i32(0)
+  for bit = 0, 7 do
+    local set = digit & 1 << bit ~= 0
+    local votes = cg.ballot(set)
+    peers = peers & (set and votes or ~votes)
+  end
   local lane, last = cg.thread_idx.x % 32, 31 - cg.leading_zeros(peers)
-  local before = cg.i32(0)
   local rank = cg.popcount(peers & (cg.u32(1) << lane) - 1)
   if lane == last then before = cg.atomic_add(tally, digit + 1, rank + 1) end
   return cg.i32(cg.shuffle(before, last) + rank)
@@ -66,14 +57,14 @@ local function load(DEPTH, STEP, row, first, is_whole)
 end
 
 ---Counts the digits in each tile, a block's part of a row, into
----counts[row][digit][tile].
+---counts[row][tile][digit].
 ---@param digit function
 ---@param DEPTH integer
 ---@param pass integer
 ---@param source cudagrid.Array
 ---@param counts cudagrid.Array
 local function count(digit, DEPTH, pass, source, counts)
-  local row, tile = kit.divide(cg.block_idx.x, counts.shape[3])
+  local row, tile = kit.divide(cg.block_idx.x, counts.shape[2])
   local id, left = cg.thread_idx.x + 1, source.shape[2] - tile * DEPTH * BLOCK
   local tally, first = cg.shared(DIGITS + 1, "i32"), tile * DEPTH * BLOCK + id
   local items =
@@ -87,7 +78,7 @@ local function count(digit, DEPTH, pass, source, counts)
     cg.atomic_add(tally, ((d - 1) * BLOCK <= room and own or DIGITS) + 1, 1)
   end
   cg.barrier()
-  counts[row + 1][id][tile + 1] = tally[id]
+  counts[row + 1][tile + 1][id] = tally[id]
 end
 
 ---Sorts a tile by one digit in shared memory, and then moves each digit's run to
@@ -123,24 +114,17 @@ local function scatter(
   local first, room = tile * TILE + own_first, cg.i32(filled - own_first)
   local items = load(DEPTH, WARP, source[row + 1], first, filled == TILE)
   local digits, places = cg.table(DEPTH, cg.i32(0)), cg.table(DEPTH, cg.i32(0))
-  local earlier = (id - 1) * tiles + tile
-  local start = earlier > 0 and sums[row + 1][earlier] or 0
+  local earlier = tile > 0 and sums[row + 1][tile][id] or 0
+  local in_row = sums[row + 1][tiles][id]
   for w = 1, WARPS do
     tallies[w][id] = 0
   end
   cg.barrier()
 
   for d = 1, DEPTH do
-    digits[d] = digit(items[d], pass)
-  end
-  if filled < TILE then -- A place past the row's end sorts last.
-    for d = 1, DEPTH do
-      digits[d] = (d - 1) * WARP <= room and digits[d] or DIGITS - 1
-    end
-  end
-  for d = 1, DEPTH do
-    places[d] =
-      rank_in_warp(tallies[warp + 1], digits[d], find_peers(digits[d]))
+    local own = digit(items[d], pass) -- A place past the row's end sorts last.
+    digits[d] = (d - 1) * WARP <= room and own or DIGITS - 1
+    places[d] = rank_in_warp(tallies[warp + 1], digits[d])
   end
   cg.barrier()
 
@@ -149,20 +133,17 @@ local function scatter(
     total = cg.i32(total + tallies[w][id])
   end
   local place = scan.before("i32", total)
-  shifts[id] = start - place
+  shifts[id] = scan.before(sums.dtype, in_row) + earlier - place
   for w = 1, WARPS do
     tallies[w][id], place = place, cg.i32(place + tallies[w][id])
   end
   cg.barrier()
 
-  local staged, staged_digits =
-    cg.shared(TILE, source.dtype), cg.shared(TILE, "u8")
+  local staged = cg.shared(TILE, source.dtype)
   local indices = type(order) ~= "number" and cg.shared(TILE, sums.dtype)
   for d = 1, DEPTH do
     places[d] = cg.i32(tallies[warp + 1][digits[d] + 1] + places[d] + 1)
-  end
-  for d = 1, DEPTH do -- In the loop above, each load would wait for the store before it.
-    staged[places[d]], staged_digits[places[d]] = items[d], digits[d]
+    staged[places[d]] = items[d]
   end
   if indices and pass == 0 then
     for d = 1, DEPTH do
@@ -178,7 +159,7 @@ local function scatter(
   cg.barrier()
 
   local function store(at)
-    local to = shifts[staged_digits[at] + 1] + at
+    local to = shifts[digit(staged[at], pass) + 1] + at
     sorted[row + 1][to] = staged[at]
     if indices then order[row + 1][to] = indices[at] end
   end
@@ -204,11 +185,15 @@ function radix.sort(recipe, key, source, sorted, order)
   local passes, index = dtype.size[source.dtype], dtype.index(length + 2 ^ 13)
   local is_small = formula.less(rows * length, FEW)
   local depth = is_small and 4 or (passes == 8 or index == "i64") and 8 or 16
+  -- Longer runs are written faster, and keys without indices leave the registers for them.
+  local is_huge = depth == 16 and not order and formula.at_most(MANY, length)
+  if is_huge then depth = 32 end
+  local kernel = code.own(scatter, is_huge and 128 or nil)
   local tiles, digit =
     formula.ceil(length, depth * BLOCK), code.bind(digit_of, key)
   local counts, sums =
-    recipe:new({ rows, DIGITS, tiles }, "i32"),
-    recipe:new({ rows, DIGITS * tiles }, index)
+    recipe:new({ rows, tiles, DIGITS }, "i32"),
+    recipe:new({ rows, tiles, DIGITS }, index)
   local keys, orders =
     { sorted, passes > 1 and recipe:new(source.shape, source.dtype) }, {}
   for i = 1, order and math.min(2, passes - 1) or 0 do
@@ -221,14 +206,10 @@ function radix.sort(recipe, key, source, sorted, order)
     local side = (passes - 1 - pass) % 2 + 1
     local to_order = pass == passes - 1 and order or orders[side]
     recipe:launch(code.bind(count, digit, depth), threads, pass, source, counts)
-    scan.sums(
-      recipe,
-      view.select(sums, { 1, 2, 0 }),
-      assert(view.group(counts, { 1, 2, 0 }))
-    )
+    scan.sums(recipe, sums, counts)
     -- The first pass reads no order, but its kernel still needs an array in that place.
     recipe:launch(
-      code.bind(scatter, digit, depth),
+      code.bind(kernel, digit, depth),
       threads,
       pass,
       tiles,
