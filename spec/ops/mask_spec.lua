@@ -125,6 +125,14 @@ function T.test_fused_and_recorded()
   gives("f32", { 1, 5, 1 }, result)
 end
 
+function T.test_a_row_may_be_a_list_in_a_recording()
+  local a, mask = cg.zeros { 2, 3 }, cg.array({ false, true }, "bool")
+  cg.record(function()
+    a[mask] = { 7, 8, 9 }
+  end)()
+  gives("f32", { { 0, 0, 0 }, { 7, 8, 9 } }, a)
+end
+
 function T.test_refusals_change_nothing()
   local a = cg.ones({ 2, 3 }, "i16")
   local all, rows = cg.ones({ 2, 3 }, "bool"), cg.ones(2, "bool")
