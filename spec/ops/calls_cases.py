@@ -131,14 +131,15 @@ def facts():
         show("finfo", [name], dict(dtype=name, bits=info.bits, **fields))
 
 
-for name in "bool i8 u64 f16 f32".split():
-    shapes = [(2, 3), (0, 3), (2, 0), (1, 1)] if name == "f32" else [(3, 4)]
-    for shape in shapes:
-        arranging(np.resize(edges(name)[::-1], shape))
-    scattering(edges(name))
-for name in "f16 f32 f64".split():
-    moments(name)
-for name in "bool i8 u16 i32 u32 i64 u64 f16 f32 f64".split():
-    elements(name)
-products()
-facts()
+if __name__ == "__main__":
+    for name in "bool i8 u64 f16 f32".split():
+        shapes = [(2, 3), (0, 3), (2, 0), (1, 1)] if name == "f32" else [(3, 4)]
+        for shape in shapes:
+            arranging(np.resize(edges(name)[::-1], shape))
+        scattering(edges(name))
+    for name in "f16 f32 f64".split():
+        moments(name)
+    for name in "bool i8 u16 i32 u32 i64 u64 f16 f32 f64".split():
+        elements(name)
+    products()
+    facts()

@@ -71,4 +71,8 @@ function T.test_families()
   check "calls_cases.py"
 end
 
+function T.test_order()
+  check "order_cases.py"
+end
+
 return T

@@ -1,27 +1,11 @@
-"""Prints a Lua chunk with what NumPy 2 gives for edge values, for order_numpy_spec.lua.
-
-Each line has a method's name, its arguments and its results.
-"""
+"""Prints what NumPy 2 gives for the order of edge values, as calls_cases.py does."""
 
 import numpy as np
 
-from numpy_cases import F32, NAME_OF, edges, is_float
+from calls_cases import show
+from numpy_cases import F32, edges, is_float
 
 LONG = 4200  # Rows of this length are not sorted in one block.
-
-
-def lua(x):
-    if isinstance(x, dict):
-        return "{%s}" % ", ".join(f"{key} = {lua(value)}" for key, value in x.items())
-    if isinstance(x, (list, tuple)):
-        return "{%s}" % ", ".join(map(lua, x))
-    if isinstance(x, (np.ndarray, np.generic)):
-        return f'array("{x.tobytes().hex()}", "{NAME_OF[x.dtype]}")'
-    return repr(x).lower()
-
-
-def show(name, arguments, *results):
-    print(f'case("{name}", {lua(arguments)}, {lua(results)})')
 
 
 def ordering(a):
