@@ -4,54 +4,12 @@ usage: operations.py cupy|torch KEY...
 It times the work that each key names, and prints the key and the seconds.
 """
 
-import importlib
 import statistics
-import sys
 import time
 
+from timing import FLOATS, PEER, WANTED, dense, device_time, random, wait, xp
+
 N, KEYS, SIDE = 16384, 2**26, 4096
-PEER, *WANTED = sys.argv[1:]
-xp = importlib.import_module(PEER)
-
-if PEER == "cupy":
-    Event, wait = xp.cuda.Event, xp.cuda.runtime.deviceSynchronize
-    elapsed = xp.cuda.get_elapsed_time
-    dense = xp.ascontiguousarray
-    FLOATS = {"f16": "f2", "f32": "f4", "f64": "f8"}
-
-    def random(size, dtype="f32"):
-        drawn = xp.random.default_rng().random(size, "f8" if dtype == "f64" else "f4")
-        return drawn.astype(FLOATS[dtype], copy=False)
-else:
-    wait, elapsed = xp.cuda.synchronize, xp.cuda.Event.elapsed_time
-    dense = xp.Tensor.contiguous
-    FLOATS = {"f16": xp.half, "bf16": xp.bfloat16, "f32": xp.float, "f64": xp.double}
-
-    def Event():
-        return xp.cuda.Event(enable_timing=True)
-
-    def random(size, dtype="f32"):
-        return xp.rand(size, dtype=FLOATS[dtype], device="cuda")
-
-
-def device_time(key, work, prefix=""):
-    """Follows the method of operations.lua, as a lasting load slows the card."""
-    if key not in WANTED:
-        return
-
-    def median(runs):
-        events = [Event() for _ in range(runs + 1)]
-        events[0].record()
-        for event in events[1:]:
-            work()
-            event.record()
-        wait()
-        return statistics.median(map(elapsed, events, events[1:])) / 1e3
-
-    work()
-    runs = max(3, min(101, int(0.05 / median(1))))
-    rounds = [median(runs) for _ in range(4)]
-    print(prefix + key, statistics.median(rounds[1:]))
 
 
 def wall_time(key, work):

@@ -5,7 +5,7 @@ local cg = require "cudagrid"
 
 local USAGE = [[usage: gpt2.lua FOLDER [prompt] [new tokens]
 The folder must hold model.safetensors and merges.txt, which you can download from
-https://huggingface.co/openai-community/gpt2]]
+the model openai-community/gpt2 on the Hugging Face Hub]]
 
 local folder, prompt = assert(arg[1], USAGE), arg[2] or "The moon is"
 local count = tonumber(arg[3] or cg.device().kind == "gpu" and 60 or 3)

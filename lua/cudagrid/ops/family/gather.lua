@@ -106,7 +106,19 @@ gather.take_along = operation("take_along", 2, function(recipe, given, ...)
   local p = index.along(recipe.name, a, indices.dtype, axis, axis)
   p.shape, p.indices, p.strides =
     shape, indices, assert(view.broadcast(rest, shape)).strides
-  read(recipe, recipe:give(recipe:new(shape, a.dtype)), a, p)
+  local out = recipe:give(recipe:new(shape, a.dtype))
+  read(recipe, out, a, p)
+  recipe:fuses(
+    out,
+    {
+      kind = "take",
+      f = p.check,
+      operands = { a, indices },
+      axis = axis,
+      is_aligned = true,
+      moves = true,
+    }
+  )
 end)
 
 local take_at = cg.fuse(function(a, list)

@@ -210,8 +210,13 @@ function readers.take(node, views, origins)
   end
   local of_source, of_indices =
     view.taking(#source.shape, along, #indices.shape)
+  if node.rule.is_aligned then
+    of_source, of_indices = view.axes(#source.shape), view.axes(#source.shape)
+    of_source[along] = 0
+  end
   for i, axes in ipairs { of_source, of_indices } do
     local v = view.select(i == 1 and source or indices, axes)
+    if node.rule.is_aligned then v = assert(view.broadcast(v, node.shape)) end
     v.shape = node.shape
     node.inputs[i] = input_of(v, origins[i])
   end

@@ -33,6 +33,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field axes? integer[][] For each operand of a fold, the axes to select before it is broadcast.
 ---@field spread? integer[] As in cudagrid.Folding.
 ---@field axis? integer The axis to take along or to join.
+---@field is_aligned? boolean The indices have the source's axes, as for take_along.
 ---@field may_fail? boolean This and the next are copied from the recipe.
 ---@field unwatched? boolean
 
