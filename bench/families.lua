@@ -4,6 +4,8 @@ local cg = require "cudagrid"
 local measure = require "measure"
 
 local N, SIDE = 2 ^ 26, 8192
+local TABLE, ROWS, HALF = { 50257, 768 }, { 65536, 768 }, { SIDE, SIDE / 2 }
+local HEADS, INSIDE = { 8, 12, 1024, 64 }, { 8, 1024, 12, 64 }
 local random = cg.random
 
 ---@return cudagrid.Array
@@ -51,19 +53,19 @@ measure.beside_peers("families.py", OTHERS, {
   { "flip.columns", function() return square(), 2 end },
   { "windows.mean_of_8", function() return square(), 8, 2 end },
   { "windows.down_columns", function() return square(), 8, 1 end },
-  { "take.rows", function() return random { 50257, 768 }, indices(65536, 50257), 1 end },
-  { "take_along.rows", function() return square(), indices({ SIDE, SIDE / 2 }, SIDE), 2 end },
-  { "take_along.transposed", function() return crosswise(), indices({ SIDE, SIDE / 2 }, SIDE), 2 end },
+  { "take.rows", function() return random(TABLE), indices(65536, 50257), 1 end },
+  { "take_along.rows", function() return square(), indices(HALF, SIDE), 2 end },
+  { "take_along.transposed", function() return crosswise(), indices(HALF, SIDE), 2 end },
   { "put.many", function() return random(N), indices(N / 2, N), random(N / 2) end, 3 },
   { "put.few", function() return random(16), indices(N / 2, 16), random(N / 2) end, 3 },
   { "put.sparse", function() return random(4 * N), indices(N / 16, 4 * N), random(N / 16) end, 3 },
-  { "put.rows", function() return random { 50257, 768 }, indices(65536, 50257), random { 65536, 768 }, 1 end, 3 },
-  { "put.columns", function() return square(), indices(SIDE / 2, SIDE), random { SIDE, SIDE / 2 }, 2 end, 3 },
+  { "put.rows", function() return random(TABLE), indices(65536, 50257), random(ROWS), 1 end, 3 },
+  { "put.columns", function() return square(), indices(SIDE / 2, SIDE), random(HALF), 2 end, 3 },
   { "add_at.many", function() return random(N), indices(N / 2, N), random(N / 2) end },
   { "add_at.few", function() return random(16), indices(N / 8, 16), random(N / 8) end },
   { "add_at.few_of_many", function() return random(N), indices(N / 8, 16), random(N / 8) end },
-  { "add_at.rows", function() return random { 50257, 768 }, indices(65536, 50257), random { 65536, 768 }, 1 end },
-  { "add_at.columns", function() return square(), indices(SIDE / 2, SIDE), random { SIDE, SIDE / 2 }, 2 end },
+  { "add_at.rows", function() return random(TABLE), indices(65536, 50257), random(ROWS), 1 end },
+  { "add_at.columns", function() return square(), indices(SIDE / 2, SIDE), random(HALF), 2 end },
   { "bincount.few", function() return indices(N, 16) end },
   { "bincount.of_10000", function() return indices(N, 10000) end },
   { "bincount.many", function() return indices(N, 2 ^ 22) end },
@@ -81,12 +83,16 @@ measure.beside_peers("families.py", OTHERS, {
   { "softmax.rows", function() return square(), 2 end },
   { "softmax.long_rows", function() return random { 1024, 50257 }, 2 end },
   { "softmax.columns", function() return square(), 1 end },
-  { "einsum.attention", function() return "bhid,bhjd->bhij", random { 8, 12, 1024, 64 }, random { 8, 12, 1024, 64 } end },
-  { "einsum.heads_inside", function() return "bihd,bjhd->bhij", random { 8, 1024, 12, 64 }, random { 8, 1024, 12, 64 } end },
+  { "einsum.attention", function() return "bhid,bhjd->bhij", random(HEADS), random(HEADS) end },
+  { "einsum.heads_inside",
+    function() return "bihd,bjhd->bhij", random(INSIDE), random(INSIDE) end },
   { "einsum.dots", function() return "ij,ij->i", square(), square() end },
   { "einsum.chain", function() return "ij,jk,k->i", square(), square(), random(SIDE) end },
   { "tensordot.two_axes", function() return random { 4096, 64, 64 }, random { 64, 64, 4096 } end },
-  { "tensordot.crossed", function() return random { 64, 4096, 64 }, random { 64, 64, 4096 }, { { 1, 3 }, { 2, 1 } } end },
+  { "tensordot.crossed",
+    function()
+      return random { 64, 4096, 64 }, random { 64, 64, 4096 }, { { 1, 3 }, { 2, 1 } }
+    end },
   { "outer.vectors", function() return random(SIDE), random(SIDE) end },
   { "cross.rows", function() return random { N / 4, 3 }, random { N / 4, 3 } end },
   { "cross.columns", function() return random { 3, N / 4 }, random { 3, N / 4 }, 1 end },

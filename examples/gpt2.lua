@@ -7,14 +7,21 @@ local USAGE = [[usage: gpt2.lua FOLDER [prompt] [new tokens]
 The folder must hold model.safetensors and merges.txt, which you can download from
 the model openai-community/gpt2 on the Hugging Face Hub]]
 
-local folder, prompt = assert(arg[1], USAGE), arg[2] or "The moon is"
-local count = tonumber(arg[3] or cg.device().kind == "gpu" and 60 or 3)
-assert(count and count >= 1 and count % 1 == 0, USAGE)
-local merges = assert(io.open(folder .. "/merges.txt"), USAGE)
+local function need(condition, problem)
+  if condition then return condition end
+  io.stderr:write(problem, "\n", USAGE, "\n")
+  os.exit(1)
+end
 
--- The tokenizer. A token is a string of bytes, and is known by its place in `texts`. Each
--- byte is a token, and each line of merges.txt joins two tokens into the next one. That
--- file spells the printable bytes as in Latin-1, and the others as the letters after it.
+local folder, prompt = need(arg[1], "no folder"), arg[2] or "The moon is"
+local count = tonumber(arg[3] or cg.device().kind == "gpu" and 60 or 3)
+need(count and count >= 1 and count % 1 == 0, "no count of new tokens")
+local merges = need(io.open(folder .. "/merges.txt"))
+need(io.open(folder .. "/model.safetensors")):close()
+
+-- The tokenizer. A token is a string of bytes, and is known by its place in `texts`, which is
+-- its published id plus 1. Each byte is a token, and each line of merges.txt joins two into the
+-- next. That file spells the 188 printable bytes as in Latin-1, and the others from 256 on.
 
 local END = "<|endoftext|>"
 local texts, spelled, joined, token_of = {}, {}, {}, {}
@@ -33,7 +40,10 @@ for _, wanted in ipairs { true, false } do
   for byte = 0, 255 do
     local prints = byte > 32 and byte < 127 or byte > 160 and byte ~= 173
     if prints == wanted then
-      add_token(string.char(byte), utf8_of(prints and byte or #texts + 68))
+      add_token(
+        string.char(byte),
+        utf8_of(prints and byte or 256 + #texts - 188)
+      )
     end
   end
 end
@@ -117,20 +127,21 @@ end
 -- The model. A replay cannot ask Lua for anything, so the tokens and the position stay on
 -- the device. Each layer keeps the keys and the values of all the positions so far.
 
-local w = {}
+local HEAD, w = 64, {} -- Each head of attention has so many numbers.
 for name, array in pairs(cg.load_arrays(folder .. "/model.safetensors")) do
   w[name:gsub("^transformer%.", "")] = array
 end
 local given, embedding, context =
   encode(prompt), w["wte.weight"], #w["wpe.weight"]
-local length, heads = #given + count, embedding.shape[2] / 64
-assert(length <= context, ("the model takes at most %d tokens"):format(context))
+local length, heads = #given + count, embedding.shape[2] / HEAD
+local TOO_LONG = "%d tokens and %d new ones are more than the model's %d"
+need(length <= context, TOO_LONG:format(#given, count, context))
 
 local tokens, position = cg.zeros(length, "i64"), cg.ones({}, "i64")
 tokens:narrow(1, 1, #given):copy_from(cg.array(given, "i64"))
 local caches = {}
 while w["h." .. #caches .. ".ln_1.weight"] do
-  table.insert(caches, cg.zeros { 2, heads, length, 64 })
+  table.insert(caches, cg.zeros { 2, heads, length, HEAD })
 end
 
 local function linear(x, name)
@@ -144,10 +155,10 @@ local function layer_norm(x, name)
 end
 
 local function attention(x, name, cache)
-  local new = linear(x, name .. ".c_attn"):reshape(3, heads, 64)
+  local new = linear(x, name .. ".c_attn"):reshape(3, heads, HEAD)
   cache:put(position, new:narrow(1, 2, 3), { axis = 3 })
   local query, keys, values = new[1]:unsqueeze(2), cache[1], cache[2]
-  local scores = cg.matmul(query, keys:transpose(2, 3)) / 8
+  local scores = cg.matmul(query, keys:transpose(2, 3)) / math.sqrt(HEAD)
   local is_seen = cg.less_equal(cg.range(1, length, 1, "i64"), position)
   local shares = cg.where(is_seen, scores, -math.huge):softmax(-1)
   return linear(cg.matmul(shares, values):reshape(-1), name .. ".c_proj")

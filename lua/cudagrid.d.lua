@@ -35,10 +35,18 @@
 
 ---@alias cudagrid.Axes integer|integer[] # An axis or a list of them. A negative one counts from the end.
 ---@alias cudagrid.Along integer|integer[]|cudagrid.ReduceOptions # With this argument, the result is an array and the call does not wait.
----@alias cudagrid.Reduce (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array)
----@alias cudagrid.Total (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Axes|cudagrid.TotalOptions, options?: cudagrid.TotalOptions): cudagrid.Array)
----@alias cudagrid.Spread (fun(self: cudagrid.Array): number)|(fun(self: cudagrid.Array, axis: cudagrid.Axes|cudagrid.SpreadOptions, options?: cudagrid.SpreadOptions): cudagrid.Array)
----@alias cudagrid.Find (fun(self: cudagrid.Array): ...: integer)|(fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array)
+---@alias cudagrid.Reduce
+---| fun(self: cudagrid.Array): number
+---| fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array
+---@alias cudagrid.Total
+---| fun(self: cudagrid.Array): number
+---| fun(self: cudagrid.Array, axis: cudagrid.Axes|cudagrid.TotalOptions, options?: cudagrid.TotalOptions): cudagrid.Array
+---@alias cudagrid.Spread
+---| fun(self: cudagrid.Array): number
+---| fun(self: cudagrid.Array, axis: cudagrid.Axes|cudagrid.SpreadOptions, options?: cudagrid.SpreadOptions): cudagrid.Array
+---@alias cudagrid.Find
+---| fun(self: cudagrid.Array): ...: integer
+---| fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array
 ---@alias cudagrid.Test (fun(self: cudagrid.Array): boolean)|(fun(self: cudagrid.Array, axis: cudagrid.Along, options?: cudagrid.ReduceOptions): cudagrid.Array)
 ---@alias cudagrid.Dot
 ---| fun(a: cudagrid.Operand, b: cudagrid.Operand): number
@@ -143,7 +151,8 @@
 
 ---@class cudagrid.PngOptions: cudagrid.ScaleOptions
 ---@field scale? integer # The pixels along an element's side, by default 1.
----@field colormap? "default"|"diverging"|"gray"|"grey"|"heat"|integer[][] # The colours of a matrix: a name, or a list of colours as red, green and blue from 0 to 255.
+---The colours of a matrix: a name, or a list of colours as red, green and blue from 0 to 255.
+---@field colormap? "default"|"diverging"|"gray"|"grey"|"heat"|integer[][]
 
 ---@class cudagrid.SaveArraysOptions
 ---@field compress? boolean # Deflates the members of an .npz file.
@@ -220,7 +229,9 @@
 ---also a function of `cg`, as in `cg.sum(a)`. See docs/arrays.md.
 ---@class cudagrid.Array
 ---@field [integer] any # A view of a row, or an element if the rank is 1. Assigning to it copies into the array. An index outside 1 to `#a` raises.
----@field [cudagrid.Array|table] any # A copy of the rows at some indices, or of the elements that a mask chooses. Assigning to it writes those. See docs/indexing.md.
+---A copy of the rows at some indices, or of the elements that a mask chooses. Assigning to it
+---writes those. See docs/indexing.md.
+---@field [cudagrid.Array|table] any
 ---@field shape cudagrid.Shape # The extents.
 ---@field strides integer[] # The step along each axis, in elements.
 ---@field dtype cudagrid.Dtype # The elements' type.
@@ -262,7 +273,8 @@
 ---```
 ---@field slice fun(self, ...: integer[]|integer|nil): cudagrid.Array
 ---@field narrow fun(self, axis: integer, first: integer, last: integer): cudagrid.Array # A view of a range along one axis.
----@field split fun(self, parts: integer|integer[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array[] # Views of so many equal parts, or of parts of those sizes, along the first axis by default.
+---Views of so many equal parts, or of parts of those sizes, along the first axis by default.
+---@field split fun(self, parts: integer|integer[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array[]
 ---@field unstack fun(self, axis?: integer|cudagrid.AxisOptions): cudagrid.Array[] # A view for each index along an axis, by default the first.
 ---@field flip fun(self, axis?: cudagrid.Axes|cudagrid.AxisOptions, ...: integer): cudagrid.Array # A view that is reversed along some axes, by default all.
 ---@field diagonal fun(self, k?: integer): cudagrid.Array # A view of the diagonal of the last two axes, or of the one that lies `k` above it.
@@ -276,15 +288,19 @@
 ---if it would have to copy, unless the options allow that.
 ---@field reshape fun(self, shape: cudagrid.ShapeLike, ...: integer|cudagrid.ReshapeOptions): cudagrid.Array
 ---@field broadcast_to fun(self, shape: cudagrid.ShapeLike, ...: integer): cudagrid.Array # A read-only view that repeats the elements to fill a shape.
----@field windows fun(self, size: integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # A read-only view with a new last axis, which runs through the neighbours along an axis.
+---A read-only view with a new last axis, which runs through the neighbours along an axis.
+---@field windows fun(self, size: integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---@field reinterpret fun(self, dtype: cudagrid.DtypeLike): cudagrid.Array # A view of the same bytes in another dtype.
 ---@field pointer fun(self): cudagrid.Argument # The address of any view's first element, for a kernel that takes the strides as arguments. See docs/kernels.md.
 ---@field free fun(self) # Releases the memory now, without waiting for the collector. On a view it ends only that view.
 -- Repeating (docs/operations.md)
 ---@field tile fun(self, counts: integer|integer[], ...: integer): cudagrid.Array # The array repeated so many times along each of its last axes.
----@field repeated fun(self, counts: integer|integer[]|cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Each element repeated, by one count or by its own.
----@field roll fun(self, shift: integer|integer[], axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array # The elements moved on along some axes, with the last ones coming round.
----@field pad fun(self, widths: integer|table, options?: cudagrid.PadMode|cudagrid.PadOptions): cudagrid.Array # The array with a border. Each axis may have its own width, or `{before, after}`.
+---Each element repeated, by one count or by its own.
+---@field repeated fun(self, counts: integer|integer[]|cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
+---The elements moved on along some axes, with the last ones coming round.
+---@field roll fun(self, shift: integer|integer[], axis?: cudagrid.Axes|cudagrid.AxisOptions): cudagrid.Array
+---The array with a border. Each axis may have its own width, or `{before, after}`.
+---@field pad fun(self, widths: integer|table, options?: cudagrid.PadMode|cudagrid.PadOptions): cudagrid.Array
 ---@field tril fun(self, k?: integer): cudagrid.Array # The matrices with zeros above the diagonal `k`.
 ---@field triu fun(self, k?: integer): cudagrid.Array # The matrices with zeros below the diagonal `k`.
 -- Reductions (docs/operations.md)
@@ -302,23 +318,30 @@
 ---@field any cudagrid.Test # Whether any element is not 0.
 ---@field all cudagrid.Test # Whether no element is 0.
 ---@field count_nonzero cudagrid.Reduce # How many elements are not 0.
----@field softmax fun(self, axis?: cudagrid.Axes|cudagrid.SoftmaxOptions, options?: cudagrid.SoftmaxOptions): cudagrid.Array # `exp(a)` divided by its sum, along the last axis by default.
----@field diff fun(self, axis?: integer|cudagrid.DiffOptions, options?: cudagrid.DiffOptions): cudagrid.Array # Each element minus the one before it, along the last axis by default.
+---`exp(a)` divided by its sum, along the last axis by default.
+---@field softmax fun(self, axis?: cudagrid.Axes|cudagrid.SoftmaxOptions, options?: cudagrid.SoftmaxOptions): cudagrid.Array
+---Each element minus the one before it, along the last axis by default.
+---@field diff fun(self, axis?: integer|cudagrid.DiffOptions, options?: cudagrid.DiffOptions): cudagrid.Array
 ---The counts of equal bins, and their edges. Only the last bin includes its upper edge. It waits.
 ---@field histogram fun(self, bins?: integer|cudagrid.HistogramOptions): counts: cudagrid.Array, edges: cudagrid.Array
 -- Indices (docs/indexing.md)
 ---The elements at those indices along an axis. With no axis, the indices count through all
 ---elements. It also takes an array of indices for each of the first axes.
 ---@field take (fun(self, indices: cudagrid.Indices, axis?: integer|cudagrid.AxisOptions): cudagrid.Array)|(fun(self, ...: cudagrid.Array): cudagrid.Array)
----@field take_along fun(self, indices: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Each row's elements at its own indices, along the last axis by default.
+---Each row's elements at its own indices, along the last axis by default.
+---@field take_along fun(self, indices: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---@field put cudagrid.Scatter # Sets the elements that `take` would read, and returns the array. Of equal indices, the last wins.
 ---@field add_at cudagrid.Scatter # Adds to the elements that `take` would read, once for each index, and returns the array.
 ---@field bincount fun(self, length?: integer|cudagrid.BincountOptions): cudagrid.Array # How often each of the values from 1 on occurs.
 -- Order and selection (docs/order.md)
----@field cumsum fun(self, axis?: integer|cudagrid.CumsumOptions, options?: cudagrid.CumsumOptions): cudagrid.Array # Running sums. With no axis, over all the elements.
----@field cumprod fun(self, axis?: integer|cudagrid.CumsumOptions, options?: cudagrid.CumsumOptions): cudagrid.Array # Running products. With no axis, over all the elements.
----@field sort fun(self, axis?: integer|cudagrid.SortOptions, options?: cudagrid.SortOptions): cudagrid.Array # A sorted copy, stable, along the last axis by default.
----@field argsort fun(self, axis?: integer|cudagrid.SortOptions, options?: cudagrid.SortOptions): cudagrid.Array # The indices that would sort the array, along the last axis by default.
+---Running sums. With no axis, over all the elements.
+---@field cumsum fun(self, axis?: integer|cudagrid.CumsumOptions, options?: cudagrid.CumsumOptions): cudagrid.Array
+---Running products. With no axis, over all the elements.
+---@field cumprod fun(self, axis?: integer|cudagrid.CumsumOptions, options?: cudagrid.CumsumOptions): cudagrid.Array
+---A sorted copy, stable, along the last axis by default.
+---@field sort fun(self, axis?: integer|cudagrid.SortOptions, options?: cudagrid.SortOptions): cudagrid.Array
+---The indices that would sort the array, along the last axis by default.
+---@field argsort fun(self, axis?: integer|cudagrid.SortOptions, options?: cudagrid.SortOptions): cudagrid.Array
 ---The `k` greatest elements in order, along the last axis by default. Ties go to the lowest index.
 ---@field topk fun(self, k: integer, axis?: integer|cudagrid.TopkOptions): values: cudagrid.Array, indices: cudagrid.Array
 ---The index that each value would have in this ascending vector. A number gives a Lua number.
@@ -612,17 +635,22 @@
 ---@field empty_like cudagrid.Like # An array with unset elements, of the shape of `a` and by default of its dtype.
 ---@field zeros_like cudagrid.Like # An array of 0, of the shape of `a` and by default of its dtype.
 ---@field ones_like cudagrid.Like # An array of 1, of the shape of `a` and by default of its dtype.
----@field full_like fun(a: cudagrid.Array, value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array # An array of one value, of the shape of `a` and by default of its dtype.
----@field eye fun(rows: integer, columns?: integer|cudagrid.Dtype|cudagrid.EyeOptions, options?: cudagrid.Dtype|cudagrid.EyeOptions): cudagrid.Array # A matrix of zeros, with ones on a diagonal.
+---An array of one value, of the shape of `a` and by default of its dtype.
+---@field full_like fun(a: cudagrid.Array, value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---A matrix of zeros, with ones on a diagonal.
+---@field eye fun(rows: integer, columns?: integer|cudagrid.Dtype|cudagrid.EyeOptions, options?: cudagrid.Dtype|cudagrid.EyeOptions): cudagrid.Array
 ---@field identity fun(n: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array # The identity matrix.
 ---A vector from `first` to `last`, as a `for` counts. It is i64 by default when all
 ---three numbers are whole.
 ---@field range fun(first: number, last: number, step?: number, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---A vector of evenly spaced numbers, with both ends. Integers are rounded down.
 ---@field linspace fun(first: number, last: number, count: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array
----@field concat fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The arrays joined along an axis, by default the first. See docs/operations.md.
----@field stack fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array # Arrays of one shape joined along a new axis, by default the first. See docs/operations.md.
----@field meshgrid fun(...: cudagrid.Array|cudagrid.MeshgridOptions): ...: cudagrid.Array # For each vector, its element at each point of their grid. See docs/operations.md.
+---The arrays joined along an axis, by default the first. See docs/operations.md.
+---@field concat fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array
+---Arrays of one shape joined along a new axis, by default the first. See docs/operations.md.
+---@field stack fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array
+---For each vector, its element at each point of their grid. See docs/operations.md.
+---@field meshgrid fun(...: cudagrid.Array|cudagrid.MeshgridOptions): ...: cudagrid.Array
 ---@field broadcast_arrays fun(...: cudagrid.Array): ...: cudagrid.Array # Read-only views of the arrays, in their common shape.
 ---Uniform random numbers, by default from 0 up to 1. See docs/operations.md.
 ---@field random fun(shape: cudagrid.ShapeLike, options?: cudagrid.RandomOptions|cudagrid.Dtype): cudagrid.Array
@@ -632,7 +660,8 @@
 -- Dtypes (docs/operations.md)
 ---@field result_type fun(...: cudagrid.Dtype|cudagrid.Operand): cudagrid.Dtype # The dtype that these promote to.
 ---@field can_cast fun(from: cudagrid.Dtype|cudagrid.Array, to: cudagrid.Dtype|cudagrid.Array): boolean # Whether `from` promotes to `to`.
----@field isdtype fun(dtype: cudagrid.Dtype|cudagrid.Array, kind: string|string[]): boolean # Whether the dtype is of a kind, such as "integral" or "real floating".
+---Whether the dtype is of a kind, such as "integral" or "real floating".
+---@field isdtype fun(dtype: cudagrid.Dtype|cudagrid.Array, kind: string|string[]): boolean
 ---@field finfo fun(dtype: cudagrid.Dtype|cudagrid.Array): cudagrid.FloatInfo # The range and the precision of a float dtype.
 ---@field iinfo fun(dtype: cudagrid.Dtype|cudagrid.Array): cudagrid.IntegerInfo # The range of an integer dtype.
 -- Debugging (docs/debugging.md)
@@ -786,9 +815,11 @@
 ---@field dot cudagrid.Dot # The sum of the elements' products. With no axis the shapes must be equal. For the product of matrices, use `cg.matmul`.
 ---@field matmul fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array # The product of matrices, vectors or batches.
 ---@field einsum fun(subscripts: string, ...: cudagrid.Array): cudagrid.Array # The sum of products that subscripts such as "ij,jk->ik" describe.
----@field tensordot fun(a: cudagrid.Array, b: cudagrid.Array, axes?: integer|table): cudagrid.Array # The sum of products over so many axes, by default 2, or over `{axes of a, axes of b}`.
+---The sum of products over so many axes, by default 2, or over `{axes of a, axes of b}`.
+---@field tensordot fun(a: cudagrid.Array, b: cudagrid.Array, axes?: integer|table): cudagrid.Array
 ---@field outer fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.OutOptions): cudagrid.Array # The matrix of each element of `a` times each of `b`.
----@field cross fun(a: cudagrid.Array, b: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The cross products of vectors of 3, along the last axis by default.
+---The cross products of vectors of 3, along the last axis by default.
+---@field cross fun(a: cudagrid.Array, b: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---At each element, the sum of its neighbours times the weights, which have 1 to 3 axes.
 ---@field correlate fun(a: cudagrid.Array, weights: cudagrid.Array|table, options?: cudagrid.PadMode|"valid"|cudagrid.PadOptions): cudagrid.Array
 ---Makes a custom operation from a function of elements. The operation makes one pass over

@@ -9,7 +9,7 @@ local path = package.path
 package.path = "lua/?.lua;" .. path
 local compiler = require "cudagrid.compiler.init"
 for stage in
-  ("typer.init lower.init schedule index widen emit.init"):gmatch("%S+")
+  ("typer.init lower.init schedule index cover widen emit.init"):gmatch("%S+")
 do
   require("cudagrid.compiler." .. stage) -- The compiler asks for these only later.
 end

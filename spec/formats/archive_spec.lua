@@ -105,7 +105,7 @@ function T.test_numpy_agrees()
   agrees("npz", 72)
   lu.assertEquals({ cg.load_arrays(folder .. "none.npz") }, { {}, {} })
   for name, words in pairs {
-    ["mixed.npz"] = "or leave it out with {except = {'text'}}",
+    ["mixed.npz"] = "to load the others, pass {except = {'text'}}",
     ["bzip2.npz"] = "compressed by zip's method 12",
     ["text.zip"] = "with no .npy among them; unzip it first",
     ["torch.pt"] = "a pickle from torch.save",
@@ -556,6 +556,22 @@ function T.test_a_lack_of_memory_leaks_nothing()
   support.starve(
     chunk:format(folder .. "a.safetensors"),
     { CUDAGRID_DEVICE = "cpu" }
+  )
+end
+
+function T.test_a_path_must_not_name_another_format()
+  local a, stem = cg.ones { 2, 2 }, shell.build .. "/unwritten"
+  support.raises("use cg.save_arrays", a.save, a, stem .. ".NPZ")
+  support.raises("use cg.save_arrays", a.save, a, stem .. ".safetensors")
+  support.raises("cannot write JPEG", a.save_png, a, stem .. ".jpeg")
+  shell.with_file(
+    "",
+    function(path) -- An .npy file under such a name still loads.
+      a:save(path)
+      assert(os.rename(path, path .. ".npz"))
+      cg.verify(cg.load_array(path .. ".npz"), a)
+      assert(os.rename(path .. ".npz", path))
+    end
   )
 end
 

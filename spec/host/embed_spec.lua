@@ -486,7 +486,10 @@ function T.test_a_quota_holds()
     fails("quota", function() while true do kept[#kept + 1] = cg.empty(1, "u8") end end)
     is("2048", #kept)
     kept = nil
-    fails("quota", cg.record, function() for _ = 1, 3 do cg.zeros(MiB / 2, "u8") end end)
+    fails("quota", cg.record, function()
+      local live = {}
+      for i = 1, 3 do live[i] = cg.zeros(MiB / 2, "u8") end
+    end)
     is("1", cg.ones(MiB, "u8")[MiB])]]
   is_silent(script, "quota = 2 ^ 20")
 end

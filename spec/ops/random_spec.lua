@@ -229,4 +229,14 @@ function T.test_shapes_and_refusals()
   raises("std must be a finite number of 0 or more", cg.normal, 3, { std = -1 })
 end
 
+function T.test_a_refused_replay_leaves_the_sequence_alone()
+  local graph, a = cg.record(function()
+    return cg.random(3)
+  end)
+  a:free()
+  cg.seed(2)
+  support.raises("was freed", graph)
+  lu.assertEquals(cg.random(3):bytes(), cg.random(3, { seed = 2 }):bytes())
+end
+
 return T

@@ -205,7 +205,7 @@ function T.test_bad_arguments_are_explained()
     for _, count in ipairs { "many", -1, 1.5 } do
       lu.assertStrContains(run("a", count), "usage: gpt2")
     end
-    lu.assertStrContains(run("a", CONTEXT), "at most 24 tokens")
+    lu.assertStrContains(run("a", CONTEXT), "more than the model's 24")
   end)
 end
 

@@ -397,4 +397,33 @@ T.test_replays_give_the_results_of_unrecorded_programs = sample.property(
   end
 )
 
+function T.test_a_refused_call_does_not_make_its_output_a_temporary()
+  local u = cg.ones(4, "i32")
+  local store =
+    cg.kernel "function(a, b) local i = cg.index() a[i] = 1 b[i] = 1 end"
+  local shift = cg.elementwise "function(x, n) return x << n end"
+  for _, refused in ipairs {
+    function(e)
+      cg.add(u, 2 ^ 40, { out = e })
+    end,
+    function(e)
+      shift(u, 0.5, { out = e })
+    end,
+    function(e)
+      store:over(e)(e, u:broadcast_to(4))
+    end,
+  } do
+    local graph, e = cg.record(function()
+      cg.full(4, 99, "i32"):free()
+      local e = cg.empty(4, "i32")
+      lu.assertFalse(pcall(refused, e))
+      return cg.add(e, 1, { out = e })
+    end)
+    e:fill(0)
+    graph()
+    graph()
+    cg.verify(e, 2)
+  end
+end
+
 return T

@@ -149,7 +149,7 @@ bool cg_archive_describe(cg_Archive *a, cg_Error *err) {
     cg_Member *m = &a->contents.members[i];
     ok = describe(a, m, buffer, err) || cg_blame_member(a, m, err);
     if (!ok && a->format != CG_NPY)
-      cg_append(err, ", or leave it out with {except = {%s}}",
+      cg_append(err, "; to load the others, pass {except = {%s}}",
                 cg_quoted(m->name).text);
   }
   free(buffer);

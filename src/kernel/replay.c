@@ -28,9 +28,6 @@ static bool order_holds(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
   for (const cg_Hold *h = g->holds; h < g->holds + g->nholds; h++) {
     cg_Use use = h->use;
     use.point = cg_now(stream);
-    if (h->storage->freed)
-      return cg_refuse_array(&(cg_Array){.storage = h->storage},
-                             "an array that the graph uses", err);
     if (cg_owns(stream, h->storage)) continue;
     if (!cg_order(h->storage, use, h->dtype, err)) return false;
     if (cg_has_unset(h->storage)) cg_note_overwrite(h->storage, h->unset);
@@ -45,9 +42,14 @@ bool cg_may_replay(const cg_Graph *g, const cg_Stream *stream, cg_Error *err) {
   if (device->session->recording)
     return cg_fail(err, "a graph cannot be called inside cg.record; call the "
                         "function that it was recorded from");
-  return stream->device == device ||
-         cg_fail(err, "the graph was recorded on %s, but %s is current",
-                 device->card->id, stream->device->card->id);
+  if (stream->device != device)
+    return cg_fail(err, "the graph was recorded on %s, but %s is current",
+                   device->card->id, stream->device->card->id);
+  for (const cg_Hold *h = g->holds; h < g->holds + g->nholds; h++)
+    if (h->storage->freed)
+      return cg_refuse_array(&(cg_Array){.storage = h->storage},
+                             "an array that the graph uses", err);
+  return true;
 }
 
 bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {

@@ -8,8 +8,8 @@
 /* Counts a launch in the graph that is being recorded, and holds its module. */
 bool cg_hold_launch(cg_Graph *graph, cg_Module *module, cg_Error *err);
 
-/* The first refuses a replay inside a recording or on another device, as the
- * second does too. */
+/* The first refuses a replay inside a recording, on another device or with a
+ * freed array, as the second does too. */
 bool cg_may_replay(const cg_Graph *graph, const cg_Stream *stream,
                    cg_Error *err);
 bool cg_replay(const cg_Graph *graph, cg_Stream *stream, cg_Error *err);

@@ -20,8 +20,9 @@ static bool should_overlap(const cg_Launch *l, const cg_Device *device) {
   double threads = 1;
   for (int a = 0; a < 3; a++)
     threads *= (double)l->plan.grid[a] * (double)l->plan.block[a];
-  return threads <= MOST_OVERLAPPING && cg_sm(device->card) >= 90 &&
-         cu->has_clusters && cu->version >= GRAPHS_OVERLAP;
+  return threads <= MOST_OVERLAPPING && !l->cooperative &&
+         cg_sm(device->card) >= 90 && cu->has_clusters &&
+         cu->version >= GRAPHS_OVERLAP;
 }
 
 bool cg_is_steady(const cg_Storage *s) {

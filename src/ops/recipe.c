@@ -54,6 +54,9 @@ bool cg_begin_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
       !(cg_may_wait(stream, "give Lua a value", err) &&
         open_mailbox(c->device, err) && cg_before_exchange(c->device, err)))
     return false;
+  /* A recording trusts that 'out' is set once it has been touched. */
+  for (int i = 0; c->device->session->recording && i < r->nsteps; i++)
+    if (!cg_check_step(r->steps[i], c->variants[i], c, err)) return false;
   for (int i = after(c, -1); i < CG_FROM_NEW + r->narrays; i = after(c, i)) {
     const cg_Array *a = c->arrays[i];
     if (!a) continue;
@@ -73,7 +76,7 @@ bool cg_begin_recipe(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
 
 bool cg_check_numbers(const cg_Recipe *r, cg_Call *c, cg_Error *err) {
   for (int i = 0; i < r->nsteps; i++)
-    if (!cg_check_step(r->steps[i], c, err)) return false;
+    if (!cg_check_step(r->steps[i], NULL, c, err)) return false;
   return true;
 }
 

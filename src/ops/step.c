@@ -89,12 +89,16 @@ static bool pack_number(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
                        : cg_dtype_text(b->fits).text);
 }
 
-bool cg_check_step(const cg_Step *step, cg_Call *c, cg_Error *err) {
+bool cg_check_step(const cg_Step *step, const cg_Variant *v, cg_Call *c,
+                   cg_Error *err) {
   uint64_t slot;
-  for (const cg_Blank *b = step->blanks; b < step->blanks + step->count; b++)
+  for (int i = 0; i < step->count; i++) {
+    const cg_Blank *b = &step->blanks[i];
     if (b->kind == CG_NUMBER_BLANK && b->source < CG_FROM_OUT &&
-        b->dtype != CG_UNTYPED && !pack_number(b, false, c, &slot, err))
+        (v || b->dtype != CG_UNTYPED) &&
+        !pack_number(b, v && v->integer[i], c, &slot, err))
       return false;
+  }
   return true;
 }
 

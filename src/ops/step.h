@@ -42,8 +42,10 @@ void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
 const cg_Variant *cg_match_step(cg_Signature *signature, cg_Step *step,
                                 const cg_Call *call);
 
-/* Checks the numbers that have a dtype; the others need the step's variant. */
-bool cg_check_step(const cg_Step *step, cg_Call *call, cg_Error *err);
+/* Checks a step's numbers. Without its variant, only those that have a dtype.
+ */
+bool cg_check_step(const cg_Step *step, const cg_Variant *v, cg_Call *call,
+                   cg_Error *err);
 
 /* The variant is what cg_match_step gave, and is NULL for a product. */
 bool cg_run_step(cg_Step *step, const cg_Variant *variant, cg_Call *call,

@@ -64,6 +64,14 @@ end
 return function(a, path, options, ...)
   core.is_live(a) -- raises for anything but an array
   options = option.read(options, "min max scale colormap", ...)
+  if type(path) == "string" and path:lower():find "%.jpe?g$" then
+    core.refuse(
+      path,
+      "the path",
+      "the name of a PNG file",
+      "; cudagrid cannot write JPEG"
+    )
+  end
   local shape = a.shape
   if a.size == 0 or #shape ~= 2 and (#shape ~= 3 or shape[3] > 4) then
     core.refuse(

@@ -18,21 +18,25 @@ static void push_string(lua_State *L, cg_String s) {
   lua_pushlstring(L, s.bytes, s.length);
 }
 
+/* Gives the format that a path's ending names, which is CG_NPY by default. */
+static cg_Format format_of(const char *path) {
+  const char *dot = strrchr(path, '.');
+  if (dot && strcasecmp(dot, ".npz") == 0) return CG_NPZ;
+  return dot && strcasecmp(dot, ".safetensors") == 0 ? CG_SAFETENSORS : CG_NPY;
+}
+
 static int save(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   cg_Named only = {CG_STRING(""), cgl_array(L, S)};
   cg_Saved saved = {CG_NPY, &only, .narrays = 1};
   cgl_permit(L, S, CUDAGRID_DENY_FILES, "save");
+  const char *path = cgl_name(L, 2, "the path");
+  if (format_of(path) != CG_NPY)
+    cgl_refuse(L, 2, "the path", "the name of an .npy file",
+               "; for this format, use cg.save_arrays(path, {name = a})");
   cgl_catch_up(L, S, only.array, false);
-  cgl_try(L, S, cg_save(cgl_name(L, 2, "the path"), &saved, &S->err));
+  cgl_try(L, S, cg_save(path, &saved, &S->err));
   return 0;
-}
-
-static cg_Format format_of(lua_State *L, const char *path) {
-  const char *dot = strrchr(path, '.');
-  if (dot && strcasecmp(dot, ".npz") == 0) return CG_NPZ;
-  if (dot && strcasecmp(dot, ".safetensors") == 0) return CG_SAFETENSORS;
-  cgl_refuse(L, 1, "the path", "a name that ends in .npz or .safetensors", "");
 }
 
 /* Pushes a copy of a table, which a finalizer cannot change, and gives its
@@ -87,7 +91,10 @@ static int save_several(lua_State *L) {
   cgl_State *S = cgl_begin(L, 3);
   cgl_permit(L, S, CUDAGRID_DENY_FILES, "cg.save_arrays");
   const char *path = cgl_name(L, 1, "the path");
-  cg_Saved saved = {.format = format_of(L, path)};
+  cg_Saved saved = {.format = format_of(path)};
+  if (saved.format == CG_NPY)
+    cgl_refuse(L, 1, "the path", "a name that ends in .npz or .safetensors",
+               "");
   lua_settop(L, 3);
   if (cgl_options(L, 3, "compress metadata")) {
     saved.deflated = cgl_option(L, 3, "compress") &&

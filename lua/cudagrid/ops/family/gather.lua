@@ -108,17 +108,14 @@ gather.take_along = operation("take_along", 2, function(recipe, given, ...)
     shape, indices, assert(view.broadcast(rest, shape)).strides
   local out = recipe:give(recipe:new(shape, a.dtype))
   read(recipe, out, a, p)
-  recipe:fuses(
-    out,
-    {
-      kind = "take",
-      f = p.check,
-      operands = { a, indices },
-      axis = axis,
-      is_aligned = true,
-      moves = true,
-    }
-  )
+  recipe:fuses(out, {
+    kind = "take",
+    f = p.check,
+    operands = { a, indices },
+    axis = axis,
+    is_aligned = true,
+    moves = true,
+  })
 end)
 
 local take_at = cg.fuse(function(a, list)

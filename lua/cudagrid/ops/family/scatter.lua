@@ -32,7 +32,8 @@ end
 -- beside a value of 2^-100 or more, so only smaller values go the long way.
 function on.add(to, at, given)
   local value = cg.cast(given, to.dtype)
-  if to.dtype ~= "f32" or not (math.abs(value) < 2 ^ -100) then
+  local is_tiny = to.dtype == "f32" and math.abs(value) < 2 ^ -100
+  if not is_tiny then
     cg.atomic_add(to, at, value)
   elseif value ~= 0 then
     local seen = cg.atomic_load(to, at)

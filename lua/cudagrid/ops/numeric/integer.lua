@@ -174,6 +174,9 @@ local function guarded(f, MAY_BE_ZERO, MESSAGE, site, ...)
   return f(...)
 end
 
+local NEGATIVE_POWER =
+  "'%s' got the negative power %s for integers; convert them to floats"
+
 ---Adds the check of an integer divisor, exponent or count of a shift, which is the last operand.
 ---@param recipe cudagrid.Recipe
 ---@param f cudagrid.Function
@@ -182,7 +185,7 @@ end
 function integer.guard(recipe, f, operands)
   local divides = recipe.name == "idiv" or recipe.name == "mod"
   local text = divides and "'%s' met an integer division by zero"
-    or recipe.name == "pow" and "'%s' got the negative power %s for integers; convert them to floats"
+    or recipe.name == "pow" and NEGATIVE_POWER
     or "'%s' got the negative count %s"
   table.insert(operands, 1, recipe:site())
   return code.bind(
