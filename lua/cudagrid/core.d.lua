@@ -13,6 +13,8 @@
 
 ---@class cudagrid.Class The metatable of a kind of object.
 ---@field __tostring? function
+---@field __shl? function
+---@field __shr? function
 ---@field members table<string, function>
 
 ---The Lua half sets these fields, for C to use.
@@ -30,8 +32,8 @@
 
 ---From src/bind/base. Errors blame the nearest line of the user's code.
 ---@class cudagrid.Checks
----@field raise fun(message: string)
----@field refuse fun(value: any, what: string, wanted: string, advice?: string) Raises "<what> must be <wanted>, got <value><advice>".
+---@field raise fun(message: string): any
+---@field refuse fun(value: any, what: string, wanted: string, advice?: string): any Raises "<what> must be <wanted>, got <value><advice>".
 ---@field describe fun(value: any): string
 ---@field options fun(options: any, keys: string) Raises unless `options` is nil, or a table with only these keys.
 ---@field nothing_more fun(...: any) Raises unless all the arguments are nil.
@@ -67,7 +69,7 @@
 ---@field in_system_memory fun(array: cudagrid.Array): boolean
 ---@field element_text fun(array: cudagrid.Array, digits: integer, ...: integer): string
 ---@field shows_color fun(): boolean Whether stdout is a terminal that wants colour.
----@field save_png fun(path: string, cells: string, rows: integer, columns: integer, scale: integer, palette: string) See src/formats/png.h.
+---@field save_png fun(path: string, cells: string, rows: integer, columns: integer, scale: integer, palette?: string) See src/files/png.h.
 ---@field compare fun(got: any, want: any, rtol?: number, atol?: number, equal_nan?: boolean, ...: any): cudagrid.Report, boolean, number?
 ---@field tolerance fun(got: string, want: string, rtol?: number, atol?: number, largest: number): number, number, number, number
 ---@field poison fun(dtype: string): integer Gives the byte with which checking mode fills a new array.

@@ -16,8 +16,9 @@ local cg = core.public
 local DIGITS = "87654321"
 
 ---@param format string
+---@return any
 local function refuse(format, ...)
-  argument.refuse("einsum", format, ...)
+  return argument.refuse("einsum", format, ...)
 end
 
 ---@param labels string

@@ -187,7 +187,7 @@ local function repeat_each(a, counts, axis)
   if least < 0 then
     argument.refuse("repeated", "got the negative count %d", least)
   end
-  local total = counts:sum { dtype = "f64" }
+  local total = counts:sum { dtype = "f64" } --[[@as integer]]
   core.to_shape(shape_with(a, axis, total))
   local ends = counts:cumsum { dtype = "i64" }
   return a:take(ends:searchsorted(cg.range(1, total)), axis)

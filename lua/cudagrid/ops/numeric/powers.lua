@@ -8,7 +8,7 @@ local cg, bind = core.public, code.bind
 local powers = {}
 
 -- These functions run on the device.
----@type table<string, function>
+---@type table<string, cudagrid.Function>
 local on = {}
 
 function on.start(FLOAT)

@@ -5,6 +5,7 @@ local display = require "cudagrid.base.display"
 local formula = require "cudagrid.ops.recipe.formula"
 
 local cg = core.public
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local argument = {}
 
 local LIVE = "a live array of the current device"
@@ -75,6 +76,7 @@ end
 ---@param name string
 ---@param format string
 ---@param ... any Lists are shown as shapes.
+---@return any # It never returns, but may stand for a missing value.
 function argument.refuse(name, format, ...)
   local words = { ... }
   for i, word in ipairs(words) do
@@ -82,8 +84,7 @@ function argument.refuse(name, format, ...)
       words[i] = display.shape(formula.values(word))
     end
   end
-  local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
-  core.raise(("'%s' " .. format):format(name, unpack(words)))
+  return core.raise(("'%s' " .. format):format(name, unpack(words)))
 end
 
 ---Checks an axis, and gives it counted from 1. A negative axis counts from the end.
@@ -126,8 +127,8 @@ function argument.axes(name, given, shape)
   local list = type(given) == "table" and given or { given }
   for _ in next, list do
     local item = rawget(list, #axes + 1)
-    local axis = item ~= nil and argument.axis(name, item, shape)
-    if not axis or set[axis] then
+    local axis = item ~= nil and argument.axis(name, item, shape) or 0
+    if axis == 0 or set[axis] then
       argument.refuse(name, "takes a list of different axes")
     end
     axes[#axes + 1], set[axis] = axis, true
