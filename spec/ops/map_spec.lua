@@ -136,6 +136,43 @@ T.test_transposes_of_odd_sizes = sample.property(8, function(r)
   )
 end)
 
+T.test_operands_that_are_all_transposed = sample.property(8, function(r)
+  local shape = { r:choose { 20, 70 }, r:choose { 40, 257, 320 } }
+  local a, b =
+    r:array(shape, r:choose { "f32", "f16", "u8" }),
+    r:array(shape, r:choose { "f32", "i16" })
+  local function turned(s)
+    return s.array:transpose():copy():transpose()
+  end
+  local got = r:somehow(function(x, y)
+    return cg.fma(x, 3, y)
+  end, turned(a), turned(b))
+  holds(got, shape, got.dtype, function(i)
+    return 3 * at(a, i) + at(b, i)
+  end)
+  holds(cg.less(turned(a), turned(b)), shape, "bool", function(i)
+    return at(a, i) < at(b, i)
+  end)
+end)
+
+function T.test_a_failure_among_transposed_operands_is_reported_alone()
+  local a, b = cg.ones({ 70, 70 }, "i32"), cg.ones({ 70, 70 }, "i32")
+  b:set(5, 9, 0)
+  local was = cg.checking(true)
+  for _, divide in ipairs {
+    cg.idiv,
+    cg.elementwise "function(x, y) return x // y end",
+    cg.fuse(function(x, y)
+      return -cg.idiv(x, y)
+    end),
+  } do
+    local message =
+      support.raises_late("zero", divide, a:transpose(), b:transpose())
+    lu.assertNotStrContains(message, "nothing wrote")
+  end
+  cg.checking(was)
+end
+
 function T.test_operators()
   local a = cg.array { 1, 4, -7 }
   lu.assertEquals((-a + 2 * a - a / 2):totable(), { 0.5, 2, -3.5 })

@@ -274,6 +274,14 @@ T.test_sorting_long_rows = sample.property(6, function(r, seed)
   check_sort(long_rows(r, seed, { 1025, 4096, 4200, 8300 }), 2, r.draw(2) == 1)
 end)
 
+function T.test_sorting_with_digits_that_do_not_differ()
+  local n = 4500
+  local down = cg.range(n, 1, -1)
+  local a = cg.stack { down * 2 ^ 16, down, cg.full(n, -5, "i64") }
+  cg.verify(a:argsort(), cg.stack { down, down, down:flip(1) })
+  cg.verify(a:sort(), a:flip(2))
+end
+
 T.test_unique_and_nonzero = sample.property(14, function(r)
   local shape = r:shape(1, 5000)
   local s, seen, list, places = r:array(shape, r:dtype(), -3, 20), {}, {}, {}

@@ -39,6 +39,7 @@ local function write_piece(operands, noted)
   recipe.kernels, recipe.unwatched = {}, true
   for _, node in ipairs(noted) do
     recipe.unwatched = recipe.unwatched and node.rule.unwatched
+    recipe.has_checks = recipe.has_checks or node.rule.may_fail
   end
   local ok, fits = pcall(fuse, recipe, noted)
   if not ok and fits ~= formula.TOO_MANY then error(fits, 0) end

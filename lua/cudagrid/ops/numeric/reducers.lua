@@ -133,8 +133,25 @@ reducers.any, reducers.all = simple(0, on.either), simple(1, on.both)
 reducers.dot = simple(0, on.add, on.product)
 reducers.count = simple(0, on.add, on.is_set)
 
-function on.entered(enter, FLOAT, _, x)
-  return enter(cg.cast(x, FLOAT))
+-- A product of floats is kept as x * 2^y; see scaled.lua. Most steps stay within the range
+-- of normal floats, and so need no scaling.
+
+function on.factor(FLOAT, _, x)
+  return { x = cg.cast(x, FLOAT), y = cg.cast(0, FLOAT) }
+end
+
+function on.multiply_scaled(enter, LEAST, a, b)
+  local x, y = a.x * b.x, a.y + b.y
+  if math.abs(x) > 2 ^ LEAST and math.abs(x) < math.huge then
+    return { x = x, y = y }
+  end
+  local u, v = enter(a.x), enter(b.x)
+  return { x = u.x * v.x, y = y + (u.y + v.y) }
+end
+
+function on.unscaled(enter, leave, state)
+  local pair = enter(state.x)
+  return leave { x = pair.x, y = pair.y + state.y }
 end
 
 ---Gives a product of floats in which no group of factors can overflow.
@@ -144,10 +161,14 @@ function reducers.scaled_product(float)
   local running = require "cudagrid.ops.numeric.scaled"(float)
   return {
     dtypes = { float, float },
-    start = bind(on.entered, running.enter, float, false, 1),
-    read = bind(on.entered, running.enter, float),
-    combine = running.join,
-    finish = running.leave,
+    start = bind(on.factor, float, false, 1),
+    read = bind(on.factor, float),
+    combine = bind(
+      on.multiply_scaled,
+      running.enter,
+      float == "f32" and -126 or -1022
+    ),
+    finish = bind(on.unscaled, running.enter, running.leave),
   }
 end
 

@@ -52,6 +52,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field unwatched? boolean The steps, like transfers, may read unset elements and have no time limit.
 ---@field rule? cudagrid.Rule What the operation does, if it can fuse with others.
 ---@field custom? boolean It runs a user's function, which may fail.
+---@field has_checks? boolean It is a fused piece, and one of its nodes may fail.
 ---@field at_once? boolean A fused function must not put it off, as its steps may refuse a number.
 ---@field tests_numbers? boolean A plain number may not fit its dtype.
 ---@field kernels? table[] What a profile shows of a fused piece; see src/bind/ops/piece.c.

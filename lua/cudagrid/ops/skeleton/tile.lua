@@ -12,6 +12,7 @@ local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local MOST_SHARED = 48 * 1024 -- A block may have this many bytes of shared memory.
+local MOST_EARLY = 8 -- Registers hold a tile of transposed operands that have so many bytes together.
 local SECTOR = 32 -- The GPU moves memory in sectors of this many bytes.
 
 ---@param MASK integer Has a bit for each argument, lowest first.
@@ -28,10 +29,11 @@ end
 ---@param SIDE integer
 ---@param SKEW integer
 ---@param CROSSING integer Has a bit for each argument after `phase`, which is set if it is transposed.
+---@param EARLY boolean All the arrays are transposed. Their results then go through one tile, in place of a tile for each.
 ---@param OUTS integer The count of results, which come before the operands. The first is `out`.
 ---@param STORES boolean
 ---@param phase integer The elements between a sector's start and the first element of `out`.
-local function kernel(f, SIDE, SKEW, CROSSING, OUTS, STORES, phase, ...)
+local function kernel(f, SIDE, SKEW, CROSSING, EARLY, OUTS, STORES, phase, ...)
   local out, STEP = ..., cg.idiv(BLOCK, SIDE)
   local rows, columns = out.shape[out.rank - 1], out.shape[out.rank]
   local rest, across =
@@ -40,20 +42,34 @@ local function kernel(f, SIDE, SKEW, CROSSING, OUTS, STORES, phase, ...)
   local top, left = SIDE * down, SIDE * across - SKEW
   local y, x = kit.divide(cg.thread_idx.x, SIDE)
 
-  local function enter(operand, crosses)
-    local matrix =
-      kit.descend(operand, kit.unravel(plane, out.shape, out.rank - 2))
-    if not crosses then return matrix end
-    local square = cg.shared({ SIDE + SKEW, SIDE + 1 }, matrix.dtype)
-    local function load(d) -- What this reads for a place past an edge is never used.
-      local j = math.max(math.min(left + y + d * STEP + 1, columns), 1)
-      return matrix[math.min(top + x + 1, rows)][j]
+  local function in_plane(operand)
+    return kit.descend(operand, kit.unravel(plane, out.shape, out.rank - 2))
+  end
+
+  -- Fills a tile with g of some transposed matrices' elements.
+  local function stage(g, DTYPE, ...)
+    local square = cg.shared({ SIDE + SKEW, SIDE + 1 }, DTYPE)
+    local COUNT = cg.idiv(SIDE + SKEW, STEP)
+    local function elements(matrix)
+      local function load(d) -- What this reads for a place past an edge is never used.
+        local j = math.max(math.min(left + y + d * STEP + 1, columns), 1)
+        return kit.descend(matrix, math.min(top + x + 1, rows), j)
+      end
+      if kit.rank(matrix) == 0 then return matrix end
+      return { { kit.span(0, COUNT - 1, load) } }
     end
-    for d, value in ipairs { kit.span(0, cg.idiv(SIDE + SKEW, STEP) - 1, load) } do
-      square[y + (d - 1) * STEP + 1][x + 1] = value
-    end
+    kit.span(1, COUNT, function(d, ...)
+      square[y + (d - 1) * STEP + 1][x + 1] =
+        kit.convert(g(kit.pick(1, d, ...)), DTYPE)
+    end, kit.each(elements, ...))
     cg.barrier()
     return { square = square }
+  end
+
+  local function enter(operand, crosses)
+    local matrix = in_plane(operand)
+    if not crosses then return matrix end
+    return stage(kit.same, matrix.dtype, matrix)
   end
 
   local target = enter(out, false)
@@ -74,6 +90,7 @@ local function kernel(f, SIDE, SKEW, CROSSING, OUTS, STORES, phase, ...)
       return { { kit.span(0, COUNT - 1, load) } }
     end
     local function element(d, ...)
+      if EARLY then return kit.pick(1, d, ...) end
       return kit.convert(f(kit.pick(1, d, ...)), out.dtype)
     end
     local results = {
@@ -99,7 +116,11 @@ local function kernel(f, SIDE, SKEW, CROSSING, OUTS, STORES, phase, ...)
       i = i + STEP
     end
   end
-  finish(each_marked(CROSSING, enter, ...))
+  if EARLY then
+    finish(target, stage(f, out.dtype, kit.each(in_plane, select(2, ...))))
+  else
+    finish(each_marked(CROSSING, enter, ...))
+  end
 end
 
 ---@param recipe cudagrid.Recipe
@@ -116,6 +137,16 @@ local function tile(recipe, f, views, crossing, outs, stores, most)
     mask, bytes = mask + 2 ^ (i - 1), bytes + dtype.size[views[i].dtype]
   end
   local rank, size = #out.shape, dtype.size[out.dtype]
+  local is_early = outs == 1 and stores and bytes > size and bytes <= MOST_EARLY
+  -- A thread that failed would leave a hole in the tile, for the others to read.
+  if recipe.cites or recipe.custom or recipe.has_checks then
+    is_early = false
+  end
+  for i = 2, #views do
+    is_early = is_early
+      and (crossing[i] or #(views[i].shape or {}) == 0 and not views[i].whole)
+  end
+  if is_early then bytes = size end
   local rows, columns, sector =
     out.shape[rank - 1], out.shape[rank], SECTOR / size
   -- Any phase is right, and one that varies from call to call is not worth finding.
@@ -135,7 +166,7 @@ local function tile(recipe, f, views, crossing, outs, stores, most)
   local tiles = formula.ceil(rows, side) * formula.ceil(columns + skew, side)
   local threads = view.size(out.shape, 1, rank - 2) * tiles * BLOCK
   recipe:launch(
-    code.bind(kernel, f, side, skew, mask, outs, stores),
+    code.bind(kernel, f, side, skew, mask, is_early, outs, stores),
     threads,
     phase,
     unpack(views)
