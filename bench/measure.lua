@@ -6,7 +6,7 @@ local unpack, now = table.unpack or unpack, cg.clock
 local measure = { build = assert(arg[1], "usage: run.lua BUILD_FOLDER") }
 
 measure.lua = measure.build .. "/lua "
-measure.python = (os.getenv("PYTHON") or "python3") .. " bench/"
+measure.python = (os.getenv("PYTHON") or "python3") .. " -B bench/"
 
 local COLUMNS = { "ours", "c", "cupy", "fuse", "torch", "jax" }
 local LINE = "%-44s %9s %9s %9s %9s %9s %9s  %s"
