@@ -177,6 +177,8 @@ end
 
 function T.test_sums_are_rounded_once_and_keep_subnormals()
   local ones = cg.ones(1000, "i64")
+  local weights = cg.ones(1000):put(1, 2 ^ 24):put(2, 0)
+  sample.gives("f32", { 2 ^ 24 + 998 }, ones:bincount { weights = weights })
   lu.assertEquals(cg.zeros(2, "bf16"):add_at(ones, 1):totable(), { 1000, 0 })
   cg.verify(
     cg.zeros(1):add_at(ones, 2 ^ -140),

@@ -354,9 +354,14 @@ function writing.bincount(a, given, ...)
   local name = core.dtype { dtype = options.dtype }
     or weights and dtype.total(weights.dtype)
     or "i64"
-  local counts = cg.zeros(core.integer(length, "the length", 0, 2 ^ 53), name)
+  -- Added one at a time, floats of 32 bits would stop growing at 2^24.
+  local sum = dtype.kind[name] == "f" and "f64" or name
+  local counts = cg.zeros(core.integer(length, "the length", 0, 2 ^ 53), sum)
   count_into(counts, a, weights or true, { out = counts })
-  return counts
+  if sum == name then return counts end
+  local rounded = counts:astype(name)
+  counts:free()
+  return rounded
 end
 
 return writing
