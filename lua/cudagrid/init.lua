@@ -85,9 +85,11 @@ end
 ---Makes an __index for a table with these names. A missing name gives nil, so that a
 ---script can test for it. At an interactive prompt, the lookup also logs a hint.
 ---@param names cudagrid.Names
+---@param more? table Its functions count as the table's own.
 ---@return function
-local function hinting(names)
+local function hinting(names, more)
   return function(_, name)
+    if more and type(more[name]) == "function" then return more[name] end
     local advice = core.at_prompt() and core.hint(name, names) or ""
     if advice ~= "" then
       core.log(("there is no '%s'%s"):format(name, advice))
@@ -98,15 +100,9 @@ end
 local PLAN = "grid block threads idle shared shape axes locate order"
 setmetatable(core.plan.__index, { __index = hinting(PLAN) })
 
-local missing = hinting(cg)
-
 return setmetatable(cg, {
   -- Each method of arrays is a function of cg too, as in cg.sum(a).
-  __index = function(_, name)
-    local method = core.array.members[name]
-    if type(method) == "function" then return method end
-    return missing(cg, name)
-  end,
+  __index = hinting(cg, core.array.members),
   __tostring = function()
     return ("cudagrid %s; try cg.help() or cg.info()"):format(core.version)
   end,
