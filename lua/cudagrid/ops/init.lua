@@ -86,11 +86,9 @@ cg.cross = operation("cross", 2, deferred("contraction", "cross"))
 cg.matmul = operation("matmul", 2, deferred("matmul", "matmul"))
 
 local methods = class.members
-for name in
-  ("sum prod min max mean std var norm any all count_nonzero logsumexp"):gmatch(
-    "%S+"
-  )
-do
+local REDUCTIONS =
+  "sum prod min max mean std var norm any all count_nonzero logsumexp"
+for name in REDUCTIONS:gmatch("%S+") do
   methods[name] = operation(name, 1, reduce)
 end
 

@@ -43,8 +43,10 @@ static int permute(lua_State *L) {
   if (count != rank)
     cgl_raise(L, "permute takes each of the %d axes as an argument, got %d",
               rank, count);
-  cgl_pack_list(L, lua_gettop(L));
-  cgl_axes(L, 2, rank, order);
+  if (!is_list) {
+    cgl_pack_list(L, lua_gettop(L));
+    cgl_axes(L, 2, rank, order);
+  }
   return push_permuted(L, S, a, order);
 }
 

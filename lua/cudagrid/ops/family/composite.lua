@@ -106,8 +106,7 @@ end
 composite.diff = cg.fuse(function(a, given, ...)
   local shape = argument.array("diff", a).shape
   local options = option.lone(given, "axis n prepend append", ...)
-  local axis =
-    argument.axis("diff", options.axis == nil and -1 or options.axis, shape)
+  local axis = argument.axis("diff", options.axis, shape, -1)
   local order = options.n == nil and 1
     or core.integer(options.n, "n", 0, 2 ^ 53)
   if order == 0 then return a:copy() end

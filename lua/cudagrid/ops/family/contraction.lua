@@ -161,7 +161,7 @@ end
 function contraction.cross(recipe, given, ...)
   local a, b, shape = recipe:array(1), recipe:array(2), recipe:shape()
   local axis, name = option.lone(given, "axis", ...).axis, dtype.common { a, b }
-  axis = recipe:axis(axis == nil and -1 or axis, shape)
+  axis = recipe:axis(axis, shape, -1)
   for _, v in ipairs { a, b } do
     if not formula.equal(v.shape[axis - #shape + #v.shape] or 1, 3) then
       recipe:refuse(

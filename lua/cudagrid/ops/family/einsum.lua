@@ -206,7 +206,7 @@ end
 ---@return integer, integer
 local function best_pair(terms, result, extents)
   local first, second, least = 1, 2, math.huge
-  for j = #terms > 2 and 2 or 3, #terms do
+  for j = 2, #terms do
     for i = 1, j - 1 do
       local kept, both, size =
         needed(terms, result, i, j), terms[i].labels .. terms[j].labels, 1.0
@@ -223,19 +223,28 @@ local function best_pair(terms, result, extents)
   return first, second
 end
 
+---Whether the work takes several steps. Two terms need them if one has a label that must
+---be summed over before their product.
+---@param terms cudagrid.Term[]
+---@param result string
+---@return boolean
+local function takes_steps(terms, result)
+  if #terms ~= 2 then return #terms > 2 end
+  for i, term in ipairs(terms) do
+    if term.labels:find("[^ " .. needed(terms, result, i) .. "]") then
+      return true
+    end
+  end
+  return false
+end
+
 local einsum = cg.fuse(function(text, ...)
   if select("#", ...) > 32 then refuse("takes at most 32 arrays") end
   local terms, result, extents = read(text, ...)
-  local name = dtype.common(view.each(terms, function(term)
-    return { dtype = term.array.dtype }
-  end))
+  local name = cg.result_type(...)
   -- Floats of 16 bits would be rounded at each step, and could overflow on the way. So where
   -- there are several steps, they are made in f32. Narrow integers would wrap too soon.
-  local has_steps = #terms > 2
-  for i, term in ipairs(#terms == 2 and terms or {}) do
-    has_steps = has_steps
-      or term.labels:find("[^ " .. needed(terms, result, i) .. "]") ~= nil
-  end
+  local has_steps = takes_steps(terms, result)
   local wide = has_steps and dtype.kind[name] == "f" and dtype.computed(name)
     or name
   for i, term in ipairs(terms) do

@@ -60,8 +60,8 @@ end
 ---@return boolean
 function facts.isdtype(given, kinds, ...)
   local name, found = dtype_of(given, ...), false
-  if kinds == nil then kinds = false end ---@diagnostic disable-line: cast-local-type
-  for _, kind in ipairs(type(kinds) == "table" and kinds or { kinds }) do
+  local list = type(kinds) == "table" and kinds or { kinds or false }
+  for _, kind in ipairs(list) do
     if not (KINDS[kind] or abi.dtypes[kind]) then
       local wanted =
         'a dtype, or "signed integer", "unsigned integer", "integral", "real floating" or "numeric"'

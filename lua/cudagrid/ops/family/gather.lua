@@ -93,7 +93,7 @@ end)
 
 gather.take_along = operation("take_along", 2, function(recipe, given, ...)
   local a, indices = recipe:array(1), index.operand(recipe, 2)
-  local axis = recipe:lone_axis(given, "axis", ...) or recipe:axis(-1, a.shape)
+  local axis = recipe:axis(option.lone(given, "axis", ...).axis, a.shape, -1)
   local axes = view.axes(#a.shape)
   axes[axis] = 0
   local rest = view.select(a, axes)

@@ -36,7 +36,7 @@ end
 ---@return cudagrid.Size[] shape, integer axis
 local function join_shapes(recipe, parts, given)
   local first, options = parts[1].shape, option.lone(given, "axis")
-  local axis = recipe:axis(options.axis == nil and 1 or options.axis, first)
+  local axis = recipe:axis(options.axis, first, 1)
   local shape, length = { unpack(first) }, 0
   for _, part in ipairs(parts) do
     local own = part.shape
@@ -145,7 +145,7 @@ end
 local function axis_to_cut(name, a, given, ...)
   core.is_live(a) -- This raises for anything but an array.
   local shape, axis = a.shape, option.lone(given, "axis", ...).axis
-  axis = argument.axis(name, axis == nil and 1 or axis, shape)
+  axis = argument.axis(name, axis, shape, 1)
   return axis, shape[axis]
 end
 

@@ -13,6 +13,8 @@ local view = require "cudagrid.ops.recipe.view"
 
 local reduction = {}
 
+local KEYS = "axis keepdims out" -- Every reduction has these options.
+
 ---@class cudagrid.Folding The axes that a call folds, and the shapes that follow from them.
 ---@field shape integer[] The shape of the operands.
 ---@field goes table<integer, true> Its keys are the axes to fold.
@@ -31,7 +33,7 @@ function reduction.folding(name, shape, more, given, ...)
   if given ~= nil and type(given) ~= "table" and type(given) ~= "number" then
     core.refuse(given, "the axis", "a number, or a table of options")
   end
-  local options = option.lone(given, "axis keepdims out" .. more, ...)
+  local options = option.lone(given, KEYS .. more, ...)
   local keeps = option.typed(options, "keepdims", "boolean")
   local axes, goes = argument.axes(name, options.axis, shape)
   if options.axis and #axes == 0 then
@@ -277,10 +279,7 @@ function reduction.reduce(recipe, ...)
   end
   local more = OPTIONS[word] or OPTIONS[GROUPS[word]] or ""
   if word == "dot" then
-    check_dot(
-      recipe,
-      option.lone(..., "axis keepdims out dtype", select(2, ...)).axis
-    )
+    check_dot(recipe, option.lone(..., KEYS .. more, select(2, ...)).axis)
   end
   local folding, a =
     reduction.folding(word, recipe:shape(), more, ...), operands[1]

@@ -3,6 +3,7 @@
 local abi = require "cudagrid.abi"
 local argument = require "cudagrid.ops.recipe.argument"
 local core = require "cudagrid.core"
+local dtype = require "cudagrid.ops.recipe.dtype"
 local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -155,10 +156,11 @@ repetition.tile = cg.fuse(function(a, given, ...)
     table.insert(counts, 1, 1)
   end
   local tiled = spread(a, counts, true)
-  for axis, n in ipairs(tiled and {} or a.shape) do
+  if tiled then return tiled end
+  for axis, n in ipairs(a.shape) do
     a = pad_axis(a, axis, 0, n * (counts[axis] - 1), "wrap")
   end
-  return tiled or a
+  return a
 end)
 
 ---Repeats each element by its own count. The sum of the counts is waited for.
@@ -172,7 +174,7 @@ local function repeat_each(a, counts, axis)
     local message =
       "takes one count, or one for each of %d elements, got shape %s"
     argument.refuse("repeated", message, extent, counts.shape)
-  elseif not counts.dtype:find "^[iub][^f]" then
+  elseif dtype.kind[counts.dtype] == "f" then
     argument.refuse(
       "repeated",
       "takes counts of an integer dtype, got %s",

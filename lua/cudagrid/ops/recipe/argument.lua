@@ -91,9 +91,11 @@ end
 ---@param name string
 ---@param given any
 ---@param shape integer[]
+---@param default? integer The axis to take if none is given.
 ---@return integer
-function argument.axis(name, given, shape)
+function argument.axis(name, given, shape, default)
   local rank = #shape
+  if given == nil then given = default end
   if
     type(given) ~= "number"
     or given % 1 ~= 0

@@ -7,7 +7,6 @@ local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
-local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
@@ -294,18 +293,10 @@ end
 ---Checks an axis, and gives it counted from 1. A negative axis counts from the end.
 ---@param given any
 ---@param shape integer[]
+---@param default? integer The axis to take if none is given.
 ---@return integer
-function Recipe:axis(given, shape)
-  return argument.axis(self.name, given, shape)
-end
-
----Reads an optional axis of the first operand, given by itself or among the options.
----@param given any
----@param keys string
----@return integer?
-function Recipe:lone_axis(given, keys, ...)
-  local axis = option.lone(given, keys, ...).axis
-  return axis ~= nil and self:axis(axis, self:array(1).shape) or nil
+function Recipe:axis(given, shape, default)
+  return argument.axis(self.name, given, shape, default)
 end
 
 ---Adds the result: `out`, which must be able to hold it, or without `out` a new array.

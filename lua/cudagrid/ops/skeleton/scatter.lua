@@ -14,8 +14,7 @@ local scatter = {}
 
 -- A thread loads so many elements before it uses any. If neighbouring threads write far
 -- apart, it takes only one, so that the running blocks cover less memory.
-local DEEP = 4
-scatter.DEEP = DEEP
+scatter.DEEP = 4
 
 ---Calls act(elements...) for each of a block's elements. A block takes them in ROUNDS
 ---rounds, or in fewer at the end.
@@ -72,7 +71,8 @@ end
 ---@param p { shape: cudagrid.Size[], indices: cudagrid.View }
 ---@param operands cudagrid.View[]
 function scatter.each(recipe, act, p, operands)
-  local depth = view.is_constant(p.indices, math.max(#p.shape, 1)) and DEEP or 1
+  local is_together = view.is_constant(p.indices, math.max(#p.shape, 1))
+  local depth = is_together and scatter.DEEP or 1
   scatter.launch(
     recipe,
     code.bind(scatter.visit, act, depth, 1),
