@@ -256,9 +256,9 @@ function measure.beside_peers(script, others, cases)
         { scale = 1e3, most = case[3] or 1.05, of = "the better peer" }
       for peer, figures in pairs(peers) do
         row[peer] = figures[key]
-        row.against = row[peer]
-            and math.min(row[peer], row.against or math.huge)
-          or row.against
+        if row[peer] then
+          row.against = math.min(row[peer], row.against or math.huge)
+        end
       end
       local timer = measure.timer(others[name] or cg[name], { case[2]() })
       row.ours = measure.in_turn(3, { timer })[1]

@@ -4,15 +4,10 @@ local lu = require "luaunit"
 local sample = require "ops.sample"
 local support = require "support.common"
 
-local at, gives, holds = sample.at, sample.gives, sample.holds
+local at, gives, holds, with =
+  sample.at, sample.gives, sample.holds, sample.with
 local raises, unpack = support.raises, support.unpack
 local T = {}
-
-local function with(index, axis, i)
-  local other = { unpack(index) }
-  other[axis] = i
-  return other
-end
 
 -- Gives a function that takes indices of a sorted array to the index along the axis at
 -- which that element was.

@@ -1,5 +1,5 @@
 -- The recipe writer of cg.matmul. It checks the shapes, and chooses between cuBLAS, the
--- kernel of product.lua, and a reduction. A product with a vector also fuses as one.
+-- kernel of product.lua, and a reduction. A product with a vector fuses as a reduction.
 local abi = require "cudagrid.abi"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
@@ -75,7 +75,8 @@ local function by_reduction(recipe, a, b, c)
   local rows = view.broadcast(view.select(a, { 1, 2, 0, 3 }), shape)
   local columns = view.broadcast(view.select(b, { 1, 0, 3, 2 }), shape)
   local out = view.select(c, { 1, 2, 3, 0 })
-  local long = shape[2] == 1 and 3 or shape[3] == 1 and 2 -- The axis of a vector result.
+  -- If the result is a vector, it runs along this axis.
+  local long = shape[2] == 1 and 3 or shape[3] == 1 and 2
   local matrix = assert(long == 3 and columns or rows)
   local goes_down = table.remove(view.by_stride(matrix)) == long
   if

@@ -19,8 +19,9 @@ local cg = core.public
 local order = {}
 
 local CACHED = 4096 -- A search of so few elements stays in the nearest cache.
-local FAN = 32
+local FAN = 32 -- A guide to a vector has one in so many of its elements; see `guides`.
 
+---Gives the only rank that `topk` seeks in each row.
 ---@param k integer
 ---@return integer
 local function kth(_, k)
@@ -180,8 +181,8 @@ local function search(is_before, INDEX, value, length, stride, sorted, ...)
 end
 
 ---The elements that a search reads first are far apart, and so waste the cache. If enough
----values are sought, this copies them to guides, each of which is FAN times as short as
----the one before.
+---values are sought, this copies them to guides, each of which has one in every FAN
+---elements of the one before.
 ---@param recipe cudagrid.Recipe
 ---@param sorted cudagrid.View
 ---@param count cudagrid.Size How many values are sought.

@@ -45,7 +45,7 @@ local function needed_rank(t, q, count, length)
   return t % 2 == 1 and low or high
 end
 
----Interpolates without their difference, which could overflow or be infinite.
+---Interpolates between two elements without their difference, which could overflow or be infinite.
 ---@param low number
 ---@param high number
 ---@param share number
@@ -86,7 +86,7 @@ local function interpolate(SELECTED, MESSAGE, site, q, length, found, out)
     and math.type(x) == "integer"
     and (cg.f64(x) ~= x or cg.f64(y) ~= y)
   then
-    local u, v = x % 2048, y % 2048 -- An f64 holds these, and the rest of each.
+    local u, v = x % 2048, y % 2048 -- These and x - u and y - v are exact in f64.
     result = between(x - u, y - v, share) + between(u, v, share)
   end
   out[j][row] = last ~= last and 0 / 0 or result

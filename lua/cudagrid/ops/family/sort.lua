@@ -30,12 +30,12 @@ function sort.rows(recipe, source, sorted, order, descending)
     and (is_cut and recipe:new(source.shape, order.dtype) or order)
   local radix = require "cudagrid.ops.skeleton.radix"
   radix.sort(recipe, encode, source, values, indices)
-  for _, pair in
-    ipairs(is_cut and { { sorted, values }, { order, indices } } or {})
-  do
-    local to, all = pair[1], pair[2]
-    if to then copy.into(recipe, to, view.with(all, shape, all.strides)) end
+  if not is_cut then return end
+  local function keep_first(to, all)
+    copy.into(recipe, to, view.with(all, shape, all.strides))
   end
+  if sorted then keep_first(sorted, values) end
+  if order then keep_first(order, indices) end
 end
 
 ---Gives results with the first operand's shape, but for their extent along one axis.
@@ -71,9 +71,11 @@ function sort.sort(recipe, given, ...)
   local axis = recipe:axis(options.axis == nil and -1 or options.axis, a.shape)
   local dtypes = { wants_order and "i64" or a.dtype }
   sort.along(recipe, axis, a.shape[axis], dtypes, function(source, out)
-    local sorted, order =
-      not wants_order and out or nil, wants_order and out or nil
-    sort.rows(recipe, source, sorted, order, descending)
+    if wants_order then
+      sort.rows(recipe, source, nil, out, descending)
+    else
+      sort.rows(recipe, source, out, nil, descending)
+    end
   end)
 end
 

@@ -72,8 +72,9 @@ local function evaluations(node, use)
   end
 end
 
----A result that follows from a fold takes no launch to store, since the fold would need a
----kernel anyway. But a kernel that holds columns may take in the fold too.
+---Whether storing a node costs less than computing it for each use. Storing one that
+---`spreads` a fold's results adds no launch, since the fold needs a kernel anyway. It does
+---add one if a kernel that holds columns uses the node, as that may take in the fold too.
 ---@param node cudagrid.Stage
 ---@return boolean
 function cost.prefers_storing(node)

@@ -54,7 +54,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field row? cudagrid.Size If it is a fold along rows that a block can hold, or is computed from one, this is their length.
 ---@field column? cudagrid.Size If it is a fold down columns that a block can hold, this is their length.
 ---@field lead cudagrid.Input A fold's first input that does not repeat, or else its first.
----@field ends_fold? boolean It is computed from the results of such folds, element for element.
+---@field ends_fold? boolean It is computed element for element from the results of folds that have a `row` or a `column`.
 ---@field spreads? boolean It is computed from the results of a fold along rows, which are broadcast.
 ---@field unrolls? boolean It is a fold that a thread unrolls, or is computed from one.
 ---@field narrow? integer If it broadcasts the result of such a fold along a short axis, this is that axis's extent.
@@ -165,7 +165,9 @@ function readers.fold(node, views, origins)
       table.insert(node.axes, own[axis])
     end
   end
-  local closest -- The axis along memory in all inputs that do not repeat, or 0 for none.
+  -- This is the axis along memory in all the inputs that do not repeat. It is 0 if they
+  -- have no such axis in common, and nil if there are no such inputs.
+  local closest
   for i = 1, #rule.operands do
     local v = views[i] and view.broadcast(views[i], shape)
     if v then

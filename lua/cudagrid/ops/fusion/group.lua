@@ -31,7 +31,7 @@ local view = require "cudagrid.ops.recipe.view"
 ---@field arguments number An estimate, which counts each use of a node as an array.
 ---@field room number The most arguments that it should have.
 ---@field copies integer How often its function computes some node.
----@field spread number Those of the copies that it computes all along its rows; see `spread_of`.
+---@field spread number How many of the copies it computes all along its rows, as `spread_of` counts them.
 ---@field work integer The instructions of its function.
 local Group = {}
 Group.__index = Group

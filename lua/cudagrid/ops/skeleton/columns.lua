@@ -26,7 +26,8 @@ local MOST_LANES = 128
 
 -- A multiprocessor takes as long for a part of a cache line as for all of it, so wide strips
 -- are better while they leave enough blocks. Each step here halves the lanes. It is taken if
--- there are so many columns, and if a thread then holds at most so many vectors.
+-- there are at least `columns` columns, and if a thread then holds at most `depth` vectors,
+-- or `if_light` of them for a job that `is_light`.
 local WIDENINGS = {
   { columns = 512, depth = 16, if_light = 48 },
   { columns = 2048, depth = 24 },
@@ -48,6 +49,7 @@ function columns.suit(shape, length)
     and at_most(view.size(shape) * length, MOST_ELEMENTS)
 end
 
+---Gives how many vectors a thread holds, and how many lanes share a column.
 ---@param count cudagrid.Size How many columns there are.
 ---@param length cudagrid.Size
 ---@param is_light? boolean

@@ -156,7 +156,9 @@ local function visit(read, write, KINDS, words, sums, most, ...)
   end
 end
 
----@class cudagrid.Visitor Both functions get a row, the index i of a marked element, its number j among the row's marks, and the arguments of the visit.
+---A visitor says what to do with each marked element. Both functions get a row, the element's
+---index i, its number j among the row's marks, and the arguments of the visit.
+---@class cudagrid.Visitor
 ---@field read cudagrid.Function
 ---@field write cudagrid.Function Before those, it gets what `read` gave.
 ---@field kinds? integer The count of the kinds of mark, if not 1.

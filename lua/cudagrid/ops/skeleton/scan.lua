@@ -17,9 +17,9 @@ local scan = {}
 local WARP, WORD = 32, 4294967296
 
 ---@class cudagrid.Running How to make running totals.
----@field dtype string SUM.
+---@field dtype string The dtype of the sums, which the kernels call SUM.
 ---@field join cudagrid.Function Gives the sum of two sums, or with no arguments the sum of nothing.
----@field quick? cudagrid.Function Does the same for less, but no more than 48 sums may go through it between calls of `join`.
+---@field quick? cudagrid.Function A cheaper `join`. No more than 48 sums may go through it between calls of `join`.
 ---@field enter? cudagrid.Function Gives an element as a pair, if sums are pairs.
 ---@field leave? cudagrid.Function Gives a pair as a result.
 
