@@ -7,8 +7,6 @@ local support = require "support.common"
 local raises = support.raises
 local T = {}
 
--- Only a GPU's arrays are screened, so to test the screen without one takes the
--- library's private `require`.
 local function upvalue(f, wanted)
   for i = 1, debug.getinfo(f, "u").nups do
     local name, value = debug.getupvalue(f, i)
@@ -16,6 +14,8 @@ local function upvalue(f, wanted)
   end
 end
 
+-- Only a GPU's arrays are screened, so to test the screen without one takes the
+-- library's private `require`.
 local private = upvalue(upvalue(cg.compare, "judge"), "require")
 
 local core, screen = private "cudagrid.core", private "cudagrid.verify.screen"

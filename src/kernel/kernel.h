@@ -39,7 +39,7 @@ typedef struct {
    * there; or zeros. It is NULL unless the module is checked. */
   cg_Reach *reaches;
   bool goes_by_index; /* See ptx_uses. */
-  bool overlaps;      /* It is a variant whose signature says so. */
+  bool overlaps;      /* It may start early; see cg_Signature.overlaps. */
   cg_Code code[CG_MAX_DEVICES];
 } cg_Kernel;
 

@@ -71,8 +71,11 @@ static inline char *cg_pinned_address(const cg_Array *a) {
 
 /* Gives another view of the same storage, and takes no reference. */
 static inline cg_Array cg_view(const cg_Array *a, const cg_Layout *layout) {
-  return (cg_Array){a->storage, a->dtype,   cg_is_dense(layout),
-                    false,      a->repeats, .layout = *layout};
+  return (cg_Array){.storage = a->storage,
+                    .dtype = a->dtype,
+                    .dense = cg_is_dense(layout),
+                    .repeats = a->repeats,
+                    .layout = *layout};
 }
 
 /* Whether the ranges of memory that hold two arrays meet. The host may lend the

@@ -46,7 +46,7 @@ typedef struct {
   bool writes;
   bool reads;    /* It may depend on what the range holds. */
   bool replaces; /* It sets every byte of the range. */
-  bool may_skip; /* That is only presumed, as it is of a script's kernel. */
+  bool may_skip; /* 'replaces' is only presumed, as for a script's kernel. */
 } cg_Use;
 
 /* Makes a use cover another's bytes too. */
@@ -86,7 +86,7 @@ struct cg_Storage {
   bool dead;     /* Scripts may no longer use it, though a tape still may. */
   bool promised; /* It has no memory yet. */
   bool read_only;
-  bool temporary; /* This and 'addressed' serve temporary.h. */
+  bool temporary; /* A recording may reuse its block; see temporary.h. */
   bool addressed; /* A pointer has been made to it, so it must stay in place. */
   bool shared;    /* The host may use it on the main stream at any time. */
   enum { CG_HELD, CG_LEAVING, CG_GONE } stage; /* Where the memory itself is. */
@@ -163,8 +163,7 @@ static inline size_t cg_capacity(const cg_Storage *s) {
   return cg_reuses_blocks(s->device, s->guard) ? cg_block_size(s) : s->bytes;
 }
 
-/* Gives the number of the list in which an idle temporary of this size waits.
- */
+/* Gives the index in cg_Heap.idle for a temporary of this capacity. */
 static inline int cg_octave(size_t bytes) {
   int octave = 0;
   while (octave < CG_OCTAVES - 1 && (bytes >>= 1)) octave++;

@@ -22,8 +22,8 @@ static cg_Storage *find_idle(const cg_Device *device, size_t least, size_t most,
   return NULL;
 }
 
-/* Whether an array is too large for the blocks whose sizes double, and may have
- * a block that exceeds it all the same. */
+/* Whether an array may take a block that is larger than itself, other than by
+ * the rounding up to a power of two that small arrays get. */
 static bool is_flexible(const cg_Device *device, size_t bytes, size_t guard) {
   return cg_reuses_blocks(device, guard) &&
          cg_block_kind(device, bytes, guard) < 0;

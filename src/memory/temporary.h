@@ -27,8 +27,7 @@ bool cg_can_reuse(const cg_Device *device, size_t bytes, size_t guard);
  * block that the storage had goes back. */
 bool cg_reuse(cg_Graph *graph, cg_Storage *storage, size_t guard);
 
-/* Gives the bytes to add to a new block, for the sake of larger arrays to come.
- */
+/* Gives the bytes to add to a new block, so that later arrays fit it too. */
 size_t cg_room_to_grow(const cg_Device *device, size_t bytes, size_t guard);
 
 /* An array that is freed by the recording which made it and used it becomes a

@@ -42,8 +42,8 @@ void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
 const cg_Variant *cg_match_step(cg_Signature *signature, cg_Step *step,
                                 const cg_Call *call);
 
-/* Checks a step's numbers. Without its variant, only those that have a dtype.
- */
+/* Checks a step's numbers. If 'v' is NULL, it checks only those that have a
+ * dtype, since the others' types depend on the variant. */
 bool cg_check_step(const cg_Step *step, const cg_Variant *v, cg_Call *call,
                    cg_Error *err);
 

@@ -110,7 +110,8 @@ static const void *find_excerpt(const cg_Samples *s, int64_t position) {
   return NULL;
 }
 
-/* Tells whether a line must be copied, and can be. */
+/* Tells whether a line has elements that must still be copied. It allocates the
+ * excerpts at first need, and gives false if that fails. */
 static bool lacks(cg_Samples *s, cg_Line line) {
   if (!s->by_lines || !s->array || s->failed) return false;
   if (!s->excerpts) s->excerpts = cg_new(1, sizeof *s->excerpts, s->err);

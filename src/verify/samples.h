@@ -9,7 +9,7 @@
 
 enum { CG_PAGE = 1 << 16 }; /* The elements in a page. */
 
-enum { CG_NEIGHBOURS = 64 }; /* The most that one line has around an element. */
+enum { CG_NEIGHBOURS = 64 }; /* The most neighbours read along one line. */
 
 /* A line through an array: a row-major position, and the counts of positions
  * before and after it, 'step' apart. Each step changes the indices alike. */
@@ -37,8 +37,9 @@ typedef struct {
 /* Frees the pages. The samples may be read again, also in a new layout. */
 void cg_samples_release(cg_Samples *s);
 
-/* These announce reads, so that those take one transfer: along a line, and in
- * the rectangle that two lines span. Those are along the last two axes. */
+/* While 'by_lines' is set, these copy elements that are about to be read, in
+ * one transfer. The first copies a line. The second copies the rectangle that
+ * two lines span, which must run along the last two axes. */
 void cg_samples_expect(cg_Samples *s, cg_Line line);
 void cg_samples_expect_square(cg_Samples *s, cg_Line column, cg_Line row);
 

@@ -2,7 +2,7 @@
 -- at its own cg.index(). A launch over such an array's shape sets all of it, and so a
 -- recording may give the array the memory of a temporary.
 
----Gives the position of an argument, if a place is the thread's own element of that.
+---If a place is the thread's own element of an argument, gives that argument's position.
 ---@param place cudagrid.Node
 ---@return integer?
 local function owner_of(place)

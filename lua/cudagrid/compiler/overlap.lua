@@ -1,10 +1,11 @@
 -- Lets a kernel of a graph start while those before it still run. It must wait for them
 -- before it touches what they may write, so this puts in that wait, as late as it can.
 --
--- What goes before the wait comes from the straight run of code at the kernel's start: the
--- loads of steady arrays, which nothing earlier in the graph writes, and all that needs no
--- other load. No jump may come first. If every thread left by one, the kernel would end
--- before the earlier ones, and so release the next too soon.
+-- Only the straight run of code at the kernel's start can go before the wait. From that
+-- run come the loads of steady arrays, which nothing earlier in the graph writes, and the
+-- arithmetic that depends on no other load. No jump may come before the wait. If every
+-- thread left by one, the kernel could end before the earlier ones, and the next kernel
+-- would stop waiting too soon.
 
 local MOST_HELD = 200 -- The loads before the wait may fill so many of the 255 registers.
 

@@ -9,7 +9,7 @@ local cg = core.public
 
 local EXACT = 2 ^ 53 -- From here on, an f64 may round an integer.
 
--- The walk follows the memory of `got`, and is cut into stretches of so many elements.
+-- The kernels go through `got` in the order of its memory, in stretches of so many elements.
 local pair = { STRETCH = 2048 }
 
 ---Tells whether an element is an integer that an f64 may not hold. This and the next two
@@ -31,7 +31,8 @@ function pair.size(FLOAT, x)
   return size < math.huge and size or 0
 end
 
----The error must be below its limit, since a subnormal limit may have been rounded up.
+---Tells whether two elements plainly pass. The error must be strictly below its limit,
+---since a subnormal limit may have been rounded up.
 ---@param FLOAT string
 ---@param got number|boolean
 ---@param want number|boolean

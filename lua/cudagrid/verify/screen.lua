@@ -31,7 +31,7 @@ local MARGIN = 1 - 1e-6 -- Tolerances shrink by this, to allow for the device's 
 ---@type table<string, function>
 local on = {}
 
--- NaN is left to tally.lua, which keeps this as fast as the memory.
+-- This ignores equal_nan and leaves NaNs to tally.lua, so that it runs at the speed of memory.
 function on.read(FLOAT, INDEX, _, got, want, _, rtol, atol, position, flags)
   local is_close = pair.is_close(FLOAT, got, want, false, rtol, atol)
   if not is_close then
@@ -107,6 +107,7 @@ end
 
 ---Gives views of both arrays with their axes in the order of `got` in memory. A `want`
 ---that lies the other way would be read several times slower than it can be copied.
+---The second result is always a new view or a copy, so the caller may free it.
 ---@param got cudagrid.Array
 ---@param want cudagrid.Array
 ---@param order integer[]

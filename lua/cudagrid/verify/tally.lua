@@ -191,7 +191,8 @@ local function place_worst(tally, errors, places, size)
   end
 end
 
--- After those of pair.operands come the far tolerances, the byte of poison and the flags.
+-- The operands are the five that pair.operands reads, and then far_rtol, far_atol, the byte
+-- of poison and the flags. The tally goes to `out`.
 local launch = operation("compare", 9, function(recipe, order)
   local float, operands = pair.operands(recipe)
   local given, got = recipe.operands, operands[1]
@@ -239,7 +240,7 @@ local function tally(screening, order, near, far, flags)
     { core.poison(near[1].dtype), flags, { out = cells, unpack(order) } }
   launch(unpack(view.concat(near, far, rest)))
   local found = head:slice({ COUNT, last }):totable()
-  table.insert(found, ERROR, 0) -- Not every Lua could hold those bits.
+  table.insert(found, ERROR, 0) -- It is not read, as not every Lua could hold its bits.
   local done = found[DOUBTS] <= most
   if done then
     screening.count, screening.zeros, screening.poisoned =

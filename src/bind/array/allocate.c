@@ -14,7 +14,7 @@ typedef struct {
   size_t bytes, guard;
   bool pinned;
   const cg_TextureKind *texture; /* It is NULL for an array. */
-  /* It is for a recorded output, which may have a temporary's block. */
+  /* The array is an output in a recording, so a temporary's block will do. */
   bool reuses;
 } Wanted;
 
@@ -66,6 +66,7 @@ static _Noreturn void out_of_memory(lua_State *L, cgl_State *S,
             cg_bytes_text(usage.total).text, cg_bytes_text(usage.used).text);
 }
 
+/* If asked 'generously', a recording may take a larger block than it needs. */
 static cg_Storage *take_block(const Wanted *w, bool generously, cg_Error *err) {
   size_t more = generously && w->device->session->recording
                     ? cg_room_to_grow(w->device, w->bytes, w->guard)

@@ -89,8 +89,8 @@ typedef struct {
   size_t npages, ndoubts;
 } Screening;
 
-static int64_t read_count(lua_State *L, int table, const char *key) {
-  lua_getfield(L, table, key);
+static int64_t read_count(lua_State *L, const char *key) {
+  lua_getfield(L, SCREENING, key);
   int64_t count = (int64_t)lua_tonumber(L, -1);
   lua_pop(L, 1);
   return count;
@@ -110,11 +110,11 @@ static void read_index(lua_State *L, const char *key, int64_t *index) {
 static Screening read_screening(lua_State *L, cg_Comparison *c) {
   Screening s = {.has_run = lua_istable(L, SCREENING), .largest = NAN};
   if (!s.has_run) return s;
-  c->count = read_count(L, SCREENING, "count");
-  c->zeros = read_count(L, SCREENING, "zeros");
-  c->poisoned = read_count(L, SCREENING, "poisoned");
-  c->first.position = read_count(L, SCREENING, "first");
-  c->worst.position = read_count(L, SCREENING, "worst");
+  c->count = read_count(L, "count");
+  c->zeros = read_count(L, "zeros");
+  c->poisoned = read_count(L, "poisoned");
+  c->first.position = read_count(L, "first");
+  c->worst.position = read_count(L, "worst");
   read_index(L, "low", c->low);
   read_index(L, "high", c->high);
   lua_getfield(L, SCREENING, "largest");
@@ -144,14 +144,15 @@ static void search(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
   cg_compare_doubts(got, want, t, s->doubts, s->ndoubts, c);
   for (int64_t page = 0; page < pages; page++)
     if (!s->has_run || s->pages[page]) cg_compare_page(got, want, t, page, c);
-  want->by_lines = true; /* Only two elements have yet to be looked into. */
+  want->by_lines = true; /* Only the first and the worst are left. */
 }
 
 /* core.compare(got, want, rtol, atol, equal_nan, screening), where the last is
  * what verify/screen.lua has found, if it has run. Gives a report, whether the
  * first mismatch had another atol than the worst, and the rounding of the
  * largest wanted value if no mismatch of the default atol exceeds it. After a
- * screening, the report's 'transposed' only says that the result may be so. */
+ * screening, a true 'transposed' in the report rests on two elements alone, and
+ * the caller must confirm it. */
 static int compare(lua_State *L) {
   cgl_State *S = cgl_begin(L, SCREENING);
   lua_settop(L, SCREENING);
@@ -183,7 +184,8 @@ static int compare(lua_State *L) {
   atol = t.atol;
   if (c.count > 0 && t.rule) {
     atol = cg_own_atol(&t, &want, c.worst.position, NAN);
-    /* Part of an atol is a share of |want|, so that often saves a search. */
+    /* Part of an atol is a share of |want|, so where those differ, the atols
+     * are taken to differ without a second search. */
     uneven = size_of(c.first.want) != size_of(c.worst.want) ||
              atol != cg_own_atol(&t, &want, c.first.position, NAN);
   }
@@ -234,6 +236,7 @@ static int bound_tolerance(lua_State *L) {
   return 4;
 }
 
+/* core.poison(dtype) gives the byte that fills new arrays in checking mode. */
 static int poison(lua_State *L) {
   lua_pushinteger(L, cg_poison(cgl_dtype(L, 1, CG_F32)));
   return 1;

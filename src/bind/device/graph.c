@@ -9,7 +9,7 @@
 
 typedef struct {
   cg_Graph *graph;  /* It is NULL once the graph is freed. */
-  bool has_prelude; /* That is its user value. */
+  bool has_prelude; /* Its user value is a prelude; see take_prelude. */
 } Graph;
 
 static void close_graph(cgl_State *S, Graph *self) {
@@ -19,7 +19,8 @@ static void close_graph(cgl_State *S, Graph *self) {
 
 /* During a recording, the Lua half may set core.prelude to a table, whose
  * method 'run' is then called before each replay. This moves that table to the
- * graph at index 1. Its key is at index 2, so that nothing is allocated. */
+ * graph at index 1. The caller has put the string "prelude" at index 2, so
+ * that nothing is allocated here and no error can leave the table behind. */
 static void take_prelude(lua_State *L, const cgl_State *S, Graph *self) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, S->private_ref);
   lua_pushvalue(L, 2);

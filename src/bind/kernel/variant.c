@@ -149,6 +149,32 @@ static bool overwrites(const cg_Variant *v, const cg_Given *given, int i,
   return true;
 }
 
+/* Announces what a launch does to its arrays, or raises if it may not run. */
+static void touch_arrays(lua_State *L, cgl_State *S, const cg_Generic *g,
+                         const cg_Variant *v, const cg_Given *given, int count,
+                         const cg_Launch *launch) {
+  for (int i = 0; i < count; i++)
+    if (given[i].form == CG_AN_ARRAY && v->access[i] != CG_READS &&
+        cg_is_read_only(given[i].array))
+      cgl_bad_argument(
+          L, g->name, i + 1, i + 2, "an array that it may write",
+          cg_text("; it is %s", cg_why_read_only(given[i].array)).text);
+  /* A recording trusts that an output is set once it has been touched, so
+   * nothing may refuse the launch after that. */
+  if (S->session.recording && launch->device == S->session.current->device) {
+    cg_Launch trial = *launch;
+    cgl_try(L, S, cg_launch_fit(&trial, v->kernel, v->shared, &S->err));
+  }
+  for (int i = 0; i < count; i++) {
+    if (given[i].form != CG_AN_ARRAY) continue;
+    bool may_move = S->session.recording && overwrites(v, given, i, launch);
+    cgl_try(L, S,
+            cg_touch(given[i].array, S->session.current,
+                     may_move ? CG_OVERWRITES : v->access[i], &S->err));
+    if (may_move) cg_pack(v, given); /* The array may have a new address. */
+  }
+}
+
 const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
                               const cg_Launch *launch) {
   cg_Given given[CG_MAX_ARGUMENTS];
@@ -176,26 +202,6 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cgl_bad_argument(L, g->name, bad + 1, bad + 2,
                      cg_number_wanted(v->integer[bad]),
                      cg_number_advice(v->integer[bad]));
-  for (int i = 0; launch && i < count; i++)
-    if (given[i].form == CG_AN_ARRAY && v->access[i] != CG_READS &&
-        cg_is_read_only(given[i].array))
-      cgl_bad_argument(
-          L, g->name, i + 1, i + 2, "an array that it may write",
-          cg_text("; it is %s", cg_why_read_only(given[i].array)).text);
-  /* A recording trusts that an output is set once it has been touched, so
-   * nothing may refuse the launch after that. */
-  if (launch && S->session.recording &&
-      launch->device == S->session.current->device) {
-    cg_Launch trial = *launch;
-    cgl_try(L, S, cg_launch_fit(&trial, v->kernel, v->shared, &S->err));
-  }
-  for (int i = 0; launch && i < count; i++) {
-    if (given[i].form != CG_AN_ARRAY) continue;
-    bool may_move = S->session.recording && overwrites(v, given, i, launch);
-    cgl_try(L, S,
-            cg_touch(given[i].array, S->session.current,
-                     may_move ? CG_OVERWRITES : v->access[i], &S->err));
-    if (may_move) cg_pack(v, given);
-  }
+  if (launch) touch_arrays(L, S, g, v, given, count, launch);
   return v;
 }

@@ -13,7 +13,7 @@ local philox = {}
 -- This is the count of random bits in a uniform number of each dtype.
 local PRECISION = { bool = 1, f16 = 24, bf16 = 24, f32 = 24, f64 = 53 }
 
--- A thread of a large array takes so many counters, which share the keys of the rounds.
+-- From LARGE counters on, each thread takes TRIPS of them, and computes the rounds' keys once.
 local TRIPS, LARGE = 8, 2 ^ 21
 
 -- Without the casts through f64, a product's low half would be computed a second time.
@@ -118,7 +118,7 @@ end
 ---@param words integer[]
 ---@param mean number
 ---@param deviation number
----@return number ... These two, and then those of the later fractions.
+---@return number ... The two numbers from fractions n and n + 1, and then those from later ones.
 local function normals(FLOAT, n, words, mean, deviation)
   local BITS = FLOAT == "f32" and 32 or PRECISION.f64
   if n * BITS > 128 then return end

@@ -24,7 +24,7 @@ end)
 
 ---A place in a random sequence. The counter is that of the next unused group of bits.
 ---@class cudagrid.RandomPlace
----@field seed integer|cudagrid.Array An array holds a seed and a counter, from which `counter` goes on.
+---@field seed integer|cudagrid.Array In a recording, it may be an array with the seed and a counter to add to `counter`.
 ---@field counter integer
 
 ---@type cudagrid.RandomPlace
