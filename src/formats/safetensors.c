@@ -15,11 +15,17 @@ static bool is_word(cg_String s, const char *word) {
   return cg_string_order(s, (cg_String){word, strlen(word)}) == 0;
 }
 
-/* The format's names of dtypes are ours in capitals. */
-static cg_Text name_of(cg_Dtype dtype) {
-  cg_Text name = cg_text("%s", cg_dtypes[dtype].name);
-  for (char *c = name.text; *c; c++)
-    if (*c >= 'a') *c -= 'a' - 'A';
+typedef struct {
+  char text[8];
+} Name;
+
+/* The format's names of dtypes are ours in capitals. Reading a header tries up
+ * to all of them for each array, so this avoids printf. */
+static Name name_of(cg_Dtype dtype) {
+  const char *ours = cg_dtypes[dtype].name;
+  Name name = {""};
+  for (size_t i = 0; ours[i] && i + 1 < sizeof name.text; i++)
+    name.text[i] = (char)(ours[i] >= 'a' ? ours[i] - ('a' - 'A') : ours[i]);
   return name;
 }
 
