@@ -30,7 +30,7 @@ function files.show(a)
   return table.concat(words, " ")
 end
 
--- It prints no megabytes if it fails.
+-- Compares arrays by their bits. A failure does not print the elements, which may be megabytes.
 function files.assert_same(got, want, name)
   lu.assertEquals(
     { got.dtype, tostring(got.shape), got.device },
@@ -43,7 +43,7 @@ function files.assert_same(got, want, name)
   )
 end
 
--- The period is a prime, so that a piece out of place shows.
+-- Gives a string of random bytes that repeat. The period is a prime, so that a piece out of place shows.
 function files.pattern(bytes)
   local random, list = support.generator(1), {}
   for i = 1, 1021 do

@@ -67,8 +67,8 @@ char *os_read_file(const char *path, size_t limit, size_t *size, cg_Error *err);
 /* Refuses a pipe or a terminal, which has no size and could wait for ever. */
 FILE *os_open_regular(const char *path, uint64_t *size, cg_Error *err);
 
-/* Reads exactly so many bytes, and leaves the file's position alone, so that
- * several threads may share it. The error does not name the file. */
+/* Reads exactly 'bytes' from the offset 'at'. It leaves the file's position
+ * alone, so several threads may share the file. The error does not name it. */
 bool os_read_at(FILE *file, uint64_t at, void *data, size_t bytes,
                 cg_Error *err);
 

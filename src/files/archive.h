@@ -15,8 +15,9 @@ typedef struct {
   cg_Contents contents;
 } cg_Archive;
 
-/* Lists the members of a file, which is an .npy unless it holds 'several'. The
- * archive must start zeroed, and be closed even after a failure. */
+/* Opens a file and lists its members. It must be an .npz or a .safetensors file
+ * if 'several' is true, and an .npy otherwise. The archive must start zeroed,
+ * and be closed even after a failure. */
 bool cg_archive_open(cg_Archive *archive, const char *path, bool several,
                      cg_Error *err);
 void cg_archive_close(cg_Archive *archive);
@@ -25,7 +26,7 @@ void cg_archive_close(cg_Archive *archive);
  * The caller may first take those that it does not want off the list. */
 bool cg_archive_describe(cg_Archive *archive, cg_Error *err);
 
-/* Makes an error about a member name that and the file, and gives false. */
+/* Puts the names of a member and its file before an error, and gives false. */
 bool cg_blame_member(const cg_Archive *archive, const cg_Member *member,
                      cg_Error *err);
 
@@ -40,11 +41,12 @@ typedef struct {
   char *input; /* Deflated bytes wait here. */
 } cg_Reader;
 
-/* Reads exactly so many bytes, up to 2^31. The member must have them. */
+/* Reads exactly 'bytes', up to 2^31. The member must have that many left. */
 bool cg_reader_read(cg_Reader *reader, char *data, size_t bytes, cg_Error *err);
 
-/* Adds the run's part to the member's checksum, which becomes 0 once every byte
- * has been counted, in any order, and none was wrong. */
+/* Cancels what the reader has read out of the member's 'crc', which starts as
+ * the archive declares it. Runs may be counted in any order. Once all have
+ * been, a 'crc' other than 0 means that the member is damaged. */
 void cg_reader_count(const cg_Reader *reader);
 void cg_reader_close(cg_Reader *reader);
 

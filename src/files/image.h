@@ -4,7 +4,7 @@
 
 #include "formats/pixels.h"
 
-/* After a failure, there is nothing to free. */
+/* The caller frees the pixels' data, but only after a success. */
 bool cg_image_read(const char *path, cg_Pixels *pixels, cg_Error *err);
 
 #endif

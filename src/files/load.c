@@ -11,20 +11,21 @@ typedef struct {
   cg_Archive *archive;
   const cg_Array *const *arrays;
   os_Lock lock; /* It guards the rest. */
+  /* The next run starts in this member, 'at' bytes into its elements. */
   size_t member;
-  uint64_t at; /* The bytes of that member's elements that are taken. */
+  uint64_t at;
   bool failed;
   cg_Error err;
 } Job;
 
-/* Some of a member's elements, in bytes. */
+/* A run is a range of a member's elements, in bytes from the first of them. */
 typedef struct {
   size_t member;
   uint64_t first, end;
 } Run;
 
-/* A run is a chunk, or all of a deflated member, which can only be read from
- * its start. */
+/* Claims the next chunk of a stored member, or all of a deflated one, which can
+ * only be read from its start. Gives false once there is nothing left to do. */
 static bool take_run(Job *job, Run *run) {
   const cg_Contents *c = &job->archive->contents;
   os_lock(&job->lock);
@@ -54,14 +55,14 @@ static void normalise(char *data, size_t bytes, const cg_NpyHeader *h) {
     }
 }
 
-/* A failure of the device is the chute's to report. */
+/* Gives false if reading fails. A failure of the device is in chute->code. */
 static bool pass_run(const Job *job, const Run *run, cg_Chute *chute,
                      cg_Error *err) {
   cg_Member *m = &job->archive->contents.members[run->member];
   CUdeviceptr address = cg_array_address(job->arrays[run->member]);
   cg_Reader r = {job->archive, m,
                  .at = run->first ? m->header.length + run->first : 0};
-  /* The checksum covers the header too. */
+  /* A member's first run also reads the header, which the checksum covers. */
   size_t skipped = r.at ? 0 : m->header.length;
   bool ok = cg_reader_read(&r, cg_chute_room(chute, skipped), skipped, err);
   for (uint64_t at = run->first; ok && !chute->code && at < run->end;

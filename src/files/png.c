@@ -7,9 +7,8 @@
 #include "base/os.h"
 #include "libs/zlib.h"
 
-enum {
-  BAND = 8 << 20
-}; /* About so many bytes of lines are deflated at once. */
+/* Lines are filtered and deflated in bands of about this many bytes. */
+enum { BAND = 8 << 20 };
 
 typedef struct {
   FILE *file;
@@ -51,8 +50,9 @@ static int guess(int left, int above, int corner) {
 }
 
 /* Fills a zeroed line with the errors of those guesses, which deflate far
- * better than smooth pixels do. The levels of a palette are smooth too. Of a
- * cell's square of pixels, only the first is ever guessed wrong. */
+ * better than smooth pixels do. The levels of a palette are smooth too. In a
+ * cell's square of pixels, only the top left one can be guessed wrong, so the
+ * others stay 0. */
 static void filter_line(const cg_Picture *p, size_t y, uint8_t *line) {
   enum { PAETH = 4 };
   size_t n = p->channels, stride = p->columns * n;

@@ -8,8 +8,8 @@
 typedef struct {
   const unsigned char *cells; /* Row by row, with a byte for each channel. */
   size_t rows, columns;
-  size_t
-      channels; /* 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA. */
+  /* 1 for grey, 2 for grey and alpha, 3 for RGB, or 4 for RGBA. */
+  size_t channels;
   size_t scale; /* Each cell becomes a square of this many pixels a side. */
   /* Red, green and blue for 256 colours, which then take the place of grey. It
    * may be NULL. */

@@ -1,12 +1,12 @@
-/* Unsigned integers of 1 to 8 bytes, as files hold them, and the limit of
- * deflate. */
+/* Unsigned integers of 1 to 8 bytes, little-endian or big-endian as files hold
+ * them, and the greatest ratio by which deflate can compress. */
 #ifndef CG_BYTES_H
 #define CG_BYTES_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* No bytes inflate to more than this many times their count, since deflate
+/* Deflated data grows by at most this factor when it is inflated, since deflate
  * needs two bits for its longest run, of 258 bytes. */
 enum { CG_MOST_RATIO = 1032 };
 
@@ -22,10 +22,8 @@ static inline uint64_t cg_get_big(const void *data, size_t size) {
   return n;
 }
 
-/* Gives the place after the integer. */
-static inline char *cg_put_little(char *out, uint64_t n, size_t size) {
+static inline void cg_put_little(char *out, uint64_t n, size_t size) {
   for (; size > 0; size--, n >>= 8) *out++ = (char)n;
-  return out;
 }
 
 #endif

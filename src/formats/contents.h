@@ -11,7 +11,7 @@
  * of a zip archive's directory. */
 enum { CG_MOST_INDEX = 100000000 };
 
-/* It need not end with a zero byte, and may hold one. */
+/* Such a string need not end with a zero byte, and may hold one. */
 typedef struct {
   const char *bytes;
   size_t length;
@@ -20,9 +20,9 @@ typedef struct {
 /* The text of a string literal, as a cg_String. */
 #define CG_STRING(literal) ((cg_String){literal, sizeof(literal) - 1})
 
-/* A member is one array of a file. It takes 'stored' bytes from 'start', which
- * become 'size' bytes if they are deflated. Those are a header, whose length is
- * 0 in safetensors, and then the elements. */
+/* A member is one array of a file. It takes 'stored' bytes from the offset
+ * 'start', and has 'size' bytes once it is inflated, if it needs to be. Those
+ * are a header, whose length is 0 in safetensors, and then the elements. */
 typedef struct {
   cg_String name;
   cg_NpyHeader header;
@@ -38,7 +38,9 @@ typedef struct {
 } cg_Pair;
 
 typedef struct {
-  char *index; /* The strings point into this. */
+  /* This holds the safetensors header or the zip directory, as it was read. The
+   * names and the metadata point into it. */
+  char *index;
   cg_Member *members;
   cg_Pair *metadata;
   size_t nmembers, nmetadata;
@@ -50,8 +52,8 @@ void cg_contents_close(cg_Contents *contents);
 cg_Member *cg_add_member(cg_Contents *contents, cg_Error *err);
 
 /* Sorts the members into the file's order. It refuses two that have the same
- * name, and two that share bytes, by which a small file could fill any memory.
- */
+ * name, and two that share bytes, which would let a small file fill any amount
+ * of memory. */
 bool cg_check_members(cg_Contents *contents, cg_Error *err);
 
 /* Orders strings by their bytes, as strcmp does. */

@@ -11,7 +11,7 @@
 typedef struct {
   char *start, *at;
   cg_Error *err;
-  bool failed; /* It tells a failure from the end of a list. */
+  bool failed; /* It sets a failure apart from the end of a list. */
 } cg_Json;
 
 /* Skips white space, and then the word if that comes next. */

@@ -31,8 +31,8 @@ cg_Layout cg_upright(const cg_Pixels *p) {
 }
 
 /* The data is a TIFF file: its byte order, the offset of its first directory,
- * and there a count of entries, each with a tag, a type, a count and a value.
- */
+ * and at that offset a count of entries. Each entry has a tag, a type, a count
+ * and a value. */
 int cg_exif_orientation(const void *exif, size_t size) {
   enum { HEADER = 8, ENTRY = 12, ORIENTATION = 0x112, LONG = 4 };
   const char *data = exif;

@@ -1,4 +1,4 @@
-/* A decoded image, and the way up that its EXIF data gives it. */
+/* A decoded image, and the orientation that its EXIF data gives it. */
 #ifndef CG_PIXELS_H
 #define CG_PIXELS_H
 
@@ -23,7 +23,7 @@ cg_Shape cg_pixels_shape(const cg_Pixels *pixels);
 /* Gives the view of dense pixels that shows them upright. */
 cg_Layout cg_upright(const cg_Pixels *pixels);
 
-/* Finds the orientation in EXIF data. Damaged data has none, as in a viewer. */
+/* Gives the orientation in EXIF data, or 0 if it has none or is damaged. */
 int cg_exif_orientation(const void *exif, size_t size);
 
 #endif

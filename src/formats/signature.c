@@ -26,8 +26,8 @@ typedef struct {
 #define AT(at, bytes) at, sizeof(bytes) - 1, bytes
 
 static const Signature signatures[] = {
-    /* These are first, as the length that they start with can look like others.
-     */
+    /* Safetensors comes first, since it starts with a length, whose low bytes
+     * can look like another format's signature. */
     {CG_SAFETENSORS, AT(4, "\0\0\0\0{"), SAFETENSORS},
     {CG_SAFETENSORS, AT(4, "\0\0\0\0 "), SAFETENSORS},
     {CG_NPY, AT(0, "\x93NUMPY"), "an .npy file; load it with cg.load_array"},

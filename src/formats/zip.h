@@ -14,8 +14,8 @@ enum { CG_ZIP_MOST_NAME = UINT16_MAX - 4 };
 bool cg_zip_read(FILE *file, uint64_t size, cg_Contents *contents,
                  cg_Error *err);
 
-/* These stand around the writing of a member's bytes, and set its 'start' and
- * 'stored'. By the second, its 'size' and 'crc' must be known. */
+/* Call these before and after writing a member's bytes. They set its 'start'
+ * and 'stored'. The second needs its 'size' and 'crc', for its header. */
 void cg_zip_begin_member(FILE *file, cg_Member *member);
 bool cg_zip_end_member(FILE *file, cg_Member *member);
 

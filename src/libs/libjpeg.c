@@ -68,7 +68,7 @@ typedef struct {
 #define F(result, name, params) result (*name) params; /* NOLINT */
   LIBJPEG(F)
 #undef F
-  int version, size; /* Those of its interface, and of its Jpeg. */
+  int version, size; /* Its interface's version, and the size of its Jpeg. */
 } Table;
 /* clang-format on */
 
@@ -144,7 +144,7 @@ static void create(Decoder *d) {
 }
 
 /* The library refuses a wrong version, and then a wrong size, with an error
- * whose first parameter is the right one. */
+ * whose first parameter is the value that it wants. Two calls find both. */
 static int ask(Decoder *d) {
   if (!setjmp(d->escape)) create(d);
   return d->errors.msg_parm[0];

@@ -10,7 +10,7 @@
 /* Loads the library; see cg_Library. */
 const cg_Library *cg_libjpeg(void);
 
-/* Is like cg_png_decode. It gives grey or RGB, also for a file in CMYK. */
+/* Works as cg_png_decode does. It gives grey or RGB, even for a CMYK file. */
 bool cg_jpeg_decode(FILE *file, uint64_t size, cg_Pixels *pixels,
                     cg_Error *err);
 

@@ -81,13 +81,14 @@ static void fail(Png *png, const char *message) {
   longjmp(d->escape, 1);
 }
 
-/* libpng drops damaged metadata with a warning, but transparency is no
- * metadata. */
+/* libpng drops a damaged optional chunk with only a warning. Losing the one for
+ * transparency would change the pixels, so that is an error here. */
 static void warn(Png *png, const char *message) {
   if (strcmp(message, "tRNS: CRC error") == 0) fail(png, message);
 }
 
-/* Other metadata is skipped unread, since its text may inflate to any size. */
+/* Metadata other than EXIF is skipped unread, since its text may inflate to any
+ * size. */
 static bool read_header(Decoder *d, uint64_t size, cg_Pixels *p) {
   enum { AS_USUAL = 0, NEVER = 1, ALL_METADATA = -1 };
   lib.init_io(d->png, d->file);

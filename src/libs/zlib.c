@@ -27,8 +27,8 @@ const cg_Zlib *cg_need_zlib(cg_Error *err) {
 }
 
 /* Each share of the data is deflated by itself, and ends at a whole byte, so
- * that the results can be joined. Its size is fixed, so that a file does not
- * depend on the count of cores. */
+ * that the results can be joined. A share's size is fixed, so that a file does
+ * not depend on the count of cores. */
 enum { SHARE = 1 << 20 };
 
 typedef struct {

@@ -18,7 +18,8 @@ typedef struct {
   unsigned long adler, reserved;
 } cg_ZStream;
 
-/* Results, and the size of window that asks for deflate with no wrapping. */
+/* The first three are zlib's results. Z_RAW is the size of window that asks for
+ * deflate with no header and no checksum. */
 enum { Z_OK = 0, Z_STREAM_END = 1, Z_MEM_ERROR = -4, Z_RAW = -15 };
 
 /* clang-format off */
@@ -50,9 +51,9 @@ const cg_Zlib *cg_need_zlib(cg_Error *err);
 /* Z_FILTERED suits bytes that are mostly small errors of a guess. */
 typedef enum { Z_USUAL, Z_FILTERED } cg_Strategy;
 
-/* Deflates 1 to 2^31 bytes, on several threads if they are many, and gives
- * blocks that are to be freed with free, or NULL. The results of any number of
- * calls, and then CG_LAST_BLOCK, make one stream. */
+/* Deflates 1 to 2^31 bytes, on several threads if they are many. It gives
+ * '*deflated' bytes of blocks, to be freed with free, or NULL. The results of
+ * any number of calls, and then CG_LAST_BLOCK, make one stream. */
 char *cg_deflate(const cg_Zlib *z, cg_Strategy strategy, const void *data,
                  size_t size, size_t *deflated, cg_Error *err);
 #define CG_LAST_BLOCK "\3\0"

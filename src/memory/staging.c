@@ -1,6 +1,7 @@
 /* The driver copies pageable memory through a page-locked buffer on one core.
- * For a large transfer we do the same on several: while one worker's chunk is
- * on the bus, the others are copying theirs. */
+ * For a large transfer we do the same on several. In an upload, each worker
+ * fills one of its two chunks while the other is on the bus. In a download, it
+ * waits for its bytes while the other workers are copying theirs. */
 #include "memory/staging.h"
 
 #include <stdlib.h>
@@ -55,7 +56,8 @@ static char *next_byte(const cg_Chute *c) {
   return c->chunks + (size_t)c->turn * CG_CHUNK + c->used;
 }
 
-/* Marks the end of this chunk's copies, and waits for those of either chunk. */
+/* Marks the end of the current chunk's copies, and waits for the copies of
+ * chunk 'which'. A chute without events waits for its whole stream. */
 static void await_chunk(cg_Chute *c, int which) {
   const cg_Driver *cu = c->stream->device->cu;
   if (!c->code && c->done)
@@ -116,8 +118,8 @@ CUresult cg_feed(cg_Stream *stream, cg_Feeder *feeder, void *job,
     feeder(job, &plain);
   else
     return CU_OUT_OF_MEMORY;
-  code =
-      cg_wait(stream); /* Even after a failure, chunks may be on their way. */
+  /* Even after a failure, chunks may be on their way. */
+  code = cg_wait(stream);
   free(plain.chunks);
   return plain.code ? plain.code : crew.code ? crew.code : code;
 }

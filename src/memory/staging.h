@@ -29,8 +29,9 @@ typedef struct {
 char *cg_chute_room(cg_Chute *chute, size_t bytes);
 void cg_chute_send(cg_Chute *chute, CUdeviceptr address, size_t bytes);
 
-/* Calls a feeder that has so many bytes to send, and waits for those. If they
- * are many, several threads call it at once, each with a chute of its own. */
+/* A feeder sends a job's bytes down a chute. cg_feed calls it, and waits until
+ * they have arrived. If 'bytes', their total, is large, several threads call
+ * the feeder at once, each with a chute of its own. */
 typedef void cg_Feeder(void *job, cg_Chute *chute);
 CUresult cg_feed(cg_Stream *stream, cg_Feeder *feeder, void *job, size_t bytes);
 

@@ -11,7 +11,8 @@ bool cg_read(const cg_Array *a, void *buffer, cg_Error *err);
 bool cg_write(const cg_Array *a, const void *buffer, cg_Error *err);
 
 /* Has a feeder write all of some new, dense arrays of one device, which take
- * 'bytes' together. A failure of the feeder's own is for it to report. */
+ * 'bytes' together. Only a failure of the device is reported here, so a feeder
+ * that can fail by itself must note that in its job. */
 bool cg_write_by(cg_Feeder *feeder, void *job, size_t bytes,
                  const cg_Array *const *arrays, size_t count, cg_Error *err);
 

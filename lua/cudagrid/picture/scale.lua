@@ -8,7 +8,7 @@ local scale = { TOP = TOP, NAN = NAN }
 
 ---@alias cudagrid.Stops integer[][] Colours as red, green and blue, evenly spaced.
 
--- In the first two, each colour is lighter than the last, so the order shows without the hues.
+-- In `default` and `heat`, each colour is lighter than the last, so the order shows without the hues.
 ---@type table<string, cudagrid.Stops>
 scale.COLORMAPS = {
   default = {

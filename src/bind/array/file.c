@@ -54,7 +54,8 @@ static size_t push_copy(lua_State *L, int index, const char *what,
   return count;
 }
 
-/* This and the next leave on the stack all that 'saved' refers to. */
+/* This and read_arrays leave on the stack all that 'saved' points to, which
+ * keeps it from the collector. */
 static void read_metadata(lua_State *L, cg_Saved *saved) {
   saved->nmetadata =
       push_copy(L, lua_gettop(L), "metadata", "a table of strings", "");
@@ -127,7 +128,7 @@ void cgl_reorder(lua_State *L, cgl_State *S, const cg_Layout *view) {
 /* The loaders' stack begins with these. */
 enum { ARCHIVE = 1, PATH, OPTIONS };
 
-/* Elements in Fortran order lie as those of the transpose do in ours. */
+/* Fortran order stores an array as row-major order stores its transpose. */
 static cg_Layout transposed(const cg_Shape *shape) {
   cg_Layout layout = cg_dense(shape);
   cg_transpose(&layout);
@@ -182,7 +183,7 @@ static int read_one(lua_State *L) {
   return 1;
 }
 
-/* Keeps the members that an option lists, or else those that it does not. */
+/* Keeps only the members that an option lists, or drops them unless 'keeps'. */
 static void choose(lua_State *L, cg_Archive *archive, const char *option,
                    bool keeps) {
   cg_Contents *c = &archive->contents;
@@ -238,8 +239,8 @@ static int read_several(lua_State *L) {
   return 2;
 }
 
-/* Calls a loader with an archive before the arguments, and closes that even
- * after an error, so that no open file is left to the collector. */
+/* Calls a loader with a zeroed archive before its arguments. The archive is
+ * closed even after an error, so that no open file is left to the collector. */
 static int with_archive(lua_State *L, lua_CFunction loader) {
   cg_Archive archive = {0};
   lua_settop(L, OPTIONS - 1);
