@@ -2,6 +2,7 @@
 local lu = require "luaunit"
 local made_up = require "support.gpt2"
 local shell = require "support.shell"
+local support = require "support.common"
 
 local T = {}
 local WIDTH, HEAD, LAYERS, CONTEXT = 128, 64, 2, 24
@@ -57,13 +58,7 @@ local function tokens_of(output)
   return tokens
 end
 
-local function list(count, f)
-  local items = {}
-  for i = 1, count do
-    items[i] = f(i)
-  end
-  return items
-end
+local list = support.list
 
 local function sum(count, f)
   local total = 0

@@ -28,6 +28,15 @@ function support.from_hex(hex, dtype)
   return cg.from_bytes(bytes, nil, dtype)
 end
 
+-- Gives the list of f(1) to f(count).
+function support.list(count, f)
+  local items = {}
+  for i = 1, count do
+    items[i] = f(i)
+  end
+  return items
+end
+
 -- Joins copies of a text, in each of which # stands for the copy's number.
 function support.numbered(count, text, separator)
   local copies = {}

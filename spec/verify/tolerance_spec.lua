@@ -26,13 +26,7 @@ local function single(x)
   return split - (split - x)
 end
 
-local function list(n, f)
-  local values = {}
-  for i = 1, n do
-    values[i] = f(i)
-  end
-  return values
-end
+local list = support.list
 
 -- The report, which must be the same for an array and for a table as `want`.
 local function judge(got, want, shape, dtype)

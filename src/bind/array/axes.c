@@ -125,8 +125,8 @@ static int reshape(lua_State *L) {
   int top = lua_gettop(L);
   bool has_options = top > 2 && (lua_istable(L, top) || lua_istable(L, 2));
   if (top > 2) cgl_pack_list(L, top - has_options);
-  bool may_copy = has_options && cgl_options(L, 3, "copy") &&
-                  cgl_option(L, 3, "copy") && cgl_boolean(L, 4, "copy");
+  bool may_copy =
+      has_options && cgl_options(L, 3, "copy") && cgl_flag(L, 3, "copy", false);
   cg_Layout layout = a->layout;
   cg_Shape given = {0};
   int64_t size = cg_shape_size(&layout.shape);

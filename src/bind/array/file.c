@@ -98,8 +98,7 @@ static int save_several(lua_State *L) {
                "");
   lua_settop(L, 3);
   if (cgl_options(L, 3, "compress metadata")) {
-    saved.deflated = cgl_option(L, 3, "compress") &&
-                     cgl_boolean(L, lua_gettop(L), "compress");
+    saved.deflated = cgl_flag(L, 3, "compress", false);
     if (cgl_option(L, 3, "metadata")) read_metadata(L, &saved);
   }
   if (saved.deflated && saved.format != CG_NPZ)

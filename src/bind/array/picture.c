@@ -34,9 +34,8 @@ static int load_image(lua_State *L) {
   cg_Pixels p;
   cgl_permit(L, S, CUDAGRID_DENY_FILES, "cg.load_image");
   const char *path = cgl_name(L, 1, "the path");
-  bool upright = !cgl_options(L, 2, "upright") ||
-                 !cgl_option(L, 2, "upright") ||
-                 cgl_boolean(L, lua_gettop(L), "upright");
+  bool upright =
+      !cgl_options(L, 2, "upright") || cgl_flag(L, 2, "upright", true);
   void **block = cgl_new_block(L, S);
   cgl_try(L, S, cg_image_read(path, &p, &S->err));
   *block = p.data;

@@ -88,6 +88,11 @@ bool cgl_option(lua_State *L, int index, const char *key) {
   return false;
 }
 
+bool cgl_flag(lua_State *L, int index, const char *key, bool fallback) {
+  if (!cgl_option(L, index, key)) return fallback;
+  return cgl_boolean(L, lua_gettop(L), key);
+}
+
 static _Noreturn void refuse_dtype(lua_State *L, int given) {
   bool is_number = lua_type(L, given) == LUA_TNUMBER;
   lua_pushliteral(L, CG_DTYPE_NAMES);

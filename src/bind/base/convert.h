@@ -29,6 +29,10 @@ bool cgl_options(lua_State *L, int index, const char *keys);
 /* Pushes an option's value and gives true, unless the value is nil. */
 bool cgl_option(lua_State *L, int index, const char *key);
 
+/* Pushes an option as cgl_option does. Gives its value, which must be true or
+ * false, or 'fallback' if it is nil. */
+bool cgl_flag(lua_State *L, int index, const char *key, bool fallback);
+
 void cgl_push_integer(lua_State *L, int64_t n);
 void cgl_push_value(lua_State *L, cg_Value value);
 void cgl_push_list(lua_State *L, const int64_t *list, int count);

@@ -16,10 +16,6 @@ static int choice(lua_State *L, const char *key, const char *const names[],
   cgl_refuse(L, lua_gettop(L), key, wanted, "");
 }
 
-static bool flag(lua_State *L, const char *key, bool fallback) {
-  return cgl_option(L, 2, key) ? cgl_boolean(L, lua_gettop(L), key) : fallback;
-}
-
 static void read_sampling(lua_State *L, cg_TextureKind *kind) {
   static const char *const filters[] = {"nearest", "linear", NULL};
   static const char *const modes[] = {[CU_ADDRESS_WRAP] = "wrap",
@@ -33,9 +29,9 @@ static void read_sampling(lua_State *L, cg_TextureKind *kind) {
   kind->address =
       choice(L, "address", modes,
              "\"clamp\", \"border\", \"wrap\" or \"mirror\"", kind->address);
-  kind->normalized = flag(L, "normalized", false);
+  kind->normalized = cgl_flag(L, 2, "normalized", false);
   kind->is_sampled = lua_gettop(L) > top; /* One of those three was given. */
-  kind->as_float = flag(L, "as_float", kind->interpolates);
+  kind->as_float = cgl_flag(L, 2, "as_float", kind->interpolates);
 }
 
 static void read_channels(lua_State *L, cg_TextureKind *kind) {

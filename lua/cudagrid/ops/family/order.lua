@@ -93,7 +93,7 @@ local topk = operation("topk", 2, function(recipe, given, ...)
   local a, k = recipe:array(1), recipe:array(2).shape[1]
   local options = option.lone(given, "axis largest", ...)
   local largest = option.typed(options, "largest", "boolean") ~= false
-  local axis = recipe:axis(options.axis == nil and -1 or options.axis, a.shape)
+  local axis = recipe:axis(options.axis, a.shape, -1)
   local length = a.shape[axis]
   if formula.less(length, k) then
     local message = "cannot take %s elements along axis %d of shape %s"

@@ -68,7 +68,7 @@ function sort.sort(recipe, given, ...)
   local a, wants_order = recipe:array(1), recipe.name == "argsort"
   local options = option.lone(given, "axis descending", ...)
   local descending = option.typed(options, "descending", "boolean")
-  local axis = recipe:axis(options.axis == nil and -1 or options.axis, a.shape)
+  local axis = recipe:axis(options.axis, a.shape, -1)
   local dtypes = { wants_order and "i64" or a.dtype }
   sort.along(recipe, axis, a.shape[axis], dtypes, function(source, out)
     if wants_order then
