@@ -100,8 +100,8 @@ static int array(lua_State *L) {
   return push_gathered(L, 1, &shape, dtype);
 }
 
-/* Is cg.array, for a list that an operation got in place of an array. Nothing
- * can change that array, so a recording need not repeat its upload. */
+/* Makes an array as cg.array does, of a list that an operation got in place of
+ * one. Nothing can change it, so a recording need not repeat its upload. */
 static int constant(lua_State *L) {
   cg_Session *session = &cgl_begin(L, 2)->session;
   struct cg_Graph *recording = session->recording;

@@ -1,4 +1,5 @@
-/* The views that pick some of an array's elements. */
+/* The views that pick some of an array's elements, and the readers of axes that
+ * all views share. */
 #include "bind/array/view.h"
 
 #include <inttypes.h>

@@ -18,8 +18,10 @@ local arithmetic = {}
 -- below.
 local BOUNDS = { minimum = { 1, 1 }, maximum = { -1, -1 }, clip = { 0, -1, 1 } }
 
--- About how many instructions an element takes: for some operations, and else by group.
+-- An operation of this weight is limited by its arithmetic, even when it runs alone.
 local HEAVY = 50
+
+-- About how many instructions an element takes: for some operations, and else by group.
 -- stylua: ignore
 local WEIGHTS = {
   div = 8, sqrt = 8, rsqrt = 4, exp = 8, float = 25, partial = 25, copysign = 3,
@@ -257,6 +259,8 @@ function arithmetic.nextafter(recipe, options, ...)
   if dtype.kind[name] ~= "f" then
     recipe:refuse("takes floats, but its operands make %s", name)
   end
+  -- An f32 has 13 more bits of fraction than an f16, and 16 more than a bf16. Its least
+  -- normal exponent is 112 below that of an f16, and the same as that of a bf16.
   local step = name == "f16" and 0x2000 or name == "bf16" and 0x10000 or 1
   local f = code.bind(
     scalar.next_after,

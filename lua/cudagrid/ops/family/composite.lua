@@ -78,7 +78,8 @@ composite.softmax = cg.fuse(function(a, given, ...)
   return out and out:copy_from(x) or x
 end)
 
----Gives what goes before or after the elements of a `diff`, with one along its axis.
+---Turns the option `prepend` or `append` of `diff` into an array that can be joined to `a`.
+---A single value gets an extent of 1 along the axis.
 ---@param a cudagrid.Array
 ---@param axis integer
 ---@param x any

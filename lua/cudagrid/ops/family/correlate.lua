@@ -17,10 +17,10 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local MODES = require("cudagrid.ops.family.repetition").MODES .. " valid"
 
--- A thread computes so many results. They lie in one column, where they share most of
+-- A thread computes this many results. They lie in one column, where they share most of
 -- their elements, unless the weights are a single row.
 local RESULTS = 8
-local STRIP = 8 -- It goes through the weights' rows in strips of up to so many.
+local STRIP = 8 -- It goes through the weights' rows in strips of up to this many.
 local WARP = 32
 
 ---Each result adds its terms in the same order, wherever it lies.

@@ -13,7 +13,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local join = {}
 
-local MOST_EMPTY = 2 ^ 16 -- An empty axis may be split into so many parts.
+local MOST_EMPTY = 2 ^ 16 -- An empty axis may be split into at most this many parts.
 
 ---@param a cudagrid.Array
 ---@param rows integer

@@ -20,9 +20,9 @@ local function shape_with(a, axis, extent)
   return shape
 end
 
----Each of these gives a border of at most `width` elements, to go before the first
----element along an axis. `a` may have such borders already, and had an extent of `n`
----without them. A border that is too narrow ends where the next one can go on.
+---Each of these gives a border to go before the first element along an axis. It has at most
+---`width` elements, and `pad_axis` calls again for the rest. So `a` may have borders
+---already, and `n` is its extent without them.
 ---@type table<string, fun(a: cudagrid.Array, axis: integer, width: integer, n: integer, value: any): cudagrid.Array>
 local borders = {}
 
@@ -119,10 +119,11 @@ repetition.pad = cg.fuse(function(a, given, options, ...)
   return padded:copy()
 end)
 
----Copies `a` with a new axis of each count beside each of its own, and joins the two.
+---Repeats `a` along each axis in one copy. Each axis gets a broadcast one of its count beside
+---it, and the copy's two axes are then reshaped into one.
 ---@param a cudagrid.Array
 ---@param counts integer[]
----@param is_outer boolean Each new axis comes before the array's own.
+---@param is_outer boolean The whole axis is repeated, as by `tile`, and not each element.
 ---@return cudagrid.Array? result It is nil if that takes too many axes.
 local function spread(a, counts, is_outer)
   local shape, narrow, wide = a.shape, {}, {}

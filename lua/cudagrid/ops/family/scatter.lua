@@ -16,8 +16,9 @@ local cg, BLOCK, bind = core.public, code.BLOCK, code.bind
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local writing = {}
 
--- If the array is small, a block first adds into a tally in shared memory, of one of these
--- sizes in bytes. It takes so many values for each byte, to make up for passing the sums on.
+-- If the array is small, a block first adds into a tally in shared memory, of SMALL or LARGE
+-- bytes. Adding the tally to the array costs time, so a block takes VALUES_PER_BYTE values
+-- for each byte of it.
 local SMALL, LARGE, VALUES_PER_BYTE = 16 * 1024, 48 * 1024, 2
 
 -- These functions run on the device. `to` is the array from its first element on.

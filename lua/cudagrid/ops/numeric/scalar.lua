@@ -125,11 +125,11 @@ function groups.float.logaddexp(a, b)
   return (a > b and a or b) + cg.log1p(math.exp(-gap))
 end
 
----Gives the float after a in the direction of b. Times 2^-SHIFT, the floats of its dtype are
----those of the dtype that they are computed in whose bits are multiples of STEP.
+---Gives the float after a in the direction of b, by adding to the bits of its size.
+---Floats of 16 bits are computed in f32, where their neighbours lie many bit patterns apart.
 ---@param FLOAT string The dtype that they are computed in.
----@param STEP integer
----@param SHIFT integer
+---@param STEP integer The distance of neighbours, in bit patterns of that dtype.
+---@param SHIFT integer Scaling by 2^-SHIFT makes their subnormals those of that dtype, so that STEP holds for them too.
 ---@param a number
 ---@param b number
 ---@return number

@@ -118,8 +118,8 @@ function index.along(name, a, indices, first, last, is_flat)
   }
 end
 
----Gives the picking of the second operand. Its indices are for one axis, for so many
----leading axes, or else for all the axes, as in NumPy.
+---Gives the picking of the second operand. Its indices are for the option `axis`, for
+---the first `leading` axes, or else for all the axes, as in NumPy.
 ---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@param options { axis: any, leading: integer? }

@@ -12,7 +12,7 @@ local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local scatter = {}
 
--- A thread loads so many elements before it uses any. If neighbouring threads write far
+-- A thread loads this many elements before it uses any. If neighbouring threads write far
 -- apart, it takes only one, so that the running blocks cover less memory.
 scatter.DEEP = 4
 
@@ -60,7 +60,7 @@ function scatter.launch(recipe, kernel, share, shape, operands)
       views[i] = view.select(v, i == 1 and { 0 } or {})
     end
   end
-  views[1].role = nil
+  views[1].role = nil -- The kernel takes the layout as a plain array, for its shape.
   local threads = formula.ceil(size, share) * BLOCK
   recipe:launch(kernel, threads, size, unpack(views))
 end
@@ -93,8 +93,7 @@ local hash = code.own [[function(key, slots)
   return cg.i64((mixed ~ mixed >> 32) % cg.u64(slots)) + 1
 end]]
 
----Later places go first, so that most earlier ones find that they have lost, and need no
----atomic operation.
+---Puts a place into the slot of its index, unless a later place is there already.
 ---@param start function|false Gives the first slot to try in a hash table.
 ---@param key integer The index, from 0.
 ---@param place integer
@@ -114,6 +113,8 @@ local function claim(start, key, place, slots, keys)
   if held < place then cg.atomic_max(slots, slot, place) end
 end
 
+---Enters one index into the election. The turns go through the list from its end, so most
+---earlier places find that they have lost, and need no atomic operation.
 ---@param start function|false
 ---@param check function
 ---@param site integer
@@ -132,7 +133,8 @@ local function stand(start, check, site, position, extent, turn, slots, keys)
   )
 end
 
----If a bad index has ended an election early, a search may come to an empty slot.
+---Gives the place of the last index that equals `key`, from 0. If a bad index has ended the
+---election early, its slot may be empty, and the asker then wins.
 ---@param start function|false
 ---@param key integer
 ---@param place integer The asker's own, from 0.

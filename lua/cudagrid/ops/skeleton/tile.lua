@@ -12,7 +12,9 @@ local cg, BLOCK = core.public, code.BLOCK
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local MOST_SHARED = 48 * 1024 -- A block may have this many bytes of shared memory.
-local MOST_EARLY = 8 -- Registers hold a tile of transposed operands that have so many bytes together.
+-- If one element of each transposed operand takes at most this many bytes in all, results
+-- are computed before they cross the tile, which then only has to hold those.
+local MOST_EARLY = 8
 local SECTOR = 32 -- The GPU moves memory in sectors of this many bytes.
 
 ---@param MASK integer Has a bit for each argument, lowest first.
