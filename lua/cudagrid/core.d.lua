@@ -94,6 +94,7 @@
 ---@field read_source fun(path: string, optional?: boolean): string? Reads a file of CUDA C. An optional one that is no readable, regular file gives nil.
 ---@field load_cuda_c fun(path: string, options?: table): cudagrid.Module Is set by init.lua, for cg.load.
 ---@field generic fun(definition: table, options: table): userdata Makes a kernel that is compiled for each signature. See kernel/init.lua.
+---@field in_kernel fun(): boolean Is set by kernel/compile.lua. It is true only when compiled into a kernel.
 ---@field unchecked fun(kernel: cudagrid.Kernel): string Says which of its code runs unchecked, and why.
 ---@field has_cache fun(): boolean Whether the kernel cache is on. The next two need it to be.
 ---@field recall fun(key: string): string?

@@ -3,7 +3,8 @@
 --   number   integer, and value or wide     nil true false string   as parsed
 --   scalar   dtype, high, low               builtin  name
 --   unusable refusal, for a field that may never be read
---   helper   func                           table    items, frozen (its name)
+--   helper   func                           class    class
+--   table    items, frozen (its name), identity, meta
 local builtins = require "cudagrid.compiler.typer.builtin"
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
@@ -26,6 +27,16 @@ local capture = {}
 ---@field load fun(text: string, chunk: string?): function?
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes.
 ---@field definition? fun(value: table): cudagrid.Definition? Gives the function that a table stands for, if any.
+---@field member? fun(value: any): function? Gives the code of a member of `cg` that is written in Lua.
+---@field own? table<string, function> The builtins that only cudagrid's own code can name.
+
+---A captured metatable, or a table that has metamethods or is the __index of another.
+---@class cudagrid.CapturedClass
+---@field name string
+---@field identity table Is the same for each capture of the table.
+---@field members table<string, cudagrid.Syntax> Those that the kernel can name.
+---@field names? string The names of all its members, for hints.
+---@field meta? cudagrid.Syntax
 
 ---A free name, which the kernel does not declare, or a field of its value.
 ---@class cudagrid.Free
@@ -34,6 +45,7 @@ local capture = {}
 ---@field spelling? string The text of the constant that its `local` starts as.
 ---@field watch? cudagrid.Watch Nil for a member of a library.
 ---@field builtin? string
+---@field is_class? boolean It is the __index or __newindex of a class.
 
 ---Captures values for one kernel and all its helpers.
 ---@class cudagrid.Captor
@@ -48,6 +60,10 @@ local capture = {}
 ---@field parsed table Held, so that no file is parsed again for each helper.
 ---@field mentioned table<string, boolean> The builtins that the source names.
 ---@field strings string[] The strings that were met, both as a list and as a set.
+---@field events string[] Likewise, the metamethods that the kernel may call.
+---@field joins? boolean The user's code joins strings, and so may make any key.
+---@field classes table<table|integer, table> The classes, by their value and as a list.
+---@field identities table<table, table>
 local Captor = {}
 Captor.__index = Captor
 
@@ -67,7 +83,7 @@ local LIMITS = {
 ---@return any
 local function lua_value(path, libraries, runtime)
   local library, name = path:match("^(%w+)%.([%w_]+)$")
-  local value = library and libraries[library][name] or rawget(_G, path)
+  local value = library and (libraries[library] or {})[name] or rawget(_G, path)
   if library == "cg" then return value end
   if type(value) ~= "function" then return nil end
   return (path == "print" or runtime.is_c(value)) and value or nil
@@ -108,6 +124,14 @@ function Captor:note_string(text)
   end
 end
 
+---@param event? string
+---@param at cudagrid.Token
+function Captor:note_event(event, at)
+  self.joins = self.joins or event == "__concat" and not at.chunk.built_in
+  if not event or self.events[event] then return end
+  self.events[#self.events + 1], self.events[event] = event, event
+end
+
 ---@param owner cudagrid.Free
 ---@param key string
 ---@param at cudagrid.Token
@@ -119,6 +143,8 @@ function Captor:field(owner, key, at)
     return { name = name, value = LIMITS[key], builtin = "limit" }
   elseif library and builtins[library .. "." .. key] then
     return { name = name, builtin = library .. "." .. key }
+  elseif library == "cg" and self:member(rawget(self.runtime.cg, key)) then
+    return { name = name, value = self.runtime.cg[key] }
   elseif
     library and not (library == "math" and type(math[key]) == "number")
   then
@@ -128,6 +154,12 @@ function Captor:field(owner, key, at)
   local field = not library and owner.watch and watch.field(owner.watch, key)
   if field then field.named = true end
   return { name = name, value = owner.value[key], watch = field or nil }
+end
+
+---@param value any
+---@return function?
+function Captor:member(value)
+  return self.runtime.member and self.runtime.member(value)
 end
 
 ---@param f function
@@ -154,6 +186,126 @@ function Captor:helper(f, name, at)
     end
   end
   return self.helpers[f]
+end
+
+---@param value table
+---@return table
+function Captor:identity(value)
+  self.identities[value] = self.identities[value] or {}
+  return self.identities[value]
+end
+
+---Captures the metatable of a table that is being copied, if it has one.
+---@param free cudagrid.Free
+---@param at cudagrid.Token
+---@return cudagrid.Syntax?
+function Captor:metatable(free, at)
+  local meta = getmetatable(free.value)
+  free.watch.whole, free.watch.value, free.watch.meta = true, {}, meta
+  if meta == nil then return nil end
+  -- This changes nothing, and fails only if __metatable hides the real metatable.
+  if not pcall(setmetatable, free.value, meta) then
+    refuse(
+      at,
+      "'%s' has a metatable that __metatable hides; name its fields one by one",
+      free.name
+    )
+  end
+  local name = rawget(meta, "__name")
+  name = type(name) == "string" and name
+    or ("getmetatable(%s)"):format(free.name)
+  return self:class({ name = errors.plain(name), value = meta }, at)
+end
+
+---Captures a class, but leaves its members to `finish`.
+---@param free cudagrid.Free
+---@param at cudagrid.Token
+---@return cudagrid.Syntax
+function Captor:class(free, at)
+  local value, name = free.value, rawget(free.value, "__name")
+  name = type(name) == "string" and errors.plain(name) or free.name
+  if not self.classes[value] then
+    local keys = {}
+    for key in next, value do
+      if type(key) ~= "string" then
+        refuse(at, "'%s' is a class, so its keys must all be names", name)
+      end
+      keys[#keys + 1] = key
+    end
+    table.sort(keys)
+    local class = {
+      name = name,
+      identity = self:identity(value),
+      members = {},
+      names = table.concat(keys, " "),
+    }
+    local entry = { name = name, value = value, class = class, keys = keys }
+    entry.at, entry.watch = at, { name = name, fields = {} }
+    function entry.watch.lookup()
+      return true, value
+    end
+    self.classes[value], self.classes[#self.classes + 1] = entry, entry
+    class.meta = self:metatable(entry, at)
+  end
+  return { op = "class", at = at, class = self.classes[value].class }
+end
+
+---Captures one member of a class. If it cannot be, it is refused where it is used.
+---@param entry table One of `classes`.
+---@param key string
+function Captor:add_member(entry, key)
+  local value, field = rawget(entry.value, key), watch.field(entry.watch, key)
+  field.event, field.copied = self.events[key] ~= nil, value == nil
+  if value == nil then return end
+  local free = { name = errors.plain(field.name), value = value, watch = field }
+  free.is_class = key == "__index" or key == "__newindex"
+  local ok, member = pcall(self.snapshot, self, free, entry.at)
+  if not (ok or errors.is_refusal(member)) then error(member, 0) end
+  entry.class.members[key] = ok and member
+    or { op = "unusable", at = entry.at, refusal = member }
+end
+
+---Captures the members of classes that the kernel can name. One may name others,
+---so this goes on until there are no more. Gives all that must be watched.
+---@param names cudagrid.Watch[] The kernel's free names.
+---@return cudagrid.Watch[]
+function Captor:finish(names)
+  repeat
+    local added = false
+    for _, entry in ipairs(self.classes) do
+      for _, key in ipairs(self.joins and entry.keys or {}) do
+        self:note_string(key)
+      end
+      for _, keys in ipairs { self.events, self.strings } do
+        for _, key in ipairs(keys) do
+          if not entry.watch.fields[key] then
+            self:add_member(entry, key)
+            added = true
+          end
+        end
+      end
+    end
+  until not added
+  local watched = {}
+  for i, name in ipairs(names) do
+    watched[i] = name
+  end
+  for _, entry in ipairs(self.classes) do
+    watched[#watched + 1] = not entry.at.chunk.built_in and entry.watch or nil
+  end
+  return watched
+end
+
+---Whether a table is captured as a class rather than copied.
+---@param free cudagrid.Free
+---@return boolean
+local function is_class(free)
+  local marked = free.is_class
+  for key in next, free.value do
+    if type(key) ~= "string" then return false end
+    marked = marked or key:sub(1, 2) == "__"
+  end
+  return marked or false
 end
 
 ---@param free cudagrid.Free
@@ -184,14 +336,7 @@ function Captor:table(free, at, depth)
       types.MAX_ITEMS
     )
   end
-  local meta = getmetatable(list)
-  if meta and (type(meta) ~= "table" or meta.__index or meta.__len) then
-    refuse(
-      at,
-      "'%s' has a metatable, which a copy would lose; name its fields one by one",
-      free.name
-    )
-  end
+  local meta = self:metatable(free, at)
   table.sort(fields)
   for i = 1, count do
     local field = fields[i - length] -- The items of the list come first.
@@ -209,9 +354,14 @@ function Captor:table(free, at, depth)
       value = ok and value or { op = "unusable", at = at, refusal = value },
     }
   end
-  free.watch.whole, free.watch.value = true, {}
   watch.field(free.watch, length + 1).copied = true
-  return { op = "table", items = items, frozen = free.name }
+  return {
+    op = "table",
+    items = items,
+    frozen = free.name,
+    identity = self:identity(list),
+    meta = meta,
+  }
 end
 
 ---@param free cudagrid.Free
@@ -250,6 +400,7 @@ end
 function Captor:value(free, at, depth)
   local value, kind = free.value, type(free.value)
   local builtin = free.builtin or value == value and self.names[value]
+  value = self:member(value) or value
   if builtin == "limit" then
     local _, wide = number.from_halves(value[1], value[2])
     local float = at.chunk.floats and (value[2] > 0 and 1 or -1) * 2 ^ 63
@@ -276,9 +427,15 @@ function Captor:value(free, at, depth)
     end
     return { op = "helper", func = defined.syntax }
   end
-  if kind == "table" then return self:table(free, at, depth) end
-  if kind == "function" then
-    return { op = "helper", func = self:helper(value, free.name, at) }
+  if kind == "table" then
+    return is_class(free) and self:class(free, at)
+      or self:table(free, at, depth)
+  elseif kind == "function" then
+    -- cudagrid's own code may name a function that it calls only on the host.
+    local ok, func = pcall(self.helper, self, value, free.name, at)
+    local can_wait = ok or at.chunk.built_in and errors.is_refusal(func)
+    if not can_wait then error(func, 0) end
+    return { op = "helper", func = ok and func or { refusal = func } }
   end
   local dtype, bytes = self.runtime.scalar(value)
   if not bytes then
@@ -305,7 +462,8 @@ function Captor:snapshot(free, at, depth)
   local is_own_name = node.op == "builtin" and node.name == free.name
   if free.watch and node.op ~= "table" and not is_own_name then
     free.watch.copied, free.watch.value = true, free.value
-    free.watch.inner = node.func and node.func.free_names
+    local is_own = node.func and node.func.at and node.func.at.chunk.built_in
+    free.watch.inner = node.func and not is_own and node.func.free_names or nil
   end
   return node
 end
@@ -334,11 +492,13 @@ function capture.new(runtime, env, resolve)
     names[library], standard[name] = name, library
   end
   for name in pairs(builtins) do
-    standard[name] = lua_value(name, libraries, runtime) or {}
+    standard[name] = (runtime.own or {})[name]
+      or lua_value(name, libraries, runtime)
+      or {}
     local twin = names[standard[name]]
     names[standard[name]] = twin and twin < name and twin or name
   end
-  return setmetatable({
+  local captor = setmetatable({
     runtime = runtime,
     env = env,
     resolve = resolve,
@@ -349,7 +509,14 @@ function capture.new(runtime, env, resolve)
     parsed = source.parsed(),
     mentioned = {},
     strings = {},
+    events = { "__index", "__newindex", "__call", "__metatable" },
+    classes = {},
+    identities = {},
   }, Captor)
+  for _, event in ipairs(captor.events) do
+    captor.events[event] = event
+  end
+  return captor
 end
 
 return capture

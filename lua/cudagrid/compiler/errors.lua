@@ -6,6 +6,8 @@ local WIDTH = 100 -- characters of a long line to show
 
 ---@class cudagrid.Refusal
 ---@field text string
+---@field message string The text without its place.
+---@field built_in? boolean Its place is in cudagrid's own code.
 ---@field is_refusal true
 local Refusal = {}
 
@@ -46,9 +48,24 @@ end
 ---@param message string
 ---@param ... any
 function errors.refuse(at, message, ...)
-  local text = message:format(...)
-  if at then text = errors.place(at) .. ": " .. text .. errors.excerpt(at) end
-  error(setmetatable({ text = text, is_refusal = true }, Refusal))
+  message = message:format(...)
+  error(setmetatable({
+    text = at and errors.place(at) .. ": " .. message .. errors.excerpt(at)
+      or message,
+    message = message,
+    built_in = at and at.chunk.built_in,
+    is_refusal = true,
+  }, Refusal))
+end
+
+---Raises an error again. A refusal of cudagrid's own code moves to the user's call.
+---@param problem any
+---@param site? cudagrid.Token
+function errors.blame(problem, site)
+  if site and errors.is_refusal(problem) and problem.built_in then
+    errors.refuse(site, "%s", problem.message)
+  end
+  error(problem, 0)
 end
 
 ---Gives "; did you mean 'x'?" or "". It loads base/hint.lua only when called.

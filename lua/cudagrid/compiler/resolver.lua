@@ -5,6 +5,7 @@
 local builtins = require "cudagrid.compiler.typer.builtin"
 local capture = require "cudagrid.compiler.capture"
 local errors = require "cudagrid.compiler.errors"
+local events = require "cudagrid.compiler.events"
 local number = require "cudagrid.compiler.number"
 local watch = require "cudagrid.compiler.watch"
 
@@ -225,12 +226,14 @@ function rules.table(resolver, node)
 end
 
 function rules.unary(resolver, node)
+  resolver.captor:note_event(events.unary[node.operator], node.at)
   return { operator = node.operator, value = resolver:node(node.value) }
 end
 
 rules.paren = rules.unary
 
 function rules.binary(resolver, node)
+  resolver.captor:note_event(events.binary[node.operator], node.at)
   local left = resolver:node(node.left)
   return {
     operator = node.operator,
@@ -248,22 +251,13 @@ function rules.call(resolver, node)
 end
 
 function rules.method(resolver, node)
-  if node.at.text ~= "get" and node.at.text ~= "set" then
-    refuse(
-      node.at,
-      "a kernel has only the methods a:get and a:set; call a function as f(x), "
-        .. "and make views outside the kernel%s",
-      errors.hint(node.at.text, "get set")
-    )
-  end
-  local callee = { op = "builtin", at = node.at, name = ":" .. node.at.text }
-  local args = resolver:all(node.args)
-  table.insert(
-    args,
-    1,
-    { op = "paren", at = node.at, value = resolver:node(node.object) }
-  )
-  return { op = "call", callee = callee, args = args }
+  resolver.captor:note_string(node.at.text)
+  return {
+    op = "call",
+    object = resolver:node(node.object),
+    callee = { op = "method", at = node.at },
+    args = resolver:all(node.args),
+  }
 end
 
 function rules.global(_, node)
@@ -401,7 +395,8 @@ end
 local function resolve(f, env, runtime)
   local captor = capture.new(runtime, env, resolve_function)
   local kernel = captor:kernel(f)
-  local find_change = watch.finder(kernel.free_names, captor.strings, runtime)
+  local names = captor:finish(kernel.free_names)
+  local find_change = watch.finder(names, captor.strings, runtime)
   return kernel, captor.mentioned, find_change
 end
 

@@ -33,6 +33,10 @@ local abi = require "cudagrid.abi"
 ---@field item? cudagrid.Slot
 ---@field fields? table<string, cudagrid.Slot>
 ---@field keys? string[]
+---@field key? string Is equal for two tables that may stand for one another.
+---@field statics? table<string, cudagrid.Node> The fields that are known when compiling.
+---@field meta? cudagrid.Node Its metatable; see typer/class.lua.
+---@field class? cudagrid.CapturedClass The captured class that it is.
 ---@field mutable? boolean
 ---@field frozen? string The name of the captured table that it copies.
 ---@field same? cudagrid.Type The type that it was merged into; see types.find.

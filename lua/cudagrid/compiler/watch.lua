@@ -9,7 +9,9 @@
 ---@field fields table<any, cudagrid.Watch>
 ---@field [integer] cudagrid.Watch The same fields, in the order that they were met.
 ---@field named? boolean The source spells out the path to it.
+---@field event? boolean It is a metamethod that the kernel may call.
 ---@field whole? boolean It is a table that was copied.
+---@field meta? table The metatable of that table.
 ---@field copied? boolean It is any other value that was copied.
 ---@field value? any The value as it was captured.
 ---@field inner? cudagrid.Watch[] The free names of a function.
@@ -49,12 +51,13 @@ local function probes_of(names, strings)
       if not w.fields[key] then watch.field(w, key).copied = true end -- as nil
     end
     for _, field in ipairs(w) do
-      if field.named or is_key[field.key] or type(field.key) == "number" then
+      local is_read = field.named or field.event or is_key[field.key]
+      if is_read or type(field.key) == "number" then
         probe[#probe + 1] = prune(field)
       end
     end
     if w.inner then add(w.inner) end
-    return (w.copied or probe[1]) and probe or nil
+    return (w.copied or w.whole or probe[1]) and probe or nil
   end
 
   ---@param list cudagrid.Watch[]
@@ -90,16 +93,23 @@ end
 ---@return cudagrid.Watch?, any
 local function find_change(probe, value, runtime)
   local w = probe.watch
-  if w.copied and value ~= w.value and not alike(w.value, value, runtime) then
-    return w, value
-  end
+  local differs = w.copied and not rawequal(value, w.value)
+  if differs and not alike(w.value, value, runtime) then return w, value end
   for i = 1, #probe do
-    local field = nil
-    if type(value) == "table" then field = value[probe[i].watch.key] end
+    local inner, field = probe[i].watch, nil
+    if type(value) == "table" then
+      field = rawget(value, inner.key)
+      if field == nil and inner.named then field = value[inner.key] end
+    end
     local changed, now = find_change(probe[i], field, runtime)
     if changed then return changed, now end
   end
-  if w.whole and type(value) ~= "table" then return w, value end
+  if
+    w.whole
+    and (type(value) ~= "table" or not rawequal(getmetatable(value), w.meta))
+  then
+    return w, value
+  end
 end
 
 ---Makes a function that gives the first watch whose value has changed, and that

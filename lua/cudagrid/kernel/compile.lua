@@ -11,6 +11,31 @@ local Subject = {}
 
 local compile = { count = 0 } -- This counts the kernels that were not in the cache.
 
+---For each member of `cg` that is written in the kernel language, the function that loads it.
+---@type table<function, fun(): function>
+local loaders = {}
+
+---Tells code that runs both on the host and in kernels where it is. In a kernel it is true.
+---@return boolean
+function core.in_kernel()
+  return false
+end
+
+---Makes a member of `cg` from a Lua function that both the host and kernels can call.
+---@param module string It returns a table of such functions, and is loaded at first need.
+---@param name string
+---@return function
+function compile.member(module, name)
+  local function load()
+    return require(module)[name]
+  end
+  local function member(...)
+    return load()(...)
+  end
+  loaders[member] = load
+  return member
+end
+
 ---@type cudagrid.Runtime
 local RUNTIME = {
   cg = core.public,
@@ -21,6 +46,10 @@ local RUNTIME = {
   is_c = core.is_c,
   dump = core.dump,
   load = core.load,
+  own = { ["core.raise"] = core.raise, ["core.in_kernel"] = core.in_kernel },
+  member = function(value)
+    return loaders[value] and loaders[value]()
+  end,
   definition = function(value)
     return getmetatable(value) == Subject and compile.definition(value) or nil
   end,
@@ -124,9 +153,11 @@ function compile.check(definition)
   local changed, now = definition.find_change()
   if not changed then return end
   local name, was = changed.name, changed.value
-  local how = type(was) == "function" and "has been replaced"
+  local is_object = type(was) == "function"
+    or type(was) == "table" and type(now) == "table"
+  local how = is_object and "has been replaced"
     or ("has changed from %s to %s"):format(describe(was), describe(now))
-  local advice = type(was) ~= "function"
+  local advice = not is_object
       and type(was) ~= "string"
       and "pass it as an argument, or "
     or ""

@@ -80,6 +80,13 @@ for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
   })
 end
 
+-- These members are written in the kernel language, in the files of kernel/library.
+for file, names in pairs { vector = "vec" } do
+  for name in names:gmatch("%S+") do
+    cg[name] = compile.member("cudagrid.kernel.library." .. file, name)
+  end
+end
+
 -- cg.idiv and cg.rsqrt also work in plain Lua, so that a function which a kernel calls
 -- can be run in Lua to check the kernel's results.
 

@@ -1,6 +1,7 @@
 -- Lowering turns a typed program into the straight code with jumps of ir/. A
 -- pass that learns something too late to use raises Lowering.AGAIN, and starts over.
 local Builder = require "cudagrid.compiler.ir.init"
+local errors = require "cudagrid.compiler.errors"
 
 ---@class cudagrid.Lowering
 local Lowering = require "cudagrid.compiler.lower.state"
@@ -83,7 +84,7 @@ local function lower(program, signature, definition)
         findings = findings,
       }
     end
-    if problem ~= Lowering.AGAIN then error(problem, 0) end
+    if problem ~= Lowering.AGAIN then errors.blame(problem, lowering.site) end
   end
 end
 

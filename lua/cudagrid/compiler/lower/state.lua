@@ -39,6 +39,7 @@ local find = types.find
 ---@field memory table[] The shared and local variables.
 ---@field branches integer How many run-time branches are around the present node.
 ---@field fast? cudagrid.FastLoop
+---@field site? cudagrid.Token The user's call, if the present node is from cudagrid's own code.
 ---@field coordinates cudagrid.Value[] The thread's element of the launch's shape, from 0.
 ---@field inside cudagrid.Value Whether that element is within the shape.
 local Lowering = { AGAIN = {} }
@@ -54,13 +55,14 @@ local MOST_GUESSES = 3
 local NIL =
   { kind = "unset", why = "may be nil here; give it a value on every path" }
 Lowering.NIL = NIL
+local CLASS = { kind = "table", cells = {} }
 
 ---@param block cudagrid.Node[]
 function Lowering:block(block)
   local b, rules, held = self.b, Lowering.rules, self.held
   for _, node in ipairs(block) do
     if b.region or node.op == "label" then
-      b.at = node.at
+      b.at, self.site = node.site or node.at, node.site
       held[node] = rules[node.op](self, node)
     end
   end
@@ -89,6 +91,7 @@ function Lowering:value(node)
   return machine == "int" and b:int(node.value)
     or machine == "bool" and b:bool(node.value)
     or machine and b:float(machine, node.value)
+    or node.type.kind == "table" and CLASS
     or NIL
 end
 
@@ -130,6 +133,7 @@ end
 ---@return boolean
 function Lowering:checks_indices(at)
   local unchecked = self.definition.unchecked
+  at = self.site or at
   return not unchecked or unchecked == "built_in" and not at.chunk.built_in
 end
 
@@ -144,7 +148,7 @@ function Lowering:check(ok, at, text, shown)
   ok = b:decided(ok)
   if ok.value then return end
   local check = b:effect("check", nil, { ok })
-  check.at, check.text = at, text
+  check.at, check.text = at.chunk.built_in and self.site or at, text
   for i, value in ipairs(shown or {}) do
     check.args[1 + i] = value
   end

@@ -8,32 +8,38 @@ local constant, refuse = Typer.constant, errors.refuse
 
 local CANNOT_GROW = "a table cannot grow, so give it every item at once, or "
   .. "make it with cg.table(n, 0)"
+local CLASS_FIELDS = { __index = true, __newindex = true }
 
----Strings and captured functions can be fields, as long as they never change.
+---Strings, classes and captured functions can be fields, as long as they never change.
 ---@param node cudagrid.Node
 ---@return boolean
 local function is_static(node)
   return node.type == types.string
-    or node.type == types.func and not node.context
+    or node.type == types.func and (node.lasting or not node.context)
+    or node.type.kind == "table" and node.op == "constant"
 end
 
 ---@param syntax cudagrid.Syntax
 ---@param items cudagrid.Node[]
 ---@param fields? table<string, cudagrid.Node>
 ---@param level? integer Tells apart the kinds of table that one call makes.
+---@param meta? cudagrid.Node A class.
 ---@return cudagrid.Node
-function Typer:table(syntax, items, fields, level)
+function Typer:table(syntax, items, fields, level, meta)
   local at, keys, slots, statics, names = syntax.at, {}, {}, {}, {}
   if #items > types.MAX_ITEMS then
     refuse(at, "a table has at most %d items; use an array", types.MAX_ITEMS)
   end
+  local identities = {}
   for key, value in pairs(fields or {}) do
-    if is_static(value) then
+    local is_class = value.type.kind == "table" and CLASS_FIELDS[key]
+    if is_class or is_static(value) then
+      value = is_class and self:as_class(value, at) or value
+      local shown = value.value or value.name or value.func and value.func.name
       statics[key] = value
-      names[#names + 1] = ("%s = %s"):format(
-        key,
-        value.value or value.name or tostring(value.func)
-      )
+      names[#names + 1] = ("%s = %s"):format(key, shown or value.type.kind)
+      identities[#identities + 1] = key
+        .. tostring(value.identity or value.func)
     elseif value.type ~= types.none then
       keys[#keys + 1], names[#names + 1] = key, key
       slots[key] = { name = ("the field '%s'"):format(errors.plain(key)) }
@@ -41,18 +47,23 @@ function Typer:table(syntax, items, fields, level)
   end
   table.sort(keys)
   table.sort(names)
+  table.sort(identities)
   if #items > 0 then table.insert(names, 1, #items .. " items") end
   local name = ("table {%s}"):format(table.concat(names, ", "))
-  local type = types.find(self:memo(syntax, name .. (level or ""), {
+  local whole = name
+    .. table.concat(identities)
+    .. tostring(meta and meta.identity)
+  local type = types.find(self:memo(syntax, whole .. (level or ""), {
     kind = "table",
-    name = name,
+    name = meta and ("%s of class '%s'"):format(name, meta.name or "?") or name,
+    key = whole,
     length = #items,
     item = { name = "the items of a table" },
     keys = keys,
     fields = slots,
-    statics = statics,
     frozen = syntax.frozen,
   }))
+  type.statics, type.meta = statics, meta -- These nodes belong to the present pass.
   local args = {}
   for i = 1, #items + #keys do
     local key = keys[i - #items]
@@ -83,7 +94,14 @@ function Typer:constructor(syntax)
       end
     end
   end
-  return self:table(syntax, items, fields)
+  local meta = syntax.meta and self:value(syntax.meta)
+  local node = self:table(syntax, items, fields, nil, meta)
+  node.lasting = self.block == self.prelude and not syntax.frozen
+  node.snapshot = syntax.frozen and syntax
+  node.identity = syntax.identity
+    or node.lasting and self:memo(syntax, "identity", {})
+    or nil
+  return node
 end
 
 ---@param object cudagrid.Node
@@ -228,7 +246,9 @@ end
 ---@param key cudagrid.Node
 ---@return cudagrid.Node
 function Typer:index(syntax, object, key)
-  local at = syntax.at
+  local at, handler = syntax.at, nil
+  object, handler = self:follow("__index", syntax, object, key)
+  if handler then return self:handle(syntax, handler, { object, key }) end
   if object.type.kind == "array" then
     if key.type == types.string then
       return self:array_field(syntax, object, key.value)
@@ -236,13 +256,23 @@ function Typer:index(syntax, object, key)
     local row = self:row(object, key, at)
     return row.type.rank == 0 and self:load(row) or row
   end
+  return self:raw_index(syntax, object, key)
+end
+
+---@param syntax cudagrid.Syntax
+---@param object cudagrid.Node
+---@param key cudagrid.Node
+---@return cudagrid.Node
+function Typer:raw_index(syntax, object, key)
+  local at, type = syntax.at, types.find(object.type)
   local slot, index = self:cell(object, key, at)
   if slot then
     local item = self:fetch("read", slot, at, { object, index })
-    item.unspelled = not math.type and types.find(object.type).frozen ~= nil
+    item.unspelled = not math.type and type.frozen ~= nil
     return item
   end
-  local static = object.type.statics[key.value]
+  local member = type.class and type.class.members[key.value]
+  local static = member and self:value(member) or type.statics[key.value]
   if static and static.refusal then error(static.refusal) end
   return static or constant(types.none, nil, at)
 end
@@ -300,9 +330,28 @@ end
 ---@param key cudagrid.Node
 ---@param value cudagrid.Node
 function Typer:assign_index(syntax, object, key, value)
+  local owner, handler = self:follow("__newindex", syntax, object, key)
+  if handler then
+    self:invoke(syntax, handler, { owner, key, value }, 0)
+  elseif owner.type.kind == "array" then
+    self:fill(syntax, self:row(owner, key, syntax.at), value)
+  else
+    self:raw_assign(syntax, owner, key, value)
+  end
+end
+
+---@param syntax cudagrid.Syntax
+---@param object cudagrid.Node
+---@param key cudagrid.Node
+---@param value cudagrid.Node
+function Typer:raw_assign(syntax, object, key, value)
   local at, type = syntax.at, types.find(object.type)
-  if type.kind == "array" then
-    return self:fill(syntax, self:row(object, key, at), value)
+  local added = key.type == types.string
+      and not (type.fields or {})[key.value]
+      and key.value
+    or type.length and key.value == type.length + 1 and 1
+  if added and self:remake(syntax, object, { [added] = value }, type.meta) then
+    return
   end
   local slot, index = self:cell(object, key, at)
   if type.frozen then

@@ -4,6 +4,7 @@ local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
 local Typer = require "cudagrid.compiler.typer.state"
+require "cudagrid.compiler.typer.class"
 require "cudagrid.compiler.typer.cuda"
 require "cudagrid.compiler.typer.math"
 
@@ -69,6 +70,17 @@ end
 function builtins.error(typer, call, args)
   Typer.arity(call, args, 1, 2) -- a level changes nothing
   insist(typer, call, constant(types.bool, false, call.at), args[1])
+end
+
+---In cudagrid's own code, core.raise refuses the kernel, unless constants rule the call out.
+---@type cudagrid.Builtin
+builtins["core.raise"] = function(_, call, args)
+  refuse(call.at, "%s", args[1].value)
+end
+
+---@type cudagrid.Builtin
+builtins["core.in_kernel"] = function(_, call)
+  return constant(types.bool, true, call.at)
 end
 
 ---@type cudagrid.Builtin

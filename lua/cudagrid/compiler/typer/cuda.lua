@@ -104,7 +104,10 @@ builtins["cg.table"] = function(typer, call, args)
       "every item would be the same table; give cg.table a shape such as {3, 2}"
     )
   end
-  local written = call.syntax.args[1].op == "table" and #args[1].type.keys == 0
+  local written = args[1].op == "table"
+    and (call.syntax.args or {})[1]
+    and call.syntax.args[1].op == "table"
+    and #args[1].type.keys == 0
   local shape, size = written and args[1].args or { args[1] }, 1
   for i = 1, math.max(1, #shape) do
     local n = shape[i] and types.is_number(shape[i].type) and shape[i].value

@@ -56,7 +56,9 @@ end
 ---@param is_local? boolean False for a parameter or a loop's variable, which is the next block's.
 function Typer:bind(decl, value, at, is_local)
   value = value or constant(types.none, nil, at)
-  if value.op == "shared" then value.name = value.name or decl.name end
+  if value.op == "shared" or value.lasting then
+    value.name = value.name or decl.name
+  end
   self.context.bindings[decl] = value
   if decl.reassigned then
     local slot = self:memo(decl, "slot", { name = ("'%s'"):format(decl.name) })
@@ -145,8 +147,13 @@ function Typer:inline(syntax, callee, args, count)
   local context =
     Typer.new_context(self:memo(syntax, "memos", {}), callee.context)
   context.caller, context.call, context.func = caller, syntax, func
+  context.site = func.at.chunk.built_in
+    and (caller.site or not syntax.at.chunk.built_in and syntax.at)
   self.context = context
+  local prelude = self.prelude
+  self.prelude = self.block
   self:statements(func.before or {})
+  self.prelude = prelude
   if context.returns[1] then
     refuse(context.returns[1].at, "this returns before the kernel")
   end
@@ -185,11 +192,26 @@ end
 ---@param count? integer
 ---@return cudagrid.Node[]
 function Typer:call(syntax, count)
-  local callee = self:value(syntax.callee)
+  local object = syntax.object and self:value(syntax.object)
+  local callee = object and self:method(syntax.callee, object)
+    or self:value(syntax.callee)
+  local args = self:list(syntax.args)
+  if object then table.insert(args, 1, object) end
+  return self:invoke(syntax, callee, args, count)
+end
+
+---@param syntax cudagrid.Syntax
+---@param callee cudagrid.Node
+---@param args cudagrid.Node[]
+---@param count? integer
+---@return cudagrid.Node[]
+function Typer:invoke(syntax, callee, args, count)
+  local handler = self:metamethod(callee, "__call", syntax)
+  if handler then table.insert(args, 1, callee) end
+  callee = handler or callee
   if callee.type ~= types.func then
     refuse(syntax.at, "%s cannot be called", types.describe(callee.type))
   end
-  local args = self:list(syntax.args)
   if callee.func then return self:inline(syntax, callee, args, count) end
   local call =
     { name = callee.name, at = syntax.at, syntax = syntax, count = count }
@@ -299,7 +321,9 @@ function rules.binary(typer, syntax)
   end
   local left = typer:value(syntax.left)
   if syntax.operator ~= "and" then
-    return typer:binary(syntax, left, right())
+    local other = right()
+    return typer:overloaded(syntax, left, other)
+      or typer:binary(syntax, left, other)
   end
   local falsy = left.type == types.none and left
     or constant(types.bool, false, syntax.at)
@@ -309,7 +333,8 @@ end
 function rules.unary(typer, syntax)
   local operand = syntax.operator == "not" and typer:condition(syntax.value)
     or typer:value(syntax.value)
-  return typer:unary(syntax.operator, syntax.at, operand)
+  return typer:overloaded(syntax, operand)
+    or typer:unary(syntax.operator, syntax.at, operand)
 end
 
 function rules.paren(typer, syntax)
@@ -375,6 +400,7 @@ rules.unusable = rules.helper
 rules["function"] = function(typer, syntax)
   local node = constant(types.func, nil, syntax.at)
   node.func, node.context = syntax, typer.context
+  node.lasting = typer.block == typer.prelude
   return node
 end
 
@@ -383,4 +409,4 @@ function rules.index(typer, syntax)
   return typer:index(syntax, object, typer:value(syntax.key))
 end
 
-rules.table = Typer.constructor
+rules.table, rules.class = Typer.constructor, Typer.class

@@ -4,6 +4,7 @@
 -- So the kernel is typed again until no slot has changed after it was read. All
 -- that is done once more if a number taken for an integer turns out a float;
 -- see guess.lua.
+local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Typer
@@ -11,6 +12,7 @@ local Typer = require "cudagrid.compiler.typer.state"
 require "cudagrid.compiler.typer.access"
 require "cudagrid.compiler.typer.expression"
 require "cudagrid.compiler.typer.floats"
+require "cudagrid.compiler.typer.growth"
 require "cudagrid.compiler.typer.guess"
 require "cudagrid.compiler.typer.locals"
 require "cudagrid.compiler.typer.operator"
@@ -85,7 +87,7 @@ end
 ---@return cudagrid.Typer
 local function settle(kernel, signature, integers, products)
   local call = { at = kernel.at, launch = not signature.as_helper }
-  local memos, pass = {}, 0
+  local memos, classes, pass = {}, {}, 0
   while true do
     pass = pass + 1
     local typer = setmetatable({
@@ -93,6 +95,7 @@ local function settle(kernel, signature, integers, products)
       axes = signature.axes,
       pass = pass,
       context = Typer.new_context(memos),
+      classes = classes,
       reachable = true,
       stretch = 0,
       integers = {},
@@ -114,7 +117,10 @@ local function settle(kernel, signature, integers, products)
       args[position] = typer:argument(position, kernel, integers)
     end
     local callee = typer:value(kernel)
-    typer.returned = typer:inline(call, callee, args, call.launch and 0 or nil)
+    local ok, result =
+      pcall(typer.inline, typer, call, callee, args, call.launch and 0 or nil)
+    if not ok then errors.blame(result, typer.context.site) end
+    typer.returned = result
     if not typer.unsettled then return typer end
   end
 end

@@ -48,6 +48,7 @@ local find, refuse = types.find, errors.refuse
 ---@field call? cudagrid.Syntax
 ---@field func? cudagrid.Syntax
 ---@field outer? cudagrid.Context The context in which its function was defined.
+---@field site? cudagrid.Token In cudagrid's own code, the user's call that led there.
 
 ---@class cudagrid.Typer
 ---@field signature cudagrid.Signature
@@ -71,6 +72,8 @@ local find, refuse = types.find, errors.refuse
 ---@field lookups integer Counts indices into tables that are not constant.
 ---@field meetings integer Counts barriers, fences, warp operations and atomics.
 ---@field returned cudagrid.Node[]
+---@field classes table<table, cudagrid.Type> The type of each captured class, by its identity.
+---@field prelude? cudagrid.Node[] The block, while the statements before a string's function are typed.
 local Typer = {}
 Typer.__index = Typer
 
@@ -99,7 +102,7 @@ end
 function Typer:emit(op, type, at, args)
   local node =
     { op = op, type = type or types.none, at = at, args = args or {} }
-  self.block[#self.block + 1] = node
+  self.block[#self.block + 1], node.site = node, self.context.site
   self.nodes, self.weight = self.nodes + 1, self.weight + 1
   if self.nodes > MAX_NODES then
     refuse(
@@ -170,7 +173,8 @@ end
 function Typer:unify(a, b, at)
   a, b = find(a), find(b)
   if a == b then return a end
-  if a.length ~= b.length or a.name ~= b.name then return nil end
+  if a.class or b.class or a.key ~= b.key then return nil end
+  a.statics, a.meta = b.statics, b.meta
   a.mutable, a.frozen, b.same = a.mutable or b.mutable, a.frozen or b.frozen, a
   self:link(a.item, b.item, at)
   for _, key in ipairs(a.keys) do
@@ -187,6 +191,7 @@ function Typer:widen(slot, value, at)
   local type = value.type --[[@as cudagrid.Type]]
   local old = slot.type and find(slot.type)
   local new = not old and type or old == type and old or nil
+  if type.kind == "table" then value.stored = true end
   if type.kind == "string" then
     refuse(
       at,

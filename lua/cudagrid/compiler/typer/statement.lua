@@ -40,7 +40,7 @@ end
 ---@param at cudagrid.Token
 function Typer:leave(values, at)
   for _, value in ipairs(values) do
-    if value.context then
+    if value.context and not value.lasting then
       refuse(
         at,
         "a closure cannot leave the function that made it; pass what it needs "
