@@ -36,8 +36,7 @@ bool cg_is_steady(const cg_Storage *s) {
 
 void cg_sign_launch(cg_Signature *s, const cg_Generic *g,
                     const cg_Device *device, const cg_Launch *l) {
-  s->independent = device->card->limits.capability[0] >= 7;
-  s->rounds_bf16 = device->card->limits.capability[0] >= 8;
+  s->sm = cg_sm(device->card);
   s->small = true;
   s->rank =
       l && g->indexed && l->request.has_shape ? l->request.shape.rank : -1;
@@ -52,12 +51,13 @@ cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
                        CUdeviceptr address) {
   const int64_t *extent = layout->shape.extent, *stride = layout->stride;
   int last = layout->shape.rank - 1;
+  bool turned = last > 0 && (uint64_t)stride[last] > 1 && stride[last - 1] == 1;
   uint64_t span = 0, bits = 0, starts = address | CG_WIDEST_ACCESS;
   for (int i = 0; i <= last; i++) {
     uint64_t step = (uint64_t)llabs(stride[i]);
     span += (uint64_t)(extent[i] > 0 ? extent[i] - 1 : 0) * step;
     bits |= (uint64_t)extent[i] | step;
-    if (i < last) starts |= step * cg_dtypes[dtype].size;
+    if (i != last - turned) starts |= step * cg_dtypes[dtype].size;
   }
   s->small &= (span | bits) < CG_SMALL;
   cg_Facts f = {.all = 0};
@@ -66,7 +66,8 @@ cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
   f.rank = (uint8_t)(last + 1);
   f.step =
       (uint8_t)(last >= 0 && (uint64_t)stride[last] <= 1 ? stride[last] : 2);
-  f.alignment = (uint8_t)(f.step == 1 ? starts & -starts : 1);
+  f.alignment = (uint8_t)(f.step == 1 || turned ? starts & -starts : 1);
+  f.turned = turned;
   if (f.step == 1 && last > 0 && extent[last] <= WIDEST_ROW &&
       stride[last - 1] == extent[last])
     f.width = (uint8_t)extent[last];
@@ -101,8 +102,7 @@ static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
   if (own->count != s->count || own->small != s->small ||
-      own->independent != s->independent ||
-      own->rounds_bf16 != s->rounds_bf16 || own->overlaps != s->overlaps)
+      own->sm != s->sm || own->overlaps != s->overlaps)
     return false;
   if (!any_launch &&
       (own->rank != s->rank || memcmp(own->axis, s->axis, sizeof s->axis) != 0))

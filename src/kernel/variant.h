@@ -38,6 +38,8 @@ typedef union {
     uint8_t bits; /* 32 or 64 for a plain number that is an integer, or 0. */
     bool large : 1;  /* It is a plain number past 2^24. */
     bool steady : 1; /* It is an array for which cg_is_steady holds. */
+    /* Its columns are contiguous, and 'alignment' is that of those. */
+    bool turned : 1;
   };
   uint64_t all;
 } cg_Facts;
@@ -45,8 +47,7 @@ typedef union {
 typedef struct {
   int count;
   bool small;       /* See CG_SMALL. */
-  bool independent; /* A warp's threads can wait for each other, from sm_70. */
-  bool rounds_bf16; /* One instruction rounds to bf16, from sm_80. */
+  int sm; /* The architecture, such as 90. */
   /* The kernel is being recorded, and may start while those before it still
    * run. NVIDIA calls this programmatic dependent launch. Its code must then
    * wait for those by itself; see lua/cudagrid/compiler/overlap.lua. */

@@ -48,6 +48,7 @@ local function fingerprint(definition)
       syntax = definition.syntax,
       unchecked = definition.unchecked,
       registers = definition.registers,
+      stages = definition.stages,
       collective = definition.collective,
     },
   }

@@ -15,6 +15,8 @@ local resolve = require "cudagrid.compiler.resolver"
 ---@field syntax cudagrid.Syntax
 ---@field unchecked boolean|"built_in" The last drops index checks only in cudagrid's own lines.
 ---@field registers? integer
+---@field stages? integer How many buffers each tile that a loop loads ahead has.
+---@field tiles boolean It names a builtin that makes a tile.
 ---@field inlines? boolean Its math functions are written out in place, though that takes longer.
 ---@field named table<string, boolean> The builtins in its source.
 ---@field find_change? fun(): cudagrid.Watch?, any Finds a stale captured value; nil if none can change.
@@ -45,6 +47,7 @@ local function add_traits(definition, named)
     end
     return false
   end
+  definition.tiles = named["cg.tile"] or named["cg.load_tile"] or false
   for _, register in ipairs { "thread_idx", "block_idx", "block_dim" } do
     local name, mask = "cg." .. register, 0
     for axis, bit in pairs { x = 1, y = 2, z = 4 } do
@@ -52,6 +55,7 @@ local function add_traits(definition, named)
     end
     definition[register] = mask
   end
+  if definition.tiles then definition.thread_idx = 1 + 2 + 4 end
   definition.reads_ids = names("cg.thread_idx")
     or names("cg.block_")
     or names("cg.grid_dim")
@@ -59,13 +63,14 @@ local function add_traits(definition, named)
   definition.indexed = definition.needs_shape
     or definition.thread_idx + definition.block_idx == 0
   definition.shared, definition.atomics = names("cg.shared"), names("cg.atomic")
-  definition.collective = names("cg.barrier")
+  definition.collective = definition.tiles
+    or names("cg.barrier")
     or names("cg.shuffle")
     or names("cg.ballot")
 end
 
 ---@param f function|string
----@param options { env: table?, unchecked: boolean|"built_in"?, registers: integer? }
+---@param options { env: table?, unchecked: boolean|"built_in"?, registers: integer?, stages: integer? }
 ---@param runtime cudagrid.Runtime
 ---@return cudagrid.Definition
 function compiler.define(f, options, runtime)
@@ -77,6 +82,7 @@ function compiler.define(f, options, runtime)
     find_change = find_change,
     unchecked = options.unchecked or false,
     registers = options.registers,
+    stages = options.stages,
     library = function()
       return assert(runtime.source("=math.ptx"))
     end,

@@ -16,7 +16,7 @@
 local abi = require "cudagrid.abi"
 
 ---@class cudagrid.Type
----@field kind "integer"|"float"|"boolean"|"nil"|"string"|"function"|"array"|"table"
+---@field kind "integer"|"float"|"boolean"|"nil"|"string"|"function"|"array"|"table"|"tile"
 ---@field name string
 ---@field weak? boolean
 ---@field bits? integer
@@ -29,6 +29,8 @@ local abi = require "cudagrid.abi"
 ---@field dtype? string An array has this and the next two.
 ---@field rank? integer
 ---@field space? "global"|"shared"|"local"
+---@field rows? number A tile has a dtype and these two.
+---@field columns? number
 ---@field length? integer A table has this and all that follow.
 ---@field item? cudagrid.Slot
 ---@field fields? table<string, cudagrid.Slot>
@@ -130,6 +132,19 @@ function types.array(dtype, rank, space)
   arrays[name] = arrays[name]
     or { kind = "array", name = name, dtype = dtype, rank = rank, space = space }
   return arrays[name]
+end
+
+local tiles = {}
+
+---@param dtype string
+---@param rows number
+---@param columns number
+---@return cudagrid.Type
+function types.tile(dtype, rows, columns)
+  local name = ("%s tile of %dx%d"):format(dtype, rows, columns)
+  tiles[name] = tiles[name]
+    or { kind = "tile", name = name, dtype = dtype, rows = rows, columns = columns }
+  return tiles[name]
 end
 
 ---The table type or slot that x has been merged into, as in union-find.

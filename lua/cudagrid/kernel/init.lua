@@ -7,6 +7,8 @@ local slices = require "cudagrid.kernel.slices"
 
 local cg = core.public
 
+local TILE_BLOCK = 128 -- A kernel with tiles has this block, unless it is given another.
+
 ---@param f function|string
 ---@param options? table
 ---@return userdata
@@ -14,10 +16,12 @@ local function kernel(f, options, ...)
   if type(f) ~= "function" and type(f) ~= "string" then
     core.refuse(f, "a kernel", "a function or its source")
   end
-  options = option.read(options, "env block unchecked registers", ...)
+  options = option.read(options, "env block unchecked registers stages", ...)
   local registers = options.registers ~= nil
     and core.integer(options.registers, "registers", 24, 255)
+  local stages = options.stages ~= nil and core.integer(options.stages, "stages", 1, 8)
   local settings = {
+    stages = stages or nil,
     env = option.typed(options, "env", "table"),
     unchecked = option.typed(options, "unchecked", "boolean"),
     registers = registers or nil,
@@ -51,7 +55,9 @@ local function kernel(f, options, ...)
     return ("kernel %s(%s)"):format(definition.name, table.concat(names, ", "))
   end
 
-  return compile.kernel(compile.subject_of(definition), definition, options)
+  local block = options.block
+  if block == nil and definition.tiles then block = TILE_BLOCK end
+  return compile.kernel(compile.subject_of(definition), definition, { block = block })
 end
 
 ---@param name string
@@ -66,7 +72,7 @@ for name in
   ([[index inside shared table barrier fence shuffle shuffle_up shuffle_down
   shuffle_xor ballot atomic_add atomic_min atomic_max atomic_exchange atomic_cas
   atomic_load atomic_store load_vector store_vector cast bitcast popcount
-  leading_zeros]]):gmatch("%S+")
+  leading_zeros load_tile store_tile exp2]]):gmatch("%S+")
 do
   cg[name] = only_in_kernels(name)
 end

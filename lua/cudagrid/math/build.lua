@@ -114,7 +114,7 @@ local function write(name, syntax)
   name = name .. "_" .. dtype
   if written[name] then return end
   written[name] = true
-  local signature, params = { as_helper = true, small = true, rare = {} }, {}
+  local signature, params = { as_helper = true, small = true, sm = 60, rare = {} }, {}
   for i in ipairs(syntax.params) do
     local is_integer = i == 2 and name == "ldexp_" .. dtype
     signature[i] = { form = "element", dtype = is_integer and "i32" or dtype }
@@ -143,7 +143,7 @@ local function write(name, syntax)
 end
 
 -- With this head, the library is a module that ptxas can check as a whole.
-print(Emitter.HEADER:format(60) .. "\n")
+print(Emitter.header(60) .. "\n")
 
 -- A word of 2 / pi begins at each of its bytes, so that no reader needs to shift.
 local words, bytes = {}, constants.two_over_pi

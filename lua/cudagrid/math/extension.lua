@@ -31,7 +31,7 @@ builtins["cg.ptx"] = function(typer, call, args)
     if operand.type.weak then operands[i] = typer:convert(operand, type) end
   end
   local node = typer:emit("ptx", type, call.at, operands)
-  node.template = args[2].value:gsub("T", dtype)
+  node.template = args[2].value:gsub("T", dtype):gsub("%$0", "#1")
   return node
 end
 
@@ -41,17 +41,9 @@ function Lowering.rules.ptx(low, node)
     operands[i], widths[i] = low:value(arg), arg.type.bits
   end
   local v =
-    low.b:pure("ptx", type.machine, operands, type.lo, type.hi, node.template)
+    low.b:instruction(60, node.template, type.machine, operands, type.lo, type.hi)
   v.widths = widths
   return v
-end
-
-function Emitter.values.ptx(out, v, to)
-  local operands = { ["0"] = to }
-  for i, arg in ipairs(v.args) do
-    operands[tostring(i)] = out:operand(arg, v.widths[i])
-  end
-  out:write(v, "%s", (v.detail:gsub("%$(%d)", operands)))
 end
 
 builtins["cg.rarely"] = function(typer, call, args)
@@ -76,15 +68,8 @@ end
 -- A function has its operands and its result in registers; see emit/library.lua.
 function Lowering.rules.argument(low, node)
   local bits = node.type == types.f64 and 64 or 32
-  local template = ("mov.b%d $0, %%in%d;"):format(bits, node.position)
-  return low.b:pure(
-    "ptx",
-    node.type.machine,
-    {},
-    node.type.lo,
-    node.type.hi,
-    template
-  )
+  local template = ("mov.b%d #1, %%in%d;"):format(bits, node.position)
+  return low.b:instruction(60, template, node.type.machine, {}, node.type.lo, node.type.hi)
 end
 
 function Lowering.rules.result(low, node)

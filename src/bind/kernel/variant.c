@@ -33,7 +33,7 @@ static void read_argument(lua_State *L, cgl_State *S, const cg_Generic *g,
   }
 }
 
-static void push_signature(lua_State *L, const cg_Generic *g,
+static void push_signature(lua_State *L, const cg_Generic *g, const cg_Card *card,
                            const cg_Signature *s, bool any_launch) {
   static const char *const forms[] = {"number", "scalar", "array"};
   char axes[CG_MAX_RANK + 1] = "";
@@ -51,14 +51,16 @@ static void push_signature(lua_State *L, const cg_Generic *g,
     cgl_set_integer(L, "bits", f.bits);
     cgl_set_boolean(L, "large", f.large);
     cgl_set_boolean(L, "steady", f.steady);
+    cgl_set_boolean(L, "turned", f.turned);
     lua_rawseti(L, -2, i + 1);
   }
   for (int i = 0; i < s->rank; i++) axes[i] = "xyz"[s->axis[i]];
   if (s->rank >= 0) cgl_set_string(L, "axes", axes);
   cgl_set_boolean(L, "any_launch", any_launch && g->indexed);
   cgl_set_boolean(L, "small", s->small);
-  cgl_set_boolean(L, "independent", s->independent);
-  cgl_set_boolean(L, "rounds_bf16", s->rounds_bf16);
+  cgl_set_integer(L, "sm", s->sm);
+  cgl_set_integer(L, "most_shared", card->limits.shared_opt_in);
+  cgl_set_boolean(L, "warpgroups", s->sm == 90 && cg_newest_cuda(card) >= 12);
   cgl_set_boolean(L, "overlaps", s->overlaps);
   if (!g->block[0]) return;
   cgl_push_list(L, g->block, 3);
@@ -81,7 +83,7 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
                                                       : CG_STORES;
     v->covered[i] = is_listed(L, table, "covered", i);
     v->relevant[i].all = UINT64_MAX;
-    if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
+    if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = v->relevant[i].turned = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
     if (!is_listed(L, table, "early", i)) v->relevant[i].steady = false;
     if (!is_listed(L, table, "sizes", i))
@@ -107,7 +109,7 @@ void cgl_compile(lua_State *L, cgl_State *S, cg_Generic *g, int owner,
   if (g->closed) cgl_raise(L, "the kernel was collected");
   cgl_collect_modules(L, S);
   cgl_push_definition(L, owner, "compile");
-  push_signature(L, g, signature, any_launch);
+  push_signature(L, g, device->card, signature, any_launch);
   lua_call(L, 1, 1);
   read_variant(L, result, &v);
   lua_getfield(L, result, "ptx");

@@ -17,7 +17,8 @@ function Emitter:address(access)
   )
 end
 
----Writes a load or a store. Several operands move as one vector.
+---Writes a load or a store. Several operands move as one vector. Where its `guard`
+---does not hold, a load gives zeros and a store does nothing.
 ---@param access cudagrid.Value
 ---@param verb "ld"|"st"|"ld.volatile"|"st.volatile"
 ---@param operands string[]
@@ -28,6 +29,16 @@ function Emitter:transfer(access, verb, operands)
   end
   local address, stores = self:address(access), verb:find("^st")
   local to, from = stores and address or data, stores and data or address
+  if access.guard then
+    for _, name in ipairs(stores and {} or operands) do
+      local zero = name:find("^%%f") and "f32 %s, 0f00000000;"
+        or name:find("^%%x") and "f64 %s, 0d0000000000000000;"
+        or name:find("^%%d") and "b64 %s, 0;"
+        or "b32 %s, 0;"
+      self:write(access, "mov." .. zero, name)
+    end
+    opcode = self:guard(access.guard) .. " " .. opcode
+  end
   self:write(access, "%s.%s %s, %s;", opcode, access.form, to, from)
 end
 

@@ -3,26 +3,31 @@ local abi = require "cudagrid.abi"
 local number = require "cudagrid.compiler.number"
 
 ---@class cudagrid.Emitter
----@field target? integer The architecture that one of its instructions needs.
 ---@field heads string[] The prototypes and math functions that precede the kernel.
 local Emitter = require "cudagrid.compiler.emit.state"
 require "cudagrid.compiler.emit.effect"
 require "cudagrid.compiler.emit.failure"
 require "cudagrid.compiler.emit.half"
+require "cudagrid.compiler.emit.inline"
 require "cudagrid.compiler.emit.library"
 require "cudagrid.compiler.emit.print"
 require "cudagrid.compiler.emit.value"
 
--- For sm_60 the JIT keeps a warp in step on any GPU, and a lock would hang it.
-Emitter.HEADER = ".version 7.0\n.target sm_%d\n.address_size 64"
-local OVERLAPPING = ".version 7.8\n.target sm_90\n.address_size 64"
+---The head of a module, in the oldest version of PTX that has the target.
+---@param target number A fraction stands for a target such as sm_90a.
+---@return string
+function Emitter.header(target)
+  local version = target > 90 and "8.0" or target == 90 and "7.8" or "7.0"
+  local name = ("sm_%.0f%s"):format(target - target % 1, target % 1 > 0 and "a" or "")
+  return (".version %s\n.target %s\n.address_size 64"):format(version, name)
+end
 
 local MOST_STATIC = 48 * 1024 -- bytes of shared memory
 local ENDS_A_RUN = { label = true, jump = true, poll = true }
 
 ---Declares the shared and local variables. Past the static limit, the shared
 ---ones become parts of the launch's dynamic memory.
----@param memory { space: string, bytes: number, symbol: string }[]
+---@param memory { space: string, bytes: number, symbol: string, alignment: number? }[] Only the first may have an alignment.
 ---@return string[] declarations, number dynamic_bytes
 function Emitter:lay_out(memory)
   local declarations, offsets, total = {}, {}, 0
@@ -34,12 +39,13 @@ function Emitter:lay_out(memory)
   end
   if total > MOST_STATIC then
     self.symbols = offsets
-    table.insert(self.data, ".extern .shared .align 16 .b8 $shared[];")
+    table.insert(self.data, (".extern .shared .align %d .b8 $shared[];"):format(memory[1].alignment or 16))
   end
   for _, v in ipairs(memory) do
     if not self.symbols[v.symbol] then
-      declarations[#declarations + 1] = (".%s .align 16 .b8 %s[%.0f];"):format(
+      declarations[#declarations + 1] = (".%s .align %d .b8 %s[%.0f];"):format(
         v.space,
+        v.alignment or 16,
         v.symbol,
         v.bytes
       )
@@ -166,14 +172,9 @@ local function emit(code, memory, signature, axes, definition)
   for _, line in ipairs(self.cold) do
     body[#body + 1] = line
   end
-  table.insert(
-    self.data,
-    1,
-    signature.overlaps and OVERLAPPING
-      or Emitter.HEADER:format(
-        self.target or signature.independent and 70 or 60
-      )
-  )
+  -- For sm_60 the JIT keeps a warp in step on any GPU, and a lock would hang it.
+  local least = signature.overlaps and 90 or signature.sm >= 70 and 70 or 60
+  table.insert(self.data, 1, Emitter.header(math.max(self.target, least)))
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n%s"):format(
     table.concat(self.data, "\n"),
     table.concat(self.heads, "\n"),

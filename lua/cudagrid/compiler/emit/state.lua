@@ -24,6 +24,7 @@ local number = require "cudagrid.compiler.number"
 ---@field symbols table<string, string> Offsets in dynamic shared memory.
 ---@field definition cudagrid.Definition
 ---@field can_fail boolean
+---@field target number The newest architecture that one of its instructions needs.
 ---@field retries? integer How many atomic sums of half floats have been written.
 local Emitter = {}
 Emitter.__index = Emitter
@@ -50,7 +51,7 @@ local CLASS = { bool = "p", f32 = "f", f64 = "x", [32] = "r", [64] = "d" }
 function Emitter.new(definition)
   -- stylua: ignore
   return setmetatable({
-    definition = definition, can_fail = false,
+    definition = definition, can_fail = false, target = 60,
     lines = {}, before = {}, moves = {}, after = {}, names = {}, queue = {},
     counts = {}, calls = {}, data = {}, cold = {}, messages = {}, numbers = {},
     symbols = {}, waiting = {}, heads = {},

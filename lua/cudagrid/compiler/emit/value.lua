@@ -205,7 +205,7 @@ end
 -- It rounds two floats into the halves of a word. With 0 in the lower half, the word is
 -- also the rounded value as an f32.
 function rules.to_bfloats(out, v, to)
-  out.target = 80
+  out.target = math.max(out.target, 80)
   out:write(v, "{ .reg .b32 %%word;")
   out:instruction(v, "cvt.rn.bf16x2.f32", "%word")
   out:write(v, "mov.b32 %s, %%word; }", to)

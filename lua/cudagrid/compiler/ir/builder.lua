@@ -162,6 +162,20 @@ function Builder:pure(op, type, args, lo, hi, detail)
   return value
 end
 
+---A pure value from an instruction that is given as text; see emit/inline.lua.
+---@param target number The architecture that it needs.
+---@param text string
+---@param type string
+---@param args cudagrid.Value[]
+---@param lo? number
+---@param hi? number
+---@return cudagrid.Value
+function Builder:instruction(target, text, type, args, lo, hi)
+  local value = self:pure("ptx", type, args, lo, hi, text)
+  value.target = target
+  return value
+end
+
 ---@param type string
 ---@param key string
 ---@param value any

@@ -194,6 +194,20 @@ function Lowering:note_access(place, positions)
   end
 end
 
+---An element's address, as a value and a constant number of bytes to add to it.
+---@param place cudagrid.Held
+---@return cudagrid.Value address, number immediate
+function Lowering:address(place)
+  local b, size = self.b, types.dtypes[place.dtype].size
+  local offset, immediate = b.split(place.offset)
+  if math.abs(immediate) > MOST_IMMEDIATE then
+    offset, immediate = place.offset, 0
+  end
+  if offset and self.signature.small then offset = b:wrap(offset, 32) end
+  local address = offset and b:add(place.base, b:mul(offset, b:int(size)))
+  return address or place.base, immediate * size
+end
+
 ---Makes a load, store or atomic, with an element's address as its first argument.
 ---@param op "load"|"store"|"atomic"
 ---@param place cudagrid.Held
@@ -201,23 +215,16 @@ end
 ---@param dtype? string The dtype to access, if not the array's own.
 ---@return cudagrid.Value
 function Lowering:access(op, place, operands, dtype)
-  local b, size = self.b, types.dtypes[place.dtype].size
   if operands[1] then self:note_access(place, self.findings.written) end
   if op ~= "store" then self:note_access(place, self.findings.read) end
-  local offset, immediate = b.split(place.offset)
-  if math.abs(immediate) > MOST_IMMEDIATE then
-    offset, immediate = place.offset, 0
-  end
-  if offset and self.signature.small then offset = b:wrap(offset, 32) end
-  local address = offset and b:add(place.base, b:mul(offset, b:int(size)))
-    or place.base
+  local address, immediate = self:address(place)
   table.insert(operands, 1, address)
   local info = types.dtypes[dtype or place.dtype]
   local float = info.type.kind == "float" and info.size > 2
-  local access = b:pin(op, float and info.type.machine or "int", operands)
+  local access = self.b:pin(op, float and info.type.machine or "int", operands)
   access.effect = op ~= "load"
   local signed = not info.unsigned and info.type.kind == "integer"
-  access.space, access.immediate = place.space, immediate * size
+  access.space, access.immediate = place.space, immediate
   access.argument = place.argument
   access.form = (float and "f" or signed and "s" or "u") .. 8 * info.size
   if not float and info.size < 8 then

@@ -131,7 +131,7 @@ end
 ---@return cudagrid.Value
 function Lowering:to_bfloat(v)
   local b, single = self.b, v
-  if v.type == "f32" and self.signature.rounds_bf16 then
+  if v.type == "f32" and self.signature.sm >= 80 then
     return b:pure("to_bfloats", "int", { b:float("f32", 0), v }, 0, 0xFFFF)
   end
   local zero, one, sixteen = b:int(0), b:int(1), b:int(16)
@@ -228,7 +228,7 @@ function rules.cast(low, node)
   elseif
     dtype == "bf16"
     and from.type == types.f32
-    and low.signature.rounds_bf16
+    and low.signature.sm >= 80
   then
     return b:pure("to_bfloats", "f32", { low:value(from), b:float("f32", 0) })
   elseif type.kind == "float" then

@@ -71,6 +71,13 @@ function Lowering:merge(held, slot, combine, carried)
   if not held[1].kind then
     if not (slot and carried) then return combine(held) end
     return combine(held, self:range_in(slot))
+  elseif held[1].kind == "tile" then
+    local cells, dtype = {}, slot and find(slot).type.dtype
+    local element = carried and dtype and types.dtypes[dtype].type or {}
+    for i = 1, #held[1].cells do
+      cells[i] = combine(each(held, "cells", i), element.lo, element.hi)
+    end
+    return { kind = "tile", cells = cells }
   elseif held[1].kind == "twin" then
     local double, rough = combine(each(held, "double")), false
     for _, twin in ipairs(held) do

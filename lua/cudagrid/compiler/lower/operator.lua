@@ -63,6 +63,20 @@ for _, name in ipairs { "min", "max" } do
   end
 end
 
+for operator, name in pairs { minimum = "min", maximum = "max" } do
+  float[operator] = function(low, node, x, y)
+    local b = low.b
+    if x.type == "f64" or low.signature.sm < 80 then
+      return b:select(b:test("eq", y, y), float[name](low, node, x, y), y)
+    end
+    return b:instruction(80, name .. ".NaN.f32 #1, $1, $2;", "f32", { x, y })
+  end
+end
+
+function float.exp2(low, _, x) -- EXPERIMENT
+  return low.b:instruction(60, "ex2.approx.ftz.f32 #1, $1;", "f32", { x })
+end
+
 -- Shifts are logical, and a negative count goes the other way.
 for operator, ops in pairs {
   ["<<"] = { "shl", "shr" },

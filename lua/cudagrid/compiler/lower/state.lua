@@ -8,6 +8,7 @@ local find = types.find
 ---A node is lowered to a cudagrid.Value, or to one of these by its `kind`:
 ---  array   dtype, space, base, offset, extents, strides, whole, argument, column
 ---  table   cells: values, or the builder's variables if it is mutable
+---  tile    cells, view; see tile/state.lua
 ---  twin    double, single, rough; see twin.lua
 ---  unset   why it cannot be used, or the type of table to `spill` so it can
 ---@alias cudagrid.Held table
@@ -22,6 +23,8 @@ local find = types.find
 ---@field early table<integer, true> The arguments whose `steady` is relied on.
 ---@field written table<integer, true> The arguments that it may change.
 ---@field read table<integer, true> The arguments whose elements it may read.
+---@field plan? cudagrid.TilePlan
+---@field most_stages? integer More stages of tiles would not fit in shared memory.
 
 ---@class cudagrid.Lowering
 ---@field b cudagrid.Builder
@@ -39,6 +42,7 @@ local find = types.find
 ---@field memory table[] The shared and local variables.
 ---@field branches integer How many run-time branches are around the present node.
 ---@field fast? cudagrid.FastLoop
+---@field tiles? cudagrid.Tiles
 ---@field site? cudagrid.Token The user's call, if the present node is from cudagrid's own code.
 ---@field coordinates cudagrid.Value[] The thread's element of the launch's shape, from 0.
 ---@field inside cudagrid.Value Whether that element is within the shape.

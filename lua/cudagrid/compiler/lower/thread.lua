@@ -172,7 +172,7 @@ function rules.atomic(low, node)
     local old = low:access("atomic", place, operands, dtype)
     old.operation = name
     if info.size == 2 then
-      old.half, old.in_word = place.dtype, not low.signature.independent
+      old.half, old.in_word = place.dtype, low.signature.sm < 70
     end
     return low:decode(old, place.dtype)
   end

@@ -256,7 +256,9 @@ function Typer:index(syntax, object, key)
     local row = self:row(object, key, at)
     return row.type.rank == 0 and self:load(row) or row
   end
-  return self:raw_index(syntax, object, key)
+  if object.type.kind == "tile" then return self:tile_field(syntax, object, key) end
+  return object.constants and object.constants[key.value]
+    or self:raw_index(syntax, object, key)
 end
 
 ---@param syntax cudagrid.Syntax

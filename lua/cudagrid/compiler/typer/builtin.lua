@@ -6,7 +6,7 @@ local types = require "cudagrid.compiler.types"
 local Typer = require "cudagrid.compiler.typer.state"
 require "cudagrid.compiler.typer.class"
 require "cudagrid.compiler.typer.cuda"
-require "cudagrid.compiler.typer.math"
+require "cudagrid.compiler.typer.tile"
 
 local builtins, constant, refuse = Typer.builtins, Typer.constant, errors.refuse
 

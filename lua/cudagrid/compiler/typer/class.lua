@@ -156,6 +156,8 @@ function Typer:method(syntax, object)
       )
     end
     return self:value { op = "builtin", at = at, name = ":" .. name }
+  elseif object.type.kind == "tile" then
+    return self:tile_method(at)
   end
   local method = object.type.kind == "table"
     and self:index(syntax, object, constant(types.string, name, at))

@@ -24,7 +24,8 @@ require "cudagrid.compiler.typer.statement"
 ---@field rank integer
 ---@field unit boolean The last stride is 1.
 ---@field flat? boolean The last stride is 0, as after broadcasting.
----@field alignment integer Every row starts at a multiple of so many bytes.
+---@field turned? boolean The last stride is not 0 or 1, but the one before is 1, as in a transposed view.
+---@field alignment integer Every row, or every column if it is turned, starts at a multiple of so many bytes.
 ---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
 ---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
 ---@field large? boolean It is a plain number past 2^24.
@@ -33,8 +34,9 @@ require "cudagrid.compiler.typer.statement"
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
 ---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
----@field independent? boolean The device is sm_70 or later.
----@field rounds_bf16? boolean The device is sm_80 or later.
+---@field sm integer The device's architecture, such as 90.
+---@field warpgroups? boolean The device and its driver have wgmma.
+---@field most_shared integer The bytes of shared memory that a block may have.
 ---@field overlaps? boolean The kernel may start before those ahead of it have ended; see overlap.lua.
 ---@field axes? string The CUDA axis of each axis of the launch's shape.
 ---@field any_launch? boolean There is no launch to go by, so the kernel chooses `axes`.

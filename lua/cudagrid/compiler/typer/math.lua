@@ -7,8 +7,9 @@ local types = require "cudagrid.compiler.types"
 local Typer = require "cudagrid.compiler.typer.state"
 local constant, refuse = Typer.constant, errors.refuse
 
+-- tile.lua makes these builtins, once it has taught them to take tiles.
 ---@type table<string, cudagrid.Builtin>
-local builtins = Typer.builtins
+local builtins = {}
 
 -- These give floats, and take one number unless OPERANDS has another count.
 local OF_FLOATS = set_of [[math.sqrt math.exp math.log10 math.sin math.cos
@@ -298,3 +299,39 @@ builtins["cg.bitcast"] = function(typer, call, args)
   end
   return typer:emit("bitcast", types.dtypes[dtype].type, call.at, { x })
 end
+
+-- These are the names that arrays have for the functions, which suit tiles.
+local SHARED_NAMES = "abs sqrt exp log log10 sin cos tan asin acos atan atan2 sinh cosh tanh pow"
+for name in SHARED_NAMES:gmatch("%S+") do
+  builtins["cg." .. name] = builtins["math." .. name]
+end
+
+builtins["cg.log2"] = function(typer, call, args)
+  return of_floats(typer, "log2", call.at, numbers(call, args, 1))
+end
+
+-- Unlike Lua's own, these keep a float a float,
+for _, name in ipairs { "floor", "ceil" } do
+  builtins["cg." .. name] = function(typer, call, args)
+    local x = numbers(call, args, 1)[1]
+    if x.type.kind == "integer" then return as_it_is(typer, x, call.at) end
+    return typer:apply(name, call.at, args)
+  end
+end
+
+-- and these give NaN if either number is NaN.
+for _, name in ipairs { "minimum", "maximum" } do
+  builtins["cg." .. name] = function(typer, call, args)
+    local x, y = numbers(call, args, 2)[1], args[2]
+    if x.type.kind == "integer" and y.type.kind == "integer" then
+      return typer:apply(name:sub(1, 3), call.at, args)
+    end
+    return typer:apply(name, call.at, args)
+  end
+end
+
+builtins["cg.exp2"] = function(typer, call, args) -- EXPERIMENT
+  return typer:apply("exp2", call.at, args, true)
+end
+
+return builtins

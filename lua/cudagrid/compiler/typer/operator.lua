@@ -120,6 +120,10 @@ function Typer:unary(operator, at, a)
     return self:emit("not", types.bool, at, { a })
   elseif operator == "#" then
     return self:length(a, at)
+  elseif a.type.kind == "tile" then
+    return self:each(at, { a }, function(given)
+      return self:unary(operator, at, given[1])
+    end)
   elseif operator == "~" then
     a = self:integer(a, at, "the operand of '~'")
     if a.value then
@@ -169,6 +173,10 @@ end
 ---@return cudagrid.Node
 function Typer:binary(syntax, a, b)
   local operator, at = syntax.operator, syntax.at
+  local has_tile = a.type.kind == "tile" or b.type.kind == "tile"
+  if has_tile and a.type ~= types.none and b.type ~= types.none then
+    return self:tile_operator(syntax, a, b)
+  end
   if operator == "+" or operator == "-" then return self:sum(syntax, a, b) end
   if operator == "~=" then
     return self:unary("not", at, self:compare("==", at, a, b))

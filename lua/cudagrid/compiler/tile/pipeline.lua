@@ -1,0 +1,158 @@
+-- Overlaps a loop's loads with its products. Each tile that such a loop loads gets a ring
+-- of buffers, its *stages*. A trip starts the copies for a later trip, and then multiplies
+-- what an earlier one asked for. plan.lua finds these loops, and puts in the nodes that
+-- are lowered here.
+
+---@class cudagrid.Tiles
+local Tiles = require "cudagrid.compiler.tile.state"
+
+---@class cudagrid.Ring The state of one pipelined loop.
+---@field stages integer
+---@field ahead integer How many trips ahead the copies are.
+---@field runs_on boolean The products of a trip may still run during the next one.
+---@field bases table<cudagrid.Node, cudagrid.Value> The first buffer of each load.
+---@field stage? cudagrid.Value The stage of the present trip.
+---@field variable integer It carries the stage from trip to trip.
+---@field late fun()[] What remains to be done of copies that pass through registers.
+
+local MOST_LATE = 32 -- A copy may keep so many registers during a trip's products.
+
+---@param ring cudagrid.Ring
+---@param load cudagrid.Node
+---@param stage cudagrid.Value
+---@param turned? boolean
+---@return cudagrid.TileView
+function Tiles:staged(ring, load, stage, turned)
+  local offset = self.b:mul(stage, self.b:int(Tiles.bytes(load.type)))
+  return Tiles.view(load.type, self.b:add(ring.bases[load], offset), turned)
+end
+
+---Gives the stage that comes so many after this one.
+---@param ring cudagrid.Ring
+---@param stage cudagrid.Value
+---@param count integer
+---@return cudagrid.Value
+function Tiles:later(ring, stage, count)
+  local b, wraps_at = self.b, ring.stages - count
+  local step = b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
+  return b:assume(b:add(stage, step), 0, ring.stages - 1)
+end
+
+---Whether a loop has a trip with this value of its counter.
+---@param loop cudagrid.Node
+---@param counter cudagrid.Value
+---@return cudagrid.Value
+function Tiles:has_trip(loop, counter)
+  local low, b = self.low, self.b
+  local up = b:less(b:int(0), low:value(loop.args[3]))
+  return low:in_order({ up = up }, counter, low:value(loop.args[2]))
+end
+
+---Starts the copies for the trip that comes `distance` after the one with this counter.
+---If there is no such trip, the present one's indices are used, since others might fail
+---a check, and nothing is read.
+---@param pipeline cudagrid.Pipeline
+---@param counter cudagrid.Value
+---@param distance integer
+---@param stage cudagrid.Value
+---@param can_wait? boolean Copies through registers may be finished at the end of the trip.
+function Tiles:fetch(pipeline, counter, distance, stage, can_wait)
+  local low, b, ring, loop = self.low, self.b, self.rings[pipeline], pipeline.loop
+  local held, at = low.held, b.at
+  local step = b:mul(low:value(loop.args[3]), b:int(distance))
+  local exists = self:has_trip(loop, b:add(counter, step))
+  local taken = b:select(exists, step, b:int(0))
+  if taken.op == "select" then taken.multiple = step.multiple end
+  low.held = setmetatable({ [loop.counter] = b:add(counter, taken) }, { __index = held })
+  low:block(pipeline.indices)
+  for _, load in ipairs(b.region and pipeline.loads or {}) do
+    b.at = load.at
+    local window = self:window(load.type, load.args[1], load.args[2], load.args[3])
+    local finish, registers = self:copy(window, self:staged(ring, load, stage, window.turned), exists)
+    if finish and can_wait and registers <= MOST_LATE then
+      table.insert(ring.late, finish)
+    elseif finish then
+      finish()
+    end
+  end
+  low.held, b.at = held, at
+  self:copy_engine("commit_group")
+end
+
+---@param command string
+function Tiles:copy_engine(command)
+  if self.low.signature.sm >= 80 and self.b.region then
+    self:instruction(80, "cp.async." .. command .. ";")
+  end
+end
+
+local rules = Tiles.rules
+
+-- This comes before the loop, and fills the ring for the first trips.
+function rules.tile_prime(tiles, node)
+  local low, b, plan, pipeline = tiles.low, tiles.b, tiles.plan, node.pipeline
+  local loop, stages = pipeline.loop, low.definition.stages
+  stages = stages or math.min(pipeline.running > 0 and 4 or 3, low.findings.most_stages or 4)
+  if stages == 1 then return end
+  local runs_on = pipeline.running > 0 and stages > 2
+  local ring = {
+    stages = stages,
+    ahead = stages - (runs_on and 2 or 1),
+    runs_on = runs_on,
+    bases = {},
+    late = {},
+    variable = low:declare(pipeline.slot, b:int(0)),
+  }
+  tiles.rings[pipeline] = ring
+  for _, load in ipairs(pipeline.loads) do
+    local bytes = stages * Tiles.bytes(load.type)
+    ring.bases[load] = tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
+  end
+  b:effect("barrier")
+  local first = low:value(loop.args[1])
+  b:branch(tiles:has_trip(loop, first), function()
+    for stage = 0, ring.ahead - 1 do
+      tiles:fetch(pipeline, first, stage, b:int(stage))
+    end
+  end, function() end)
+end
+
+-- This begins a trip. Past its barrier, the trip's tiles have arrived, and the stage that
+-- is filled next has no reader left.
+function rules.tile_advance(tiles, node)
+  local ring, b = tiles.rings[node.pipeline], tiles.b
+  if not ring then return end
+  ring.stage = b:assume(b:read(ring.variable), 0, ring.stages - 1)
+  tiles:copy_engine(("wait_group %d"):format(ring.ahead - 1))
+  tiles:publish()
+end
+
+function rules.tile_fetch(tiles, node)
+  local pipeline, ring = node.pipeline, tiles.rings[node.pipeline]
+  if not ring then return end
+  local counter = tiles.low:value(pipeline.loop.counter)
+  local stage = tiles:later(ring, ring.stage, ring.ahead)
+  tiles:fetch(pipeline, counter, ring.ahead, stage, node.beside.op ~= "tile_product")
+end
+
+-- This ends a trip.
+function rules.tile_land(tiles, node)
+  local ring = tiles.rings[node.pipeline]
+  if not ring then return end
+  for _, finish in ipairs(ring.late) do
+    finish()
+  end
+  if ring.runs_on then tiles:await_products(node.pipeline.running) end
+  ring.late = {}
+  tiles.b:assign(ring.variable, tiles:later(ring, ring.stage, 1))
+end
+
+-- This comes after the loop. The last trips have asked for zeros, which must land before
+-- the ring's memory has another use.
+function rules.tile_drain(tiles, node)
+  local ring = tiles.rings[node.pipeline]
+  if not ring then return end
+  if ring.runs_on then tiles:await_products(0) end
+  tiles:copy_engine("wait_all")
+  tiles.b:take(ring.variable)
+end

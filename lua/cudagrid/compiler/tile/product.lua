@@ -1,0 +1,247 @@
+-- Lowers products of tiles, by plain arithmetic or by mma.sync; warpgroup.lua has wgmma.
+--
+-- The right factor is handled as its transpose, so that both factors have a row for each
+-- row or column of the result, and a column for each term of the sum.
+local layout = require "cudagrid.compiler.tile.layout"
+local pattern = require "cudagrid.compiler.tile.pattern"
+local types = require "cudagrid.compiler.types"
+
+---@class cudagrid.Tiles
+local Tiles = require "cudagrid.compiler.tile.state"
+
+local ROW, vector = layout.ROW, Tiles.vector
+
+---Gives a factor in shared memory, where it is put now if it is in registers.
+---@param product cudagrid.Node
+---@param side 1|2
+---@return cudagrid.TileView
+function Tiles:factor(product, side)
+  local node = product.args[side]
+  local held, type = self.low:value(node), node.type
+  local view = held.view
+    or self:stage(product, side, self.plan.first[product], type, self:layout(type), held.cells)
+  return side == 2 and Tiles.transposed(view) or view
+end
+
+---The steps with which the threads of a product go down the rows of a factor.
+---@param product cudagrid.Node
+---@param side 1|2
+---@return number[]
+function Tiles:outer_steps(product, side)
+  return layout.each(self:layout(product.type).threads, function(step)
+    step = side == 2 and layout.turn(step) or step
+    return step >= ROW and step or 0
+  end)
+end
+
+---@param product cudagrid.Node
+---@param side 1|2
+---@param threads number[]
+---@return cudagrid.TileLayout
+local function factor_layout(product, side, threads)
+  local type = product.type
+  local rows = side == 1 and type.rows or type.columns
+  return layout.new(threads, rows, product.args[1].type.columns)
+end
+
+---Each cell takes its terms in order, and a float with one rounding for each.
+---@param product cudagrid.Node
+---@param sums cudagrid.Value[]
+function Tiles:multiply_plainly(product, sums)
+  local b, low, dtype, readers = self.b, self.low, product.type.dtype, {}
+  for side = 1, 2 do
+    local view = self:factor(product, side)
+    local held = factor_layout(product, side, self:outer_steps(product, side))
+    local read, known = self:reader(view, held), {}
+    readers[side] = function(place)
+      known[place] = known[place] or self:cast(read(place), view.dtype, dtype)
+      return known[place]
+    end
+  end
+  local places = self:layout(product.type).places
+  for k = 0, product.args[1].type.columns - 1 do
+    for i, place in ipairs(places) do
+      local row, column = layout.split(place)
+      local x, y = readers[1](row * ROW + k), readers[2](column * ROW + k)
+      sums[i] = x.type == "int" and b:add(sums[i], b:mul(x, y))
+        or low:float_operation("fma", x, y, sums[i])
+    end
+    low:block {} -- This refuses a kernel that has grown too long.
+  end
+  for i, sum in ipairs(sums) do
+    sums[i] = low:decode(sum, dtype)
+  end
+end
+
+---@param value cudagrid.Value
+---@param from string
+---@param dtype string
+---@return cudagrid.Value
+function Tiles:cast(value, from, dtype)
+  local cast = { args = { self:node(value, from) }, type = types.dtypes[dtype].type, dtype = dtype }
+  return self.low.rules.cast(self.low, cast)
+end
+
+---Gives a function for the registers of a factor as ldmatrix reads them. One instruction
+---reads up to four squares of 8 rows, and each lane gives the address of one row.
+---@param view cudagrid.TileView
+---@param held cudagrid.TileLayout
+---@param firsts number[] The steps between the registers that one mma takes.
+---@return fun(place: number): cudagrid.Value
+function Tiles:matrix_reader(view, held, firsts)
+  local lanes, steps, known = held.threads, {}, {}
+  for _, list in ipairs { firsts, held.steps } do
+    for _, step in ipairs(list) do
+      local is_free = held.has[step] and step >= lanes[1] and step ~= steps[1]
+      if is_free and #steps < 2 then steps[#steps + 1] = step end
+    end
+  end
+  local rows = view.turned and { 1, 2, 4 } or { lanes[3], lanes[4], lanes[5] }
+  local address = self:addresses(view, layout.each(lanes, function(step, bit)
+    return rows[bit] or bit <= layout.LANE_BITS and (steps[bit - 3] or 0) or step
+  end))
+  local offsets = { 0, steps[1], steps[2], steps[2] and steps[1] + steps[2] }
+  local text = ("ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, [$1+%%d];"):format(
+    #offsets,
+    view.turned and ".trans" or "",
+    vector("#", 1, #offsets)
+  )
+  return function(place)
+    if not known[place] then
+      local first = place
+      for _, step in ipairs(steps) do
+        first = first - math.floor(place / step) % 2 * step
+      end
+      local base, immediate = self.low:address(address(first))
+      local words = self:instruction(75, text:format(immediate), { base }, #offsets, types.u32)
+      for i, word in ipairs(words) do
+        known[first + offsets[i]] = word
+      end
+    end
+    return known[place]
+  end
+end
+
+---Whether the left factor's cells are already what the tensor cores take: a warp holds
+---whole rows, in pairs of neighbours.
+---@param product cudagrid.Node
+---@return boolean
+function Tiles:is_in_place(product)
+  local node = product.args[1]
+  if self.low:value(node).view or types.dtypes[node.type.dtype].size == 1 then
+    return false
+  end
+  for bit, step in ipairs(self:layout(node.type).threads) do
+    if bit > layout.LANE_BITS and step % ROW > 0 then return false end
+  end
+  return true
+end
+
+---Gives a function for the registers in which the tensor cores take a factor, and the
+---columns at which a thread's registers start.
+---
+---Four lanes share a row. With elements of 4 or 8 bytes, the hardware has the lanes take
+---turns at each term. They take pairs here all the same, since the order of the terms is
+---free if both factors agree on it, and the result of a product comes in pairs.
+---@param product cudagrid.Node
+---@param side 1|2
+---@return fun(place: number): cudagrid.Value word, number[] columns
+function Tiles:words(product, side)
+  local low, node = self.low, product.args[side]
+  local dtype = node.type.dtype
+  local size, threads = types.dtypes[dtype].size, self:outer_steps(product, side)
+  local per_word, columns = math.ceil(4 / size), {}
+  threads[1] = math.max(per_word, 2)
+  threads[2], threads[3], threads[4], threads[5] = 2 * threads[1], ROW, 2 * ROW, 4 * ROW
+  local held, read = factor_layout(product, side, threads), nil
+  for _, place in ipairs(held.places) do
+    if place < ROW and place % per_word == 0 then columns[#columns + 1] = place end
+  end
+  if side == 1 and self:is_in_place(product) then
+    local cells, index = low:value(node).cells, self:layout(node.type).index
+    function read(place)
+      return cells[index[place]]
+    end
+  else
+    local view = self:factor(product, side)
+    if size == 2 or size == 1 and not view.turned then
+      local firsts = { 4 * per_word }
+      if side == 1 then table.insert(firsts, 1, 8 * ROW) end
+      return self:matrix_reader(view, held, firsts), columns
+    end
+    read = self:reader(view, held)
+  end
+  return function(place)
+    local nodes = {}
+    for i = 1, per_word do
+      nodes[i] = self:node(read(place + i - 1), dtype)
+    end
+    local word = low:pack(nodes, dtype)
+    if dtype ~= "f32" then return word end
+    return self.b:instruction(80, "cvt.rna.tf32.f32 #1, $1;", "int", { word }, 0, 2 ^ 32 - 1)
+  end, columns
+end
+
+local BYTES = { i8 = "s8", u8 = "u8" }
+
+---@param product cudagrid.Node
+---@param sums cudagrid.Value[]
+---@param mma cudagrid.Mma
+function Tiles:multiply_by_warps(product, sums, mma)
+  local held, type = self:layout(product.type), types.dtypes[product.type.dtype].type
+  local left, columns = self:words(product, 1)
+  local right, halves = self:words(product, 2), math.floor(mma.rows / 8)
+  local form = mma.form:gsub("[AB]", {
+    A = BYTES[product.args[1].type.dtype],
+    B = BYTES[product.args[2].type.dtype],
+  })
+  local text = ("mma.sync.aligned.%s %s, %s, %s, %s;"):format(
+    form,
+    vector("#", 1, 2 * halves),
+    vector("$", 1, halves * mma.words),
+    vector("$", halves * mma.words + 1, mma.words),
+    vector("$", (halves + 1) * mma.words + 1, 2 * halves)
+  )
+  local function step(place, first)
+    local row, column = layout.split(place)
+    local args, cells = {}, {}
+    for i = 0, halves * mma.words - 1 do
+      local k = columns[first + math.floor(i / halves)]
+      args[#args + 1] = left((row + i % halves * 8) * ROW + k)
+    end
+    for i = 0, mma.words - 1 do
+      args[#args + 1] = right(column * ROW + columns[first + i])
+    end
+    for i = 0, 2 * halves - 1 do
+      cells[i + 1] = held.index[place + math.floor(i / 2) * 8 * ROW + i % 2]
+      args[#args + 1] = sums[cells[i + 1]]
+    end
+    for i, sum in ipairs((self:instruction(mma.sm, text, args, #cells, type))) do
+      sums[cells[i]] = sum
+    end
+  end
+  for first = 1, #columns, mma.words do
+    for _, place in ipairs(held.places) do
+      local row, column = layout.split(place)
+      if row % mma.rows == 0 and column % 2 == 0 then step(place, first) end
+    end
+  end
+end
+
+---@param product cudagrid.Node
+---@return cudagrid.Value[]
+function Tiles:multiply(product)
+  local plan, sums = self.plan, {}
+  for i, cell in ipairs(self.low:value(product.args[3]).cells) do
+    sums[i] = cell
+  end
+  local mma = plan.style ~= "plain" and pattern.mma(product, self.low.signature.sm)
+  if plan:uses_warpgroups(product) then
+    self:multiply_by_warpgroups(product, sums)
+  elseif mma then
+    self:multiply_by_warps(product, sums, mma)
+  else
+    self:multiply_plainly(product, sums)
+  end
+  return sums
+end
