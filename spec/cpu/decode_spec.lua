@@ -62,9 +62,9 @@ end
 
 function T.test_what_is_left_out_costs_only_the_kernels_that_reach_it()
   for text, kind in pairs {
-    ["mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {a}, {b}, {x, y}"] = "tensor-core",
+    ["mma.sync.aligned.m8n8k32.row.col.s32.s4.s4.s32 {x, y}, {a}, {b}, {x, y}"] = "tensor-core",
     ["wmma.load.c.sync.aligned.row.m8n8k4.f64 {%d1, %d2}, [%d3]"] = "tensor-core",
-    ["wgmma.fence.sync.aligned"] = "tensor-core",
+    ["wgmma.mma_async.sync.aligned.m64n8k32.s32.s8.s8 {x}, a, b, 1"] = "tensor-core",
     ["tex.1d.v4.u32.s32 {%r1, %r2, %r3, %r4}, [%d1, {%r5}]"] = "texture",
     ["suld.b.1d.b32.trap {%r1}, [%d1, {%r5}]"] = "texture",
     ["cp.async.bulk.commit_group"] = "bulk-copy",

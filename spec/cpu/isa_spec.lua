@@ -12,6 +12,9 @@ local T = support.suite(nil, false)
 local SEEDS, COUNT = tonumber(os.getenv("SEEDS") or 2), 1024
 local saved = shell.read("spec/cpu/isa/saved.txt")
 
+-- In these families, no thread may stay away.
+local COLLECTIVE = { warp = true, tensor = true, warpgroup = true }
+
 local inputs = {}
 for seed = 1, SEEDS do
   inputs[seed] = program.inputs(1 + seed, COUNT)
@@ -52,7 +55,7 @@ for _, family in ipairs(require "cpu.isa.forms") do
     lu.skipIf(cg.device().limits.capability[1] ~= 9, "needs sm_90")
     local complaints = {}
     for _, form in ipairs(family) do
-      if family.name == "warp" then -- where no thread may stay away
+      if COLLECTIVE[family.name] then
         compare(form, nil, complaints)
       else
         compare(form, false, complaints)

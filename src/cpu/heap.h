@@ -60,6 +60,7 @@ typedef struct cpu_Region {
   size_t stride; /* From one lane's copy to the next; 0 if they share one. */
   cpu_RegionKind kind;
   uint32_t window;
+  uint32_t place; /* A shared variable starts this much later in its window. */
   bool in_pool;
   const char *name;          /* The variable's name, or NULL. */
   struct cpu_Shadow *shadow; /* Past accesses, for the race check. */

@@ -108,11 +108,25 @@ typedef struct cpu_Warp cpu_Warp;
 /* What a spelling such as "cvt.rn.ftz.f32.f64" means. */
 typedef struct {
   const cpu_Form *form;
-  cpu_Type type[3];
+  cpu_Type type[4];
   uint32_t flags;
   uint8_t rounding, compare, operation, space, role;
-  uint8_t vector; /* 1, 2, 4 or 8 */
+  uint8_t vector;   /* 1, 2, 4 or 8 */
+  uint16_t m, n, k; /* The shape of a product of matrices, as in "m16n8k4". */
 } cpu_Opcode;
+
+/* How many of a matrix's elements one register holds. */
+static inline unsigned cpu_packed(cpu_Type t) {
+  return t.bits < 32 ? 32U / t.bits : 1;
+}
+
+/* How many registers of a lane hold a product's nth matrix, in the order D, A,
+ * B, C. A warp has at most 16 of the rows. */
+static inline unsigned cpu_fragment_length(const cpu_Opcode *code, int nth) {
+  unsigned rows = nth == 2 ? code->k : code->m < 16 ? code->m : 16;
+  unsigned columns = nth == 1 ? code->k : code->n;
+  return rows * columns / CPU_LANES / cpu_packed(code->type[nth]);
+}
 
 typedef struct {
   const cpu_Opcode *code;
@@ -128,15 +142,18 @@ typedef void cpu_Run(cpu_Warp *w, const cpu_Op *op);
 
 /* A form is one variety of an instruction. 'pattern' is a name and groups of
  * modifiers, such as "add ?ftz rn|rz f32". An opcode has one word of each
- * group, in any order but for its types, and may omit a group with a '?'.
+ * group, in any order but for its types, and may omit a group with a '?'. A '*'
+ * in a word stands for a number.
  *
  * 'operands' has a letter for each operand, a capital for a result. Those
- * after a '?' may be left out, and so may one after '|', as in "T|P".
+ * after a '?' may be left out, and so may one after '|', as in "T|P". A result
+ * before a '=' is also the first source.
  *   t s r  the first, second or third type    u l p  32 bits, 64, a predicate
  *   x y    t or s, in a register that may be wider        w  twice t's width
  *   v      x, or a vector of such             m  t, or a list of its parts
  *   e      u, with a selection of its bytes   n  u or l    z  u, l or p
  *   q      a vector of u
+ *   f      a fragment of a matrix             o  f, or a 64-bit descriptor
  *   a      an address, in the opcode's space  g  a global address
  *   j      a label     k  a list of them      c  all that a call takes */
 struct cpu_Form {

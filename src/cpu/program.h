@@ -72,7 +72,13 @@ struct cpu_Op {
   bool joins;           /* Diverged lanes may meet here. */
 };
 
-/* A shared or local variable, which has a window to itself; see heap.h. */
+/* The descriptor of a matrix keeps only 18 bits of a shared address. So shared
+ * variables begin at different places in their windows, as if they shared one.
+ */
+enum { CPU_SHARED_PLACES = 1 << 18 };
+
+/* A shared or local variable, which has a window to itself; see heap.h. The
+ * offset is its place in that window if it is shared, and else in its frame. */
 typedef struct cpu_Piece {
   struct cpu_Piece *next;
   const char *name;

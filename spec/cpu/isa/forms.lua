@@ -6,7 +6,8 @@
 -- local memory. A NaN in an >f64 matches any other, as its payload depends on
 -- how the JIT orders the operands. After a ~ comes the error that an
 -- approximation may have: relative, then absolute. A line goes on in those
--- that are indented further.
+-- that are indented further. =type is both a source and a result, and <type*4
+-- is four sources.
 local macros = {
   INT = "(u16|u32|u64|s16|s32|s64)",
   ANYINT = "(u8|u16|u32|u64|s8|s16|s32|s64)",
@@ -20,6 +21,17 @@ local macros = {
   ORDER = "(eq|ne|lt|le|gt|ge)",
   FORDER = "(eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan)",
   VIDEO = "(vadd|vsub|vabsdiff|vmin|vmax)",
+  MMA = "mma.sync.aligned",
+  WGMMA = "wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned",
+  WAIT = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0",
+  -- Shuffles the block's [s] cells into 40 KiB, whose start is the descriptor m.
+  MATRIX = [[.shared .align 1024 .b8 matrix[40960]; .reg .b32 t, x, y; .reg .b64 m, a, b;
+    mov.u32 t, %tid.x; mov.u32 x, t; bar.sync 0;
+    more: mul.hi.u32 y, x, 0x9e3779b9; mad.lo.u32 y, y, x, t; rem.u32 y, y, 509;
+    mov.u32 %n, near; mad.lo.u32 y, y, 4, %n; ld.shared.b32 y, [y];
+    mov.u32 %n, matrix; mad.lo.u32 %n, x, 4, %n; st.shared.b32 [%n], y;
+    add.u32 x, x, 128; setp.lt.u32 %nan, x, 10240; @%nan bra more;
+    fence.proxy.async; bar.sync 0; mov.u64 m, matrix; bfe.u64 m, m, 4, 14]],
 }
 
 local families = {
@@ -216,6 +228,44 @@ local families = {
       red.global.(add|min|max).noftz.v2.$1 [], {<$1, <$1}; ld.b32 >b32, []
     { .reg .b128 q, r; st.v2.b64 [], {<b64, 1}; mov.b128 q, {<b64, 1};
       atom.cas.b128 r, [], q, q; atom.exch.b128 r, [], q; mov.b128 {>b64, >b64}, r; }
+  ]],
+  tensor = [[
+    MMA.m16n8k8.row.col.f32.(f16|bf16).$1.f32 {>f32*4}, {<(mild|small|tiny)$1*2}, {<(mild|small)$1},
+      {<(mild|tiny)f32*4}
+    MMA.m16n8k16.row.col.f32.(f16|bf16).$1.f32 {>f32*4}, {<(mild|small|tiny)$1*4},
+      {<(mild|small)$1*2}, {<(mild|tiny)f32*4}
+    MMA.m16n8k8.row.col.f32.(f16|bf16).$1.f32 {>f32*4}, {<$1x2*2}, {<$1x2}, {<f32*4}
+    MMA.m16n8k8.row.col.f16.f16.f16.f16 {>b32*2}, {<(mildf16|tinyf16|f16x2)*2}, {<(mild|small)f16},
+      {<(mildf16|tinyf16|f16x2)*2}
+    MMA.m16n8k16.row.col.f16.f16.f16.f16 {>b32*2}, {<(mild|small|tiny)f16*4}, {<(mild|small)f16*2},
+      {<(mild|tiny)f16*2}
+    MMA.m16n8k4.row.col.f32.tf32.tf32.f32 {>f32*4}, {<(mild|small|tiny|)f32*2}, {<(mild|small|)f32},
+      {<(mild|tiny|)f32*4}
+    MMA.m16n8k8.row.col.f32.tf32.tf32.f32 {>f32*4}, {<(mild|small|tiny)f32*4}, {<(mild|small)f32*2},
+      {<(mild|tiny)f32*4}
+    MMA.m8n8k4.row.col(|.rn).f64.f64.f64.f64 {>f64*2}, {<(mild|small|)f64}, {<$2f64}, {<(mild|tiny|)f64*2}
+    MMA.m16n8k4.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*2}, {<$1f64}, {<(mild|tiny)f64*4}
+    MMA.m16n8k8.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*4}, {<$1f64*2}, {<(mild|tiny)f64*4}
+    MMA.m16n8k16.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*8}, {<$1f64*4}, {<(mild|tiny)f64*4}
+    MMA.m8n8k16.row.col(|.satfinite).s32.(s8|u8).(s8|u8).s32 {>s32*2}, {<b32}, {<b32}, {<s32*2}
+    MMA.m16n8k16.row.col(|.satfinite).s32.(s8|u8).(s8|u8).s32 {>s32*4}, {<b32*2}, {<b32}, {<s32*4}
+    MMA.m16n8k32.row.col(|.satfinite).s32.(s8|u8).(s8|u8).s32 {>s32*4}, {<b32*4}, {<b32*2}, {<s32*4}
+  ]],
+  warpgroup = [[
+    st.shared.v4.b32 [s], {<mild(f16|bf16)*4}; MATRIX; add.u64 b, m, 0x(0|4|8|c)000004000800000;
+      add.u64 a, b, 0x400; WGMMA.m64n24k16.f32.$1.$1 {=mildf32*12}, a, b, 1, 1, 1, (0|1), (0|1); WAIT
+    st.shared.v4.b32 [s], {<mildf16*4}; MATRIX; add.u64 b, m, 0x(0|4|8|c)000004000800000;
+      WGMMA.m64n256k16.f32.f16.f16 {>f32*128}, {<mildf16*4}, b, 0, 1, 1, (0|1); WAIT
+    st.shared.v4.b32 [s], {<mildf16*4}; MATRIX; add.u64 b, m, 0x(4|8|c)00(0|2|6)0040008000(02|08|1c);
+      WGMMA.m64n16k16.f32.f16.f16 {>f32*8}, b, b, 0, 1, 1, 0, 1; WAIT
+    st.shared.v4.b32 [s], {<(mild|small|tiny)(f16|bf16)*4}; MATRIX; add.u64 b, m, 0x1000080000;
+      setp.(eq|ne).u64 %nan, %bytes, 0;
+      WGMMA.m64n8k16.f32.$2.$2 {=(mild|tiny)f32*4}, {<small$2*4}, b, %nan, 1, 1, 0; WAIT
+    st.shared.v4.b32 [s], {<(mild|tiny)f16*4}; MATRIX; add.u64 b, m, 0x1000080000;
+      WGMMA.m64n16k16.f16.f16.f16 {=$1f16*4}, {<mildf16*4}, b, 1, (1|-1), (1|-1), 0; WAIT
+    st.shared.v4.b32 [s], {<(mild|small)f32*4}; MATRIX; add.u64 b, m, 0x(0|4|8|c)000004000800000;
+      WGMMA.m64n8k8.f32.tf32.tf32 {=tinyf32*4}, b, b, 1, -1, 1;
+      WGMMA.m64n8k8.f32.tf32.tf32 {=mildf32*4}, {<$1f32*4}, b, 1, 1, 1; WAIT
   ]],
   warp = [[
     shfl.sync.(up|down|bfly|idx).b32 >b32|>pred, <b32, <count, <b32, -1

@@ -5,16 +5,17 @@ local generator = require "support.generator"
 local values = require "cpu.isa.values"
 
 local program = { BLOCK = 64 }
+local WARPGROUP = 128
 
 local KERNEL = [[
 .visible .entry %s(.param .u64 from, .param .u64 to, .param .u64 cells, .param .u64 bytes)
 {
   .reg .b64 %%from, %%to, %%cell, %%bytes, %%wide; .reg .b32 %%i, %%n, %%near;
-  .reg .pred %%nan; .shared .align 16 .b8 near[1024]; .local .align 16 .b8 own[16];
+  .reg .pred %%nan; .shared .align 16 .b8 near[2048]; .local .align 16 .b8 own[16];
   ld.param.u64 %%from, [from]; ld.param.u64 %%to, [to];
   ld.param.u64 %%cell, [cells]; ld.param.u64 %%bytes, [bytes];
   mov.u32 %%i, %%tid.x; mov.u32 %%near, near; mad.lo.u32 %%near, %%i, 16, %%near;
-  mov.u32 %%n, %%ctaid.x; mad.lo.u32 %%i, %%n, 64, %%i;
+  mov.u32 %%n, %%ctaid.x; mad.lo.u32 %%i, %%n, %d, %%i;
   mad.wide.u32 %%from, %%i, 8, %%from; mad.wide.u32 %%to, %%i, 8, %%to;
   mad.wide.u32 %%cell, %%i, 16, %%cell;
 %s
@@ -50,14 +51,20 @@ end
 -- run it as part of a warp.
 function program.new(text, some)
   local p = { text = text, sources = {}, results = {} }
+  p.block = text:find("wgmma") and WARPGROUP or program.BLOCK
   local before, after = {}, {}
-  local line = text:gsub("([<>])(%w+)", function(arrow, type)
-    local list = arrow == "<" and p.sources or p.results
-    list[#list + 1] = type
-    local name = (arrow == "<" and "a" or "d") .. #list
+  local line = text:gsub("([<>=]%w+)%*(%d+)", function(operand, count)
+    return operand .. (", " .. operand):rep(count - 1)
+  end)
+  line = line:gsub("([<>=])(%w+)", function(arrow, type)
+    local name = ("a%d_%d"):format(#p.sources, #p.results)
     before[#before + 1] = (".reg .%s %s;"):format(register(type), name)
-    if arrow == "<" then before[#before + 1] = load(name, type) end
-    if arrow == ">" then after[#after + 1] = store(name, type) end
+    if arrow ~= ">" then
+      p.sources[#p.sources + 1], before[#before + 1] = type, load(name, type)
+    end
+    if arrow ~= "<" then
+      p.results[#p.results + 1], after[#after + 1] = type, store(name, type)
+    end
     return name
   end)
   if some then
@@ -83,9 +90,10 @@ end
 
 -- One module for many programs, as the JIT is slow to start.
 function program.module(list)
-  local text = { ".version 8.3\n.target sm_90\n.address_size 64\n" }
+  local target = list[1].block == WARPGROUP and "sm_90a" or "sm_90"
+  local text = { ".version 8.3\n.target " .. target .. "\n.address_size 64\n" }
   for i, p in ipairs(list) do
-    text[i + 1] = KERNEL:format("k" .. i, p.body)
+    text[i + 1] = KERNEL:format("k" .. i, p.block, p.body)
   end
   return table.concat(text)
 end
@@ -94,9 +102,7 @@ end
 -- is laid out alike.
 function program.run(module, i, p, input, count)
   local output = cg.zeros(count * #p.results, "u64")
-  module
-    :kernel("k" .. i)
-    :with { grid = count / program.BLOCK, block = program.BLOCK }(
+  module:kernel("k" .. i):with { grid = count / p.block, block = p.block }(
     cg.from_bytes(input, nil, "u64"),
     output,
     cg.zeros(2 * count, "u64"),

@@ -62,6 +62,18 @@ local function float(exponent, fraction)
   end
 end
 
+-- In a long sum of floats like the above, some term is nearly always a NaN, or
+-- hides the others. These have exponents near one field, and few edges.
+local function clustered(exponent, fraction, field)
+  local edge = float(exponent, fraction)
+  return function(random)
+    if random(128) == 1 then return edge(random) end
+    local size = digits(math.max(field + random(9) - 5, 0), exponent)
+      .. pattern(random, fraction)
+    return run(random, 1) .. (random(8) == 1 and size:gsub("1", "0") or size)
+  end
+end
+
 local function integer(width)
   return function(random)
     return pattern(random, width)
@@ -101,6 +113,24 @@ local types = {
 for _, bits in ipairs { 8, 16, 32, 64 } do
   for kind in ("bus"):gmatch(".") do
     types[kind .. bits] = { bits = math.max(bits, 16), make = integer(bits) }
+  end
+end
+
+-- These fill a register with clustered floats, as in "mildf16". A product of
+-- two mild ones is near 1, and of two small ones near the subnormals. A tiny one
+-- is itself near the subnormals.
+for name, fields in pairs {
+  f16 = { 5, 10 },
+  bf16 = { 8, 7 },
+  f32 = { 8, 23 },
+  f64 = { 11, 52 },
+} do
+  local bits, bias = 1 + fields[1] + fields[2], 2 ^ (fields[1] - 1) - 1
+  local sizes = { mild = bias, small = math.floor(bias / 2) - 3, tiny = 1 }
+  for size, field in pairs(sizes) do
+    local make = clustered(fields[1], fields[2], field)
+    types[size .. name] =
+      { bits = math.max(bits, 32), make = bits == 16 and twice(make) or make }
   end
 end
 

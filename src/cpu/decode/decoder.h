@@ -30,6 +30,7 @@ typedef struct {
   cpu_Symbol *latest;
   const ptx_Scope *scope;
   uint32_t shared_windows, const_bytes;
+  uint32_t shared_floor; /* The offset of the latest shared variable. */
 
   cpu_Function *function;
   /* The bytes of CPU_SLOT in use, now and at the start of each open scope. */

@@ -1,17 +1,20 @@
 /* Matches an opcode against the forms of isa/, and reads its modifiers. */
 #include "ptx/opcode.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "cpu/isa/isa.h"
 
 enum { MAX_GROUPS = 32 };
+#define DIGITS "0123456789"
 
 static const cpu_Form *const families[] = {
     cpu_move_forms,     cpu_memory_forms,  cpu_integer_forms, cpu_bit_forms,
     cpu_float_forms,    cpu_compare_forms, cpu_convert_forms, cpu_flow_forms,
     cpu_call_forms,     cpu_atomic_forms,  cpu_barrier_forms, cpu_warp_forms,
-    cpu_mbarrier_forms, cpu_matrix_forms,  cpu_async_forms,   cpu_video_forms};
+    cpu_mbarrier_forms, cpu_matrix_forms,  cpu_async_forms,   cpu_video_forms,
+    cpu_mma_forms,      cpu_wgmma_forms};
 
 /* clang-format off */
 static const struct {
@@ -125,9 +128,18 @@ static cpu_Type type_named(const char *word) {
   return (cpu_Type){0};
 }
 
+/* Reads a word such as "m16n8k4". The shape of ldmatrix has no k. */
+static void add_shape(cpu_Opcode *code, const char *word) {
+  char *end;
+  code->m = (uint16_t)strtoul(word + 1, &end, 10);
+  code->n = (uint16_t)strtoul(end + 1, &end, 10);
+  if (*end == 'k') code->k = (uint16_t)strtoul(end + 1, NULL, 10);
+}
+
 static void add_word(cpu_Opcode *code, const char *word, int *ntypes) {
   size_t length = strcspn(word, ".:");
   if (type_named(word).kind) code->type[(*ntypes)++] = type_named(word);
+  if (word[0] == 'm' && strspn(word + 1, DIGITS)) add_shape(code, word);
   for (size_t i = 0; i < sizeof modifiers / sizeof *modifiers; i++) {
     const cpu_Opcode *adds = &modifiers[i].adds;
     if (!same(modifiers[i].name, word, length)) continue;
@@ -143,11 +155,16 @@ static void add_word(cpu_Opcode *code, const char *word, int *ntypes) {
 
 /* A word counts up to its "::", as the rest only refines a space or a hint. */
 static bool in_group(const char *group, const char *word) {
-  size_t length = strcspn(word, ".:");
+  const char *word_end = word + strcspn(word, ".:");
   for (group += *group == '?';; group++) {
-    size_t n = strcspn(group, "| ");
-    if (n == length && memcmp(group, word, n) == 0) return true;
-    if (*(group += n) != '|') return false;
+    const char *end = group + strcspn(group, "| "), *c = word;
+    for (; group < end && c < word_end; group++) {
+      size_t n = *group == '*' ? strspn(c, DIGITS) : *group == *c;
+      if (n == 0 || n > 3) break;
+      c += n;
+    }
+    if (group == end && c == word_end) return true;
+    if (*(group = end) != '|') return false;
   }
 }
 

@@ -3,11 +3,13 @@
 
 #include "cpu/decode/decoder.h"
 
-enum { MAX_ARGS = 20 }; /* a v8 atomic has 18 */
+/* The widest product has 128 sums, which are both results and sources. */
+enum { MAX_COLUMNS = 256, MAX_ARGS = MAX_COLUMNS + 16 };
 
 typedef struct {
   cpu_Operand items[MAX_ARGS];
   uint32_t count;
+  int matrices; /* How many of a product's matrices have been decoded. */
 } Args;
 
 void cpu_note_use(cpu_Decoder *d, cpu_Use use) {
@@ -59,7 +61,7 @@ static void elements(cpu_Decoder *d, const ptx_Operand *from, cpu_Want want,
   uint32_t halves = want.type.bits == 64 && want.type.count == 2 ? 2 : 1;
   bool listed = from->kind == PTX_LIST && from->mark == '{';
   if (halves > 1) want.type.count = 1;
-  if (count * halves > 8 ||
+  if ((count * halves > 8 && !d->op->code->k) ||
       (listed ? length(from->items) != count : count > 1 && !from->name))
     cpu_reject(d, "a list of %u in braces is wanted", count);
   if (listed) from = from->items;
@@ -83,6 +85,21 @@ static void parts(cpu_Decoder *d, const ptx_Operand *from, cpu_Want want,
     if (count > 1) want.type = (cpu_Type){CPU_BITS, bits, 1, 0, 0};
   }
   elements(d, from, want, count, args);
+}
+
+static void matrix(cpu_Decoder *d, const ptx_Operand *from, bool written,
+                   bool may_be_described, Args *args) {
+  const cpu_Opcode *code = d->op->code;
+  int nth = args->matrices++;
+  cpu_Want want = {code->type[nth], .written = written};
+  if (code->n == 0 || code->n % 8 || code->n > MAX_COLUMNS)
+    cpu_reject(d, "a product has a multiple of 8 columns, up to %d",
+               MAX_COLUMNS);
+  if (want.type.bits < 32) want.type = cpu_word;
+  if (may_be_described && from->kind != PTX_LIST)
+    elements(d, from, (cpu_Want){.type = cpu_pointer}, 1, args);
+  else
+    elements(d, from, want, cpu_fragment_length(code, nth), args);
 }
 
 /* The type of an operand whose form does not fix one. */
@@ -113,6 +130,8 @@ static void operand(cpu_Decoder *d, const ptx_Operand *from, char letter,
   case 'v': count = code->vector, want.may_be_wider = true; break;
   case 'q': count = code->vector, want.type = cpu_word; break;
   case 'm': parts(d, from, want, args); return;
+  case 'f':
+  case 'o': matrix(d, from, want.written, letter == 'o', args); return;
   case 'k': branch_table(d, from, args); return;
   case 'j': *next = label(d, from)->place, count = 0; break;
   case 'e':
@@ -132,10 +151,16 @@ static void by_letters(cpu_Decoder *d, const ptx_Operand *from,
                        const char *letters) {
   Args args;
   bool optional = false;
-  args.count = 0;
+  args.count = args.matrices = 0;
   for (const char *c = letters; *c; c++) {
     if (*c == '?') {
       optional = true;
+      continue;
+    }
+    if (*c == '=') {
+      memcpy(args.items + args.count, args.items,
+             args.count * sizeof *args.items);
+      args.count *= 2;
       continue;
     }
     if (!from && optional) break;

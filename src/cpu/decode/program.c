@@ -12,9 +12,10 @@ static const cpu_Opcode *opcode(cpu_Decoder *d, const ptx_Name *name) {
   cpu_Opcode **code = &d->meanings[name->id].opcode;
   if (*code) return *code;
   *code = cpu_new(d, 1, sizeof **code);
-  if (cpu_left_out(name->text)) return *code;
   bool known = cpu_read_opcode(name->text, *code);
-  if ((*code)->form || d->program->ptx->target > KNOWN_TARGET) return *code;
+  if ((*code)->form || cpu_left_out(name->text) ||
+      d->program->ptx->target > KNOWN_TARGET)
+    return *code;
   cpu_reject(d,
              known ? "'%.100s' has modifiers or types that do not go together"
                    : "'%.100s' is no instruction",
@@ -66,7 +67,7 @@ static void final_return(cpu_Decoder *d, cpu_Op *op, const ptx_Function *f) {
 }
 
 static void function(cpu_Decoder *d, cpu_Function *f) {
-  uint32_t shared_windows = d->shared_windows;
+  uint32_t shared_windows = d->shared_windows, shared_floor = d->shared_floor;
   cpu_Op *op = f->ops;
   d->function = f;
   d->slot_top = 0;
@@ -82,7 +83,8 @@ static void function(cpu_Decoder *d, cpu_Function *f) {
   cpu_order(d, f->ops, f->ptx->length + 1);
   cpu_find_needs(d, f);
   /* No kernel sees another's shared variables, so they can share windows. */
-  if (f->ptx->is_entry) d->shared_windows = shared_windows;
+  if (f->ptx->is_entry)
+    d->shared_windows = shared_windows, d->shared_floor = shared_floor;
 }
 
 static void lay_out_functions(cpu_Decoder *d) {

@@ -70,18 +70,27 @@ uint32_t cpu_place_local(cpu_Decoder *d, const char *name, uint64_t size) {
   return piece->window;
 }
 
+/* Static variables take places from the top down, and the dynamic array starts
+ * at 0. A variable may be aligned more than it asks, but to no more than 16. */
+static uint32_t next_place(cpu_Decoder *d, const ptx_Variable *v) {
+  uint32_t align = v->align > 16 ? v->align : 16;
+  d->shared_floor = (d->shared_floor - v->size) % CPU_SHARED_PLACES;
+  return d->shared_floor -= d->shared_floor % align;
+}
+
 static void place_shared(cpu_Decoder *d, cpu_Symbol *s) {
   const ptx_Variable *v = s->variable;
-  uint32_t window = CPU_DYNAMIC_WINDOW;
+  uint32_t window = CPU_DYNAMIC_WINDOW, offset = 0;
   if (!v->is_extern) {
     cpu_Piece *piece = cpu_new(d, 1, sizeof *piece);
     check_room(d, 0, v->size, CPU_MAX_SHARED, "bytes of shared memory");
     window = next_window(d, &d->shared_windows, "shared variables");
-    *piece = (cpu_Piece){NULL, v->name->text, window, 0, v->size};
+    offset = next_place(d, v);
+    *piece = (cpu_Piece){NULL, v->name->text, window, offset, v->size};
     s->shared = piece;
   }
   s->space = CPU_SHARED;
-  s->place = address(CPU_CONSTANT, cpu_small_address(window));
+  s->place = address(CPU_CONSTANT, cpu_small_address(window) + offset);
 }
 
 static cpu_Region *allocate(cpu_Decoder *d, const ptx_Variable *v) {

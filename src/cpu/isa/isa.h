@@ -10,7 +10,8 @@ extern const cpu_Form cpu_integer_forms[], cpu_bit_forms[], cpu_video_forms[],
     cpu_float_forms[], cpu_compare_forms[], cpu_convert_forms[],
     cpu_move_forms[], cpu_memory_forms[], cpu_atomic_forms[], cpu_flow_forms[],
     cpu_call_forms[], cpu_barrier_forms[], cpu_mbarrier_forms[],
-    cpu_warp_forms[], cpu_matrix_forms[], cpu_async_forms[];
+    cpu_warp_forms[], cpu_matrix_forms[], cpu_async_forms[], cpu_mma_forms[],
+    cpu_wgmma_forms[];
 
 /* Groups of modifiers, for the patterns of forms. */
 #define BITS "b16|b32|b64"
@@ -91,6 +92,10 @@ static inline uint64_t cpu_combine(cpu_Operation how, cpu_Type t, uint64_t a,
   default: return a;
   }
 }
+
+/* Orders the lanes of an instruction that needs them all. If some are missing,
+ * the fault says that the kernel did 'what' without them. */
+void cpu_meet_whole_warp(cpu_Warp *w, const char *what);
 
 /* Runs an instruction that is only a hint. */
 cpu_Run cpu_run_nothing;

@@ -31,11 +31,10 @@ static void to_lanes(cpu_Warp *w, const cpu_Op *op, const cpu_Operand *o,
   cpu_write(w, o, pairs);
 }
 
-static void check_whole(cpu_Warp *w) {
+void cpu_meet_whole_warp(cpu_Warp *w, const char *what) {
   if (w->mask != CPU_ALL)
     cpu_fault(w, cpu_first(w->mask), CU_ILLEGAL_INSTRUCTION,
-              "moved a matrix with lanes 0x%08x, and not a whole warp",
-              w->mask);
+              "%s with lanes 0x%08x, and not a whole warp", what, w->mask);
   cpu_race_meet(w, CPU_ALL);
 }
 
@@ -50,7 +49,7 @@ static void transfer(cpu_Warp *w, const cpu_Op *op) {
   Matrix m[4];
   const uint64_t *address = cpu_addresses(w, &op->args[op->nout], scratch);
   uint32_t count = op->code->vector;
-  check_whole(w);
+  cpu_meet_whole_warp(w, "moved a matrix");
   for (uint32_t k = 0; !loads && k < count; k++)
     from_lanes(w, op, &op->args[1 + k], m[k]);
   for (uint32_t lane = 0; lane < count * SIDE; lane++) {
@@ -64,7 +63,7 @@ static void transfer(cpu_Warp *w, const cpu_Op *op) {
 
 static void transpose(cpu_Warp *w, const cpu_Op *op) {
   Matrix m;
-  check_whole(w);
+  cpu_meet_whole_warp(w, "moved a matrix");
   from_lanes(w, op, &op->args[1], m);
   to_lanes(w, NULL, op->args, m);
 }

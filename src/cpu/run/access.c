@@ -41,7 +41,8 @@ static void find_region(cpu_Access *x, uint64_t address) {
   } else {
     x->region =
         small_region(x->warp, space, (uint32_t)address >> CPU_SMALL_BITS);
-    x->span.start = cpu_small_address(address >> CPU_SMALL_BITS);
+    x->span.start = cpu_small_address(address >> CPU_SMALL_BITS) +
+                    (x->region ? x->region->place : 0);
   }
 }
 

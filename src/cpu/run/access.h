@@ -26,6 +26,7 @@ typedef struct {
   uint32_t how;         /* CPU_READS and the other flags above. */
   cpu_Need need;        /* A load's need, if the decoder found one. */
   uint32_t width, unit; /* The bytes of the whole access, and of an element. */
+  uint64_t since;       /* When a lasting read began, by cpu_race_time; or 0. */
 
   cpu_Region *region;
   cpu_Span span; /* The region's span; empty if each access is checked. */

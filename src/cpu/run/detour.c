@@ -22,8 +22,8 @@ bool cpu_has_effect(const cpu_Op *op) {
   case CPU_STORES: return op->code->space != CPU_LOCAL;
   case CPU_CALLS: return op->builtin != NULL;
   case CPU_EXCHANGES: return true;
-  default: /* The letters are those of addresses and of barriers. */
-    return op->nout == 0 || strpbrk(op->code->form->operands, "agz") != NULL;
+  default: /* The letters are those of addresses, barriers and matrices. */
+    return op->nout == 0 || strpbrk(op->code->form->operands, "agzF") != NULL;
   }
 }
 

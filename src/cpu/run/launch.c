@@ -29,6 +29,7 @@ static void add_shared(cpu_Launch *l, cpu_Block *b) {
             l->races && i != CPU_RESERVED_WINDOW ? cpu_own(l, size) : NULL,
         .size = size,
         .kind = CPU_BLOCKWIDE,
+        .place = k->shared[i].offset,
         .name = k->shared[i].name};
   }
 }

@@ -69,8 +69,9 @@ struct cpu_Warp {
   uint32_t members[CPU_LANES];
   cpu_Lanes offers[3];
 
-  struct cpu_Copies *copies; /* Each lane's pending asynchronous copies. */
-  uint64_t polled[8];        /* The addresses last polled; see cpu_poll. */
+  struct cpu_Copies *copies;     /* Each lane's pending asynchronous copies. */
+  struct cpu_Products *products; /* Its pending products, in checking mode. */
+  uint64_t polled[8];            /* The addresses last polled; see cpu_poll. */
   uint32_t index;
   cpu_Lanes tid[3];
   cpu_Block *block;
@@ -220,6 +221,9 @@ void cpu_settle_gatherings(cpu_Warp *w);
 
 /* Completes all the asynchronous copies of some lanes. */
 void cpu_land_copies(cpu_Warp *w, uint32_t lanes);
+
+/* Ends the warp's asynchronous products of matrices, as a wait would. */
+void cpu_end_products(cpu_Warp *w);
 
 static inline uint32_t cpu_first(uint32_t mask) {
   return (uint32_t)__builtin_ctz(mask);

@@ -74,6 +74,10 @@ void cpu_race_end(cpu_Launch *l) {
     s->region->shadow = NULL;
 }
 
+uint64_t cpu_race_time(const cpu_Warp *w) {
+  return w->launch->races->now;
+}
+
 static void join(uint64_t *into, const uint64_t *other) {
   for (int i = 0; i < CPU_LANES; i++)
     if (into[i] < other[i]) into[i] = other[i];
@@ -160,9 +164,12 @@ static _Noreturn void report(const cpu_Access *x, uint32_t lane,
   cpu_say_element(x, offset);
   cg_append(l->report, ": it was %s\n  at ", verb(old.how));
   cpu_say_thread(l, l->program->ops + old.op, old.block, old.thread);
-  cg_append(l->report, "\n  and, with no %s between, %s",
-            old.block == x->warp->block->serial ? "barrier" : "new launch",
-            verb(x->how));
+  if (x->since)
+    cg_append(l->report, "\n  before the wait for the product that reads it");
+  else
+    cg_append(l->report, "\n  and, with no %s between, %s",
+              old.block == x->warp->block->serial ? "barrier" : "new launch",
+              verb(x->how));
   cpu_raise(x->warp, lane, CU_LAUNCH_FAILED);
 }
 
@@ -215,6 +222,8 @@ void cpu_race_check(cpu_Access *x, uint32_t lane, uint64_t offset,
     /* Threads that store one value agree, whichever is last. */
     bool agrees = data && !memcmp((const char *)data + at,
                                   x->region->bytes + offset + at, size);
+    if (x->since && cell->write.time >= x->since)
+      report(x, lane, offset, cell->write);
     if (!agrees) check(x, lane, offset, cell->write, stamp);
     check(x, lane, offset, cell->others[0], stamp);
     check(x, lane, offset, cell->others[1], stamp);

@@ -13,6 +13,9 @@ void cpu_race_end(cpu_Launch *launch);
 void cpu_race_check(cpu_Access *x, uint32_t lane, uint64_t offset,
                     const void *data);
 
+/* The time of the latest thing that ordered accesses, which is never 0. */
+uint64_t cpu_race_time(const cpu_Warp *w);
+
 /* These note what orders accesses: lanes that meet, a warp that reaches or
  * passes a barrier, a fence, and an atomic or volatile read. They do nothing
  * unless the launch is checked. */

@@ -13,6 +13,7 @@ void cpu_wait(cpu_Warp *w) {
 
 void cpu_end_lanes(cpu_Warp *w, uint32_t lanes) {
   cpu_land_copies(w, lanes);
+  if (lanes == w->alive) cpu_end_products(w);
   for (cpu_Frame *frame = w->frame, *caller; frame; frame = caller) {
     caller = frame->caller;
     cpu_leave_frame(w, frame, lanes);
