@@ -122,23 +122,16 @@ for _, case in ipairs {
   end
 end
 
-for _, case in ipairs {
-  { "f32", "cublas", 0.97 },
-  { "f32", "own", 0.8 },
-  { "f16", "cublas" },
-  { "bf16", "cublas" },
-  { "f64", "cublas" },
-  { "f64", "own" },
-} do
-  local dtype, backend, key = case[1], case[2], "matmul." .. case[1]
-  add(("matmul %s, %s, TFLOP/s"):format(dtype, backend), key, function()
+-- tiles.lua has the rows of cudagrid's own product.
+for _, case in ipairs { { "f32", 0.97 }, { "f16" }, { "bf16" }, { "f64" } } do
+  local dtype, key = case[1], "matmul." .. case[1]
+  add(("matmul %s, cublas, TFLOP/s"):format(dtype), key, function()
     local a, b =
       cg.random({ SIDE, SIDE }, dtype), cg.random({ SIDE, SIDE }, dtype)
-    local options = { backend = backend }
-    local works = backend == "own"
-      or measure.peer(backend, cg.matmul, a, b, options)
+    local options = { backend = "cublas" }
+    local works = measure.peer("cublas", cg.matmul, a, b, options)
     local seconds = works and time(cg.matmul, a, b, options)
-    return rates(key, 2 * SIDE ^ 3 / 1e12, seconds, case[3])
+    return rates(key, 2 * SIDE ^ 3 / 1e12, seconds, case[2])
   end)
 end
 

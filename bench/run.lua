@@ -13,7 +13,8 @@ print(info)
 if kind == "gpu" then
   local ORDER =
     [[launches compiled checked functions blocks transfers files streams
-    workloads cpu scripts operations families order normal_compare fusion gpt2]]
+    workloads cpu scripts operations tiles families order normal_compare
+    fusion gpt2]]
   for name in ORDER:gmatch("%S+") do
     require(name)
   end

@@ -31,10 +31,8 @@ else:
         return xp.rand(size, dtype=FLOATS[dtype], device="cuda")
 
 
-def device_time(key, work, prefix=""):
+def seconds(work):
     """Follows the method of measure.lua, as a lasting load slows the card."""
-    if key not in WANTED:
-        return
 
     def median(runs):
         events = [Event() for _ in range(runs + 1)]
@@ -48,4 +46,9 @@ def device_time(key, work, prefix=""):
     work()
     runs = max(3, min(101, int(0.05 / median(1))))
     rounds = [median(runs) for _ in range(4)]
-    print(prefix + key, statistics.median(rounds[1:]))
+    return statistics.median(rounds[1:])
+
+
+def device_time(key, work, prefix=""):
+    if key in WANTED:
+        print(prefix + key, seconds(work))
