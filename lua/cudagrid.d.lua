@@ -170,6 +170,12 @@
 ---@field atol? number # The absolute tolerance. By default each element has its own, from the wanted values near it. The less precise dtype sets both defaults.
 ---@field equal_nan? boolean # NaN passes where NaN is wanted.
 
+---@class cudagrid.TuneOptions
+---@field space table<string, any[]> # The values to try for each name, such as `{block = {64, 128}}`.
+---@field build fun(setting: table<string, any>): launcher: cudagrid.Launcher|function|nil # Gives a setting's launcher, or nothing to skip the setting.
+---@field args? any[] # The arguments of every launch.
+---@field check? function # Gets the arguments after a launch, and raises or returns false if the result is wrong.
+
 ---@class cudagrid.LoadOptions
 ---@field unchecked? boolean # Runs the kernels as they are. A stray access may then cost the process its GPU.
 
@@ -563,6 +569,18 @@
 ---@field source string # The script, as Lua's errors name it.
 ---@field line integer # The line in it.
 
+---What `cg.tune` found, with the fastest setting first and the skipped ones last. It prints as a
+---table. See docs/tuning.md.
+---@class cudagrid.Tuning
+---@field [integer] cudagrid.Trial # A row.
+
+---What became of one setting. See docs/tuning.md.
+---@class cudagrid.Trial
+---@field setting table<string, any> # A value for each name of the space.
+---@field seconds? number # The median time of a launch, unless the setting was skipped.
+---@field cached? boolean # Whether that time is from the kernel cache.
+---@field error? string # Why the setting was skipped.
+
 -- Verification
 
 ---What `cg.compare` found. It prints as text. See docs/debugging.md.
@@ -596,6 +614,9 @@
 ---@field info fun(): cudagrid.Info # Versions, libraries and devices. It works without a driver.
 ---@field time fun(f: function|cudagrid.Graph): number # The median seconds that the work of `f` takes, on all its streams, after two runs to warm up.
 ---@field profile fun(f: function|cudagrid.Graph): cudagrid.Profile # Runs `f` once, and tells where its time on the device went.
+---Builds a launcher for each setting of a space, checks and times those that the device takes, and
+---restores the arrays. It gives the fastest launcher, its setting and a report. See docs/tuning.md.
+---@field tune fun(options: cudagrid.TuneOptions): launcher: cudagrid.Launcher|function, setting: table<string, any>, cudagrid.Tuning
 ---@field clock fun(): number # Wall time in seconds, from an arbitrary start. It never runs backwards, and does not wait for the device.
 -- Streams (docs/streams.md)
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.

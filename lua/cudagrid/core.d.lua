@@ -47,6 +47,7 @@
 ---@field importer fun(): fun(name: string): any Gives a `require` that loads its own copy of each module.
 ---@field log fun(line: string) Writes to the host's log, or else to stderr.
 ---@field progress fun(name: string, percent: integer, before: integer) Reports progress where `log` writes. `before` is the last report's percent.
+---@field status fun(text: string) Shows a line in place of the last, but only in a terminal. An empty one wipes it.
 
 ---From src/bind/device.
 ---@class cudagrid.DeviceCalls
@@ -99,6 +100,9 @@
 ---@field recall fun(key: string): string?
 ---@field remember fun(key: string, value: string)
 ---@field launch_blocks fun(first: integer, count: integer, launcher: any, ...: any) Queues a run of a launcher's blocks, counted from 0.
+---@field identify fun(launcher: any, ...: any): string? Stands for the code that the arguments would run, and its grid.
+---@field attempt fun(f: function, ...: any): boolean, any Is pcall, but lets the error of a Ctrl-C through.
+---@field open_argument fun(argument: cudagrid.Argument): table Gives views of all that it reaches, and its `bytes` without addresses.
 
 ---From src/bind/ops.
 ---@class cudagrid.OperationCalls
@@ -106,6 +110,7 @@
 ---@field launch_step fun(kernel: userdata, device: cudagrid.Device, ...: any): userdata Takes the blanks of the threads and the arguments.
 ---@field product_step fun(tf32?: boolean, ...: any): userdata Takes the blanks of the two factors and the result.
 ---@field can_fail fun(step: userdata, sizes: table<integer, number>): boolean
+---@field is_fusing fun(): boolean Whether a fused function is running.
 ---@field cublas fun(): string?, string? Gives the library's path, or nil and why there is none.
 
 ---@class cudagrid.core: cudagrid.Hooks, cudagrid.Checks, cudagrid.DeviceCalls, cudagrid.ArrayCalls, cudagrid.KernelCalls, cudagrid.OperationCalls

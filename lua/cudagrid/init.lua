@@ -26,6 +26,10 @@ function cg.profile(...)
   return require "cudagrid.device.profile"(...)
 end
 
+function cg.tune(...)
+  return require "cudagrid.tune.init"(...)
+end
+
 function cg.help(...)
   return require "cudagrid.help.init"(...)
 end

@@ -93,6 +93,13 @@ local function find_objects()
   local profile = cg.profile(function()
     a:copy()
   end)
+  local _, _, tuning = cg.tune {
+    space = { works = { true, false } },
+    build = function(setting)
+      return setting.works and own:over(2)
+    end,
+    args = { a[1] },
+  }
   local heatmap = options_of(a.heatmap, a)
   local png = options_of(a.save_png, a, shell.build .. "/unwritten.png")
   return {
@@ -122,6 +129,8 @@ local function find_objects()
     Profile = members_of(profile),
     Row = members_of(profile[1]),
     Line = members_of(profile[1].lines[1]),
+    Tuning = members_of(tuning),
+    Trial = members_of(tuning[1], tuning[2]),
     Mismatch = members_of(zeros.first, zeros.worst),
 
     DtypeOptions = options_of(cg.empty, 1),
@@ -155,6 +164,7 @@ local function find_objects()
     LoadArraysOptions = options_of(cg.load_arrays, ""),
     ImageOptions = options_of(cg.load_image, ""),
     Tolerance = options_of(cg.compare, a, a),
+    TuneOptions = options_of(cg.tune),
     LoadOptions = options_of(cg.load_string, ""),
     CompileOptions = options_of(cg.compile, ""),
     KernelOptions = options_of(cg.kernel, ""),

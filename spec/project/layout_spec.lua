@@ -10,7 +10,7 @@ local C_FOLDERS =
   [[base/ formats/ ptx/ driver/ cpu/ runtime/ memory/ kernel/ libs/ files/ verify/
   ops/ fuse/ cudagrid bind/base/ bind/device/ bind/array/ bind/kernel/ bind/ops/ bind/host/]]
 local LUA_FOLDERS =
-  [[abi base/suggest base/hint compiler/ math/ core base/ kernel/ device/
+  [[abi base/suggest base/hint compiler/ math/ core base/ kernel/ device/ tune/
   ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/fusion/ ops/ verify/ help/ picture/]]
 
 local LONGEST_CYCLE, MOST_FILES = 4, 30

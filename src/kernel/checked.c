@@ -164,11 +164,7 @@ static CUresult recall_or_rewrite(cg_Checked *c) {
   cg_Module *m = c->module;
   cg_Cache *cache = m->session->find_cache(m->session);
   cg_Bytes value;
-  if (cache && !m->digest[0]) {
-    cg_Bytes text = {m->ptx->text, m->digest[0] = strlen(m->ptx->text)};
-    m->digest[1] = cg_hash(1, text);
-    m->digest[2] = cg_hash(m->digest[1], text);
-  }
+  if (cache) cg_module_digest(m);
   uint64_t facts[] = {CG_REWRITER,
                       m->digest[0],
                       m->digest[1],

@@ -7,6 +7,7 @@
 
 #include "formats/image.h"
 #include "formats/mangle.h"
+#include "kernel/cache.h"
 #include "kernel/checked.h"
 #include "ptx/missing.h"
 #include "runtime/exit.h"
@@ -27,6 +28,16 @@ static void quote_line(const ptx_Module *ptx, long line, cg_Error *err) {
 }
 
 /* PTX versions follow CUDA's, but for a step that CUDA 12.6 left out. */
+const uint64_t *cg_module_digest(cg_Module *m) {
+  if (m->digest[0]) return m->digest;
+  cg_Bytes code = m->ptx ? (cg_Bytes){m->ptx->text, strlen(m->ptx->text)}
+                         : (cg_Bytes){m->binary, m->binary_size};
+  m->digest[0] = code.size;
+  m->digest[1] = cg_hash(1, code);
+  m->digest[2] = cg_hash(m->digest[1], code);
+  return m->digest;
+}
+
 int cg_newest_ptx(int cuda) {
   int major = cuda / 1000, minor = cuda % 1000 / 10;
   return (major - 4) * 10 + minor - (major == 12 && minor >= 6);

@@ -37,8 +37,7 @@ typedef struct cg_Module {
   bool is_whole;        /* They get them together, as the module is loaded. */
   bool may_cooperate;   /* Its bytes name the registers of a grid's barrier. */
   struct cg_Checked *checked;
-  /* The size and two hashes of its PTX, once the cache needs them. */
-  uint64_t digest[3];
+  uint64_t digest[3]; /* Zeros until cg_module_digest is called. */
   CUmodule handles[CG_MAX_DEVICES];
 } cg_Module;
 
@@ -65,6 +64,9 @@ CUmodule cg_module_on(cg_Module *module, cg_Device *device, cg_Error *err);
 /* Hands a module to the driver of an entered device, as it is. */
 CUresult cg_load_plain(const cg_Module *module, const cg_Device *device,
                        CUmodule *handle, char *log, size_t room);
+
+/* Gives the size and two hashes of a module's code, for keys of the cache. */
+const uint64_t *cg_module_digest(cg_Module *module);
 
 /* Gives the newest version of PTX that a driver takes, such as 74 for 11040. */
 int cg_newest_ptx(int cuda);

@@ -50,7 +50,12 @@ local function plain_text(value, depth)
   then
     return display.count(value)
   end
-  if getmetatable(value) ~= display.Plain then return tostring(value) end
+  if
+    type(value) ~= "table"
+    or (getmetatable(value) or display.Plain) ~= display.Plain
+  then
+    return tostring(value)
+  end
   if depth > DEEPEST then return "{...}" end
   local items, fields = {}, {}
   for i, item in ipairs(value) do
@@ -72,9 +77,14 @@ local function plain_text(value, depth)
   return "{" .. table.concat(items, ",\n"):gsub("\n", "\n ") .. "}"
 end
 
-function display.Plain.__tostring(t)
-  return plain_text(t, 1)
+---Writes a value as it would be inside a plain table.
+---@param value any
+---@return string
+function display.text(value)
+  return plain_text(value, 1)
 end
+
+display.Plain.__tostring = display.text
 
 ---Makes a table print its contents, and likewise each nested table that has no
 ---metatable.

@@ -24,26 +24,42 @@ end
 ---runs are queued back to back, so that each is launched while the one before is
 ---running.
 ---@param f function|cudagrid.Graph
+---@param prepare? function Runs before each run, and is not timed.
 ---@return number
-function time.median(f, ...)
-  time.check("cg.time", f, ...)
-  local start = core.lap()
-  f()
-  start = core.lap(start)
-  f()
-  local finish = core.lap(start)
-  local estimate = math.max(finish:since(start), 1e-9)
-  local runs = math.max(FEWEST, math.min(MOST, math.floor(BUDGET / estimate)))
-  local events, seconds = { [0] = core.lap(finish) }, {}
-  for i = 1, runs do
+function time.runs(f, prepare)
+  local last = core.lap()
+  local function run()
+    if prepare then
+      prepare()
+      last = core.lap(last)
+    end
+    local start = last
     f()
-    events[i] = core.lap(events[i - 1])
+    last = core.lap(start)
+    return start, last
+  end
+  local _, warm = run()
+  run()
+  local estimate = math.max(last:since(warm), 1e-9)
+  local runs = math.max(FEWEST, math.min(MOST, math.floor(BUDGET / estimate)))
+  local starts, ends, seconds = {}, {}, {}
+  last = core.lap(last)
+  for i = 1, runs do
+    starts[i], ends[i] = run()
   end
   for i = 1, runs do
-    seconds[i] = events[i]:since(events[i - 1])
+    seconds[i] = ends[i]:since(starts[i])
   end
   table.sort(seconds)
   return seconds[math.ceil(runs / 2)]
+end
+
+---This is cg.time.
+---@param f function|cudagrid.Graph
+---@return number
+function time.median(f, ...)
+  time.check("cg.time", f, ...)
+  return time.runs(f)
 end
 
 return time

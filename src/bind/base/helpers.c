@@ -99,6 +99,15 @@ static int progress(lua_State *L) {
   return 0;
 }
 
+/* core.status(text) replaces the line before, and writes only to a terminal. An
+ * empty text wipes the line. */
+static int status(lua_State *L) {
+  const char *text = luaL_checkstring(L, 1);
+  if (!cgl_live_state(L)->session.log && os_is_terminal(stderr))
+    fprintf(stderr, "\r%-40s\r", text);
+  return 0;
+}
+
 const luaL_Reg cgl_helpers_exports[] = {
     {"core.raise", raise_error},
     {"core.refuse", refuse},
@@ -114,4 +123,5 @@ const luaL_Reg cgl_helpers_exports[] = {
     {"core.at_prompt", at_prompt},
     {"core.log", log_line},
     {"core.progress", progress},
+    {"core.status", status},
     {NULL, NULL}};

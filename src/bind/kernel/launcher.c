@@ -179,6 +179,35 @@ static int run_slice(lua_State *L) {
   return run(L, S, cgl_self(L, S, CGL_LAUNCHER), &blocks);
 }
 
+/* core.identify(launcher, ...) gives a string that stands for the code which
+ * those arguments would run, and for its grid. A launch of no blocks compiles a
+ * Lua kernel. A launcher in slices has no such string, as it runs Lua too. */
+static int identify(lua_State *L) {
+  cgl_State *S = cgl_live_state(L);
+  Launcher *l = cgl_self(L, S, CGL_LAUNCHER);
+  const cg_Launch *launch = &l->launch;
+  if (l->sliced) return 0;
+  if (l->generic) run(L, S, l, &(cg_Blocks){0, 0});
+  const cg_Kernel *k =
+      l->generic ? launch->fitted : cgl_live_kernel(L, l->foreign);
+  const uint64_t *digest = cg_module_digest(k->module);
+  uint64_t facts[] = {digest[0],           digest[1],
+                      digest[2],           launch->shared,
+                      launch->cooperative, k->module->is_checked};
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  luaL_addlstring(&text, (const char *)facts, sizeof facts);
+  luaL_addstring(&text, k->entry.symbol);
+  luaL_addstring(&text,
+                 cg_text(" %s %s %s %s", cg_triple_text(launch->plan.grid).text,
+                         cg_triple_text(launch->plan.block).text,
+                         cg_triple_text(launch->request.cluster).text,
+                         cg_shape_text(&launch->request.shape).text)
+                     .text);
+  luaL_pushresult(&text);
+  return 1;
+}
+
 static int get_plan(lua_State *L) {
   cgl_State *S = cgl_begin(L, 1);
   const Launcher *l = cgl_self(L, S, CGL_LAUNCHER);
@@ -196,8 +225,7 @@ static int text(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg cgl_launcher_exports[] = {{"launcher:__call", call},
-                                         {"launcher:__tostring", text},
-                                         {"launcher.plan", get_plan},
-                                         {"core.launch_blocks", run_slice},
-                                         {NULL, NULL}};
+const luaL_Reg cgl_launcher_exports[] = {
+    {"launcher:__call", call},   {"launcher:__tostring", text},
+    {"launcher.plan", get_plan}, {"core.launch_blocks", run_slice},
+    {"core.identify", identify}, {NULL, NULL}};

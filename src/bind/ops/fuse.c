@@ -128,6 +128,11 @@ static int keep(lua_State *L) {
   return 1;
 }
 
+static int is_fusing(lua_State *L) {
+  lua_pushboolean(L, cgl_live_state(L)->fusion.depth > 0);
+  return 1;
+}
+
 void cgl_open_fusion(lua_State *L, cgl_State *S) {
   const char *setting = os_variable("CUDAGRID_FUSE");
   S->fusion.off = setting && strcmp(setting, "0") == 0;
@@ -136,5 +141,7 @@ void cgl_open_fusion(lua_State *L, cgl_State *S) {
   cgl_open_runner(L, S);
 }
 
-const luaL_Reg cgl_fuse_exports[] = {
-    {"cg.fuse", fuse}, {"cg.keep", keep}, {NULL, NULL}};
+const luaL_Reg cgl_fuse_exports[] = {{"cg.fuse", fuse},
+                                     {"cg.keep", keep},
+                                     {"core.is_fusing", is_fusing},
+                                     {NULL, NULL}};
