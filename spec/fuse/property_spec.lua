@@ -130,6 +130,34 @@ function steps.product(p, a)
   return cg.matmul(matrix, vector)
 end
 
+-- Gives a factor with some of an array's elements, and these extents after its batch.
+local function factor(p, a, batch, rows, columns)
+  local shape = { unpack(batch) }
+  shape[#batch + 1], shape[#batch + 2] = rows, columns
+  local line = a:reshape { -1 }
+  local picks = cg.range(0, sample.size(shape) - 1) * p.draw(9) % #line + 1
+  return line:take(picks):reshape(shape)
+end
+
+-- The result is large enough for cudagrid's own kernel. It has the extents of `a` where
+-- it can, so that later steps combine the two.
+function steps.tiles(p, a)
+  if a.size == 0 then return end
+  local batch, extents = {}, {}
+  for i = 1, 2 do
+    local n = a.shape[a.rank - 2 + i] or 1
+    extents[i] = n >= 24 and n <= 200 and n or p:choose { 24, 27, 32, 130 }
+  end
+  if a.rank > 2 and a.shape[a.rank - 2] <= 3 then
+    batch[1] = a.shape[a.rank - 2]
+  end
+  local inner = p:choose { 1, 5, 8, 16 }
+  local left = factor(p, a, batch, extents[1], inner)
+  local other = pick(p)
+  local right = factor(p, other.size > 0 and other or a, {}, extents[2], inner)
+  return cg.matmul(left, right:transpose(), { backend = "own" })
+end
+
 function steps.read(p, a)
   local way = p.draw(3)
   p.log[#p.log + 1] = way == 1 and tame(a):max()
@@ -192,7 +220,7 @@ local KINDS =
 
 local function run_steps(p, count)
   for _ = 1, count do
-    local kind = p:choose(KINDS)
+    local kind = p.multiplies and p.draw(5) == 1 and "tiles" or p:choose(KINDS)
     if p.draw(25) == 1 then
       p.wrap(function()
         local before = #p
@@ -214,14 +242,18 @@ local function bits(a)
 end
 
 -- Gives all that a program shows: its log, its results, and what became of its inputs.
-local function run(r, seed, wrap)
+local function run(r, seed, wrap, multiplies)
   local draw = support.generator(seed * 104729)
-  local p = setmetatable(
-    { draw = draw, wrap = wrap, log = {}, waits = seed % 8 ~= 1 },
-    getmetatable(r)
-  )
-  local shape = seed % 5 == 0
-      and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } }
+  local p = setmetatable({
+    draw = draw,
+    wrap = wrap,
+    log = {},
+    waits = seed % 8 ~= 1,
+    multiplies = multiplies,
+  }, getmetatable(r))
+  local shape = multiplies
+      and { draw(2), p:choose { 24, 33 }, p:choose { 24, 26, 48 } }
+    or seed % 5 == 0 and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } }
     or seed % 5 == 1 and { draw(2), p:choose { 16, 40, 130 }, 4 * draw(5) }
     or p:shape(1, 3000)
   for i = 1, 3 do
@@ -251,18 +283,27 @@ local function run(r, seed, wrap)
   return shown
 end
 
-T.test_random_programs = sample.property(150, function(r, seed)
+local function compare(r, seed, multiplies)
   local want = run(r, seed, function(f)
     return f
-  end)
-  local got = run(r, seed, cg.fuse)
+  end, multiplies)
+  local got = run(r, seed, cg.fuse, multiplies)
   lu.assertEquals(got.log, want.log)
   for i, expected in ipairs(want) do
     lu.assertEquals(got[i][1], expected[1])
     local is_same = got[i][2] == expected[2] and got[i][3] == expected[3]
     lu.assertTrue(is_same, ("array %d differs"):format(i))
   end
-end)
+end
+
+T.test_random_programs = sample.property(150, compare)
+
+T.test_random_programs_with_matrix_products = sample.property(
+  40,
+  function(r, seed)
+    compare(r, seed, true)
+  end
+)
 
 function T.test_compute_sanitizer_finds_nothing()
   support.needs_gpu()
@@ -272,7 +313,7 @@ function T.test_compute_sanitizer_finds_nothing()
       .. "--target-processes all %s/lua spec/run.lua %s "
       .. "'random_programs' fuse/property"
     local output = shell.must(command:format(tool, shell.build, shell.build))
-    lu.assertStrContains(output, "1 passed, 0 failed")
+    lu.assertStrContains(output, "2 passed, 0 failed")
   end
 end
 

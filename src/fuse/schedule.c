@@ -95,7 +95,10 @@ static bool is_expansion(const cg_Node *n) {
   return comes_from_less(n, n->result.storage->bytes / 2, &budget);
 }
 
-/* A result that was computed before, and that a new node needs, is stored this
+/* A product is too costly to compute twice. So it is stored, unless cg_want_all
+ * has listed it, and with it everything that could ever need it.
+ *
+ * A result that was computed before, and that a new node needs, is stored this
  * time. Otherwise a loop that reads a value on each trip would compute all its
  * earlier trips again. */
 static void want_inputs(cg_Tape *t, const cg_Node *n) {
@@ -104,6 +107,7 @@ static void want_inputs(cg_Tape *t, const cg_Node *n) {
     cg_Node *maker = cg_pending(s);
     if (!maker) continue;
     maker->demand++;
+    maker->stored |= maker->recipe->multiplies && !maker->runs;
     cg_want_node(t, maker);
     maker->stored |= s->noted.writes > 0 ||
                      (maker->computed && !n->computed && !is_expansion(maker));
@@ -144,7 +148,7 @@ void cg_begin_schedule(cg_Schedule *s, cg_Tape *t) {
   }
   if (!sorted) qsort(t->due, t->ndue, sizeof(cg_Node *), by_number);
   s->tape = t;
-  s->next = s->overtaken = 0;
+  s->next = s->held = 0;
   s->count = s->nwrites = 0;
 }
 
@@ -166,23 +170,37 @@ static bool awaits_window(const cg_Schedule *s, const cg_Array *a,
 }
 
 /* Results that overtake the window keep their memory until the window has run.
- * So it runs once they add up to 256 MiB, or to much of what memory is left. */
+ * So may a product in the window, and the copies that it makes of its factors.
+ * The window runs once these add up to 256 MiB, or to much of what is left. */
 static bool holds_too_much(const cg_Schedule *s, const cg_Device *device) {
   const cg_Heap *heap = &device->heap;
   size_t total = heap->limit ? heap->limit : device->card->limits.memory;
-  return s->overtaken > 256 << 20 ||
-         (s->overtaken && heap->blocks + 4 * s->overtaken > total);
+  return s->held > 256 << 20 || (s->held && heap->blocks + 4 * s->held > total);
+}
+
+/* Whether a node's operands must be in memory before its kernel starts. */
+static bool needs_memory(const cg_Node *n) {
+  return !n->recipe->fuses || n->recipe->multiplies;
+}
+
+/* A product enters the window only for the sake of the node that first uses it.
+ * If that node cannot share its kernel, it overtakes the window instead. */
+static bool belongs_in_window(const cg_Node *n) {
+  if (!n->recipe->multiplies) return n->recipe->fuses;
+  const cg_Input *use =
+      n->result.storage ? n->result.storage->noted.first : NULL;
+  return use && !needs_memory(use->node);
 }
 
 /* All the reads of a piece come before its writes. */
 static bool must_wait(const cg_Schedule *s, const cg_Node *n) {
-  bool fuses = n->recipe->fuses;
+  bool fuses = belongs_in_window(n), in_memory = needs_memory(n);
   if (fuses && (s->count == CG_MAX_PIECE || n->device != s->window[0]->device ||
                 (n->writes && s->nwrites == CG_MAX_WRITES)))
     return true;
-  if (!fuses && holds_too_much(s, n->device)) return true;
+  if (in_memory && holds_too_much(s, n->device)) return true;
   for (int i = 0; i < cg_count_inputs(n); i++)
-    if (awaits_window(s, &n->inputs[i].array, !fuses || i == n->count))
+    if (awaits_window(s, &n->inputs[i].array, in_memory || i == n->count))
       return true;
   if (fuses || !n->writes) return false;
   const cg_Input *i = n->inputs[n->count].array.storage->noted.first;
@@ -194,6 +212,10 @@ static void enter_window(cg_Schedule *s, cg_Node *n) {
   s->window[s->count++] = n;
   n->place = s->count;
   if (n->writes) s->written[s->nwrites++] = &n->inputs[n->count].array;
+  if (n->recipe->multiplies)
+    s->held += cg_array_bytes(&n->result) +
+               cg_array_bytes(&n->inputs[0].array) +
+               cg_array_bytes(&n->inputs[1].array);
 }
 
 cg_Job cg_next_job(cg_Schedule *s, cg_Node **node, cg_Input **input) {
@@ -210,11 +232,10 @@ cg_Job cg_next_job(cg_Schedule *s, cg_Node **node, cg_Input **input) {
     s->next++;
     if (!n->runs) {
       n->listed = false;
-    } else if (n->recipe->fuses) {
+    } else if (belongs_in_window(n)) {
       enter_window(s, n);
     } else {
-      if (s->count && n->result.storage)
-        s->overtaken += n->result.storage->bytes;
+      if (s->count && n->result.storage) s->held += n->result.storage->bytes;
       return CG_RUN_ALONE;
     }
   }
@@ -260,7 +281,7 @@ void cg_shift_window(cg_Schedule *s, int count) {
   int left = s->count - count;
   for (int k = 0; k < count; k++) s->window[k]->place = 0;
   s->count = s->nwrites = 0;
-  s->overtaken = 0;
+  s->held = 0;
   for (int k = 0; k < left; k++) enter_window(s, s->window[count + k]);
 }
 

@@ -31,7 +31,7 @@ typedef struct {
   cg_Node *window[CG_MAX_PIECE];
   int nwrites;
   const cg_Array *written[CG_MAX_WRITES]; /* What the window's nodes write. */
-  size_t overtaken; /* The bytes of the results that have overtaken it. */
+  size_t held; /* The bytes that cannot be freed before the window has run. */
 } cg_Schedule;
 
 typedef enum {

@@ -29,6 +29,7 @@ typedef struct cg_Recipe {
   bool claims, cites;       /* A step uses CG_FROM_CLAIM, or CG_FROM_SITE. */
   bool has_out;             /* Its calls have the option 'out'. */
   bool fuses;               /* The Lua half has a rule for fusing it. */
+  bool multiplies;          /* That rule is a matrix product's. */
   bool may_fail;            /* It cites its line, or runs a user's function. */
   bool at_once;             /* A fused function must not put it off. */
   bool tests_numbers;       /* One of its numbers may not fit its dtype. */

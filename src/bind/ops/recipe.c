@@ -49,6 +49,7 @@ static cg_Recipe *read_recipe(lua_State *L, const cg_Key *key) {
   head.may_fail = head.cites || cgl_option(L, table, "custom");
   head.tests_numbers = cgl_option(L, table, "tests_numbers");
   head.at_once = cgl_option(L, table, "at_once");
+  head.multiplies = cgl_flag(L, table, "multiplies", false);
   head.fuses = keep_field(L, table, steps, "rule");
   keep_field(L, table, steps, "kernels");
   keep_field(L, table, steps, "name");

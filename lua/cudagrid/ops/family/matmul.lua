@@ -1,5 +1,6 @@
 -- The recipe writer of cg.matmul. It checks the shapes, and chooses between cuBLAS, the
--- kernel of product.lua, and a reduction. A product with a vector fuses as a reduction.
+-- kernel of product.lua, and a reduction. A product with a vector fuses as a reduction,
+-- and the kernel of product.lua takes in the element-wise work that follows it.
 local abi = require "cudagrid.abi"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
@@ -193,6 +194,28 @@ local function batch_of(v)
   return { unpack(v.shape, 1, #v.shape - 2) }
 end
 
+---Gives a factor with one axis for the whole batch, by way of a copy if need be.
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@param batch integer[]
+---@return cudagrid.View
+local function as_batch(recipe, v, batch)
+  local full = view.concat(batch, { unpack(v.shape, #v.shape - 1) })
+  return copy.grouped(recipe, assert(view.broadcast(v, full)), { #batch, 1, 1 })
+end
+
+---Runs the kernel of product.lua, for the operation itself or for a fused piece.
+---@param recipe cudagrid.Recipe
+---@param sum string
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param ending cudagrid.Ending
+local function by_own_kernel(recipe, sum, a, b, ending)
+  local batch = assert(view.common_shape(batch_of(a), batch_of(b)))
+  a, b = as_batch(recipe, a, batch), as_batch(recipe, b, batch)
+  require "cudagrid.ops.family.product"(recipe, sum, a, b, ending)
+end
+
 ---@param recipe cudagrid.Recipe
 ---@param given any
 function matmul.matmul(recipe, given, ...)
@@ -232,7 +255,6 @@ function matmul.matmul(recipe, given, ...)
   local sum = sum_for({ a, b }, target, inner)
 
   local function factor(v)
-    local full = view.concat(batch, { unpack(v.shape, #v.shape - 1) })
     local wanted = sum == "f64" and sum or name
     if
       cublas
@@ -240,33 +262,24 @@ function matmul.matmul(recipe, given, ...)
     then
       v = copy.dense(recipe, v, wanted)
     end
-    return copy.grouped(
-      recipe,
-      assert(view.broadcast(v, full)),
-      { #batch, 1, 1 }
-    )
+    return as_batch(recipe, v, batch)
   end
 
   local function by_tiles(u, v, c)
     if cublas then return by_cublas(recipe, factor(u), factor(v), c, tf32) end
-    require "cudagrid.ops.family.product"(
-      recipe,
-      assert(sum),
-      factor(u),
-      factor(v),
-      c
-    )
+    by_own_kernel(recipe, assert(sum), u, v, { outs = { c } })
   end
 
+  local by_dots = not cublas
+    and (
+      not sum
+      or inner == 0
+      or target == "bool"
+      or formula.less(rows, THIN)
+      or formula.less(columns, THIN)
+    )
+
   local function multiply(c)
-    local by_dots = not cublas
-      and (
-        not sum
-        or inner == 0
-        or target == "bool"
-        or formula.less(rows, THIN)
-        or formula.less(columns, THIN)
-      )
     if by_dots then
       by_reduction(recipe, factor(a), factor(b), c)
     elseif floats and longs then
@@ -287,6 +300,13 @@ function matmul.matmul(recipe, given, ...)
     and #batch + 3 <= abi.MAX_RANK
   then
     fuse_as_fold(recipe, out, #batch, inner)
+  elseif not (cublas or by_dots or floats and longs) then
+    recipe:fuses(out, {
+      kind = "product",
+      operands = { left, right },
+      sum = sum,
+      multiply = by_own_kernel,
+    })
   end
 end
 

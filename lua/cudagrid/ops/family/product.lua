@@ -6,9 +6,11 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
+local prepare_ending = require "cudagrid.ops.skeleton.ending"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local abs, ceil, divides = formula.abs, formula.ceil, formula.divides
 
 local SIDE, DEPTH = 128, 8 -- A slice of a factor has SIDE x DEPTH elements.
@@ -79,11 +81,12 @@ end
 ---@param WHOLE boolean
 ---@param A_INWARD boolean
 ---@param B_INWARD boolean
+---@param finish function It takes each run of four sums; see skeleton/ending.lua.
 ---@param a cudagrid.Array
 ---@param b cudagrid.Array
----@param c cudagrid.Array
-local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, a, b, c)
-  local rows, columns = c.shape[2], c.shape[3]
+local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, finish, a, b, ...)
+  local rows, columns =
+    a.shape[A_INWARD and 2 or 3], b.shape[B_INWARD and 2 or 3]
   local rest, across =
     kit.divide(cg.block_idx.x, cg.idiv(columns + SIDE - 1, SIDE))
   local batch, down = kit.divide(rest, cg.idiv(rows + SIDE - 1, SIDE))
@@ -129,27 +132,30 @@ local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, a, b, c)
     end
     put(side + 1, u, v)
   end
-  for i = 0, 7 do
-    local row = top + cg.idiv(i, 4) * 64 + y + i % 4 + 1
-    for half, four in ipairs(sums[i + 1]) do
-      local at = edge + 64 * (half - 1) + x
-      if WHOLE then store_four(c[batch + 1][row], at, four) end
-      for j = 1, WHOLE and 0 or 4 do
-        if row <= rows and at + j <= columns then
-          c[batch + 1][row][at + j] = four[j]
-        end
-      end
-    end
+  -- The loop over the runs stays rolled, so that the code of `finish` appears once. It
+  -- indexes a copy of the sums, which leaves the sums themselves in registers.
+  local runs, run = cg.table(64, cg.cast(0, SUM)), 0
+  for n = 0, 63 do
+    runs[n + 1] = sums[cg.idiv(n, 8) + 1][cg.idiv(n, 4) % 2 + 1][n % 4 + 1]
+  end
+  while run < 16 do
+    local i, half = kit.divide(run, 2)
+    local row = top + cg.idiv(i, 4) * 64 + y + i % 4
+    local n = 4 * run
+    local four = { runs[n + 1], runs[n + 2], runs[n + 3], runs[n + 4] }
+    finish(batch, row, edge + 64 * half + x, four, ...)
+    run = run + 1
   end
 end
 
 ---@param recipe cudagrid.Recipe
 ---@param sum string The dtype to compute in.
----@param a cudagrid.View Each of a, b and c is a batch of matrices.
+---@param a cudagrid.View Both a and b are batches of matrices.
 ---@param b cudagrid.View
----@param c cudagrid.View
-local function product(recipe, sum, a, b, c)
-  local rows, inner, columns = c.shape[2], a.shape[3], c.shape[3]
+---@param ending cudagrid.Ending What becomes of the sums.
+local function product(recipe, sum, a, b, ending)
+  local rows, inner, columns = a.shape[2], a.shape[3], b.shape[3]
+  local finish, arguments = prepare_ending(ending, 4, rows, columns)
   local a_inward = formula.at_most(abs(a.strides[3]), abs(a.strides[2]))
   local b_inward = formula.less(abs(b.strides[2]), abs(b.strides[3]))
   if not a_inward then a = view.select(a, { 1, 3, 2 }) end
@@ -158,13 +164,13 @@ local function product(recipe, sum, a, b, c)
     and divides(SIDE, columns)
     and divides(DEPTH, inner)
   local limited = code.own(kernel, dtype.size[sum] < 8 and REGISTERS or nil)
-  local f = code.bind(limited, sum, whole, a_inward, b_inward)
+  local f = code.bind(limited, sum, whole, a_inward, b_inward, finish)
   recipe:launch(
     f,
-    BLOCK * c.shape[1] * ceil(rows, SIDE) * ceil(columns, SIDE),
+    BLOCK * a.shape[1] * ceil(rows, SIDE) * ceil(columns, SIDE),
     a,
     b,
-    c
+    unpack(arguments)
   )
 end
 

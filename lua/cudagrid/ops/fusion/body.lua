@@ -105,6 +105,17 @@ function Source:together(width, depth, assumes)
     end)
 end
 
+---Gives the body for skeleton/ending.lua.
+---@param width integer
+---@param depth integer
+---@return cudagrid.Function
+function Source:ending(width, depth)
+  self:set_slots(width, depth)
+  return self:finish({ "sums" }, function()
+    return self:records(true)
+  end)
+end
+
 ---Gives the function that computes the operands of all the kernel's folds, in turn.
 ---@return cudagrid.Function
 function Source:reduce()

@@ -36,7 +36,7 @@ local function measure(node, seen)
     local from = input.from
     if from and not seen[from] then
       local more, read = LOAD, dtype.size[from.dtype]
-      if from.rule and not (from.wanted or from.folds) then
+      if from.rule and not (from.wanted or from.folds or from.factors) then
         more, read = measure(from --[[@as cudagrid.Stage]], seen)
       end
       seen[from], work = true, work + more

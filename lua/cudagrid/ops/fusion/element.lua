@@ -105,6 +105,11 @@ function Source:compute_take(node, a)
   return self:input(node, node.inputs[1], a)
 end
 
+---@return string
+function Source:compute_product()
+  return "sums" .. self.slot
+end
+
 ---Finds a part that is nearly all of a `concat`, as in a roll.
 ---@param kernel cudagrid.Group
 ---@param node cudagrid.Stage

@@ -58,6 +58,8 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field spreads? boolean It is computed from the results of a fold along rows, which are broadcast.
 ---@field unrolls? boolean It is a fold that a thread unrolls, or is computed from one.
 ---@field narrow? integer If it broadcasts the result of such a fold along a short axis, this is that axis's extent.
+---@field factors? cudagrid.View[] A product's operands. They are arrays, and the skeleton reads them, so they are not among its inputs.
+---@field product? cudagrid.Stage The latest product whose kernel could compute it. For a product, that is itself.
 ---@field in_order boolean As for all its inputs.
 ---@field repeats boolean As for all its inputs.
 ---@field only_moves boolean Its elements come unchanged from arrays.
@@ -240,6 +242,10 @@ function readers.concat(node, views, origins)
   table.insert(node.inputs, position(unit))
 end
 
+function readers.product(node, _, origins)
+  node.factors, node.product = origins, node
+end
+
 ---@param node cudagrid.Stage
 ---@param input cudagrid.Input
 ---@return integer?
@@ -282,6 +288,11 @@ local function inherit_from(node, input, from)
       or from.unrolls and narrow_axis(node, input)
       or nil
   end
+  local is_later = from.product
+    and (not node.product or node.product.place < from.product.place)
+  if is_later and formula.equal(from.size, node.size) then
+    node.product = from.product
+  end
   -- Such an input cannot be loaded by tiles.
   local is_indexed = graph.is_indexed(node, input)
   if is_indexed and not from.in_order and not view.is_small(from.shape) then
@@ -291,7 +302,7 @@ end
 
 ---@param node cudagrid.Stage
 local function inherit(node)
-  node.in_order, node.repeats = true, not node.folds
+  node.in_order, node.repeats = true, not (node.folds or node.factors)
   node.only_moves = node.rule.moves or false
   node.risks = node.rule.may_fail and { [node.place] = true } or {}
   for _, input in ipairs(node.inputs) do
@@ -308,6 +319,11 @@ local function inherit(node)
       end
     end
   end
+  -- A product's kernel has no tiles through which to turn a transposed array.
+  local is_straight = node.product
+    and node.in_order
+    and (not node.target or view.is_in_order(node.target))
+  if node.folds or not is_straight then node.product = nil end
 end
 
 ---@param recipe cudagrid.Recipe

@@ -23,6 +23,7 @@ local view = require "cudagrid.ops.recipe.view"
 ---@field row? cudagrid.Axis The axis along which it holds rows, or could.
 ---@field holds? boolean It holds rows, and so runs on skeleton/rows.lua or skeleton/columns.lua.
 ---@field across? cudagrid.Axis If set, its rows are columns that lie side by side along this axis.
+---@field product? cudagrid.Stage The product whose own kernel it is. Its other nodes are that kernel's ending.
 ---@field sinks { node: cudagrid.Stage, access: cudagrid.Access }[] The results that it stores.
 ---@field held { node: cudagrid.Stage, access: cudagrid.Access }[] The folds along `folded`, latest first.
 ---@field first cudagrid.Stage The node that it was made for.
@@ -48,6 +49,7 @@ Group.__index = Group
 -- A kernel's function has at most so many copies of nodes, and those of all the elements
 -- that a lane of a row holds add up to at most MOST_HELD. Compiling takes time for each.
 local MOST_COPIES, MOST_HELD = 256, 1024
+local RUN = 8 -- The ending of a product usually computes up to so many elements together.
 local OWN_ARGUMENTS = 10 -- A skeleton takes at most so many for itself.
 
 ---Makes the kernel that stores a node.
@@ -94,6 +96,12 @@ end
 ---@return integer
 function Group:argument_bytes()
   return 8 + 16 * (#self.loops + 1)
+end
+
+---Whether the kernel only computes its results one by one, as skeleton/map.lua does.
+---@return boolean
+function Group:is_plain()
+  return not (self.holds or self.folded[1] or self.unrolled or self.product)
 end
 
 ---Finds the reads that the kernel needs to compute a node for some accesses. Gives nil if
@@ -158,7 +166,7 @@ end
 ---@param gains? boolean The kernel is to gain an axis for those rows.
 ---@return boolean
 function Group:fits(change, length, gains)
-  local slots = 1 ---@type integer?
+  local slots = (self.product or change.node.factors) and RUN or 1 ---@type integer?
   length = length or self.holds and self.row.extent or nil
   if length and (self.across or gains and change.node.column) then
     slots = columns.slots(self.first.size, length)
@@ -190,6 +198,9 @@ function Group:add(change, is_stored)
     end
   end
   node.onto = change.onto
+  if node.factors then
+    self.product, self.row = node, nil
+  end
   if node.folds then table.insert(self.held, { node = node, access = a }) end
   if not is_stored then return end
   node.kernel = self

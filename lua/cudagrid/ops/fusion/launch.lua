@@ -77,6 +77,10 @@ local function find_clash(sources, node)
     end
   end
   for index = 1, node.kernel.index do
+    local product = sources[index].kernel.product
+    for _, factor in ipairs(product and product.factors or {}) do
+      if overlaps[factor.source] then return true, false end
+    end
     for _, wanted in ipairs(sources[index].operands) do
       local overlap = wanted.from and overlaps[wanted.from.source]
       if overlap then
@@ -137,7 +141,16 @@ local function add_kernel(recipe, source, f, in_place)
     local array = Source.is_raw(node) and view.bits(node.memory) or node.memory
     return along_loops(kernel, array, destination(source, node, a))
   end)
-  if kernel.across then
+  if kernel.product then
+    local rule, factors = kernel.product.rule, assert(kernel.product.factors)
+    rule.multiply(recipe, rule.sum, factors[1], factors[2], {
+      outs = outs,
+      operands = operands,
+      body = function(width, depth)
+        return source:ending(width, depth)
+      end,
+    })
+  elseif kernel.across then
     columns.launch(recipe, {
       shape = outs[1].shape,
       outs = outs,
@@ -192,6 +205,7 @@ end
 ---@return cudagrid.FusedSource, cudagrid.Function
 local function write(kernel, assumes)
   local source = Source.new(kernel)
+  if kernel.product then return source, source:ending(1, 1) end
   if kernel.across then return source, source:columns(1, 1) end
   if kernel.holds then return source, source:rows(1, 1) end
   if kernel.folded[1] then return source, source:reduce() end

@@ -92,8 +92,9 @@ end
 ---@return boolean
 local function should_gain_rows(use, node)
   local kernel, input = use.kernel, node.lead
-  local is_taken = kernel.holds or kernel.folded[1] or kernel.unrolled
-  if is_taken or #kernel.loops == abi.MAX_RANK then return false end
+  if not kernel:is_plain() or #kernel.loops == abi.MAX_RANK then
+    return false
+  end
   if not covers(use.access, node, kernel.loops) then return false end
   if node.column then
     return #kernel.loops + 2 <= abi.MAX_RANK
@@ -150,14 +151,22 @@ local function hold(node, use, is_stored)
   return true
 end
 
+---Whether a use takes all the elements of a node, in the order of its kernel's own.
+---@param use cudagrid.Use
+---@param node cudagrid.Stage
+---@return boolean
+local function takes_whole(use, node)
+  local kernel, a = use.kernel, use.access
+  local all = kernel.unrolled and kernel.axes or kernel.loops
+  return covers(a, node, all) and access.same(a, access.dense(all))
+end
+
 ---Tries to have the kernel that first uses a result store it too.
 ---@param node cudagrid.Stage
 ---@param use cudagrid.Use
 ---@return boolean
 local function store_in_passing(node, use)
-  local kernel, a = use.kernel, use.access
-  local all = kernel.unrolled and kernel.axes or kernel.loops
-  local is_whole = covers(a, node, all) and access.same(a, access.dense(all))
+  local kernel, a, is_whole = use.kernel, use.access, takes_whole(use, node)
   local holds = kernel.folded[1] ~= nil or not is_whole
   if holds and not kernel.row or is_whole and kernel.across then
     return false
@@ -169,6 +178,22 @@ local function store_in_passing(node, use)
   if not (change and kernel:fits(change, length)) then return false end
   kernel.holds = kernel.holds or holds
   kernel:add(change, true)
+  return true
+end
+
+---Tries to make the kernel that first uses a product the ending of the product's own kernel.
+---@param node cudagrid.Stage
+---@param use cudagrid.Use
+---@param is_stored boolean
+---@return boolean
+local function multiply(node, use, is_stored)
+  local kernel = use.kernel
+  local change = kernel.first.product == node
+    and kernel:is_plain()
+    and takes_whole(use, node)
+    and kernel:try(node, { use.access })
+  if not (change and kernel:fits(change)) then return false end
+  kernel:add(change, is_stored)
   return true
 end
 
@@ -190,6 +215,7 @@ end
 ---@return boolean
 local function are_alike(a, b)
   if a.folds ~= b.folds or a.narrow ~= b.narrow then return false end
+  if a.product ~= b.product then return false end
   if a.row and b.row and a.row ~= b.row then return false end
   return share_risks(a, b)
     and view.same_shape(a.extents, b.extents)
@@ -229,9 +255,12 @@ end
 ---@param use cudagrid.Use
 ---@return boolean
 local function join_user(node, use)
-  local is_stored = not node.folds or node.wanted or #node.uses > 1
+  local is_stored = not (node.folds or node.factors)
+    or node.wanted
+    or #node.uses > 1
   if is_stored and not share_risks(node, use.kernel.first) then return false end
   if node.folds then return hold(node, use, is_stored) end
+  if node.factors then return multiply(node, use, is_stored) end
   return store_in_passing(node, use)
 end
 
@@ -240,11 +269,15 @@ end
 ---@param node cudagrid.Stage
 ---@return boolean
 local function join(kernels, node)
-  local must_store = node.wanted or node.folds or node.must_store
+  local must_store = node.wanted
+    or node.folds
+    or node.factors
+    or node.must_store
   local may_inline = not (must_store or cost.prefers_storing(node))
   if may_inline and inline(node) then return true end
   local first, is_alone = first_use(node)
   if first and is_alone and join_user(node, first) then return true end
+  if node.factors then return false end
   for index = first and first.kernel.index + 1 or 1, #kernels do
     if store_beside(node, kernels[index]) then return true end
   end

@@ -19,7 +19,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 ---A rule tells fusion/ how an operation computes one element of its result.
 ---@class cudagrid.Rule
----@field kind "map"|"range"|"fold"|"take"|"concat"
+---@field kind "map"|"range"|"fold"|"take"|"concat"|"product"
 ---@field dtype string The result's.
 ---@field operands cudagrid.View[] Their sources are the operation's. Only a number keeps its other fields.
 ---@field f? cudagrid.Function A map's function, which for a range first gets the position and the size; or take's check of an index.
@@ -33,6 +33,8 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field spread? integer[] As in cudagrid.Folding.
 ---@field axis? integer The axis to take along or to join.
 ---@field is_aligned? boolean The indices have the source's axes, as for take_along.
+---@field sum? string The dtype in which a product adds.
+---@field multiply? fun(recipe: cudagrid.Recipe, sum: string, a: cudagrid.View, b: cudagrid.View, ending: cudagrid.Ending) Adds the steps of a product.
 ---@field may_fail? boolean This and the next are copied from the recipe.
 ---@field unwatched? boolean
 
@@ -50,6 +52,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field cites? boolean A step takes the caller's line, from `site`.
 ---@field unwatched? boolean The steps, like transfers, may read unset elements and have no time limit.
 ---@field rule? cudagrid.Rule What the operation does, if it can fuse with others.
+---@field multiplies? boolean Its rule is that of a product, whose operands must be in memory.
 ---@field custom? boolean It runs a user's function, which may fail.
 ---@field has_checks? boolean It is a fused piece, and one of its nodes may fail.
 ---@field at_once? boolean A fused function must not put it off, as its steps may refuse a number.
@@ -249,6 +252,7 @@ function Recipe:fuses(result, rule)
   rule.dtype, rule.unwatched = result.dtype, self.unwatched
   rule.may_fail = self.cites or self.custom
   self.rule = not self.claims and rule or nil
+  self.multiplies = self.rule and rule.kind == "product"
 end
 
 ---Tells whether a step can fail on the device. Unless the writer has said so, only the

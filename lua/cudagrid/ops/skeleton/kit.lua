@@ -172,6 +172,30 @@ function kit.outputs(COUNT, g, ...)
   g((select(COUNT, ...)), COUNT)
 end
 
+---Loads a vector of each operand from each place, and then stores the results for each.
+---All loads come first, since an operand may also be one of the OUTS arrays before them.
+---@param compute function Gives a record for each element, with a value for each of those arrays.
+---@param WIDTH integer
+---@param OUTS integer
+---@param STORES boolean
+---@param places integer[][]
+---@param count integer Only so many of the places are stored to.
+function kit.batch(compute, WIDTH, OUTS, STORES, places, count, ...)
+  local results = compute(kit.gather(places, WIDTH, select(OUTS + 1, ...)))
+  local function store(out, n)
+    kit.span(1, #places, function(d)
+      local function element(k)
+        return kit.field(n, results[d][k])
+      end
+      local vector = { kit.span(1, WIDTH, element) }
+      if d == 1 or d <= count then
+        cg.store_vector(out, kit.spread(places[d], out.rank, vector))
+      end
+    end)
+  end
+  if STORES then kit.outputs(OUTS, store, ...) end
+end
+
 ---Prepares x for a store as this dtype. A store to f16 or bf16 does its own rounding,
 ---and the values in a table must be prepared already.
 ---@param x any

@@ -48,30 +48,6 @@ local function each_element(f, WIDTH, DEPTH, DTYPE, ...)
   return { kit.span(1, DEPTH, vector, ...) }
 end
 
----Loads a vector of each operand from each place, and then stores the results for each.
----All loads come first, since an operand may also be one of the OUTS arrays before them.
----@param compute function Gives a record for each element, with a value for each of those arrays.
----@param WIDTH integer
----@param OUTS integer
----@param STORES boolean
----@param places integer[][]
----@param count integer Only so many of the places are stored to.
-local function batch(compute, WIDTH, OUTS, STORES, places, count, ...)
-  local results = compute(kit.gather(places, WIDTH, select(OUTS + 1, ...)))
-  local function store(out, n)
-    kit.span(1, #places, function(d)
-      local function element(k)
-        return kit.field(n, results[d][k])
-      end
-      local vector = { kit.span(1, WIDTH, element) }
-      if d == 1 or d <= count then
-        cg.store_vector(out, kit.spread(places[d], out.rank, vector))
-      end
-    end)
-  end
-  if STORES then kit.outputs(OUTS, store, ...) end
-end
-
 ---Threads count through the elements in row-major order, so no shape is too thin for
 ---them. A thread takes one vector, or DEPTH elements that are a block's width apart. It
 ---computes them all together if it can, and else in turns of TURN.
@@ -116,7 +92,7 @@ local function kernel(
     if
       not serves or serves(kit.gather(places, WIDTH, select(OUTS + 1, ...)))
     then
-      return batch(together, WIDTH, OUTS, STORES, places, DEPTH, ...)
+      return kit.batch(together, WIDTH, OUTS, STORES, places, DEPTH, ...)
     end
   end
   local n, stop = first, math.min(first + SPAN + 1, count)
@@ -128,7 +104,7 @@ local function kernel(
         kit.unravel((d == 0 or d < left) and at + d * STEP or at, shape, RANK),
       }
     end
-    batch(
+    kit.batch(
       in_turn,
       1,
       OUTS,
