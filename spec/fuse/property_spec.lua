@@ -146,7 +146,7 @@ function steps.tiles(p, a)
   local batch, extents = {}, {}
   for i = 1, 2 do
     local n = a.shape[a.rank - 2 + i] or 1
-    extents[i] = n >= 24 and n <= 200 and n or p:choose { 24, 27, 32, 130 }
+    extents[i] = n >= 24 and n <= 200 and n or p:choose { 24, 27, 32 }
   end
   if a.rank > 2 and a.shape[a.rank - 2] <= 3 then
     batch[1] = a.shape[a.rank - 2]
@@ -218,9 +218,13 @@ local KINDS =
   words [[unary unary binary binary binary binary binary where cast custom slice
   slice rearrange fold fold fold product take concat make opaque write write read]]
 
+local AROUND_PRODUCTS =
+  words [[tiles tiles tiles tiles unary unary binary binary binary binary binary binary binary
+  binary where where cast custom slice rearrange fold take concat make opaque write write read]]
+
 local function run_steps(p, count)
   for _ = 1, count do
-    local kind = p.multiplies and p.draw(5) == 1 and "tiles" or p:choose(KINDS)
+    local kind = p:choose(p.multiplies and AROUND_PRODUCTS or KINDS)
     if p.draw(25) == 1 then
       p.wrap(function()
         local before = #p
@@ -252,7 +256,7 @@ local function run(r, seed, wrap, multiplies)
     multiplies = multiplies,
   }, getmetatable(r))
   local shape = multiplies
-      and { draw(2), p:choose { 24, 33 }, p:choose { 24, 26, 48 } }
+      and { draw(2), p:choose { 24, 33 }, p:choose { 24, 26, 48, 132 } }
     or seed % 5 == 0 and { draw(3), p:choose { 300, 601, 1030, 2100, 4100 } }
     or seed % 5 == 1 and { draw(2), p:choose { 16, 40, 130 }, 4 * draw(5) }
     or p:shape(1, 3000)

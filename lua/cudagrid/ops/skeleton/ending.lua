@@ -57,15 +57,8 @@ local function finish(
   local function results(...)
     return compute({ kit.span(1, DEPTH, vector) }, ...)
   end
-  kit.batch(
-    results,
-    WIDTH,
-    OUTS,
-    true,
-    { kit.span(1, DEPTH, place) },
-    left,
-    ...
-  )
+  local places = { kit.span(1, DEPTH, place) }
+  kit.batch(results, WIDTH, OUTS, true, places, left, ...)
 end
 
 ---Gives a kernel's `finish`, and the arguments that the kernel must pass on to it.
