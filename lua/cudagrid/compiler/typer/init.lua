@@ -49,6 +49,7 @@ require "cudagrid.compiler.typer.statement"
 ---@field integers table<integer, true> The plain arguments that are integers.
 ---@field sizes table<integer, true> The arguments whose `bits` or `large` it relies on.
 ---@field results cudagrid.Node[]
+---@field has_tiles? boolean
 
 ---@param facts cudagrid.Facts
 ---@return boolean
@@ -150,6 +151,7 @@ local function type_kernel(kernel, signature)
     integers = integers,
     sizes = sizes,
     results = typer.returned,
+    has_tiles = typer.has_tiles,
   }
 end
 

@@ -72,6 +72,8 @@ local find, refuse = types.find, errors.refuse
 ---@field lookups integer Counts indices into tables that are not constant.
 ---@field meetings integer Counts barriers, fences, warp operations and atomics.
 ---@field returned cudagrid.Node[]
+---@field has_tiles? boolean
+---@field in_element? boolean The code for one element of a tile is being typed.
 ---@field classes table<table, cudagrid.Type> The type of each captured class, by its identity.
 ---@field prelude? cudagrid.Node[] The block, while the statements before a string's function are typed.
 local Typer = {}

@@ -43,6 +43,7 @@ local function emit(typer, op, type, at, args)
     refuse(at, "a function that t:map calls works on numbers, not on tiles")
   end
   typer.meetings, typer.weight = typer.meetings + 1, typer.weight + CELLS ^ 2
+  typer.has_tiles = true
   return typer:emit(op, type, at, args)
 end
 

@@ -206,14 +206,14 @@ end
 
 ---Runs the kernel of product.lua, for the operation itself or for a fused piece.
 ---@param recipe cudagrid.Recipe
----@param sum string
+---@param how cudagrid.Multiplying
 ---@param a cudagrid.View
 ---@param b cudagrid.View
 ---@param ending cudagrid.Ending
-local function by_own_kernel(recipe, sum, a, b, ending)
+local function by_own_kernel(recipe, how, a, b, ending)
   local batch = assert(view.common_shape(batch_of(a), batch_of(b)))
   a, b = as_batch(recipe, a, batch), as_batch(recipe, b, batch)
-  require "cudagrid.ops.family.product"(recipe, sum, a, b, ending)
+  require "cudagrid.ops.family.product"(recipe, how, a, b, ending)
 end
 
 ---@param recipe cudagrid.Recipe
@@ -254,6 +254,8 @@ function matmul.matmul(recipe, given, ...)
   local target = out.dtype
   local sum = sum_for({ a, b }, target, inner)
 
+  local how = { sum = sum, result = floats and longs and "f64" or target, tf32 = tf32 == true and name == "f32" }
+
   local function factor(v)
     local wanted = sum == "f64" and sum or name
     if
@@ -267,7 +269,7 @@ function matmul.matmul(recipe, given, ...)
 
   local function by_tiles(u, v, c)
     if cublas then return by_cublas(recipe, factor(u), factor(v), c, tf32) end
-    by_own_kernel(recipe, assert(sum), u, v, { outs = { c } })
+    by_own_kernel(recipe, how, u, v, { outs = { c } })
   end
 
   local by_dots = not cublas
@@ -304,7 +306,7 @@ function matmul.matmul(recipe, given, ...)
     recipe:fuses(out, {
       kind = "product",
       operands = { left, right },
-      sum = sum,
+      how = how,
       multiply = by_own_kernel,
     })
   end

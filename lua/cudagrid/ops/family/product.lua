@@ -1,7 +1,7 @@
--- cudagrid's own kernel for matrix products. A block computes a 128x128 tile of the
--- result, and a thread 8x8 of that. The block multiplies thin slices of the two factors
--- in shared memory, while the next slices wait in registers.
+-- cudagrid's own kernel for matrix products, which is written in tiles. The compiler gives
+-- it the tensor cores, where the dtypes and the device have them.
 local code = require "cudagrid.ops.recipe.code"
+local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
@@ -9,169 +9,102 @@ local kit = require "cudagrid.ops.skeleton.kit"
 local prepare_ending = require "cudagrid.ops.skeleton.ending"
 local view = require "cudagrid.ops.recipe.view"
 
-local cg, BLOCK = core.public, code.BLOCK
+local cg, BLOCK, ceil = core.public, code.BLOCK, formula.ceil
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
-local abs, ceil, divides = formula.abs, formula.ceil, formula.divides
 
-local SIDE, DEPTH = 128, 8 -- A slice of a factor has SIDE x DEPTH elements.
-local REGISTERS = 128 -- With no more than this, two blocks share a multiprocessor.
+-- Blocks go down bands of so many tiles, so that those which run together find each
+-- other's factors in the cache.
+local BAND = 8
 
----@param row cudagrid.Array
----@param at integer This counts from 0.
----@return number[]
-local function load_four(row, at)
-  if row.itemsize < 8 then return cg.load_vector(row, at + 1, 4) end
-  local u, v = cg.load_vector(row, at + 1), cg.load_vector(row, at + 3)
-  return { u[1], u[2], v[1], v[2] }
-end
+-- The rows and columns that a block may compute, by the bytes of a sum. The largest is the
+-- fastest, as long as every multiprocessor gets a block.
+local TILES = {
+  [4] = { { 128, 256 }, { 128, 128 }, { 128, 64 }, { 64, 32 } },
+  [8] = { { 128, 128 }, { 64, 64 }, { 32, 32 } },
+}
 
----@param row cudagrid.Array
----@param at integer
----@param four number[]
-local function store_four(row, at, four)
-  if row.itemsize < 8 then return cg.store_vector(row, at + 1, four) end
-  cg.store_vector(row, at + 1, { four[1], four[2] })
-  cg.store_vector(row, at + 3, { four[3], four[4] })
-end
-
----Gives the place of a thread's four elements in a slice of a factor. INWARD means that
----the factor's rows run along the axis that is summed over.
----@param INWARD boolean
----@return integer row, integer column
-local function own_part(INWARD)
-  local row, column =
-    kit.divide(cg.thread_idx.x, cg.idiv(INWARD and DEPTH or SIDE, 4))
-  return row, 4 * column
-end
-
+---@param M integer A block computes M x N elements, and takes K terms at a time.
+---@param N integer
+---@param K integer
 ---@param SUM string
----@param WHOLE boolean No tile crosses an edge.
----@param INWARD boolean
----@param matrix cudagrid.Array
----@param origin integer
----@param inner integer
----@return number[]
-local function fetch(SUM, WHOLE, INWARD, matrix, origin, inner)
-  local down, across = own_part(INWARD)
-  local i, j =
-    down + (INWARD and origin or inner), across + (INWARD and inner or origin)
-  local four = WHOLE and load_four(matrix[i + 1], j) or {}
-  local function element(k)
-    if WHOLE then return cg.cast(four[k], SUM) end
-    return i < #matrix
-        and j + k <= matrix.shape[2]
-        and cg.cast(matrix[i + 1][j + k], SUM)
-      or 0
-  end
-  return { kit.span(1, 4, element) }
-end
-
----@param INWARD boolean
----@param slice cudagrid.Array
----@param four number[]
-local function stage(INWARD, slice, four)
-  local down, across = own_part(INWARD)
-  if not INWARD then return store_four(slice[down + 1], across, four) end
-  for k = 1, 4 do
-    slice[across + k][down + 1] = four[k]
-  end
-end
-
----@param SUM string
----@param WHOLE boolean
----@param A_INWARD boolean
----@param B_INWARD boolean
----@param finish function It takes each run of four sums; see skeleton/ending.lua.
+---@param RESULT string
+---@param TF32 boolean
+---@param RUN integer
+---@param finish function It takes each run of RUN results; see skeleton/ending.lua.
 ---@param a cudagrid.Array
 ---@param b cudagrid.Array
-local function kernel(SUM, WHOLE, A_INWARD, B_INWARD, finish, a, b, ...)
-  local rows, columns =
-    a.shape[A_INWARD and 2 or 3], b.shape[B_INWARD and 2 or 3]
-  local rest, across =
-    kit.divide(cg.block_idx.x, cg.idiv(columns + SIDE - 1, SIDE))
-  local batch, down = kit.divide(rest, cg.idiv(rows + SIDE - 1, SIDE))
-  local top, edge, id = SIDE * down, SIDE * across, cg.thread_idx.x
-  local left, right =
-    cg.shared({ 2, DEPTH, SIDE + 4 }, SUM),
-    cg.shared({ 2, DEPTH, SIDE + 4 }, SUM)
-  local y = cg.idiv(id, 64) * 16 + cg.idiv(id % 32, 8) * 4
-  local x = cg.idiv(id, 32) % 2 * 32 + id % 8 * 4
-  local steps = cg.idiv(a.shape[A_INWARD and 3 or 2] + DEPTH - 1, DEPTH)
-  local sums = cg.table({ 8, 2, 4 }, cg.cast(0, SUM))
-
-  local function slices(step)
-    return fetch(SUM, WHOLE, A_INWARD, a[batch + 1], top, step * DEPTH),
-      fetch(SUM, WHOLE, B_INWARD, b[batch + 1], edge, step * DEPTH)
+local function kernel(M, N, K, SUM, RESULT, TF32, RUN, finish, a, b, ...)
+  local down = cg.idiv(a.shape[2] + M - 1, M)
+  local across = cg.idiv(b.shape[3] + N - 1, N)
+  local batch, place = kit.divide(cg.block_idx.x, kit.count(down * across))
+  local band, rest = kit.divide(place, kit.count(BAND * across))
+  local column, row = kit.divide(rest, kit.count(math.min(down - BAND * band, BAND)))
+  local top, left = kit.count(BAND * band + row) * M, column * N
+  local sums = cg.tile({ M, N }, 0, SUM)
+  for k = 1, a.shape[3], K do
+    local s = cg.load_tile(a, { batch + 1, top + 1, k }, { M, K })
+    local t = cg.load_tile(b, { batch + 1, k, left + 1 }, { K, N })
+    sums = cg.matmul(s, t, sums, { tf32 = TF32 })
   end
-
-  local function put(side, u, v)
-    stage(A_INWARD, left[side], u)
-    stage(B_INWARD, right[side], v)
-    cg.barrier()
-  end
-
-  local function halves(row, at)
-    return { load_four(row, at), load_four(row, at + 64) }
-  end
-
-  put(1, slices(0))
-  for step = 1, steps do
-    local u, v = slices(math.min(step, steps - 1))
-    local side = step % 2
-    for k = 1, DEPTH do
-      local p, q = halves(left[2 - side][k], y), halves(right[2 - side][k], x)
-      for i = 0, 7 do
-        local factor = p[cg.idiv(i, 4) + 1][i % 4 + 1]
-        for half, four in ipairs(sums[i + 1]) do
-          for j = 1, 4 do
-            four[j] = SUM == "f64" and cg.fma(factor, q[half][j], four[j])
-              or cg.cast(four[j] + factor * q[half][j], SUM)
-          end
-        end
-      end
-    end
-    put(side + 1, u, v)
-  end
-  -- The loop over the runs stays rolled, so that the code of `finish` appears once. It
-  -- indexes a copy of the sums, which leaves the sums themselves in registers.
-  local runs, run = cg.table(64, cg.cast(0, SUM)), 0
-  for n = 0, 63 do
-    runs[n + 1] = sums[cg.idiv(n, 8) + 1][cg.idiv(n, 4) % 2 + 1][n % 4 + 1]
-  end
-  while run < 16 do
-    local i, half = kit.divide(run, 2)
-    local row = top + cg.idiv(i, 4) * 64 + y + i % 4
-    local n = 4 * run
-    local four = { runs[n + 1], runs[n + 2], runs[n + 3], runs[n + 4] }
-    finish(batch, row, edge + 64 * half + x, four, ...)
-    run = run + 1
+  -- By way of shared memory, neighbouring threads get neighbouring runs. The spare
+  -- columns keep the rows in different banks.
+  local results = cg.shared({ M, N + 8 }, RESULT)
+  cg.store_tile(results, { 1, 1 }, sums:astype(RESULT))
+  local at = cg.thread_idx.x * RUN
+  while at < M * N do
+    local i, j = kit.divide(at, N)
+    local run = cg.load_vector(results, i + 1, j + 1, RUN)
+    finish(batch, top + i, left + j, run, ...)
+    at = at + BLOCK * RUN
   end
 end
 
+---Only aligned vectors of a narrow dtype can be copied ahead of time, and tensor cores
+---take bytes only along the inner axis. A factor that falls short is first copied.
 ---@param recipe cudagrid.Recipe
----@param sum string The dtype to compute in.
+---@param v cudagrid.View
+---@param inner 2|3 Its inner axis.
+---@return cudagrid.View
+local function arranged(recipe, v, inner)
+  local size = dtype.size[v.dtype]
+  local is_turned = size == 1 and inner == 2 or size > 1 and v.strides[2] == 1
+  local axes, width = is_turned and { 1, 3, 2 } or { 1, 2, 3 }, math.floor(view.WIDEST / size)
+  local rows = view.select(v, axes)
+  if size >= 4 or rows.strides[3] == 1 and view.is_aligned(rows, width) then return v end
+  local shape = rows.shape
+  local count = rows.strides[1] == 0 and 1 or shape[1] -- A broadcast factor is copied once.
+  local room = recipe:new({ count, shape[2], ceil(shape[3], width) * width }, v.dtype)
+  local own = { count, shape[2], shape[3] }
+  local padded = copy.into(recipe, view.with(room, own, room.strides), view.with(rows, own, rows.strides))
+  return view.select(assert(view.broadcast(padded, shape)), axes)
+end
+
+---@class cudagrid.Multiplying
+---@field sum string The dtype to compute in.
+---@field result string The dtype that each sum is rounded to.
+---@field tf32 boolean
+
+---@param recipe cudagrid.Recipe
+---@param how cudagrid.Multiplying
 ---@param a cudagrid.View Both a and b are batches of matrices.
 ---@param b cudagrid.View
----@param ending cudagrid.Ending What becomes of the sums.
-local function product(recipe, sum, a, b, ending)
-  local rows, inner, columns = a.shape[2], a.shape[3], b.shape[3]
-  local finish, arguments = prepare_ending(ending, 4, rows, columns)
-  local a_inward = formula.at_most(abs(a.strides[3]), abs(a.strides[2]))
-  local b_inward = formula.less(abs(b.strides[2]), abs(b.strides[3]))
-  if not a_inward then a = view.select(a, { 1, 3, 2 }) end
-  if b_inward then b = view.select(b, { 1, 3, 2 }) end
-  local whole = divides(SIDE, rows)
-    and divides(SIDE, columns)
-    and divides(DEPTH, inner)
-  local limited = code.own(kernel, dtype.size[sum] < 8 and REGISTERS or nil)
-  local f = code.bind(limited, sum, whole, a_inward, b_inward, finish)
-  recipe:launch(
-    f,
-    BLOCK * a.shape[1] * ceil(rows, SIDE) * ceil(columns, SIDE),
-    a,
-    b,
-    unpack(arguments)
-  )
+---@param ending cudagrid.Ending What becomes of the results.
+local function product(recipe, how, a, b, ending)
+  local rows, columns, limits = a.shape[2], b.shape[3], recipe.operands.device.limits
+  local size, tile, blocks = dtype.size[how.result], nil, nil
+  for _, shape in ipairs(TILES[dtype.size[how.sum]]) do
+    tile, blocks = shape, a.shape[1] * ceil(rows, shape[1]) * ceil(columns, shape[2])
+    local fits = shape[1] * (shape[2] + 8) * size <= limits.shared
+    local is_filled = formula.less(shape[1] / 2, rows) and formula.less(shape[2] / 2, columns)
+    if fits and is_filled and formula.at_most(math.ceil(0.7 * limits.multiprocessors), blocks) then break end
+  end
+  local widest = math.max(dtype.size[a.dtype], dtype.size[b.dtype])
+  local depth = widest <= 2 and how.sum == "f32" and 64 or widest == 1 and how.sum == "i32" and 128 or how.tf32 and 32 or 16
+  local run = math.min(8, math.floor(view.WIDEST / size))
+  local finish, arguments = prepare_ending(ending, run, rows, columns)
+  local f = code.bind(kernel, tile[1], tile[2], depth, how.sum, how.result, how.tf32, run, finish)
+  a, b = arranged(recipe, a, 3), arranged(recipe, b, 2)
+  recipe:launch(f, BLOCK * blocks, a, b, unpack(arguments))
 end
 
 return product

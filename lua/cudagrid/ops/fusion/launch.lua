@@ -143,7 +143,7 @@ local function add_kernel(recipe, source, f, in_place)
   end)
   if kernel.product then
     local rule, factors = kernel.product.rule, assert(kernel.product.factors)
-    rule.multiply(recipe, rule.sum, factors[1], factors[2], {
+    rule.multiply(recipe, rule.how, factors[1], factors[2], {
       outs = outs,
       operands = operands,
       body = function(width, depth)
