@@ -9,7 +9,8 @@ local Tiles = require "cudagrid.compiler.tile.state"
 ---@class cudagrid.Ring The state of one pipelined loop.
 ---@field stages integer
 ---@field ahead integer How many trips ahead the copies are.
----@field runs_on boolean The products of a trip may still run during the next one.
+---@field running cudagrid.Node[] The products that run on into the next trip.
+---@field sums table<cudagrid.Node, cudagrid.Value[]> The registers that each of those adds to in place.
 ---@field bases table<cudagrid.Node, cudagrid.Value> The first buffer of each load.
 ---@field stage? cudagrid.Value The stage of the present trip.
 ---@field variable integer It carries the stage from trip to trip.
@@ -92,13 +93,14 @@ local rules = Tiles.rules
 function rules.tile_prime(tiles, node)
   local low, b, plan, pipeline = tiles.low, tiles.b, tiles.plan, node.pipeline
   local loop, stages = pipeline.loop, low.definition.stages
-  stages = stages or math.min(pipeline.running > 0 and 4 or 3, low.findings.most_stages or 4)
+  stages = stages or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
   if stages == 1 then return end
-  local runs_on = pipeline.running > 0 and stages > 2
+  local running = stages > 2 and pipeline.running or {}
   local ring = {
     stages = stages,
-    ahead = stages - (runs_on and 2 or 1),
-    runs_on = runs_on,
+    ahead = stages - (running[1] and 2 or 1),
+    running = running,
+    sums = {},
     bases = {},
     late = {},
     variable = low:declare(pipeline.slot, b:int(0)),
@@ -107,6 +109,10 @@ function rules.tile_prime(tiles, node)
   for _, load in ipairs(pipeline.loads) do
     local bytes = stages * Tiles.bytes(load.type)
     ring.bases[load] = tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
+  end
+  -- ptxas would have each product wait if its sums were moved as a variable's values are.
+  for _, product in ipairs(running) do
+    ring.sums[product] = tiles:moved(low.rules.get(low, product.args[3]).cells)
   end
   b:effect("barrier")
   local first = low:value(loop.args[1])
@@ -142,7 +148,7 @@ function rules.tile_land(tiles, node)
   for _, finish in ipairs(ring.late) do
     finish()
   end
-  if ring.runs_on then tiles:await_products(node.pipeline.running) end
+  if ring.running[1] then tiles:await_products(#ring.running) end
   ring.late = {}
   tiles.b:assign(ring.variable, tiles:later(ring, ring.stage, 1))
 end
@@ -152,7 +158,11 @@ end
 function rules.tile_drain(tiles, node)
   local ring = tiles.rings[node.pipeline]
   if not ring then return end
-  if ring.runs_on then tiles:await_products(0) end
+  if ring.running[1] then tiles:await_products(0) end
+  for _, product in ipairs(ring.running) do
+    local held = { kind = "tile", cells = tiles:moved(ring.sums[product]) }
+    tiles.b:assign(tiles.low.variables[product.args[3].slot], held)
+  end
   tiles:copy_engine("wait_all")
   tiles.b:take(ring.variable)
 end

@@ -30,7 +30,7 @@ Plan.__index = Plan
 ---@field loop cudagrid.Node
 ---@field loads cudagrid.Node[]
 ---@field indices cudagrid.Node[] The nodes of the loop from which the loads' places come.
----@field running integer How many products may still run when a trip ends.
+---@field running cudagrid.Node[] The products that may still run when a trip ends.
 ---@field slot cudagrid.Slot It holds the stage of the present trip.
 
 local LOOPS = set_of "for loop"
@@ -189,7 +189,7 @@ function Plan:pipeline(loop)
   end
   if not loads[1] then return end
   local slot = { name = "the stage", type = types.int }
-  local pipeline = { loop = loop, loads = loads, indices = {}, running = #products, slot = slot }
+  local pipeline = { loop = loop, loads = loads, indices = {}, running = products, slot = slot }
   for _, node in ipairs(loop.body) do
     pipeline.indices[#pipeline.indices + 1] = needed[node] and node or nil
   end
@@ -197,9 +197,9 @@ function Plan:pipeline(loop)
     self.pipelines[node] = pipeline
   end
   for _, product in ipairs(products) do
-    if not self:only_accumulates(product, loop) then pipeline.running = 0 end
+    if not self:only_accumulates(product, loop) then pipeline.running = {} end
   end
-  for _, product in ipairs(pipeline.running > 0 and products or {}) do
+  for _, product in ipairs(pipeline.running) do
     self.pipelines[product] = pipeline
   end
   table.insert(loop.assigned, slot)

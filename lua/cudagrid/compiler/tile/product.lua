@@ -237,7 +237,7 @@ function Tiles:multiply(product)
   end
   local mma = plan.style ~= "plain" and pattern.mma(product, self.low.signature.sm)
   if plan:uses_warpgroups(product) then
-    self:multiply_by_warpgroups(product, sums)
+    return self:multiply_by_warpgroups(product, sums)
   elseif mma then
     self:multiply_by_warps(product, sums, mma)
   else

@@ -50,20 +50,41 @@ function Tiles:await_products(count)
   self:instruction(Tiles.SM_90A, text)
 end
 
----@param product cudagrid.Node
+---Copies sums to new registers, at this very point of the code.
 ---@param sums cudagrid.Value[]
-function Tiles:multiply_by_warpgroups(product, sums)
+---@return cudagrid.Value[]
+function Tiles:moved(sums)
+  local lines = {}
+  for i = 1, #sums do
+    lines[i] = ("mov.f32 #%d, $%d;"):format(i, i)
+  end
+  local copies, statement = self:instruction(60, table.concat(lines, "\n"), sums, #sums, types.f32)
+  statement.effect = true
+  return copies
+end
+
+---The registers of a product that runs on into its loop's next trip; nil for any other.
+---@param product cudagrid.Node
+---@return cudagrid.Value[]?
+function Tiles:running_sums(product)
+  local ring = self.rings[self.plan.pipelines[product]]
+  return ring and ring.sums[product]
+end
+
+---The instructions add to their registers in place.
+---@param product cudagrid.Node
+---@param given cudagrid.Value[]
+---@return cudagrid.Value[]
+function Tiles:multiply_by_warpgroups(product, given)
   local held, dtype = self:layout(product.type), product.args[1].type.dtype
-  local args, widths, lines, is_zero = {}, {}, {}, true
+  local running, args, widths, lines = self:running_sums(product), {}, {}, {}
   local function argument(value, width)
     args[#args + 1], widths[#args + 1] = value, width
     return "$" .. #args
   end
-  for _, sum in ipairs(sums) do
+  local is_zero = not running
+  for _, sum in ipairs(given) do
     is_zero = is_zero and sum.value == 0
-  end
-  for i, sum in ipairs(is_zero and {} or sums) do
-    lines[i] = ("mov.f32 #%d, %s;"):format(i, argument(sum))
   end
   local words, left, left_turned
   if self:is_in_place(product) then
@@ -74,13 +95,14 @@ function Tiles:multiply_by_warpgroups(product, sums)
   local right, right_turned = self:descriptors(product, 2)
   local flags = (words and "" or left_turned .. ", ") .. right_turned
   local width = 8 * layout.run(held, 8, MOST_COLUMNS / 8)
+  local sums = running or self:moved(given)
 
   local function multiply(place, k)
     local row, column = layout.split(place)
     local results, first = {}, {}
     for i = 0, width / 2 - 1 do
       local offset = i % 2 + math.floor(i / 2) % 2 * 8 * ROW + math.floor(i / 4) * 8
-      results[#results + 1] = "#" .. held.index[place + offset]
+      results[#results + 1] = argument(sums[held.index[place + offset]])
     end
     for i = 0, words and 3 or -1 do
       first[i + 1] = argument(words((row + i % 2 * 8) * ROW + k + math.floor(i / 2) * 8))
@@ -108,15 +130,12 @@ function Tiles:multiply_by_warpgroups(product, sums)
   end
   lines[#lines + 1] = "wgmma.commit_group.sync.aligned;"
   local text = table.concat(lines, "\n")
-  local results, statement = self:instruction(Tiles.SM_90A, text, args, #sums, types.f32)
-  statement.widths, statement.effect = widths, true
-  for i, result in ipairs(results) do
-    sums[i] = result
-  end
+  local _, statement = self:instruction(Tiles.SM_90A, text, args)
+  statement.widths = widths
+  return running and given or sums
 end
 
--- This follows each such product, unless that may run on into its loop's next trip.
+-- This follows each such product. Nothing reads the sums in between.
 function Tiles.rules.tile_await(tiles, node)
-  local ring = tiles.rings[tiles.plan.pipelines[node.beside]]
-  if not (ring and ring.runs_on) then tiles:await_products(0) end
+  if not tiles:running_sums(node.beside) then tiles:await_products(0) end
 end
