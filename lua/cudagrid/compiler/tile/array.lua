@@ -175,23 +175,48 @@ function Tiles:copy(window, view, guard)
       self:write(upright, held, cells)
     end, #cells * math.ceil(size / WORD)
   end
-  local text = ("@$4 cp.async.%s.shared.global [$1+%%d], [$2+%%d], %d, $3;"):format(
-    run * size == WIDEST and "cg" or "ca",
-    run * size
-  )
-  local element, target = self:elements(window, held), self:addresses(upright, held.threads)
-  local is_first, width = self:is_first(held), window.extents[2]
-  if is_first.value then text = text:gsub("^%S+ ", "") end
   low:note_access(window.array, low.findings.read)
+  local inside = guard
+  for axis, extent in ipairs { view.rows, view.columns } do
+    local first = window.corner[axis]
+    inside = b:connect("and", inside, b:at_most(b:int(0), first))
+    inside = b:connect("and", inside, b:at_most(first, b:offset(window.extents[axis], -extent)))
+  end
+  if os.getenv "NOINSIDE" then inside = b:bool(false) end
+  b:branch(inside, function()
+    self:copy_async(window, upright, held, run)
+  end, function()
+    self:copy_async(window, upright, held, run, guard)
+  end)
+end
+
+---@param window cudagrid.Window
+---@param view cudagrid.TileView
+---@param held cudagrid.TileLayout
+---@param run number
+---@param guard? cudagrid.Value Without one, the whole tile is known to be within the array.
+function Tiles:copy_async(window, view, held, run, guard)
+  local b, low, size = self.b, self.low, types.dtypes[view.dtype].size
+  local element, target = self:elements(window, held), self:addresses(view, held.threads)
+  local is_first, width = self:is_first(held), window.extents[2]
+  local text = ("%scp.async.%s.shared.global [$1+%%d], [$2+%%d], %d%s;"):format(
+    is_first.value and "" or "@$3 ",
+    run * size == WIDEST and "cg" or "ca",
+    run * size,
+    guard and ", $4" or "" -- Past so many bytes of the source, the copy fills in zeros.
+  )
   for _, place in ipairs(held.places) do
     if place % run == 0 then
       local source, has_row, column = element(place)
-      local left = b:extreme("min", b:sub(width, column), b:int(run))
-      local has_any = b:connect("and", guard, b:below(column, width))
-      local bytes = b:select(has_any, b:mul(left, b:int(size)), b:int(0))
       local to, to_offset = low:address(target(place))
       local from, from_offset = low:address(source)
-      local args = { to, from, b:select(has_row, bytes, b:int(0)), is_first }
+      local args = { to, from, is_first }
+      if guard then
+        local left = b:extreme("min", b:sub(width, column), b:int(run))
+        local has_any = b:connect("and", guard, b:below(column, width))
+        local bytes = b:select(has_any, b:mul(left, b:int(size)), b:int(0))
+        args[4] = b:select(has_row, bytes, b:int(0))
+      end
       local _, statement = self:instruction(80, text:format(to_offset, from_offset), args)
       statement.widths = { [2] = 64 }
     end

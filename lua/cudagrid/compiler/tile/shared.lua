@@ -230,7 +230,7 @@ end
 
 ---Waits until the whole block's writes to buffers can be read, by the tensor cores too.
 function Tiles:publish()
-  if self.plan.style == "wgmma" then
+  if self.plan.style == "wgmma" and not os.getenv "NOFENCE" then
     self:instruction(Tiles.SM_90A, "fence.proxy.async.shared::cta;")
   end
   self.b:effect("barrier")

@@ -95,7 +95,7 @@ function Tiles:multiply_by_warpgroups(product, given)
   local right, right_turned = self:descriptors(product, 2)
   local flags = (words and "" or left_turned .. ", ") .. right_turned
   local width = 8 * layout.run(held, 8, MOST_COLUMNS / 8)
-  local sums = running or self:moved(given)
+  local sums = running or is_zero and self:instruction(60, "", {}, #given, types.f32) or self:moved(given)
 
   local function multiply(place, k)
     local row, column = layout.split(place)
