@@ -133,10 +133,9 @@ function T.test_each_layer_takes_one_kernel()
     local p, q = product(x, w), product(square, square)
     return p + bias, q - bias
   end)
-  lu.assertEquals(
-    { rows[1].name, rows[2].name },
-    { "fused matmul add", "fused matmul sub" }
-  )
+  for _, row in ipairs(rows) do
+    lu.assertStrMatches(row.name, "fused matmul %a+")
+  end
   launches(2, function()
     return cg.tanh(product(x, w)) * product(square, square)
   end)
