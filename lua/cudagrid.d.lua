@@ -172,7 +172,7 @@
 
 ---@class cudagrid.TuneOptions
 ---@field space table<string, any[]> # The values to try for each name, such as `{block = {64, 128}}`.
----@field build fun(setting: table<string, any>): launcher: cudagrid.Launcher|function|nil # Gives a setting's launcher, or nothing to skip the setting.
+---@field build fun(setting: table): cudagrid.Launcher|function|nil # Gives a setting's launcher, or nothing to skip the setting.
 ---@field args? any[] # The arguments of every launch.
 ---@field check? function # Gets the arguments after a launch, and raises or returns false if the result is wrong.
 
@@ -616,7 +616,7 @@
 ---@field profile fun(f: function|cudagrid.Graph): cudagrid.Profile # Runs `f` once, and tells where its time on the device went.
 ---Builds a launcher for each setting of a space, checks and times those that the device takes, and
 ---restores the arrays. It gives the fastest launcher, its setting and a report. See docs/tuning.md.
----@field tune fun(options: cudagrid.TuneOptions): launcher: cudagrid.Launcher|function, setting: table<string, any>, cudagrid.Tuning
+---@field tune fun(options: cudagrid.TuneOptions): launcher: cudagrid.Launcher|function, setting: table, report: cudagrid.Tuning
 ---@field clock fun(): number # Wall time in seconds, from an arbitrary start. It never runs backwards, and does not wait for the device.
 -- Streams (docs/streams.md)
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.

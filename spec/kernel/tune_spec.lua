@@ -296,7 +296,7 @@ function T.test_the_report_prints_as_a_table()
   local _, _, report = cg.tune {
     space = { block = { { 8, 1 }, 2048 }, name = { "x" } },
     build = function(s)
-      if s.block == 2048 then error("too large\nand more", 0) end
+      if s.block == 2048 then error("too large:\nby far\nand more", 0) end
       return adder(s)
     end,
     args = { cg.zeros(8), 1 },
@@ -307,7 +307,7 @@ function T.test_the_report_prints_as_a_table()
     table.concat({
       "     ms  ratio   block  name",
       '12.5000   1.00  {8, 1}   "x"  cached',
-      '      -      -    2048   "x"  too large',
+      '      -      -    2048   "x"  too large: by far',
     }, "\n")
   )
 end
@@ -396,13 +396,16 @@ end
 
 -- The stand-in driver knows some kernels by their names.
 local function on_fake(name)
-  local code = [[local kernel = cg.load_string(%q):kernel %q
+  local code = [[local module = cg.load_string(%q)
+    local kernel = module:kernel %q
     try(cg.tune, { space = { n = { 1, 2 } }, build = function(s)
       print(s.n)
       return kernel:over(1)
     end })
-    os.exit(0)]]
-  local ptx = support.header .. support.entry(name, "", "")
+    pcall(function() module:kernel("ending"):over(1)() end)]]
+  local ptx = support.header
+    .. support.entry(name, "", "")
+    .. support.entry("ending", "", "")
   return support.child_on_fake(code:format(ptx, name), { CUDAGRID_CACHE = 0 })
 end
 

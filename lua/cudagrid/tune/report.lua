@@ -6,6 +6,13 @@ local MOST_REASONS = 5 -- An error gives no more reasons than this.
 
 local report, Report = {}, {}
 
+---Gives an error's first line, and the next one too if the first only leads up to it.
+---@param message string
+---@return string
+local function headline(message)
+  return message:gsub(":\n", ": "):match("[^\n]*")
+end
+
 ---@param trials cudagrid.Tuning
 ---@return string
 function Report.__tostring(trials)
@@ -29,7 +36,7 @@ function Report.__tostring(trials)
   for _, trial in ipairs(trials) do
     local seconds = trial.seconds
     add(
-      trial.error and trial.error:match("[^\n]*") or trial.cached and "cached",
+      trial.error and headline(trial.error) or trial.cached and "cached",
       seconds and ("%.4f"):format(1e3 * seconds) or "-",
       seconds and ("%.2f"):format(seconds / trials[1].seconds) or "-",
       function(name)
