@@ -375,7 +375,8 @@ function T.test_ctrl_c_ends_the_search_and_restores_the_arrays()
     support.ptx("", "", "top: bra top;")
   )
   for words, stall in pairs {
-    ["interrupted!"] = "while true do end",
+    -- A loop that LuaJIT has compiled never sees the signal.
+    ["interrupted!"] = "if jit then jit.off() end while true do end",
     ["'k' was interrupted"] = endless,
   } do
     local code = [[try(tune, function(s)
@@ -388,8 +389,11 @@ function T.test_ctrl_c_ends_the_search_and_restores_the_arrays()
         end
       end)
       print(a:max() == 0)]]
-    local output =
-      support.child_on_cpu(SMALL .. code:format(stall), { CUDAGRID_CHECK = 0 })
+    local output = support.child(
+      SMALL .. code:format(stall),
+      { CUDAGRID_DEVICE = "cpu", CUDAGRID_CHECK = 0 },
+      60
+    )
     lu.assertStrMatches(output, "1\n[^\n]*" .. words .. ".*\ntrue\n")
   end
 end

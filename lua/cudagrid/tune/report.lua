@@ -72,6 +72,7 @@ end
 
 ---Raises the error for trials that were all skipped, with each reason only once.
 ---@param trials cudagrid.Trial[]
+---@return any ...
 function report.refuse(trials)
   local lines, told = { "cg.tune found no setting that works" }, {}
   for _, trial in ipairs(trials) do
@@ -80,7 +81,7 @@ function report.refuse(trials)
       told[trial.error] = true
     end
   end
-  core.raise_log(table.concat(lines, "\n"))
+  return core.raise_log(table.concat(lines, "\n"))
 end
 
 return report
