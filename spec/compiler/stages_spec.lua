@@ -12,7 +12,7 @@ local lex = require "cudagrid.compiler.lexer"
 local lower = require "cudagrid.compiler.lower.init"
 local number = require "cudagrid.compiler.number"
 local parse = require "cudagrid.compiler.parser"
-local resolve = require "cudagrid.compiler.resolver"
+local new_captor = require "cudagrid.compiler.resolver"
 local schedule = require "cudagrid.compiler.schedule"
 local type_kernel = require "cudagrid.compiler.typer.init"
 require "cudagrid.compiler.cover" -- The compiler asks for these only later.
@@ -130,11 +130,10 @@ function T.test_parser_reads_every_dialect()
 end
 
 function T.test_resolver()
-  local kernel, named = resolve(
-    "function(a) local x, a = a, N  x = cg.thread_idx.y end",
-    { N = 3 },
-    HOST
-  )
+  local captor = new_captor({ N = 3 }, HOST)
+  local kernel, named =
+    captor:kernel "function(a) local x, a = a, N  x = cg.thread_idx.y end",
+    captor.mentioned
   local declaration, assignment = kernel.body[1], kernel.body[2]
   lu.assertIs(declaration.values[1].decl, kernel.params[1])
   lu.assertIs(assignment.targets[1].decl, declaration.decls[1])
@@ -150,7 +149,7 @@ function T.test_typer()
   local source =
     "function(a, k, n) local s = 0 for i = 1, n do s = s + k * a[i] end a[1] = s end"
   local program =
-    type_kernel(resolve(source, {}, HOST), { VECTOR, PLAIN, PLAIN })
+    type_kernel(new_captor({}, HOST):kernel(source), { VECTOR, PLAIN, PLAIN })
   lu.assertEquals(
     fields(program.body, "op"),
     "argument argument argument set for get row store"

@@ -67,9 +67,10 @@ cg_Facts cg_sign_array(cg_Signature *s, cg_Dtype dtype, const cg_Layout *layout,
   f.step =
       (uint8_t)(last >= 0 && (uint64_t)stride[last] <= 1 ? stride[last] : 2);
   f.alignment = (uint8_t)(f.step == 1 ? starts & -starts : 1);
-  if (f.step == 1 && last > 0 && extent[last] <= WIDEST_ROW &&
-      stride[last - 1] == extent[last])
-    f.width = (uint8_t)extent[last];
+  if (last < 0 || extent[last] > WIDEST_ROW) return f;
+  f.length = (uint8_t)extent[last];
+  if (f.step == 1 && last > 0 && stride[last - 1] == extent[last])
+    f.width = f.length;
   return f;
 }
 
@@ -100,8 +101,8 @@ static cg_Facts sign(cg_Signature *s, const cg_Given *given) {
 static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
-  if (own->count != s->count || own->small != s->small ||
-      own->independent != s->independent ||
+  if (own->count != s->count || own->layout != s->layout ||
+      own->small != s->small || own->independent != s->independent ||
       own->rounds_bf16 != s->rounds_bf16 || own->overlaps != s->overlaps)
     return false;
   if (!any_launch &&

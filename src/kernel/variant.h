@@ -36,15 +36,17 @@ typedef union {
     uint8_t
         width;    /* The length of rows of up to 4 with no gap between, or 0. */
     uint8_t bits; /* 32 or 64 for a plain number that is an integer, or 0. */
-    bool large : 1;  /* It is a plain number past 2^24. */
-    bool steady : 1; /* It is an array for which cg_is_steady holds. */
+    bool large : 1;     /* It is a plain number past 2^24. */
+    bool steady : 1;    /* It is an array for which cg_is_steady holds. */
+    uint8_t length : 3; /* The length of any rows of up to 4, or 0. */
   };
   uint64_t all;
 } cg_Facts;
 
 typedef struct {
   int count;
-  bool small;       /* See CG_SMALL. */
+  int layout; /* Tells how tables were spread into these arguments, or is 0. */
+  bool small; /* See CG_SMALL. */
   bool independent; /* A warp's threads can wait for each other, from sm_70. */
   bool rounds_bf16; /* One instruction rounds to bf16, from sm_80. */
   /* The kernel is being recorded, and may start while those before it still
@@ -72,8 +74,9 @@ typedef struct cg_Variant {
   bool needs_block; /* Its result may depend on a block that is not fixed. */
 } cg_Variant;
 
-/* Fills in a signature whose 'count' is set, and gives the variant for it or
- * NULL. With no launch, a variant for any rank and axes will do. */
+/* Fills in a signature whose 'count' and 'layout' are set, and gives the
+ * variant for it or NULL. With no launch, a variant for any rank and axes will
+ * do. */
 const cg_Variant *cg_match(cg_Signature *signature, const cg_Generic *generic,
                            const cg_Device *device, const cg_Launch *launch,
                            const cg_Given *given);

@@ -60,6 +60,7 @@ const cg_Variant *cg_match_step(cg_Signature *s, cg_Step *step,
   set_grid(step, c->sizes);
   cg_sign_launch(s, step->kernel, step->launch.device, &step->launch);
   s->count = step->count;
+  s->layout = 0;
   for (int i = 0; i < s->count; i++)
     s->facts[i] = sign(s, &step->blanks[i], c->sizes);
   for (int i = 0; s->overlaps && i < s->count; i++)

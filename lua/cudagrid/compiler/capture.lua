@@ -6,6 +6,7 @@
 --   helper   func                           class    class
 --   table    items, frozen (its name), identity, meta
 local builtins = require "cudagrid.compiler.typer.builtin"
+local classes = require "cudagrid.compiler.classes"
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
 local source = require "cudagrid.compiler.source"
@@ -28,15 +29,8 @@ local capture = {}
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes.
 ---@field definition? fun(value: table): cudagrid.Definition? Gives the function that a table stands for, if any.
 ---@field member? fun(value: any): function? Gives the code of a member of `cg` that is written in Lua.
+---@field is_plain? fun(meta: table): boolean Whether a metatable only makes cudagrid's own tables print and compare.
 ---@field own? table<string, function> The builtins that only cudagrid's own code can name.
-
----A captured metatable, or a table that has metamethods or is the __index of another.
----@class cudagrid.CapturedClass
----@field name string
----@field identity table Is the same for each capture of the table.
----@field members table<string, cudagrid.Syntax> Those that the kernel can name.
----@field names? string The names of all its members, for hints.
----@field meta? cudagrid.Syntax
 
 ---A free name, which the kernel does not declare, or a field of its value.
 ---@class cudagrid.Free
@@ -62,8 +56,8 @@ local capture = {}
 ---@field strings string[] The strings that were met, both as a list and as a set.
 ---@field events string[] Likewise, the metamethods that the kernel may call.
 ---@field joins? boolean The user's code joins strings, and so may make any key.
----@field classes table<table|integer, table> The classes, by their value and as a list.
----@field identities table<table, table>
+---@field classes table<table|integer, cudagrid.OpenClass> The classes, by their value and as a list.
+---@field identities table<table, table> What stands for each of the script's tables in the syntax.
 local Captor = {}
 Captor.__index = Captor
 
@@ -125,9 +119,7 @@ function Captor:note_string(text)
 end
 
 ---@param event? string
----@param at cudagrid.Token
-function Captor:note_event(event, at)
-  self.joins = self.joins or event == "__concat" and not at.chunk.built_in
+function Captor:note_event(event)
   if not event or self.events[event] then return end
   self.events[#self.events + 1], self.events[event] = event, event
 end
@@ -195,119 +187,6 @@ function Captor:identity(value)
   return self.identities[value]
 end
 
----Captures the metatable of a table that is being copied, if it has one.
----@param free cudagrid.Free
----@param at cudagrid.Token
----@return cudagrid.Syntax?
-function Captor:metatable(free, at)
-  local meta = getmetatable(free.value)
-  free.watch.whole, free.watch.value, free.watch.meta = true, {}, meta
-  if meta == nil then return nil end
-  -- This changes nothing, and fails only if __metatable hides the real metatable.
-  if not pcall(setmetatable, free.value, meta) then
-    refuse(
-      at,
-      "'%s' has a metatable that __metatable hides; name its fields one by one",
-      free.name
-    )
-  end
-  local name = rawget(meta, "__name")
-  name = type(name) == "string" and name
-    or ("getmetatable(%s)"):format(free.name)
-  return self:class({ name = errors.plain(name), value = meta }, at)
-end
-
----Captures a class, but leaves its members to `finish`.
----@param free cudagrid.Free
----@param at cudagrid.Token
----@return cudagrid.Syntax
-function Captor:class(free, at)
-  local value, name = free.value, rawget(free.value, "__name")
-  name = type(name) == "string" and errors.plain(name) or free.name
-  if not self.classes[value] then
-    local keys = {}
-    for key in next, value do
-      if type(key) ~= "string" then
-        refuse(at, "'%s' is a class, so its keys must all be names", name)
-      end
-      keys[#keys + 1] = key
-    end
-    table.sort(keys)
-    local class = {
-      name = name,
-      identity = self:identity(value),
-      members = {},
-      names = table.concat(keys, " "),
-    }
-    local entry = { name = name, value = value, class = class, keys = keys }
-    entry.at, entry.watch = at, { name = name, fields = {} }
-    function entry.watch.lookup()
-      return true, value
-    end
-    self.classes[value], self.classes[#self.classes + 1] = entry, entry
-    class.meta = self:metatable(entry, at)
-  end
-  return { op = "class", at = at, class = self.classes[value].class }
-end
-
----Captures one member of a class. If it cannot be, it is refused where it is used.
----@param entry table One of `classes`.
----@param key string
-function Captor:add_member(entry, key)
-  local value, field = rawget(entry.value, key), watch.field(entry.watch, key)
-  field.event, field.copied = self.events[key] ~= nil, value == nil
-  if value == nil then return end
-  local free = { name = errors.plain(field.name), value = value, watch = field }
-  free.is_class = key == "__index" or key == "__newindex"
-  local ok, member = pcall(self.snapshot, self, free, entry.at)
-  if not (ok or errors.is_refusal(member)) then error(member, 0) end
-  entry.class.members[key] = ok and member
-    or { op = "unusable", at = entry.at, refusal = member }
-end
-
----Captures the members of classes that the kernel can name. One may name others,
----so this goes on until there are no more. Gives all that must be watched.
----@param names cudagrid.Watch[] The kernel's free names.
----@return cudagrid.Watch[]
-function Captor:finish(names)
-  repeat
-    local added = false
-    for _, entry in ipairs(self.classes) do
-      for _, key in ipairs(self.joins and entry.keys or {}) do
-        self:note_string(key)
-      end
-      for _, keys in ipairs { self.events, self.strings } do
-        for _, key in ipairs(keys) do
-          if not entry.watch.fields[key] then
-            self:add_member(entry, key)
-            added = true
-          end
-        end
-      end
-    end
-  until not added
-  local watched = {}
-  for i, name in ipairs(names) do
-    watched[i] = name
-  end
-  for _, entry in ipairs(self.classes) do
-    watched[#watched + 1] = not entry.at.chunk.built_in and entry.watch or nil
-  end
-  return watched
-end
-
----Whether a table is captured as a class rather than copied.
----@param free cudagrid.Free
----@return boolean
-local function is_class(free)
-  local marked = free.is_class
-  for key in next, free.value do
-    if type(key) ~= "string" then return false end
-    marked = marked or key:sub(1, 2) == "__"
-  end
-  return marked or false
-end
-
 ---@param free cudagrid.Free
 ---@param at cudagrid.Token
 ---@param depth integer
@@ -336,7 +215,7 @@ function Captor:table(free, at, depth)
       types.MAX_ITEMS
     )
   end
-  local meta = self:metatable(free, at)
+  local meta = classes.metatable_of(self, free, at)
   table.sort(fields)
   for i = 1, count do
     local field = fields[i - length] -- The items of the list come first.
@@ -428,7 +307,8 @@ function Captor:value(free, at, depth)
     return { op = "helper", func = defined.syntax }
   end
   if kind == "table" then
-    return is_class(free) and self:class(free, at)
+    return classes.is_class(free)
+        and classes.capture(self, value, free.name, at)
       or self:table(free, at, depth)
   elseif kind == "function" then
     -- cudagrid's own code may name a function that it calls only on the host.
@@ -509,14 +389,41 @@ function capture.new(runtime, env, resolve)
     parsed = source.parsed(),
     mentioned = {},
     strings = {},
-    events = { "__index", "__newindex", "__call", "__metatable" },
+    events = {},
     classes = {},
     identities = {},
   }, Captor)
-  for _, event in ipairs(captor.events) do
-    captor.events[event] = event
+  for event in ("__index __newindex __call __metatable"):gmatch("%S+") do
+    captor:note_event(event)
   end
   return captor
+end
+
+---What a captor needs to go on where another has ended. It is plain data, since a
+---captor itself would keep the whole compiler in memory.
+---@param captor cudagrid.Captor
+---@return table
+function capture.suspend(captor)
+  return {
+    env = captor.env,
+    identities = captor.identities,
+    strings = captor.strings,
+    events = captor.events,
+    joins = captor.joins,
+  }
+end
+
+---@param captor cudagrid.Captor A new one.
+---@param state table
+function capture.resume(captor, state)
+  captor.identities = setmetatable({}, { __index = state.identities })
+  captor.joins = state.joins
+  for _, text in ipairs(state.strings) do
+    captor:note_string(text)
+  end
+  for _, event in ipairs(state.events) do
+    captor:note_event(event)
+  end
 end
 
 return capture

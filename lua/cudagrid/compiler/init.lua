@@ -5,9 +5,12 @@
 --
 -- Most modules of those later stages are loaded only when a signature is compiled, so
 -- a kernel that is found in the kernel cache does not pay for them.
+local capture = require "cudagrid.compiler.capture"
+local classes = require "cudagrid.compiler.classes"
 local errors = require "cudagrid.compiler.errors"
 local fingerprint = require "cudagrid.compiler.fingerprint"
-local resolve = require "cudagrid.compiler.resolver"
+local new_captor = require "cudagrid.compiler.resolver"
+local watch = require "cudagrid.compiler.watch"
 
 ---A defined kernel. The binding plans launches by the fields from `indexed` on.
 ---@class cudagrid.Definition
@@ -18,6 +21,8 @@ local resolve = require "cudagrid.compiler.resolver"
 ---@field inlines? boolean Its math functions are written out in place, though that takes longer.
 ---@field named table<string, boolean> The builtins in its source.
 ---@field find_change? fun(): cudagrid.Watch?, any Finds a stale captured value; nil if none can change.
+---@field captured table Lets the classes of its arguments be captured later.
+---@field layouts? cudagrid.Layout[] Those of the tables that it has been given.
 ---@field library fun(): string Gives the PTX of the math library.
 ---@field reads_ids boolean It names one of CUDA's indices or extents.
 ---@field indexed boolean Each thread has one element of the launch's shape, and spare threads end.
@@ -28,11 +33,13 @@ local resolve = require "cudagrid.compiler.resolver"
 ---@field thread_idx integer A mask of the axes that are read, with 1 for x.
 ---@field block_idx integer
 ---@field block_dim integer
----@field compile? function This and the next four are added for the binding to call.
+---@field compile? function This and the next six are added for the binding to call.
 ---@field check? function
 ---@field slicer? function
 ---@field params? function
 ---@field text? function
+---@field spread? function
+---@field place? function
 
 local compiler = { fingerprint = fingerprint }
 
@@ -69,12 +76,15 @@ end
 ---@param runtime cudagrid.Runtime
 ---@return cudagrid.Definition
 function compiler.define(f, options, runtime)
-  local syntax, named, find_change = resolve(f, options.env or {}, runtime)
+  local captor = new_captor(options.env or {}, runtime)
+  local syntax, named = captor:kernel(f), captor.mentioned
+  local watched = classes.finish(captor, syntax.free_names)
   local definition = {
     name = (syntax.name or "kernel"):sub(1, 60),
     syntax = syntax,
     named = named,
-    find_change = find_change,
+    captured = capture.suspend(captor),
+    find_change = watch.finder(watched, captor.strings, runtime),
     unchecked = options.unchecked or false,
     registers = options.registers,
     library = function()
@@ -98,29 +108,84 @@ local function literal(value, at)
   return { op = kind, at = at, value = value + 0.0, integer = true }
 end
 
+---Defines a function that only calls f.
+---@param f cudagrid.Definition
+---@param args cudagrid.Syntax[]
+---@param params? cudagrid.Declaration[] Without these, it takes `...`.
+---@return cudagrid.Definition
+local function wrap(f, args, params)
+  local at, wrapper = f.syntax.at, {}
+  local call = { op = "call", at = at, callee = literal(f, at), args = args }
+  for key, value in pairs(f) do
+    wrapper[key] = value
+  end
+  wrapper.syntax = {
+    op = "function",
+    at = at,
+    params = params or {},
+    vararg = not params,
+    body = { { op = "return", at = at, values = { call } } },
+  }
+  return wrapper
+end
+
 ---Defines `function(...) return f(c1, c2, ...) end`. The constants are integers,
 ---strings, booleans and other definitions, which add nothing to f's traits.
 ---@param f cudagrid.Definition
 ---@param constants any[]
 ---@return cudagrid.Definition
 function compiler.bind(f, constants)
-  local at, args, bound = f.syntax.at, {}, {}
+  local at, args = f.syntax.at, {}
   for i, value in ipairs(constants) do
     args[i] = literal(value, at)
   end
   args[#args + 1] = { op = "...", at = at }
-  local call = { op = "call", at = at, callee = literal(f, at), args = args }
-  for key, value in pairs(f) do
-    bound[key] = value
+  return wrap(f, args)
+end
+
+---@param definition cudagrid.Definition
+---@param given integer
+local function check_count(definition, given)
+  local syntax = definition.syntax
+  local count = #syntax.params
+  if given < count or given > count and not syntax.vararg then
+    local message = "'%s' takes %s%d argument%s, got %d"
+    local least, plural =
+      syntax.vararg and "at least " or "", count == 1 and "" or "s"
+    errors.refuse(nil, message, definition.name, least, count, plural, given)
   end
-  bound.syntax = {
-    op = "function",
-    at = at,
-    params = {},
-    vararg = true,
-    body = { { op = "return", at = at, values = { call } } },
-  }
-  return bound
+end
+
+-- A launch is planned by these before its arguments are known.
+local PLANNED = "shared collective thread_idx block_idx block_dim"
+
+---Defines f as a function of the numbers and arrays in its arguments; see spread.lua.
+---@param f cudagrid.Definition
+---@param layout cudagrid.Layout
+---@param runtime cudagrid.Runtime
+---@return cudagrid.Definition
+function compiler.spread(f, layout, runtime)
+  check_count(f, #layout)
+  local captor = new_captor(f.captured.env, runtime)
+  local args, params, find_change =
+    require "cudagrid.compiler.spread"(f, layout, captor)
+  local wrapper, named = wrap(f, args, params), captor.mentioned
+  for name in pairs(f.named) do
+    named[name] = true
+  end
+  wrapper.named, wrapper.find_change = named, find_change
+  add_traits(wrapper, named)
+  for trait in PLANNED:gmatch("%S+") do
+    if wrapper[trait] ~= f[trait] then
+      errors.refuse(
+        f.syntax.at,
+        "a method of an argument of '%s' uses its block or the indices of CUDA, which "
+          .. "a launch must know ahead; call it by its class, as in Class.method(object)",
+        f.name
+      )
+    end
+  end
+  return wrapper
 end
 
 ---A kernel as compiled for one signature.
@@ -136,6 +201,7 @@ end
 ---@field read table<integer, true> The arrays whose elements it may read.
 ---@field covered table<integer, true> The arrays in which every thread sets its own element.
 ---@field widths table<integer, true> The arrays whose `width` it relies on.
+---@field lengths table<integer, true> The arrays whose `length` it relies on.
 ---@field alignments table<integer, true> The arrays whose `alignment` it relies on.
 ---@field early table<integer, true> The arrays whose `steady` it relies on.
 
@@ -143,23 +209,19 @@ end
 ---@param signature cudagrid.Signature
 ---@return cudagrid.Program
 local function typed(definition, signature)
-  local syntax = definition.syntax
-  local count = #syntax.params
-  if #signature < count or #signature > count and not syntax.vararg then
-    local message = "'%s' takes %s%d argument%s, got %d"
-    local least, plural =
-      syntax.vararg and "at least " or "", count == 1 and "" or "s"
+  check_count(definition, #signature)
+  if
+    definition.needs_shape
+    and signature.layout
+    and not (signature.axes or signature.any_launch)
+  then
     errors.refuse(
       nil,
-      message,
-      definition.name,
-      least,
-      count,
-      plural,
-      #signature
+      "a method of an argument of '%s' uses cg.index() or cg.inside(); launch it with kernel:over(shape)",
+      definition.name
     )
   end
-  return require "cudagrid.compiler.typer.init"(syntax, signature)
+  return require "cudagrid.compiler.typer.init"(definition.syntax, signature)
 end
 
 ---The types that a function returns as a helper with such arguments, and which
@@ -217,6 +279,7 @@ function compiler.compile(definition, signature)
     read = unit.findings.read,
     covered = require "cudagrid.compiler.cover"(program.body, {}),
     widths = unit.findings.widths,
+    lengths = program.lengths,
     alignments = unit.findings.alignments,
     early = unit.findings.early,
   }

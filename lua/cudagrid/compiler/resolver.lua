@@ -7,7 +7,6 @@ local capture = require "cudagrid.compiler.capture"
 local errors = require "cudagrid.compiler.errors"
 local events = require "cudagrid.compiler.events"
 local number = require "cudagrid.compiler.number"
-local watch = require "cudagrid.compiler.watch"
 
 local refuse = errors.refuse
 
@@ -30,6 +29,7 @@ local refuse = errors.refuse
 ---@field lookup cudagrid.Lookup
 ---@field captor cudagrid.Captor
 ---@field free_names table<string|integer, cudagrid.Watch> Both by name and as a list.
+---@field owners table<cudagrid.Declaration, cudagrid.Syntax> The function of each local that no closure has named.
 local Resolver = {}
 Resolver.__index = Resolver
 
@@ -62,7 +62,8 @@ function Resolver:declare(names, attributes)
       refuse(name, "a kernel has only plain and <const> locals")
     end
     decls[i] = { name = name.text, constant = attribute ~= nil }
-    self.scope.names[name.text] = decls[i]
+    self.scope.names[name.text], self.owners[decls[i]] =
+      decls[i], self.scope.owner
     table.insert(self.scope.decls, decls[i])
   end
   return decls
@@ -180,6 +181,9 @@ function rules.name(resolver, node)
       decl.name
     )
   end
+  if decl and resolver.owners[decl] ~= resolver.scope.owner then
+    resolver.owners[decl] = nil
+  end
   return { op = "variable", decl = decl }
 end
 
@@ -190,7 +194,11 @@ function rules.number(_, node)
 end
 
 function rules.string(resolver, node)
-  if node.op == "string" then resolver.captor:note_string(node.value) end
+  -- Each launch would look for a noted string in the captured tables.
+  local is_message = node.at.chunk.built_in and node.at.text:find(" ")
+  if node.op == "string" and not is_message then
+    resolver.captor:note_string(node.value)
+  end
   return { value = node.value }
 end
 
@@ -226,14 +234,17 @@ function rules.table(resolver, node)
 end
 
 function rules.unary(resolver, node)
-  resolver.captor:note_event(events.unary[node.operator], node.at)
+  resolver.captor:note_event(events.unary[node.operator])
   return { operator = node.operator, value = resolver:node(node.value) }
 end
 
 rules.paren = rules.unary
 
 function rules.binary(resolver, node)
-  resolver.captor:note_event(events.binary[node.operator], node.at)
+  resolver.captor:note_event(events.binary[node.operator])
+  if node.operator == ".." and not node.at.chunk.built_in then
+    resolver.captor.joins = true
+  end
   local left = resolver:node(node.left)
   return {
     operator = node.operator,
@@ -272,7 +283,25 @@ rules["local"] = function(resolver, node)
   return { decls = decls, values = values }
 end
 
+---Whether a statement is `o = o or {...}`, and may declare a new `o` instead. A table
+---that is in no reassigned local can still be given fields; see typer/growth.lua.
+---@param node cudagrid.Syntax
+---@return boolean
+function Resolver:gives_default(node)
+  local target, value = node.targets[1], node.values[1]
+  local decl = target.op == "name" and self.scope.names[target.at.text]
+  return #node.targets + #node.values == 2
+    and self.owners[decl] ~= nil
+    and not (decl.constant or next(self.scope.labels))
+    and value.operator == "or"
+    and value.right.op == "table"
+end
+
 function rules.assign(resolver, node)
+  if resolver:gives_default(node) then
+    local values, name = resolver:all(node.values), node.targets[1].at
+    return { op = "local", values = values, decls = resolver:declare { name } }
+  end
   local targets = {}
   for i, target in ipairs(node.targets) do
     local name = target.at.text
@@ -377,7 +406,7 @@ end
 ---@return cudagrid.Syntax
 local function resolve_function(node, lookup, captor, before)
   local resolver = setmetatable(
-    { lookup = lookup, captor = captor, free_names = {} },
+    { lookup = lookup, captor = captor, free_names = {}, owners = {} },
     Resolver
   )
   resolver:enter({ op = "function", at = node.at })
@@ -387,17 +416,12 @@ local function resolve_function(node, lookup, captor, before)
   return copy
 end
 
----@param f function|string
+---Makes a captor that resolves the functions that it meets.
 ---@param env table
 ---@param runtime cudagrid.Runtime
----@return cudagrid.Syntax kernel, table<string, boolean> builtins The second has the builtins that the kernel names.
----@return function? find_change See watch.finder.
-local function resolve(f, env, runtime)
-  local captor = capture.new(runtime, env, resolve_function)
-  local kernel = captor:kernel(f)
-  local names = captor:finish(kernel.free_names)
-  local find_change = watch.finder(names, captor.strings, runtime)
-  return kernel, captor.mentioned, find_change
+---@return cudagrid.Captor
+local function new_captor(env, runtime)
+  return capture.new(runtime, env, resolve_function)
 end
 
-return resolve
+return new_captor

@@ -47,6 +47,9 @@ local RUNTIME = {
   dump = core.dump,
   load = core.load,
   own = { ["core.raise"] = core.raise, ["core.in_kernel"] = core.in_kernel },
+  is_plain = function(meta)
+    return rawequal(meta, core.plain) or rawequal(meta, core.shape)
+  end,
   member = function(value)
     return loaders[value] and loaders[value]()
   end,
@@ -140,6 +143,13 @@ function compile.define(f, settings)
   return compile.run("define", f, settings, RUNTIME)
 end
 
+---@param definition cudagrid.Definition
+---@param layout cudagrid.Layout
+---@return cudagrid.Definition
+function compile.spread(definition, layout)
+  return compile.run("spread", definition, layout, RUNTIME)
+end
+
 ---@param value any
 ---@return string
 local function describe(value)
@@ -172,7 +182,14 @@ end
 ---@return userdata
 function compile.kernel(subject, traits, options)
   function traits.compile(signature)
-    return compile.ask("compile", subject, signature)
+    local layout = signature.layout and traits.layouts[signature.layout]
+    if not layout then return compile.ask("compile", subject, signature) end
+    signature.layout = 1 -- Another run may meet the layouts in another order.
+    return compile.ask(
+      "compile",
+      compile.subject_of(layout.definition),
+      signature
+    )
   end
   return core.generic(traits, options)
 end

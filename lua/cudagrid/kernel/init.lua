@@ -34,6 +34,16 @@ local function kernel(f, options, ...)
     return slices(definition, launch_options)
   end
 
+  definition.layouts = {}
+
+  function definition.spread(...)
+    return require "cudagrid.kernel.tables"(definition, ...)
+  end
+
+  function definition.place(layout, position)
+    return definition.layouts[layout].places[position]
+  end
+
   function definition.params()
     local params = {}
     for i, decl in ipairs(definition.syntax.params) do

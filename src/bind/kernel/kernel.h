@@ -69,12 +69,18 @@ void cgl_catch_up_arguments(lua_State *L, cgl_State *S,
 void cgl_copy_textures(lua_State *L, cgl_State *S, int count, bool back);
 
 /* Raises if the launch wrote to a guard band of one of those arguments. */
-void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *kernel);
+void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *kernel,
+                      int layout);
 
 /* variant.c does the same as cgl_pack for a Lua kernel, which is compiled if
- * need be. With no launch, any variant for those arguments will do. */
+ * need be. With no launch, any variant for those arguments will do. Tables
+ * among them are replaced on the stack by what they hold. */
 const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *generic,
                               const cg_Launch *launch);
+
+/* Names one of the values that a kernel is passed, from 1, for an error. The
+ * layout is that of a cg_Signature. */
+cg_Text cgl_argument_text(lua_State *L, int layout, int position);
 
 /* The first adds a variant for a signature. The second pushes a field of the
  * definition that the Lua half made of the kernel. 'owner' is the stack index

@@ -137,7 +137,7 @@ static bool try_launch(lua_State *L, cgl_State *S, Launcher *l,
                cg_launch(&l->launch, k, stream, blocks, &S->err)));
   if (!S->session.checking || S->session.recording) return true;
   cgl_try(L, S, cg_sync(stream, &S->err));
-  cgl_check_guards(L, S, k);
+  cgl_check_guards(L, S, k, v ? v->signature.layout : 0);
   return true;
 }
 

@@ -214,7 +214,8 @@ bool cgl_pack(lua_State *L, cgl_State *S, const cg_Kernel *k) {
 
 /* Every guard band is looked at, and so mended, before the first is reported.
  */
-void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *k) {
+void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *k,
+                      int layout) {
   cg_Text first = {""}, damage;
   int position = 0;
   for (int i = 1; i <= k->nparams; i++) {
@@ -225,7 +226,7 @@ void cgl_check_guards(lua_State *L, cgl_State *S, const cg_Kernel *k) {
     }
   }
   if (position)
-    cgl_raise(L,
-              "'%s' wrote outside argument #%d: %s. Does it test its bounds?",
-              k->entry.name, position, first.text);
+    cgl_raise(L, "'%s' wrote outside %s: %s. Does it test its bounds?",
+              k->entry.name, cgl_argument_text(L, layout, position).text,
+              first.text);
 }

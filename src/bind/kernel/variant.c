@@ -14,23 +14,61 @@ static uint8_t integer_bits(cg_Value v) {
   return v.f >= INT32_MIN && v.f <= INT32_MAX ? 32 : 64;
 }
 
-static void read_argument(lua_State *L, cgl_State *S, const cg_Generic *g,
-                          int i, cg_Given *given) {
+cg_Text cgl_argument_text(lua_State *L, int layout, int position) {
+  if (!layout) return cg_text("argument #%d", position);
+  cgl_push_definition(L, 1, "place");
+  lua_pushinteger(L, layout);
+  lua_pushinteger(L, position);
+  lua_call(L, 2, 1);
+  cg_Text text = cg_text("%.150s", lua_tostring(L, -1));
+  lua_pop(L, 1);
+  return text;
+}
+
+static _Noreturn void refuse_argument(lua_State *L, const cg_Generic *g,
+                                      int layout, int i, const char *wanted,
+                                      const char *advice) {
+  cg_Text place = cgl_argument_text(L, layout, i + 1);
+  cgl_refuse(L, i + 2, cg_text("%.170s of '%s'", place.text, g->name).text,
+             wanted, advice);
+}
+
+/* Gives false if the argument is a table. */
+static bool read_argument(lua_State *L, cgl_State *S, const cg_Generic *g,
+                          int layout, int i, cg_Given *given) {
   const cgl_Argument *scalar;
   if ((given->array = cgl_to_array(L, S, i + 2))) {
     given->form = CG_AN_ARRAY;
-    cgl_check_usable(L, given->array, S->session.current->device, g->name,
-                     i + 1, i + 2);
+    const char *advice =
+        cgl_check_array(given->array, S->session.current->device);
+    if (advice)
+      refuse_argument(L, g, layout, i, "a live array of the current device",
+                      advice);
   } else if (cgl_to_value(L, i + 2, &given->value)) {
     given->form = CG_A_NUMBER;
     given->bits = integer_bits(given->value);
   } else if ((scalar = cgl_to_scalar(L, S, i + 2))) {
     *given = (cg_Given){CG_A_SCALAR, scalar->dtype, .bytes = scalar->bytes};
+  } else if (lua_istable(L, i + 2)) {
+    return false;
   } else {
-    cgl_bad_argument(L, g->name, i + 1, i + 2,
-                     "an array, a number, a boolean or a typed scalar",
-                     lua_istable(L, i + 2) ? "; upload it with cg.array" : "");
+    refuse_argument(L, g, layout, i,
+                    "an array, a number, a boolean, a typed scalar or a table",
+                    "");
   }
+  return true;
+}
+
+/* Replaces the arguments with the numbers and arrays that they are or hold, and
+ * gives the number of their layout; see lua/cudagrid/kernel/tables.lua. */
+static int spread_tables(lua_State *L) {
+  cgl_push_definition(L, 1, "spread");
+  lua_insert(L, 2);
+  lua_call(L, lua_gettop(L) - 2, LUA_MULTRET);
+  int layout = (int)lua_tointeger(L, 2);
+  lua_remove(L, 2);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  return layout;
 }
 
 static void push_signature(lua_State *L, const cg_Generic *g,
@@ -48,6 +86,7 @@ static void push_signature(lua_State *L, const cg_Generic *g,
     cgl_set_boolean(L, "flat", f.form == CG_AN_ARRAY && f.step == 0);
     cgl_set_integer(L, "alignment", f.alignment);
     cgl_set_integer(L, "width", f.width);
+    cgl_set_integer(L, "length", f.length);
     cgl_set_integer(L, "bits", f.bits);
     cgl_set_boolean(L, "large", f.large);
     cgl_set_boolean(L, "steady", f.steady);
@@ -55,6 +94,7 @@ static void push_signature(lua_State *L, const cg_Generic *g,
   }
   for (int i = 0; i < s->rank; i++) axes[i] = "xyz"[s->axis[i]];
   if (s->rank >= 0) cgl_set_string(L, "axes", axes);
+  if (s->layout) cgl_set_integer(L, "layout", s->layout);
   cgl_set_boolean(L, "any_launch", any_launch && g->indexed);
   cgl_set_boolean(L, "small", s->small);
   cgl_set_boolean(L, "independent", s->independent);
@@ -83,6 +123,7 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
     v->relevant[i].all = UINT64_MAX;
     if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
+    if (!is_listed(L, table, "lengths", i)) v->relevant[i].length = 0;
     if (!is_listed(L, table, "early", i)) v->relevant[i].steady = false;
     if (!is_listed(L, table, "sizes", i))
       v->relevant[i].bits = v->relevant[i].large = 0;
@@ -156,8 +197,8 @@ static void touch_arrays(lua_State *L, cgl_State *S, const cg_Generic *g,
   for (int i = 0; i < count; i++)
     if (given[i].form == CG_AN_ARRAY && v->access[i] != CG_READS &&
         cg_is_read_only(given[i].array))
-      cgl_bad_argument(
-          L, g->name, i + 1, i + 2, "an array that it may write",
+      refuse_argument(
+          L, g, v->signature.layout, i, "an array that it may write",
           cg_text("; it is %s", cg_why_read_only(given[i].array)).text);
   /* A recording trusts that an output is set once it has been touched, so
    * nothing may refuse the launch after that. */
@@ -184,11 +225,18 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cgl_raise(L, "a kernel takes at most %d arguments, got %d",
               CG_MAX_ARGUMENTS, count);
   cg_Signature signature;
-  signature.count = count;
+  signature.layout = 0;
   for (;;) { /* Compiling runs finalizers, which may free an argument. */
-    for (int i = 0; i < count; i++) read_argument(L, S, g, i, &given[i]);
+    int read = 0;
+    while (read < count &&
+           read_argument(L, S, g, signature.layout, read, &given[read]))
+      read++;
     cg_Device *device = S->session.current->device;
-    if (!(v = cg_match(&signature, g, device, launch, given)))
+    signature.count = count;
+    if (read < count) {
+      signature.layout = spread_tables(L);
+      count = lua_gettop(L) - 1;
+    } else if (!(v = cg_match(&signature, g, device, launch, given)))
       cgl_compile(L, S, g, 1, device, &signature, !launch);
     else if (launch && cgl_has_tape(S) && want_arguments(S, v, given, count))
       cgl_run_tape(L, S);
@@ -199,9 +247,9 @@ const cg_Variant *cgl_variant(lua_State *L, cgl_State *S, cg_Generic *g,
     cgl_try(L, S, cg_refuse_over(g->name, &S->err));
   int bad = cg_pack(v, given);
   if (bad >= 0)
-    cgl_bad_argument(L, g->name, bad + 1, bad + 2,
-                     cg_number_wanted(v->integer[bad]),
-                     cg_number_advice(v->integer[bad]));
+    refuse_argument(L, g, signature.layout, bad,
+                    cg_number_wanted(v->integer[bad]),
+                    cg_number_advice(v->integer[bad]));
   if (launch) touch_arrays(L, S, g, v, given, count, launch);
   return v;
 }

@@ -28,6 +28,9 @@ function Lowering:array_argument(node)
   if self.findings.widths[position] and facts.width > 0 then
     extents[rank], strides[rank - 1] = b:int(facts.width), b:int(facts.width)
   end
+  if self.program.lengths[position] and facts.length > 0 then
+    extents[rank] = b:int(facts.length)
+  end
   local name = node.name and ("'%s'"):format(node.name)
     or "argument #" .. position
   return {
@@ -241,17 +244,19 @@ function rules.row(low, node)
 end
 
 function rules.has_length(low, node)
-  local b, row, count = low.b, low:value(node.args[1]), node.count
-  low:consider_width(row, b:int(count))
+  local b, row, count = low.b, low:value(node.args[1]), low:value(node.args[2])
+  low:consider_width(row, count)
   if not low:checks_indices(node.at) then return end
-  local text = ("a list of %d cannot fill axis %d of %s, whose extent is %s"):format(
-    count,
+  local text = ("a %s of %s cannot fill axis %d of %s, whose extent is %s"):format(
+    node.what,
+    count.value and number.text(count.value) or HOLE,
     #row.whole.shape - #row.extents + 1,
     row.whole.name,
     HOLE
   )
   local extent = row.extents[1]
-  low:check(b:equal(extent, b:int(count)), node.at, text, { extent })
+  local shown = count.value and { extent } or { count, extent }
+  low:check(b:equal(extent, count), node.at, text, shown)
 end
 
 function rules.load(low, node)

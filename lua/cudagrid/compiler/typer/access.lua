@@ -6,8 +6,8 @@ local types = require "cudagrid.compiler.types"
 local Typer = require "cudagrid.compiler.typer.state"
 local constant, refuse = Typer.constant, errors.refuse
 
-local CANNOT_GROW = "a table cannot grow, so give it every item at once, or "
-  .. "make it with cg.table(n, 0)"
+local CANNOT_GROW = "a table cannot grow in a loop or a branch or once it is "
+  .. "stored, so give it every item at once, or make it with cg.table(n, 0)"
 local CLASS_FIELDS = { __index = true, __newindex = true }
 
 ---Strings, classes and captured functions can be fields, as long as they never change.
@@ -73,7 +73,9 @@ function Typer:table(syntax, items, fields, level, meta)
     end
     self:widen(type.fields[key] or type.item, args[i], at)
   end
-  return self:emit("table", type, at, args)
+  local node = self:emit("table", type, at, args)
+  node.loop = self.loop
+  return node
 end
 
 ---@param syntax cudagrid.Syntax
@@ -97,7 +99,7 @@ function Typer:constructor(syntax)
   local meta = syntax.meta and self:value(syntax.meta)
   local node = self:table(syntax, items, fields, nil, meta)
   node.lasting = self.block == self.prelude and not syntax.frozen
-  node.snapshot = syntax.frozen and syntax
+  node.snapshot = syntax.identity and syntax
   node.identity = syntax.identity
     or node.lasting and self:memo(syntax, "identity", {})
     or nil
@@ -259,6 +261,26 @@ function Typer:index(syntax, object, key)
   return self:raw_index(syntax, object, key)
 end
 
+---The value that a table was made with at a key, and whether it surely holds that still.
+---@param object cudagrid.Node
+---@param key cudagrid.Node
+---@return cudagrid.Node?, boolean?
+function Typer:first_value(object, key)
+  local made, type = object.sample or object, types.find(object.type)
+  local cell = key.value or 1
+  for i, name in ipairs(type.keys) do
+    if name == cell then cell = type.length + i end
+  end
+  local value = made.op == "table" and made.args[cell]
+  if not value then return nil end
+  -- A table from outside the present loop may yet be changed further down.
+  local is_sure = key.value
+    and (object.origin or object) == made
+    and not type.mutable
+    and (type.frozen or made.loop == self.loop)
+  return value.origin or value, is_sure and true or false
+end
+
 ---@param syntax cudagrid.Syntax
 ---@param object cudagrid.Node
 ---@param key cudagrid.Node
@@ -267,7 +289,16 @@ function Typer:raw_index(syntax, object, key)
   local at, type = syntax.at, types.find(object.type)
   local slot, index = self:cell(object, key, at)
   if slot then
+    local first, is_sure = self:first_value(object, index)
+    local origin = is_sure and first or nil
+    -- What was passed in a table is used just as if it had been passed by itself.
+    local is_passed = origin and origin.op == "argument" and type.frozen
+    if is_passed and (slot ~= type.item or origin.type.kind == "array") then
+      return origin --[[@as cudagrid.Node]]
+    end
     local item = self:fetch("read", slot, at, { object, index })
+    item.origin, item.sample = origin, first
+    item.is_term = object.is_term and origin and origin.type == item.type
     item.unspelled = not math.type and type.frozen ~= nil
     return item
   end
@@ -281,7 +312,9 @@ end
 ---@param call cudagrid.Call
 ---@return cudagrid.Node[]
 function Typer:items(list, call)
-  if list.type.kind ~= "table" then
+  if list.type.kind == "array" and call.name:find("unpack") then
+    return self:elements(list, call.at)
+  elseif list.type.kind ~= "table" then
     refuse(
       call.at,
       "%s takes a table, got %s",
@@ -290,39 +323,12 @@ function Typer:items(list, call)
     )
   end
   local items = {}
+  self:check_list(list, call.name, call.syntax)
   for i = 1, list.type.length do
-    items[i] = self:index(call.syntax, list, constant(types.int, i, call.at))
+    items[i] =
+      self:raw_index(call.syntax, list, constant(types.int, i, call.at))
   end
   return items
-end
-
----Assigns a value to an element, or a list of the right length to a whole row.
----@param syntax cudagrid.Syntax
----@param place cudagrid.Node
----@param value cudagrid.Node
-function Typer:fill(syntax, place, value)
-  local at, given = syntax.at, types.find(value.type)
-  if place.type.rank == 0 then return self:store(place, value) end
-  if given.kind ~= "table" then
-    refuse(
-      at,
-      "a whole row takes a list such as {x, y, z}, got %s; is an index missing?",
-      types.describe(given)
-    )
-  elseif #given.keys > 0 then
-    refuse(
-      at,
-      "a whole row takes a list, but the fields of this table are named (%s); "
-        .. "give the values in order, without names",
-      errors.plain(table.concat(given.keys, ", "))
-    )
-  end
-  self:emit("has_length", nil, at, { place }).count = given.length
-  for i = 1, given.length do
-    local index = constant(types.int, i, at)
-    local item = self:index(syntax, value, index)
-    self:fill(syntax, self:row(place, index, at), item)
-  end
 end
 
 ---@param syntax cudagrid.Syntax
@@ -354,6 +360,11 @@ function Typer:raw_assign(syntax, object, key, value)
     return
   end
   local slot, index = self:cell(object, key, at)
+  -- A constructor may well repeat `self.__index = self` at each call.
+  local old = not slot
+    and value.identity
+    and self:raw_index(syntax, object, key)
+  if old and old.identity == value.identity then return end
   if type.frozen then
     refuse(
       at,

@@ -41,9 +41,15 @@ function Typer:class(syntax)
       fields = {},
       statics = {},
       frozen = class.name,
-      class = class,
+      class = { name = class.name, identity = identity, members = {} },
     }
   local node = constant(self.classes[identity], nil, syntax.at)
+  -- The class of an argument is captured again, perhaps with more members.
+  local merged = node.type.class --[[@as cudagrid.CapturedClass]]
+  merged.names = merged.names or class.names
+  for key, member in pairs(class.members) do
+    merged.members[key] = merged.members[key] or member
+  end
   node.identity, node.name = identity, class.name
   local meta = class.meta -- A class may be its own metatable.
   if meta and not node.type.meta then
@@ -130,6 +136,29 @@ function Typer:follow(event, syntax, object, key)
   return object
 end
 
+---Refuses a table whose metamethods would show Lua other items than its own.
+---@param object cudagrid.Node
+---@param name string What is about to take its items.
+---@param syntax cudagrid.Syntax
+function Typer:check_list(object, name, syntax)
+  local type = find(object.type)
+  if not type.meta then return end
+  local after = constant(types.int, type.length + 1, syntax.at)
+  local owner, handler = self:follow("__index", syntax, object, after)
+  local _, _, beyond = self:nested(function()
+    return handler
+      and self:handle(syntax, handler, { owner, after }).type ~= types.none
+  end)
+  if beyond or self:metamethod(object, "__len", syntax) then
+    refuse(
+      syntax.at,
+      "in a kernel, %s takes no table with __len or with items from __index; "
+        .. "write for i = 1, #t",
+      name
+    )
+  end
+end
+
 ---Calls a metamethod, and gives its first result.
 ---@param syntax cudagrid.Syntax
 ---@param handler cudagrid.Node
@@ -181,11 +210,11 @@ local function is_same(a, b)
   if a == b then return true end
   if a.type.kind ~= b.type.kind then return false end
   -- The identity of a table with only static fields is a string, which its like share.
-  if a.identity and b.identity and type(a.identity) == "table" then
+  if type(a.identity) == "table" and type(b.identity) == "table" then
     return a.identity == b.identity
   end
   local x, y = find(a.type), find(b.type)
-  if x.class or y.class then return x == y end
+  if x.class and y.class then return x == y end
   if x.key ~= y.key then return false end
 end
 
@@ -206,6 +235,14 @@ function Typer:equality(syntax, a, b, handler)
     )
   end
   return constant(types.bool, same, syntax.at)
+end
+
+---A product that is written as a term is added with one rounding, in a class too.
+---@param syntax cudagrid.Syntax
+---@return boolean
+local function is_product(syntax)
+  return syntax.op == "paren" and is_product(syntax.value)
+    or syntax.operator == "*"
 end
 
 ---Types a unary or binary operator by its metamethod. Gives nil if Lua would not
@@ -240,6 +277,10 @@ function Typer:overloaded(syntax, a, b)
     if not classed then return nil end
     local what = types.describe(classed.type)
     refuse(at, "'%s' needs %s in the metatable of %s", operator, event, what)
+  end
+  if event == "__add" or event == "__sub" then
+    a.is_term = a.is_term or is_product(syntax.left)
+    b.is_term = b.is_term or is_product(syntax.right)
   end
   local result = self:handle(syntax, handler, { a, b })
   return ORDERS[event] and Typer.truth(result) or result
@@ -286,6 +327,16 @@ function builtins.getmetatable(typer, call, args)
   return typer:metamethod(args[1], "__metatable", call.syntax)
     or find(args[1].type).meta
     or constant(types.none, nil, call.at)
+end
+
+---@type cudagrid.Builtin
+function builtins.rawequal(typer, call, args)
+  Typer.arity(call, args, 2, 2)
+  local a, b = args[1], args[2]
+  if a.type.kind == "table" or b.type.kind == "table" then
+    return typer:equality(call.syntax, a, b)
+  end
+  return typer:compare("==", call.at, a, b)
 end
 
 ---@type cudagrid.Builtin

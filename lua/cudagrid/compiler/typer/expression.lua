@@ -401,6 +401,7 @@ rules["function"] = function(typer, syntax)
   local node = constant(types.func, nil, syntax.at)
   node.func, node.context = syntax, typer.context
   node.lasting = typer.block == typer.prelude
+  node.identity = node.lasting and typer:memo(syntax, "identity", {}) or nil
   return node
 end
 

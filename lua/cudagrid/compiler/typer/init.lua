@@ -16,6 +16,7 @@ require "cudagrid.compiler.typer.growth"
 require "cudagrid.compiler.typer.guess"
 require "cudagrid.compiler.typer.locals"
 require "cudagrid.compiler.typer.operator"
+require "cudagrid.compiler.typer.row"
 require "cudagrid.compiler.typer.statement"
 
 ---@class cudagrid.Facts What the binding knows of an argument; see src/kernel/variant.h.
@@ -26,12 +27,14 @@ require "cudagrid.compiler.typer.statement"
 ---@field flat? boolean The last stride is 0, as after broadcasting.
 ---@field alignment integer Every row starts at a multiple of so many bytes.
 ---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
+---@field length? integer The length of the rows, if it is at most 4; else 0.
 ---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
 ---@field large? boolean It is a plain number past 2^24.
 ---@field steady? boolean It is an array that nothing earlier in the graph writes.
 
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
+---@field layout? integer Numbers the layout of the tables that were spread into these arguments.
 ---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
 ---@field independent? boolean The device is sm_70 or later.
 ---@field rounds_bf16? boolean The device is sm_80 or later.
@@ -46,6 +49,7 @@ require "cudagrid.compiler.typer.statement"
 ---@field axes? string
 ---@field integers table<integer, true> The plain arguments that are integers.
 ---@field sizes table<integer, true> The arguments whose `bits` or `large` it relies on.
+---@field lengths table<integer, true> The arguments whose `length` it relies on.
 ---@field results cudagrid.Node[]
 
 ---@param facts cudagrid.Facts
@@ -103,6 +107,7 @@ local function settle(kernel, signature, integers, products)
       products = products or {},
       frames = {},
       sizes = {},
+      lengths = {},
       block = {},
       loop = call,
       assigned = {},
@@ -147,6 +152,7 @@ local function type_kernel(kernel, signature)
     axes = typer.axes,
     integers = integers,
     sizes = sizes,
+    lengths = typer.lengths,
     results = typer.returned,
   }
 end

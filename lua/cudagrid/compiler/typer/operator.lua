@@ -88,8 +88,8 @@ local function joins_fma(syntax, node)
   while syntax.op == "paren" do
     syntax = syntax.value
   end
-  return node.at == syntax.at
-    and node.operator == "*"
+  return (node.at == syntax.at or node.is_term)
+    and (node.is_term and node.origin or node).operator == "*"
     and (node.type == types.f32 or node.type == types.of_short)
 end
 
@@ -103,6 +103,7 @@ function Typer:sum(syntax, a, b)
   local left = joins_fma(syntax.left, a)
   if left or joins_fma(syntax.right, b) then
     local product, term = left and a or b, node.args[left and 2 or 1]
+    product = product.origin or product
     node.negated = syntax.operator == "-" and (left and 3 or 1) or nil
     node.fma_args = { product.args[1], product.args[2], term }
   end

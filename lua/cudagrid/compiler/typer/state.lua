@@ -17,6 +17,13 @@ local find, refuse = types.find, errors.refuse
 ---@field value? any A constant's value.
 ---@field sources? table<any, true> The undecided numbers that it was computed from; see guess.lua.
 ---@field size? number A bound on a weak integer's magnitude; see floats.lua.
+---@field origin? cudagrid.Node For a read of a table, the node whose value it is sure to give.
+---@field sample? cudagrid.Node Likewise, a node whose value it may give.
+---@field is_term? boolean It is, or is from, a product that a class's + or - was given.
+---@field stored? boolean It is a table that a slot holds; see growth.lua.
+---@field lasting? boolean It is a table or a closure from the statements before a string's function.
+---@field identity? any Tells a table or a closure that is known when compiling from all others.
+---@field site? cudagrid.Token As in a context.
 ---@field [string] any
 
 ---A slot holds different values in turn: a local, a table's field or a result.
@@ -60,6 +67,7 @@ local find, refuse = types.find, errors.refuse
 ---@field products table<cudagrid.Token, true> The products that are computed in floats.
 ---@field frames cudagrid.Frame[]
 ---@field sizes table<integer, true> The arguments whose `bits` are relied on.
+---@field lengths table<integer, true> The arguments whose `length` is relied on.
 ---@field block cudagrid.Node[]
 ---@field reachable boolean
 ---@field stretch integer Counts the places where paths part or meet.

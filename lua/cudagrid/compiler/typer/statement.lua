@@ -251,6 +251,7 @@ function rules.ipairs(typer, syntax)
   end
   local object, one = typer:value(call.args[1]), constant(types.int, 1, call.at)
   local length = typer:length(object, call.at)
+  typer:check_list(object, "ipairs", call)
   if length.value == 0 then return end
   typer:count(syntax, types.int, { one, length, one }, function(counter)
     local values = { counter, typer:index(call, object, counter) }
