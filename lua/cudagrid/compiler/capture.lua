@@ -3,8 +3,10 @@
 --   number   integer, and value or wide     nil true false string   as parsed
 --   scalar   dtype, high, low               builtin  name
 --   unusable refusal, for a field that may never be read
---   helper   func                           table    items, frozen (its name)
+--   helper   func                           class    class
+--   table    items, frozen (its name), identity, meta
 local builtins = require "cudagrid.compiler.typer.builtin"
+local classes = require "cudagrid.compiler.classes"
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
 local source = require "cudagrid.compiler.source"
@@ -26,6 +28,9 @@ local capture = {}
 ---@field load fun(text: string, chunk: string?): function?
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes.
 ---@field definition? fun(value: table): cudagrid.Definition? Gives the function that a table stands for, if any.
+---@field member? fun(value: any): function? Gives the code of a member of `cg` that is written in Lua.
+---@field is_plain? fun(meta: table): boolean Whether a metatable only makes cudagrid's own tables print and compare.
+---@field own? table<string, function> The builtins that only cudagrid's own code can name.
 
 ---A free name, which the kernel does not declare, or a field of its value.
 ---@class cudagrid.Free
@@ -34,6 +39,7 @@ local capture = {}
 ---@field spelling? string The text of the constant that its `local` starts as.
 ---@field watch? cudagrid.Watch Nil for a member of a library.
 ---@field builtin? string
+---@field is_class? boolean It is the __index or __newindex of a class.
 
 ---Captures values for one kernel and all its helpers.
 ---@class cudagrid.Captor
@@ -48,6 +54,10 @@ local capture = {}
 ---@field parsed table Held, so that no file is parsed again for each helper.
 ---@field mentioned table<string, boolean> The builtins that the source names.
 ---@field strings string[] The strings that were met, both as a list and as a set.
+---@field events string[] Likewise, the metamethods that the kernel may call.
+---@field joins? boolean The user's code joins strings, and so may make any key.
+---@field classes table<table|integer, cudagrid.OpenClass> The classes, by their value and as a list.
+---@field identities table<table, table> What stands for each of the script's tables in the syntax.
 local Captor = {}
 Captor.__index = Captor
 
@@ -67,7 +77,7 @@ local LIMITS = {
 ---@return any
 local function lua_value(path, libraries, runtime)
   local library, name = path:match("^(%w+)%.([%w_]+)$")
-  local value = library and libraries[library][name] or rawget(_G, path)
+  local value = library and (libraries[library] or {})[name] or rawget(_G, path)
   if library == "cg" then return value end
   if type(value) ~= "function" then return nil end
   return (path == "print" or runtime.is_c(value)) and value or nil
@@ -108,6 +118,12 @@ function Captor:note_string(text)
   end
 end
 
+---@param event? string
+function Captor:note_event(event)
+  if not event or self.events[event] then return end
+  self.events[#self.events + 1], self.events[event] = event, event
+end
+
 ---@param owner cudagrid.Free
 ---@param key string
 ---@param at cudagrid.Token
@@ -119,6 +135,8 @@ function Captor:field(owner, key, at)
     return { name = name, value = LIMITS[key], builtin = "limit" }
   elseif library and builtins[library .. "." .. key] then
     return { name = name, builtin = library .. "." .. key }
+  elseif library == "cg" and self:member(rawget(self.runtime.cg, key)) then
+    return { name = name, value = self.runtime.cg[key] }
   elseif
     library and not (library == "math" and type(math[key]) == "number")
   then
@@ -128,6 +146,12 @@ function Captor:field(owner, key, at)
   local field = not library and owner.watch and watch.field(owner.watch, key)
   if field then field.named = true end
   return { name = name, value = owner.value[key], watch = field or nil }
+end
+
+---@param value any
+---@return function?
+function Captor:member(value)
+  return self.runtime.member and self.runtime.member(value)
 end
 
 ---@param f function
@@ -154,6 +178,13 @@ function Captor:helper(f, name, at)
     end
   end
   return self.helpers[f]
+end
+
+---@param value table
+---@return table
+function Captor:identity(value)
+  self.identities[value] = self.identities[value] or {}
+  return self.identities[value]
 end
 
 ---@param free cudagrid.Free
@@ -184,14 +215,7 @@ function Captor:table(free, at, depth)
       types.MAX_ITEMS
     )
   end
-  local meta = getmetatable(list)
-  if meta and (type(meta) ~= "table" or meta.__index or meta.__len) then
-    refuse(
-      at,
-      "'%s' has a metatable, which a copy would lose; name its fields one by one",
-      free.name
-    )
-  end
+  local meta = classes.metatable_of(self, free, at)
   table.sort(fields)
   for i = 1, count do
     local field = fields[i - length] -- The items of the list come first.
@@ -209,9 +233,14 @@ function Captor:table(free, at, depth)
       value = ok and value or { op = "unusable", at = at, refusal = value },
     }
   end
-  free.watch.whole, free.watch.value = true, {}
   watch.field(free.watch, length + 1).copied = true
-  return { op = "table", items = items, frozen = free.name }
+  return {
+    op = "table",
+    items = items,
+    frozen = free.name,
+    identity = self:identity(list),
+    meta = meta,
+  }
 end
 
 ---@param free cudagrid.Free
@@ -250,6 +279,7 @@ end
 function Captor:value(free, at, depth)
   local value, kind = free.value, type(free.value)
   local builtin = free.builtin or value == value and self.names[value]
+  value = self:member(value) or value
   if builtin == "limit" then
     local _, wide = number.from_halves(value[1], value[2])
     local float = at.chunk.floats and (value[2] > 0 and 1 or -1) * 2 ^ 63
@@ -276,9 +306,16 @@ function Captor:value(free, at, depth)
     end
     return { op = "helper", func = defined.syntax }
   end
-  if kind == "table" then return self:table(free, at, depth) end
-  if kind == "function" then
-    return { op = "helper", func = self:helper(value, free.name, at) }
+  if kind == "table" then
+    return classes.is_class(free)
+        and classes.capture(self, value, free.name, at)
+      or self:table(free, at, depth)
+  elseif kind == "function" then
+    -- cudagrid's own code may name a function that it calls only on the host.
+    local ok, func = pcall(self.helper, self, value, free.name, at)
+    local can_wait = ok or at.chunk.built_in and errors.is_refusal(func)
+    if not can_wait then error(func, 0) end
+    return { op = "helper", func = ok and func or { refusal = func } }
   end
   local dtype, bytes = self.runtime.scalar(value)
   if not bytes then
@@ -305,7 +342,8 @@ function Captor:snapshot(free, at, depth)
   local is_own_name = node.op == "builtin" and node.name == free.name
   if free.watch and node.op ~= "table" and not is_own_name then
     free.watch.copied, free.watch.value = true, free.value
-    free.watch.inner = node.func and node.func.free_names
+    local is_own = node.func and node.func.at and node.func.at.chunk.built_in
+    free.watch.inner = node.func and not is_own and node.func.free_names or nil
   end
   return node
 end
@@ -334,11 +372,13 @@ function capture.new(runtime, env, resolve)
     names[library], standard[name] = name, library
   end
   for name in pairs(builtins) do
-    standard[name] = lua_value(name, libraries, runtime) or {}
+    standard[name] = (runtime.own or {})[name]
+      or lua_value(name, libraries, runtime)
+      or {}
     local twin = names[standard[name]]
     names[standard[name]] = twin and twin < name and twin or name
   end
-  return setmetatable({
+  local captor = setmetatable({
     runtime = runtime,
     env = env,
     resolve = resolve,
@@ -349,7 +389,41 @@ function capture.new(runtime, env, resolve)
     parsed = source.parsed(),
     mentioned = {},
     strings = {},
+    events = {},
+    classes = {},
+    identities = {},
   }, Captor)
+  for event in ("__index __newindex __call __metatable"):gmatch("%S+") do
+    captor:note_event(event)
+  end
+  return captor
+end
+
+---What a captor needs to go on where another has ended. It is plain data, since a
+---captor itself would keep the whole compiler in memory.
+---@param captor cudagrid.Captor
+---@return table
+function capture.suspend(captor)
+  return {
+    env = captor.env,
+    identities = captor.identities,
+    strings = captor.strings,
+    events = captor.events,
+    joins = captor.joins,
+  }
+end
+
+---@param captor cudagrid.Captor A new one.
+---@param state table
+function capture.resume(captor, state)
+  captor.identities = setmetatable({}, { __index = state.identities })
+  captor.joins = state.joins
+  for _, text in ipairs(state.strings) do
+    captor:note_string(text)
+  end
+  for _, event in ipairs(state.events) do
+    captor:note_event(event)
+  end
 end
 
 return capture

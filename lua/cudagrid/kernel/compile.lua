@@ -11,6 +11,31 @@ local Subject = {}
 
 local compile = { count = 0 } -- This counts the kernels that were not in the cache.
 
+---For each member of `cg` that is written in the kernel language, the function that loads it.
+---@type table<function, fun(): function>
+local loaders = {}
+
+---Tells code that runs both on the host and in kernels where it is. In a kernel it is true.
+---@return boolean
+function core.in_kernel()
+  return false
+end
+
+---Makes a member of `cg` from a Lua function that both the host and kernels can call.
+---@param module string It returns a table of such functions, and is loaded at first need.
+---@param name string
+---@return function
+function compile.member(module, name)
+  local function load()
+    return require(module)[name]
+  end
+  local function member(...)
+    return load()(...)
+  end
+  loaders[member] = load
+  return member
+end
+
 ---@type cudagrid.Runtime
 local RUNTIME = {
   cg = core.public,
@@ -21,6 +46,13 @@ local RUNTIME = {
   is_c = core.is_c,
   dump = core.dump,
   load = core.load,
+  own = { ["core.raise"] = core.raise, ["core.in_kernel"] = core.in_kernel },
+  is_plain = function(meta)
+    return rawequal(meta, core.plain) or rawequal(meta, core.shape)
+  end,
+  member = function(value)
+    return loaders[value] and loaders[value]()
+  end,
   definition = function(value)
     return getmetatable(value) == Subject and compile.definition(value) or nil
   end,
@@ -111,6 +143,13 @@ function compile.define(f, settings)
   return compile.run("define", f, settings, RUNTIME)
 end
 
+---@param definition cudagrid.Definition
+---@param layout cudagrid.Layout
+---@return cudagrid.Definition
+function compile.spread(definition, layout)
+  return compile.run("spread", definition, layout, RUNTIME)
+end
+
 ---@param value any
 ---@return string
 local function describe(value)
@@ -124,9 +163,11 @@ function compile.check(definition)
   local changed, now = definition.find_change()
   if not changed then return end
   local name, was = changed.name, changed.value
-  local how = type(was) == "function" and "has been replaced"
+  local is_object = type(was) == "function"
+    or type(was) == "table" and type(now) == "table"
+  local how = is_object and "has been replaced"
     or ("has changed from %s to %s"):format(describe(was), describe(now))
-  local advice = type(was) ~= "function"
+  local advice = not is_object
       and type(was) ~= "string"
       and "pass it as an argument, or "
     or ""
@@ -141,7 +182,14 @@ end
 ---@return userdata
 function compile.kernel(subject, traits, options)
   function traits.compile(signature)
-    return compile.ask("compile", subject, signature)
+    local layout = signature.layout and traits.layouts[signature.layout]
+    if not layout then return compile.ask("compile", subject, signature) end
+    signature.layout = 1 -- Another run may meet the layouts in another order.
+    return compile.ask(
+      "compile",
+      compile.subject_of(layout.definition),
+      signature
+    )
   end
   return core.generic(traits, options)
 end

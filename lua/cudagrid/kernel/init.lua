@@ -34,6 +34,16 @@ local function kernel(f, options, ...)
     return slices(definition, launch_options)
   end
 
+  definition.layouts = {}
+
+  function definition.spread(...)
+    return require "cudagrid.kernel.tables"(definition, ...)
+  end
+
+  function definition.place(layout, position)
+    return definition.layouts[layout].places[position]
+  end
+
   function definition.params()
     local params = {}
     for i, decl in ipairs(definition.syntax.params) do
@@ -78,6 +88,13 @@ for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
       return ("cg.%s, which has x, y and z inside cg.kernel"):format(name)
     end,
   })
+end
+
+-- These members are written in the kernel language, in the files of kernel/library.
+for file, names in pairs { vector = "vec" } do
+  for name in names:gmatch("%S+") do
+    cg[name] = compile.member("cudagrid.kernel.library." .. file, name)
+  end
 end
 
 -- cg.idiv and cg.rsqrt also work in plain Lua, so that a function which a kernel calls

@@ -4,6 +4,7 @@
 -- So the kernel is typed again until no slot has changed after it was read. All
 -- that is done once more if a number taken for an integer turns out a float;
 -- see guess.lua.
+local errors = require "cudagrid.compiler.errors"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Typer
@@ -11,9 +12,11 @@ local Typer = require "cudagrid.compiler.typer.state"
 require "cudagrid.compiler.typer.access"
 require "cudagrid.compiler.typer.expression"
 require "cudagrid.compiler.typer.floats"
+require "cudagrid.compiler.typer.growth"
 require "cudagrid.compiler.typer.guess"
 require "cudagrid.compiler.typer.locals"
 require "cudagrid.compiler.typer.operator"
+require "cudagrid.compiler.typer.row"
 require "cudagrid.compiler.typer.statement"
 
 ---@class cudagrid.Facts What the binding knows of an argument; see src/kernel/variant.h.
@@ -24,12 +27,14 @@ require "cudagrid.compiler.typer.statement"
 ---@field flat? boolean The last stride is 0, as after broadcasting.
 ---@field alignment integer Every row starts at a multiple of so many bytes.
 ---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
+---@field length? integer The length of the rows, if it is at most 4; else 0.
 ---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
 ---@field large? boolean It is a plain number past 2^24.
 ---@field steady? boolean It is an array that nothing earlier in the graph writes.
 
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
+---@field layout? integer Numbers the layout of the tables that were spread into these arguments.
 ---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
 ---@field independent? boolean The device is sm_70 or later.
 ---@field rounds_bf16? boolean The device is sm_80 or later.
@@ -44,6 +49,7 @@ require "cudagrid.compiler.typer.statement"
 ---@field axes? string
 ---@field integers table<integer, true> The plain arguments that are integers.
 ---@field sizes table<integer, true> The arguments whose `bits` or `large` it relies on.
+---@field lengths table<integer, true> The arguments whose `length` it relies on.
 ---@field results cudagrid.Node[]
 
 ---@param facts cudagrid.Facts
@@ -85,7 +91,7 @@ end
 ---@return cudagrid.Typer
 local function settle(kernel, signature, integers, products)
   local call = { at = kernel.at, launch = not signature.as_helper }
-  local memos, pass = {}, 0
+  local memos, classes, pass = {}, {}, 0
   while true do
     pass = pass + 1
     local typer = setmetatable({
@@ -93,6 +99,7 @@ local function settle(kernel, signature, integers, products)
       axes = signature.axes,
       pass = pass,
       context = Typer.new_context(memos),
+      classes = classes,
       reachable = true,
       stretch = 0,
       integers = {},
@@ -100,6 +107,7 @@ local function settle(kernel, signature, integers, products)
       products = products or {},
       frames = {},
       sizes = {},
+      lengths = {},
       block = {},
       loop = call,
       assigned = {},
@@ -114,7 +122,10 @@ local function settle(kernel, signature, integers, products)
       args[position] = typer:argument(position, kernel, integers)
     end
     local callee = typer:value(kernel)
-    typer.returned = typer:inline(call, callee, args, call.launch and 0 or nil)
+    local ok, result =
+      pcall(typer.inline, typer, call, callee, args, call.launch and 0 or nil)
+    if not ok then errors.blame(result, typer.context.site) end
+    typer.returned = result
     if not typer.unsettled then return typer end
   end
 end
@@ -141,6 +152,7 @@ local function type_kernel(kernel, signature)
     axes = typer.axes,
     integers = integers,
     sizes = sizes,
+    lengths = typer.lengths,
     results = typer.returned,
   }
 end

@@ -17,6 +17,13 @@ local find, refuse = types.find, errors.refuse
 ---@field value? any A constant's value.
 ---@field sources? table<any, true> The undecided numbers that it was computed from; see guess.lua.
 ---@field size? number A bound on a weak integer's magnitude; see floats.lua.
+---@field origin? cudagrid.Node For a read of a table, the node whose value it is sure to give.
+---@field sample? cudagrid.Node Likewise, a node whose value it may give.
+---@field is_term? boolean It is, or is from, a product that a class's + or - was given.
+---@field stored? boolean It is a table that a slot holds; see growth.lua.
+---@field lasting? boolean It is a table or a closure from the statements before a string's function.
+---@field identity? any Tells a table or a closure that is known when compiling from all others.
+---@field site? cudagrid.Token As in a context.
 ---@field [string] any
 
 ---A slot holds different values in turn: a local, a table's field or a result.
@@ -48,6 +55,7 @@ local find, refuse = types.find, errors.refuse
 ---@field call? cudagrid.Syntax
 ---@field func? cudagrid.Syntax
 ---@field outer? cudagrid.Context The context in which its function was defined.
+---@field site? cudagrid.Token In cudagrid's own code, the user's call that led there.
 
 ---@class cudagrid.Typer
 ---@field signature cudagrid.Signature
@@ -59,6 +67,7 @@ local find, refuse = types.find, errors.refuse
 ---@field products table<cudagrid.Token, true> The products that are computed in floats.
 ---@field frames cudagrid.Frame[]
 ---@field sizes table<integer, true> The arguments whose `bits` are relied on.
+---@field lengths table<integer, true> The arguments whose `length` is relied on.
 ---@field block cudagrid.Node[]
 ---@field reachable boolean
 ---@field stretch integer Counts the places where paths part or meet.
@@ -71,6 +80,8 @@ local find, refuse = types.find, errors.refuse
 ---@field lookups integer Counts indices into tables that are not constant.
 ---@field meetings integer Counts barriers, fences, warp operations and atomics.
 ---@field returned cudagrid.Node[]
+---@field classes table<table, cudagrid.Type> The type of each captured class, by its identity.
+---@field prelude? cudagrid.Node[] The block, while the statements before a string's function are typed.
 local Typer = {}
 Typer.__index = Typer
 
@@ -99,7 +110,7 @@ end
 function Typer:emit(op, type, at, args)
   local node =
     { op = op, type = type or types.none, at = at, args = args or {} }
-  self.block[#self.block + 1] = node
+  self.block[#self.block + 1], node.site = node, self.context.site
   self.nodes, self.weight = self.nodes + 1, self.weight + 1
   if self.nodes > MAX_NODES then
     refuse(
@@ -170,7 +181,8 @@ end
 function Typer:unify(a, b, at)
   a, b = find(a), find(b)
   if a == b then return a end
-  if a.length ~= b.length or a.name ~= b.name then return nil end
+  if a.class or b.class or a.key ~= b.key then return nil end
+  a.statics, a.meta = b.statics, b.meta
   a.mutable, a.frozen, b.same = a.mutable or b.mutable, a.frozen or b.frozen, a
   self:link(a.item, b.item, at)
   for _, key in ipairs(a.keys) do
@@ -187,6 +199,7 @@ function Typer:widen(slot, value, at)
   local type = value.type --[[@as cudagrid.Type]]
   local old = slot.type and find(slot.type)
   local new = not old and type or old == type and old or nil
+  if type.kind == "table" then value.stored = true end
   if type.kind == "string" then
     refuse(
       at,
