@@ -245,6 +245,26 @@ function T.test_arrays_of_every_kind_are_restored()
   end
 end
 
+function T.test_a_kernels_table_argument_is_restored()
+  local step = cg.kernel [[function(t)
+    local i = cg.index()
+    t.inner.x[i] = t.inner.x[i] + t.by
+  end]]
+  local x = cg.ones(8)
+  local _, _, report = cg.tune {
+    space = { block = { 4, 8 } },
+    build = function(s)
+      return step:over(x, s)
+    end,
+    args = { { inner = { x = x }, by = 2 } },
+    check = function(t)
+      cg.verify(t.inner.x, 3)
+    end,
+  }
+  lu.assertNil(report[2].error)
+  cg.verify(x, 1)
+end
+
 function T.test_what_pointers_and_structs_reach_is_restored()
   local body = "ld.param.u64 %d1, [a]; red.global.add.u32 [%d1 + 4], 1;"
   local a = cg.zeros(4, "i32")
@@ -503,6 +523,20 @@ function T.test_work_that_cannot_be_known_is_always_timed()
         "TT"
       )
     end
+  end)
+end
+
+function T.test_the_cache_knows_a_table_arguments_sizes_and_methods()
+  with_cache(function(run)
+    local class = [[local Class = {}
+      Class.__index = Class
+      function Class:bump(i) self.a[i] = self.a[i] + %d end
+      function args() return { setmetatable({ a = cg.zeros(%d) }, Class) } end
+      function build() return cg.kernel("function(t) t:bump(cg.index()) end"):over(8) end]]
+    run(class:format(1, 8), "TT")
+    run(class:format(1, 8), "CC")
+    run(class:format(2, 8), "TT")
+    run(class:format(1, 9), "TT")
   end)
 end
 
