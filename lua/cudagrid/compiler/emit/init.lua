@@ -133,7 +133,7 @@ function Emitter:heading(signature, axes)
     table.concat(params, ","),
     block and ("\n.reqntid %d, %d, %d"):format(block[1], block[2], block[3])
       or "",
-    registers and ("\n.maxnreg %d"):format(registers) or ""
+    registers and ("\n.maxnreg %d"):format(registers) or os.getenv "MINCTA" and "\n.minnctapersm 1" or ""
   )
 end
 

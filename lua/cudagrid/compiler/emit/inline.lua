@@ -12,7 +12,13 @@ local function write(out, v, results)
   local text = v.detail:gsub("([$#])(%d+)", function(sigil, digits)
     local n = tonumber(digits)
     if sigil == "#" then return results[n] end
-    return out:operand(v.args[n], v.widths and v.widths[n] or 32)
+    local arg, width = v.args[n], v.widths and v.widths[n] or 32
+    local operand = out:operand(arg, width)
+    if not (v.parts and v.parts[1] and arg.op == "constant") then return operand end
+    -- The JIT takes no literals in the vectors of mma.sync.
+    local register = out:temporary(arg.type == "int" and width or arg.type)
+    out:write(v, "mov.%s %s, %s;", Emitter.bits(arg, width), register, operand)
+    return register
   end)
   out.target = math.max(out.target, v.target)
   for line in text:gmatch("[^\n]+") do

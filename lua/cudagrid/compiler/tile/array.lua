@@ -1,13 +1,10 @@
 -- Moves tiles from and to arrays. Each access has a guard, so that what lies past an
 -- array's edges is read as 0 and never written.
-local abi = require "cudagrid.abi"
 local layout = require "cudagrid.compiler.tile.layout"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Tiles
 local Tiles = require "cudagrid.compiler.tile.state"
-
-local WIDEST, WORD = abi.WIDEST_ACCESS, 4
 
 ---The part of an array that a tile covers. If the array's columns are contiguous, as in
 ---a transposed view, this describes the transpose, so that its rows are.
@@ -152,73 +149,4 @@ function Tiles:store(window, held, values)
     end
     self.low:store_piece(element, dtype, nodes, ok)
   end)
-end
-
----Starts to copy a window to a buffer, which must be turned as the window is. From sm_80
----the copy engine does that, and the caller must wait for it. Otherwise the elements come
----to registers, and the caller must call the function that is returned, which stores them.
----@param window cudagrid.Window
----@param view cudagrid.TileView
----@param guard cudagrid.Value If it does not hold, the buffer gets zeros.
----@return fun()? finish, integer? registers
-function Tiles:copy(window, view, guard)
-  local b, low, size = self.b, self.low, types.dtypes[view.dtype].size
-  local run = math.min(window.run, view.columns)
-  local threads = layout.by_rows(#self.plan.threads, run, view.columns)
-  local held = self:checked_layout(threads, view.rows, view.columns)
-  local bits = "u" .. 8 * size
-  local upright = Tiles.view({ dtype = bits, rows = view.rows, columns = view.columns }, view.base)
-  window = setmetatable({ turned = false }, { __index = window })
-  if low.signature.sm < 80 or run * size < WORD or window.array.space ~= "global" then
-    local cells = self:load(window, held, bits, guard)
-    return function()
-      self:write(upright, held, cells)
-    end, #cells * math.ceil(size / WORD)
-  end
-  low:note_access(window.array, low.findings.read)
-  local inside = guard
-  for axis, extent in ipairs { view.rows, view.columns } do
-    local first = window.corner[axis]
-    inside = b:connect("and", inside, b:at_most(b:int(0), first))
-    inside = b:connect("and", inside, b:at_most(first, b:offset(window.extents[axis], -extent)))
-  end
-  if os.getenv "NOINSIDE" then inside = b:bool(false) end
-  b:branch(inside, function()
-    self:copy_async(window, upright, held, run)
-  end, function()
-    self:copy_async(window, upright, held, run, guard)
-  end)
-end
-
----@param window cudagrid.Window
----@param view cudagrid.TileView
----@param held cudagrid.TileLayout
----@param run number
----@param guard? cudagrid.Value Without one, the whole tile is known to be within the array.
-function Tiles:copy_async(window, view, held, run, guard)
-  local b, low, size = self.b, self.low, types.dtypes[view.dtype].size
-  local element, target = self:elements(window, held), self:addresses(view, held.threads)
-  local is_first, width = self:is_first(held), window.extents[2]
-  local text = ("%scp.async.%s.shared.global [$1+%%d], [$2+%%d], %d%s;"):format(
-    is_first.value and "" or "@$3 ",
-    run * size == WIDEST and "cg" or "ca",
-    run * size,
-    guard and ", $4" or "" -- Past so many bytes of the source, the copy fills in zeros.
-  )
-  for _, place in ipairs(held.places) do
-    if place % run == 0 then
-      local source, has_row, column = element(place)
-      local to, to_offset = low:address(target(place))
-      local from, from_offset = low:address(source)
-      local args = { to, from, is_first }
-      if guard then
-        local left = b:extreme("min", b:sub(width, column), b:int(run))
-        local has_any = b:connect("and", guard, b:below(column, width))
-        local bytes = b:select(has_any, b:mul(left, b:int(size)), b:int(0))
-        args[4] = b:select(has_row, bytes, b:int(0))
-      end
-      local _, statement = self:instruction(80, text:format(to_offset, from_offset), args)
-      statement.widths = { [2] = 64 }
-    end
-  end
 end

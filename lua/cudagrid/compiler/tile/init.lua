@@ -6,6 +6,7 @@ local make_plan = require "cudagrid.compiler.tile.plan"
 ---@class cudagrid.Tiles
 local Tiles = require "cudagrid.compiler.tile.state"
 require "cudagrid.compiler.tile.array"
+require "cudagrid.compiler.tile.copy"
 require "cudagrid.compiler.tile.fold"
 require "cudagrid.compiler.tile.pipeline"
 require "cudagrid.compiler.tile.product"
@@ -47,24 +48,21 @@ function rules.tile_map(tiles, node)
 end
 
 function rules.tile_load(tiles, node)
-  local low, b, plan, type = tiles.low, tiles.b, tiles.plan, node.type
-  local window = tiles:window(type, node.args[1], node.args[2], node.args[3])
+  local b, plan, type = tiles.b, tiles.plan, node.type
   local ring, last = tiles.rings[plan.pipelines[node]], plan.buffered[node]
-  if ring then
-    return tiles:in_buffer(node, tiles:staged(ring, node, ring.stage, window.turned))
-  elseif not last then
+  if not last then
+    local window = tiles:window(type, node.args[1], node.args[2], node.args[3])
     return in_cells(tiles:load(window, tiles:layout(type), type.dtype, b:bool(true)))
   end
-  local base = tiles:reserve(node, plan.first[node], last, Tiles.bytes(type))
-  local view = Tiles.view(type, base, window.turned)
-  low.b:effect("barrier")
-  local finish = tiles:copy(window, view, b:bool(true))
-  if finish then
-    finish()
-  else
+  local base = ring and tiles:staged(ring, node, ring.stage)
+    or tiles:reserve(node, plan.first[node], last, Tiles.bytes(type))
+  local copy, view = tiles:prepare_copy(node, base)
+  if not ring then
+    b:effect("barrier")
+    tiles:start_copies({ copy }, b:bool(true))()
     tiles:copy_engine("wait_all")
+    tiles:publish()
   end
-  tiles:publish()
   return tiles:in_buffer(node, view)
 end
 

@@ -97,6 +97,19 @@ function Plan:uses_warpgroups(product)
   return pattern.suits_warpgroups(product, mma or nil)
 end
 
+---Whether a tile's buffer should hold its transpose; nil if it makes no difference. Plain
+---arithmetic wants a row of the buffer for each term of the sum: vectors of terms would put
+---the operands of its instructions in the same banks of registers, and cost it a sixth.
+---@param node cudagrid.Node
+---@return boolean?
+function Plan:turns(node)
+  local use = self.style == "plain" and self.uses[node][1] or {}
+  if use.op == "tile_product" then return use.args[1] == node end
+  if use.op == "tile_transpose" and self:turns(use) ~= nil then
+    return not self:turns(use)
+  end
+end
+
 ---Adds to `needed` the nodes of a loop that a node is computed from. Gives false if they
 ---cannot run a few trips early.
 ---@param node cudagrid.Node
@@ -208,7 +221,7 @@ function Plan:pipeline(loop)
   self:insert("tile_drain", loop, 1, pipeline)
   self:insert("tile_advance", top, 0, pipeline)
   -- The threads are free to start copies while the tensor cores run the first product.
-  if issuer and self.parent[issuer] == loop and self:uses_warpgroups(issuer) then
+  if os.getenv "POS" ~= "top" and issuer and self.parent[issuer] == loop and self:uses_warpgroups(issuer) then
     self:insert("tile_fetch", issuer, 1, pipeline)
   else
     self:insert("tile_fetch", top, 0, pipeline)

@@ -16,6 +16,7 @@ require "cudagrid.compiler.typer.growth"
 require "cudagrid.compiler.typer.guess"
 require "cudagrid.compiler.typer.locals"
 require "cudagrid.compiler.typer.operator"
+require "cudagrid.compiler.typer.row"
 require "cudagrid.compiler.typer.statement"
 
 ---@class cudagrid.Facts What the binding knows of an argument; see src/kernel/variant.h.
@@ -27,12 +28,14 @@ require "cudagrid.compiler.typer.statement"
 ---@field turned? boolean The last stride is not 0 or 1, but the one before is 1, as in a transposed view.
 ---@field alignment integer Every row, or every column if it is turned, starts at a multiple of so many bytes.
 ---@field width integer The length of the rows, if it is at most 4 and they have no gaps; else 0.
+---@field length? integer The length of the rows, if it is at most 4; else 0.
 ---@field bits? integer 32 or 64 for a plain number that is an integer, and else 0.
 ---@field large? boolean It is a plain number past 2^24.
 ---@field steady? boolean It is an array that nothing earlier in the graph writes.
 
 ---@class cudagrid.Signature
 ---@field [integer] cudagrid.Facts
+---@field layout? integer Numbers the layout of the tables that were spread into these arguments.
 ---@field small boolean Every extent and offset is below abi.SMALL, so indices take 32 bits.
 ---@field sm integer The device's architecture, such as 90.
 ---@field warpgroups? boolean The device and its driver have wgmma.
@@ -48,6 +51,7 @@ require "cudagrid.compiler.typer.statement"
 ---@field axes? string
 ---@field integers table<integer, true> The plain arguments that are integers.
 ---@field sizes table<integer, true> The arguments whose `bits` or `large` it relies on.
+---@field lengths table<integer, true> The arguments whose `length` it relies on.
 ---@field results cudagrid.Node[]
 ---@field has_tiles? boolean
 
@@ -106,6 +110,7 @@ local function settle(kernel, signature, integers, products)
       products = products or {},
       frames = {},
       sizes = {},
+      lengths = {},
       block = {},
       loop = call,
       assigned = {},
@@ -150,6 +155,7 @@ local function type_kernel(kernel, signature)
     axes = typer.axes,
     integers = integers,
     sizes = sizes,
+    lengths = typer.lengths,
     results = typer.returned,
     has_tiles = typer.has_tiles,
   }
