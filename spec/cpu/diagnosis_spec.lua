@@ -95,6 +95,7 @@ function T.test_each_kind_of_bad_access()
       "cp.async.cg.shared.global [pool], [%p + 64], 16;",
       "read outside argument #2",
     },
+    { "cp.async.cg.shared.global [pool], [%p + 4], 16, 6;", "misaligned" },
   } do
     local options = { before = before, shared = 24 }
     lane.raises(case[3] or case[2], case[1], options)

@@ -122,6 +122,15 @@ function T.test_values_that_the_comparison_found()
   )
 end
 
+-- Four products sum to the least subnormal. Four more, of -2^-158, take it to 0,
+-- but four of -2^-159 are too small for a tensor core to see.
+function T.test_the_least_term_of_a_tensor_core()
+  lu.skipIf(cg.device().limits.capability[1] ~= 9, "needs sm_90")
+  local mma = "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+    .. "{>f32*4}, {<b32*4}, {<b32*2}, {<f32*4} : 19800000 19800000 "
+  check(mma .. "96000000 95800000 1A000000 1A000000 0 0 0 0 = 0 0 1 1", {})
+end
+
 -- These have no checksum, as no two devices need give the same bits.
 function T.test_approximations()
   support.using(

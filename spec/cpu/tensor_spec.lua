@@ -23,9 +23,8 @@ local function kernel(body, block, shared, options)
   if support.on_gpu() then
     lu.skipIf(cg.device().limits.capability[1] ~= 9, "needs sm_90")
   end
-  return cg.load_string(KERNEL:format(body), options)
-    :kernel("k")
-    :with { grid = 1, block = block, shared = shared }
+  local k = cg.load_string(KERNEL:format(body), options):kernel("k")
+  return k:with { grid = 1, block = block, shared = shared }, k.checks
 end
 
 -- Rows, columns and places count from 0 here, as they do in PTX.
@@ -69,9 +68,9 @@ function T.test_a_warp_multiplies_what_ldmatrix_loads()
     and.b32 %r1, %t, 15; mad.lo.u32 %r1, %r1, 32, %s; and.b32 %r2, %t, 16; add.u32 %r1, %r1, %r2;
     and.b32 %r5, %t, 7; mad.lo.u32 %r5, %r5, 32, %s; and.b32 %r2, %t, 8; mad.lo.u32 %r5, %r2, 2, %r5;
     ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1, %r2, %r3, %r4}, [%r1];
-    ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r5, %r6}, [%r5 + 512];
+    ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r5, %r6}, [%r5 + 512]; mov.f32 %f1, 0.0;
     mma.sync.aligned.m16n8k16.row.col.f32.TYPE.TYPE.f32 {%f1, %f2, %f3, %f4},
-      {%r1, %r2, %r3, %r4}, {%r5, %r6}, {0.0, 0.0, 0.0, 0.0};]] .. store_sums(
+      {%r1, %r2, %r3, %r4}, {%r5, %r6}, {%f1, %f1, %f1, %f1};]] .. store_sums(
     4
   )
   for _, dtype in ipairs { "f16", "bf16" } do
@@ -179,8 +178,6 @@ function T.test_a_descriptor_finds_a_static_variable_among_others()
   multiplies(start, 8, 128, false, 4096)
 end
 
--- What the CPU device finds
-
 local PRODUCT = describe("a", 0, 64, 128, false, 0)
   .. describe("b", HALF, 8, 128, false, 0)
   .. FENCE
@@ -188,6 +185,22 @@ local PRODUCT = describe("a", 0, 64, 128, false, 0)
   .. step(8, 0)
   .. "\n"
   .. COMMIT
+
+-- A thread that ended at its failure would leave the product without a lane.
+function T.test_a_failed_check_is_reported_from_before_a_product()
+  local stray = "setp.eq.u32 %q, %t, 5; @%q ld.global.u32 %r3, [%to + 4096];"
+  local mma =
+    "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r1, %r2}, {%r3}, {%t}, {%t, %t};"
+  for product, wanted in pairs { [PRODUCT .. WAIT] = "some", [mma] = "all" } do
+    local k, checks = kernel(copy_in("pool") .. stray .. product, 128, 2 * HALF)
+    local image, out = cg.ones(HALF, "f16"), cg.zeros(512)
+    lu.assertEquals(checks, wanted)
+    support.raises_late("read outside argument #2", k, image, out)
+  end
+end
+
+-- What the CPU device finds
+
 local OVERWRITE =
   "setp.eq.u32 %q, %t, WHO; @%q st.shared.u16 [pool + 16386], 7;"
 
@@ -248,12 +261,26 @@ function T.test_an_undefined_factor_is_used()
   )
 end
 
+function T.test_a_copy_of_no_bytes_gives_zeros_and_reads_nothing()
+  local body = [[st.shared.v4.b32 [pool], {9, 9, 9, 9}; mov.u64 %a, 2;
+    cp.async.cg.shared.global [pool], [%a], 16, %t; cp.async.wait_all;
+    ld.shared.v4.f32 {%f1, %f2, %f3, %f4}, [pool];]] .. store_sums(4)
+  local out = cg.ones(4)
+  kernel(body, 1, 16, { unchecked = true })(cg.null, out)
+  lu.assertEquals(out:totable(), { 0, 0, 0, 0 })
+end
+
 function T.test_faults()
   local start = "mov.u32 %s, pool;"
   local mma = "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 "
   cg.checking(false)
   finds("read outside dynamic shared memory", start .. PRODUCT, 128, HALF + 512)
   finds("last warpgroup has fewer than 128", start .. PRODUCT, 160)
+  finds(
+    "cannot follow",
+    ".shared .b8 s[32000]; .shared .b8 unused[230000]; st.shared.u8 [s], 0; mov.u32 %s, s;"
+      .. PRODUCT
+  )
   finds("differs between lanes", "mul.lo.u32 %s, %t, 16;" .. PRODUCT)
   finds("a flag of transposition", start .. PRODUCT:gsub("0, 0;", "0;"))
   finds("multiple of 8 columns", step(12, 0))

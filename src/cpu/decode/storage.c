@@ -70,11 +70,12 @@ uint32_t cpu_place_local(cpu_Decoder *d, const char *name, uint64_t size) {
   return piece->window;
 }
 
-/* Static variables take places from the top down, and the dynamic array starts
- * at 0. A variable may be aligned more than it asks, but to no more than 16. */
+/* Static variables take places from the top down, which leaves the bottom for
+ * the dynamic array. Each is aligned for the widest access at least. */
 static uint32_t next_place(cpu_Decoder *d, const ptx_Variable *v) {
   uint32_t align = v->align > 16 ? v->align : 16;
-  d->shared_floor = (d->shared_floor - v->size) % CPU_SHARED_PLACES;
+  if (d->shared_floor < v->size) d->shared_floor = CPU_SHARED_PLACES;
+  d->shared_floor -= v->size;
   return d->shared_floor -= d->shared_floor % align;
 }
 

@@ -90,6 +90,11 @@ static void copy(cpu_Warp *w, const cpu_Op *op) {
                          .how = CPU_READS,
                          .width = step,
                          .unit = step};
+    /* A partial copy is read byte by byte, yet must be aligned as a whole. */
+    if (count > 0 && count < size && from[lane] % size)
+      cpu_fault(w, lane, CU_MISALIGNED_ADDRESS,
+                "copied from a misaligned address, which is no multiple of %u",
+                (unsigned)size);
     cpu_Copy *c = add_copy(w, lane);
     c->target = to[lane];
     for (uint64_t i = 0; i < count && i < size; i += step)

@@ -2,8 +2,9 @@
  *
  * For floats below 64 bits it is not IEEE's. The products are exact, and are
  * added to C in one step. Each term is first cut to a multiple of 2^(e - 25),
- * where e is the greatest exponent among the terms. A product's exponent is the
- * sum of its factors', even if its significand is 2 or more. */
+ * where e is the greatest exponent among the terms, or -133 if that is more. A
+ * product's exponent is the sum of its factors', even if its significand is
+ * then 2 or more. A sum of f64 is a plain chain of fused multiply-adds. */
 #include <math.h>
 
 #include "cpu/isa/number.h"
@@ -28,7 +29,8 @@ void cpu_set_factor(cpu_Factors *line, unsigned k, cpu_Type t, uint64_t bits) {
     line->value[k] = (double)cpu_signed(t, bits);
     return;
   }
-  bits &= ~cpu_ones(t.bits - 1 - t.exponent - t.fraction); /* of tf32 */
+  /* The low 13 bits of a tf32 are ignored. */
+  bits &= ~cpu_ones(t.bits - 1 - t.exponent - t.fraction);
   line->value[k] = cpu_value(t, 0, bits);
   line->exponent[k] = (int16_t)exponent_of(t, bits);
 }
@@ -62,10 +64,12 @@ aligned_sum(const cpu_Factors *a, const cpu_Factors *b, unsigned depth,
   return (double)(sum + (int64_t)(c * scale)) * power_of_two(top - KEPT_BITS);
 }
 
-/* An f32 is cut toward zero, yet overflows to an infinity. */
+/* An f32 is cut toward zero, yet overflows to an infinity. An f16 is rounded to
+ * the nearest. Neither is ever -0. */
 static uint64_t rounded(cpu_Type t, double sum) {
   bool cuts = t.bits == 32 && fabs(sum) < 0x1p128;
-  return cpu_bits(t, 0, cuts ? CPU_TO_ZERO : CPU_NEAREST, sum);
+  uint64_t bits = cpu_bits(t, 0, cuts ? CPU_TO_ZERO : CPU_NEAREST, sum);
+  return bits == cpu_sign(t) ? 0 : bits;
 }
 
 static uint64_t integer_sum(const cpu_Opcode *code, const cpu_Factors *a,

@@ -10,7 +10,7 @@
 
 enum { GROUP_WARPS = 4, MOST_PENDING = 64 };
 
-/* A matrix is read in units of 16 bytes, and is made of blocks of 8 by 8. */
+/* A matrix is read in units of 16 bytes, and is made of blocks of 8 rows. */
 enum { UNIT = 16, BLOCK = 8 };
 
 /* Some rows of A or columns of B, as a descriptor lays them out. */
@@ -23,8 +23,9 @@ typedef struct {
 
 typedef struct {
   const cpu_Op *op;
-  Lines a, b; /* 'a' has a count of 0 if A is in registers. */
-  uint64_t began, group;
+  Lines a, b;     /* 'a' has a count of 0 if A is in registers. */
+  uint64_t began; /* By cpu_race_time. */
+  uint64_t group;
 } Product;
 
 /* The products that a warp has not yet waited for, in a ring. */
@@ -37,8 +38,10 @@ static uint32_t field(const Lines *m, unsigned shift) {
   return (uint32_t)(m->descriptor >> shift & 0x3FFF) * UNIT;
 }
 
-/* The address of the unit that begins with element k of a line. A block has
- * eight rows of 'width' bytes. Swizzling permutes the units within a row. */
+/* The address of the unit that begins with element k of a line. A descriptor
+ * has the start at bit 0, two distances between blocks at bits 16 and 32, the
+ * row at which swizzling begins at bit 49, and the width of a block at bit 62.
+ * Swizzling permutes the units within a row. */
 static uint32_t unit_address(const Lines *m, unsigned line, unsigned k) {
   unsigned mode = (unsigned)(m->descriptor >> 62);
   uint32_t width = mode ? 256U >> mode : UNIT, size = m->type.bits / 8;
@@ -53,18 +56,28 @@ static uint32_t unit_address(const Lines *m, unsigned line, unsigned k) {
   return (address ^ (phase * UNIT & (width - 1))) % CPU_SHARED_PLACES;
 }
 
-/* A descriptor keeps only the low bits of an address. This gives the others. */
-static uint64_t window_of(const cpu_Warp *w, const Lines *m) {
-  const cpu_Kernel *k = w->launch->request.kernel;
-  for (uint32_t i = CPU_FIRST_SHARED; i < k->shared_windows; i++)
-    if (field(m, 0) - k->shared[i].offset < k->shared[i].size)
-      return cpu_small_address(i);
-  return cpu_small_address(CPU_DYNAMIC_WINDOW);
+/* A descriptor keeps only the low bits of an address. This gives the others, by
+ * finding the variable whose place holds the matrix's start. */
+static uint64_t window_of(cpu_Warp *w, const Lines *m) {
+  const cpu_Region *shared = w->block->shared;
+  uint32_t found = 0;
+  for (uint32_t i = 0; i < w->launch->request.kernel->shared_windows; i++) {
+    if (i == CPU_RESERVED_WINDOW ||
+        field(m, 0) - shared[i].place >= shared[i].size)
+      continue;
+    if (found)
+      cpu_fault(w, 0, CU_NOT_SUPPORTED,
+                "has a descriptor that the CPU device cannot follow, as its "
+                "module's shared variables take more than 256 KiB in all");
+    found = i;
+  }
+  return cpu_small_address(found ? found : CPU_DYNAMIC_WINDOW);
 }
 
 /* Reads some lines into 'out', or only checks the reads if 'out' is NULL. */
 static void read_lines(cpu_Warp *w, const Lines *m, uint64_t since,
                        cpu_Factors *out) {
+  if (m->count == 0) return;
   unsigned size = m->type.bits / 8, length = UNIT / size;
   unsigned across = m->transposed, along = !across;
   uint64_t window = window_of(w, m);

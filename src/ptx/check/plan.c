@@ -157,11 +157,17 @@ static void plan_loops(ptx_Rewriter *r, ptx_Plan *plan) {
   plan->may_wait = waits != NULL;
 }
 
+static bool is_group_product(const ptx_Step *step) {
+  return ptx_is(step->op->text, "wgmma") &&
+         ptx_has(step->op->text, "mma_async");
+}
+
 /* bar.sync and bar.arrive name a barrier, and bar.red has two more operands. */
 bool ptx_counts_threads(const ptx_Graph *g) {
   for (const ptx_Step *step = g->steps; step->in; step++) {
     const char *text = step->op->text;
     int count = 0;
+    if (is_group_product(step)) return true;
     if (!step->op->is_barrier) continue;
     for (const ptx_Operand *op = step->in->operands; op; op = op->next) count++;
     if (count > (ptx_has(text, "red") ? 3 : 1)) return true;
@@ -234,6 +240,8 @@ void ptx_find_gaps(ptx_Rewriter *r, ptx_Plan *plan) {
   for (const ptx_Step *step = g->steps; step->in; step++, extra++) {
     ptx_Access a[2];
     if (step->callee) gaps_of_call(r, &plan->gaps, step);
+    if (is_group_product(step)) /* Its descriptors are not followed. */
+      add_gap(&plan->gaps, step->in->line, PTX_UNKNOWN_ACCESS);
     if (extra->is_untraced && ptx_accesses(step, a))
       add_gap(&plan->gaps, step->in->line,
               a->width ? PTX_UNTRACED : PTX_UNKNOWN_ACCESS);

@@ -91,7 +91,8 @@ typedef struct {
 
 /* plan.c */
 
-/* Whether a function has a barrier that expects a given number of threads. */
+/* Whether a function has a barrier that expects a given number of threads, or a
+ * product that needs all the threads of a warpgroup. */
 bool ptx_counts_threads(const ptx_Graph *graph);
 
 void ptx_plan(ptx_Rewriter *r, ptx_Plan *plan);
