@@ -59,20 +59,20 @@ function T.test_a_warp_multiplies_what_ldmatrix_loads()
     local row, k = floor((n - 1) / 16), (n - 1) % 16
     return row < 16 and a_at(row, k) or b_at(row - 16, k)
   end)
-  local body = [[mov.u32 %s, pool; mad.lo.u32 %r1, %t, 24, %s; mad.wide.u32 %from, %t, 24, %from;
-    ]] .. numbered(
-    3,
-    "cp.async.ca.shared.global [%r1 + 8 * # - 8], [%from + 8 * # - 8], 8;"
-  ) .. [[
+  local body =
+    [[mov.u32 %s, pool; mad.lo.u32 %r1, %t, 24, %s; mad.wide.u32 %from, %t, 24, %from;
+    cp.async.ca.shared.global [%r1], [%from], 8;
+    cp.async.ca.shared.global [%r1 + 8], [%from + 8], 8;
+    cp.async.ca.shared.global [%r1 + 16], [%from + 16], 8;
     cp.async.wait_all; bar.sync 0;
     and.b32 %r1, %t, 15; mad.lo.u32 %r1, %r1, 32, %s; and.b32 %r2, %t, 16; add.u32 %r1, %r1, %r2;
-    and.b32 %r5, %t, 7; mad.lo.u32 %r5, %r5, 32, %s; and.b32 %r2, %t, 8; mad.lo.u32 %r5, %r2, 2, %r5;
+    and.b32 %r5, %t, 7; mad.lo.u32 %r5, %r5, 32, %s; and.b32 %r2, %t, 8;
+    mad.lo.u32 %r5, %r2, 2, %r5;
     ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1, %r2, %r3, %r4}, [%r1];
     ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r5, %r6}, [%r5 + 512]; mov.f32 %f1, 0.0;
     mma.sync.aligned.m16n8k16.row.col.f32.TYPE.TYPE.f32 {%f1, %f2, %f3, %f4},
-      {%r1, %r2, %r3, %r4}, {%r5, %r6}, {%f1, %f1, %f1, %f1};]] .. store_sums(
-    4
-  )
+      {%r1, %r2, %r3, %r4}, {%r5, %r6}, {%f1, %f1, %f1, %f1};]]
+  body = body .. store_sums(4)
   for _, dtype in ipairs { "f16", "bf16" } do
     local k, out = kernel(body:gsub("TYPE", dtype), 32, 768), cg.zeros(128)
     k(cg.array(rows, dtype), out)
@@ -132,7 +132,9 @@ local function copy_in(array)
 end
 
 local function step(columns, adds, transposed)
-  return ("wgmma.mma_async.sync.aligned.m64n%dk16.f32.f16.f16 {%s}, %%a, %%b, %d, 1, 1, %s;"):format(
+  local text =
+    "wgmma.mma_async.sync.aligned.m64n%dk16.f32.f16.f16 {%s}, %%a, %%b, %d, 1, 1, %s;"
+  return text:format(
     columns,
     numbered(columns / 2, "%f#", ", "),
     adds,
@@ -173,7 +175,8 @@ function T.test_a_warpgroup_multiplies_in_each_layout()
 end
 
 function T.test_a_descriptor_finds_a_static_variable_among_others()
-  local start = [[.shared .b8 before[100]; .shared .align 1024 .b8 tiles[32768]; .shared .b8 after[9];
+  local start = [[.shared .b8 before[100]; .shared .align 1024 .b8 tiles[32768];
+    .shared .b8 after[9];
     st.shared.u8 [before], 1; st.shared.u8 [after], 1;]] .. copy_in("tiles")
   multiplies(start, 8, 128, false, 4096)
 end

@@ -243,20 +243,26 @@ local families = {
       {<(mild|tiny|)f32*4}
     MMA.m16n8k8.row.col.f32.tf32.tf32.f32 {>f32*4}, {<(mild|small|tiny)f32*4}, {<(mild|small)f32*2},
       {<(mild|tiny)f32*4}
-    MMA.m8n8k4.row.col(|.rn).f64.f64.f64.f64 {>f64*2}, {<(mild|small|)f64}, {<$2f64}, {<(mild|tiny|)f64*2}
-    MMA.m16n8k4.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*2}, {<$1f64}, {<(mild|tiny)f64*4}
-    MMA.m16n8k8.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*4}, {<$1f64*2}, {<(mild|tiny)f64*4}
-    MMA.m16n8k16.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*8}, {<$1f64*4}, {<(mild|tiny)f64*4}
+    MMA.m8n8k4.row.col(|.rn).f64.f64.f64.f64 {>f64*2}, {<(mild|small|)f64}, {<$2f64},
+      {<(mild|tiny|)f64*2}
+    MMA.m16n8k4.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*2}, {<$1f64},
+      {<(mild|tiny)f64*4}
+    MMA.m16n8k8.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*4}, {<$1f64*2},
+      {<(mild|tiny)f64*4}
+    MMA.m16n8k16.row.col.f64.f64.f64.f64 {>f64*4}, {<(mild|small)f64*8}, {<$1f64*4},
+      {<(mild|tiny)f64*4}
     MMA.m8n8k16.row.col(|.satfinite).s32.(s8|u8).(s8|u8).s32 {>s32*2}, {<b32}, {<b32}, {<s32*2}
     MMA.m16n8k16.row.col(|.satfinite).s32.(s8|u8).(s8|u8).s32 {>s32*4}, {<b32*2}, {<b32}, {<s32*4}
     MMA.m16n8k32.row.col(|.satfinite).s32.(s8|u8).(s8|u8).s32 {>s32*4}, {<b32*4}, {<b32*2}, {<s32*4}
   ]],
   warpgroup = [[
     st.shared.v4.b32 [s], {<mild(f16|bf16)*4}; MATRIX; add.u64 b, m, 0x(0|4|8|c)000004000800000;
-      add.u64 a, b, 0x400; WGMMA.m64n24k16.f32.$1.$1 {=mildf32*12}, a, b, 1, 1, 1, (0|1), (0|1); WAIT
+      add.u64 a, b, 0x400; WGMMA.m64n24k16.f32.$1.$1 {=mildf32*12}, a, b, 1, 1, 1, (0|1), (0|1);
+      WAIT
     st.shared.v4.b32 [s], {<mildf16*4}; MATRIX; add.u64 b, m, 0x(0|4|8|c)000004000800000;
       WGMMA.m64n256k16.f32.f16.f16 {>f32*128}, {<mildf16*4}, b, 0, 1, 1, (0|1); WAIT
-    st.shared.v4.b32 [s], {<mildf16*4}; MATRIX; add.u64 b, m, 0x(4|8|c)00(0|2|6)0040008000(02|08|1c);
+    st.shared.v4.b32 [s], {<mildf16*4}; MATRIX;
+      add.u64 b, m, 0x(4|8|c)00(0|2|6)0040008000(02|08|1c);
       WGMMA.m64n16k16.f32.f16.f16 {>f32*8}, b, b, 0, 1, 1, 0, 1; WAIT
     st.shared.v4.b32 [s], {<(mild|small|tiny)(f16|bf16)*4}; MATRIX; add.u64 b, m, 0x1000080000;
       setp.(eq|ne).u64 %nan, %bytes, 0;
