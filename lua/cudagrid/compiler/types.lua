@@ -104,6 +104,14 @@ for dtype, info in pairs(abi.dtypes) do
   }
 end
 
+---The dtype of a number or a boolean. A weak number has that in which it is computed.
+---@param type cudagrid.Type
+---@return string
+function types.dtype_of(type)
+  if type.kind ~= "integer" then return type.machine end
+  return type.weak and "i64" or type.name
+end
+
 ---@param n number
 ---@return cudagrid.Type
 function types.of_literal(n)

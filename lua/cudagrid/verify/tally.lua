@@ -4,6 +4,7 @@ local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
+local lanewise = require "cudagrid.kernel.lanewise"
 local operation = require "cudagrid.ops.recipe.operation"
 local pair = require "cudagrid.verify.pair"
 local view = require "cudagrid.ops.recipe.view"
@@ -24,21 +25,6 @@ local ERROR, COUNT, ZEROS, POISONED, DOUBTS, FIRST, WORST, BOX =
 local is_poison = code.own [[function(bits, byte, SIZE)
   return cg.u64(bits) == cg.u64(0x0101010101010101 >> 64 - 8 * SIZE) * cg.u64(byte)
 end]]
-
----Gives every lane of a warp the combination of all their values.
----@param combine function
----@param x number
----@return number
-local function pool(combine, x)
-  for _, distance in ipairs { 16, 8, 4, 2, 1 } do
-    x = combine(x, cg.shuffle_xor(x, distance))
-  end
-  return x
-end
-
-local function add(a, b)
-  return a + b
-end
 
 ---Each warp leaves its worst error in `errors`, and the position of that in `places`.
 ---@param FLOAT string
@@ -159,8 +145,8 @@ local function count_wrong(
     end
   end
 
-  local top = pool(math.max, worst_error)
-  local place = pool(math.min, worst_error == top and worst or narrow(size))
+  local top = lanewise.fold(math.max, worst_error)
+  local place = lanewise.fold(math.min, worst_error == top and worst or narrow(size))
   if lane == 0 then
     errors[warp + 1], places[warp + 1] = top, place
   end
@@ -169,13 +155,13 @@ local function count_wrong(
     if lane == 0 and x > 0 then atomic(tally, cell, cg.i64(x)) end
   end
   update(cg.atomic_max, ERROR, cg.bitcast(top, "i64"))
-  update(cg.atomic_add, COUNT, pool(add, cg.i64(count)))
-  update(cg.atomic_add, ZEROS, pool(add, cg.i64(zeros)))
-  update(cg.atomic_add, POISONED, pool(add, cg.i64(poisoned)))
-  update(cg.atomic_max, FIRST, size - pool(math.min, first))
+  update(cg.atomic_add, COUNT, cg.warp_sum(count))
+  update(cg.atomic_add, ZEROS, cg.warp_sum(zeros))
+  update(cg.atomic_add, POISONED, cg.warp_sum(poisoned))
+  update(cg.atomic_max, FIRST, size - lanewise.fold(math.min, first))
   for axis = 1, RANK do
-    update(cg.atomic_max, BOX + 2 * axis - 2, size - pool(math.min, low[axis]))
-    update(cg.atomic_max, BOX + 2 * axis - 1, pool(math.max, high[axis]))
+    update(cg.atomic_max, BOX + 2 * axis - 2, size - lanewise.fold(math.min, low[axis]))
+    update(cg.atomic_max, BOX + 2 * axis - 1, lanewise.fold(math.max, high[axis]))
   end
 end
 

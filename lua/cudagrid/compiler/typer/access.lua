@@ -235,6 +235,8 @@ function Typer:index(syntax, object, key)
     end
     local row = self:row(object, key, at)
     return row.type.rank == 0 and self:load(row) or row
+  elseif key.value == "dtype" and object.type.machine then
+    return constant(types.string, types.dtype_of(object.type), at)
   end
   local slot, index = self:cell(object, key, at)
   if slot then

@@ -11,6 +11,7 @@ local core = require "cudagrid.core"
 local fold = require "cudagrid.ops.skeleton.fold"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
+local lanewise = require "cudagrid.kernel.lanewise"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
@@ -78,26 +79,6 @@ function columns.slots(count, length)
   return WIDTH * layout(count, length)
 end
 
----Combines each state with those of the threads HALF away, and so on down to SIDE.
----@param combine function
----@param HALF integer
----@param SIDE integer
----@param states any[]
----@return any[]
-local function butterfly(combine, HALF, SIDE, states)
-  if HALF < SIDE then return states end
-  local function step(k)
-    local other = fold.fields(cg.shuffle_xor, states[k], HALF, HALF, HALF)
-    return combine(states[k], other)
-  end
-  return butterfly(
-    combine,
-    cg.idiv(HALF, 2),
-    SIDE,
-    { kit.span(1, #states, step) }
-  )
-end
-
 ---Is like fold.pool, for a list of states that share one barrier.
 ---@param combine function
 ---@param X string
@@ -107,7 +88,13 @@ end
 ---@param states any[]
 ---@return any[]
 local function pool(combine, X, Y, Z, SIDE, states)
-  local of_warp = butterfly(combine, cg.idiv(WARP, 2), SIDE, states)
+  local function meet(own, HALF)
+    local function step(k)
+      return combine(own[k], fold.fields(cg.shuffle_xor, own[k], HALF, HALF, HALF))
+    end
+    return { kit.span(1, #own, step) }
+  end
+  local of_warp = lanewise.butterfly(meet, SIDE, states)
   local warp, lane = kit.divide(cg.thread_idx.x, WARP)
   local shape = { WARPS, SIDE, #states }
   local xs = cg.shared(shape, X)

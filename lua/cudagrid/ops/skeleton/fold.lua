@@ -4,6 +4,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local kit = require "cudagrid.ops.skeleton.kit"
+local lanewise = require "cudagrid.kernel.lanewise"
 
 local cg = core.public
 local fold = {}
@@ -133,24 +134,22 @@ local function either(test, yes, no)
   return no
 end
 
----Combines the state with that of the lane HALF away, and so on down to 1, but only
----within groups of `lanes`. A choice after each shuffle costs less than a branch before.
+---Folds the states within each group of `lanes` lanes, or within the warp if that is less.
+---A choice after each shuffle costs less than a branch before.
 ---@param combine function
----@param HALF integer
 ---@param LEAST integer This and MOST bound `lanes`.
 ---@param MOST integer
 ---@param lanes integer
 ---@param state any
 ---@return any
-local function butterfly(combine, HALF, LEAST, MOST, lanes, state)
-  if HALF == 0 then return state end
-  local function go_on(next)
-    return butterfly(combine, cg.idiv(HALF, 2), LEAST, MOST, lanes, next)
+local function in_groups(combine, LEAST, MOST, lanes, state)
+  local function meet(own, HALF)
+    if HALF >= MOST then return own end
+    local both = combine(own, (fields(cg.shuffle_xor, own, HALF, HALF, HALF)))
+    if HALF < LEAST then return both end
+    return either(HALF < lanes, both, own)
   end
-  if HALF >= MOST then return go_on(state) end
-  local both = combine(state, (fields(cg.shuffle_xor, state, HALF, HALF, HALF)))
-  if HALF < LEAST then return go_on(both) end
-  return go_on((either(HALF < lanes, both, state)))
+  return lanewise.butterfly(meet, 1, state)
 end
 
 ---Folds the states of neighbouring threads into one, which they all get.
@@ -164,8 +163,7 @@ end
 ---@param state any
 ---@return any
 function fold.pool(combine, X, Y, Z, LEAST, MOST, lanes, state)
-  local of_warp =
-    butterfly(combine, cg.idiv(WARP, 2), LEAST, MOST, lanes, state)
+  local of_warp = in_groups(combine, LEAST, MOST, lanes, state)
   if MOST <= WARP or lanes <= WARP then return of_warp end
   local warp, lane = kit.divide(cg.thread_idx.x, WARP)
   local warps = cg.idiv(lanes, WARP)
@@ -182,16 +180,7 @@ function fold.pool(combine, X, Y, Z, LEAST, MOST, lanes, state)
   cg.barrier()
   local FEWEST = LEAST > WARP and cg.idiv(LEAST, WARP) or 2
   local own = fields(get, state, xs, ys, zs)
-  return (
-    butterfly(
-      combine,
-      cg.idiv(WARPS, 2),
-      FEWEST,
-      cg.idiv(MOST, WARP),
-      warps,
-      own
-    )
-  )
+  return (in_groups(combine, FEWEST, cg.idiv(MOST, WARP), warps, own))
 end
 
 ---Replaces `share` for a reducer with a survey, if the lanes have a whole row between

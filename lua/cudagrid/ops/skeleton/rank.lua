@@ -6,7 +6,6 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
-local scan = require "cudagrid.ops.skeleton.scan"
 
 local cg, BLOCK = core.public, code.BLOCK
 
@@ -91,7 +90,7 @@ local function narrow(ranks, prefixes, tallies)
       first = first + 1
     end
     local n = tallies[row][first][id]
-    local before = scan.before(tallies.dtype, n)
+    local before = cg.block_scan(n) - n
     if before < rank and rank <= before + n then
       ranks[row][t], prefixes[row][t] = rank - before, prefix * DIGITS + id - 1
     end

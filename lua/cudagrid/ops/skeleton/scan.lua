@@ -8,6 +8,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
+local lanewise = require "cudagrid.kernel.lanewise"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK
@@ -75,12 +76,11 @@ end
 ---@param value any
 ---@return any, any
 local function in_warp(join, value)
-  local lane, sum = cg.thread_idx.x % WARP, value
-  for _, distance in ipairs { 1, 2, 4, 8, 16 } do
-    local below = moved(cg.shuffle_up, sum, distance)
-    if lane >= distance then sum = join(below, sum) end
+  local function from_below(sum, distance)
+    return moved(cg.shuffle_up, sum, distance)
   end
-  local before = moved(cg.shuffle_up, sum, 1)
+  local lane, sum = cg.thread_idx.x % WARP, lanewise.scan(join, from_below, value)
+  local before = from_below(sum, 1)
   return lane > 0 and before or join(), moved(cg.shuffle, sum, WARP - 1)
 end
 
@@ -99,19 +99,6 @@ local function in_block(SUM, join, value)
   local before, total =
     in_warp(join, lane < WARPS and get(totals, lane % WARPS + 1) or join())
   return moved(cg.shuffle, before, warp), total
-end
-
----Gives the sum of `value` over the block's threads before this one. It runs on the
----device, and has a barrier.
----@param SUM string
----@param value number
----@return number
-function scan.before(SUM, value)
-  local function join(...)
-    return add(SUM, ...)
-  end
-  local before, total = in_warp(join, value)
-  return join(in_block(SUM, join, total), before)
 end
 
 -- Blocks pass sums to each other through the board, an array of u64 that starts as zeros.
