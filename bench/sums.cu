@@ -21,10 +21,10 @@ __device__ void mix(const T *a, T *b, int trips) {
   b[i] = x;
 }
 
-#define MIX(dtype, T, THREADS)                                               \
-  extern "C" __global__ void __launch_bounds__(THREADS)                      \
-      mix_##dtype##_##THREADS(const T *a, T *b, int trips) {                 \
-    mix<THREADS>(a, b, trips);                                               \
+#define MIX(dtype, T, THREADS)                                                 \
+  extern "C" __global__ void __launch_bounds__(THREADS)                        \
+      mix_##dtype##_##THREADS(const T *a, T *b, int trips) {                   \
+    mix<THREADS>(a, b, trips);                                                 \
   }
 
 MIX(f32, float, 128)

@@ -96,6 +96,7 @@
 ---@field generic fun(definition: table, options: table): userdata Makes a kernel that is compiled for each signature. See kernel/init.lua.
 ---@field in_kernel fun(): boolean Is set by kernel/compile.lua. It is true only when compiled into a kernel.
 ---@field unchecked fun(kernel: cudagrid.Kernel): string Says which of its code runs unchecked, and why.
+---@field philox fun(seed: any, id: any, counter: integer): integer[] Is the host's generator.words, of kernel/library.
 ---@field has_cache fun(): boolean Whether the kernel cache is on. The next two need it to be.
 ---@field recall fun(key: string): string?
 ---@field remember fun(key: string, value: string)

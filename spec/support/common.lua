@@ -55,6 +55,18 @@ function support.set(object, key, value)
   object[key] = value
 end
 
+local function upvalue(f, wanted)
+  for i = 1, debug.getinfo(f, "u").nups do
+    local name, value = debug.getupvalue(f, i)
+    if name == wanted then return value end
+  end
+end
+
+-- Gives one of the library's private modules.
+function support.private(name)
+  return upvalue(upvalue(cg.compare, "judge"), "require")(name)
+end
+
 function support.on_gpu()
   return cg.device().kind == "gpu"
 end

@@ -7,17 +7,8 @@ local support = require "support.common"
 local raises = support.raises
 local T = {}
 
-local function upvalue(f, wanted)
-  for i = 1, debug.getinfo(f, "u").nups do
-    local name, value = debug.getupvalue(f, i)
-    if name == wanted then return value end
-  end
-end
-
--- Only a GPU's arrays are screened, so to test the screen without one takes the
--- library's private `require`.
-local private = upvalue(upvalue(cg.compare, "judge"), "require")
-
+-- Only a GPU's arrays are screened, so to test the screen without one takes private modules.
+local private = support.private
 local core, screen = private "cudagrid.core", private "cudagrid.verify.screen"
 
 -- Compares two large arrays as a GPU does, on any device, or else on the CPU alone.

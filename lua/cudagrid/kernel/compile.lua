@@ -140,6 +140,28 @@ function compile.define(f, settings)
   return compile.run("define", f, settings, RUNTIME)
 end
 
+---Makes a subject of one of cudagrid's own functions, which is read only when a kernel
+---needs it. One with bit operators is given as text, since not every Lua can load it.
+---@param f function|string
+---@param registers? integer
+---@param inlines? boolean
+---@return cudagrid.Subject
+function compile.own(f, registers, inlines)
+  local function identify()
+    if type(f) == "string" then return { f, registers, inlines = inlines } end
+    local place = core.inspect(f)
+    return { place.source .. ":" .. place.linedefined, registers }
+  end
+  local function define()
+    local settings = { unchecked = "built_in", registers = registers }
+    local definition = compile.define(f, settings)
+    definition.name, definition.syntax.at.chunk.built_in = "operation", true
+    definition.inlines = inlines
+    return definition
+  end
+  return compile.subject(identify, define)
+end
+
 ---@param value any
 ---@return string
 local function describe(value)

@@ -81,7 +81,11 @@ for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
 end
 
 -- These members are written in the kernel language, in the files of kernel/library.
-for file, names in pairs { vector = "vec" } do
+for file, names in pairs {
+  vector = "vec",
+  rng = "rng",
+  block = "warp_sum block_sum block_min block_max block_scan",
+} do
   for name in names:gmatch("%S+") do
     cg[name] = compile.member("cudagrid.kernel.library." .. file, name)
   end

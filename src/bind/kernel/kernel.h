@@ -99,7 +99,7 @@ void cgl_open_scalars(lua_State *L);
 
 extern const luaL_Reg cgl_argument_exports[], cgl_cache_exports[],
     cgl_generic_exports[], cgl_kernel_exports[], cgl_launcher_exports[],
-    cgl_link_exports[], cgl_module_exports[], cgl_reflect_exports[],
-    cgl_texture_exports[];
+    cgl_link_exports[], cgl_module_exports[], cgl_philox_exports[],
+    cgl_reflect_exports[], cgl_texture_exports[];
 
 #endif

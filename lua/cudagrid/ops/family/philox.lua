@@ -1,8 +1,9 @@
--- The kernel of random numbers. Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011)
--- makes four random words from a key and a counter, so no thread depends on another.
+-- The kernel of cg.random and cg.normal. Each thread has counters of its own for Philox,
+-- so no thread depends on another.
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local formula = require "cudagrid.ops.recipe.formula"
+local generator = require "cudagrid.kernel.library.generator"
 local kit = require "cudagrid.ops.skeleton.kit"
 local quick = require "cudagrid.ops.numeric.quick"
 local view = require "cudagrid.ops.recipe.view"
@@ -15,23 +16,6 @@ local PRECISION = { bool = 1, f16 = 24, bf16 = 24, f32 = 24, f64 = 53 }
 
 -- From LARGE counters on, each thread takes TRIPS of them, and computes the rounds' keys once.
 local TRIPS, LARGE = 8, 2 ^ 21
-
--- Without the casts through f64, a product's low half would be computed a second time.
-local words_for = code.own [[function(key, counter)
-  local function halves(word, factor)
-    local product = cg.bitcast(cg.bitcast(cg.u64(word) * factor, "f64"), "u64")
-    return cg.u32(product >> 32), cg.u32(product)
-  end
-  local a, b, c, d = cg.u32(counter), cg.u32(counter >> 32), cg.u32(0), cg.u32(0)
-  local k, l = cg.u32(key), cg.u32(key >> 32)
-  for _ = 1, 10 do
-    local p_high, p_low = halves(a, 0xD2511F53)
-    local q_high, q_low = halves(c, 0xCD9E8D57)
-    a, b, c, d = q_high ~ b ~ k, q_low, p_high ~ d ~ l, p_low
-    k, l = k + 0x9E3779B9, l + 0xBB67AE85
-  end
-  return { a, b, c, d }
-end]]
 
 -- Makes the nth fraction of BITS bits from the words. It is at least 0, and below 1.
 local fraction = code.own [[function(BITS, words, n)
@@ -76,42 +60,6 @@ local function uniform(BITS, DTYPE, words, n, low, high)
   return x >= low and x < high and x or low
 end
 
----Gives 1 / N! - z / (N + 2)! + ..., up to the term of LAST!. FACTORIAL is N!.
----@param z number
----@param N integer
----@param LAST integer
----@param FACTORIAL integer
----@return number
-local function series(z, N, LAST, FACTORIAL)
-  if N >= LAST then return 1 / FACTORIAL end
-  local rest = series(z, N + 2, LAST, FACTORIAL * (N + 1) * (N + 2))
-  return cg.fma(-z, rest, 1 / FACTORIAL)
-end
-
----Gives the cosine and the sine of an angle from 0 to 2 pi. With that range and one
----reduction for both, they take half the instructions of math.cos and math.sin.
----@param FLOAT string
----@param angle number
----@return number cos, number sin
----@return boolean is_opposite Both must still be negated.
-local function direction(FLOAT, angle)
-  local single = FLOAT == "f32"
-  -- This sum has no room for a fraction, so its last bits count the quarter turns.
-  local large = 3 * 2 ^ (single and 22 or 51)
-  local sum = cg.fma(angle, 2 / math.pi, large)
-  local quarters, whole =
-    cg.bitcast(sum, single and "u32" or "u64"), sum - large
-  local lost = single and -4.371139e-8 or 6.123233995736766e-17 -- in rounding pi / 2
-  local r = cg.fma(whole, -lost, cg.fma(whole, -math.pi / 2, angle))
-  local z = r * r
-  local cos = series(z, 0, single and 8 or 16, 1)
-  local sin = cg.fma(-r * z, series(z, 3, single and 9 or 15, 6), r)
-  local is_odd = kit.low_bits(quarters, 2) == 1
-  return is_odd and -sin or cos,
-    is_odd and cos or sin,
-    kit.low_bits(quarters, 4) >= 2
-end
-
 ---Uses the method of Box and Muller, in which two fractions make two normal numbers.
 ---@param FLOAT string
 ---@param n integer The place of the first fraction.
@@ -128,7 +76,7 @@ local function normals(FLOAT, n, words, mean, deviation)
     or is_positive and root
     or 0
   local x, y, is_opposite =
-    direction(FLOAT, 2 * math.pi * fraction(BITS, words, n + 1))
+    generator.direction(FLOAT, 2 * math.pi * fraction(BITS, words, n + 1))
   local scale = (is_opposite and -deviation or deviation) * radius
   return mean + scale * x,
     mean + scale * y,
@@ -160,7 +108,7 @@ local function kernel(draw, WIDTH, out, key, start, ...)
   end
   local threads = BLOCK * math.max(cg.grid_dim.x, 1)
   for at = kit.thread(), cg.idiv(#out - 1, WIDTH), threads do
-    local values = { kit.each(convert, draw(words_for(seed, base + at), ...)) }
+    local values = { kit.each(convert, draw(generator.words(seed, 0, base + at), ...)) }
     local first = WIDTH * at
     if first + WIDTH <= #out then
       cg.store_vector(out, first + 1, values)

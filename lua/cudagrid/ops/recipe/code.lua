@@ -6,7 +6,6 @@
 -- compile a kernel with it, which the kernel cache often saves.
 local abi = require "cudagrid.abi"
 local compile = require "cudagrid.kernel.compile"
-local core = require "cudagrid.core"
 
 ---@class cudagrid.Code: cudagrid.Subject
 ---@field lasting boolean It is false for a user's function, and for whatever is bound to one.
@@ -43,19 +42,7 @@ end
 ---@param lasting boolean
 ---@return cudagrid.Code
 local function built_in(f, registers, inlines, lasting)
-  local function identify()
-    if type(f) == "string" then return { f, registers, inlines = inlines } end
-    local place = core.inspect(f)
-    return { place.source .. ":" .. place.linedefined, registers }
-  end
-  local function define()
-    local settings = { unchecked = "built_in", registers = registers }
-    local definition = compile.define(f, settings)
-    definition.name, definition.syntax.at.chunk.built_in = "operation", true
-    definition.inlines = inlines
-    return definition
-  end
-  local own = adopt(compile.subject(identify, define), lasting)
+  local own = adopt(compile.own(f, registers, inlines), lasting)
   own.registers = registers
   return own
 end

@@ -11,7 +11,7 @@ local core = require "cudagrid.core"
 local fold = require "cudagrid.ops.skeleton.fold"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
-local lanewise = require "cudagrid.kernel.lanewise"
+local lanewise = require "cudagrid.kernel.library.lanewise"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK

@@ -4,7 +4,7 @@
 local code = require "cudagrid.ops.recipe.code"
 local core = require "cudagrid.core"
 local kit = require "cudagrid.ops.skeleton.kit"
-local lanewise = require "cudagrid.kernel.lanewise"
+local lanewise = require "cudagrid.kernel.library.lanewise"
 
 local cg = core.public
 local fold = {}

@@ -8,7 +8,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
-local lanewise = require "cudagrid.kernel.lanewise"
+local lanewise = require "cudagrid.kernel.library.lanewise"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, BLOCK = core.public, code.BLOCK

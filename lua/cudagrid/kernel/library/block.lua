@@ -4,7 +4,7 @@
 -- between two barriers. It leaves its results in another array than it reads. So a thread
 -- that runs ahead into the next trip of a loop overwrites nothing that others still need.
 local core = require "cudagrid.core"
-local lanewise = require "cudagrid.kernel.lanewise"
+local lanewise = require "cudagrid.kernel.library.lanewise"
 
 local cg = core.public
 local block = {}
@@ -25,19 +25,25 @@ local function greater(a, b)
   return (a > b or a ~= a) and a or b
 end
 
----Gives x as data, and the dtype in which it is combined. An i32 may hold 64 bits.
+---Gives an argument as data, and the dtype in which it is combined. An i32 may hold 64 bits.
+---@param NAME string
 ---@param x any
 ---@return number, string
-local function typed(x)
+local function operand(NAME, x, ...)
+  if not core.in_kernel() then
+    core.raise(NAME .. " only has a meaning inside cg.kernel")
+  elseif type(x) ~= "number" or select("#", ...) > 0 then
+    core.raise(NAME .. " takes one number")
+  end
   local DTYPE = x.dtype == "i32" and "i64" or x.dtype
   return cg.cast(x, DTYPE), DTYPE
 end
 
 ---@param combine fun(a: number, b: number): number
----@param given number
+---@param x number
+---@param DTYPE string
 ---@return number
-local function fold(combine, given)
-  local x, DTYPE = typed(given)
+local function fold(combine, x, DTYPE)
   local totals, result = cg.shared(MOST_WARPS, DTYPE), cg.shared(1, DTYPE)
   local id, threads = lanewise.place()
   local total = lanewise.fold(combine, x)
@@ -53,36 +59,31 @@ local function fold(combine, given)
   return result[1]
 end
 
----@param x number
 ---@return number
-function block.warp_sum(x)
+function block.warp_sum(...)
+  local sum = lanewise.fold(add, (operand("cg.warp_sum", ...)))
   local _, threads = lanewise.place()
-  local sum = lanewise.fold(add, (typed(x)))
   return threads % WARP == 0 and sum or cg.shuffle(sum, 0)
 end
 
----@param x number
 ---@return number
-function block.block_sum(x)
-  return fold(add, x)
+function block.block_sum(...)
+  return fold(add, operand("cg.block_sum", ...))
 end
 
----@param x number
 ---@return number
-function block.block_min(x)
-  return fold(lesser, x)
+function block.block_min(...)
+  return fold(lesser, operand("cg.block_min", ...))
 end
 
----@param x number
 ---@return number
-function block.block_max(x)
-  return fold(greater, x)
+function block.block_max(...)
+  return fold(greater, operand("cg.block_max", ...))
 end
 
----@param given number
 ---@return number
-function block.block_scan(given)
-  local x, DTYPE = typed(given)
+function block.block_scan(...)
+  local x, DTYPE = operand("cg.block_scan", ...)
   local totals, sums = cg.shared(MOST_WARPS, DTYPE), cg.shared(MOST_WARPS, DTYPE)
   local id, threads = lanewise.place()
   local own, before = lanewise.scan(add, cg.shuffle_up, x), cg.idiv(id, WARP)
