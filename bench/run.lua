@@ -12,7 +12,7 @@ local info, kind = measure.output(measure.lua .. INFO):match("(.*)\t(%a+)\n")
 print(info)
 if kind == "gpu" then
   local ORDER =
-    [[launches compiled checked functions blocks transfers files streams
+    [[launches compiled sums checked functions blocks transfers files streams
     workloads cpu scripts operations families order normal_compare fusion gpt2]]
   for name in ORDER:gmatch("%S+") do
     require(name)

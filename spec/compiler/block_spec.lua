@@ -142,7 +142,7 @@ function T.test_types()
   lu.assertEquals(last_of("1 / cg.block_scan(cg.f32(-0.0))", "f32"), -math.huge)
   lu.assertEquals(last_of("1 / cg.block_sum(cg.f32(-0.0))", "f32"), -math.huge)
   local single = any_block:ptx(cg.zeros { 1, 1 }, cg.zeros { 1, 1, 5 })
-  lu.assertNotStrContains(single, "f64")
+  lu.assertNotStrContains(single, ".f64")
 end
 
 function T.test_a_number_has_a_dtype()

@@ -1,8 +1,8 @@
 -- cg.warp_sum and the block operations, in the kernel language.
 --
--- Each warp leaves its total in shared memory, and the block's first thread combines those
--- between two barriers. It leaves its results in another array than it reads. So a thread
--- that runs ahead into the next trip of a loop overwrites nothing that others still need.
+-- Each warp leaves its total in shared memory, where it is read only between two barriers.
+-- So a thread that runs ahead into the next trip of a loop overwrites nothing that others
+-- still need.
 local core = require "cudagrid.core"
 local lanewise = require "cudagrid.kernel.library.lanewise"
 
@@ -39,6 +39,7 @@ local function operand(NAME, x, ...)
   return cg.cast(x, DTYPE), DTYPE
 end
 
+---The block's first thread combines the warps' totals, while the others cost nothing.
 ---@param combine fun(a: number, b: number): number
 ---@param x number
 ---@param DTYPE string
@@ -84,20 +85,18 @@ end
 ---@return number
 function block.block_scan(...)
   local x, DTYPE = operand("cg.block_scan", ...)
-  local totals, sums = cg.shared(MOST_WARPS, DTYPE), cg.shared(MOST_WARPS, DTYPE)
+  local totals = cg.shared(MOST_WARPS, DTYPE)
   local id, threads = lanewise.place()
-  local own, before = lanewise.scan(add, cg.shuffle_up, x), cg.idiv(id, WARP)
-  if id % WARP == WARP - 1 then totals[before + 1] = own end
+  local warp, own = cg.idiv(id, WARP), lanewise.scan(add, cg.shuffle_up, x)
+  if id % WARP == WARP - 1 then totals[warp + 1] = own end
   cg.barrier()
-  if id == 0 then
-    local sum = cg.cast(-0.0, DTYPE) -- Adding this changes nothing, not even a -0.
-    for w = 1, cg.idiv(threads - 1, WARP) do
-      sum = sum + totals[w]
-      sums[w] = sum
-    end
+  local before = cg.cast(-0.0, DTYPE) -- Adding this changes nothing, not even a -0.
+  for w = 1, cg.idiv(threads - 1, WARP) do
+    local more = before + totals[w] -- With no branch before them, the loads overlap.
+    before = w <= warp and more or before
   end
   cg.barrier()
-  return cg.cast(before > 0 and sums[before] + own or own, DTYPE)
+  return cg.cast(before + own, DTYPE)
 end
 
 return block

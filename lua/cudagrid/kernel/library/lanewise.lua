@@ -4,15 +4,17 @@ local core = require "cudagrid.core"
 local cg = core.public
 local lanewise = {}
 
-local WARP = 32
+local WARP, MOST_THREADS = 32, 1024
 
 ---Gives the thread's number in its block, from 0, and the block's count of threads. Each
 ---run of 32 such numbers is a warp.
 ---@return integer, integer
 function lanewise.place()
   local index, extent = cg.thread_idx, cg.block_dim
-  return (index.z * extent.y + index.y) * extent.x + index.x,
-    extent.x * extent.y * extent.z
+  local id = (index.z * extent.y + index.y) * extent.x + index.x
+  local threads = extent.x * extent.y * extent.z
+  -- The limits change nothing, but save the checks of indices that are made from these.
+  return math.min(id, MOST_THREADS - 1), math.min(threads, MOST_THREADS)
 end
 
 ---Passes x through meet(x, HALF), for each HALF of 16, 8 and so on down to LAST.
