@@ -81,15 +81,6 @@ local function count(digit, DEPTH, pass, source, counts)
   counts[row + 1][tile + 1][id] = tally[id]
 end
 
----Gives the sum of a count over the block's earlier threads. A sum that fits an i32 is
----made of u32, which cg.block_scan keeps in 32 bits.
----@param n integer
----@return integer
-local function sum_before(n)
-  local DTYPE = n.dtype
-  return cg.cast(cg.block_scan(DTYPE == "i32" and cg.u32(n) or n) - n, DTYPE)
-end
-
 ---Sorts a tile by one digit in shared memory, and then moves each digit's run to
 ---its place, which the running sums of the counts give.
 ---@param digit function
@@ -141,8 +132,8 @@ local function scatter(
   for w = 1, WARPS do
     total = cg.i32(total + tallies[w][id])
   end
-  local place = sum_before(total)
-  shifts[id] = sum_before(in_row) + earlier - place
+  local place = scan.before("i32", total)
+  shifts[id] = scan.before(sums.dtype, in_row) + earlier - place
   for w = 1, WARPS do
     tallies[w][id], place = place, cg.i32(place + tallies[w][id])
   end

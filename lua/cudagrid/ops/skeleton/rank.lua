@@ -6,6 +6,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
+local scan = require "cudagrid.ops.skeleton.scan"
 
 local cg, BLOCK = core.public, code.BLOCK
 
@@ -90,7 +91,7 @@ local function narrow(ranks, prefixes, tallies)
       first = first + 1
     end
     local n = tallies[row][first][id]
-    local before = cg.block_scan(n) - n
+    local before = scan.before(tallies.dtype, n)
     if before < rank and rank <= before + n then
       ranks[row][t], prefixes[row][t] = rank - before, prefix * DIGITS + id - 1
     end

@@ -101,6 +101,19 @@ local function in_block(SUM, join, value)
   return moved(cg.shuffle, before, warp), total
 end
 
+---Gives the sum of `value` over the block's threads before this one. It runs on the
+---device. Unlike cg.block_scan it has only one barrier, so a loop needs another.
+---@param SUM string
+---@param value number
+---@return number
+function scan.before(SUM, value)
+  local function join(...)
+    return add(SUM, ...)
+  end
+  local before, total = in_warp(join, value)
+  return join(in_block(SUM, join, total), before)
+end
+
 -- Blocks pass sums to each other through the board, an array of u64 that starts as zeros.
 -- Each word holds 32 bits of a sum and a bit that marks it written, so no fence is needed.
 
