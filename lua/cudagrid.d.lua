@@ -534,6 +534,12 @@
 ---@field locate fun(self, ...: integer): block: integer[], thread: integer[]
 ---@field order fun(self, kind: "linear"|"blocked"|"morton", ...: integer): integer # The element's position, from 1, in the order named by `kind`.
 
+---A stream of random numbers, from `cg.rng`. See docs/language.md.
+---@class cudagrid.Rng
+---@field uniform fun(self, dtype?: "f32"|"f64"): number # A float from 0 up to but not including 1. By default it is an f32.
+---@field normal fun(self, dtype?: "f32"|"f64"): number # A normal float with mean 0 and deviation 1. By default it is an f32.
+---@field integer fun(self, first: integer, last: integer): integer # An integer from `first` to `last`, each as likely as any other.
+
 ---One of CUDA's own triples, in a kernel. See docs/language.md.
 ---@class cudagrid.Dim3
 ---@field x integer # Along x.
@@ -869,6 +875,17 @@
 ---@field shuffle_down cudagrid.Shuffle # The `v` of the lane `n` above, or the thread's own if there is no such lane.
 ---@field shuffle_xor cudagrid.Shuffle # The `v` of the lane whose number is this lane's xor `n`.
 ---@field ballot fun(condition: any): integer # A u32 with a bit for each lane in which the condition holds.
+---@field warp_sum fun(x: number): number # The sum of `x` over the warp, in each of its lanes.
+---@field block_sum fun(x: number): number # The sum of `x` over the block, in each of its threads.
+---@field block_min fun(x: number): number # The least `x` of the block, in each of its threads. A NaN wins.
+---@field block_max fun(x: number): number # The greatest `x` of the block, in each of its threads. A NaN wins.
+---@field block_scan fun(x: number): number # The sum of `x` over the block's threads up to and including this one.
+---A stream of random numbers, which is the same in a kernel and on the host. Give each
+---thread its own id.
+---```lua
+---print(cg.rng(42, 1):integer(1, 6))
+---```
+---@field rng fun(seed: integer, id: integer): cudagrid.Rng
 ---@field atomic_add cudagrid.Atomic # Adds to an element: `cg.atomic_add(a, i, j, v)`. It returns the old value.
 ---@field atomic_min cudagrid.Atomic # Keeps the lesser in an element: `cg.atomic_min(a, i, j, v)`. It returns the old value.
 ---@field atomic_max cudagrid.Atomic # Keeps the greater in an element: `cg.atomic_max(a, i, j, v)`. It returns the old value.

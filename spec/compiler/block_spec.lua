@@ -7,7 +7,8 @@ local support = require "support.common"
 local launcher, raises = harness.launcher, support.raises
 local T = support.suite(nil, true)
 
-local NAMES = { "warp_sum", "block_sum", "block_min", "block_max", "block_scan" }
+local NAMES =
+  { "warp_sum", "block_sum", "block_min", "block_max", "block_scan" }
 local BLOCKS = 2
 
 -- Each trip of the loop takes a row of `a`, so a call must not spoil the one before it.
@@ -34,19 +35,23 @@ local COMBINE = { add, add, picking(math.min), picking(math.max), add }
 
 -- Gives the results for a block of this many threads, by plain loops.
 local function expected(rows, threads)
-  return cg.from_function({ #rows, BLOCKS * threads, #NAMES }, function(trip, i, n)
-    local first = i - (i - 1) % threads
-    local last = n == 5 and i or first + threads - 1
-    if n == 1 then
-      first = i - (i - first) % 32
-      last = math.min(first + 31, last)
-    end
-    local total = rows[trip][first]
-    for j = first + 1, last do
-      total = COMBINE[n](total, rows[trip][j])
-    end
-    return total
-  end, "f64")
+  return cg.from_function(
+    { #rows, BLOCKS * threads, #NAMES },
+    function(trip, i, n)
+      local first = i - (i - 1) % threads
+      local last = n == 5 and i or first + threads - 1
+      if n == 1 then
+        first = i - (i - first) % 32
+        last = math.min(first + 31, last)
+      end
+      local total = rows[trip][first]
+      for j = first + 1, last do
+        total = COMBINE[n](total, rows[trip][j])
+      end
+      return total
+    end,
+    "f64"
+  )
 end
 
 local function check(kernel, block, dtype, element)
@@ -146,7 +151,8 @@ function T.test_types()
 end
 
 function T.test_a_number_has_a_dtype()
-  local body = [[return a.dtype == "f32" and b[1].dtype == "i32" and c.dtype == "u64"
+  local body =
+    [[return a.dtype == "f32" and b[1].dtype == "i32" and c.dtype == "u64"
     and (1).dtype == "i64" and (a > 0).dtype == "bool" and (b[1] / 2).dtype == "f64"]]
   harness.gives({ true }, "bool", body, cg.f32(1), cg.ones(1, "u8"), cg.u64(1))
 end
@@ -162,7 +168,8 @@ function T.test_the_order_of_a_sum_does_not_depend_on_where_the_block_is_given()
 end
 
 function T.test_spare_threads_take_part()
-  local m, total = cg.range(1, 37 * 45, 1, "f32"):reshape { 37, 45 }, cg.zeros(2)
+  local m, total =
+    cg.range(1, 37 * 45, 1, "f32"):reshape { 37, 45 }, cg.zeros(2)
   launcher(function(a, out)
     local i, j = cg.index()
     local sum = cg.block_sum(cg.inside() and a[i][j] or 0)
@@ -191,7 +198,11 @@ end
 
 function T.test_mistakes()
   for _, name in ipairs(NAMES) do
-    raises(("cg.%s only has a meaning inside cg.kernel"):format(name), cg[name], 1)
+    raises(
+      ("cg.%s only has a meaning inside cg.kernel"):format(name),
+      cg[name],
+      1
+    )
     for _, given in ipairs { "", "true", "out", "{ i }", "i, 2" } do
       lu.assertErrorMsgContains(
         ("[string]:1: cg.%s takes one number"):format(name),

@@ -23,7 +23,7 @@ local CASES = {
   { "@total = 1", "outside the kernel, which cannot assign to it" },
   { "local x <const> = 1 @x = 2", "is <const>" },
   { "local @x <close> = nil", "only plain and <const> locals" },
-  { "a[1] = math.@random()", "pass an array of random numbers" },
+  { "a[1] = math.@random()", "use cg.rng(seed, id), or pass an array of random numbers" },
   { "local z = cg.@zeros(3)", "a kernel has no cg.zeros; do that outside the kernel" },
   { "table.@insert({}, 1)", "a kernel has no table.insert" },
   { "a:@fill(1)", "only the methods a:get and a:set" },

@@ -108,7 +108,11 @@ function T.test_the_host_and_kernels_agree()
     cg.u32(WORD - 1),
     cg.u64("0xFEDCBA9876543210"),
   } do
-    cg.verify(in_kernel(mixed, seed, 40, 30), on_host(mixed, seed, 40, 30), EXACTLY)
+    cg.verify(
+      in_kernel(mixed, seed, 40, 30),
+      on_host(mixed, seed, 40, 30),
+      EXACTLY
+    )
   end
 end
 
@@ -119,7 +123,15 @@ function T.test_every_lua_gives_the_same_numbers()
     support.list(7, function(j)
       return mixed(rng, j)
     end),
-    { 1479867701622079 / 2 ^ 53, 0, 1463000409, -3095497111830872, 2822750595169347, 6, 6750031 / 2 ^ 24 }
+    {
+      1479867701622079 / 2 ^ 53,
+      0,
+      1463000409,
+      -3095497111830872,
+      2822750595169347,
+      6,
+      6750031 / 2 ^ 24,
+    }
   )
 end
 
@@ -154,13 +166,16 @@ end
 
 function T.test_an_f32_kernel_stays_cheap()
   local function ptx(body)
-    local source = "function(a, seed) local i = cg.index() local rng = cg.rng(seed, i) %s end"
+    local source =
+      "function(a, seed) local i = cg.index() local rng = cg.rng(seed, i) %s end"
     return cg.kernel(source:format(body)):ptx(cg.zeros { 2, 5 }, 1)
   end
   local walk = ptx [[for j = 1, a.shape[2] do
     a[i][j] = rng:uniform() + rng:normal() * rng:integer(1, 6) end]]
   lu.assertNotStrContains(walk, ".local")
-  lu.assertNil(walk:gsub("mov%.b64[^\n]*", ""):match("\n%s*[@%a][^\n]*%.f64[^\n]*"))
+  lu.assertNil(
+    walk:gsub("mov%.b64[^\n]*", ""):match("\n%s*[@%a][^\n]*%.f64[^\n]*")
+  )
   -- Four words take one turn of Philox, with no test of how many are left.
   local function products(count)
     local text = ptx(support.numbered(count, "a[i][#] = rng:uniform()", " "))
@@ -172,13 +187,23 @@ end
 function T.test_mistakes_on_the_host()
   local rng = cg.rng(1, 1)
   raises("cg.rng takes a seed and an id", cg.rng, 1)
-  raises("the seed must be a whole number that fits 64 bits, got 0.5", cg.rng, 0.5, 1)
+  raises(
+    "the seed must be a whole number that fits 64 bits, got 0.5",
+    cg.rng,
+    0.5,
+    1
+  )
   raises("the id must be a whole number that fits 64 bits", cg.rng, 1, "1")
   raises("with a colon", rng.uniform)
   raises("with a colon", rng.integer, 1, 6)
   raises('take only a dtype, "f32" or "f64"', rng.normal, rng, 0, 1)
   raises('take only a dtype, "f32" or "f64"', rng.uniform, rng, "f16")
-  raises("the last bound of rng:integer must be a whole number", rng.integer, rng, 6)
+  raises(
+    "the last bound of rng:integer must be a whole number",
+    rng.integer,
+    rng,
+    6
+  )
   raises("the first bound of rng:integer", rng.integer, rng, 1.5, 6)
   raises("rng:integer takes two bounds", rng.integer, rng, 1, 6, 2)
   raises("needs first <= last", rng.integer, rng, 2, 1)
@@ -194,7 +219,10 @@ function T.test_mistakes_in_kernels()
     { "rng.uniform()", "with a colon" },
     { "rng:unifrom()", "did you mean 'uniform'" },
     { "rng:uniform(-1, 1)", "take only a dtype" },
-    { "rng:integer(6)", "the last bound of rng:integer must be a whole number" },
+    {
+      "rng:integer(6)",
+      "the last bound of rng:integer must be a whole number",
+    },
     { "rng:integer(0, a[1])", "whole" },
     { "rng:integer(#a + 1, #a)", "needs first <= last" },
     { "rng:integer(math.mininteger, math.maxinteger)", "less than 2^53" },
@@ -208,6 +236,20 @@ function T.test_mistakes_in_kernels()
     lu.assertStrContains(message, case[2])
     lu.assertStrContains(message, "[string]:2:")
   end
+end
+
+function T.test_a_stream_of_the_host_stays_there()
+  local rng, out = cg.rng(1, 1), cg.zeros(1)
+  raises("all threads would share this cg.rng", function()
+    launcher(function(a)
+      a[1] = rng:uniform()
+    end, 1)(out)
+  end)
+  raises("all threads would share this cg.rng", function()
+    launcher(function(a, given)
+      a[1] = given:integer(1, 6)
+    end, 1)(out, rng)
+  end)
 end
 
 return T

@@ -53,6 +53,15 @@ local function members_of(...)
   return names
 end
 
+-- The methods of an object whose fields are private.
+local function methods_of(object)
+  local names = {}
+  for name in pairs(getmetatable(object)) do
+    names[name] = not name:find("^__") or nil
+  end
+  return names
+end
+
 -- The keys that a call lists when it refuses another.
 local function options_of(f, ...)
   local arguments, names = { ... }, {}
@@ -118,6 +127,7 @@ local function find_objects()
     Argument = members_of(cg.null),
     Plan = members_of(cg.grid { 2, 2 }),
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
+    Rng = methods_of(cg.rng(1, 1)),
     Report = members_of(zeros, transposed, report(a, { 1 })),
     Profile = members_of(profile),
     Row = members_of(profile[1]),

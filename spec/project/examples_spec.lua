@@ -37,6 +37,11 @@ local COURSE = {
     [""] = { "potential: 100%", "@", ": verified" },
     ["5 3"] = "3 atoms on 5x5x5: verified",
   },
+  particles = {
+    [""] = { "step 60: the temperature is", "particles: verified" },
+    ["257"] = "257 particles: verified",
+    ["1"] = "1 particles: verified",
+  },
   subdivide = {
     [""] = "the input is untouched",
     ["2"] = "1536 points, 4608 edges, 3072 faces",

@@ -89,7 +89,7 @@ end
 ---@return string
 function Captor:advice(library, key)
   if library == "math" and key == "random" then
-    return "; pass an array of random numbers"
+    return "; use cg.rng(seed, id), or pass an array of random numbers"
   elseif builtins["math." .. key] or key == "pi" or key == "huge" then
     return "; write math." .. key
   end

@@ -146,7 +146,8 @@ local function count_wrong(
   end
 
   local top = lanewise.fold(math.max, worst_error)
-  local place = lanewise.fold(math.min, worst_error == top and worst or narrow(size))
+  local place =
+    lanewise.fold(math.min, worst_error == top and worst or narrow(size))
   if lane == 0 then
     errors[warp + 1], places[warp + 1] = top, place
   end
@@ -160,8 +161,16 @@ local function count_wrong(
   update(cg.atomic_add, POISONED, cg.warp_sum(poisoned))
   update(cg.atomic_max, FIRST, size - lanewise.fold(math.min, first))
   for axis = 1, RANK do
-    update(cg.atomic_max, BOX + 2 * axis - 2, size - lanewise.fold(math.min, low[axis]))
-    update(cg.atomic_max, BOX + 2 * axis - 1, lanewise.fold(math.max, high[axis]))
+    update(
+      cg.atomic_max,
+      BOX + 2 * axis - 2,
+      size - lanewise.fold(math.min, low[axis])
+    )
+    update(
+      cg.atomic_max,
+      BOX + 2 * axis - 1,
+      lanewise.fold(math.max, high[axis])
+    )
   end
 end
 

@@ -56,9 +56,7 @@ function generator.direction(FLOAT, angle)
   local cos = series(z, 0, single and 8 or 16, 1)
   local sin = cg.fma(-r * z, series(z, 3, single and 9 or 15, 6), r)
   local is_odd = quarters % 2 == 1
-  return is_odd and -sin or cos,
-    is_odd and cos or sin,
-    quarters % 4 >= 2
+  return is_odd and -sin or cos, is_odd and cos or sin, quarters % 4 >= 2
 end
 
 return generator

@@ -33,10 +33,15 @@ local function whole(x, WHAT)
   return cg.i64(math.tointeger(x))
 end
 
+---A stream from the host is known in a kernel by its count, which is a plain number.
 ---@param self any
 local function check_self(self)
   if getmetatable(self) ~= Rng then
     core.raise("call a method of cg.rng with a colon, as in rng:uniform()")
+  elseif core.in_kernel() and self.drawn.dtype ~= "u64" then
+    core.raise(
+      "all threads would share this cg.rng; make one in the kernel for each"
+    )
   end
 end
 
@@ -136,8 +141,13 @@ function Rng:integer(first, last, ...)
   local high = whole(last, "the last bound of rng:integer")
   local span = high - low -- In a kernel, this may wrap.
   if not (low <= high and span >= 0 and span < EXACT) then
-    local MESSAGE = "rng:integer needs first <= last, and less than 2^53 between them"
-    if core.in_kernel() then error(MESSAGE) else core.raise(MESSAGE) end
+    local MESSAGE =
+      "rng:integer needs first <= last, and less than 2^53 between them"
+    if core.in_kernel() then
+      error(MESSAGE)
+    else
+      core.raise(MESSAGE)
+    end
   end
   local count, remainder = span + 1, 0
   repeat

@@ -108,7 +108,8 @@ local function kernel(draw, WIDTH, out, key, start, ...)
   end
   local threads = BLOCK * math.max(cg.grid_dim.x, 1)
   for at = kit.thread(), cg.idiv(#out - 1, WIDTH), threads do
-    local values = { kit.each(convert, draw(generator.words(seed, 0, base + at), ...)) }
+    local values =
+      { kit.each(convert, draw(generator.words(seed, 0, base + at), ...)) }
     local first = WIDTH * at
     if first + WIDTH <= #out then
       cg.store_vector(out, first + 1, values)

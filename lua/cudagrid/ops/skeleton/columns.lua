@@ -90,7 +90,10 @@ end
 local function pool(combine, X, Y, Z, SIDE, states)
   local function meet(own, HALF)
     local function step(k)
-      return combine(own[k], fold.fields(cg.shuffle_xor, own[k], HALF, HALF, HALF))
+      return combine(
+        own[k],
+        fold.fields(cg.shuffle_xor, own[k], HALF, HALF, HALF)
+      )
     end
     return { kit.span(1, #own, step) }
   end

@@ -79,7 +79,8 @@ local function in_warp(join, value)
   local function from_below(sum, distance)
     return moved(cg.shuffle_up, sum, distance)
   end
-  local lane, sum = cg.thread_idx.x % WARP, lanewise.scan(join, from_below, value)
+  local lane, sum =
+    cg.thread_idx.x % WARP, lanewise.scan(join, from_below, value)
   local before = from_below(sum, 1)
   return lane > 0 and before or join(), moved(cg.shuffle, sum, WARP - 1)
 end
