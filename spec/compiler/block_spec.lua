@@ -17,7 +17,9 @@ local ALL = [[function(a, out)
   local i = ((cg.block_idx.x * d.z + t.z) * d.y + t.y) * d.x + t.x + 1
   for trip = 1, #a do
     local x = a[trip][i]
-    out[trip][i] = { cg.warp_sum(x), cg.block_sum(x), cg.block_min(x), cg.block_max(x), cg.block_scan(x) }
+    out[trip][i] = {
+      cg.warp_sum(x), cg.block_sum(x), cg.block_min(x), cg.block_max(x), cg.block_scan(x)
+    }
   end
 end]]
 local any_block = cg.kernel(ALL)
@@ -213,11 +215,14 @@ function T.test_mistakes()
     end
   end
   local a = cg.zeros(64)
-  raises("block", function()
-    launcher(function(x)
-      x[cg.index()] = cg.block_sum(1)
-    end, a)(a)
-  end)
+  raises(
+    "needs a block, since it uses cg.shared or a block operation",
+    function()
+      launcher(function(x)
+        x[cg.index()] = cg.block_sum(1)
+      end, a)(a)
+    end
+  )
 end
 
 return T

@@ -5,7 +5,9 @@
 #include <inttypes.h>
 
 const char *cg_block_matters(const ptx_Traits *t, bool in_lua) {
-  if (t->shared) return in_lua ? "it uses cg.shared" : "it uses shared memory";
+  if (t->shared)
+    return in_lua ? "it uses cg.shared or a block operation"
+                  : "it uses shared memory";
   if (t->collective) return "it has a barrier or a warp operation";
   if (t->tid == t->ctaid && t->ntid == t->ctaid) return NULL;
   return in_lua ? "on some axis it reads only part of thread_idx, block_idx "

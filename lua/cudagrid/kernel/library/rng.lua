@@ -15,7 +15,7 @@ local cg = core.public
 local Rng = { __name = "cg.rng" }
 Rng.__index = Rng
 
-local WORD, EXACT = 4294967296, 9007199254740992 -- These are 2^32 and 2^53.
+local MOST_32, MOST_53 = 4294967295, 9007199254740991 -- These are the largest of so many bits.
 
 ---@param x number
 ---@param DTYPE string
@@ -28,7 +28,7 @@ end
 ---@param WHAT string
 ---@return integer
 local function whole(x, WHAT)
-  if not core.in_kernel() then return core.integer(x, WHAT, -EXACT, EXACT) end
+  if not core.in_kernel() then return core.integer(x, WHAT, -2 ^ 53, 2 ^ 53) end
   if type(x) ~= "number" then core.raise(WHAT .. " must be a whole number") end
   return cg.i64(math.tointeger(x))
 end
@@ -130,7 +130,7 @@ function Rng:normal(...)
 end
 
 ---Takes the remainder of some random bits. They are drawn again if they fall in the last,
----partial run of `count` values, which would favour the low remainders.
+---partial run of the remainders, which would favour the low ones.
 ---@param first integer
 ---@param last integer
 ---@return integer
@@ -140,7 +140,7 @@ function Rng:integer(first, last, ...)
   local low = whole(first, "the first bound of rng:integer")
   local high = whole(last, "the last bound of rng:integer")
   local span = high - low -- In a kernel, this may wrap.
-  if not (low <= high and span >= 0 and span < EXACT) then
+  if not (low <= high and span >= 0 and span <= MOST_53) then
     local MESSAGE =
       "rng:integer needs first <= last, and less than 2^53 between them"
     if core.in_kernel() then
@@ -149,13 +149,14 @@ function Rng:integer(first, last, ...)
       core.raise(MESSAGE)
     end
   end
-  local count, remainder = span + 1, 0
-  repeat
+  local is_wide = span > MOST_32
+  local last_run = (is_wide and MOST_53 or MOST_32) - span
+  while true do
     local bits = cast(next_word(self), "i64")
-    if count > WORD then bits = lengthen(self, bits) end
-    remainder = math.fmod(bits, count)
-  until bits - remainder <= (count > WORD and EXACT or WORD) - count
-  return low + remainder
+    if is_wide then bits = lengthen(self, bits) end
+    local remainder = math.fmod(bits, span + 1)
+    if bits - remainder <= last_run then return low + remainder end
+  end
 end
 
 ---@param seed any
