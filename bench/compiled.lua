@@ -93,6 +93,30 @@ against_nvcc("coulomb", { 128, 128, 128 }, function(out)
   return { noise({ 2001, 4 }, 32), out, 0.25 }, { 2001, 128, 128, 128 }
 end)
 
+for _, case in ipairs {
+  { "move", 16777216, { 16777216, 3 } },
+  { "gravity", 65536, { 65536 } },
+} do
+  local name, n = case[1], case[2]
+  measure.row(("Lua %s with cg.vec, %d, us"):format(name, n), function()
+    local pos, other, contestants, results =
+      noise { n, 3 }, noise(case[3]), {}, {}
+    local args = { cg.empty { n, 3 }, pos, other, 0.01 }
+    for _, side in ipairs { name, name .. "_spelled" } do
+      local launch = cg.kernel(kernels[side]):over(n)
+      launch(args[1]:fill(0), unpack(args, 2))
+      results[#results + 1], contestants[side] =
+        args[1]:copy(), measure.timer(launch, args)
+    end
+    cg.verify(results[1], results[2])
+    local times = measure.in_turn(5, contestants)
+    local row =
+      { scale = 1e6, ours = times[name], most = 1.02, of = "x, y and z" }
+    row.against = times[name .. "_spelled"]
+    return row
+  end)
+end
+
 local first_results = measure.once(function()
   local times = { {}, {}, {} }
   for run = 1, 7 do

@@ -1,4 +1,4 @@
--- The Lua kernels that compiled.lua times. kernels.cu has the same ones in C.
+-- The Lua kernels that compiled.lua times. kernels.cu has the first four in C.
 local cg = require "cudagrid"
 
 local kernels = {}
@@ -44,6 +44,48 @@ function kernels.coulomb(atoms, map, spacing)
     sum = sum + atom[4] * cg.rsqrt(dx * dx + dy * dy + dz * dz)
   end
   map[i][j][k] = sum
+end
+
+-- Each of the rest is written twice: with cg.vec, and with x, y and z spelled out.
+
+function kernels.move(out, pos, vel, dt)
+  local i = cg.index()
+  local v = cg.vec(vel[i])
+  out[i] = cg.vec(pos[i]) + (v + v:cross(cg.vec(0.25, 0.5, 1)) * dt) * dt
+end
+
+function kernels.move_spelled(out, pos, vel, dt)
+  local i = cg.index()
+  local vx, vy, vz = vel[i][1], vel[i][2], vel[i][3]
+  local x, y, z = pos[i][1], pos[i][2], pos[i][3]
+  local cx, cy, cz =
+    vy * 1.0 - vz * 0.5, vz * 0.25 - vx * 1.0, vx * 0.5 - vy * 0.25
+  vx, vy, vz = vx + cx * dt, vy + cy * dt, vz + cz * dt
+  out[i] = { x + vx * dt, y + vy * dt, z + vz * dt }
+end
+
+function kernels.gravity(out, pos, mass, softening)
+  local i = cg.index()
+  local p, pull = cg.vec(pos[i]), cg.vec(0, 0, 0)
+  for j = 1, #pos do
+    local d = cg.vec(pos[j]) - p
+    local r = cg.rsqrt(d:dot(d) + softening)
+    pull = pull + d * (mass[j] * r * r * r)
+  end
+  out[i] = pull
+end
+
+function kernels.gravity_spelled(out, pos, mass, softening)
+  local i = cg.index()
+  local x, y, z, ax, ay, az = pos[i][1], pos[i][2], pos[i][3], 0.0, 0.0, 0.0
+  for j = 1, #pos do
+    local qx, qy, qz = pos[j][1], pos[j][2], pos[j][3]
+    local dx, dy, dz = qx - x, qy - y, qz - z
+    local r = cg.rsqrt(dx * dx + dy * dy + dz * dz + softening)
+    local s = mass[j] * r * r * r
+    ax, ay, az = ax + dx * s, ay + dy * s, az + dz * s
+  end
+  out[i] = { ax, ay, az }
 end
 
 return kernels

@@ -540,6 +540,27 @@
 ---@field y integer # Along y.
 ---@field z integer # Along z.
 
+---A vector of 2 to 4 floats, from `cg.vec`, for the host and for kernels. Its operators work on each
+---component, with another vector or a number. See docs/language.md.
+---@class cudagrid.Vec
+---@field [integer] number # A component. `#v` counts them.
+---@field x number # The first component.
+---@field y number # The second component.
+---@field z number # The third component.
+---@field w number # The fourth component.
+---@field dot fun(self, other: cudagrid.Vec): number # The dot product.
+---@field cross fun(self, other: cudagrid.Vec): cudagrid.Vec # The cross product, of two vectors of 3.
+---@field norm fun(self): number # The length, even where its square would overflow or underflow.
+---@field normalized fun(self): cudagrid.Vec # The vector divided by its length.
+---@operator unm: cudagrid.Vec
+---@operator add(cudagrid.Vec|number): cudagrid.Vec
+---@operator sub(cudagrid.Vec|number): cudagrid.Vec
+---@operator mul(cudagrid.Vec|number): cudagrid.Vec
+---@operator div(cudagrid.Vec|number): cudagrid.Vec
+---@operator idiv(cudagrid.Vec|number): cudagrid.Vec
+---@operator mod(cudagrid.Vec|number): cudagrid.Vec
+---@operator pow(cudagrid.Vec|number): cudagrid.Vec
+
 -- Profiles
 
 ---What `cg.profile` found: a list of rows, slowest first. It prints as a table. See docs/debugging.md.
@@ -862,6 +883,12 @@
 ---@field grid_dim cudagrid.Dim3 # The blocks of the grid.
 ---@field shared cudagrid.Constructor # An unset array that the block shares, of constant shape.
 ---@field table fun(shape: cudagrid.ShapeLike, value: any): table # A table of a constant shape, full of one value.
+---A vector of 2 to 4 floats, from that many numbers or from a row or a list. It also works outside kernels.
+---```lua
+---local v = cg.vec(3, 4, 0)
+---print(v:norm(), 2 * v + 1)
+---```
+---@field vec fun(x: number|cudagrid.Array|cudagrid.Vec|number[], y?: number, z?: number, w?: number): cudagrid.Vec
 ---@field barrier fun() # Waits for the block. All its threads must reach the same call.
 ---@field fence fun() # Makes the thread's earlier writes visible before its later ones.
 ---@field shuffle cudagrid.Shuffle # The `v` of lane `n` of the warp, from 0 to 31.

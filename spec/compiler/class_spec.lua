@@ -256,10 +256,10 @@ function T.test_the_cache_tells_classes_apart()
       folder .. "/script.lua",
       [[
       local cg = require "cudagrid"
-      local Base = { gain = tonumber(arg[1]) }
+      local Base = { chunk = tonumber(arg[1]) }
       Base.__index = Base
-      function Base:plus() return self.x + self.gain end
-      function Base:times() return self.x * self.gain end
+      function Base:plus() return self.x + self.chunk end
+      function Base:times() return self.x * self.chunk end
       local Derived = setmetatable({ get = Base[ arg[2] ] }, Base)
       Derived.__index = Derived
       local object, a = setmetatable({ x = 5 }, Derived), cg.array { 0, 0 }
@@ -281,6 +281,16 @@ function T.test_the_cache_tells_classes_apart()
       lu.assertEquals(shell.must(command .. case[1]), case[2])
     end
   end)
+end
+
+function T.test_operations_take_functions_that_use_classes()
+  local edge = cg.elementwise(function(x, y)
+    return Square.new(cg.vec(x, y):norm(), 1):edge()
+  end)
+  local fused = cg.fuse(function(x)
+    return edge(x * 3, x * 4) + 1
+  end)
+  lu.assertEquals(fused(cg.array { 1, 2 }):totable(), { 25, 45 })
 end
 
 function T.test_refusals_name_the_class()

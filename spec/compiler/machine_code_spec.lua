@@ -136,4 +136,21 @@ function T.test_a_failure_is_published_last_and_after_a_fence()
   end
 end
 
+-- `make bench` holds these to 1.02 times each other's time.
+function T.test_vectors_cost_nothing()
+  local kernels, rows = dofile("bench/kernels.lua"), cg.zeros { 8, 3 }
+  for name, third in pairs { move = rows, gravity = cg.zeros(8) } do
+    local function code(suffix)
+      local ptx = cg.kernel(kernels[name .. suffix]):ptx(rows, rows, third, 0.5)
+      local text, list = assemble(ptx:gsub("_spelled", ""), 90), {}
+      for instruction in text:gmatch("/%*%x+%*/%s+([^;]*);") do
+        list[#list + 1] = instruction
+      end
+      lu.assertTrue(#list > 50, text)
+      return list
+    end
+    lu.assertEquals(code(""), code("_spelled"))
+  end
+end
+
 return T

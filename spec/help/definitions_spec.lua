@@ -85,6 +85,10 @@ local function find_objects()
     names.__call = nil
     return names
   end
+  local vec = members_of(cg.vec(1, 2), { x = 1, y = 2, z = 3, w = 4 })
+  for name in pairs(getmetatable(cg.vec(1, 2))) do
+    vec[name] = vec[name] or not name:find("^__") or nil
+  end
   local info, zeros = cg.info(), report(cg.zeros(2), 1)
   local transposed = report({ { 1, 2 }, { 3, 4 } }, { { 1, 3 }, { 2, 4 } })
   -- Which of these fields are there depends on what is installed.
@@ -117,6 +121,7 @@ local function find_objects()
     Launcher = members_of(kernel:over(4), own:over(4)),
     Argument = members_of(cg.null),
     Plan = members_of(cg.grid { 2, 2 }),
+    Vec = vec,
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
     Report = members_of(zeros, transposed, report(a, { 1 })),
     Profile = members_of(profile),

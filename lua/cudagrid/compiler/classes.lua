@@ -12,7 +12,7 @@ local classes = {}
 ---@class cudagrid.CapturedClass
 ---@field name string
 ---@field identity table Is the same for each capture of the table.
----@field members table<string, cudagrid.Syntax>
+---@field items { key: cudagrid.Syntax, value: cudagrid.Syntax }[] Its members, as in a constructor.
 ---@field names? string The names of all its members, for hints.
 ---@field meta? cudagrid.Syntax
 
@@ -56,8 +56,7 @@ function classes.capture(captor, value, name, at, unnamed)
       keys[#keys + 1] = key
     end
     table.sort(keys)
-    local class =
-      { name = name, identity = captor:identity(value), members = {} }
+    local class = { name = name, identity = captor:identity(value), items = {} }
     class.names = table.concat(keys, " ")
     open =
       { value = value, class = class, keys = keys, at = at, unnamed = unnamed }
@@ -125,8 +124,11 @@ local function add_member(captor, open, key)
   free.is_class = key == "__index" or key == "__newindex"
   local ok, member = pcall(captor.snapshot, captor, free, open.at)
   if not (ok or errors.is_refusal(member)) then error(member, 0) end
-  open.class.members[key] = ok and member
-    or { op = "unusable", at = open.at, refusal = member }
+  table.insert(open.class.items, {
+    key = { op = "string", at = open.at, value = key },
+    value = ok and member
+      or { op = "unusable", at = open.at, refusal = member },
+  })
 end
 
 ---@param captor cudagrid.Captor

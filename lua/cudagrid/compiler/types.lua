@@ -37,6 +37,7 @@ local abi = require "cudagrid.abi"
 ---@field statics? table<string, cudagrid.Node> The fields that are known when compiling.
 ---@field meta? cudagrid.Node Its metatable; see typer/class.lua.
 ---@field class? cudagrid.CapturedClass The captured class that it is.
+---@field members? table<string, cudagrid.Syntax> The members of that class.
 ---@field mutable? boolean
 ---@field frozen? string The name of the captured table that it copies.
 ---@field same? cudagrid.Type The type that it was merged into; see types.find.

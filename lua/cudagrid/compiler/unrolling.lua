@@ -30,6 +30,16 @@ function unrolling.is_whole(loop, trips)
   return trips <= 1 or trips <= MOST_TRIPS and trips * loop.weight <= budget
 end
 
+local PLUMBING = set_of "table jump get set dimension"
+
+---Whether a node only passes values on. A class's methods are full of these, and are
+---not charged for them, so that a loop is unrolled as it would be without the class.
+---@param node cudagrid.Node
+---@return boolean
+function unrolling.is_plumbing(node)
+  return PLUMBING[node.op] or node.op == "read" and node.args[2].value ~= nil
+end
+
 local LONG = set_of "sin cos tan atan2 ^ log_base"
 local LONG_IN_F64 = set_of [[exp expm1 sinh cosh tanh erf log log1p log2 log10
   asin acos atan hypot]]

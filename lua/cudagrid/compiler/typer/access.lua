@@ -302,7 +302,7 @@ function Typer:raw_index(syntax, object, key)
     item.unspelled = not math.type and type.frozen ~= nil
     return item
   end
-  local member = type.class and type.class.members[key.value]
+  local member = type.members and type.members[key.value]
   local static = member and self:value(member) or type.statics[key.value]
   if static and static.refusal then error(static.refusal) end
   return static or constant(types.none, nil, at)

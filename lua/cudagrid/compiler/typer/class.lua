@@ -27,11 +27,11 @@ local PROBE = setmetatable({}, { __len = yes, __eq = yes })
 local CALLS_LEN, CALLS_ANY_EQ = #PROBE ~= 0, PROBE == {}
 
 ---The node of a captured class. Its members are typed where they are read.
----@param syntax cudagrid.Syntax
+---@param class cudagrid.CapturedClass
+---@param at cudagrid.Token
 ---@return cudagrid.Node
-function Typer:class(syntax)
-  local class, identity = syntax.class, syntax.class.identity
-  self.classes[identity] = self.classes[identity]
+function Typer:class(class, at)
+  local type = self.classes[class.identity]
     or {
       kind = "table",
       name = ("class '%s'"):format(class.name),
@@ -40,21 +40,20 @@ function Typer:class(syntax)
       keys = {},
       fields = {},
       statics = {},
+      members = {},
       frozen = class.name,
-      class = { name = class.name, identity = identity, members = {} },
+      class = class,
     }
-  local node = constant(self.classes[identity], nil, syntax.at)
+  self.classes[class.identity] = type
   -- The class of an argument is captured again, perhaps with more members.
-  local merged = node.type.class --[[@as cudagrid.CapturedClass]]
-  merged.names = merged.names or class.names
-  for key, member in pairs(class.members) do
-    merged.members[key] = merged.members[key] or member
+  for _, item in ipairs(class.items) do
+    type.members[item.key.value] = type.members[item.key.value] or item.value
   end
-  node.identity, node.name = identity, class.name
-  local meta = class.meta -- A class may be its own metatable.
-  if meta and not node.type.meta then
-    node.type.meta = node
-    node.type.meta = self:value(meta)
+  local node = constant(type, nil, at)
+  node.identity, node.name = class.identity, class.name
+  if class.meta and not type.meta then
+    type.meta = node -- This ends the recursion for a class that is its own metatable.
+    type.meta = self:value(class.meta)
   end
   return node
 end
@@ -64,16 +63,13 @@ end
 ---@param at cudagrid.Token
 ---@return cudagrid.Node
 function Typer:as_class(node, at)
-  local type, snapshot = find(node.type), node.snapshot
+  local type, copied = find(node.type), node.snapshot
   if type.class then
-    return self:class { at = at, class = type.class }
-  elseif snapshot and type.length == 0 then
-    local class = { name = type.frozen, identity = node.identity, members = {} }
-    for _, item in ipairs(snapshot.items) do
-      class.members[item.key.value] = item.value
-    end
-    class.meta = snapshot.meta
-    return self:class { at = at, class = class }
+    return self:class(type.class, at)
+  elseif copied and type.length == 0 then
+    local class = { name = copied.frozen, identity = copied.identity }
+    class.items, class.meta = copied.items, copied.meta
+    return self:class(class, at)
   elseif node.lasting then
     return node
   elseif type.length > 0 or type.keys[1] then
@@ -109,7 +105,7 @@ end
 local function holds(object, key)
   local type, n = find(object.type), key.value
   if key.type == types.string then
-    local members = type.class and type.class.members or type.statics
+    local members = type.members or type.statics
     return (type.fields[n] or members[n]) ~= nil
   end
   if not (n and types.is_number(key.type)) then return type.length > 0 end
@@ -196,7 +192,7 @@ function Typer:method(syntax, object)
       "%s has no method '%s'%s",
       types.describe(object.type),
       name,
-      class and errors.hint(name, class.names or class.members) or ""
+      class and errors.hint(name, class.names or "") or ""
     )
   end
   return method --[[@as cudagrid.Node]]

@@ -149,6 +149,10 @@ function Typer:inline(syntax, callee, args, count)
   context.caller, context.call, context.func = caller, syntax, func
   context.site = func.at.chunk.built_in
     and (caller.site or not syntax.at.chunk.built_in and syntax.at)
+  context.in_class = caller.in_class or context.site
+  for _, arg in ipairs(args) do
+    context.in_class = context.in_class or types.find(arg.type).meta ~= nil
+  end
   self.context = context
   local prelude = self.prelude
   self.prelude = self.block
@@ -410,4 +414,8 @@ function rules.index(typer, syntax)
   return typer:index(syntax, object, typer:value(syntax.key))
 end
 
-rules.table, rules.class = Typer.constructor, Typer.class
+function rules.class(typer, syntax)
+  return typer:class(syntax.class, syntax.at)
+end
+
+rules.table = Typer.constructor

@@ -3,6 +3,7 @@
 local errors = require "cudagrid.compiler.errors"
 local number = require "cudagrid.compiler.number"
 local types = require "cudagrid.compiler.types"
+local unrolling = require "cudagrid.compiler.unrolling"
 
 local find, refuse = types.find, errors.refuse
 
@@ -55,6 +56,7 @@ local find, refuse = types.find, errors.refuse
 ---@field call? cudagrid.Syntax
 ---@field func? cudagrid.Syntax
 ---@field outer? cudagrid.Context The context in which its function was defined.
+---@field in_class? boolean It was given an instance, or is within such a call or has a `site`.
 ---@field site? cudagrid.Token In cudagrid's own code, the user's call that led there.
 
 ---@class cudagrid.Typer
@@ -111,7 +113,8 @@ function Typer:emit(op, type, at, args)
   local node =
     { op = op, type = type or types.none, at = at, args = args or {} }
   self.block[#self.block + 1], node.site = node, self.context.site
-  self.nodes, self.weight = self.nodes + 1, self.weight + 1
+  local is_free = self.context.in_class and unrolling.is_plumbing(node)
+  self.nodes, self.weight = self.nodes + 1, self.weight + (is_free and 0 or 1)
   if self.nodes > MAX_NODES then
     refuse(
       at,
