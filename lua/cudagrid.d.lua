@@ -170,6 +170,12 @@
 ---@field atol? number # The absolute tolerance. By default each element has its own, from the wanted values near it. The less precise dtype sets both defaults.
 ---@field equal_nan? boolean # NaN passes where NaN is wanted.
 
+---@class cudagrid.TuneOptions
+---@field space table<string, any[]> # The values to try for each name, such as `{block = {64, 128}}`.
+---@field build fun(setting: table<string, any>): launcher: cudagrid.Launcher|function|nil # Gives a setting's launcher, or nothing to skip the setting.
+---@field args? any[] # The arguments of every launch.
+---@field check? function # Gets the arguments after a launch, and raises or returns false if the result is wrong.
+
 ---@class cudagrid.LoadOptions
 ---@field unchecked? boolean # Runs the kernels as they are. A stray access may then cost the process its GPU.
 
@@ -546,6 +552,27 @@
 ---@field y integer # Along y.
 ---@field z integer # Along z.
 
+---A vector of 2 to 4 floats, from `cg.vec`, for the host and for kernels. Its operators work on each
+---component, with another vector or a number. See docs/language.md.
+---@class cudagrid.Vec
+---@field [integer] number # A component. `#v` counts them.
+---@field x number # The first component.
+---@field y number # The second component.
+---@field z number # The third component.
+---@field w number # The fourth component.
+---@field dot fun(self, other: cudagrid.Vec): number # The dot product.
+---@field cross fun(self, other: cudagrid.Vec): cudagrid.Vec # The cross product, of two vectors of 3.
+---@field norm fun(self): number # The length, even where its square would overflow or underflow.
+---@field normalized fun(self): cudagrid.Vec # The vector divided by its length.
+---@operator unm: cudagrid.Vec
+---@operator add(cudagrid.Vec|number): cudagrid.Vec
+---@operator sub(cudagrid.Vec|number): cudagrid.Vec
+---@operator mul(cudagrid.Vec|number): cudagrid.Vec
+---@operator div(cudagrid.Vec|number): cudagrid.Vec
+---@operator idiv(cudagrid.Vec|number): cudagrid.Vec
+---@operator mod(cudagrid.Vec|number): cudagrid.Vec
+---@operator pow(cudagrid.Vec|number): cudagrid.Vec
+
 -- Profiles
 
 ---What `cg.profile` found: a list of rows, slowest first. It prints as a table. See docs/debugging.md.
@@ -568,6 +595,18 @@
 ---@class cudagrid.Line
 ---@field source string # The script, as Lua's errors name it.
 ---@field line integer # The line in it.
+
+---What `cg.tune` found, with the fastest setting first and the skipped ones last. It prints as a
+---table. See docs/tuning.md.
+---@class cudagrid.Tuning
+---@field [integer] cudagrid.Trial # A row.
+
+---What became of one setting. See docs/tuning.md.
+---@class cudagrid.Trial
+---@field setting table<string, any> # A value for each name of the space.
+---@field seconds? number # The median time of a launch, unless the setting was skipped.
+---@field cached? boolean # Whether that time is from the kernel cache.
+---@field error? string # Why the setting was skipped.
 
 -- Verification
 
@@ -602,6 +641,9 @@
 ---@field info fun(): cudagrid.Info # Versions, libraries and devices. It works without a driver.
 ---@field time fun(f: function|cudagrid.Graph): number # The median seconds that the work of `f` takes, on all its streams, after two runs to warm up.
 ---@field profile fun(f: function|cudagrid.Graph): cudagrid.Profile # Runs `f` once, and tells where its time on the device went.
+---Builds a launcher for each setting of a space, checks and times those that the device takes, and
+---restores the arrays. It gives the fastest launcher, its setting and a report. See docs/tuning.md.
+---@field tune fun(options: cudagrid.TuneOptions): launcher: cudagrid.Launcher|function, setting: table<string, any>, cudagrid.Tuning
 ---@field clock fun(): number # Wall time in seconds, from an arbitrary start. It never runs backwards, and does not wait for the device.
 -- Streams (docs/streams.md)
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.
@@ -868,6 +910,12 @@
 ---@field grid_dim cudagrid.Dim3 # The blocks of the grid.
 ---@field shared cudagrid.Constructor # An unset array that the block shares, of constant shape.
 ---@field table fun(shape: cudagrid.ShapeLike, value: any): table # A table of a constant shape, full of one value.
+---A vector of 2 to 4 floats, from that many numbers or from a row or a list. It also works outside kernels.
+---```lua
+---local v = cg.vec(3, 4, 0)
+---print(v:norm(), 2 * v + 1)
+---```
+---@field vec fun(x: number|cudagrid.Array|cudagrid.Vec|number[], y?: number, z?: number, w?: number): cudagrid.Vec
 ---@field barrier fun() # Waits for the block. All its threads must reach the same call.
 ---@field fence fun() # Makes the thread's earlier writes visible before its later ones.
 ---@field shuffle cudagrid.Shuffle # The `v` of lane `n` of the warp, from 0 to 31.

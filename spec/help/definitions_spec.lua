@@ -94,6 +94,10 @@ local function find_objects()
     names.__call = nil
     return names
   end
+  local vec = members_of(cg.vec(1, 2), { x = 1, y = 2, z = 3, w = 4 })
+  for name in pairs(getmetatable(cg.vec(1, 2))) do
+    vec[name] = vec[name] or not name:find("^__") or nil
+  end
   local info, zeros = cg.info(), report(cg.zeros(2), 1)
   local transposed = report({ { 1, 2 }, { 3, 4 } }, { { 1, 3 }, { 2, 4 } })
   -- Which of these fields are there depends on what is installed.
@@ -102,6 +106,13 @@ local function find_objects()
   local profile = cg.profile(function()
     a:copy()
   end)
+  local _, _, tuning = cg.tune {
+    space = { works = { true, false } },
+    build = function(setting)
+      return setting.works and own:over(2)
+    end,
+    args = { a[1] },
+  }
   local heatmap = options_of(a.heatmap, a)
   local png = options_of(a.save_png, a, shell.build .. "/unwritten.png")
   return {
@@ -126,12 +137,15 @@ local function find_objects()
     Launcher = members_of(kernel:over(4), own:over(4)),
     Argument = members_of(cg.null),
     Plan = members_of(cg.grid { 2, 2 }),
+    Vec = vec,
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
     Rng = methods_of(cg.rng(1, 1)),
     Report = members_of(zeros, transposed, report(a, { 1 })),
     Profile = members_of(profile),
     Row = members_of(profile[1]),
     Line = members_of(profile[1].lines[1]),
+    Tuning = members_of(tuning),
+    Trial = members_of(tuning[1], tuning[2]),
     Mismatch = members_of(zeros.first, zeros.worst),
 
     DtypeOptions = options_of(cg.empty, 1),
@@ -165,6 +179,7 @@ local function find_objects()
     LoadArraysOptions = options_of(cg.load_arrays, ""),
     ImageOptions = options_of(cg.load_image, ""),
     Tolerance = options_of(cg.compare, a, a),
+    TuneOptions = options_of(cg.tune),
     LoadOptions = options_of(cg.load_string, ""),
     CompileOptions = options_of(cg.compile, ""),
     KernelOptions = options_of(cg.kernel, ""),

@@ -260,7 +260,9 @@ function Typer:index(syntax, object, key)
   elseif key.value == "dtype" and object.type.machine then
     return constant(types.string, types.dtype_of(object.type), at)
   end
-  return self:raw_index(syntax, object, key)
+  if object.type.kind == "tile" then return self:tile_field(syntax, object, key) end
+  return object.constants and object.constants[key.value]
+    or self:raw_index(syntax, object, key)
 end
 
 ---The value that a table was made with at a key, and whether it surely holds that still.
@@ -304,7 +306,7 @@ function Typer:raw_index(syntax, object, key)
     item.unspelled = not math.type and type.frozen ~= nil
     return item
   end
-  local member = type.class and type.class.members[key.value]
+  local member = type.members and type.members[key.value]
   local static = member and self:value(member) or type.statics[key.value]
   if static and static.refusal then error(static.refusal) end
   return static or constant(types.none, nil, at)
