@@ -28,7 +28,7 @@ local function kernel_for(D)
       sum = cg.matmul(shares:astype(v.dtype), values, sum * decay)
     end
     cg.store_tile(out, { head, first, 1 }, sum * (1 / weight))
-  end, { block = 256 })
+  end, { block = 256, stages = 2, registers = 128 }) -- so that two blocks run at once
 end
 
 local kernels = {}
@@ -37,7 +37,12 @@ local kernels = {}
 local function attend(q, k, v, out)
   local heads, tokens, D = q.shape[1], q.shape[2], q.shape[3]
   kernels[D] = kernels[D] or kernel_for(D)
-  kernels[D]:with { grid = { math.ceil(tokens / QUERIES), heads } }(q, k, v, out)
+  kernels[D]:with { grid = { math.ceil(tokens / QUERIES), heads } }(
+    q,
+    k,
+    v,
+    out
+  )
 end
 if ... then return attend end -- Another script has asked for it with `require`.
 
@@ -46,6 +51,7 @@ local shape = { 2, cg.device().kind == "gpu" and 3000 or 150, 64 }
 local q, k = cg.normal(shape, "bf16"), cg.normal(shape, "bf16")
 local v, out = cg.normal(shape, "bf16"), cg.empty(shape)
 attend(q, k, v, out)
-local scores = cg.matmul(q:astype "f32", k:swap_axes(2, 3)) / math.sqrt(shape[3])
+local scores = cg.matmul(q:astype "f32", k:swap_axes(2, 3))
+  / math.sqrt(shape[3])
 cg.verify(out, cg.matmul(scores:softmax(3), v), { rtol = 0, atol = 0.005 })
 print(("attention over %s verified"):format(tostring(q.shape)))

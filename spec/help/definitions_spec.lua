@@ -53,6 +53,15 @@ local function members_of(...)
   return names
 end
 
+-- The methods of an object whose fields are private.
+local function methods_of(object)
+  local names = {}
+  for name in pairs(getmetatable(object)) do
+    names[name] = not name:find("^__") or nil
+  end
+  return names
+end
+
 -- The keys that a call lists when it refuses another.
 local function options_of(f, ...)
   local arguments, names = { ... }, {}
@@ -84,6 +93,10 @@ local function find_objects()
   local function without_call(names) -- a kernel has it only to refuse
     names.__call = nil
     return names
+  end
+  local vec = members_of(cg.vec(1, 2), { x = 1, y = 2, z = 3, w = 4 })
+  for name in pairs(getmetatable(cg.vec(1, 2))) do
+    vec[name] = vec[name] or not name:find("^__") or nil
   end
   local info, zeros = cg.info(), report(cg.zeros(2), 1)
   local transposed = report({ { 1, 2 }, { 3, 4 } }, { { 1, 3 }, { 2, 4 } })
@@ -124,7 +137,9 @@ local function find_objects()
     Launcher = members_of(kernel:over(4), own:over(4)),
     Argument = members_of(cg.null),
     Plan = members_of(cg.grid { 2, 2 }),
+    Vec = vec,
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
+    Rng = methods_of(cg.rng(1, 1)),
     Report = members_of(zeros, transposed, report(a, { 1 })),
     Profile = members_of(profile),
     Row = members_of(profile[1]),

@@ -271,7 +271,7 @@ function compiler.compile(definition, signature)
     code = require "cudagrid.compiler.overlap"(code, signature, unit.findings)
   end
   local ptx, messages, shared =
-    emit(code, unit.memory, signature, program.axes, definition)
+    emit(code, unit.memory, signature, program, definition)
   messages[#messages + 1] = ""
   return {
     ptx = ptx,

@@ -39,6 +39,7 @@ local abi = require "cudagrid.abi"
 ---@field statics? table<string, cudagrid.Node> The fields that are known when compiling.
 ---@field meta? cudagrid.Node Its metatable; see typer/class.lua.
 ---@field class? cudagrid.CapturedClass The captured class that it is.
+---@field members? table<string, cudagrid.Syntax> The members of that class.
 ---@field mutable? boolean
 ---@field frozen? string The name of the captured table that it copies.
 ---@field same? cudagrid.Type The type that it was merged into; see types.find.
@@ -110,6 +111,14 @@ for dtype, info in pairs(abi.dtypes) do
   }
 end
 
+---The dtype of a number or a boolean. A weak number has that in which it is computed.
+---@param type cudagrid.Type
+---@return string
+function types.dtype_of(type)
+  if type.kind ~= "integer" then return type.machine end
+  return type.weak and "i64" or type.name
+end
+
 ---@param n number
 ---@return cudagrid.Type
 function types.of_literal(n)
@@ -143,7 +152,13 @@ local tiles = {}
 function types.tile(dtype, rows, columns)
   local name = ("%s tile of %dx%d"):format(dtype, rows, columns)
   tiles[name] = tiles[name]
-    or { kind = "tile", name = name, dtype = dtype, rows = rows, columns = columns }
+    or {
+      kind = "tile",
+      name = name,
+      dtype = dtype,
+      rows = rows,
+      columns = columns,
+    }
   return tiles[name]
 end
 

@@ -19,7 +19,8 @@ local function kernel(f, options, ...)
   options = option.read(options, "env block unchecked registers stages", ...)
   local registers = options.registers ~= nil
     and core.integer(options.registers, "registers", 24, 255)
-  local stages = options.stages ~= nil and core.integer(options.stages, "stages", 1, 8)
+  local stages = options.stages ~= nil
+    and core.integer(options.stages, "stages", 1, 8)
   local settings = {
     stages = stages or nil,
     env = option.typed(options, "env", "table"),
@@ -67,7 +68,11 @@ local function kernel(f, options, ...)
 
   local block = options.block
   if block == nil and definition.tiles then block = TILE_BLOCK end
-  return compile.kernel(compile.subject_of(definition), definition, { block = block })
+  return compile.kernel(
+    compile.subject_of(definition),
+    definition,
+    { block = block }
+  )
 end
 
 ---@param name string
@@ -97,7 +102,11 @@ for name in ("thread_idx block_idx block_dim grid_dim"):gmatch("%S+") do
 end
 
 -- These members are written in the kernel language, in the files of kernel/library.
-for file, names in pairs { vector = "vec" } do
+for file, names in pairs {
+  vector = "vec",
+  rng = "rng",
+  block = "warp_sum block_sum block_min block_max block_scan",
+} do
   for name in names:gmatch("%S+") do
     cg[name] = compile.member("cudagrid.kernel.library." .. file, name)
   end

@@ -18,7 +18,10 @@ require "cudagrid.compiler.emit.value"
 ---@return string
 function Emitter.header(target)
   local version = target > 90 and "8.0" or target == 90 and "7.8" or "7.0"
-  local name = ("sm_%.0f%s"):format(target - target % 1, target % 1 > 0 and "a" or "")
+  local name = ("sm_%.0f%s"):format(
+    target - target % 1,
+    target % 1 > 0 and "a" or ""
+  )
   return (".version %s\n.target %s\n.address_size 64"):format(version, name)
 end
 
@@ -39,7 +42,12 @@ function Emitter:lay_out(memory)
   end
   if total > MOST_STATIC then
     self.symbols = offsets
-    table.insert(self.data, (".extern .shared .align %d .b8 $shared[];"):format(memory[1].alignment or 16))
+    table.insert(
+      self.data,
+      (".extern .shared .align %d .b8 $shared[];"):format(
+        memory[1].alignment or 16
+      )
+    )
   end
   for _, v in ipairs(memory) do
     if not self.symbols[v.symbol] then
@@ -112,8 +120,9 @@ end
 
 ---@param signature cudagrid.Signature
 ---@param axes? string
+---@param is_alone? boolean A block has its multiprocessor to itself, and so may take all registers.
 ---@return string
-function Emitter:heading(signature, axes)
+function Emitter:heading(signature, axes, is_alone)
   local params = {}
   for i = 1, #signature + 1 do
     local facts = signature[i]
@@ -133,7 +142,9 @@ function Emitter:heading(signature, axes)
     table.concat(params, ","),
     block and ("\n.reqntid %d, %d, %d"):format(block[1], block[2], block[3])
       or "",
-    registers and ("\n.maxnreg %d"):format(registers) or os.getenv "MINCTA" and "\n.minnctapersm 1" or ""
+    registers and ("\n.maxnreg %d"):format(registers)
+      or is_alone and "\n.minnctapersm 1"
+      or ""
   )
 end
 
@@ -157,15 +168,15 @@ end
 ---@param code cudagrid.Value[]
 ---@param memory table[]
 ---@param signature cudagrid.Signature
----@param axes? string
+---@param program cudagrid.Program
 ---@param definition cudagrid.Definition
 ---@return string ptx, string[] messages, number dynamic_shared
-local function emit(code, memory, signature, axes, definition)
+local function emit(code, memory, signature, program, definition)
   local self = Emitter.new(definition)
   local body, dynamic = self:lay_out(memory)
   self:write_all(code)
   local reporter = self.can_fail and self:report(code)
-  if self.calls[1] then self:link() end
+  if self.calls[1] then self:link(program.has_tiles) end
   self:declare_registers(body)
   self:collect(code, body)
   body[#body + 1] = "ret;"
@@ -178,7 +189,11 @@ local function emit(code, memory, signature, axes, definition)
   local ptx = ("%s\n%s\n%s\n{\n  %s\n}\n%s"):format(
     table.concat(self.data, "\n"),
     table.concat(self.heads, "\n"),
-    self:heading(signature, axes),
+    self:heading(
+      signature,
+      program.axes,
+      program.has_tiles and 2 * dynamic > signature.most_shared
+    ),
     (table.concat(body, "\n  "):gsub("\n  %$", "\n$")),
     reporter or "" -- It comes last, so that a reader meets the kernel first.
   )

@@ -11,8 +11,9 @@ local Emitter = require "cudagrid.compiler.emit.state"
 -- These count instructions: of a short function, and of all copies of another.
 local SHORT, MOST_WRITTEN = 16, 250
 
--- A fused kernel is often limited by its arithmetic, and so gets more copies.
-local MOST_INLINED = 1000
+-- A fused kernel is often limited by its arithmetic, and so gets more copies. A kernel
+-- with tiles needs one for each element that a thread holds.
+local MOST_FUSED, MOST_WITH_TILES = 1000, 4000
 
 -- A function takes %in1 and %in2 and gives %out, whether or not it is called.
 function Emitter.values.call(out, v, to)
@@ -39,19 +40,23 @@ end
 
 ---@param text string
 ---@param use { copies: integer, in_loops: integer }
----@param inlines? boolean
+---@param most integer How many instructions all its copies may have, even outside loops.
 ---@return boolean
-local function goes_in_place(text, use, inlines)
+local function goes_in_place(text, use, most)
   -- Declarations, labels and loads of constants are not counted.
   local size = select(2, text:gsub("\n  [^.$l]", ""))
   return size <= SHORT
     or use.copies == 1
-    or inlines and use.copies * size <= MOST_INLINED
+    or use.copies * size <= most
     or 2 * use.in_loops > use.copies and use.copies * size <= MOST_WRITTEN
 end
 
 ---Gives every call its function, in place or ahead of the kernel.
-function Emitter:link()
+---@param has_tiles? boolean
+function Emitter:link(has_tiles)
+  local most = self.definition.inlines and MOST_FUSED
+    or has_tiles and MOST_WITH_TILES
+    or 0
   local library, uses, seen = self.definition.library(), {}, {}
   local function define(names)
     for name in names:gmatch("%S+") do
@@ -73,7 +78,7 @@ function Emitter:link()
     local use, lines = uses[call.name], self.lines[call]
     if use.body == nil then
       local needs, text = entry(library, call.name)
-      use.body = goes_in_place(text, use, self.definition.inlines)
+      use.body = goes_in_place(text, use, most)
         and ("// " .. call.name .. text:match("\n{.*}"))
       define(use.body and needs or call.name)
     end

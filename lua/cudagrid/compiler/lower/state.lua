@@ -24,6 +24,7 @@ local find = types.find
 ---@field written table<integer, true> The arguments that it may change.
 ---@field read table<integer, true> The arguments whose elements it may read.
 ---@field plan? cudagrid.TilePlan
+---@field first_loss? integer From this position of the plan, a check may have ended some threads.
 ---@field most_stages? integer More stages of tiles would not fit in shared memory.
 
 ---@class cudagrid.Lowering
@@ -43,6 +44,7 @@ local find = types.find
 ---@field branches integer How many run-time branches are around the present node.
 ---@field fast? cudagrid.FastLoop
 ---@field tiles? cudagrid.Tiles
+---@field node cudagrid.Node The node that is being lowered.
 ---@field site? cudagrid.Token The user's call, if the present node is from cudagrid's own code.
 ---@field coordinates cudagrid.Value[] The thread's element of the launch's shape, from 0.
 ---@field inside cudagrid.Value Whether that element is within the shape.
@@ -67,6 +69,7 @@ function Lowering:block(block)
   for _, node in ipairs(block) do
     if b.region or node.op == "label" then
       b.at, self.site = node.site or node.at, node.site
+      self.node = node
       held[node] = rules[node.op](self, node)
     end
   end
@@ -151,6 +154,7 @@ function Lowering:check(ok, at, text, shown)
   local b = self.b
   ok = b:decided(ok)
   if ok.value then return end
+  if self.tiles then self.tiles:note_check(self.node) end
   local check = b:effect("check", nil, { ok })
   check.at, check.text = at.chunk.built_in and self.site or at, text
   for i, value in ipairs(shown or {}) do

@@ -25,8 +25,9 @@ function Tiles:prepare_copy(load, base)
   local type, signature = load.type, self.low.signature
   local window = self:window(type, load.args[1], load.args[2], load.args[3])
   local size, turned = types.dtypes[type.dtype].size, window.turned or false
-  local wanted = size >= WORD and not os.getenv "NOTURN" and self.plan:turns(load)
-  local tile = Tiles.view(type, base, wanted == nil and turned or size < WORD and turned or os.getenv "NOTURN" and turned or wanted)
+  local wanted = self.plan:turns(load)
+  if wanted == nil or size < WORD then wanted = turned end
+  local tile = Tiles.view(type, base, wanted)
   local view = turned and Tiles.transposed(tile) or tile
   local rows = turned and type.columns or type.rows
   local columns = type.rows * type.columns / rows
@@ -38,15 +39,19 @@ function Tiles:prepare_copy(load, base)
     view = view,
     held = self:checked_layout(threads, rows, columns),
     run = run,
-    is_async = signature.sm >= 80 and run * size >= WORD and window.array.space == "global",
-  }, tile
+    is_async = signature.sm >= 80
+      and run * size >= WORD
+      and window.array.space == "global",
+  },
+    tile
 end
 
 ---@param copy cudagrid.TileCopy
 ---@param guard? cudagrid.Value Without one, the whole tile is known to be within its array.
 function Tiles:copy_async(copy, guard)
   local b, low, held, run = self.b, self.low, copy.held, copy.run
-  local element, target = self:elements(copy.window, held), self:addresses(copy.view, held.threads)
+  local element, target =
+    self:elements(copy.window, held), self:addresses(copy.view, held.threads)
   local size, is_first = types.dtypes[copy.view.dtype].size, self:is_first(held)
   local text = ("%scp.async.%s.shared.global [$1+%%d], [$2+%%d], %d%s;"):format(
     is_first.value and "" or "@$3 ",
@@ -67,7 +72,8 @@ function Tiles:copy_async(copy, guard)
         local bytes = b:select(has_any, b:mul(left, b:int(size)), b:int(0))
         args[4] = b:select(has_row, bytes, b:int(0))
       end
-      local _, statement = self:instruction(80, text:format(to_offset, from_offset), args)
+      local _, statement =
+        self:instruction(80, text:format(to_offset, from_offset), args)
       statement.widths = { [2] = 64 }
     end
   end
@@ -78,7 +84,8 @@ end
 function Tiles:is_inside(copy)
   local b, window, inside = self.b, copy.window, self.b:bool(true)
   for axis, extent in ipairs { copy.held.rows, copy.held.columns } do
-    local first, last = window.corner[axis], b:offset(window.extents[axis], -extent)
+    local first, last =
+      window.corner[axis], b:offset(window.extents[axis], -extent)
     inside = b:connect("and", inside, b:at_most(b:int(0), first))
     inside = b:connect("and", inside, b:at_most(first, last))
   end
@@ -94,7 +101,8 @@ function Tiles:start_copies(copies, guard)
   local b, inside, async, loaded, registers = self.b, guard, {}, {}, 0
   for _, copy in ipairs(copies) do
     if copy.is_async then
-      async[#async + 1], inside = copy, b:connect("and", inside, self:is_inside(copy))
+      async[#async + 1], inside =
+        copy, b:connect("and", inside, self:is_inside(copy))
     end
   end
   local function start(limit)
@@ -105,16 +113,15 @@ function Tiles:start_copies(copies, guard)
     end
   end
   -- Most tiles lie inside their arrays, and guards would cost those a sixth of their speed.
-  if os.getenv "EARLY" then for _, copy in ipairs(async) do
-    local element = self:elements(copy.window, copy.held)
-    for _, place in ipairs(copy.held.places) do if place % copy.run == 0 then self.low:address((element(place))) end end
-  end end
   if async[1] then b:branch(inside, start(), start(guard)) end
   self:copy_engine("commit_group")
   for _, copy in ipairs(copies) do
     if not copy.is_async then
       local size = types.dtypes[copy.view.dtype].size
-      copy.view = setmetatable({ dtype = "u" .. 8 * size }, { __index = copy.view })
+      copy.view = setmetatable(
+        { dtype = "u" .. 8 * size },
+        { __index = copy.view }
+      )
       loaded[copy] = self:load(copy.window, copy.held, copy.view.dtype, guard)
       registers = registers + #loaded[copy] * math.ceil(size / WORD)
     end
@@ -123,7 +130,8 @@ function Tiles:start_copies(copies, guard)
     for _, copy in ipairs(copies) do
       if loaded[copy] then self:write(copy.view, copy.held, loaded[copy]) end
     end
-  end, registers
+  end,
+    registers
 end
 
 ---@param command string

@@ -35,7 +35,8 @@ end
 ---@return cudagrid.Value
 function Tiles:later(ring, stage, count)
   local b, wraps_at = self.b, ring.stages - count
-  local step = b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
+  local step =
+    b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
   return b:assume(b:add(stage, step), 0, ring.stages - 1)
 end
 
@@ -58,13 +59,17 @@ end
 ---@param stage cudagrid.Value
 ---@param can_wait? boolean Copies through registers may be finished at the end of the trip.
 function Tiles:fetch(pipeline, counter, distance, stage, can_wait)
-  local low, b, ring, loop = self.low, self.b, self.rings[pipeline], pipeline.loop
+  local low, b, ring, loop =
+    self.low, self.b, self.rings[pipeline], pipeline.loop
   local held, at = low.held, b.at
   local step = b:mul(low:value(loop.args[3]), b:int(distance))
   local exists = self:has_trip(loop, b:add(counter, step))
   local taken = b:select(exists, step, b:int(0))
   if taken.op == "select" then taken.multiple = step.multiple end
-  low.held = setmetatable({ [loop.counter] = b:add(counter, taken) }, { __index = held })
+  low.held = setmetatable(
+    { [loop.counter] = b:add(counter, taken) },
+    { __index = held }
+  )
   low:block(pipeline.indices)
   if b.region then
     local copies = {}
@@ -84,12 +89,13 @@ local rules = Tiles.rules
 function rules.tile_prime(tiles, node)
   local low, b, plan, pipeline = tiles.low, tiles.b, tiles.plan, node.pipeline
   local loop, stages = pipeline.loop, low.definition.stages
-  stages = stages or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
+  stages = stages
+    or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
   if stages == 1 then return end
   local running = stages > 2 and pipeline.running or {}
   local ring = {
     stages = stages,
-    ahead = stages - (running[1] and os.getenv "POS" ~= "end" and 2 or 1),
+    ahead = stages - (running[1] and 2 or 1),
     running = running,
     sums = {},
     bases = {},
@@ -98,7 +104,8 @@ function rules.tile_prime(tiles, node)
   tiles.rings[pipeline] = ring
   for _, load in ipairs(pipeline.loads) do
     local bytes = stages * Tiles.bytes(load.type)
-    ring.bases[load] = tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
+    ring.bases[load] =
+      tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
   end
   -- ptxas would have each product wait if its sums were moved as a variable's values are.
   for _, product in ipairs(running) do
@@ -110,10 +117,6 @@ function rules.tile_prime(tiles, node)
     for stage = 0, ring.ahead - 1 do
       tiles:fetch(pipeline, first, stage, b:int(stage))
     end
-  if os.getenv "POS" == "fence" and ring.running[1] then
-    tiles:copy_engine(("wait_group %d"):format(ring.ahead - 1))
-    tiles:instruction(90.5, "fence.proxy.async.shared::cta;")
-  end
   end, function() end)
 end
 
@@ -123,7 +126,6 @@ function rules.tile_advance(tiles, node)
   local ring, b = tiles.rings[node.pipeline], tiles.b
   if not ring then return end
   ring.stage = b:assume(b:read(ring.variable), 0, ring.stages - 1)
-  if os.getenv "POS" == "fence" and ring.running[1] then b:effect "barrier" return end
   tiles:copy_engine(("wait_group %d"):format(ring.ahead - 1))
   tiles:publish()
 end
@@ -131,14 +133,15 @@ end
 function rules.tile_fetch(tiles, node)
   local pipeline, ring = node.pipeline, tiles.rings[node.pipeline]
   if not ring then return end
-  if os.getenv "POS" == "end" and ring.running[1] then return end
-  if os.getenv "POS" == "fence" and ring.running[1] then
-    tiles:copy_engine(("wait_group %d"):format(ring.ahead - 2))
-    tiles:instruction(90.5, "fence.proxy.async.shared::cta;")
-  end
   local counter = tiles.low:value(pipeline.loop.counter)
   local stage = tiles:later(ring, ring.stage, ring.ahead)
-  tiles:fetch(pipeline, counter, ring.ahead, stage, node.beside.op ~= "tile_product")
+  tiles:fetch(
+    pipeline,
+    counter,
+    ring.ahead,
+    stage,
+    node.beside.op ~= "tile_product"
+  )
 end
 
 -- This ends a trip.
@@ -147,10 +150,6 @@ function rules.tile_land(tiles, node)
   if not ring then return end
   if ring.finish then ring.finish() end
   if ring.running[1] then tiles:await_products(#ring.running) end
-  if os.getenv "POS" == "end" and ring.running[1] then
-    tiles.b:effect "barrier"
-    tiles:fetch(node.pipeline, tiles.low:value(node.pipeline.loop.counter), ring.ahead, tiles:later(ring, ring.stage, ring.ahead))
-  end
   tiles.b:assign(ring.variable, tiles:later(ring, ring.stage, 1))
 end
 

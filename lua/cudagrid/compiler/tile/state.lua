@@ -14,6 +14,7 @@ local types = require "cudagrid.compiler.types"
 ---@field arena { space: string, bytes: number, symbol: string, alignment: number } The shared memory of all buffers.
 ---@field reserved cudagrid.Reservation[] The parts of the arena that are in use.
 ---@field rings table<cudagrid.Pipeline, cudagrid.Ring>
+---@field last_product integer The position of the latest product that was lowered.
 local Tiles = {}
 Tiles.__index = Tiles
 

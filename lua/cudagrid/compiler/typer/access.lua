@@ -257,8 +257,12 @@ function Typer:index(syntax, object, key)
     end
     local row = self:row(object, key, at)
     return row.type.rank == 0 and self:load(row) or row
+  elseif key.value == "dtype" and object.type.machine then
+    return constant(types.string, types.dtype_of(object.type), at)
   end
-  if object.type.kind == "tile" then return self:tile_field(syntax, object, key) end
+  if object.type.kind == "tile" then
+    return self:tile_field(syntax, object, key)
+  end
   return self:raw_index(syntax, object, key)
 end
 
@@ -303,7 +307,7 @@ function Typer:raw_index(syntax, object, key)
     item.unspelled = not math.type and type.frozen ~= nil
     return item
   end
-  local member = type.class and type.class.members[key.value]
+  local member = type.members and type.members[key.value]
   local static = member and self:value(member) or type.statics[key.value]
   if static and static.refusal then error(static.refusal) end
   return static or constant(types.none, nil, at)

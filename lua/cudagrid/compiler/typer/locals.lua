@@ -1,6 +1,8 @@
 -- Locals that hold integers first and floats later, as a sum does that then
 -- becomes a mean. A slot has one type, so from the statement that first gives such
 -- a local a float, it gets a second slot, and its integers stay exact until then.
+-- A tile of another shape or dtype gets a new slot too, unless it is assigned within a
+-- loop or a branch.
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Typer
@@ -72,6 +74,14 @@ end
 function Typer:slot_for(decl, value)
   local slot = self:binding(decl)
   local type, frame = find(slot).type, self.frames[slot.level]
+  local has_tile = value.type.kind == "tile" or type and type.kind == "tile"
+  if has_tile and value.type ~= type and frame == self.frames[#self.frames] then
+    if has_inner_label(frame.block) then return slot end
+    slot =
+      self:memo(frame.statement, decl, { name = slot.name, level = slot.level })
+    frame.context.bindings[decl], slot.declared = slot, #self.assigned
+    return slot
+  end
   local changes = value.type.kind == "float" and type and type.kind == "integer"
   if
     not changes

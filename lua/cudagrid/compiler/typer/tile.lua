@@ -195,25 +195,28 @@ function Typer:tile_field(syntax, tile, key)
     )
   end
   local rows = constant(types.int, type.rows, at)
-  local shape = { rows, constant(types.int, type.columns, at) }
-  local node = self:table(syntax, shape)
-  node.type.frozen, node.constants = "shape", shape
+  local node =
+    self:table(syntax, { rows, constant(types.int, type.columns, at) })
+  node.type.frozen = "shape"
   return node
 end
 
+---@param typer cudagrid.Typer
 ---@param node cudagrid.Node
 ---@param call cudagrid.Call
 ---@return number[]
-local function shape_of(node, call)
-  local shape = node.op == "table" and node.args or {}
-  local is_constant = #shape > 0 and #shape <= 2 and #shape == node.type.length
-  for _, extent in ipairs(shape) do
-    is_constant = is_constant and type(extent.value) == "number"
+local function shape_of(typer, node, call)
+  local type, shape = types.find(node.type), {}
+  local is_constant = (type.length == 1 or type.length == 2)
+    and not type.keys[1]
+  if is_constant then type.frozen = type.frozen or "shape" end -- Nothing may change it now.
+  for i, item in ipairs(is_constant and typer:items(node, call) or {}) do
+    shape[i] = item.origin or item
+    is_constant = is_constant and shape[i].value and types.is_number(item.type)
   end
-  if not is_constant or types.find(node.type).mutable then
+  if not is_constant then
     refuse(call.at, "%s takes a constant shape, such as {64, 32}", call.name)
   end
-  node.type.frozen = node.type.frozen or "shape"
   for _, extent in ipairs(shape) do
     local n = extent.value
     if n < 1 or n > MOST_EXTENT or MOST_EXTENT % n ~= 0 or n % 1 ~= 0 then
@@ -245,7 +248,8 @@ end
 
 builtins["cg.tile"] = function(typer, call, args)
   Typer.arity(call, args, 2, 3)
-  local shape, dtype = shape_of(args[1], call), Typer.dtype(args[3], call)
+  local shape, dtype =
+    shape_of(typer, args[1], call), Typer.dtype(args[3], call)
   return typer:each(call.at, {}, function()
     return typer:element(args[2], dtype, call.at)
   end, dtype, shape)
@@ -271,7 +275,8 @@ local function corner(typer, call, args, shape)
       rank
     )
   elseif rank == 1 and math.min(shape[1], shape[2]) > 1 then
-    local text = "an array of rank 1 has no tile of %dx%d; use a row or a column"
+    local text =
+      "an array of rank 1 has no tile of %dx%d; use a row or a column"
     refuse(call.at, text, shape[1], shape[2])
   end
   local place = { array }
@@ -287,7 +292,7 @@ end
 
 builtins["cg.load_tile"] = function(typer, call, args)
   Typer.arity(call, args, 3, 3)
-  local shape = shape_of(args[3], call)
+  local shape = shape_of(typer, args[3], call)
   local place = corner(typer, call, args, shape)
   local type = types.tile(args[1].type.dtype, shape[1], shape[2])
   return emit(typer, "tile_load", type, call.at, place)
@@ -341,7 +346,10 @@ builtins["cg.matmul"] = function(typer, call, args)
   if type.rows ~= a.rows or type.columns ~= b.columns then
     local text = "the product is %dx%d, but the sum that it is added to is %s"
     refuse(at, text, a.rows, b.columns, shape_text(type))
-  elseif held.size < 4 or types.join(held.type, joined).machine ~= held.type.machine then
+  elseif
+    held.size < 4
+    or types.join(held.type, joined).machine ~= held.type.machine
+  then
     local text = "a sum of %s cannot hold products of %s and %s; make it %s"
     refuse(at, text, type.dtype, a.dtype, b.dtype, joined.name)
   end
@@ -358,7 +366,12 @@ local methods = {}
 ---@return cudagrid.Node
 function Typer:tile_method(at)
   if not methods[at.text] then
-    refuse(at, "a tile has no method '%s'%s", at.text, errors.hint(at.text, methods))
+    refuse(
+      at,
+      "a tile has no method '%s'%s",
+      at.text,
+      errors.hint(at.text, methods)
+    )
   end
   return self:value { op = "builtin", at = at, name = "t:" .. at.text }
 end
@@ -379,26 +392,15 @@ end
 
 function methods.map(typer, call, args)
   local f = args[2] and table.remove(args, 2)
-  if not (f and f.func) then
-    refuse(call.at, "t:map takes a function, as in t:map(function(x, i, j) ... end)")
+  if not f or f.type ~= types.func then
+    refuse(
+      call.at,
+      "t:map takes a function, as in t:map(function(x, i, j) ... end)"
+    )
   end
   return typer:each(call.at, args, function(given, row, column)
-    local first, meetings = #typer.assigned + 1, typer.meetings
     given[#given + 1], given[#given + 2] = row, column
-    local result = typer:inline(call.syntax, f, given, 1)[1]
-    local has_effect = typer.meetings > meetings
-    for i = first, #typer.assigned do
-      local slot = typer.assigned[i]
-      has_effect = has_effect or slot.declared and slot.declared < first
-    end
-    if has_effect then
-      refuse(
-        call.at,
-        "the function of t:map may run in several threads for one element, so it "
-          .. "cannot set outer locals, or use atomics, barriers or shuffles"
-      )
-    end
-    return result or constant(types.none, nil, call.at)
+    return typer:handle(call.syntax, f, given)
   end)
 end
 
@@ -407,13 +409,21 @@ local function add(typer, call, args)
   return typer:apply("+", call.at, args)
 end
 
-for name, combine in pairs { sum = add, max = functions["cg.maximum"], min = functions["cg.minimum"] } do
+for name, combine in pairs {
+  sum = add,
+  max = functions["cg.maximum"],
+  min = functions["cg.minimum"],
+} do
   methods[name] = function(typer, call, args)
     local at, tile = call.at, table.remove(args, 1)
     Typer.arity(call, args, 0, 1)
     local axis = args[1] and (args[1].value or args[1].type ~= types.none and 0)
     if axis and axis ~= 1 and axis ~= 2 then
-      refuse(at, "the axis of t:%s is the constant 1 or 2, or none for all", name)
+      refuse(
+        at,
+        "the axis of t:%s is the constant 1 or 2, or none for all",
+        name
+      )
     end
     local dtype = tile.type.dtype
     local type = types.dtypes[dtype].type
@@ -425,9 +435,11 @@ for name, combine in pairs { sum = add, max = functions["cg.maximum"], min = fun
     tile, type = converted(typer, at, tile, dtype), types.dtypes[dtype].type
     for _, along in ipairs(axis and { axis } or { 2, 1 }) do
       local rows, columns = tile.type.rows, tile.type.columns
-      local left = types.tile(dtype, along == 1 and 1 or rows, along == 2 and 1 or columns)
+      local left =
+        types.tile(dtype, along == 1 and 1 or rows, along == 2 and 1 or columns)
       tile = emit(typer, "tile_fold", left, at, { tile })
-      tile.axis, tile.elements = along, { stand_in(type, at), stand_in(type, at) }
+      tile.axis, tile.elements =
+        along, { stand_in(type, at), stand_in(type, at) }
       tile.body = typer:nested(function()
         tile.result = combine(typer, call, tile.elements)
       end)
