@@ -303,7 +303,7 @@ function T.test_refusals_name_the_class()
     ["captured:grow(1)"] = "'captured' is a copy of the script's table",
     ["Shape.sides = 3"] = "'Shape' is a copy of the script's table",
     ["Shape.new(1):__tostring()"] = "'string.format' is no Lua function",
-    ["local s = a[1] > 0 and Shape.new(1) or setmetatable({ size = 1 }, Square)"] = "must keep to one kind",
+    ["local t = { Shape.new(1), setmetatable({ size = 1 }, Square) }"] = "must keep to one kind",
     ["local x = setmetatable({}, Loop).x"] = "the chain of __index is a loop",
   } do
     raises(words, function()

@@ -45,7 +45,8 @@ local CASES = {
   { "local t = @{ function() end }", "cannot hold a function" },
   { "@local f = math.sin if n > 1 then f = math.cos end", "cannot hold a function" },
   { "local t = {} for i = 1, 2 do t@[i] = 2 end",
-    "cannot grow in a loop or a branch or once it is stored, so give it every item at once, or make it with cg.table" },
+    "cannot grow in a loop or a branch or once it is stored, so give it every item at "
+      .. "once, or make it with cg.table" },
   { "local t = { 1 } if n > 1 then t@[#t + 1] = 2 end", "cannot grow" },
   { "local t = { x = 1 } local list = { t } t.@y = 2", "no field 'y' to set" },
   { "local t = {} if n > 1 then goto on end t.@y = 2 ::on::", "no field 'y' to set" },

@@ -220,9 +220,10 @@ function T.test_bad_launches()
   raises(
     "argument #1 of 'fill' must be an array, a number",
     fill:over(a),
-    {},
+    "text",
     1
   )
+  raises("store into an array, as from cg.array", fill:over(a), {}, 1)
   raises("got nil", fill:over(a), a, nil)
   raises("got a pointer", fill:over(a), a:pointer(), 1)
   raises("has 2, but 1 is taken here", fill:over { 2, 2 }, a, 1)

@@ -63,11 +63,12 @@ function T.test_in_a_string_and_captured()
     return c.x, c.y, c.z, table.unpack(q)]],
     1
   )
-  local far, out = vec(100000000000, 0), cg.zeros(1, "f64")
+  local far, up = vec(100000000000, 0, 0), vec(0, 100000000000, 0)
+  local out = cg.zeros(1, "f64")
   harness.launcher(function(a)
-    a[1] = far:dot(far) + far.x
+    a[1] = far:dot(far) + far.x + (far * far).x - far:cross(up).z
   end, 1)(out)
-  lu.assertEquals(out[1], 1e22 + 1e11)
+  lu.assertEquals(out[1], 1e22 + 1e11 + 1e22 - 1e22)
 end
 
 function T.test_a_norm_neither_overflows_nor_underflows_early()
@@ -99,7 +100,7 @@ end
 function T.test_a_row_of_any_view_gives_its_length()
   local kernel = cg.kernel(function(p, out)
     local tile, row = cg.shared { 2, 2 }, p[1]
-    row = p[2]
+    if #row > 1 then row = p[2] end
     tile[1] = { 3, 4 }
     local v = cg.vec(row)
     out[1], out[2], out[3] = #v, v[#v], cg.vec(tile[1]):norm()

@@ -58,16 +58,16 @@ function classes.capture(captor, value, name, at, unnamed)
     table.sort(keys)
     local class = { name = name, identity = captor:identity(value), items = {} }
     class.names = table.concat(keys, " ")
-    open =
-      { value = value, class = class, keys = keys, at = at, unnamed = unnamed }
-    open.watch = { name = name, fields = {} }
-    function open.watch.lookup()
+    local root = { name = name, fields = {} }
+    open = { value = value, class = class, keys = keys, at = at, watch = root }
+    open.unnamed = unnamed
+    function root.lookup()
       return true, value
     end
     captor.classes[value], captor.classes[#captor.classes + 1] = open, open
     class.meta = classes.metatable_of(
       captor,
-      { name = name, value = value, watch = open.watch },
+      { name = name, value = value, watch = root },
       at
     )
   elseif open.unnamed and not unnamed then

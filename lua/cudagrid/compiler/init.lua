@@ -223,7 +223,8 @@ local function typed(definition, signature)
   then
     errors.refuse(
       nil,
-      "a method of an argument of '%s' uses cg.index() or cg.inside(); launch it with kernel:over(shape)",
+      "a method of an argument of '%s' uses cg.index() or cg.inside(); launch it "
+        .. "with kernel:over(shape)",
       definition.name
     )
   end

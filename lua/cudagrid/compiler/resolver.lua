@@ -286,11 +286,12 @@ end
 ---Whether a statement is `o = o or {...}`, and may declare a new `o` instead. A table
 ---that is in no reassigned local can still be given fields; see typer/growth.lua.
 ---@param node cudagrid.Syntax
----@return boolean
+---@return boolean?
 function Resolver:gives_default(node)
   local target, value = node.targets[1], node.values[1]
   local decl = target.op == "name" and self.scope.names[target.at.text]
   return #node.targets + #node.values == 2
+    and decl
     and self.owners[decl] ~= nil
     and not (decl.constant or next(self.scope.labels))
     and value.operator == "or"

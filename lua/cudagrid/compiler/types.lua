@@ -144,7 +144,13 @@ local tiles = {}
 function types.tile(dtype, rows, columns)
   local name = ("%s tile of %dx%d"):format(dtype, rows, columns)
   tiles[name] = tiles[name]
-    or { kind = "tile", name = name, dtype = dtype, rows = rows, columns = columns }
+    or {
+      kind = "tile",
+      name = name,
+      dtype = dtype,
+      rows = rows,
+      columns = columns,
+    }
   return tiles[name]
 end
 

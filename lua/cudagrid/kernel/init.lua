@@ -19,7 +19,8 @@ local function kernel(f, options, ...)
   options = option.read(options, "env block unchecked registers stages", ...)
   local registers = options.registers ~= nil
     and core.integer(options.registers, "registers", 24, 255)
-  local stages = options.stages ~= nil and core.integer(options.stages, "stages", 1, 8)
+  local stages = options.stages ~= nil
+    and core.integer(options.stages, "stages", 1, 8)
   local settings = {
     stages = stages or nil,
     env = option.typed(options, "env", "table"),
@@ -67,7 +68,11 @@ local function kernel(f, options, ...)
 
   local block = options.block
   if block == nil and definition.tiles then block = TILE_BLOCK end
-  return compile.kernel(compile.subject_of(definition), definition, { block = block })
+  return compile.kernel(
+    compile.subject_of(definition),
+    definition,
+    { block = block }
+  )
 end
 
 ---@param name string

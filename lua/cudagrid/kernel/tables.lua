@@ -8,6 +8,9 @@ local core = require "cudagrid.core"
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 local MAX_DEPTH = 8 -- This also ends a cycle.
+local TOO_MANY = ("is past the limit of %d numbers and arrays; "):format(
+  abi.MAX_ARGUMENTS
+) .. "if they are data, upload them with cg.array"
 
 ---The layout of one value. A table's parts are its items, and then its fields by name.
 ---@class cudagrid.Part
@@ -37,7 +40,7 @@ end
 ---Whether a table has this layout. Meanwhile, adds what is passed to `values`.
 ---@param part cudagrid.Part
 ---@param value table
----@param values any[]
+---@param values table
 ---@return boolean
 local function gather(part, value, values)
   local count = 0
@@ -93,13 +96,7 @@ local function lay_out(definition, arguments)
     end
     if part.kind == "passed" or depth == 0 and part.kind ~= "table" then
       part.kind, layout.places[#layout.places + 1] = "passed", place
-      if #layout.places > abi.MAX_ARGUMENTS then
-        refuse(
-          ("is past the limit of %d numbers and arrays; if they are data, upload them with cg.array"):format(
-            abi.MAX_ARGUMENTS
-          )
-        )
-      end
+      if #layout.places > abi.MAX_ARGUMENTS then refuse(TOO_MANY) end
     elseif part.kind == "table" then
       local keys = keys_of(value)
       if not keys then
@@ -137,7 +134,7 @@ end
 ---The values to pass, with their count as `n`, if the arguments have this layout.
 ---@param layout cudagrid.Layout
 ---@param arguments table
----@return any[]?
+---@return table?
 local function values_of(layout, arguments)
   local values = { n = 0 }
   if #layout ~= arguments.n then return nil end
@@ -158,7 +155,8 @@ end
 ---@param definition cudagrid.Definition
 ---@return integer, any ...
 local function spread(definition, ...)
-  local layouts, arguments = definition.layouts, { n = select("#", ...), ... }
+  local layouts, arguments =
+    assert(definition.layouts), { n = select("#", ...), ... }
   local number, values = 0, nil
   while not values do
     number = number + 1

@@ -18,7 +18,10 @@ require "cudagrid.compiler.emit.value"
 ---@return string
 function Emitter.header(target)
   local version = target > 90 and "8.0" or target == 90 and "7.8" or "7.0"
-  local name = ("sm_%.0f%s"):format(target - target % 1, target % 1 > 0 and "a" or "")
+  local name = ("sm_%.0f%s"):format(
+    target - target % 1,
+    target % 1 > 0 and "a" or ""
+  )
   return (".version %s\n.target %s\n.address_size 64"):format(version, name)
 end
 
@@ -39,7 +42,12 @@ function Emitter:lay_out(memory)
   end
   if total > MOST_STATIC then
     self.symbols = offsets
-    table.insert(self.data, (".extern .shared .align %d .b8 $shared[];"):format(memory[1].alignment or 16))
+    table.insert(
+      self.data,
+      (".extern .shared .align %d .b8 $shared[];"):format(
+        memory[1].alignment or 16
+      )
+    )
   end
   for _, v in ipairs(memory) do
     if not self.symbols[v.symbol] then

@@ -74,7 +74,13 @@ for operator, name in pairs { minimum = "min", maximum = "max" } do
 end
 
 function float.exp2(low, _, x) -- EXPERIMENT
-  return low.b:instruction(60, os.getenv("EX2") and "ex2.approx.f32 #1, $1;" or "ex2.approx.ftz.f32 #1, $1;", "f32", { x })
+  return low.b:instruction(
+    60,
+    os.getenv("EX2") and "ex2.approx.f32 #1, $1;"
+      or "ex2.approx.ftz.f32 #1, $1;",
+    "f32",
+    { x }
+  )
 end
 
 -- Shifts are logical, and a negative count goes the other way.

@@ -38,7 +38,8 @@ function Tiles:window(type, source, i, j)
   local array = self.low:value(source)
   local low, b, one, zero = self.low, self.b, self.b:int(1), self.b:int(0)
   local extents, strides = array.extents, array.strides
-  local corner = { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
+  local corner =
+    { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
   local turned, alignment = self:is_turned(array), nil
   if not j then -- A vector is a matrix of one row, and a column of it is turned.
     extents, strides = { one, extents[1] }, { zero, strides[1] }
@@ -106,7 +107,8 @@ function Tiles:traverse(window, held, guard, move)
     for _, place in ipairs(flat.places) do
       if place % count == 0 then
         local first, has_row, column = element(place)
-        local inside, cells = b:connect("and", has_row, b:below(column, width)), {}
+        local inside, cells =
+          b:connect("and", has_row, b:below(column, width)), {}
         for i = 0, count - 1 do
           cells[#cells + 1] = held.index[turn(place + i)]
         end
@@ -167,19 +169,28 @@ function Tiles:copy(window, view, guard)
   local threads = layout.by_rows(#self.plan.threads, run, view.columns)
   local held = self:checked_layout(threads, view.rows, view.columns)
   local bits = "u" .. 8 * size
-  local upright = Tiles.view({ dtype = bits, rows = view.rows, columns = view.columns }, view.base)
+  local upright = Tiles.view(
+    { dtype = bits, rows = view.rows, columns = view.columns },
+    view.base
+  )
   window = setmetatable({ turned = false }, { __index = window })
-  if low.signature.sm < 80 or run * size < WORD or window.array.space ~= "global" then
+  if
+    low.signature.sm < 80
+    or run * size < WORD
+    or window.array.space ~= "global"
+  then
     local cells = self:load(window, held, bits, guard)
     return function()
       self:write(upright, held, cells)
-    end, #cells * math.ceil(size / WORD)
+    end,
+      #cells * math.ceil(size / WORD)
   end
   local text = ("@$4 cp.async.%s.shared.global [$1+%%d], [$2+%%d], %d, $3;"):format(
     run * size == WIDEST and "cg" or "ca",
     run * size
   )
-  local element, target = self:elements(window, held), self:addresses(upright, held.threads)
+  local element, target =
+    self:elements(window, held), self:addresses(upright, held.threads)
   local is_first, width = self:is_first(held), window.extents[2]
   if is_first.value then text = text:gsub("^%S+ ", "") end
   low:note_access(window.array, low.findings.read)
@@ -192,7 +203,8 @@ function Tiles:copy(window, view, guard)
       local to, to_offset = low:address(target(place))
       local from, from_offset = low:address(source)
       local args = { to, from, b:select(has_row, bytes, b:int(0)), is_first }
-      local _, statement = self:instruction(80, text:format(to_offset, from_offset), args)
+      local _, statement =
+        self:instruction(80, text:format(to_offset, from_offset), args)
       statement.widths = { [2] = 64 }
     end
   end

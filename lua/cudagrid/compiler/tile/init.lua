@@ -24,7 +24,8 @@ end
 ---@param view cudagrid.TileView
 ---@return cudagrid.Held
 function Tiles:in_buffer(node, view)
-  local cells = self.plan.in_cells[node] and self:read(view, self:layout(node.type))
+  local cells = self.plan.in_cells[node]
+    and self:read(view, self:layout(node.type))
   return { kind = "tile", view = view, cells = cells }
 end
 
@@ -51,9 +52,14 @@ function rules.tile_load(tiles, node)
   local window = tiles:window(type, node.args[1], node.args[2], node.args[3])
   local ring, last = tiles.rings[plan.pipelines[node]], plan.buffered[node]
   if ring then
-    return tiles:in_buffer(node, tiles:staged(ring, node, ring.stage, window.turned))
+    return tiles:in_buffer(
+      node,
+      tiles:staged(ring, node, ring.stage, window.turned)
+    )
   elseif not last then
-    return in_cells(tiles:load(window, tiles:layout(type), type.dtype, b:bool(true)))
+    return in_cells(
+      tiles:load(window, tiles:layout(type), type.dtype, b:bool(true))
+    )
   end
   local base = tiles:reserve(node, plan.first[node], last, Tiles.bytes(type))
   local view = Tiles.view(type, base, window.turned)
@@ -72,7 +78,8 @@ end
 -- other threads may have the same elements.
 function rules.tile_store(tiles, node)
   local tile = node.args[1]
-  local window = tiles:window(tile.type, node.args[2], node.args[3], node.args[4])
+  local window =
+    tiles:window(tile.type, node.args[2], node.args[3], node.args[4])
   tiles.b:effect("barrier")
   tiles:store(window, tiles:layout(tile.type), tiles.low:value(tile).cells)
   tiles.b:effect("barrier")
@@ -81,7 +88,14 @@ end
 function rules.tile_transpose(tiles, node)
   local type, held = node.args[1].type, tiles.low:value(node.args[1])
   local view = held.view
-    or tiles:stage(node, node, tiles.plan.buffered[node], type, tiles:layout(type), held.cells)
+    or tiles:stage(
+      node,
+      node,
+      tiles.plan.buffered[node],
+      type,
+      tiles:layout(type),
+      held.cells
+    )
   return tiles:in_buffer(node, Tiles.transposed(view))
 end
 
@@ -119,7 +133,12 @@ end
 function Tiles.begin(low)
   local findings, at = low.findings, low.definition.syntax.at
   findings.plan = findings.plan or make_plan(low.program, low.signature, at)
-  local arena = { space = "shared", bytes = 0, symbol = "$tiles", alignment = Tiles.ALIGNMENT }
+  local arena = {
+    space = "shared",
+    bytes = 0,
+    symbol = "$tiles",
+    alignment = Tiles.ALIGNMENT,
+  }
   table.insert(low.memory, arena)
   return setmetatable({
     low = low,
@@ -137,12 +156,18 @@ function Tiles:finish()
   local low, total, stages = self.low, 0, 0
   if self.arena.bytes == 0 then table.remove(low.memory, 1) end
   for _, variable in ipairs(low.memory) do
-    if variable.space == "shared" then total = total + math.ceil(variable.bytes / 16) * 16 end
+    if variable.space == "shared" then
+      total = total + math.ceil(variable.bytes / 16) * 16
+    end
   end
   for _, ring in pairs(self.rings) do
     stages = math.max(stages, ring.stages)
   end
-  if total > low.signature.most_shared and stages > 0 and not low.definition.stages then
+  if
+    total > low.signature.most_shared
+    and stages > 0
+    and not low.definition.stages
+  then
     low.findings.most_stages = stages - 1
     error(Lowering.AGAIN)
   end

@@ -35,7 +35,8 @@ end
 ---@return cudagrid.Value
 function Tiles:later(ring, stage, count)
   local b, wraps_at = self.b, ring.stages - count
-  local step = b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
+  local step =
+    b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
   return b:assume(b:add(stage, step), 0, ring.stages - 1)
 end
 
@@ -58,18 +59,24 @@ end
 ---@param stage cudagrid.Value
 ---@param can_wait? boolean Copies through registers may be finished at the end of the trip.
 function Tiles:fetch(pipeline, counter, distance, stage, can_wait)
-  local low, b, ring, loop = self.low, self.b, self.rings[pipeline], pipeline.loop
+  local low, b, ring, loop =
+    self.low, self.b, self.rings[pipeline], pipeline.loop
   local held, at = low.held, b.at
   local step = b:mul(low:value(loop.args[3]), b:int(distance))
   local exists = self:has_trip(loop, b:add(counter, step))
   local taken = b:select(exists, step, b:int(0))
   if taken.op == "select" then taken.multiple = step.multiple end
-  low.held = setmetatable({ [loop.counter] = b:add(counter, taken) }, { __index = held })
+  low.held = setmetatable(
+    { [loop.counter] = b:add(counter, taken) },
+    { __index = held }
+  )
   low:block(pipeline.indices)
   for _, load in ipairs(b.region and pipeline.loads or {}) do
     b.at = load.at
-    local window = self:window(load.type, load.args[1], load.args[2], load.args[3])
-    local finish, registers = self:copy(window, self:staged(ring, load, stage, window.turned), exists)
+    local window =
+      self:window(load.type, load.args[1], load.args[2], load.args[3])
+    local finish, registers =
+      self:copy(window, self:staged(ring, load, stage, window.turned), exists)
     if finish and can_wait and registers <= MOST_LATE then
       table.insert(ring.late, finish)
     elseif finish then
@@ -93,7 +100,8 @@ local rules = Tiles.rules
 function rules.tile_prime(tiles, node)
   local low, b, plan, pipeline = tiles.low, tiles.b, tiles.plan, node.pipeline
   local loop, stages = pipeline.loop, low.definition.stages
-  stages = stages or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
+  stages = stages
+    or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
   if stages == 1 then return end
   local running = stages > 2 and pipeline.running or {}
   local ring = {
@@ -108,7 +116,8 @@ function rules.tile_prime(tiles, node)
   tiles.rings[pipeline] = ring
   for _, load in ipairs(pipeline.loads) do
     local bytes = stages * Tiles.bytes(load.type)
-    ring.bases[load] = tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
+    ring.bases[load] =
+      tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
   end
   -- ptxas would have each product wait if its sums were moved as a variable's values are.
   for _, product in ipairs(running) do
@@ -138,7 +147,13 @@ function rules.tile_fetch(tiles, node)
   if not ring then return end
   local counter = tiles.low:value(pipeline.loop.counter)
   local stage = tiles:later(ring, ring.stage, ring.ahead)
-  tiles:fetch(pipeline, counter, ring.ahead, stage, node.beside.op ~= "tile_product")
+  tiles:fetch(
+    pipeline,
+    counter,
+    ring.ahead,
+    stage,
+    node.beside.op ~= "tile_product"
+  )
 end
 
 -- This ends a trip.

@@ -37,7 +37,8 @@ local LOOPS = set_of "for loop"
 local WRITES = set_of "store store_vector atomic tile_store"
 
 -- These give the same value whenever they are given the same arguments.
-local REPEATABLE = set_of [[operation convert cast whole rounded compare not wide scalar
+local REPEATABLE =
+  set_of [[operation convert cast whole rounded compare not wide scalar
   row dimension register index table read get]]
 
 ---@param block? cudagrid.Node[]
@@ -45,7 +46,8 @@ local REPEATABLE = set_of [[operation convert cast whole rounded compare not wid
 function Plan:walk(block, parent)
   for _, node in ipairs(block or {}) do
     table.insert(self.nodes, node)
-    self.first[node], self.block[node], self.parent[node] = #self.nodes, block, parent
+    self.first[node], self.block[node], self.parent[node] =
+      #self.nodes, block, parent
     if node.type and node.type.kind == "tile" then self.uses[node] = {} end
     if node.op == "tile_product" then table.insert(self.products, node) end
     for _, arg in ipairs(node.args) do
@@ -112,9 +114,15 @@ function Plan:can_precede(node, loop, needed)
       end
       local is_local = arg.op == "get" and arg.slot.temporary
       for i = self.first[loop], arg.op == "get" and self.last[loop] or 0 do
-        is_local = is_local or self.nodes[i].op == "set" and self.nodes[i].slot == arg.slot
+        is_local = is_local
+          or self.nodes[i].op == "set" and self.nodes[i].slot == arg.slot
       end
-      if changes or is_local or not REPEATABLE[arg.op] or not self:can_precede(arg, loop, needed) then
+      if
+        changes
+        or is_local
+        or not REPEATABLE[arg.op]
+        or not self:can_precede(arg, loop, needed)
+      then
         return false
       end
       needed[arg] = true
@@ -169,27 +177,44 @@ end
 ---@param loop cudagrid.Node
 function Plan:pipeline(loop)
   local limit, loads, needed, products = loop.args[2].type, {}, {}, {}
-  if loop.counter.type.kind ~= "integer" or limit.kind ~= "integer" or limit == types.u64 then
+  if
+    loop.counter.type.kind ~= "integer"
+    or limit.kind ~= "integer"
+    or limit == types.u64
+  then
     return
   end
   for i = self.first[loop] + 1, self.last[loop] do
     local node = self.nodes[i]
-    local target = WRITES[node.op] and node.args[node.op == "tile_store" and 2 or 1]
+    local target = WRITES[node.op]
+      and node.args[node.op == "tile_store" and 2 or 1]
     local leaves = node.op == "jump" and not self:is_within(node.label, loop)
     -- A jump at the top of the body would pass over the end of the trip.
-    local skips = node.op == "label" and self.parent[node] == loop and not node.type
-    if leaves or skips or target and target.type.space == "global" then return end
+    local skips = node.op == "label"
+      and self.parent[node] == loop
+      and not node.type
+    if leaves or skips or target and target.type.space == "global" then
+      return
+    end
     if node.op == "tile_product" then products[#products + 1] = node end
     local is_early = node.op == "tile_load"
       and self.buffered[node]
       and self.parent[node] == loop
       and node.args[1].type.space == "global"
       and self:can_precede(node, loop, setmetatable({}, { __index = needed }))
-    if is_early and self:can_precede(node, loop, needed) then loads[#loads + 1] = node end
+    if is_early and self:can_precede(node, loop, needed) then
+      loads[#loads + 1] = node
+    end
   end
   if not loads[1] then return end
   local slot = { name = "the stage", type = types.int }
-  local pipeline = { loop = loop, loads = loads, indices = {}, running = products, slot = slot }
+  local pipeline = {
+    loop = loop,
+    loads = loads,
+    indices = {},
+    running = products,
+    slot = slot,
+  }
   for _, node in ipairs(loop.body) do
     pipeline.indices[#pipeline.indices + 1] = needed[node] and node or nil
   end
@@ -208,12 +233,19 @@ function Plan:pipeline(loop)
   self:insert("tile_drain", loop, 1, pipeline)
   self:insert("tile_advance", top, 0, pipeline)
   -- The threads are free to start copies while the tensor cores run the first product.
-  if issuer and self.parent[issuer] == loop and self:uses_warpgroups(issuer) then
+  if
+    issuer
+    and self.parent[issuer] == loop
+    and self:uses_warpgroups(issuer)
+  then
     self:insert("tile_fetch", issuer, 1, pipeline)
   else
     self:insert("tile_fetch", top, 0, pipeline)
   end
-  table.insert(loop.body, { op = "tile_land", at = bottom.at, args = {}, pipeline = pipeline })
+  table.insert(
+    loop.body,
+    { op = "tile_land", at = bottom.at, args = {}, pipeline = pipeline }
+  )
 end
 
 ---@param program cudagrid.Program
@@ -221,13 +253,16 @@ end
 ---@param at cudagrid.Token
 ---@return cudagrid.TilePlan
 local function plan(program, signature, at)
-  local block, bits = signature.block --[[@as integer[] ]], 5
+  local block, bits =
+    signature.block, --[[@as integer[] ]]
+    5
   local threads = block[1] * block[2] * block[3]
   while 2 ^ bits < threads do
     bits = bits + 1
   end
   if 2 ^ bits ~= threads then
-    local text = "a kernel with tiles needs a block of 32, 64, 128, 256, 512 or 1024 threads, got %d"
+    local text =
+      "a kernel with tiles needs a block of 32, 64, 128, 256, 512 or 1024 threads, got %d"
     errors.refuse(at, text, threads)
   end
   -- stylua: ignore

@@ -19,7 +19,14 @@ function Tiles:factor(product, side)
   local node = product.args[side]
   local held, type = self.low:value(node), node.type
   local view = held.view
-    or self:stage(product, side, self.plan.first[product], type, self:layout(type), held.cells)
+    or self:stage(
+      product,
+      side,
+      self.plan.first[product],
+      type,
+      self:layout(type),
+      held.cells
+    )
   return side == 2 and Tiles.transposed(view) or view
 end
 
@@ -78,7 +85,11 @@ end
 ---@param dtype string
 ---@return cudagrid.Value
 function Tiles:cast(value, from, dtype)
-  local cast = { args = { self:node(value, from) }, type = types.dtypes[dtype].type, dtype = dtype }
+  local cast = {
+    args = { self:node(value, from) },
+    type = types.dtypes[dtype].type,
+    dtype = dtype,
+  }
   return self.low.rules.cast(self.low, cast)
 end
 
@@ -97,9 +108,14 @@ function Tiles:matrix_reader(view, held, firsts)
     end
   end
   local rows = view.turned and { 1, 2, 4 } or { lanes[3], lanes[4], lanes[5] }
-  local address = self:addresses(view, layout.each(lanes, function(step, bit)
-    return rows[bit] or bit <= layout.LANE_BITS and (steps[bit - 3] or 0) or step
-  end))
+  local address = self:addresses(
+    view,
+    layout.each(lanes, function(step, bit)
+      return rows[bit]
+        or bit <= layout.LANE_BITS and (steps[bit - 3] or 0)
+        or step
+    end)
+  )
   local offsets = { 0, steps[1], steps[2], steps[2] and steps[1] + steps[2] }
   local text = ("ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, [$1+%%d];"):format(
     #offsets,
@@ -113,7 +129,13 @@ function Tiles:matrix_reader(view, held, firsts)
         first = first - math.floor(place / step) % 2 * step
       end
       local base, immediate = self.low:address(address(first))
-      local words = self:instruction(75, text:format(immediate), { base }, #offsets, types.u32)
+      local words = self:instruction(
+        75,
+        text:format(immediate),
+        { base },
+        #offsets,
+        types.u32
+      )
       for i, word in ipairs(words) do
         known[first + offsets[i]] = word
       end
@@ -149,13 +171,17 @@ end
 function Tiles:words(product, side)
   local low, node = self.low, product.args[side]
   local dtype = node.type.dtype
-  local size, threads = types.dtypes[dtype].size, self:outer_steps(product, side)
+  local size, threads =
+    types.dtypes[dtype].size, self:outer_steps(product, side)
   local per_word, columns = math.ceil(4 / size), {}
   threads[1] = math.max(per_word, 2)
-  threads[2], threads[3], threads[4], threads[5] = 2 * threads[1], ROW, 2 * ROW, 4 * ROW
+  threads[2], threads[3], threads[4], threads[5] =
+    2 * threads[1], ROW, 2 * ROW, 4 * ROW
   local held, read = factor_layout(product, side, threads), nil
   for _, place in ipairs(held.places) do
-    if place < ROW and place % per_word == 0 then columns[#columns + 1] = place end
+    if place < ROW and place % per_word == 0 then
+      columns[#columns + 1] = place
+    end
   end
   if side == 1 and self:is_in_place(product) then
     local cells, index = low:value(node).cells, self:layout(node.type).index
@@ -178,8 +204,16 @@ function Tiles:words(product, side)
     end
     local word = low:pack(nodes, dtype)
     if dtype ~= "f32" then return word end
-    return self.b:instruction(80, "cvt.rna.tf32.f32 #1, $1;", "int", { word }, 0, 2 ^ 32 - 1)
-  end, columns
+    return self.b:instruction(
+      80,
+      "cvt.rna.tf32.f32 #1, $1;",
+      "int",
+      { word },
+      0,
+      2 ^ 32 - 1
+    )
+  end,
+    columns
 end
 
 local BYTES = { i8 = "s8", u8 = "u8" }
@@ -188,7 +222,8 @@ local BYTES = { i8 = "s8", u8 = "u8" }
 ---@param sums cudagrid.Value[]
 ---@param mma cudagrid.Mma
 function Tiles:multiply_by_warps(product, sums, mma)
-  local held, type = self:layout(product.type), types.dtypes[product.type.dtype].type
+  local held, type =
+    self:layout(product.type), types.dtypes[product.type.dtype].type
   local left, columns = self:words(product, 1)
   local right, halves = self:words(product, 2), math.floor(mma.rows / 8)
   local form = mma.form:gsub("[AB]", {
@@ -235,7 +270,8 @@ function Tiles:multiply(product)
   for i, cell in ipairs(self.low:value(product.args[3]).cells) do
     sums[i] = cell
   end
-  local mma = plan.style ~= "plain" and pattern.mma(product, self.low.signature.sm)
+  local mma = plan.style ~= "plain"
+    and pattern.mma(product, self.low.signature.sm)
   if plan:uses_warpgroups(product) then
     return self:multiply_by_warpgroups(product, sums)
   elseif mma then

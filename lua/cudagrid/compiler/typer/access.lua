@@ -248,7 +248,8 @@ end
 ---@param key cudagrid.Node
 ---@return cudagrid.Node
 function Typer:index(syntax, object, key)
-  local at, handler = syntax.at, nil
+  local at = syntax.at
+  local handler
   object, handler = self:follow("__index", syntax, object, key)
   if handler then return self:handle(syntax, handler, { object, key }) end
   if object.type.kind == "array" then
@@ -258,7 +259,9 @@ function Typer:index(syntax, object, key)
     local row = self:row(object, key, at)
     return row.type.rank == 0 and self:load(row) or row
   end
-  if object.type.kind == "tile" then return self:tile_field(syntax, object, key) end
+  if object.type.kind == "tile" then
+    return self:tile_field(syntax, object, key)
+  end
   return object.constants and object.constants[key.value]
     or self:raw_index(syntax, object, key)
 end
@@ -294,9 +297,13 @@ function Typer:raw_index(syntax, object, key)
     local first, is_sure = self:first_value(object, index)
     local origin = is_sure and first or nil
     -- What was passed in a table is used just as if it had been passed by itself.
-    local is_passed = origin and origin.op == "argument" and type.frozen
-    if is_passed and (slot ~= type.item or origin.type.kind == "array") then
-      return origin --[[@as cudagrid.Node]]
+    local is_passed = type.frozen and origin and origin.op == "argument"
+    if
+      origin
+      and is_passed
+      and (slot ~= type.item or origin.type.kind == "array")
+    then
+      return origin
     end
     local item = self:fetch("read", slot, at, { object, index })
     item.origin, item.sample = origin, first
@@ -361,19 +368,20 @@ function Typer:raw_assign(syntax, object, key, value)
   if added and self:remake(syntax, object, { [added] = value }, type.meta) then
     return
   end
-  local slot, index = self:cell(object, key, at)
   -- A constructor may well repeat `self.__index = self` at each call.
-  local old = not slot
+  local old = (type.members or type.statics and type.statics[key.value or 0])
     and value.identity
     and self:raw_index(syntax, object, key)
   if old and old.identity == value.identity then return end
   if type.frozen then
     refuse(
       at,
-      "'%s' is a copy of the script's table; store into an array",
+      "'%s' is a copy of the script's table; store into an array, as from cg.array",
       type.frozen
     )
-  elseif not slot then
+  end
+  local slot, index = self:cell(object, key, at)
+  if not slot then
     refuse(
       at,
       "there is no field '%s' to set; %s",

@@ -280,7 +280,7 @@ function Typer:overloaded(syntax, a, b)
     a.is_term = a.is_term or is_product(syntax.left)
     b.is_term = b.is_term or is_product(syntax.right)
   end
-  local result = self:handle(syntax, handler, { a, b })
+  local result = self:handle(syntax, assert(handler), { a, b })
   return ORDERS[event] and Typer.truth(result) or result
 end
 

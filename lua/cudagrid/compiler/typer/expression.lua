@@ -148,8 +148,9 @@ function Typer:inline(syntax, callee, args, count)
     Typer.new_context(self:memo(syntax, "memos", {}), callee.context)
   context.caller, context.call, context.func = caller, syntax, func
   context.site = func.at.chunk.built_in
-    and (caller.site or not syntax.at.chunk.built_in and syntax.at)
-  context.in_class = caller.in_class or context.site
+      and (caller.site or not syntax.at.chunk.built_in and syntax.at)
+    or nil
+  context.in_class = caller.in_class or context.site ~= nil
   for _, arg in ipairs(args) do
     context.in_class = context.in_class or types.find(arg.type).meta ~= nil
   end

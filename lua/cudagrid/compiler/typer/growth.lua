@@ -48,10 +48,10 @@ end
 function Typer:remake(syntax, object, more, meta)
   local block, type, at = self.block, types.find(object.type), syntax.at
   local is_new = object.op == "table" and not (object.stored or type.frozen)
-  local place = is_new and place_before_end(block, object)
-  for _, value in pairs(more) do
-    if value == object and not more.__index then place = nil end
+  for key, value in pairs(more) do -- Only a class can hold itself.
+    is_new = is_new and (value ~= object or key == "__index")
   end
+  local place = is_new and place_before_end(block, object)
   if not place then return false end
   local items, fields = {}, {}
   for i = 1, type.length do

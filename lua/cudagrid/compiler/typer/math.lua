@@ -301,7 +301,8 @@ builtins["cg.bitcast"] = function(typer, call, args)
 end
 
 -- These are the names that arrays have for the functions, which suit tiles.
-local SHARED_NAMES = "abs sqrt exp log log10 sin cos tan asin acos atan atan2 sinh cosh tanh pow"
+local SHARED_NAMES =
+  "abs sqrt exp log log10 sin cos tan asin acos atan atan2 sinh cosh tanh pow"
 for name in SHARED_NAMES:gmatch("%S+") do
   builtins["cg." .. name] = builtins["math." .. name]
 end

@@ -83,7 +83,7 @@ end
 ---Whether a term is written as an f32 product, and so is added with one rounding.
 ---@param syntax cudagrid.Syntax
 ---@param node cudagrid.Node
----@return boolean
+---@return boolean?
 local function joins_fma(syntax, node)
   while syntax.op == "paren" do
     syntax = syntax.value

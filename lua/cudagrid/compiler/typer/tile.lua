@@ -271,7 +271,8 @@ local function corner(typer, call, args, shape)
       rank
     )
   elseif rank == 1 and math.min(shape[1], shape[2]) > 1 then
-    local text = "an array of rank 1 has no tile of %dx%d; use a row or a column"
+    local text =
+      "an array of rank 1 has no tile of %dx%d; use a row or a column"
     refuse(call.at, text, shape[1], shape[2])
   end
   local place = { array }
@@ -341,7 +342,10 @@ builtins["cg.matmul"] = function(typer, call, args)
   if type.rows ~= a.rows or type.columns ~= b.columns then
     local text = "the product is %dx%d, but the sum that it is added to is %s"
     refuse(at, text, a.rows, b.columns, shape_text(type))
-  elseif held.size < 4 or types.join(held.type, joined).machine ~= held.type.machine then
+  elseif
+    held.size < 4
+    or types.join(held.type, joined).machine ~= held.type.machine
+  then
     local text = "a sum of %s cannot hold products of %s and %s; make it %s"
     refuse(at, text, type.dtype, a.dtype, b.dtype, joined.name)
   end
@@ -358,7 +362,12 @@ local methods = {}
 ---@return cudagrid.Node
 function Typer:tile_method(at)
   if not methods[at.text] then
-    refuse(at, "a tile has no method '%s'%s", at.text, errors.hint(at.text, methods))
+    refuse(
+      at,
+      "a tile has no method '%s'%s",
+      at.text,
+      errors.hint(at.text, methods)
+    )
   end
   return self:value { op = "builtin", at = at, name = "t:" .. at.text }
 end
@@ -380,7 +389,10 @@ end
 function methods.map(typer, call, args)
   local f = args[2] and table.remove(args, 2)
   if not (f and f.func) then
-    refuse(call.at, "t:map takes a function, as in t:map(function(x, i, j) ... end)")
+    refuse(
+      call.at,
+      "t:map takes a function, as in t:map(function(x, i, j) ... end)"
+    )
   end
   return typer:each(call.at, args, function(given, row, column)
     local first, meetings = #typer.assigned + 1, typer.meetings
@@ -407,13 +419,21 @@ local function add(typer, call, args)
   return typer:apply("+", call.at, args)
 end
 
-for name, combine in pairs { sum = add, max = functions["cg.maximum"], min = functions["cg.minimum"] } do
+for name, combine in pairs {
+  sum = add,
+  max = functions["cg.maximum"],
+  min = functions["cg.minimum"],
+} do
   methods[name] = function(typer, call, args)
     local at, tile = call.at, table.remove(args, 1)
     Typer.arity(call, args, 0, 1)
     local axis = args[1] and (args[1].value or args[1].type ~= types.none and 0)
     if axis and axis ~= 1 and axis ~= 2 then
-      refuse(at, "the axis of t:%s is the constant 1 or 2, or none for all", name)
+      refuse(
+        at,
+        "the axis of t:%s is the constant 1 or 2, or none for all",
+        name
+      )
     end
     local dtype = tile.type.dtype
     local type = types.dtypes[dtype].type
@@ -425,9 +445,11 @@ for name, combine in pairs { sum = add, max = functions["cg.maximum"], min = fun
     tile, type = converted(typer, at, tile, dtype), types.dtypes[dtype].type
     for _, along in ipairs(axis and { axis } or { 2, 1 }) do
       local rows, columns = tile.type.rows, tile.type.columns
-      local left = types.tile(dtype, along == 1 and 1 or rows, along == 2 and 1 or columns)
+      local left =
+        types.tile(dtype, along == 1 and 1 or rows, along == 2 and 1 or columns)
       tile = emit(typer, "tile_fold", left, at, { tile })
-      tile.axis, tile.elements = along, { stand_in(type, at), stand_in(type, at) }
+      tile.axis, tile.elements =
+        along, { stand_in(type, at), stand_in(type, at) }
       tile.body = typer:nested(function()
         tile.result = combine(typer, call, tile.elements)
       end)

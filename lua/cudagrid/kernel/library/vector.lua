@@ -7,6 +7,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local TINY = 1e-30 -- A smaller sum of squares may have lost digits in an f32.
 
 -- The components are the table's items, so `#v`, `v[1]` and `unpack` need no help.
+---@type table<string, any>
 local Vec = { __name = "cg.vec" }
 
 ---@param value any
@@ -15,6 +16,8 @@ local function is_vec(value)
   return rawequal(getmetatable(value), Vec)
 end
 
+---Checks a component and makes it a float. A kernel needs that for reading one too,
+---since before Lua 5.3 it takes the whole components of a captured vector for integers.
 ---@param x any
 ---@return number
 local function float(x)
@@ -82,8 +85,10 @@ end
 ---@param n integer
 ---@return number ...
 local function each(f, a, b, i, n)
-  local x =
-    f(type(a) == "number" and a or a[i], type(b) == "number" and b or b[i])
+  local x = f(
+    type(a) == "number" and a or float(a[i]),
+    type(b) == "number" and b or float(b[i])
+  )
   if i == n then return x end
   return x, each(f, a, b, i + 1, n)
 end
@@ -138,8 +143,7 @@ end
 
 function Vec.__newindex(v, key, x)
   local axis = axis_of(v, key)
-  if not axis then core.raise("a cg.vec has only its components to set") end
-  v[axis] = float(x)
+  v[axis or core.raise("a cg.vec has only its components to set")] = float(x)
 end
 
 function Vec.__tostring(v)
@@ -148,20 +152,22 @@ end
 
 function Vec.dot(a, b)
   check_pair(a, b)
-  local sum = a[1] * b[1] + a[2] * b[2]
-  if #a > 2 then sum = sum + a[3] * b[3] end
-  if #a > 3 then sum = sum + a[4] * b[4] end
+  local x, y, z, w = floats(unpack(a))
+  local sum = x * b[1] + y * b[2]
+  if z then sum = sum + z * b[3] end
+  if w then sum = sum + w * b[4] end
   return sum
 end
 
 function Vec.cross(a, b)
   check_pair(a, b)
   if #a ~= 3 then core.raise("a cross product needs two cg.vec of 3") end
-  return setmetatable({
-    a[2] * b[3] - a[3] * b[2],
-    a[3] * b[1] - a[1] * b[3],
-    a[1] * b[2] - a[2] * b[1],
-  }, Vec)
+  local x, y, z = floats(unpack(a))
+  return of_numbers(
+    y * b[3] - z * b[2],
+    z * b[1] - x * b[3],
+    x * b[2] - y * b[1]
+  )
 end
 
 ---@param x number
