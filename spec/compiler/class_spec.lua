@@ -134,6 +134,35 @@ function T.test_index_and_newindex_functions()
   lu.assertEquals(want, { 20, 30, 3 })
 end
 
+function T.test_a_list_with_names_for_its_items()
+  local Point, places = {}, { first = 1, second = 2 }
+  function Point.__index(p, key)
+    if key == "last" then return p[#p] end
+    return type(key) == "string" and places[key] and p[places[key]]
+      or Point[key]
+  end
+  function Point:sum()
+    local sum = 0
+    for _, x in ipairs(self) do
+      sum = sum + x
+    end
+    return sum
+  end
+  local want = same_as_lua(function(out, n)
+    local p = setmetatable({ n, 5, 7 }, Point)
+    out[1], out[2], out[3] = p.second, p.last, p:sum()
+  end)
+  lu.assertEquals(want, { 5, 7, 15 })
+  raises(
+    "takes no table with __len or with items from __index",
+    cg.kernel [[
+    local C = { __index = function(_, i) return i end }
+    return function() for _ in ipairs(setmetatable({ 1 }, C)) do end end]]:over(
+      1
+    )
+  )
+end
+
 function T.test_each_operator_calls_its_metamethod()
   for operator, event in
     ([[+ add - sub * mul / div % mod ^ pow // idiv & band | bor ~ bxor << shl

@@ -292,6 +292,9 @@ end
 ---@return cudagrid.Node
 function Typer:raw_index(syntax, object, key)
   local at, type = syntax.at, types.find(object.type)
+  if type.members and key.type ~= types.string then
+    return constant(types.none, nil, at)
+  end
   local slot, index = self:cell(object, key, at)
   if slot then
     local first, is_sure = self:first_value(object, index)

@@ -141,11 +141,12 @@ function Typer:check_list(object, name, syntax)
   if not type.meta then return end
   local after = constant(types.int, type.length + 1, syntax.at)
   local owner, handler = self:follow("__index", syntax, object, after)
-  local _, _, beyond = self:nested(function()
-    return handler
+  local _, returns, beyond = self:nested(function()
+    return name == "ipairs"
+      and handler
       and self:handle(syntax, handler, { owner, after }).type ~= types.none
   end)
-  if beyond or self:metamethod(object, "__len", syntax) then
+  if returns and beyond or self:metamethod(object, "__len", syntax) then
     refuse(
       syntax.at,
       "in a kernel, %s takes no table with __len or with items from __index; "
@@ -253,7 +254,11 @@ function Typer:overloaded(syntax, a, b)
   local at, operator = syntax.at, syntax.operator
   local event = events[syntax.op][operator]
   b = b or a
-  if not event or a.type.kind ~= "table" and b.type.kind ~= "table" then
+  -- A method such as __index may be given keys of either kind.
+  local is_mixed = (a.type == types.string) ~= (b.type == types.string)
+  if event == "__eq" and is_mixed and self.context.in_class then
+    return constant(types.bool, operator ~= "==", at)
+  elseif not event or a.type.kind ~= "table" and b.type.kind ~= "table" then
     return nil
   end
   if SWAPPED[operator] then
