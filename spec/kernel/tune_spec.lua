@@ -245,6 +245,26 @@ function T.test_arrays_of_every_kind_are_restored()
   end
 end
 
+function T.test_a_kernels_table_argument_is_restored()
+  local step = cg.kernel [[function(t)
+    local i = cg.index()
+    t.inner.x[i] = t.inner.x[i] + t.by
+  end]]
+  local x = cg.ones(8)
+  local _, _, report = cg.tune {
+    space = { block = { 4, 8 } },
+    build = function(s)
+      return step:over(x, s)
+    end,
+    args = { { inner = { x = x }, by = 2 } },
+    check = function(t)
+      cg.verify(t.inner.x, 3)
+    end,
+  }
+  lu.assertNil(report[2].error)
+  cg.verify(x, 1)
+end
+
 function T.test_what_pointers_and_structs_reach_is_restored()
   local body = "ld.param.u64 %d1, [a]; red.global.add.u32 [%d1 + 4], 1;"
   local a = cg.zeros(4, "i32")
@@ -296,7 +316,7 @@ function T.test_the_report_prints_as_a_table()
   local _, _, report = cg.tune {
     space = { block = { { 8, 1 }, 2048 }, name = { "x" } },
     build = function(s)
-      if s.block == 2048 then error("too large\nand more", 0) end
+      if s.block == 2048 then error("too large:\nby far\nand more", 0) end
       return adder(s)
     end,
     args = { cg.zeros(8), 1 },
@@ -307,7 +327,7 @@ function T.test_the_report_prints_as_a_table()
     table.concat({
       "     ms  ratio   block  name",
       '12.5000   1.00  {8, 1}   "x"  cached',
-      '      -      -    2048   "x"  too large',
+      '      -      -    2048   "x"  too large: by far',
     }, "\n")
   )
 end
@@ -375,7 +395,8 @@ function T.test_ctrl_c_ends_the_search_and_restores_the_arrays()
     support.ptx("", "", "top: bra top;")
   )
   for words, stall in pairs {
-    ["interrupted!"] = "while true do end",
+    -- A loop that LuaJIT has compiled never sees the signal.
+    ["interrupted!"] = "if jit then jit.off() end while true do end",
     ["'k' was interrupted"] = endless,
   } do
     local code = [[try(tune, function(s)
@@ -388,21 +409,27 @@ function T.test_ctrl_c_ends_the_search_and_restores_the_arrays()
         end
       end)
       print(a:max() == 0)]]
-    local output =
-      support.child_on_cpu(SMALL .. code:format(stall), { CUDAGRID_CHECK = 0 })
+    local output = support.child(
+      SMALL .. code:format(stall),
+      { CUDAGRID_DEVICE = "cpu", CUDAGRID_CHECK = 0 },
+      60
+    )
     lu.assertStrMatches(output, "1\n[^\n]*" .. words .. ".*\ntrue\n")
   end
 end
 
 -- The stand-in driver knows some kernels by their names.
 local function on_fake(name)
-  local code = [[local kernel = cg.load_string(%q):kernel %q
+  local code = [[local module = cg.load_string(%q)
+    local kernel = module:kernel %q
     try(cg.tune, { space = { n = { 1, 2 } }, build = function(s)
       print(s.n)
       return kernel:over(1)
     end })
-    os.exit(0)]]
-  local ptx = support.header .. support.entry(name, "", "")
+    pcall(function() module:kernel("ending"):over(1)() end)]]
+  local ptx = support.header
+    .. support.entry(name, "", "")
+    .. support.entry("ending", "", "")
   return support.child_on_fake(code:format(ptx, name), { CUDAGRID_CACHE = 0 })
 end
 
@@ -496,6 +523,20 @@ function T.test_work_that_cannot_be_known_is_always_timed()
         "TT"
       )
     end
+  end)
+end
+
+function T.test_the_cache_knows_a_table_arguments_sizes_and_methods()
+  with_cache(function(run)
+    local class = [[local Class = {}
+      Class.__index = Class
+      function Class:bump(i) self.a[i] = self.a[i] + %d end
+      function args() return { setmetatable({ a = cg.zeros(%d) }, Class) } end
+      function build() return cg.kernel("function(t) t:bump(cg.index()) end"):over(8) end]]
+    run(class:format(1, 8), "TT")
+    run(class:format(1, 8), "CC")
+    run(class:format(2, 8), "TT")
+    run(class:format(1, 9), "TT")
   end)
 end
 

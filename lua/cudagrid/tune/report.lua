@@ -6,6 +6,13 @@ local MOST_REASONS = 5 -- An error gives no more reasons than this.
 
 local report, Report = {}, {}
 
+---Gives an error's first line, and the next one too if the first only leads up to it.
+---@param message string
+---@return string
+local function headline(message)
+  return message:gsub(":\n", ": "):match("[^\n]*")
+end
+
 ---@param trials cudagrid.Tuning
 ---@return string
 function Report.__tostring(trials)
@@ -29,7 +36,7 @@ function Report.__tostring(trials)
   for _, trial in ipairs(trials) do
     local seconds = trial.seconds
     add(
-      trial.error and trial.error:match("[^\n]*") or trial.cached and "cached",
+      trial.error and headline(trial.error) or trial.cached and "cached",
       seconds and ("%.4f"):format(1e3 * seconds) or "-",
       seconds and ("%.2f"):format(seconds / trials[1].seconds) or "-",
       function(name)
@@ -65,6 +72,7 @@ end
 
 ---Raises the error for trials that were all skipped, with each reason only once.
 ---@param trials cudagrid.Trial[]
+---@return any ...
 function report.refuse(trials)
   local lines, told = { "cg.tune found no setting that works" }, {}
   for _, trial in ipairs(trials) do
@@ -73,7 +81,7 @@ function report.refuse(trials)
       told[trial.error] = true
     end
   end
-  core.raise_log(table.concat(lines, "\n"))
+  return core.raise_log(table.concat(lines, "\n"))
 end
 
 return report

@@ -18,10 +18,7 @@ require "cudagrid.compiler.emit.value"
 ---@return string
 function Emitter.header(target)
   local version = target > 90 and "8.0" or target == 90 and "7.8" or "7.0"
-  local name = ("sm_%.0f%s"):format(
-    target - target % 1,
-    target % 1 > 0 and "a" or ""
-  )
+  local name = ("sm_%.0f%s"):format(target - target % 1, target % 1 > 0 and "a" or "")
   return (".version %s\n.target %s\n.address_size 64"):format(version, name)
 end
 
@@ -42,12 +39,7 @@ function Emitter:lay_out(memory)
   end
   if total > MOST_STATIC then
     self.symbols = offsets
-    table.insert(
-      self.data,
-      (".extern .shared .align %d .b8 $shared[];"):format(
-        memory[1].alignment or 16
-      )
-    )
+    table.insert(self.data, (".extern .shared .align %d .b8 $shared[];"):format(memory[1].alignment or 16))
   end
   for _, v in ipairs(memory) do
     if not self.symbols[v.symbol] then
@@ -141,7 +133,7 @@ function Emitter:heading(signature, axes)
     table.concat(params, ","),
     block and ("\n.reqntid %d, %d, %d"):format(block[1], block[2], block[3])
       or "",
-    registers and ("\n.maxnreg %d"):format(registers) or ""
+    registers and ("\n.maxnreg %d"):format(registers) or os.getenv "MINCTA" and "\n.minnctapersm 1" or ""
   )
 end
 

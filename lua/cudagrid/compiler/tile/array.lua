@@ -1,13 +1,10 @@
 -- Moves tiles from and to arrays. Each access has a guard, so that what lies past an
 -- array's edges is read as 0 and never written.
-local abi = require "cudagrid.abi"
 local layout = require "cudagrid.compiler.tile.layout"
 local types = require "cudagrid.compiler.types"
 
 ---@class cudagrid.Tiles
 local Tiles = require "cudagrid.compiler.tile.state"
-
-local WIDEST, WORD = abi.WIDEST_ACCESS, 4
 
 ---The part of an array that a tile covers. If the array's columns are contiguous, as in
 ---a transposed view, this describes the transpose, so that its rows are.
@@ -38,8 +35,7 @@ function Tiles:window(type, source, i, j)
   local array = self.low:value(source)
   local low, b, one, zero = self.low, self.b, self.b:int(1), self.b:int(0)
   local extents, strides = array.extents, array.strides
-  local corner =
-    { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
+  local corner = { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
   local turned, alignment = self:is_turned(array), nil
   if not j then -- A vector is a matrix of one row, and a column of it is turned.
     extents, strides = { one, extents[1] }, { zero, strides[1] }
@@ -107,8 +103,7 @@ function Tiles:traverse(window, held, guard, move)
     for _, place in ipairs(flat.places) do
       if place % count == 0 then
         local first, has_row, column = element(place)
-        local inside, cells =
-          b:connect("and", has_row, b:below(column, width)), {}
+        local inside, cells = b:connect("and", has_row, b:below(column, width)), {}
         for i = 0, count - 1 do
           cells[#cells + 1] = held.index[turn(place + i)]
         end
@@ -154,58 +149,4 @@ function Tiles:store(window, held, values)
     end
     self.low:store_piece(element, dtype, nodes, ok)
   end)
-end
-
----Starts to copy a window to a buffer, which must be turned as the window is. From sm_80
----the copy engine does that, and the caller must wait for it. Otherwise the elements come
----to registers, and the caller must call the function that is returned, which stores them.
----@param window cudagrid.Window
----@param view cudagrid.TileView
----@param guard cudagrid.Value If it does not hold, the buffer gets zeros.
----@return fun()? finish, integer? registers
-function Tiles:copy(window, view, guard)
-  local b, low, size = self.b, self.low, types.dtypes[view.dtype].size
-  local run = math.min(window.run, view.columns)
-  local threads = layout.by_rows(#self.plan.threads, run, view.columns)
-  local held = self:checked_layout(threads, view.rows, view.columns)
-  local bits = "u" .. 8 * size
-  local upright = Tiles.view(
-    { dtype = bits, rows = view.rows, columns = view.columns },
-    view.base
-  )
-  window = setmetatable({ turned = false }, { __index = window })
-  if
-    low.signature.sm < 80
-    or run * size < WORD
-    or window.array.space ~= "global"
-  then
-    local cells = self:load(window, held, bits, guard)
-    return function()
-      self:write(upright, held, cells)
-    end,
-      #cells * math.ceil(size / WORD)
-  end
-  local text = ("@$4 cp.async.%s.shared.global [$1+%%d], [$2+%%d], %d, $3;"):format(
-    run * size == WIDEST and "cg" or "ca",
-    run * size
-  )
-  local element, target =
-    self:elements(window, held), self:addresses(upright, held.threads)
-  local is_first, width = self:is_first(held), window.extents[2]
-  if is_first.value then text = text:gsub("^%S+ ", "") end
-  low:note_access(window.array, low.findings.read)
-  for _, place in ipairs(held.places) do
-    if place % run == 0 then
-      local source, has_row, column = element(place)
-      local left = b:extreme("min", b:sub(width, column), b:int(run))
-      local has_any = b:connect("and", guard, b:below(column, width))
-      local bytes = b:select(has_any, b:mul(left, b:int(size)), b:int(0))
-      local to, to_offset = low:address(target(place))
-      local from, from_offset = low:address(source)
-      local args = { to, from, b:select(has_row, bytes, b:int(0)), is_first }
-      local _, statement =
-        self:instruction(80, text:format(to_offset, from_offset), args)
-      statement.widths = { [2] = 64 }
-    end
-  end
 end

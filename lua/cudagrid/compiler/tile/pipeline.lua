@@ -14,18 +14,18 @@ local Tiles = require "cudagrid.compiler.tile.state"
 ---@field bases table<cudagrid.Node, cudagrid.Value> The first buffer of each load.
 ---@field stage? cudagrid.Value The stage of the present trip.
 ---@field variable integer It carries the stage from trip to trip.
----@field late fun()[] What remains to be done of copies that pass through registers.
+---@field finish? fun() What remains to be done of copies that pass through registers.
 
 local MOST_LATE = 32 -- A copy may keep so many registers during a trip's products.
 
+---The address of a load's buffer in one stage.
 ---@param ring cudagrid.Ring
 ---@param load cudagrid.Node
 ---@param stage cudagrid.Value
----@param turned? boolean
----@return cudagrid.TileView
-function Tiles:staged(ring, load, stage, turned)
+---@return cudagrid.Value
+function Tiles:staged(ring, load, stage)
   local offset = self.b:mul(stage, self.b:int(Tiles.bytes(load.type)))
-  return Tiles.view(load.type, self.b:add(ring.bases[load], offset), turned)
+  return self.b:add(ring.bases[load], offset)
 end
 
 ---Gives the stage that comes so many after this one.
@@ -35,8 +35,7 @@ end
 ---@return cudagrid.Value
 function Tiles:later(ring, stage, count)
   local b, wraps_at = self.b, ring.stages - count
-  local step =
-    b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
+  local step = b:select(b:less(stage, b:int(wraps_at)), b:int(count), b:int(-wraps_at))
   return b:assume(b:add(stage, step), 0, ring.stages - 1)
 end
 
@@ -59,39 +58,24 @@ end
 ---@param stage cudagrid.Value
 ---@param can_wait? boolean Copies through registers may be finished at the end of the trip.
 function Tiles:fetch(pipeline, counter, distance, stage, can_wait)
-  local low, b, ring, loop =
-    self.low, self.b, self.rings[pipeline], pipeline.loop
+  local low, b, ring, loop = self.low, self.b, self.rings[pipeline], pipeline.loop
   local held, at = low.held, b.at
   local step = b:mul(low:value(loop.args[3]), b:int(distance))
   local exists = self:has_trip(loop, b:add(counter, step))
   local taken = b:select(exists, step, b:int(0))
   if taken.op == "select" then taken.multiple = step.multiple end
-  low.held = setmetatable(
-    { [loop.counter] = b:add(counter, taken) },
-    { __index = held }
-  )
+  low.held = setmetatable({ [loop.counter] = b:add(counter, taken) }, { __index = held })
   low:block(pipeline.indices)
-  for _, load in ipairs(b.region and pipeline.loads or {}) do
-    b.at = load.at
-    local window =
-      self:window(load.type, load.args[1], load.args[2], load.args[3])
-    local finish, registers =
-      self:copy(window, self:staged(ring, load, stage, window.turned), exists)
-    if finish and can_wait and registers <= MOST_LATE then
-      table.insert(ring.late, finish)
-    elseif finish then
-      finish()
+  if b.region then
+    local copies = {}
+    for i, load in ipairs(pipeline.loads) do
+      b.at = load.at
+      copies[i] = self:prepare_copy(load, self:staged(ring, load, stage))
     end
+    local finish, registers = self:start_copies(copies, exists)
+    ring.finish = can_wait and registers <= MOST_LATE and finish or finish()
   end
   low.held, b.at = held, at
-  self:copy_engine("commit_group")
-end
-
----@param command string
-function Tiles:copy_engine(command)
-  if self.low.signature.sm >= 80 and self.b.region then
-    self:instruction(80, "cp.async." .. command .. ";")
-  end
 end
 
 local rules = Tiles.rules
@@ -100,24 +84,21 @@ local rules = Tiles.rules
 function rules.tile_prime(tiles, node)
   local low, b, plan, pipeline = tiles.low, tiles.b, tiles.plan, node.pipeline
   local loop, stages = pipeline.loop, low.definition.stages
-  stages = stages
-    or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
+  stages = stages or math.min(pipeline.running[1] and 4 or 3, low.findings.most_stages or 4)
   if stages == 1 then return end
   local running = stages > 2 and pipeline.running or {}
   local ring = {
     stages = stages,
-    ahead = stages - (running[1] and 2 or 1),
+    ahead = stages - (running[1] and os.getenv "POS" ~= "end" and 2 or 1),
     running = running,
     sums = {},
     bases = {},
-    late = {},
     variable = low:declare(pipeline.slot, b:int(0)),
   }
   tiles.rings[pipeline] = ring
   for _, load in ipairs(pipeline.loads) do
     local bytes = stages * Tiles.bytes(load.type)
-    ring.bases[load] =
-      tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
+    ring.bases[load] = tiles:reserve(load, plan.first[loop], plan.last[loop], bytes)
   end
   -- ptxas would have each product wait if its sums were moved as a variable's values are.
   for _, product in ipairs(running) do
@@ -129,6 +110,10 @@ function rules.tile_prime(tiles, node)
     for stage = 0, ring.ahead - 1 do
       tiles:fetch(pipeline, first, stage, b:int(stage))
     end
+  if os.getenv "POS" == "fence" and ring.running[1] then
+    tiles:copy_engine(("wait_group %d"):format(ring.ahead - 1))
+    tiles:instruction(90.5, "fence.proxy.async.shared::cta;")
+  end
   end, function() end)
 end
 
@@ -138,6 +123,7 @@ function rules.tile_advance(tiles, node)
   local ring, b = tiles.rings[node.pipeline], tiles.b
   if not ring then return end
   ring.stage = b:assume(b:read(ring.variable), 0, ring.stages - 1)
+  if os.getenv "POS" == "fence" and ring.running[1] then b:effect "barrier" return end
   tiles:copy_engine(("wait_group %d"):format(ring.ahead - 1))
   tiles:publish()
 end
@@ -145,26 +131,26 @@ end
 function rules.tile_fetch(tiles, node)
   local pipeline, ring = node.pipeline, tiles.rings[node.pipeline]
   if not ring then return end
+  if os.getenv "POS" == "end" and ring.running[1] then return end
+  if os.getenv "POS" == "fence" and ring.running[1] then
+    tiles:copy_engine(("wait_group %d"):format(ring.ahead - 2))
+    tiles:instruction(90.5, "fence.proxy.async.shared::cta;")
+  end
   local counter = tiles.low:value(pipeline.loop.counter)
   local stage = tiles:later(ring, ring.stage, ring.ahead)
-  tiles:fetch(
-    pipeline,
-    counter,
-    ring.ahead,
-    stage,
-    node.beside.op ~= "tile_product"
-  )
+  tiles:fetch(pipeline, counter, ring.ahead, stage, node.beside.op ~= "tile_product")
 end
 
 -- This ends a trip.
 function rules.tile_land(tiles, node)
   local ring = tiles.rings[node.pipeline]
   if not ring then return end
-  for _, finish in ipairs(ring.late) do
-    finish()
-  end
+  if ring.finish then ring.finish() end
   if ring.running[1] then tiles:await_products(#ring.running) end
-  ring.late = {}
+  if os.getenv "POS" == "end" and ring.running[1] then
+    tiles.b:effect "barrier"
+    tiles:fetch(node.pipeline, tiles.low:value(node.pipeline.loop.counter), ring.ahead, tiles:later(ring, ring.stage, ring.ahead))
+  end
   tiles.b:assign(ring.variable, tiles:later(ring, ring.stage, 1))
 end
 

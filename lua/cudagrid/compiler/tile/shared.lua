@@ -33,7 +33,7 @@ Tiles.ALIGNMENT = 1024 -- wgmma takes its swizzle from the address, and that rep
 -- the rows that neighbouring lanes read. That of wgmma is fixed by the hardware.
 local SWIZZLES = {
   mma = { [1] = 64, [2] = 32, [4] = 80 },
-  plain = { [4] = 16, [8] = 32, [16] = 64 },
+  plain = os.getenv "SW" == "0" and { [4] = 16, [8] = 32, [16] = 64 } or os.getenv "SW" == "1" and { [1] = 32, [2] = 64 } or { [1] = 16, [2] = 32, [4] = 64 },
   rows = { [1] = 16, [2] = 32, [4] = 64, [8] = 16, [16] = 32, [32] = 64 },
 }
 
@@ -230,7 +230,7 @@ end
 
 ---Waits until the whole block's writes to buffers can be read, by the tensor cores too.
 function Tiles:publish()
-  if self.plan.style == "wgmma" then
+  if self.plan.style == "wgmma" and not os.getenv "NOFENCE" then
     self:instruction(Tiles.SM_90A, "fence.proxy.async.shared::cta;")
   end
   self.b:effect("barrier")
