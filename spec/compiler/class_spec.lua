@@ -134,6 +134,35 @@ function T.test_index_and_newindex_functions()
   lu.assertEquals(want, { 20, 30, 3 })
 end
 
+function T.test_a_list_with_names_for_its_items()
+  local Point, places = {}, { first = 1, second = 2 }
+  function Point.__index(p, key)
+    if key == "last" then return p[#p] end
+    return type(key) == "string" and places[key] and p[places[key]]
+      or Point[key]
+  end
+  function Point:sum()
+    local sum = 0
+    for _, x in ipairs(self) do
+      sum = sum + x
+    end
+    return sum
+  end
+  local want = same_as_lua(function(out, n)
+    local p = setmetatable({ n, 5, 7 }, Point)
+    out[1], out[2], out[3] = p.second, p.last, p:sum()
+  end)
+  lu.assertEquals(want, { 5, 7, 15 })
+  raises(
+    "takes no table with __len or with items from __index",
+    cg.kernel [[
+    local C = { __index = function(_, i) return i end }
+    return function() for _ in ipairs(setmetatable({ 1 }, C)) do end end]]:over(
+      1
+    )
+  )
+end
+
 function T.test_each_operator_calls_its_metamethod()
   for operator, event in
     ([[+ add - sub * mul / div % mod ^ pow // idiv & band | bor ~ bxor << shl
@@ -303,7 +332,7 @@ function T.test_refusals_name_the_class()
     ["captured:grow(1)"] = "'captured' is a copy of the script's table",
     ["Shape.sides = 3"] = "'Shape' is a copy of the script's table",
     ["Shape.new(1):__tostring()"] = "'string.format' is no Lua function",
-    ["local s = a[1] > 0 and Shape.new(1) or setmetatable({ size = 1 }, Square)"] = "must keep to one kind",
+    ["local t = { Shape.new(1), setmetatable({ size = 1 }, Square) }"] = "must keep to one kind",
     ["local x = setmetatable({}, Loop).x"] = "the chain of __index is a loop",
   } do
     raises(words, function()
