@@ -821,6 +821,7 @@
 ---@field sqrt cudagrid.Unary # The square root.
 ---@field rsqrt cudagrid.DualUnary # `1 / sqrt(x)`. It also takes a number alone, and works in kernels.
 ---@field exp cudagrid.Unary # `e ^ x`.
+---@field exp2 cudagrid.DualUnary # `2 ^ x`, which in f32 is the quickest exponential. Also in kernels.
 ---@field expm1 cudagrid.DualUnary # `e ^ x - 1`, accurate near 0. Also in kernels.
 ---@field log cudagrid.Unary # The natural logarithm.
 ---@field log2 cudagrid.Unary # The logarithm to base 2.

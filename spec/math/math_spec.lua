@@ -107,13 +107,15 @@ end
 
 function T.test_powers_of_two_and_their_logarithms_are_exact()
   for dtype, format in pairs(FORMATS) do
-    local powers, logarithms = {}, {}
+    local powers, logarithms, exponentials = {}, {}, {}
     for k = format.least, format.most do
+      exponentials[#exponentials + 1] = { k, two_to(k) }
       powers[#powers + 1] = { 2, k, two_to(k) }
       powers[#powers + 1] = { 0.25, -k / 2, two_to(k) }
       logarithms[#logarithms + 1] = { two_to(k), 2, k }
     end
     check("x ^ y", dtype, powers)
+    check("cg.exp2(x)", dtype, exponentials)
     check("math.log(x, 2)", dtype, logarithms)
     check("math.log(x, y)", dtype, logarithms)
   end
@@ -194,6 +196,7 @@ function T.test_exact_results_of_operations()
     local function list(...)
       return cg.array({ ... }, dtype)
     end
+    lu.assertEquals(cg.exp2(list(0, 3, 6)):totable(), { 1, 8, 64 })
     lu.assertEquals(cg.log2(list(8, 64)):totable(), { 3, 6 })
     lu.assertEquals(cg.log10(list(1, 10, 100)):totable(), { 0, 1, 2 })
     lu.assertEquals(cg.hypot(list(3, 20), list(4, 21)):totable(), { 5, 29 })
@@ -231,6 +234,7 @@ end
 -- stylua: ignore
 local AT_ZERO_AND_INFINITY = { -- These are the results at 0, -0, inf and -inf.
   ["math.exp(x)"] = { 1, 1, INF, 0 },
+  ["cg.exp2(x)"] = { 1, 1, INF, 0 },
   ["cg.expm1(x)"] = { 0, MINUS_ZERO, INF, -1 },
   ["math.log(x)"] = { -INF, -INF, INF, NAN },
   ["math.log(x, 2)"] = { -INF, -INF, INF, NAN },
@@ -272,6 +276,7 @@ function T.test_the_ends_of_domains_and_ranges()
   check_both("math.acos(x)", { { 1, 0 }, { -1, math.pi }, { -1.001, NAN } })
   for _, x in ipairs { 800, 1e9, 1e30 } do
     check_both("math.exp(x)", { { x, INF }, { -x, 0 } })
+    check_both("cg.exp2(x)", { { 2 * x, INF }, { -2 * x, 0 } })
     check_both("cg.expm1(x)", { { x, INF }, { -x, -1 } })
     check_both("math.sinh(x) + math.cosh(-x)", { { x, INF } })
     check_both("math.tanh(x) + cg.erf(x)", { { x, 2 }, { -x, -2 } })
@@ -420,6 +425,14 @@ function T.test_f32_needs_no_f64_and_nothing_needs_local_memory()
     lu.assertNil(ptx_of(body, "f32"):match("[^\n]*%.f64[^\n]*"), f[1])
     lu.assertNotStrContains(ptx_of(body, "f64"), ".local")
   end
+end
+
+function T.test_exp2_is_one_instruction_in_f32()
+  local opcodes = {}
+  for opcode in ptx_of("x = cg.exp2(x)", "f32"):gmatch("\n%s+(%a[%w.]*)%.f32 ") do
+    if not opcode:find("global") then opcodes[#opcodes + 1] = opcode end
+  end
+  lu.assertEquals(opcodes, { "ex2.approx" })
 end
 
 function T.test_ten_sines_share_one_copy()

@@ -114,7 +114,8 @@ local function write(name, syntax)
   name = name .. "_" .. dtype
   if written[name] then return end
   written[name] = true
-  local signature, params = { as_helper = true, small = true, sm = 60, rare = {} }, {}
+  local signature, params =
+    { as_helper = true, small = true, sm = 60, rare = {} }, {}
   for i in ipairs(syntax.params) do
     local is_integer = i == 2 and name == "ldexp_" .. dtype
     signature[i] = { form = "element", dtype = is_integer and "i32" or dtype }

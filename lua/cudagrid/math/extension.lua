@@ -40,8 +40,14 @@ function Lowering.rules.ptx(low, node)
   for i, arg in ipairs(node.args) do
     operands[i], widths[i] = low:value(arg), arg.type.bits
   end
-  local v =
-    low.b:instruction(60, node.template, type.machine, operands, type.lo, type.hi)
+  local v = low.b:instruction(
+    60,
+    node.template,
+    type.machine,
+    operands,
+    type.lo,
+    type.hi
+  )
   v.widths = widths
   return v
 end
@@ -69,7 +75,14 @@ end
 function Lowering.rules.argument(low, node)
   local bits = node.type == types.f64 and 64 or 32
   local template = ("mov.b%d #1, %%in%d;"):format(bits, node.position)
-  return low.b:instruction(60, template, node.type.machine, {}, node.type.lo, node.type.hi)
+  return low.b:instruction(
+    60,
+    template,
+    node.type.machine,
+    {},
+    node.type.lo,
+    node.type.hi
+  )
 end
 
 function Lowering.rules.result(low, node)

@@ -73,8 +73,10 @@ for operator, name in pairs { minimum = "min", maximum = "max" } do
   end
 end
 
-function float.exp2(low, _, x) -- EXPERIMENT
-  return low.b:instruction(60, os.getenv("EX2") and "ex2.approx.f32 #1, $1;" or "ex2.approx.ftz.f32 #1, $1;", "f32", { x })
+-- In f32 the hardware's own 2^x is accurate enough. Without .ftz, it keeps subnormals.
+function float.exp2(low, _, x)
+  if x.type == "f64" then return low:call("exp2", x) end
+  return low.b:instruction(60, "ex2.approx.f32 #1, $1;", "f32", { x })
 end
 
 -- Shifts are logical, and a negative count goes the other way.

@@ -14,7 +14,7 @@ local builtins = {}
 -- These give floats, and take one number unless OPERANDS has another count.
 local OF_FLOATS = set_of [[math.sqrt math.exp math.log10 math.sin math.cos
   math.tan math.asin math.acos math.sinh math.cosh math.tanh cg.rsqrt cg.fma
-  cg.hypot cg.expm1 cg.log1p cg.erf cg.round cg.trunc]]
+  cg.hypot cg.exp2 cg.expm1 cg.log1p cg.erf cg.round cg.trunc]]
 local OPERANDS = { fma = 3, hypot = 2 }
 
 -- Only what every Lua's math library has is folded, so all give the same bits.
@@ -301,7 +301,8 @@ builtins["cg.bitcast"] = function(typer, call, args)
 end
 
 -- These are the names that arrays have for the functions, which suit tiles.
-local SHARED_NAMES = "abs sqrt exp log log10 sin cos tan asin acos atan atan2 sinh cosh tanh pow"
+local SHARED_NAMES =
+  "abs sqrt exp log log10 sin cos tan asin acos atan atan2 sinh cosh tanh pow"
 for name in SHARED_NAMES:gmatch("%S+") do
   builtins["cg." .. name] = builtins["math." .. name]
 end
@@ -328,10 +329,6 @@ for _, name in ipairs { "minimum", "maximum" } do
     end
     return typer:apply(name, call.at, args)
   end
-end
-
-builtins["cg.exp2"] = function(typer, call, args) -- EXPERIMENT
-  return typer:apply("exp2", call.at, args, true)
 end
 
 return builtins
