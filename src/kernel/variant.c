@@ -103,7 +103,8 @@ static bool serves(const cg_Variant *v, const cg_Signature *s,
                    bool any_launch) {
   const cg_Signature *own = &v->signature;
   if (own->count != s->count || own->layout != s->layout ||
-      own->small != s->small || own->sm != s->sm || own->overlaps != s->overlaps)
+      own->small != s->small || own->sm != s->sm ||
+      own->overlaps != s->overlaps)
     return false;
   if (!any_launch &&
       (own->rank != s->rank || memcmp(own->axis, s->axis, sizeof s->axis) != 0))

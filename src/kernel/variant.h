@@ -49,7 +49,7 @@ typedef struct {
   int count;
   int layout; /* Tells how tables were spread into these arguments, or is 0. */
   bool small; /* See CG_SMALL. */
-  int sm; /* The architecture, such as 90. */
+  int sm;     /* The architecture, such as 90. */
   /* The kernel is being recorded, and may start while those before it still
    * run. NVIDIA calls this programmatic dependent launch. Its code must then
    * wait for those by itself; see lua/cudagrid/compiler/overlap.lua. */

@@ -71,8 +71,9 @@ static int spread_tables(lua_State *L) {
   return layout;
 }
 
-static void push_signature(lua_State *L, const cg_Generic *g, const cg_Card *card,
-                           const cg_Signature *s, bool any_launch) {
+static void push_signature(lua_State *L, const cg_Generic *g,
+                           const cg_Card *card, const cg_Signature *s,
+                           bool any_launch) {
   static const char *const forms[] = {"number", "scalar", "array"};
   char axes[CG_MAX_RANK + 1] = "";
   lua_newtable(L);
@@ -123,7 +124,8 @@ static void read_variant(lua_State *L, int table, cg_Variant *v) {
                                                       : CG_STORES;
     v->covered[i] = is_listed(L, table, "covered", i);
     v->relevant[i].all = UINT64_MAX;
-    if (!is_listed(L, table, "alignments", i)) v->relevant[i].alignment = v->relevant[i].turned = 0;
+    if (!is_listed(L, table, "alignments", i))
+      v->relevant[i].alignment = v->relevant[i].turned = 0;
     if (!is_listed(L, table, "widths", i)) v->relevant[i].width = 0;
     if (!is_listed(L, table, "lengths", i)) v->relevant[i].length = 0;
     if (!is_listed(L, table, "early", i)) v->relevant[i].steady = false;

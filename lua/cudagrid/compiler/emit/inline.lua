@@ -14,7 +14,9 @@ local function write(out, v, results)
     if sigil == "#" then return results[n] end
     local arg, width = v.args[n], v.widths and v.widths[n] or 32
     local operand = out:operand(arg, width)
-    if not (v.parts and v.parts[1] and arg.op == "constant") then return operand end
+    if not (v.parts and v.parts[1] and arg.op == "constant") then
+      return operand
+    end
     -- The JIT takes no literals in the vectors of mma.sync.
     local register = out:temporary(arg.type == "int" and width or arg.type)
     out:write(v, "mov.%s %s, %s;", Emitter.bits(arg, width), register, operand)

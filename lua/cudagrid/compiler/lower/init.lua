@@ -32,7 +32,9 @@ local function run(low)
   low.b, b.at = b, low.definition.syntax.at
   low:locate()
   if not low.definition.collective then b:jump(finish, b:invert(low.inside)) end
-  low.tiles = low.program.has_tiles and require("cudagrid.compiler.tile.init").begin(low) or nil
+  low.tiles = low.program.has_tiles
+      and require("cudagrid.compiler.tile.init").begin(low)
+    or nil
   low:block(low.program.body)
   b:bind(finish)
   if low.tiles then low.tiles:finish() end

@@ -70,7 +70,9 @@ end
 ---@param per_word integer
 ---@return string
 local function word_dtype(dtype, per_word)
-  return per_word > 1 and ("u%d"):format(8 * per_word * types.dtypes[dtype].size) or dtype
+  return per_word > 1
+      and ("u%d"):format(8 * per_word * types.dtypes[dtype].size)
+    or dtype
 end
 
 ---@param access cudagrid.Value
@@ -148,7 +150,8 @@ function Lowering:pack(nodes, dtype)
   local is_pair = dtype:find("f16") and x.type == types.f32 and y.type == x.type
   if is_pair and self.signature.sm >= 80 then
     local text = ("cvt.rn.%sx2.f32 #1, $1, $2;"):format(dtype)
-    local pair = { unrounded(self:value(y), dtype), unrounded(self:value(x), dtype) }
+    local pair =
+      { unrounded(self:value(y), dtype), unrounded(self:value(x), dtype) }
     return b:instruction(80, text, "int", pair, 0, 0xFFFFFFFF)
   end
   local word = b:int(0)
@@ -170,13 +173,20 @@ function Lowering:store_piece(place, dtype, nodes, guard)
     local last = first + per_word - 1
     words[#words + 1] = self:pack({ unpack(nodes, first, last) }, dtype)
   end
-  add_guard(self:access("store", place, words, word_dtype(dtype, per_word)), guard)
+  add_guard(
+    self:access("store", place, words, word_dtype(dtype, per_word)),
+    guard
+  )
 end
 
 function rules.store_vector(low, node)
   local places, per_piece = low:pieces(node, #node.args - 2)
   for i, place in ipairs(places) do
     local last = 2 + i * per_piece
-    low:store_piece(place, place.dtype, { unpack(node.args, last - per_piece + 1, last) })
+    low:store_piece(
+      place,
+      place.dtype,
+      { unpack(node.args, last - per_piece + 1, last) }
+    )
   end
 end

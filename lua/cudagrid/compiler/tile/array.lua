@@ -35,7 +35,8 @@ function Tiles:window(type, source, i, j)
   local array = self.low:value(source)
   local low, b, one, zero = self.low, self.b, self.b:int(1), self.b:int(0)
   local extents, strides = array.extents, array.strides
-  local corner = { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
+  local corner =
+    { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
   local turned, alignment = self:is_turned(array), nil
   if not j then -- A vector is a matrix of one row, and a column of it is turned.
     extents, strides = { one, extents[1] }, { zero, strides[1] }
@@ -103,7 +104,8 @@ function Tiles:traverse(window, held, guard, move)
     for _, place in ipairs(flat.places) do
       if place % count == 0 then
         local first, has_row, column = element(place)
-        local inside, cells = b:connect("and", has_row, b:below(column, width)), {}
+        local inside, cells =
+          b:connect("and", has_row, b:below(column, width)), {}
         for i = 0, count - 1 do
           cells[#cells + 1] = held.index[turn(place + i)]
         end

@@ -29,7 +29,8 @@ function Tiles:fold_cells(node, held, cells)
     local kept = is_along(node, step) and {} or places
     for _, place in ipairs(kept ~= places and places or {}) do
       if place % (2 * step) < step then
-        values[place] = self:compute(node, { values[place], values[place + step] })
+        values[place] =
+          self:compute(node, { values[place], values[place + step] })
         kept[#kept + 1] = place
       end
     end
@@ -44,7 +45,8 @@ end
 ---@param node cudagrid.Node
 ---@return cudagrid.Value[]
 function Tiles:fold(node)
-  local low, dtype, held = self.low, node.type.dtype, self:layout(node.args[1].type)
+  local low, dtype, held =
+    self.low, node.type.dtype, self:layout(node.args[1].type)
   local cells = self:fold_cells(node, held, low:value(node.args[1]).cells)
   local warps, unit = 1, node.axis == 1 and ROW or 1
   local threads = layout.each(held.threads, function(step, bit)
@@ -65,7 +67,14 @@ function Tiles:fold(node)
   local rows = node.axis == 1 and warps or held.rows
   local columns = node.axis == 2 and warps or held.columns
   local type, last = types.tile(dtype, rows, columns), self.plan.first[node]
-  local view = self:stage(node, node, last, type, layout.new(threads, rows, columns), cells)
+  local view = self:stage(
+    node,
+    node,
+    last,
+    type,
+    layout.new(threads, rows, columns),
+    cells
+  )
   local all = layout.new(self:layout(node.type).threads, rows, columns)
   return self:fold_cells(node, all, self:read(view, all))
 end

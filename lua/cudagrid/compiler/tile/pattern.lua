@@ -21,15 +21,35 @@ local ROW, LANE_BITS = layout.ROW, layout.LANE_BITS
 ---@type table<string, cudagrid.Mma[]>
 local MMA = {
   f16 = {
-    { sm = 80, rows = 16, words = 2, form = "m16n8k16.row.col.f32.f16.f16.f32" },
+    {
+      sm = 80,
+      rows = 16,
+      words = 2,
+      form = "m16n8k16.row.col.f32.f16.f16.f32",
+    },
     { sm = 75, rows = 16, words = 1, form = "m16n8k8.row.col.f32.f16.f16.f32" },
   },
   bf16 = {
-    { sm = 80, rows = 16, words = 2, form = "m16n8k16.row.col.f32.bf16.bf16.f32" },
-    { sm = 80, rows = 16, words = 1, form = "m16n8k8.row.col.f32.bf16.bf16.f32" },
+    {
+      sm = 80,
+      rows = 16,
+      words = 2,
+      form = "m16n8k16.row.col.f32.bf16.bf16.f32",
+    },
+    {
+      sm = 80,
+      rows = 16,
+      words = 1,
+      form = "m16n8k8.row.col.f32.bf16.bf16.f32",
+    },
   },
   tf32 = {
-    { sm = 80, rows = 16, words = 2, form = "m16n8k8.row.col.f32.tf32.tf32.f32" },
+    {
+      sm = 80,
+      rows = 16,
+      words = 2,
+      form = "m16n8k8.row.col.f32.tf32.tf32.f32",
+    },
   },
   f64 = {
     { sm = 90, rows = 16, words = 2, form = "m16n8k8.row.col.f64.f64.f64.f64" },
@@ -41,7 +61,8 @@ local MMA = {
   },
 }
 
-local SUMS = { f16 = "f32", bf16 = "f32", tf32 = "f32", f64 = "f64", bytes = "i32" }
+local SUMS =
+  { f16 = "f32", bf16 = "f32", tf32 = "f32", f64 = "f64", bytes = "i32" }
 local KINDS = { i8 = "bytes", u8 = "bytes" }
 
 -- The lanes of a warp as the tensor cores want them, and as suits plain arithmetic, where
@@ -75,7 +96,10 @@ end
 ---@return boolean?
 function pattern.suits_warpgroups(product, mma)
   local type = product.type
-  return mma and mma.form:find("k16.*f16") and type.rows >= 64 and type.columns >= 16
+  return mma
+    and mma.form:find("k16.*f16")
+    and type.rows >= 64
+    and type.columns >= 16
 end
 
 ---Spreads the warps over a product. Each halving goes to the axis of which a warp has
@@ -161,7 +185,11 @@ function pattern.choose(plan, signature, bits)
   end
   if not largest then return "rows", spread_for_memory(bits, plan.held) end
   local mma, type = pattern.mma(largest, signature.sm), largest.type
-  if signature.warpgroups and bits >= LANE_BITS + 2 and pattern.suits_warpgroups(largest, mma) then
+  if
+    signature.warpgroups
+    and bits >= LANE_BITS + 2
+    and pattern.suits_warpgroups(largest, mma)
+  then
     return "wgmma", spread_warpgroups(bits, type)
   elseif mma then
     return "mma", spread_warps(TENSOR_LANES, bits, type, by_rows)

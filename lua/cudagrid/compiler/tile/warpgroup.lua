@@ -20,17 +20,21 @@ local SWIZZLE_MODES = { [128] = 1, [64] = 2, [32] = 3 } -- by the width of a pan
 function Tiles:descriptors(product, side)
   local b, view = self.b, self:factor(product, side)
   local _, width = Tiles.straight(view, 0)
-  local group = self:spread(layout.each(self:outer_steps(product, side), function(step, bit)
-    return bit > GROUP_BITS and Tiles.straight(view, step) or 0
-  end))
-  local address = b:shift("shr", b:add(view.base, self:uniform(group)), b:int(4))
+  local group =
+    self:spread(layout.each(self:outer_steps(product, side), function(step, bit)
+      return bit > GROUP_BITS and Tiles.straight(view, step) or 0
+    end))
+  local address =
+    b:shift("shr", b:add(view.base, self:uniform(group)), b:int(4))
   local start = b:bitwise("and", address, b:int(2 ^ 14 - 1))
   local panels = view.turned and view.rows * width / 16 or 1
   local high = b:int(SWIZZLE_MODES[width] * 2 ^ 30 + 8 * width / 16)
   return function(place)
-    local low = b:offset(start, Tiles.straight(view, place) / 16 + panels * 2 ^ 16)
+    local low =
+      b:offset(start, Tiles.straight(view, place) / 16 + panels * 2 ^ 16)
     return b:pure("halves", "int", { low, high })
-  end, view.turned and 1 or 0
+  end,
+    view.turned and 1 or 0
 end
 
 ---Passes a value that all lanes share through a shuffle. That shows ptxas that it may keep
@@ -58,7 +62,8 @@ function Tiles:moved(sums)
   for i = 1, #sums do
     lines[i] = ("mov.f32 #%d, $%d;"):format(i, i)
   end
-  local copies, statement = self:instruction(60, table.concat(lines, "\n"), sums, #sums, types.f32)
+  local copies, statement =
+    self:instruction(60, table.concat(lines, "\n"), sums, #sums, types.f32)
   statement.effect = true
   return copies
 end
@@ -95,24 +100,30 @@ function Tiles:multiply_by_warpgroups(product, given)
   local right, right_turned = self:descriptors(product, 2)
   local flags = (words and "" or left_turned .. ", ") .. right_turned
   local width = 8 * layout.run(held, 8, MOST_COLUMNS / 8)
-  local sums = running or is_zero and self:instruction(60, "", {}, #given, types.f32) or self:moved(given)
+  local sums = running
+    or is_zero and self:instruction(60, "", {}, #given, types.f32)
+    or self:moved(given)
 
   local function multiply(place, k)
     local row, column = layout.split(place)
     local results, first = {}, {}
     for i = 0, width / 2 - 1 do
-      local offset = i % 2 + math.floor(i / 2) % 2 * 8 * ROW + math.floor(i / 4) * 8
+      local offset = i % 2
+        + math.floor(i / 2) % 2 * 8 * ROW
+        + math.floor(i / 4) * 8
       results[#results + 1] = argument(sums[held.index[place + offset]])
     end
     for i = 0, words and 3 or -1 do
-      first[i + 1] = argument(words((row + i % 2 * 8) * ROW + k + math.floor(i / 2) * 8))
+      first[i + 1] =
+        argument(words((row + i % 2 * 8) * ROW + k + math.floor(i / 2) * 8))
     end
     return ("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%s {%s}, %s, %s, %d, 1, 1, %s;"):format(
       width,
       dtype,
       dtype,
       table.concat(results, ", "),
-      words and "{" .. table.concat(first, ", ") .. "}" or argument(left(row * ROW + k), 64),
+      words and "{" .. table.concat(first, ", ") .. "}"
+        or argument(left(row * ROW + k), 64),
       argument(right(column * ROW + k), 64),
       is_zero and k == 0 and 0 or 1, -- With 0 here, the old sums are ignored.
       flags

@@ -254,7 +254,11 @@ function matmul.matmul(recipe, given, ...)
   local target = out.dtype
   local sum = sum_for({ a, b }, target, inner)
 
-  local how = { sum = sum, result = floats and longs and "f64" or target, tf32 = tf32 == true and name == "f32" }
+  local how = {
+    sum = sum,
+    result = floats and longs and "f64" or target,
+    tf32 = tf32 == true and name == "f32",
+  }
 
   local function factor(v)
     local wanted = sum == "f64" and sum or name

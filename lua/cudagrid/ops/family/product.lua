@@ -38,7 +38,8 @@ local function kernel(M, N, K, SUM, RESULT, TF32, RUN, finish, a, b, ...)
   local across = cg.idiv(b.shape[3] + N - 1, N)
   local batch, place = kit.divide(cg.block_idx.x, kit.count(down * across))
   local band, rest = kit.divide(place, kit.count(BAND * across))
-  local column, row = kit.divide(rest, kit.count(math.min(down - BAND * band, BAND)))
+  local column, row =
+    kit.divide(rest, kit.count(math.min(down - BAND * band, BAND)))
   local top, left = kit.count(BAND * band + row) * M, column * N
   local sums = cg.tile({ M, N }, 0, SUM)
   for k = 1, a.shape[3], K do
@@ -68,14 +69,22 @@ end
 local function arranged(recipe, v, inner)
   local size = dtype.size[v.dtype]
   local is_turned = size == 1 and inner == 2 or size > 1 and v.strides[2] == 1
-  local axes, width = is_turned and { 1, 3, 2 } or { 1, 2, 3 }, math.floor(view.WIDEST / size)
+  local axes, width =
+    is_turned and { 1, 3, 2 } or { 1, 2, 3 }, math.floor(view.WIDEST / size)
   local rows = view.select(v, axes)
-  if size >= 4 or rows.strides[3] == 1 and view.is_aligned(rows, width) then return v end
+  if size >= 4 or rows.strides[3] == 1 and view.is_aligned(rows, width) then
+    return v
+  end
   local shape = rows.shape
   local count = rows.strides[1] == 0 and 1 or shape[1] -- A broadcast factor is copied once.
-  local room = recipe:new({ count, shape[2], ceil(shape[3], width) * width }, v.dtype)
+  local room =
+    recipe:new({ count, shape[2], ceil(shape[3], width) * width }, v.dtype)
   local own = { count, shape[2], shape[3] }
-  local padded = copy.into(recipe, view.with(room, own, room.strides), view.with(rows, own, rows.strides))
+  local padded = copy.into(
+    recipe,
+    view.with(room, own, room.strides),
+    view.with(rows, own, rows.strides)
+  )
   return view.select(assert(view.broadcast(padded, shape)), axes)
 end
 
@@ -90,19 +99,41 @@ end
 ---@param b cudagrid.View
 ---@param ending cudagrid.Ending What becomes of the results.
 local function product(recipe, how, a, b, ending)
-  local rows, columns, limits = a.shape[2], b.shape[3], recipe.operands.device.limits
+  local rows, columns, limits =
+    a.shape[2], b.shape[3], recipe.operands.device.limits
   local size, tile, blocks = dtype.size[how.result], nil, nil
   for _, shape in ipairs(TILES[dtype.size[how.sum]]) do
-    tile, blocks = shape, a.shape[1] * ceil(rows, shape[1]) * ceil(columns, shape[2])
+    tile, blocks =
+      shape, a.shape[1] * ceil(rows, shape[1]) * ceil(columns, shape[2])
     local fits = shape[1] * (shape[2] + 8) * size <= limits.shared
-    local is_filled = formula.less(shape[1] / 2, rows) and formula.less(shape[2] / 2, columns)
-    if fits and is_filled and formula.at_most(math.ceil(0.7 * limits.multiprocessors), blocks) then break end
+    local is_filled = formula.less(shape[1] / 2, rows)
+      and formula.less(shape[2] / 2, columns)
+    if
+      fits
+      and is_filled
+      and formula.at_most(math.ceil(0.7 * limits.multiprocessors), blocks)
+    then
+      break
+    end
   end
   local widest = math.max(dtype.size[a.dtype], dtype.size[b.dtype])
-  local depth = widest <= 2 and how.sum == "f32" and 64 or widest == 1 and how.sum == "i32" and 128 or how.tf32 and 32 or 16
+  local depth = widest <= 2 and how.sum == "f32" and 64
+    or widest == 1 and how.sum == "i32" and 128
+    or how.tf32 and 32
+    or 16
   local run = math.min(8, math.floor(view.WIDEST / size))
   local finish, arguments = prepare_ending(ending, run, rows, columns)
-  local f = code.bind(kernel, tile[1], tile[2], depth, how.sum, how.result, how.tf32, run, finish)
+  local f = code.bind(
+    kernel,
+    tile[1],
+    tile[2],
+    depth,
+    how.sum,
+    how.result,
+    how.tf32,
+    run,
+    finish
+  )
   a, b = arranged(recipe, a, 3), arranged(recipe, b, 2)
   recipe:launch(f, BLOCK * blocks, a, b, unpack(arguments))
 end
