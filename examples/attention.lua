@@ -35,23 +35,19 @@ local kernels = {}
 
 ---The arrays have the shape heads x tokens x D, and D is a power of two.
 local function attend(q, k, v, out)
-  local heads, tokens, D = q.shape[1], q.shape[2], q.shape[3]
+  local D, grid = q.shape[3], { math.ceil(q.shape[2] / QUERIES), #q }
   kernels[D] = kernels[D] or kernel_for(D)
-  kernels[D]:with { grid = { math.ceil(tokens / QUERIES), heads } }(
-    q,
-    k,
-    v,
-    out
-  )
+  kernels[D]:with { grid = grid }(q, k, v, out)
 end
-if ... then return attend end -- Another script has asked for it with `require`.
+if ... == "examples.attention" then return attend end -- for `require`
 
+local n = tonumber(arg[1] or cg.device().kind == "gpu" and 3000 or 150)
+assert(n and n >= 1, "usage: attention.lua [tokens]")
 cg.seed(1)
-local shape = { 2, cg.device().kind == "gpu" and 3000 or 150, 64 }
+local shape = { 2, n, 64 }
 local q, k = cg.normal(shape, "bf16"), cg.normal(shape, "bf16")
 local v, out = cg.normal(shape, "bf16"), cg.empty(shape)
 attend(q, k, v, out)
-local scores = cg.matmul(q:astype "f32", k:swap_axes(2, 3))
-  / math.sqrt(shape[3])
+local scores = cg.matmul(q:astype "f32", k:swap_axes(2, 3)) / math.sqrt(64)
 cg.verify(out, cg.matmul(scores:softmax(3), v), { rtol = 0, atol = 0.005 })
-print(("attention over %s verified"):format(tostring(q.shape)))
+print(("attention over %s: verified"):format(tostring(q.shape)))

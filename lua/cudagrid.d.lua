@@ -51,6 +51,10 @@
 ---@alias cudagrid.Dot
 ---| fun(a: cudagrid.Operand, b: cudagrid.Operand): number
 ---| fun(a: cudagrid.Operand, b: cudagrid.Operand, axis: cudagrid.Axes|cudagrid.TotalOptions, options?: cudagrid.TotalOptions): cudagrid.Array
+---@alias cudagrid.Matmul
+---| fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array
+---| fun(s: cudagrid.Tile, t: cudagrid.Tile, sum?: cudagrid.Tile, options?: table): cudagrid.Tile
+---@alias cudagrid.Fold (fun(self: cudagrid.Tile): number)|(fun(self: cudagrid.Tile, axis: integer): cudagrid.Tile)
 
 -- Options
 
@@ -120,7 +124,7 @@
 
 ---@class cudagrid.MatmulOptions: cudagrid.OutOptions
 ---@field backend? "own"|"cublas" # Whose kernels to use. By default those of cuBLAS, where it can be used.
----@field tf32? boolean # Allows cuBLAS to round f32 factors to 11 bits.
+---@field tf32? boolean # Allows the tensor cores to round f32 factors to 11 bits.
 
 ---@class cudagrid.RandomOptions: cudagrid.DtypeOptions
 ---@field seed? integer # A seed for this call only. It leaves the sequence alone.
@@ -191,6 +195,7 @@
 ---@field block? cudagrid.Triple # Fixes the block for every launch.
 ---@field unchecked? boolean # Leaves out the checks of indices. A bad index may then cost the process its GPU.
 ---@field registers? integer # The most registers that a thread may use, from 24 to 255.
+---@field stages? integer # How many buffers each tile that a loop loads ahead has, from 1 to 8. See docs/tiles.md.
 
 ---@class cudagrid.GridOptions
 ---@field block? cudagrid.Triple # The threads of a block, as a number or CUDA's {x, y, z}. It is chosen for you where that cannot change the result.
@@ -573,6 +578,32 @@
 ---@operator mod(cudagrid.Vec|number): cudagrid.Vec
 ---@operator pow(cudagrid.Vec|number): cudagrid.Vec
 
+---A small matrix that a block of threads holds together, in a kernel. Arithmetic and bit operators, and
+---functions such as `cg.exp`, work element by element, with broadcasting. See docs/tiles.md.
+---@class cudagrid.Tile
+---@field shape integer[] # The rows and the columns, which are constant.
+---@field dtype cudagrid.Dtype # The dtype of the elements, which is constant.
+---@field map fun(self, f: function, ...: cudagrid.Tile): cudagrid.Tile # `f(x, i, j)` for each element `x`, in row `i` and column `j`. Those of further tiles follow `x`.
+---@field astype fun(self, dtype: cudagrid.DtypeLike): cudagrid.Tile # Each element converted as by `cg.cast`.
+---@field transpose fun(self): cudagrid.Tile # The tile with its rows as columns.
+---@field sum cudagrid.Fold # The sum. Along an axis, it is a row or a column.
+---@field max cudagrid.Fold # The greatest element. Along an axis, it is a row or a column.
+---@field min cudagrid.Fold # The least element. Along an axis, it is a row or a column.
+---@operator add(cudagrid.Tile|number): cudagrid.Tile
+---@operator sub(cudagrid.Tile|number): cudagrid.Tile
+---@operator mul(cudagrid.Tile|number): cudagrid.Tile
+---@operator div(cudagrid.Tile|number): cudagrid.Tile
+---@operator idiv(cudagrid.Tile|number): cudagrid.Tile
+---@operator mod(cudagrid.Tile|number): cudagrid.Tile
+---@operator pow(cudagrid.Tile|number): cudagrid.Tile
+---@operator band(cudagrid.Tile|number): cudagrid.Tile
+---@operator bor(cudagrid.Tile|number): cudagrid.Tile
+---@operator bxor(cudagrid.Tile|number): cudagrid.Tile
+---@operator shl(cudagrid.Tile|number): cudagrid.Tile
+---@operator shr(cudagrid.Tile|number): cudagrid.Tile
+---@operator unm: cudagrid.Tile
+---@operator bnot: cudagrid.Tile
+
 -- Profiles
 
 ---What `cg.profile` found: a list of rows, slowest first. It prints as a table. See docs/debugging.md.
@@ -862,7 +893,7 @@
 ---@field where fun(condition: cudagrid.Operand, a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): cudagrid.Array
 -- Compound (docs/operations.md)
 ---@field dot cudagrid.Dot # The sum of the elements' products. With no axis the shapes must be equal. For the product of matrices, use `cg.matmul`.
----@field matmul fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array # The product of matrices, vectors or batches.
+---@field matmul cudagrid.Matmul # The product of matrices, vectors or batches. In a kernel, `sum` plus the product of two tiles.
 ---@field einsum fun(subscripts: string, ...: cudagrid.Array): cudagrid.Array # The sum of products that subscripts such as "ij,jk->ik" describe.
 ---The sum of products over so many axes, by default 2, or over `{axes of a, axes of b}`.
 ---@field tensordot fun(a: cudagrid.Array, b: cudagrid.Array, axes?: integer|table): cudagrid.Array
@@ -950,6 +981,11 @@
 ---@field bitcast fun(x: number, dtype: cudagrid.DtypeLike): value: any # The same 32 or 64 bits, as another dtype.
 ---@field popcount fun(n: integer): integer # The count of bits that are set.
 ---@field leading_zeros fun(n: integer): integer # The count of zeros above the highest set bit, within the type's width.
+-- Tiles (docs/tiles.md)
+---In a kernel, a tile with `value` in every element. Outside one, it is `a:tile(counts)`.
+---@field tile (fun(shape: integer[], value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Tile)|(fun(a: cudagrid.Array, counts: integer|integer[], ...: integer): cudagrid.Array)
+---@field load_tile fun(a: cudagrid.Array, place: integer[], shape: integer[]): cudagrid.Tile # The tile whose first element is at `place` in `a`. It has 0 past the edges.
+---@field store_tile fun(a: cudagrid.Array, place: integer[], t: cudagrid.Tile) # Stores a tile from `place` on, but for what lies past the edges.
 local cg = {}
 
 return cg

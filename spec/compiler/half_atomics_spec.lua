@@ -101,7 +101,7 @@ local function ptx_before_sm_70(source, dtype)
   local definition = compiler.define(source, { unchecked = true }, runtime)
   local vector = { form = "array", dtype = dtype, rank = 1, unit = true }
   vector.alignment, vector.width = 2, 0
-  return compiler.compile(definition, { vector, vector }).ptx
+  return compiler.compile(definition, { vector, vector, sm = 61 }).ptx
 end
 
 local IN_TURN = [[function(a, b)

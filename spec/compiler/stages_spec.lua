@@ -177,7 +177,7 @@ end
 local function scheduled(body)
   local definition =
     compiler.define("function(a, b) " .. body .. " end", {}, HOST)
-  local signature = { VECTOR, VECTOR, small = true, axes = "x" }
+  local signature = { VECTOR, VECTOR, small = true, axes = "x", sm = 90 }
   local unit =
     lower(type_kernel(definition.syntax, signature), signature, definition)
   local code, kept = schedule(unit.code), {}
@@ -214,7 +214,7 @@ end
 function T.test_emission()
   local _, code, signature, definition =
     scheduled "local i = cg.index() local unused = math.exp(b[i]) a[i] = i * 3"
-  local ptx, messages = emit(code, {}, signature, "x", definition)
+  local ptx, messages = emit(code, {}, signature, { axes = "x" }, definition)
   lu.assertEquals(#messages, 2)
   lu.assertStrContains(ptx, "mul.lo.s32")
   lu.assertNotStrContains(ptx, "ld.global")
@@ -267,7 +267,7 @@ local function work_to_compile(statement, copies)
   end, "", 1000)
   compiler.compile(
     compiler.define(source:format(table.concat(lines, "\n")), {}, HOST),
-    { VECTOR, PLAIN, small = true, axes = "x" }
+    { VECTOR, PLAIN, small = true, axes = "x", sm = 90 }
   )
   debug.sethook()
   return work

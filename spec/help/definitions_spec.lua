@@ -83,6 +83,17 @@ local function common(these, those)
   return names
 end
 
+-- Only kernels have tiles, and compiler/tile_spec.lua uses each of these there.
+local function members_of_tiles()
+  local names, operators = {}, OPERATORS:match("(.*)__concat")
+  for name in
+    ("shape dtype map astype transpose sum max min " .. operators):gmatch("%S+")
+  do
+    names[name] = true
+  end
+  return names
+end
+
 local function find_objects()
   local a, module = cg.ones { 2, 2 }, cg.load("ptx/vector.ptx")
   local kernel = module:kernel("axpy", "f32, const f32*, f32*, u64")
@@ -139,6 +150,7 @@ local function find_objects()
     Plan = members_of(cg.grid { 2, 2 }),
     Vec = vec,
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
+    Tile = members_of_tiles(),
     Rng = methods_of(cg.rng(1, 1)),
     Report = members_of(zeros, transposed, report(a, { 1 })),
     Profile = members_of(profile),
@@ -207,7 +219,7 @@ local function surplus(these, those)
 end
 
 local function find_classes()
-  local classes = { cudagrid = members_of(cg) }
+  local classes = { cudagrid = members_of(cg, { tile = cg.tile }) }
   for class, names in pairs(find_objects()) do
     classes["cudagrid." .. class] = names
   end

@@ -468,7 +468,11 @@ function T.test_refusals()
     "function(a) return cg.index() end"
   )
   raises("must be a function", cg.elementwise, 3)
-  raises("write math.sqrt", cg.elementwise, "function(a) return cg.sqrt(a) end")
+  raises(
+    "write math.fmod",
+    cg.elementwise,
+    "function(a) return cg.fmod(a, 2) end"
+  )
   local many = {}
   for i = 1, 17 do
     many[i] = a

@@ -68,6 +68,13 @@ T.test_our_own = sample.property(30, function(r)
   random_case(r, r:dtype(), "own")
 end)
 
+-- A narrow factor that several blocks read is copied first, unless it is aligned.
+T.test_narrow_factors_of_wide_products = sample.property(12, function(r)
+  local dtype = r:choose { "bf16", "f16", "i8", "u8", "i16" }
+  local m, n = unpack(r:choose { { 25, 260 }, { 264, 24 } })
+  check(r, r:choose { {}, { 2 } }, m, r:choose { 9, 16 }, n, dtype, "own")
+end)
+
 -- These lie about the edges of the classes of skeleton/columns.lua.
 T.test_a_vector_and_a_matrix = sample.property(24, function(r, seed)
   local inner = r:choose { 16, 33, 100, 256, 300, 768, 1100, 4096, 4097 }

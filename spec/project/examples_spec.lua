@@ -32,7 +32,8 @@ local COURSE = {
     [""] = { "41 42 43 44 57 58 59 60", "column-wise  verified" },
     ["33"] = "row-wise     verified",
   },
-  matmul = { [""] = "cg.matmul  verified", ["1"] = "tiled      verified" },
+  matmul = { [""] = "bf16 tiles  verified", ["1"] = "shared      verified" },
+  attention = { [""] = "x64: verified", ["1"] = "2x1x64: verified" },
   coulomb = {
     [""] = { "potential: 100%", "@", ": verified" },
     ["5 3"] = "3 atoms on 5x5x5: verified",

@@ -19,14 +19,16 @@ local function list(names)
   return all
 end
 
----Maps "sqrt" to "math.sqrt", and so on.
+---Maps "sqrt" to "math.sqrt", and so on. Of two paths to one name, Lua's own is chosen.
 ---@param paths cudagrid.Names
 ---@return table<string, string>
 local function by_name(paths)
   local map = {}
   for _, path in ipairs(list(paths)) do
     local name = path:match("^%w+[.:]([%w_]+)$") or path:match("^[%w_]+$")
-    if name and not (map[name] and map[name] < path) then map[name] = path end
+    local known = map[name]
+    local is_first = not known or path < known and not known:find("^math%.")
+    if name and (is_first or path:find("^math%.")) then map[name] = path end
   end
   return map
 end

@@ -105,15 +105,13 @@ end
 ---@param api cudagrid.help.Api
 ---@param member cudagrid.help.Member
 local function link_options(api, member)
-  for _, parameter in ipairs(member.forms[#member.forms] or {}) do
-    for name in parameter.type:gmatch("%u%w*") do
+  for _, form in ipairs(member.forms) do
+    for name in (form[1] and form[#form].type or ""):gmatch("%u%w*") do
       local class = api.named[name]
-      if class and class.kind == "options" then
-        member.options = class
-        table.insert(class.users, member)
-      end
+      if class and class.kind == "options" then member.options = class end
     end
   end
+  if member.options then table.insert(member.options.users, member) end
 end
 
 ---@param api cudagrid.help.Api

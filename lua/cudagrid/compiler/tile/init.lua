@@ -1,5 +1,6 @@
 -- Lowers the nodes of tiles. This folder is loaded only for a kernel that has some.
 local Lowering = require "cudagrid.compiler.lower.state"
+local errors = require "cudagrid.compiler.errors"
 local layout = require "cudagrid.compiler.tile.layout"
 local make_plan = require "cudagrid.compiler.tile.plan"
 
@@ -82,7 +83,7 @@ end
 
 function rules.tile_transpose(tiles, node)
   local type, held = node.args[1].type, tiles.low:value(node.args[1])
-  local view = held.view
+  local view = tiles:buffer(node.args[1])
     or tiles:stage(
       node,
       node,
@@ -159,14 +160,20 @@ function Tiles:finish()
   for _, ring in pairs(self.rings) do
     stages = math.max(stages, ring.stages)
   end
-  if
-    total > low.signature.most_shared
-    and stages > 0
-    and not low.definition.stages
-  then
+  local most, is_fixed = low.signature.most_shared, low.definition.stages
+  if total <= most then return end
+  if stages > 0 and not is_fixed then
     low.findings.most_stages = stages - 1
     error(Lowering.AGAIN)
   end
+  errors.refuse(
+    low.definition.syntax.at,
+    "this kernel's tiles and shared arrays need %d bytes of shared memory, and the "
+      .. "device allows %d; use smaller ones%s",
+    total,
+    most,
+    stages > 0 and ", or fewer stages" or ""
+  )
 end
 
 return Tiles

@@ -50,6 +50,7 @@ function Plan:walk(block, parent)
     table.insert(self.nodes, node)
     self.first[node], self.block[node], self.parent[node] =
       #self.nodes, block, parent
+    if node.counter then self.first[node.counter] = #self.nodes end
     if node.type and node.type.kind == "tile" then self.uses[node] = {} end
     if node.op == "tile_product" then table.insert(self.products, node) end
     for _, arg in ipairs(node.args) do
@@ -87,15 +88,16 @@ end
 function Plan:place(node)
   local last = 0
   for _, use in ipairs(self.uses[node]) do
-    local is_factor = use.op == "tile_product" and use.args[3] ~= node
-    if is_factor or use.op == "tile_transpose" then
+    local is_product = use.op == "tile_product"
+    local is_read = use.op == "tile_transpose"
+      or is_product and (use.args[1] == node or use.args[2] == node)
+    if not is_read or use.args[3] == node then self.in_cells[node] = true end
+    if is_read then
       last = math.max(last, self.first[use], self.buffered[use] or 0)
       while use and not self:is_within(node, use) do -- A loop reads it on every trip.
         if LOOPS[use.op] then last = math.max(last, self.last[use]) end
         use = self.parent[use]
       end
-    else
-      self.in_cells[node] = true
     end
   end
   if node.op == "tile_transpose" or node.op == "tile_load" and last > 0 then

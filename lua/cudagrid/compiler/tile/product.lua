@@ -18,7 +18,7 @@ local ROW, vector = layout.ROW, Tiles.vector
 function Tiles:factor(product, side)
   local node = product.args[side]
   local held, type = self.low:value(node), node.type
-  local view = held.view
+  local view = self:buffer(node)
     or self:stage(
       product,
       side,
@@ -150,7 +150,7 @@ end
 ---@return boolean
 function Tiles:is_in_place(product)
   local node = product.args[1]
-  if self.low:value(node).view or types.dtypes[node.type.dtype].size == 1 then
+  if self:buffer(node) or types.dtypes[node.type.dtype].size == 1 then
     return false
   end
   for bit, step in ipairs(self:layout(node.type).threads) do

@@ -236,6 +236,14 @@ function Tiles:publish()
   self.b:effect("barrier")
 end
 
+---The buffer that a tile is in, if any. A variable's tile may still name one, but nothing
+---has kept that buffer for it.
+---@param node cudagrid.Node
+---@return cudagrid.TileView?
+function Tiles:buffer(node)
+  return self.plan.buffered[node] and self.low:value(node).view
+end
+
 ---Puts cells in a buffer of their own, which lasts until the position `last`.
 ---@param node cudagrid.Node
 ---@param key any

@@ -37,9 +37,7 @@ end
 ---@param args cudagrid.Node[]
 ---@return cudagrid.Node
 local function emit(typer, op, type, at, args)
-  if typer.signature.as_helper then
-    refuse(at, "tiles need a block of threads, so use them in cg.kernel")
-  elseif typer.in_element then
+  if typer.in_element then
     refuse(at, "a function that t:map calls works on numbers, not on tiles")
   end
   typer.meetings, typer.weight = typer.meetings + 1, typer.weight + CELLS ^ 2

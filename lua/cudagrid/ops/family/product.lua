@@ -61,24 +61,26 @@ local function kernel(M, N, K, SUM, RESULT, TF32, RUN, finish, a, b, ...)
 end
 
 ---Only aligned vectors of a narrow dtype can be copied ahead of time, and tensor cores
----take bytes only along the inner axis. A factor that falls short is first copied.
+---take bytes only along the inner axis. So a factor that falls short is first copied, if
+---several blocks read it. Booleans are always copied, as bytes.
 ---@param recipe cudagrid.Recipe
 ---@param v cudagrid.View
 ---@param inner 2|3 Its inner axis.
+---@param across cudagrid.Size The outer extent of the other factor.
 ---@return cudagrid.View
-local function arranged(recipe, v, inner)
-  local size = dtype.size[v.dtype]
+local function arranged(recipe, v, inner, across)
+  local size, name = dtype.size[v.dtype], v.dtype == "bool" and "u8" or v.dtype
   local is_turned = size == 1 and inner == 2 or size > 1 and v.strides[2] == 1
-  local axes, width =
-    is_turned and { 1, 3, 2 } or { 1, 2, 3 }, math.floor(view.WIDEST / size)
-  local rows = view.select(v, axes)
-  if size >= 4 or rows.strides[3] == 1 and view.is_aligned(rows, width) then
-    return v
-  end
+  local axes = is_turned and { 1, 3, 2 } or { 1, 2, 3 }
+  local rows, width = view.select(v, axes), math.floor(view.WIDEST / size)
+  local serves = size >= 4
+    or rows.strides[3] == 1 and view.is_aligned(rows, width)
+    or formula.at_most(across, TILES[4][1][2])
+  if serves and name == v.dtype then return v end
   local shape = rows.shape
   local count = rows.strides[1] == 0 and 1 or shape[1] -- A broadcast factor is copied once.
   local room =
-    recipe:new({ count, shape[2], ceil(shape[3], width) * width }, v.dtype)
+    recipe:new({ count, shape[2], ceil(shape[3], width) * width }, name)
   local own = { count, shape[2], shape[3] }
   local padded = copy.into(
     recipe,
@@ -93,48 +95,49 @@ end
 ---@field result string The dtype that each sum is rounded to.
 ---@field tf32 boolean
 
+---@param device cudagrid.Device
+---@param how cudagrid.Multiplying
+---@param shape cudagrid.Size[] The batch, the rows and the columns of the result.
+---@return integer rows, integer columns, cudagrid.Size blocks
+local function choose_tile(device, how, shape)
+  local enough, M, N, blocks = math.ceil(0.7 * device.limits.multiprocessors)
+  for _, tile in ipairs(TILES[dtype.size[how.sum]]) do
+    M, N = tile[1], tile[2]
+    blocks = shape[1] * ceil(shape[2], M) * ceil(shape[3], N)
+    local suits = M * (N + 8) * dtype.size[how.result] <= device.limits.shared
+      and formula.less(M / 2, shape[2])
+      and formula.less(N / 2, shape[3])
+      and formula.at_most(enough, blocks)
+    if suits then break end
+  end
+  return M, N, blocks
+end
+
+---How many terms a block takes at a time. Tensor cores do best with rows of 128 bytes.
+---@param how cudagrid.Multiplying
+---@param size integer The bytes of an element of the wider factor.
+---@return integer
+local function choose_depth(how, size)
+  if size == 1 and how.sum == "i32" then return 128 end
+  if size <= 2 and how.sum == "f32" then return 64 end
+  return how.tf32 and 32 or 16
+end
+
 ---@param recipe cudagrid.Recipe
 ---@param how cudagrid.Multiplying
 ---@param a cudagrid.View Both a and b are batches of matrices.
 ---@param b cudagrid.View
 ---@param ending cudagrid.Ending What becomes of the results.
 local function product(recipe, how, a, b, ending)
-  local rows, columns, limits =
-    a.shape[2], b.shape[3], recipe.operands.device.limits
-  local size, tile, blocks = dtype.size[how.result], nil, nil
-  for _, shape in ipairs(TILES[dtype.size[how.sum]]) do
-    tile, blocks =
-      shape, a.shape[1] * ceil(rows, shape[1]) * ceil(columns, shape[2])
-    local fits = shape[1] * (shape[2] + 8) * size <= limits.shared
-    local is_filled = formula.less(shape[1] / 2, rows)
-      and formula.less(shape[2] / 2, columns)
-    if
-      fits
-      and is_filled
-      and formula.at_most(math.ceil(0.7 * limits.multiprocessors), blocks)
-    then
-      break
-    end
-  end
-  local widest = math.max(dtype.size[a.dtype], dtype.size[b.dtype])
-  local depth = widest <= 2 and how.sum == "f32" and 64
-    or widest == 1 and how.sum == "i32" and 128
-    or how.tf32 and 32
-    or 16
-  local run = math.min(8, math.floor(view.WIDEST / size))
+  local rows, columns, device = a.shape[2], b.shape[3], recipe.operands.device
+  local M, N, blocks = choose_tile(device, how, { a.shape[1], rows, columns })
+  local K =
+    choose_depth(how, math.max(dtype.size[a.dtype], dtype.size[b.dtype]))
+  local run = math.min(8, math.floor(view.WIDEST / dtype.size[how.result]))
   local finish, arguments = prepare_ending(ending, run, rows, columns)
-  local f = code.bind(
-    kernel,
-    tile[1],
-    tile[2],
-    depth,
-    how.sum,
-    how.result,
-    how.tf32,
-    run,
-    finish
-  )
-  a, b = arranged(recipe, a, 3), arranged(recipe, b, 2)
+  local f =
+    code.bind(kernel, M, N, K, how.sum, how.result, how.tf32, run, finish)
+  a, b = arranged(recipe, a, 3, columns), arranged(recipe, b, 2, rows)
   recipe:launch(f, BLOCK * blocks, a, b, unpack(arguments))
 end
 
