@@ -123,25 +123,14 @@ end
 -- This begins a trip. Past its barrier, the trip's tiles have arrived, and the stage that
 -- is filled next has no reader left.
 function rules.tile_advance(tiles, node)
-  local ring, b = tiles.rings[node.pipeline], tiles.b
+  local pipeline, ring, b = node.pipeline, tiles.rings[node.pipeline], tiles.b
   if not ring then return end
   ring.stage = b:assume(b:read(ring.variable), 0, ring.stages - 1)
   tiles:copy_engine(("wait_group %d"):format(ring.ahead - 1))
   tiles:publish()
-end
-
-function rules.tile_fetch(tiles, node)
-  local pipeline, ring = node.pipeline, tiles.rings[node.pipeline]
-  if not ring then return end
   local counter = tiles.low:value(pipeline.loop.counter)
   local stage = tiles:later(ring, ring.stage, ring.ahead)
-  tiles:fetch(
-    pipeline,
-    counter,
-    ring.ahead,
-    stage,
-    node.beside.op ~= "tile_product"
-  )
+  tiles:fetch(pipeline, counter, ring.ahead, stage, true)
 end
 
 -- This ends a trip.

@@ -2,6 +2,7 @@
 -- to shared memory and how long they stay, the pattern of the threads, and the loops
 -- whose loads can start ahead of time. It adds the nodes that those loops need.
 local errors = require "cudagrid.compiler.errors"
+local layout = require "cudagrid.compiler.tile.layout"
 local pattern = require "cudagrid.compiler.tile.pattern"
 local set_of = require "cudagrid.compiler.set"
 local types = require "cudagrid.compiler.types"
@@ -257,26 +258,11 @@ function Plan:pipeline(loop)
     self.pipelines[product] = pipeline
   end
   table.insert(loop.assigned, slot)
-  local top, bottom, issuer = loop.body[1], loop.body[#loop.body], products[1]
+  local top, bottom = loop.body[1], loop.body[#loop.body]
   self:insert("tile_prime", loop, 0, pipeline)
   self:insert("tile_drain", loop, 1, pipeline)
   self:insert("tile_advance", top, 0, pipeline)
-  -- The threads are free to start copies while the tensor cores run the first product.
-  if
-    os.getenv "POS" ~= "top"
-    and not pipeline.running[1]
-    and issuer
-    and self.parent[issuer] == loop
-    and self:uses_warpgroups(issuer)
-  then
-    self:insert("tile_fetch", issuer, 1, pipeline)
-  else
-    self:insert("tile_fetch", top, 0, pipeline)
-  end
-  table.insert(
-    loop.body,
-    { op = "tile_land", at = bottom.at, args = {}, pipeline = pipeline }
-  )
+  self:insert("tile_land", bottom, 1, pipeline)
 end
 
 ---@param program cudagrid.Program
@@ -284,10 +270,8 @@ end
 ---@param at cudagrid.Token
 ---@return cudagrid.TilePlan
 local function plan(program, signature, at)
-  local block, bits =
-    signature.block, --[[@as integer[] ]]
-    5
-  local threads = block[1] * block[2] * block[3]
+  local block = assert(signature.block)
+  local threads, bits = block[1] * block[2] * block[3], layout.LANE_BITS
   while 2 ^ bits < threads do
     bits = bits + 1
   end
