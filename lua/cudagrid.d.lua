@@ -51,10 +51,16 @@
 ---@alias cudagrid.Dot
 ---| fun(a: cudagrid.Operand, b: cudagrid.Operand): number
 ---| fun(a: cudagrid.Operand, b: cudagrid.Operand, axis: cudagrid.Axes|cudagrid.TotalOptions, options?: cudagrid.TotalOptions): cudagrid.Array
+
+-- These have a form for tiles.
+
 ---@alias cudagrid.Matmul
 ---| fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array
 ---| fun(s: cudagrid.Tile, t: cudagrid.Tile, sum?: cudagrid.Tile, options?: table): cudagrid.Tile
----@alias cudagrid.Fold (fun(self: cudagrid.Tile): number)|(fun(self: cudagrid.Tile, axis: integer): cudagrid.Tile)
+---@alias cudagrid.Tiling
+---| fun(shape: integer[], value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Tile
+---| fun(a: cudagrid.Array, counts: integer|integer[], ...: integer): cudagrid.Array
+---@alias cudagrid.TileFold (fun(self: cudagrid.Tile): number)|(fun(self: cudagrid.Tile, axis: integer): cudagrid.Tile)
 
 -- Options
 
@@ -583,12 +589,13 @@
 ---@class cudagrid.Tile
 ---@field shape integer[] # The rows and the columns, which are constant.
 ---@field dtype cudagrid.Dtype # The dtype of the elements, which is constant.
----@field map fun(self, f: function, ...: cudagrid.Tile): cudagrid.Tile # `f(x, i, j)` for each element `x`, in row `i` and column `j`. Those of further tiles follow `x`.
+---`f(x, i, j)` for each element `x`, in row `i` and column `j`. The elements of further tiles follow `x`.
+---@field map fun(self, f: function, ...: cudagrid.Tile): cudagrid.Tile
 ---@field astype fun(self, dtype: cudagrid.DtypeLike): cudagrid.Tile # Each element converted as by `cg.cast`.
 ---@field transpose fun(self): cudagrid.Tile # The tile with its rows as columns.
----@field sum cudagrid.Fold # The sum. Along an axis, it is a row or a column.
----@field max cudagrid.Fold # The greatest element. Along an axis, it is a row or a column.
----@field min cudagrid.Fold # The least element. Along an axis, it is a row or a column.
+---@field sum cudagrid.TileFold # The sum. Along an axis, it is a row or a column.
+---@field max cudagrid.TileFold # The greatest element. Along an axis, it is a row or a column.
+---@field min cudagrid.TileFold # The least element. Along an axis, it is a row or a column.
 ---@operator add(cudagrid.Tile|number): cudagrid.Tile
 ---@operator sub(cudagrid.Tile|number): cudagrid.Tile
 ---@operator mul(cudagrid.Tile|number): cudagrid.Tile
@@ -982,9 +989,9 @@
 ---@field popcount fun(n: integer): integer # The count of bits that are set.
 ---@field leading_zeros fun(n: integer): integer # The count of zeros above the highest set bit, within the type's width.
 -- Tiles (docs/tiles.md)
----In a kernel, a tile with `value` in every element. Outside one, it is `a:tile(counts)`.
----@field tile (fun(shape: integer[], value: number|boolean, dtype?: cudagrid.DtypeLike): cudagrid.Tile)|(fun(a: cudagrid.Array, counts: integer|integer[], ...: integer): cudagrid.Array)
----@field load_tile fun(a: cudagrid.Array, place: integer[], shape: integer[]): cudagrid.Tile # The tile whose first element is at `place` in `a`. It has 0 past the edges.
+---@field tile cudagrid.Tiling # In a kernel, a tile with `value` in every element. Outside one, it is `a:tile(counts)`.
+---The tile whose first element is at `place` in `a`. It has 0 past the edges.
+---@field load_tile fun(a: cudagrid.Array, place: integer[], shape: integer[]): cudagrid.Tile
 ---@field store_tile fun(a: cudagrid.Array, place: integer[], t: cudagrid.Tile) # Stores a tile from `place` on, but for what lies past the edges.
 local cg = {}
 

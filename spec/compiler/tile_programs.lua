@@ -448,7 +448,7 @@ end
 
 -- Makes a tile whose elements are from -3 to 3, or takes an earlier one again.
 function Program:tile(rows, columns, dtype)
-  local r, t = self.r, nil
+  local r = self.r
   for _, known in ipairs(self.tiles) do
     local fits = known.rows == rows
       and known.columns == columns
@@ -456,6 +456,7 @@ function Program:tile(rows, columns, dtype)
     if fits and r.draw(2) == 1 then return known end
   end
   local way = r.draw(12)
+  local t
   if way <= 5 and self.fuel > 0 then
     local name = r:choose(WAYS)
     self.fuel = self.fuel - 1

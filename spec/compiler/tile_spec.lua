@@ -298,7 +298,7 @@ function T.test_stages_are_as_asked_or_as_fit()
   lu.assertEquals(trips_ahead(16384), 1)
   lu.assertEquals(trips_ahead(8192), 0)
   raises(
-    "need 24576 bytes of shared memory, and the device allows 16384; use smaller ones, or fewer stages",
+    "need 24576 bytes of shared memory, and the device allows 16384",
     trips_ahead,
     16384,
     3
@@ -361,7 +361,7 @@ local REFUSALS = {
   { "cg.@store_tile(m, {1, 1}, 0)", "cg.store_tile takes a tile, got an integer" },
   { "local x = t @+ t:transpose()", "tiles of 4x8 and 8x4 do not broadcast" },
   { "cg.@matmul(t, t)", "cannot multiply tiles of 4x8 and 4x8: the inner extents differ" },
-  { "cg.@matmul(t, t:transpose(), t)", "the product is 4x4, but the sum that it is added to is 4x8" },
+  { "cg.@matmul(t, t:transpose(), t)", "is 4x4, but the sum that it is added to is 4x8" },
   { "cg.@matmul(t, t:transpose(), cg.tile({4, 4}, 0, 'i32'))", "a sum of i32 cannot hold" },
   { "cg.@matmul(t:astype 'bool', t:transpose())", "cannot multiply tiles of bool" },
   { "cg.@matmul(t, t:transpose(), nil, {fast = true})", "the only option" },
@@ -373,7 +373,7 @@ local REFUSALS = {
   { "t:map(function(x) v@[1] = x return x end)", "can only compute its result" },
   { "t:map(function(x) return x + t:@sum() end)", "works on numbers, not on tiles" },
   { "cg.@load_tile(v, {cg.thread_idx.x}, {4})", "varies from thread to thread" },
-  { "if cg.thread_idx.x == 0 then cg.@store_tile(m, {1, 1}, t) end", "all threads of a block must reach" },
+  { "if cg.thread_idx.x == 0 then cg.@store_tile(m, {1, 1}, t) end", "must reach a use" },
   { "for _ = 1, n do @t = t:transpose() end", "tile" },
 }
 

@@ -52,7 +52,7 @@ end
 ---@field up cudagrid.Value Whether the step is positive.
 
 ---Whether `a` comes no later than `c`, in the direction of the count.
----@param count cudagrid.Count
+---@param count { up: cudagrid.Value }
 ---@param a cudagrid.Value
 ---@param c cudagrid.Value
 ---@return cudagrid.Value

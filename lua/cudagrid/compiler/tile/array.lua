@@ -37,7 +37,8 @@ function Tiles:window(type, source, i, j)
   local extents, strides = array.extents, array.strides
   local corner =
     { b:offset(low:value(i), -1), j and b:offset(low:value(j), -1) }
-  local turned, alignment = self:is_turned(array), nil
+  local turned = self:is_turned(array)
+  local alignment
   if not j then -- A vector is a matrix of one row, and a column of it is turned.
     extents, strides = { one, extents[1] }, { zero, strides[1] }
     corner, turned = { zero, corner[1] }, type.rows > 1

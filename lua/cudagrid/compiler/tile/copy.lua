@@ -29,7 +29,7 @@ function Tiles:prepare_copy(load, base)
   if wanted == nil or size < WORD then wanted = turned end
   local tile = Tiles.view(type, base, wanted)
   local view = turned and Tiles.transposed(tile) or tile
-  local rows = turned and type.columns or type.rows
+  local rows = assert(turned and type.columns or type.rows)
   local columns = type.rows * type.columns / rows
   local run = view.turned and 1 or math.min(window.run, columns)
   local threads = layout.by_rows(#self.plan.threads, run, columns)

@@ -46,7 +46,7 @@ end
 ---@return cudagrid.Value[]
 function Tiles:fold(node)
   local low, dtype, held =
-    self.low, node.type.dtype, self:layout(node.args[1].type)
+    self.low, assert(node.type.dtype), self:layout(node.args[1].type)
   local cells = self:fold_cells(node, held, low:value(node.args[1]).cells)
   local warps, unit = 1, node.axis == 1 and ROW or 1
   local threads = layout.each(held.threads, function(step, bit)

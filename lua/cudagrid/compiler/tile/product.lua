@@ -47,7 +47,7 @@ end
 ---@return cudagrid.TileLayout
 local function factor_layout(product, side, threads)
   local type = product.type
-  local rows = side == 1 and type.rows or type.columns
+  local rows = assert(side == 1 and type.rows or type.columns)
   return layout.new(threads, rows, product.args[1].type.columns)
 end
 
@@ -55,7 +55,8 @@ end
 ---@param product cudagrid.Node
 ---@param sums cudagrid.Value[]
 function Tiles:multiply_plainly(product, sums)
-  local b, low, dtype, readers = self.b, self.low, product.type.dtype, {}
+  local b, low, dtype, readers =
+    self.b, self.low, assert(product.type.dtype), {}
   for side = 1, 2 do
     local view = self:factor(product, side)
     local held = factor_layout(product, side, self:outer_steps(product, side))
@@ -170,19 +171,20 @@ end
 ---@return fun(place: number): cudagrid.Value word, number[] columns
 function Tiles:words(product, side)
   local low, node = self.low, product.args[side]
-  local dtype = node.type.dtype
+  local dtype = assert(node.type.dtype)
   local size, threads =
     types.dtypes[dtype].size, self:outer_steps(product, side)
   local per_word, columns = math.ceil(4 / size), {}
   threads[1] = math.max(per_word, 2)
   threads[2], threads[3], threads[4], threads[5] =
     2 * threads[1], ROW, 2 * ROW, 4 * ROW
-  local held, read = factor_layout(product, side, threads), nil
+  local held = factor_layout(product, side, threads)
   for _, place in ipairs(held.places) do
     if place < ROW and place % per_word == 0 then
       columns[#columns + 1] = place
     end
   end
+  local read
   if side == 1 and self:is_in_place(product) then
     local cells, index = low:value(node).cells, self:layout(node.type).index
     function read(place)

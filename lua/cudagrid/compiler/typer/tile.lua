@@ -79,7 +79,7 @@ local function broadcast(at, operands)
   local rows, columns, shapes, fits = 1, 1, {}, true
   for _, operand in ipairs(operands) do
     if is_tile(operand) then
-      local r, c = operand.type.rows, operand.type.columns
+      local r, c = assert(operand.type.rows), assert(operand.type.columns)
       fits = fits
         and (r == rows or math.min(r, rows) == 1)
         and (c == columns or math.min(c, columns) == 1)
@@ -315,11 +315,11 @@ end
 ---@return boolean
 local function wants_tf32(node, call)
   if not node or node.type == types.none then return false end
-  local value = node.type.name == "table {tf32}" and node.args[1]
-  if node.op ~= "table" or not value or type(value.value) ~= "boolean" then
+  local is_known = node.op == "table" and node.type.name == "table {tf32}"
+  if not is_known or type(node.args[1].value) ~= "boolean" then
     refuse(call.at, "the only option of cg.matmul is {tf32 = true}, a constant")
   end
-  return value.value
+  return node.args[1].value
 end
 
 builtins["cg.matmul"] = function(typer, call, args)

@@ -34,7 +34,8 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field axis? integer The axis to take along or to join.
 ---@field is_aligned? boolean The indices have the source's axes, as for take_along.
 ---@field how? cudagrid.Multiplying How a product adds and rounds.
----@field multiply? fun(recipe: cudagrid.Recipe, sum: string, a: cudagrid.View, b: cudagrid.View, ending: cudagrid.Ending) Adds the steps of a product.
+---Adds the steps of a product.
+---@field multiply? fun(recipe: cudagrid.Recipe, how: cudagrid.Multiplying, a: cudagrid.View, b: cudagrid.View, ending: cudagrid.Ending)
 ---@field may_fail? boolean This and the next are copied from the recipe.
 ---@field unwatched? boolean
 
