@@ -1,10 +1,8 @@
 -- Random kernels with tiles, against plain Lua, as each generation of GPUs would run them.
 local cg = require "cudagrid"
 local gpus = require "compiler.gpus"
-local lu = require "luaunit"
 local random_program = require "compiler.tile_programs"
 local sample = require "ops.sample"
-local shell = require "support.shell"
 local support = require "support.common"
 
 local T = {}
@@ -32,15 +30,7 @@ T.test_random_programs = sample.property(120, function(r)
 end)
 
 function T.test_compute_sanitizer_finds_nothing()
-  support.needs_gpu()
-  shell.needs "compute-sanitizer"
-  for _, tool in ipairs { "memcheck", "racecheck" } do
-    local command = "SHARE=1/7 compute-sanitizer --tool %s --error-exitcode 1 "
-      .. "--target-processes all %s/lua spec/run.lua %s "
-      .. "'random_programs' compiler/tile_property"
-    local output = shell.must(command:format(tool, shell.build, shell.build))
-    lu.assertStrContains(output, "1 passed, 0 failed")
-  end
+  support.sanitize("compiler/tile_property", "random_programs", 1)
 end
 
 return T

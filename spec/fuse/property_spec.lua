@@ -2,7 +2,6 @@
 local cg = require "cudagrid"
 local lu = require "luaunit"
 local sample = require "ops.sample"
-local shell = require "support.shell"
 local support = require "support.common"
 local words = require "support.words"
 
@@ -310,15 +309,7 @@ T.test_random_programs_with_matrix_products = sample.property(
 )
 
 function T.test_compute_sanitizer_finds_nothing()
-  support.needs_gpu()
-  shell.needs "compute-sanitizer"
-  for _, tool in ipairs { "memcheck", "racecheck" } do
-    local command = "SHARE=1/7 compute-sanitizer --tool %s --error-exitcode 1 "
-      .. "--target-processes all %s/lua spec/run.lua %s "
-      .. "'random_programs' fuse/property"
-    local output = shell.must(command:format(tool, shell.build, shell.build))
-    lu.assertStrContains(output, "2 passed, 0 failed")
-  end
+  support.sanitize("fuse/property", "random_programs", 2)
 end
 
 return T

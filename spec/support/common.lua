@@ -138,6 +138,19 @@ function support.child(code, env, seconds)
   return output
 end
 
+-- Runs a sample of a spec's random cases under compute-sanitizer. The pattern picks `count` tests.
+function support.sanitize(spec, pattern, count)
+  support.needs_gpu()
+  shell.needs "compute-sanitizer"
+  for _, tool in ipairs { "memcheck", "racecheck" } do
+    local command = "SHARE=1/7 compute-sanitizer --tool %s --error-exitcode 1 "
+      .. "--target-processes all %s/lua spec/run.lua %s %s %s"
+    local output =
+      shell.must(command:format(tool, shell.build, shell.build, pattern, spec))
+    lu.assertStrContains(output, count .. " passed, 0 failed")
+  end
+end
+
 function support.child_on_fake(code, env)
   return support.child(code, shell.fake(env))
 end
