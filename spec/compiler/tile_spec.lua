@@ -196,6 +196,18 @@ function T.test_plain_products_round_each_term_and_tf32_each_factor()
   )
 end
 
+function T.test_products_of_f64_have_the_same_bits_on_every_gpu()
+  local a, b = cg.normal({ 32, 32 }, "f64"), cg.normal({ 32, 16 }, "f64")
+  local want = cg.zeros({ 32, 16 }, "f64")
+  for k = 1, #b do
+    want = cg.fma(a:narrow(2, k, k), b[k], want)
+  end
+  for _, gpu in ipairs(gpus) do
+    gpus.as(gpu, gives, want, "return cg.matmul(s, t)", a, b)
+    gpus.as(gpu, gives, want, "return cg.matmul(s + 0, t)", a, b)
+  end
+end
+
 function T.test_a_store_converts_as_an_assignment_does()
   local source =
     "function(a, out) cg.store_tile(out, {1}, cg.load_tile(a, {1}, {4})) end"

@@ -146,56 +146,39 @@ function Tiles:matrix_reader(view, held, firsts)
 end
 
 ---Whether the left factor's cells are already what the tensor cores take: a warp holds
----whole rows, in pairs of neighbours.
+---whole rows, in pairs of neighbours. Bytes go in fours, and f64 keeps its terms in order.
 ---@param product cudagrid.Node
 ---@return boolean
 function Tiles:is_in_place(product)
   local node = product.args[1]
-  if self:buffer(node) or types.dtypes[node.type.dtype].size == 1 then
-    return false
-  end
+  local size = types.dtypes[node.type.dtype].size
+  if self:buffer(node) or size == 1 or size == 8 then return false end
   for bit, step in ipairs(self:layout(node.type).threads) do
     if bit > layout.LANE_BITS and step % ROW > 0 then return false end
   end
   return true
 end
 
----Gives a function for the registers in which the tensor cores take a factor, and the
----columns at which a thread's registers start.
----
----Four lanes share a row. With elements of 4 or 8 bytes, the hardware has the lanes take
----turns at each term. They take pairs here all the same, since the order of the terms is
----free if both factors agree on it, and the result of a product comes in pairs.
+---Gives a function for the register at each of a thread's places in a factor.
 ---@param product cudagrid.Node
 ---@param side 1|2
----@return fun(place: number): cudagrid.Value word, number[] columns
-function Tiles:words(product, side)
-  local low, node = self.low, product.args[side]
+---@param held cudagrid.TileLayout
+---@return fun(place: number): cudagrid.Value
+function Tiles:word_reader(product, side, held)
+  local node = product.args[side]
   local dtype = assert(node.type.dtype)
-  local size, threads =
-    types.dtypes[dtype].size, self:outer_steps(product, side)
-  local per_word, columns = math.ceil(4 / size), {}
-  threads[1] = math.max(per_word, 2)
-  threads[2], threads[3], threads[4], threads[5] =
-    2 * threads[1], ROW, 2 * ROW, 4 * ROW
-  local held = factor_layout(product, side, threads)
-  for _, place in ipairs(held.places) do
-    if place < ROW and place % per_word == 0 then
-      columns[#columns + 1] = place
-    end
+  local size = types.dtypes[dtype].size
+  local per_word, cells = math.ceil(4 / size), self.low:value(node).cells
+  local function read(place)
+    return cells[self:layout(node.type).index[place]]
   end
-  local read
-  if side == 1 and self:is_in_place(product) then
-    local cells, index = low:value(node).cells, self:layout(node.type).index
-    function read(place)
-      return cells[index[place]]
-    end
-  else
+  if side == 2 or not self:is_in_place(product) then
     local view = self:factor(product, side)
-    if size == 2 or size == 1 and not view.turned then
+    local has_words = size <= 4 and held.threads[1] == per_word
+    if size == 2 or has_words and not view.turned then
       local firsts = { 4 * per_word }
       if side == 1 then table.insert(firsts, 1, 8 * ROW) end
-      return self:matrix_reader(view, held, firsts), columns
+      return self:matrix_reader(view, held, firsts)
     end
     read = self:reader(view, held)
   end
@@ -204,18 +187,38 @@ function Tiles:words(product, side)
     for i = 1, per_word do
       nodes[i] = self:node(read(place + i - 1), dtype)
     end
-    local word = low:pack(nodes, dtype)
-    if dtype ~= "f32" then return word end
-    return self.b:instruction(
-      80,
-      "cvt.rna.tf32.f32 #1, $1;",
-      "int",
-      { word },
-      0,
-      2 ^ 32 - 1
-    )
-  end,
-    columns
+    return self.low:pack(nodes, dtype)
+  end
+end
+
+---Gives a function for the registers in which the tensor cores take a factor, and the
+---columns at which a thread's registers start.
+---
+---Four lanes share a row, and take turns at each register. But cells come in pairs, even
+---those of f32. A left factor that is in place keeps its pairs, since the order
+---of the terms is free if both factors agree on it.
+---@param product cudagrid.Node
+---@param side 1|2
+---@return fun(place: number): cudagrid.Value word, number[] columns
+function Tiles:words(product, side)
+  local dtype, threads =
+    product.args[side].type.dtype, self:outer_steps(product, side)
+  local per_word, columns = math.ceil(4 / types.dtypes[dtype].size), {}
+  threads[1] = self:is_in_place(product) and 2 or per_word
+  threads[2], threads[3], threads[4], threads[5] =
+    2 * threads[1], ROW, 2 * ROW, 4 * ROW
+  local held = factor_layout(product, side, threads)
+  for _, place in ipairs(held.places) do
+    if place < ROW and place % per_word == 0 then
+      columns[#columns + 1] = place
+    end
+  end
+  local word = self:word_reader(product, side, held)
+  local function rounded(place)
+    local text = "cvt.rna.tf32.f32 #1, $1;"
+    return self.b:instruction(80, text, "int", { word(place) }, 0, 2 ^ 32 - 1)
+  end
+  return dtype == "f32" and rounded or word, columns
 end
 
 local BYTES = { i8 = "s8", u8 = "u8" }
