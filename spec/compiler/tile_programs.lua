@@ -100,6 +100,9 @@ function Program:index(extent, moving)
     text, variable, factor =
       ("%s + %d"):format(moving.name, shift), moving.name, 1
     shift, length = shift - 1, moving.last + r:choose { 0, 0, 5, -1, extent }
+    if way == 1 then -- A place that is read from memory keeps its load from starting early.
+      text = ("%s + %s[1]"):format(text, self:argument(cg.zeros(1, "i32")))
+    end
   elseif way == 1 then
     text = self:argument(shift + 1)
   elseif way <= 3 then

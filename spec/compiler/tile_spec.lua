@@ -78,6 +78,7 @@ function T.test_functions_have_the_bits_of_those_of_arrays()
     gives(cg[name](a, b), ("return cg.%s(s, t)"):format(name), a, b)
   end
   gives(cg.sqrt(a), "return math.sqrt(s)", a)
+  gives(cg.maximum(a, b), "return s:map(math.max, t)", a, b)
   gives(cg.fma(a, b, a), "return s * t + s", a, b)
 end
 
@@ -196,6 +197,38 @@ function T.test_plain_products_round_each_term_and_tf32_each_factor()
   )
 end
 
+-- wgmma may still be reading its factors when the next trip starts.
+function T.test_a_factor_that_is_not_loaded_ahead_waits_for_its_product()
+  local a, b =
+    whole_numbers({ 64, 128 }, "f16"), whole_numbers({ 128, 64 }, "f16")
+  for _, right in ipairs {
+    "cg.load_tile(b, {at, 1}, {32, 64})",
+    "(cg.load_tile(b, {k, 1}, {32, 64}):transpose() + 0):astype 'f16':transpose()",
+  } do
+    local body = [[local sum, at = cg.tile({64, 64}, 0), 1
+      for k = 1, #b, 32 do
+        sum = cg.matmul(cg.load_tile(a, {1, k}, {64, 32}), %s, sum)
+        at = at + 32
+      end
+      return sum]]
+    gives(cg.matmul(a:astype "f32", b), body:format(right), a, b)
+  end
+end
+
+function T.test_only_some_threads_may_declare_a_shared_array()
+  local a = whole_numbers({ 16, 16 }, "f32")
+  local body = [[local function first_warp(id)
+      if id >= 32 then return end
+      local own = cg.shared(32)
+      own[id + 1] = 1
+      assert(own[id + 1] == 1)
+    end
+    t = cg.matmul(s, t)
+    first_warp(cg.thread_idx.x)
+    return t:transpose()]]
+  gives(cg.matmul(a, a):transpose(), body, a)
+end
+
 function T.test_products_of_f64_have_the_same_bits_on_every_gpu()
   local a, b = cg.normal({ 32, 32 }, "f64"), cg.normal({ 32, 16 }, "f64")
   local want = cg.zeros({ 32, 16 }, "f64")
@@ -214,6 +247,8 @@ function T.test_a_store_converts_as_an_assignment_does()
   local out = cg.zeros(3, "u8")
   run(source, nil, cg.array { 1, 258, 3 }, out)
   lu.assertEquals(out:totable(), { 1, 2, 3 })
+  run(source, nil, cg.array { 4, 5, 6, 0 / 0 }, out)
+  lu.assertEquals(out:totable(), { 4, 5, 6 })
   raises("1.5", run, source, nil, cg.array { 1, 1.5, 3 }, out)
 end
 
@@ -381,6 +416,13 @@ local REFUSALS = {
   { "local x = t@[1]", "reach those with t:map" },
   { "t:@sum(3)", "the constant 1 or 2" },
   { "t:@transpos()", "did you mean 'transpose'" },
+  { "t:@exp()", "did you mean 'math.exp'" },
+  { "cg.@sum(t, 1)", "a tile has t:sum" },
+  { "cg.@where(t, 1, 2)", "goes in t:map" },
+  { "local x = t @+ nil", "must be a number, got nil" },
+  { "local x = t @+ v", "load that with cg.load_tile" },
+  { "cg.@matmul(t, t:transpose(), {tf32 = true})", "come after the sum" },
+  { "local r = cg.rng(1, 1) t:map(function() return r:@uniform() end)", "only compute its result" },
   { "t:@map(1)", "takes a function" },
   { "t:map(function(x) v@[1] = x return x end)", "can only compute its result" },
   { "t:map(function(x) return x + t:@sum() end)", "works on numbers, not on tiles" },
@@ -403,6 +445,14 @@ function T.test_refusals_point_at_the_line()
   end
   local source = "function(v) cg.store_tile(v, {1}, cg.tile({4}, 0)) end"
   raises("needs a block of 32, 64", run, source, { block = 96 }, v)
+  local kernel = cg.kernel(source)
+  raises("kernel:over counts threads", kernel.over, kernel, v)
+  raises(
+    "give the block to cg.kernel",
+    kernel.with,
+    kernel,
+    { grid = 1, block = 256 }
+  )
   raises("only has a meaning inside cg.kernel", cg.load_tile, v, { 1 }, { 4 })
   raises("for those, use cg.kernel", function()
     cg.elementwise "function(x) return cg.tile({4}, x):sum() end"(v)

@@ -7,8 +7,11 @@
 static bool settle_block(const cg_Generic *g, cg_Request *r, cg_Error *err) {
   if (g->block[0] && !r->block[0]) memcpy(r->block, g->block, sizeof r->block);
   if (g->block[0] && memcmp(r->block, g->block, sizeof r->block) != 0)
-    return cg_fail(err, "'%s' was defined with block %s, got %s", g->name,
-                   cg_triple_text(g->block).text,
+    return cg_fail(err,
+                   g->tiles ? "'%s' has its tiles laid out for block %s, got "
+                              "%s; give the block to cg.kernel"
+                            : "'%s' was defined with block %s, got %s",
+                   g->name, cg_triple_text(g->block).text,
                    cg_triple_text(r->block).text);
   const char *reason = r->has_shape ? cg_block_matters(&g->traits, true)
                                     : "kernel:with chooses none";
@@ -57,6 +60,11 @@ bool cg_generic_prepare(cg_Launch *l, const cg_Generic *g, cg_Device *device,
     return cg_fail(err,
                    "'%s' uses cg.index() or cg.inside(), which need a shape; "
                    "launch it with kernel:over(shape)",
+                   g->name);
+  if (g->tiles && !g->needs_shape && request.has_shape)
+    return cg_fail(err,
+                   "'%s' works on tiles, but kernel:over counts threads; give "
+                   "the count of blocks, as in kernel:with{grid = {x, y}}",
                    g->name);
   if (!settle_block(g, &request, err) ||
       !cg_plan(&request, &freedom, &l->plan, err) || !check_axes(g, l, err))

@@ -11,6 +11,7 @@ typedef struct cg_Generic {
   bool indexed;      /* Each thread finds its element, and spare threads end. */
   bool
       needs_shape; /* It asks for that element, by cg.index() or cg.inside(). */
+  bool tiles;      /* It has tiles, so it is written for whole blocks. */
   bool has_copies; /* It has captured values, which each launch checks. */
   int64_t block[3]; /* Zeros, unless its block is fixed. */
   struct cg_Variant *variants;

@@ -92,6 +92,12 @@ function Captor:advice(library, key)
     return "; use cg.rng(seed, id), or pass an array of random numbers"
   elseif builtins["math." .. key] or key == "pi" or key == "huge" then
     return "; write math." .. key
+  elseif library == "cg" and builtins["t:" .. key] then
+    return ("; a tile has t:%s, and for an array do that outside the kernel"):format(
+      key
+    )
+  elseif library == "cg" and key == "where" then
+    return "; write c and x or y, which for a tile goes in t:map"
   end
   local in_lua = self.libraries[library]
   local members = library == "math" and "pi huge maxinteger mininteger" or ""

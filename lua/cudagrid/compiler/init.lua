@@ -19,7 +19,6 @@ local watch = require "cudagrid.compiler.watch"
 ---@field unchecked boolean|"built_in" The last drops index checks only in cudagrid's own lines.
 ---@field registers? integer
 ---@field stages? integer How many buffers each tile that a loop loads ahead has.
----@field tiles boolean It names a builtin that makes a tile.
 ---@field inlines? boolean Its math functions are written out in place, though that takes longer.
 ---@field named table<string, boolean> The builtins in its source.
 ---@field find_change? fun(): cudagrid.Watch?, any Finds a stale captured value; nil if none can change.
@@ -29,6 +28,7 @@ local watch = require "cudagrid.compiler.watch"
 ---@field reads_ids boolean It names one of CUDA's indices or extents.
 ---@field indexed boolean Each thread has one element of the launch's shape, and spare threads end.
 ---@field needs_shape boolean It names cg.index or cg.inside.
+---@field tiles boolean It names a builtin that makes a tile.
 ---@field shared boolean
 ---@field collective boolean It names a barrier, a shuffle or a ballot.
 ---@field atomics boolean
@@ -163,7 +163,7 @@ local function check_count(definition, given)
 end
 
 -- A launch is planned by these before its arguments are known.
-local PLANNED = "shared collective thread_idx block_idx block_dim"
+local PLANNED = "tiles shared collective thread_idx block_idx block_dim"
 
 ---Defines f as a function of the numbers and arrays in its arguments; see spread.lua.
 ---@param f cudagrid.Definition

@@ -20,6 +20,7 @@ static int define(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   cg_Generic g = {.indexed = read_flag(L, "indexed"),
                   .needs_shape = read_flag(L, "needs_shape"),
+                  .tiles = read_flag(L, "tiles"),
                   .has_copies = read_flag(L, "check"),
                   .traits = {.tid = read_axes(L, "thread_idx"),
                              .ctaid = read_axes(L, "block_idx"),

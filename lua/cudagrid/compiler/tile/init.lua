@@ -81,6 +81,21 @@ function rules.tile_store(tiles, node)
   tiles.b:effect("barrier")
 end
 
+-- This gives a tile with 0 where it would lie past the edges of an array.
+function rules.tile_clip(tiles, node)
+  local b, type = tiles.b, node.type
+  local window = tiles:window(type, node.args[2], node.args[3], node.args[4])
+  local given = tiles.low:value(node.args[1]).cells
+  local function clip(_, is_inside, cells, kept)
+    local value = given[cells[1]]
+    kept[cells[1]] = b:select(is_inside, value, b:float(value.type, 0))
+  end
+  window.run = 1
+  return in_cells(
+    tiles:traverse(window, tiles:layout(type), b:bool(true), clip)
+  )
+end
+
 function rules.tile_transpose(tiles, node)
   local type, held = node.args[1].type, tiles.low:value(node.args[1])
   local view = tiles:buffer(node.args[1])

@@ -161,6 +161,20 @@ function Plan:can_precede(node, loop, needed)
   return true
 end
 
+---Whether a factor stays in its buffer during the next trip of a loop: it was put there
+---before the loop, or it has a ring of buffers.
+---@param factor cudagrid.Node
+---@param loop cudagrid.Node
+---@return boolean
+function Plan:outlasts_trip(factor, loop)
+  if not self.buffered[factor] then return false end
+  if not self:is_within(factor, loop) or self.pipelines[factor] then
+    return true
+  end
+  return factor.op == "tile_transpose"
+    and self:outlasts_trip(factor.args[1], loop)
+end
+
 ---Whether a product's only effect in its loop is to add to a variable that nothing else
 ---there touches. It may then run on into the next trip.
 ---@param product cudagrid.Node
@@ -181,8 +195,8 @@ function Plan:only_accumulates(product, loop)
     and uses[1].op == "set"
     and uses[1].slot == sum.slot
     and self.parent[uses[1]] == loop
-    and self.buffered[product.args[1]] ~= nil
-    and self.buffered[product.args[2]] ~= nil
+    and self:outlasts_trip(product.args[1], loop)
+    and self:outlasts_trip(product.args[2], loop)
     and self:uses_warpgroups(product) == true
 end
 
@@ -299,7 +313,8 @@ local function plan(program, signature, at)
   local is_past = false
   for _, node in ipairs(self.nodes) do
     if node.op == "for" then self:pipeline(node) end
-    if node.op == "shared" and is_past and not self.parent[node] then
+    local is_common = not self.parent[node] and not self.divided[node]
+    if node.op == "shared" and is_past and is_common then
       node.op = "tile_shared"
     end
     is_past = is_past or node.op == "tile_product"

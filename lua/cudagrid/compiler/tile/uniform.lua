@@ -82,7 +82,7 @@ local function check_elements(plan, map, varying, earlier)
       or node.op == "write" and earlier[find(node.slot)]
     if EFFECTS[node.op] or escapes then
       refuse(
-        node.at,
+        node.site or node.at,
         "the function of t:map may run several times for one element, so it can only "
           .. "compute its result; it cannot store, print or change what is outside it"
       )
@@ -106,7 +106,7 @@ local function uniform(plan)
       or node.op == "set" and node.args[1].type.kind == "tile"
     if has_tile and divided[node] then
       refuse(
-        node.at,
+        node.site or node.at,
         "all threads of a block must reach a use of a tile, but a test that varies "
           .. "from thread to thread decides whether this one runs"
       )
@@ -118,7 +118,7 @@ local function uniform(plan)
       )
     then
       refuse(
-        node.at,
+        node.site or node.at,
         "a tile belongs to the whole block, but this depends on a number that varies from "
           .. "thread to thread; use cg.block_idx, not cg.index() or cg.thread_idx"
       )

@@ -175,9 +175,9 @@ end
 function Typer:binary(syntax, a, b)
   local operator, at = syntax.operator, syntax.at
   local has_tile = a.type.kind == "tile" or b.type.kind == "tile"
-  if has_tile and a.type ~= types.none and b.type ~= types.none then
-    return self:tile_operator(syntax, a, b)
-  end
+  local asks_nil = operator:find("^[=~]=$")
+    and (a.type == types.none or b.type == types.none)
+  if has_tile and not asks_nil then return self:tile_operator(syntax, a, b) end
   if operator == "+" or operator == "-" then return self:sum(syntax, a, b) end
   if operator == "~=" then
     return self:unary("not", at, self:compare("==", at, a, b))

@@ -149,6 +149,11 @@ local COMPARES = set_of "< <= > >= == ~="
 function Typer:tile_operator(syntax, a, b)
   if COMPARES[syntax.operator] then
     refuse(syntax.at, "tiles cannot be compared; compare elements in t:map")
+  elseif a.type.kind == "array" or b.type.kind == "array" then
+    refuse(
+      syntax.at,
+      "a tile cannot meet an array; load that with cg.load_tile"
+    )
   end
   -- A product that is written as a term is computed with the sum, so as to be one fma.
   local operands, terms = {}, {}
@@ -302,6 +307,12 @@ builtins["cg.store_tile"] = function(typer, call, args)
   local place = corner(typer, call, args, { type.rows, type.columns })
   local dtype = args[1].type.dtype --[[@as string]]
   if type.dtype ~= dtype then
+    local can_fail = types.dtypes[type.dtype].type.kind == "float"
+      and types.dtypes[dtype].type.kind == "integer"
+    if can_fail then -- What is not stored need not be whole.
+      local clip = { tile, place[1], place[2], place[3] }
+      tile = emit(typer, "tile_clip", type, call.at, clip)
+    end
     tile = typer:each(call.at, { tile }, function(given)
       return typer:element(given[1], dtype, call.at)
     end, dtype)
@@ -334,7 +345,9 @@ builtins["cg.matmul"] = function(typer, call, args)
     refuse(at, "cannot multiply tiles of bool; give them numbers with t:astype")
   end
   local joined, sum = types.join(x, y), args[3]
-  if not sum or sum.type == types.none then
+  if sum and sum.type.kind == "table" then
+    refuse(at, "the options of cg.matmul come after the sum, which may be nil")
+  elseif not sum or sum.type == types.none then
     sum = typer:each(at, {}, function()
       return constant(types.int, 0, at)
     end, joined.name, { a.rows, b.columns })
@@ -368,7 +381,7 @@ function Typer:tile_method(at)
       at,
       "a tile has no method '%s'%s",
       at.text,
-      errors.hint(at.text, methods)
+      errors.hint(at.text, methods, functions)
     )
   end
   return self:value { op = "builtin", at = at, name = "t:" .. at.text }
@@ -397,7 +410,9 @@ function methods.map(typer, call, args)
     )
   end
   return typer:each(call.at, args, function(given, row, column)
-    given[#given + 1], given[#given + 2] = row, column
+    if f.func then -- A builtin such as math.max would take these for more numbers.
+      given[#given + 1], given[#given + 2] = row, column
+    end
     return typer:handle(call.syntax, f, given)
   end)
 end
