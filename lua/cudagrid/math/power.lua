@@ -91,7 +91,7 @@ function power.pow(x, y)
   return is_odd and machine.with_sign_of(result, x) or result
 end
 
----Kernels call this only in f64, since one instruction does the work in f32.
+---Kernels call this only in f64, since the hardware does the work in f32.
 function power.exp2(x)
   local bounded = machine.at_most(machine.at_least(x, -2 * F.bias), 2 * F.bias)
   local k, bits = machine.nearest(bounded, 1)
