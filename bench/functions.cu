@@ -19,8 +19,7 @@ template <class T> __device__ T sum_of_frexp(T x) {
   return fraction + exponent;
 }
 
-UNARY(exp) UNARY(exp2) UNARY(expm1)
-UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf)
+UNARY(exp) UNARY(expm1) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf)
 UNARY(log) UNARY(log1p) UNARY(log2) UNARY(log10)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
 BINARY(atan2) BINARY(hypot) BINARY(pow) BINARY(fmod)

@@ -26,7 +26,6 @@ end]]
 -- its own operands, so that a warp takes all the ordinary paths of a function.
 local FUNCTIONS = {
   { "exp", "math.exp(x)", -20, 20 },
-  { "exp2", "cg.exp2(x)", -20, 20 },
   { "expm1", "cg.expm1(x)", -5, 5 },
   { "sinh", "math.sinh(x)", -5, 5 },
   { "cosh", "math.cosh(x)", -5, 5 },

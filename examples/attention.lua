@@ -23,7 +23,8 @@ local function kernel_for(D)
         end)
       end
       local new = cg.maximum(peak, scores:max(2) * scale)
-      local shares, decay = cg.exp2(scores * scale - new), cg.exp2(peak - new)
+      local shares = cg.rough_exp2(scores * scale - new)
+      local decay = cg.rough_exp2(peak - new)
       peak, weight = new, weight * decay + shares:sum(2)
       sum = cg.matmul(shares:astype(v.dtype), values, sum * decay)
     end

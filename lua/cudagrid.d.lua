@@ -859,7 +859,6 @@
 ---@field sqrt cudagrid.Unary # The square root.
 ---@field rsqrt cudagrid.DualUnary # `1 / sqrt(x)`. It also takes a number alone, and works in kernels.
 ---@field exp cudagrid.Unary # `e ^ x`.
----@field exp2 cudagrid.DualUnary # `2 ^ x`, which in f32 is the quickest exponential. Also in kernels.
 ---@field expm1 cudagrid.DualUnary # `e ^ x - 1`, accurate near 0. Also in kernels.
 ---@field log cudagrid.Unary # The natural logarithm.
 ---@field log2 cudagrid.Unary # The logarithm to base 2.
@@ -988,6 +987,7 @@
 ---@field bitcast fun(x: number, dtype: cudagrid.DtypeLike): value: any # The same 32 or 64 bits, as another dtype.
 ---@field popcount fun(n: integer): integer # The count of bits that are set.
 ---@field leading_zeros fun(n: integer): integer # The count of zeros above the highest set bit, within the type's width.
+---@field rough_exp2 fun(x: number|cudagrid.Tile): result: any # `2 ^ x` in f32, by one instruction. It is less exact than `math.exp`, and gives 0 below -126.
 -- Tiles (docs/tiles.md)
 ---@field tile cudagrid.Tiling # In a kernel, a tile with `value` in every element. Outside one, it is `a:tile(counts)`.
 ---The tile whose first element is at `place` in `a`. It has 0 past the edges.

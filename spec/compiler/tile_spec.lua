@@ -68,7 +68,7 @@ end
 function T.test_functions_have_the_bits_of_those_of_arrays()
   local a = cg.random { 4, 32 }
   for _, name in
-    ipairs(words [[abs sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan
+    ipairs(words [[abs sqrt exp expm1 log log2 log10 log1p sin cos tan
     asin acos atan sinh cosh tanh erf floor ceil round trunc]])
   do
     gives(cg[name](a * 0.875), ("return cg.%s(s * 0.875)"):format(name), a)

@@ -16,7 +16,6 @@ import mpmath as mp
 mp.mp.prec = 160
 FORMATS = {"f32": (24, 127), "f64": (53, 1023)}  # The digits and the greatest exponent.
 TRUTHS = {
-    "exp2": lambda x, _: mp.power(2, x),
     "log2": lambda x, _: mp.log(x, 2),
     "log_base": mp.log,
     "atan2": mp.atan2,
@@ -60,8 +59,6 @@ def hard_cases(name, dtype):
     xs = [x * (1 + step * 2.0 ** (1 - digits)) for x in edges for step in range(-2, 3)]
     if name in ("sin", "cos", "tan"):
         xs += near_quarter_turns(dtype)
-    if name == "exp2":
-        xs += [k + part for k in (bias - 2, bias - 1, bias, -least) for part in (-0.25, 0.5, 0.999)]
     if name == "pow":  # The error of the logarithm is multiplied most.
         return [(x, y / math.log2(x)) for x in xs if x != 1 for y in (bias + 0.4, least + 9.6)]
     if name in ("atan2", "hypot", "log_base", "fmod"):
@@ -92,7 +89,7 @@ def is_defined(name, x, y):
     return {
         "log": x > 0, "log2": x > 0, "log10": x > 0, "log1p": x > -1,
         "log_base": x > 0 and y > 0 and y != 1, "asin": abs(x) <= 1, "acos": abs(x) <= 1,
-    }.get(name, name not in "exp exp2 expm1 sinh cosh tanh erf".split() or abs(x) < 1e6)
+    }.get(name, name not in ("exp", "expm1", "sinh", "cosh", "tanh", "erf") or abs(x) < 1e6)
 
 
 def section(job):

@@ -9,7 +9,6 @@ local errors = {}
 -- bound in f32 is 2, or 1 where CUDA documents that.
 errors.FUNCTIONS = {
   { "exp", "math.exp(x)", f32 = 2, f64 = 1 },
-  { "exp2", "cg.exp2(x)", f32 = 2, f64 = 1 },
   { "expm1", "cg.expm1(x)", f32 = 1, f64 = 2 },
   { "log", "math.log(x)", f32 = 1, f64 = 1 },
   { "log1p", "cg.log1p(x)", f32 = 1, f64 = 1 },

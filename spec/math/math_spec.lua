@@ -107,15 +107,13 @@ end
 
 function T.test_powers_of_two_and_their_logarithms_are_exact()
   for dtype, format in pairs(FORMATS) do
-    local powers, logarithms, exponentials = {}, {}, {}
+    local powers, logarithms = {}, {}
     for k = format.least, format.most do
-      exponentials[#exponentials + 1] = { k, two_to(k) }
       powers[#powers + 1] = { 2, k, two_to(k) }
       powers[#powers + 1] = { 0.25, -k / 2, two_to(k) }
       logarithms[#logarithms + 1] = { two_to(k), 2, k }
     end
     check("x ^ y", dtype, powers)
-    check("cg.exp2(x)", dtype, exponentials)
     check("math.log(x, 2)", dtype, logarithms)
     check("math.log(x, y)", dtype, logarithms)
   end
@@ -196,7 +194,6 @@ function T.test_exact_results_of_operations()
     local function list(...)
       return cg.array({ ... }, dtype)
     end
-    lu.assertEquals(cg.exp2(list(0, 3, 6)):totable(), { 1, 8, 64 })
     lu.assertEquals(cg.log2(list(8, 64)):totable(), { 3, 6 })
     lu.assertEquals(cg.log10(list(1, 10, 100)):totable(), { 0, 1, 2 })
     lu.assertEquals(cg.hypot(list(3, 20), list(4, 21)):totable(), { 5, 29 })
@@ -234,7 +231,6 @@ end
 -- stylua: ignore
 local AT_ZERO_AND_INFINITY = { -- These are the results at 0, -0, inf and -inf.
   ["math.exp(x)"] = { 1, 1, INF, 0 },
-  ["cg.exp2(x)"] = { 1, 1, INF, 0 },
   ["cg.expm1(x)"] = { 0, MINUS_ZERO, INF, -1 },
   ["math.log(x)"] = { -INF, -INF, INF, NAN },
   ["math.log(x, 2)"] = { -INF, -INF, INF, NAN },
@@ -276,7 +272,6 @@ function T.test_the_ends_of_domains_and_ranges()
   check_both("math.acos(x)", { { 1, 0 }, { -1, math.pi }, { -1.001, NAN } })
   for _, x in ipairs { 800, 1e9, 1e30 } do
     check_both("math.exp(x)", { { x, INF }, { -x, 0 } })
-    check_both("cg.exp2(x)", { { 2 * x, INF }, { -2 * x, 0 } })
     check_both("cg.expm1(x)", { { x, INF }, { -x, -1 } })
     check_both("math.sinh(x) + math.cosh(-x)", { { x, INF } })
     check_both("math.tanh(x) + cg.erf(x)", { { x, 2 }, { -x, -2 } })
@@ -427,12 +422,24 @@ function T.test_f32_needs_no_f64_and_nothing_needs_local_memory()
   end
 end
 
-function T.test_exp2_in_f32_is_the_hardwares()
+-- NVIDIA promises 2 units from the rounded result, which is 2.5 from the true one.
+function T.test_rough_exp2_is_one_instruction_within_its_bound()
+  local expression =
+    "x.dtype == 'f32' and cg.rough_exp2(x) or x < -126 and 0 or 2 ^ x"
+  local worst, x = errors.sweep(expression, support.on_gpu() and 1 or 131071)
+  lu.assertTrue(worst > 0.49 and worst <= 2.5, ("%.9g: %g"):format(x, worst))
+  check(
+    "cg.rough_exp2(x)",
+    "f64",
+    { { 3, 8 }, { -127, 0 }, { -INF, 0 }, { 128, INF } }
+  )
   local opcodes = {}
-  for opcode in ptx_of("x = cg.exp2(x)", "f32"):gmatch("\n%s+(%a[%w.]*)%.f32 ") do
+  for opcode in
+    ptx_of("x = cg.rough_exp2(x)", "f32"):gmatch("\n%s+(%a[%w.]*)%.f32 ")
+  do
     if not opcode:find("global") then opcodes[#opcodes + 1] = opcode end
   end
-  lu.assertEquals(opcodes, { "mov", "setp.lt", "ex2.approx.ftz" })
+  lu.assertEquals(opcodes, { "ex2.approx.ftz" })
 end
 
 function T.test_ten_sines_share_one_copy()

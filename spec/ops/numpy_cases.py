@@ -21,8 +21,8 @@ RENAMED = dict(
     pow="power", band="bitwise_and", bor="bitwise_or", bxor="bitwise_xor", bnot="invert",
     round="rint",
 )
-FLOAT_UNARY = """sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan
-    sinh cosh tanh""".split()
+FLOAT_UNARY = """sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
+    cosh tanh""".split()
 UNARY = "neg abs sign floor ceil round trunc isnan isinf isfinite logical_not bnot".split()
 TESTS = "less less_equal greater greater_equal equal not_equal".split()
 FLOAT_BINARY = ["div", "atan2", "hypot"]

@@ -8,8 +8,8 @@ local support = require "support.common"
 local T = {}
 
 local PYTHON = os.getenv("PYTHON")
-local ROUNDED = " exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos "
-  .. "atan sinh cosh tanh atan2 hypot pow mean std "
+local ROUNDED = " exp expm1 log log2 log10 log1p sin cos tan asin acos atan "
+  .. "sinh cosh tanh atan2 hypot pow mean std "
 local ULP = { f16 = 2 ^ -10, f32 = 2 ^ -23, f64 = 2 ^ -52 }
 
 local LARGEST = 2 ^ 1023 * (2 - ULP.f64)

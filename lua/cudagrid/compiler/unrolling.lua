@@ -41,8 +41,8 @@ function unrolling.is_plumbing(node)
 end
 
 local LONG = set_of "sin cos tan atan2 ^ log_base"
-local LONG_IN_F64 = set_of [[exp exp2 expm1 sinh cosh tanh erf log log1p log2
-  log10 asin acos atan hypot]]
+local LONG_IN_F64 = set_of [[exp expm1 sinh cosh tanh erf log log1p log2 log10
+  asin acos atan hypot]]
 
 ---Whether a math function is so long that a loop around it should not be partly
 ---unrolled: its copies would take long to compile, and save next to nothing. The

@@ -87,7 +87,7 @@ for name in
   ([[index inside shared table barrier fence shuffle shuffle_up shuffle_down
   shuffle_xor ballot atomic_add atomic_min atomic_max atomic_exchange atomic_cas
   atomic_load atomic_store load_vector store_vector cast bitcast popcount
-  leading_zeros load_tile store_tile]]):gmatch("%S+")
+  leading_zeros rough_exp2 load_tile store_tile]]):gmatch("%S+")
 do
   cg[name] = only_in_kernels(name)
 end

@@ -91,15 +91,6 @@ function power.pow(x, y)
   return is_odd and machine.with_sign_of(result, x) or result
 end
 
----Kernels call this only in f64, since the hardware does the work in f32.
-function power.exp2(x)
-  local bounded = machine.at_most(machine.at_least(x, -2 * F.bias), 2 * F.bias)
-  local k, bits = machine.nearest(bounded, 1)
-  local near_one = exp2_pair(bounded - k, machine.float(0))
-  if abs(x) < F.bias - 2 then return machine.scale(near_one, bits) end
-  return x ~= x and x or machine.scale_freely(near_one, k)
-end
-
 ---math.log(x, base), for a base that is not known to be 2 or 10.
 function power.log_base(x, base)
   if

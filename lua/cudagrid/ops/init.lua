@@ -22,9 +22,9 @@ local reduce, sort = deferred("reduction", "reduce"), deferred("sort", "sort")
 
 -- These are the element-wise operations of one, two and three operands.
 local ELEMENTWISE = {
-  [[neg abs sign floor ceil round trunc sqrt rsqrt exp exp2 expm1 log log2 log10
-  log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf isnan isinf
-  isfinite signbit logical_not bnot]],
+  [[neg abs sign floor ceil round trunc sqrt rsqrt exp expm1 log log2 log10 log1p
+  sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf isnan isinf isfinite signbit
+  logical_not bnot]],
   [[add sub mul div idiv mod pow minimum maximum atan2 hypot less less_equal greater
   greater_equal equal not_equal logical_and logical_or logical_xor band bor bxor
   copysign logaddexp bitwise_left_shift bitwise_right_shift]],

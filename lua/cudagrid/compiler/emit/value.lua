@@ -23,6 +23,7 @@ local FLOAT = {
   rsqrt = "rsqrt.approx.T",
   rough_reciprocal = "rcp.approx.ftz.T",
   rough_rsqrt = "rsqrt.approx.ftz.T",
+  rough_exp2 = "ex2.approx.ftz.T",
   neg = "neg.T",
   abs = "abs.T",
   floor = "cvt.rmi.T.T",

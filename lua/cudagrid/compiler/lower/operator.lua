@@ -73,20 +73,6 @@ for operator, name in pairs { minimum = "min", maximum = "max" } do
   end
 end
 
--- In f32 the hardware's own 2^x serves, but it has no subnormal results. ptxas would get those
--- by squaring, which doubles the error. So below -126, this gives 2^(x + 64) * 2^-64.
-local EXP2 = [[{ .reg .pred %tiny; .reg .f32 %x;
-mov.f32 %x, $1;
-setp.lt.f32 %tiny, %x, 0fC2FC0000;
-@%tiny add.rn.f32 %x, %x, 0f42800000;
-ex2.approx.ftz.f32 #1, %x;
-@%tiny mul.rn.f32 #1, #1, 0f1F800000; }]]
-
-function float.exp2(low, _, x)
-  if x.type == "f64" then return low:call("exp2", x) end
-  return low.b:instruction(60, EXP2, "f32", { x })
-end
-
 -- Shifts are logical, and a negative count goes the other way.
 for operator, ops in pairs {
   ["<<"] = { "shl", "shr" },
@@ -278,8 +264,8 @@ function float.fractional(low, _, x, whole)
   )
 end
 
-local PLAIN =
-  "abs sqrt rsqrt floor ceil round trunc fma rough_reciprocal rough_rsqrt"
+local PLAIN = [[abs sqrt rsqrt floor ceil round trunc fma rough_reciprocal
+  rough_rsqrt rough_exp2]]
 for name in PLAIN:gmatch("%S+") do
   float[name] = function(low, _, x, y, z)
     return low:float_operation(name, x, y, z)

@@ -14,7 +14,7 @@ local builtins = {}
 -- These give floats, and take one number unless OPERANDS has another count.
 local OF_FLOATS = set_of [[math.sqrt math.exp math.log10 math.sin math.cos
   math.tan math.asin math.acos math.sinh math.cosh math.tanh cg.rsqrt cg.fma
-  cg.hypot cg.exp2 cg.expm1 cg.log1p cg.erf cg.round cg.trunc]]
+  cg.hypot cg.expm1 cg.log1p cg.erf cg.round cg.trunc]]
 local OPERANDS = { fma = 3, hypot = 2 }
 
 -- Only what every Lua's math library has is folded, so all give the same bits.
@@ -61,6 +61,11 @@ for name in pairs(set_of "rough_reciprocal rough_rsqrt") do
     end
     return typer:apply(name, call.at, args, true)
   end
+end
+
+builtins["cg.rough_exp2"] = function(typer, call, args)
+  local x = Typer.builtins["cg.f32"](typer, call, numbers(call, args, 1))
+  return typer:apply("rough_exp2", call.at, { x }, true)
 end
 
 builtins["math.atan"] = function(typer, call, args)

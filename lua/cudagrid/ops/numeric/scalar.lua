@@ -64,7 +64,7 @@ for name in
 do
   groups.float[name] = ("math.%s(a)"):format(name)
 end
-for name in ("rsqrt exp2 expm1 log1p erf"):gmatch("%S+") do
+for name in ("rsqrt expm1 log1p erf"):gmatch("%S+") do
   groups.float[name] = ("cg.%s(a)"):format(name)
 end
 
