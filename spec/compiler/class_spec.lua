@@ -9,12 +9,13 @@ local support = require "support.common"
 local T = {}
 local gives, raises = harness.gives, support.raises
 
--- Runs f(out, 3) in Lua and as a kernel.
+-- Runs f(out, 3) in Lua and as a kernel. A function follows the running Lua, so its PTX is
+-- not saved for comparing.
 local function same_as_lua(f)
   local want = {}
   f(want, 3)
   local out = cg.zeros(#want, "f64")
-  harness.launcher(f, 1)(out, cg.i32(3))
+  cg.kernel(f):over(1)(out, cg.i32(3))
   lu.assertEquals(out:totable(), want)
   return want
 end

@@ -65,9 +65,9 @@ function T.test_in_a_string_and_captured()
   )
   local far, up = vec(100000000000, 0, 0), vec(0, 100000000000, 0)
   local out = cg.zeros(1, "f64")
-  harness.launcher(function(a)
+  cg.kernel(function(a)
     a[1] = far:dot(far) + far.x + (far * far).x - far:cross(up).z
-  end, 1)(out)
+  end):over(1)(out)
   lu.assertEquals(out[1], 1e22 + 1e11 + 1e22 - 1e22)
 end
 
