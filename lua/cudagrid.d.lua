@@ -987,7 +987,7 @@
 ---@field bitcast fun(x: number, dtype: cudagrid.DtypeLike): value: any # The same 32 or 64 bits, as another dtype.
 ---@field popcount fun(n: integer): integer # The count of bits that are set.
 ---@field leading_zeros fun(n: integer): integer # The count of zeros above the highest set bit, within the type's width.
----@field rough_exp2 fun(x: number|cudagrid.Tile): result: any # `2 ^ x` in f32, by one instruction. It is less exact than `math.exp`, and gives 0 below -126.
+---@field rough_exp2 fun(x: number|cudagrid.Tile): result: any # `2 ^ x` in f32, by one instruction. It is less exact than `math.exp`, and is 0 for `x < -126`.
 -- Tiles (docs/tiles.md)
 ---@field tile cudagrid.Tiling # In a kernel, a tile with `value` in every element. Outside one, it is `a:tile(counts)`.
 ---The tile whose first element is at `place` in `a`. It has 0 past the edges.

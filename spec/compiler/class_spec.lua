@@ -9,8 +9,8 @@ local support = require "support.common"
 local T = {}
 local gives, raises = harness.gives, support.raises
 
--- Runs f(out, 3) in Lua and as a kernel. A function follows the running Lua, so its PTX is
--- not saved for comparing.
+-- Runs f(out, 3) in Lua and as a kernel. Its PTX may differ between Luas, so it does not
+-- go through harness.launcher, which saves PTX for CI to compare.
 local function same_as_lua(f)
   local want = {}
   f(want, 3)

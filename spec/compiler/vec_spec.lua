@@ -65,6 +65,7 @@ function T.test_in_a_string_and_captured()
   )
   local far, up = vec(100000000000, 0, 0), vec(0, 100000000000, 0)
   local out = cg.zeros(1, "f64")
+  -- This kernel's PTX differs between Luas, so harness.launcher must not save it.
   cg.kernel(function(a)
     a[1] = far:dot(far) + far.x + (far * far).x - far:cross(up).z
   end):over(1)(out)

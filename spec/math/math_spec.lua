@@ -424,6 +424,8 @@ end
 
 -- NVIDIA promises 2 units from the rounded result, which is 2.5 from the true one.
 function T.test_rough_exp2_is_one_instruction_within_its_bound()
+  -- The sweep takes the expression's value in f64 as the truth, so there it is 2 ^ x,
+  -- with 0 in place of what would be subnormal in f32.
   local expression =
     "x.dtype == 'f32' and cg.rough_exp2(x) or x < -126 and 0 or 2 ^ x"
   local worst, x = errors.sweep(expression, support.on_gpu() and 1 or 131071)

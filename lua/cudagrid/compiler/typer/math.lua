@@ -63,6 +63,8 @@ for name in pairs(set_of "rough_reciprocal rough_rsqrt") do
   end
 end
 
+-- This one is public, so it takes any number, and rounds it to the f32 that the
+-- instruction needs.
 builtins["cg.rough_exp2"] = function(typer, call, args)
   local x = Typer.builtins["cg.f32"](typer, call, numbers(call, args, 1))
   return typer:apply("rough_exp2", call.at, { x }, true)
