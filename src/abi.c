@@ -24,7 +24,8 @@ int main(void) {
   static const char *const kinds[] = {[CG_LOGICAL] = "bool",
                                       [CG_SIGNED] = "i",
                                       [CG_UNSIGNED] = "u",
-                                      [CG_FLOAT] = "f"};
+                                      [CG_FLOAT] = "f",
+ [CG_COMPLEX] = "c"};
   puts("local abi = { dtypes = {}, holes = {}, place = {}, slot = {}, "
        "claim = {}, ring = {} }");
   CG_DTYPES(DTYPE)

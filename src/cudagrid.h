@@ -159,7 +159,7 @@ enum { CUDAGRID_READ_ONLY = 1 };
 typedef struct cudagrid_Array {
   void *data;         /* the first element; system memory for the CPU device */
   const char *device; /* as in the options; NULL for the default one */
-  const char *dtype;  /* bool, i8 to u64, f16, bf16, f32 or f64; NULL for f32 */
+  const char *dtype;  /* such as "u8", "bf16" or "c64"; NULL for f32 */
   int rank;           /* 0 to 8 */
   unsigned flags;
   const int64_t *shape;

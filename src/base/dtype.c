@@ -87,6 +87,20 @@ static bool encode_float(cg_Dtype dtype, cg_Value v, void *out) {
   return true;
 }
 
+static cg_Value as_float(double x) {
+  return (cg_Value){CG_FLOAT, .f = x};
+}
+
+static bool encode_complex(cg_Dtype dtype, cg_Value v, void *out) {
+  char bytes[CG_LARGEST_ELEMENT];
+  cg_Dtype part = cg_part_of(dtype);
+  if (!encode_float(part, v.kind == CG_COMPLEX ? as_float(v.f) : v, bytes) ||
+      !encode_float(part, as_float(v.im), bytes + cg_dtypes[part].size))
+    return false;
+  memcpy(out, bytes, cg_dtypes[dtype].size);
+  return true;
+}
+
 static uint64_t largest(cg_Dtype dtype) {
   const cg_DtypeInfo *type = &cg_dtypes[dtype];
   if (dtype == CG_BOOL) return 1;
@@ -98,6 +112,8 @@ static int64_t smallest(cg_Dtype dtype) {
 }
 
 bool cg_encode(cg_Dtype dtype, cg_Value v, void *out) {
+  if (cg_is_complex(dtype)) return encode_complex(dtype, v, out);
+  if (v.kind == CG_COMPLEX) return false;
   if (cg_dtypes[dtype].kind == CG_FLOAT) return encode_float(dtype, v, out);
   if (v.kind == CG_LOGICAL && dtype != CG_BOOL) return false;
   if (v.kind == CG_FLOAT) {
@@ -152,6 +168,16 @@ cg_Value cg_decode(cg_Dtype dtype, const void *in) {
   case CG_I32: DECODE(int32_t, i) break;
   case CG_U32: DECODE(uint32_t, u) break;
   case CG_F32: DECODE(float, f) break;
+  case CG_C64:
+    DECODE(float, f)
+    in = (const float *)in + 1;
+    DECODE(float, im)
+    break;
+  case CG_C128:
+    DECODE(double, f)
+    in = (const double *)in + 1;
+    DECODE(double, im)
+    break;
   case CG_U16:
   case CG_F16:
   case CG_BF16:
@@ -168,6 +194,9 @@ cg_Text cg_dtype_text(cg_Dtype dtype) {
   const char *name = cg_dtypes[dtype].name;
   if (dtype == CG_BOOL) return cg_text("bool (true, false, 0 or 1)");
   if (dtype == CG_F64) return cg_text("f64 (a number)");
+  if (cg_is_complex(dtype))
+    return cg_text("%s (a number or a cg.complex%s)", name,
+                   dtype == CG_C64 ? ", with parts of up to 3.4e38" : "");
   if (cg_dtypes[dtype].kind == CG_FLOAT)
     return cg_text("%s (a number of magnitude up to %s)", name,
                    dtype == CG_F16 ? "65504" : "3.4e38");
@@ -181,14 +210,21 @@ static bool reads_back(const char *text, cg_Dtype dtype, double x) {
   return cg_encode(dtype, read, bytes) && cg_decode(dtype, bytes).f == x;
 }
 
+static cg_Text float_text(double x, cg_Dtype dtype, int digits) {
+  if (isnan(x)) return cg_text("nan");
+  if (x == floor(x) && fabs(x) < 1e15) return cg_text("%.0f", x);
+  int n = 1;
+  while (n < digits && !reads_back(cg_text("%.*g", n, x).text, dtype, x)) n++;
+  return cg_text("%.*g", n, x);
+}
+
 cg_Text cg_value_text(cg_Value v, cg_Dtype dtype, int digits) {
   if (v.kind == CG_LOGICAL) return cg_text("%s", v.i ? "true" : "false");
   if (v.kind == CG_SIGNED) return cg_text("%" PRId64, v.i);
   if (v.kind == CG_UNSIGNED) return cg_text("%" PRIu64, v.u);
-  if (isnan(v.f)) return cg_text("nan");
-  if (v.f == floor(v.f) && fabs(v.f) < 1e15) return cg_text("%.0f", v.f);
-  int n = 1;
-  while (n < digits && !reads_back(cg_text("%.*g", n, v.f).text, dtype, v.f))
-    n++;
-  return cg_text("%.*g", n, v.f);
+  cg_Text real = float_text(v.f, cg_part_of(dtype), digits);
+  if (v.kind == CG_FLOAT) return real;
+  return cg_text("%s%c%si", real.text,
+                 signbit(v.im) && !isnan(v.im) ? '-' : '+',
+                 float_text(fabs(v.im), cg_part_of(dtype), digits).text);
 }

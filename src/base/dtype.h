@@ -7,7 +7,15 @@
 
 #include "base/error.h"
 
-typedef enum { CG_LOGICAL, CG_SIGNED, CG_UNSIGNED, CG_FLOAT } cg_Kind;
+typedef enum {
+  CG_LOGICAL,
+  CG_SIGNED,
+  CG_UNSIGNED,
+  CG_FLOAT,
+  CG_COMPLEX /* Two floats: the real part, and then the imaginary part. */
+} cg_Kind;
+
+enum { CG_LARGEST_ELEMENT = 16 }; /* The bytes of a c128. */
 
 /* This is the one table of dtypes, for C and for Lua. A row has the constant,
  * the name, the bytes, the kind and, for a float, the bits of its fraction. */
@@ -24,7 +32,9 @@ typedef enum { CG_LOGICAL, CG_SIGNED, CG_UNSIGNED, CG_FLOAT } cg_Kind;
   X(CG_F16, "f16", 2, CG_FLOAT, 10)                                            \
   X(CG_BF16, "bf16", 2, CG_FLOAT, 7)                                           \
   X(CG_F32, "f32", 4, CG_FLOAT, 23)                                            \
-  X(CG_F64, "f64", 8, CG_FLOAT, 52)
+  X(CG_F64, "f64", 8, CG_FLOAT, 52)                                            \
+  X(CG_C64, "c64", 8, CG_COMPLEX, 23)                                          \
+  X(CG_C128, "c128", 16, CG_COMPLEX, 52)
 
 /* CG_UNTYPED means that no dtype is known. It is also the count of dtypes. */
 #define CG_DTYPE_CONSTANT(constant, ...) constant,
@@ -47,26 +57,38 @@ extern const cg_DtypeInfo cg_dtypes[CG_UNTYPED];
 cg_Dtype cg_dtype_named(const char *name, size_t length);
 cg_Dtype cg_dtype_of(cg_Kind kind, size_t size);
 
+static inline bool cg_is_complex(cg_Dtype dtype) {
+  return dtype == CG_C64 || dtype == CG_C128;
+}
+
+/* Gives the dtype of a complex dtype's parts, and any other dtype itself. */
+static inline cg_Dtype cg_part_of(cg_Dtype dtype) {
+  return dtype == CG_C64 ? CG_F32 : dtype == CG_C128 ? CG_F64 : dtype;
+}
+
 /* Holds any element or Lua number without loss. */
 typedef struct {
   cg_Kind kind;
   union {
     int64_t i; /* A CG_LOGICAL value is here too, as 0 or 1. */
     uint64_t u;
-    double f;
+    double f; /* The real part of a CG_COMPLEX value is here too. */
   };
+  double im; /* The imaginary part, which is 0 for every other kind. */
 } cg_Value;
 
 _Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any element");
 
+/* Of a complex value, this gives the real part. */
 static inline long double cg_widen(cg_Value v) {
-  if (v.kind == CG_FLOAT) return v.f;
+  if (v.kind >= CG_FLOAT) return v.f;
   return v.kind == CG_UNSIGNED ? (long double)v.u : (long double)v.i;
 }
 
 /* These turn a value into an element's bytes, and back. cg_encode rounds floats
  * to nearest. It gives false and leaves 'out' alone for a fraction in an
- * integer dtype, a boolean in a numeric one, and any value out of range. */
+ * integer dtype, a boolean in a numeric one, a complex value in a real one, and
+ * any value out of range. */
 bool cg_encode(cg_Dtype dtype, cg_Value value, void *out);
 cg_Value cg_decode(cg_Dtype dtype, const void *in);
 

@@ -79,6 +79,9 @@ static void build(lua_State *L, cgl_State *S) {
   lua_setfield(L, CGL_PRIVATE, "public");
   lua_pushstring(L, CUDAGRID_VERSION);
   lua_setfield(L, CGL_PRIVATE, "version");
+  lua_newtable(L);
+  S->complex = lua_topointer(L, -1);
+  lua_setfield(L, CGL_PRIVATE, "complex");
   cgl_define_classes(L);
   for (size_t i = 0; i < sizeof exports / sizeof exports[0]; i++)
     cgl_export(L, exports[i]);

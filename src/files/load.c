@@ -44,7 +44,7 @@ static bool take_run(Job *job, Run *run) {
 
 /* Kernels rely on a bool being 0 or 1. */
 static void normalise(char *data, size_t bytes, const cg_NpyHeader *h) {
-  size_t size = cg_dtypes[h->dtype].size;
+  size_t size = cg_dtypes[cg_part_of(h->dtype)].size;
   for (size_t i = 0; h->dtype == CG_BOOL && i < bytes; i++)
     data[i] = (char)(data[i] != 0);
   for (char *p = data; h->swapped && p < data + bytes; p += size)

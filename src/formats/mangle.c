@@ -20,6 +20,7 @@ typedef struct {
   cg_Dtype dtype; /* That of what is left without the pointers. */
   bool is_const;  /* The same goes for this. */
   bool is_vector; /* It is a struct or an array of that dtype. */
+  bool is_pair;   /* It is float2 or double2, which cuComplex.h also names. */
   int pointers;
   int argument; /* From 1, the template argument that the type is built on. */
   double parts;
@@ -116,6 +117,7 @@ static Type class_named(const char *word, size_t length) {
     length -= 4;
   Type t = UNKNOWN;
   t.is_vector = word[length - 1] >= '1' && word[length - 1] <= '4';
+  t.is_pair = is_word(word, length, "float2") || is_word(word, length, "double2");
   length -= t.is_vector;
   if (is_word(word, length, "__half")) t.dtype = CG_F16;
   if (is_word(word, length, "__nv_bfloat16")) t.dtype = CG_BF16;
@@ -376,11 +378,13 @@ static cg_Declared declared(Type t, Type base) {
     t.dtype = base.dtype;
     t.is_const = base.is_const || (t.is_const && base.pointers == 0);
     t.is_vector |= base.is_vector;
+    t.is_pair = base.is_pair;
     t.pointers += base.pointers;
   }
   bool known = t.pointers == 1 || (t.pointers == 0 && !t.is_vector);
   return (cg_Declared){.is_pointer = t.pointers > 0,
                        .is_const = t.pointers == 1 && t.is_const,
+                       .is_pair = t.is_pair && t.pointers <= 1,
                        .dtype = known ? t.dtype : CG_UNTYPED};
 }
 

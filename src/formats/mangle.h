@@ -7,6 +7,7 @@
 /* A parameter's type, as a symbol or a script's signature declares it. */
 typedef struct {
   bool is_pointer, is_const;
+  bool is_pair;   /* It is a float2 or a double2, or points to such. */
   cg_Dtype dtype; /* That of the value, or of what a pointer points to. */
   size_t size;    /* The bytes of a struct by value, if they are given. */
 } cg_Declared;

@@ -8,7 +8,7 @@
 #include "formats/bytes.h"
 
 #define MAGIC "\x93NUMPY"
-#define KINDS "biuf" /* NumPy's letters, in the order of cg_Kind. */
+#define KINDS "biufc" /* NumPy's letters, in the order of cg_Kind. */
 
 enum { MAGIC_SIZE = 6, VERSION_END = 8, ALIGNMENT = 64, MOST_WORD = 24 };
 enum { DESCR = 1, FORTRAN_ORDER = 2, SHAPE = 4 };
@@ -55,7 +55,6 @@ static const char *name_kind(char code) {
   case 'O': return "Python objects";
   case 'V': return "raw records";
   case 'f': return "floats of a size that no dtype here has";
-  case 'c': return "complex numbers";
   case 'S':
   case 'U': return "strings";
   case 'M':
@@ -71,16 +70,17 @@ static bool read_descr(Reader *r, cg_NpyHeader *h) {
                    "it holds a structured array; save each field by itself");
   if (!read_string(r, word)) return false;
   const char *code = word + is_among(word[0], "<>|=");
+  bool is_widest = strcmp(code, "c16") == 0;
   bool plain =
       is_among(code[0], KINDS) && is_among(code[1], "1248") && !code[2];
   h->swapped = word[0] == '>';
   h->dtype = plain ? cg_dtype_of((cg_Kind)(strchr(KINDS, code[0]) - KINDS),
                                  (size_t)(code[1] - '0'))
-                   : CG_UNTYPED;
+                   : is_widest ? CG_C128 : CG_UNTYPED;
   return h->dtype != CG_UNTYPED ||
          cg_fail(r->err,
                  "it holds %s ('%s'); save it as integers or floats of up to "
-                 "64 bits",
+                 "64 bits, or as complex numbers of two such floats",
                  name_kind(code[0]), word);
 }
 

@@ -29,8 +29,11 @@ cg_Dtype cg_param_dtype(const cg_Param *p) {
 /* Bytes may hold anything, and other unsigned integers anything of their size.
  * Integer instructions also serve for tricks on the bits of floats, and on
  * several narrow elements at once, so they only rule out elements that they
- * would split. */
+ * would split. Code shows only the parts of complex elements. */
 static bool suits(const cg_Param *p, cg_Dtype dtype) {
+  if (cg_is_complex(dtype))
+    return p->elements.kind < PTX_FLOAT ? suits(p, CG_F32)
+                                        : suits(p, cg_part_of(dtype));
   unsigned size = cg_dtypes[dtype].size;
   if (!p->elements.size || (size == 1 && dtype != CG_BOOL)) return true;
   if (p->elements.kind < PTX_FLOAT) return size <= p->elements.size;
@@ -73,7 +76,7 @@ cg_Param cg_param_from_ptx(const ptx_Variable *v, ptx_Use use) {
 
 static cg_ParamKind declared_kind(const cg_Declared *type) {
   if (type->is_pointer) return CG_PARAM_POINTER;
-  if (type->dtype == CG_UNTYPED) return CG_PARAM_STRUCT;
+  if (type->dtype == CG_UNTYPED || cg_is_complex(type->dtype)) return CG_PARAM_STRUCT;
   return cg_dtypes[type->dtype].kind == CG_FLOAT ? CG_PARAM_FLOAT
                                                  : CG_PARAM_INTEGER;
 }
@@ -84,8 +87,7 @@ static bool may_be(const cg_Param *p, const cg_Declared *type,
   if (p->guessed || p->kind == CG_PARAM_BITS) return true;
   if (p->kind == CG_PARAM_STRUCT) return true; /* A __half is one. */
   if (p->kind == kind)
-    return p->dtype == type->dtype || p->dtype == CG_UNTYPED ||
-           type->dtype == CG_UNTYPED;
+    return cg_param_takes(p, type->dtype) || type->dtype == CG_UNTYPED;
   bool whole = p->kind != CG_PARAM_FLOAT &&
                (kind == CG_PARAM_POINTER || kind == CG_PARAM_INTEGER);
   /* 'void*' is the way to pass an array whose address is only computed with. */
@@ -96,10 +98,11 @@ static bool may_be(const cg_Param *p, const cg_Declared *type,
 bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
   cg_ParamKind kind = declared_kind(type);
   size_t size = kind == CG_PARAM_POINTER  ? 8
-                : kind == CG_PARAM_STRUCT ? type->size
+                : type->dtype == CG_UNTYPED ? type->size
                                           : cg_dtypes[type->dtype].size;
   if (size == 0) { /* For a class, an enum or a char, the PTX knows more. */
     if (!p->name) p->kind = CG_PARAM_STRUCT;
+    p->is_pair = type->is_pair;
     return p->size > 0;
   }
   if (p->size > 0 && (size != p->size || !may_be(p, type, by_compiler)))
@@ -112,6 +115,7 @@ bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
   p->guessed = false;
   p->size = size;
   p->dtype = type->dtype;
+  p->is_pair = type->is_pair;
   p->is_const = type->is_pointer && (type->is_const || p->is_const);
   p->elements.size = p->unsuited = 0;
   return true;
@@ -120,6 +124,8 @@ bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
 cg_Text cg_param_text(const cg_Param *p) {
   size_t bits = 8 * p->size;
   cg_Dtype dtype = cg_param_dtype(p);
+  if (p->is_pair && p->kind == CG_PARAM_POINTER)
+    return cg_text("an array of %s", dtype == CG_F32 ? "f32 or c64" : "f64 or c128");
   if (dtype != CG_UNTYPED && p->kind == CG_PARAM_POINTER)
     return cg_text("an array of %s", cg_dtypes[dtype].name);
   if (p->elements.size)

@@ -27,6 +27,7 @@ typedef struct {
   /* What the code shows it to point to, unless a type was declared. */
   ptx_Type elements;
   unsigned unsuited; /* A bit for each dtype that disagrees with those. */
+  bool is_pair; /* It is a float2 or a double2, or points to such. */
   bool is_const;
   bool is_output;   /* The code is seen to store through it, and not to load. */
   bool used_signed; /* It has no dtype, but the code reads it as signed. */
@@ -43,6 +44,12 @@ bool cg_param_declare(cg_Param *param, const cg_Declared *type,
 
 /* Gives the dtype that was declared, or else that which the code shows. */
 cg_Dtype cg_param_dtype(const cg_Param *param);
+
+/* Whether a pointer's declared type lets it take an array of this dtype. */
+static inline bool cg_param_takes(const cg_Param *p, cg_Dtype dtype) {
+  return p->dtype == CG_UNTYPED || p->dtype == dtype ||
+         (p->is_pair && p->dtype == cg_part_of(dtype));
+}
 
 /* Gives a text such as "an array of f32". */
 cg_Text cg_param_text(const cg_Param *param);

@@ -92,8 +92,8 @@ static int aim(struct cg_Blas *blas, const cg_Stream *stream) {
 /* Only the pedantic type keeps f32 factors whole whatever the environment says,
  * such as NVIDIA_TF32_OVERRIDE. For others it would forgo the tensor cores. */
 static int compute_type(const cg_Product *p) {
-  if (p->factors == CG_F64) return CUBLAS_IN_F64;
-  if (p->factors != CG_F32) return CUBLAS_IN_F32;
+  if (cg_part_of(p->factors) == CG_F64) return CUBLAS_IN_F64;
+  if (cg_part_of(p->factors) != CG_F32) return CUBLAS_IN_F32;
   return p->tf32 ? CUBLAS_IN_TF32 : CUBLAS_IN_PEDANTIC_F32;
 }
 
@@ -114,10 +114,12 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
   static const int types[] = {[CG_F16] = CUBLAS_F16,
                               [CG_BF16] = CUBLAS_BF16,
                               [CG_F32] = CUBLAS_F32,
-                              [CG_F64] = CUBLAS_F64};
-  static const float singles[] = {0, 1};
-  static const double doubles[] = {0, 1};
-  bool wide = p->dtype == CG_F64;
+                              [CG_F64] = CUBLAS_F64,
+  [CG_C64] = CUBLAS_C64, [CG_C128] = CUBLAS_C128};
+  /* These are 0 and 1, each with an imaginary part for the types that read one. */
+  static _Alignas(16) const float singles[2][2] = {{0}, {1}};
+  static _Alignas(16) const double doubles[2][2] = {{0}, {1}};
+  bool wide = cg_part_of(p->dtype) == CG_F64;
   struct cg_Blas *blas = device->blas;
   cg_Stream *stream = cg_stream_on(device);
   if (!cg_workspace_use(stream, workspace_size(device), err) ||

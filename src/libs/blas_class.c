@@ -110,7 +110,7 @@ static bool is_small(const cg_Product *p) {
 
 bool cg_multiply_by_class(const cg_CublasLt *lt, const cg_Product *p,
                           const cg_BlasCall *call) {
-  if (!lt->Matmul || !is_small(p)) return false;
+  if (!lt->Matmul || !is_small(p) || cg_is_complex(p->dtype)) return false;
   cg_Product like = representative(p);
   /* The first member of 'choice' is the algorithm, so it is passed as one. */
   cublasOpaque description, wish, choice;

@@ -9,6 +9,7 @@ typedef struct cublasContext *cublasHandle;
 
 enum { CUBLAS_ALLOC_FAILED = 3 };
 enum { CUBLAS_F32 = 0, CUBLAS_F64 = 1, CUBLAS_F16 = 2, CUBLAS_BF16 = 14 };
+enum { CUBLAS_C64 = 4, CUBLAS_C128 = 5 };
 enum { CUBLAS_IN_F32 = 68, CUBLAS_IN_PEDANTIC_F32 = 69 };
 enum { CUBLAS_IN_F64 = 70, CUBLAS_IN_TF32 = 77 };
 enum { CUBLAS_FULL_REDUCTIONS = 16, CUBLAS_ANY_ALGORITHM = -1 };

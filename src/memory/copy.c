@@ -13,6 +13,11 @@ static bool is_filled_in_place(const cg_Array *a) {
   return a->storage->memory.pinned && !a->storage->device->session->recording;
 }
 
+/* Whether an element is one word of 4 bytes, several times over. */
+static bool is_one_word(const void *element, size_t size) {
+  return memcmp(element, (const char *)element + 4, size - 4) == 0;
+}
+
 /* Doubling has half the speed of a kernel, but needs none compiled. */
 bool cg_can_fill(const cg_Array *a, const void *element) {
   if (!cg_is_intact(a) || a->storage->memory.pinned)
@@ -20,17 +25,19 @@ bool cg_can_fill(const cg_Array *a, const void *element) {
   return a->dense &&
          (cg_dtypes[a->dtype].size < 8 || cg_array_bytes(a) < OS_LARGE ||
           a->storage->device->cu->in_system_memory ||
-          memcmp(element, (const char *)element + 4, 4) == 0);
+          is_one_word(element, cg_dtypes[a->dtype].size));
 }
 
-/* The driver sets at most 4 bytes at a time, so 8 are set once and doubled. */
+/* The driver sets at most 4 bytes at a time, so a wider element is set once, and
+ * then doubled. */
 static CUresult fill_wide(const cg_Driver *cu, CUstream stream,
-                          CUdeviceptr address, uint64_t bits, size_t bytes) {
-  unsigned low = (unsigned)bits, high = (unsigned)(bits >> 32);
-  if (low == high) return cu->MemsetD32Async(address, low, bytes / 4, stream);
-  CUresult code = cu->MemsetD32Async(address, low, 1, stream);
-  if (!code) code = cu->MemsetD32Async(address + 4, high, 1, stream);
-  for (size_t done = 8; !code && done < bytes; done *= 2)
+                          CUdeviceptr address, const uint32_t *words, size_t size, size_t bytes) {
+  CUresult code = CU_SUCCESS;
+  if (is_one_word(words, size))
+    return cu->MemsetD32Async(address, words[0], bytes / 4, stream);
+  for (size_t at = 0; !code && at < size; at += 4)
+    code = cu->MemsetD32Async(address + at, words[at / 4], 1, stream);
+  for (size_t done = size; !code && done < bytes; done *= 2)
     code =
         cu->MemcpyDtoDAsync(address + done, address,
                             done < bytes - done ? done : bytes - done, stream);
@@ -42,14 +49,14 @@ static CUresult fill_dense(const cg_Array *a, const void *element,
   const cg_Driver *cu = a->storage->device->cu;
   CUdeviceptr address = cg_array_address(a);
   size_t size = cg_dtypes[a->dtype].size, count = cg_array_bytes(a) / size;
-  uint64_t bits = 0;
-  memcpy(&bits, element, size);
+  uint32_t words[CG_LARGEST_ELEMENT / 4] = {0};
+  memcpy(words, element, size);
   if (count == 0) return CU_SUCCESS;
   switch (size) {
-  case 1: return cu->MemsetD8Async(address, (uint8_t)bits, count, stream);
-  case 2: return cu->MemsetD16Async(address, (uint16_t)bits, count, stream);
-  case 4: return cu->MemsetD32Async(address, (uint32_t)bits, count, stream);
-  default: return fill_wide(cu, stream, address, bits, count * size);
+  case 1: return cu->MemsetD8Async(address, (uint8_t)words[0], count, stream);
+  case 2: return cu->MemsetD16Async(address, (uint16_t)words[0], count, stream);
+  case 4: return cu->MemsetD32Async(address, words[0], count, stream);
+  default: return fill_wide(cu, stream, address, words, size, count * size);
   }
 }
 

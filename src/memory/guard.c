@@ -12,7 +12,7 @@
 typedef unsigned char Guards[2][CG_GUARD];
 
 unsigned char cg_poison(cg_Dtype dtype) {
-  return cg_dtypes[dtype].kind == CG_FLOAT ? 0xFF : 0xCD;
+  return cg_dtypes[dtype].kind >= CG_FLOAT ? 0xFF : 0xCD;
 }
 
 /* An overrun reads the bands of its inputs too. They differ between arrays,
@@ -49,7 +49,7 @@ static CUresult write_guards(const cg_Storage *s) {
 static bool set(const cg_Array *a, cg_Error *err) {
   const cg_Storage *s = a->storage;
   cg_Device *device = s->device;
-  unsigned char poison[8];
+  unsigned char poison[CG_LARGEST_ELEMENT];
   memset(poison, cg_poison(a->dtype), sizeof poison);
   if (!cg_fill(a, poison, err)) return false;
   if (s->memory.pinned) return true;

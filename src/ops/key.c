@@ -6,6 +6,7 @@
 
 static cg_Class classify(cg_Value v) {
   if (v.kind == CG_LOGICAL) return CG_BOOLEAN;
+  if (v.kind == CG_COMPLEX) return CG_IMAGINARY;
   if (v.kind != CG_FLOAT)
     return v.i < 0 ? CG_NEGATIVE : v.i ? CG_POSITIVE : CG_ZERO;
   if (!(v.f >= -0x1p63 && v.f < 0x1p64) || v.f != floor(v.f))
@@ -17,6 +18,7 @@ static cg_Class classify(cg_Value v) {
 /* Gives the dtype in which a number must be passed because f32 would spoil it,
  * or CG_UNTYPED. */
 static cg_Dtype needs(cg_Value v) {
+  if (v.kind == CG_COMPLEX) return CG_UNTYPED;
   double whole = v.kind == CG_FLOAT ? fabs(v.f) : fabs((double)v.i);
   if (whole >= FLT_MIN && whole <= 0x1p24) return CG_UNTYPED;
   if (v.kind == CG_SIGNED && (double)v.i != cg_widen(v)) return CG_I64;

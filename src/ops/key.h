@@ -15,14 +15,15 @@ typedef struct {
 } cg_Key;
 
 /* CG_HUGE is a whole number that only u64 holds. CG_FRACTION is any number that
- * no integer dtype holds. */
+ * no integer dtype holds, and CG_IMAGINARY any complex value. */
 typedef enum {
   CG_BOOLEAN,
   CG_NEGATIVE,
   CG_ZERO,
   CG_POSITIVE,
   CG_HUGE,
-  CG_FRACTION
+  CG_FRACTION,
+  CG_IMAGINARY
 } cg_Class;
 
 /* How an array lies against the call's 'out'. */

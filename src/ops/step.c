@@ -92,12 +92,12 @@ static bool pack_number(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
 
 bool cg_check_step(const cg_Step *step, const cg_Variant *v, cg_Call *c,
                    cg_Error *err) {
-  uint64_t slot;
+  uint64_t slot[2];
   for (int i = 0; i < step->count; i++) {
     const cg_Blank *b = &step->blanks[i];
     if (b->kind == CG_NUMBER_BLANK && b->source < CG_FROM_OUT &&
         (v || b->dtype != CG_UNTYPED) &&
-        !pack_number(b, v && v->integer[i], c, &slot, err))
+        !pack_number(b, v && v->integer[i], c, slot, err))
       return false;
   }
   return true;

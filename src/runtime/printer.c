@@ -44,7 +44,9 @@ static void write_line(const char *format, const uint64_t *values) {
       char *end;
       double x;
       memcpy(&x, values++, sizeof x);
-      printf("%.*g", (int)strtol(c + 1, &end, 10), x);
+      bool has_sign = *c == '+';
+      printf(has_sign ? "%+.*g" : "%.*g",
+             (int)strtol(c + 1 + has_sign, &end, 10), x);
       c = end;
     }
   }

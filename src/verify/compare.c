@@ -13,7 +13,7 @@ enum { FEW_DOUBTS = 16 };
 double cg_largest_finite(cg_Samples *s) {
   double largest = 0;
   for (int64_t i = 0, n = cg_shape_size(&s->layout.shape); i < n; i++) {
-    double x = fabs(cg_approximate(cg_sample(s, i)));
+    double x = cg_magnitude(cg_sample(s, i));
     if (x > largest && isfinite(x)) largest = x;
   }
   return largest;
@@ -23,11 +23,11 @@ double cg_largest_finite(cg_Samples *s) {
  * array holds the same numbers, and is taken alike. */
 static bool holds_integers(cg_Samples *s) {
   if (s->dtype != CG_UNTYPED && s->dtype != CG_F64)
-    return cg_dtypes[s->dtype].kind != CG_FLOAT;
+    return cg_dtypes[s->dtype].kind < CG_FLOAT;
   for (int64_t i = 0, n = cg_shape_size(&s->layout.shape); i < n; i++) {
     cg_Value v = cg_sample(s, i);
-    if (v.kind == CG_FLOAT && !(fabs(v.f) <= 0x1p53 && v.f == floor(v.f)))
-      return false;
+    bool is_whole = fabs(v.f) <= 0x1p53 && v.f == floor(v.f);
+    if (v.kind == CG_COMPLEX || (v.kind == CG_FLOAT && !is_whole)) return false;
   }
   return true;
 }
@@ -39,14 +39,29 @@ bool cg_are_whole(cg_Samples *got, cg_Samples *want) {
 
 /* Tells whether a double holds the value exactly, as it would on every Lua. */
 static bool is_double(cg_Value v) {
-  return v.kind == CG_FLOAT || fabs(cg_approximate(v)) < 0x1p53;
+  return v.kind >= CG_FLOAT || fabs(cg_approximate(v)) < 0x1p53;
 }
 
 /* Whether 'got' is the nearest value to 'want' that its array can hold. */
 static bool rounds_to(cg_Value want, cg_Value got, cg_Dtype dtype) {
-  char bytes[8];
-  return dtype != CG_UNTYPED && got.kind == CG_FLOAT && is_double(want) &&
-         cg_encode(dtype, want, bytes) && cg_decode(dtype, bytes).f == got.f;
+  char bytes[CG_LARGEST_ELEMENT];
+  if (dtype == CG_UNTYPED || got.kind < CG_FLOAT || !is_double(want) ||
+      !cg_encode(dtype, want, bytes))
+    return false;
+  cg_Value rounded = cg_decode(dtype, bytes);
+  return rounded.f == got.f && rounded.im == got.im;
+}
+
+static bool is_finite(cg_Value v) {
+  return isfinite(cg_approximate(v)) && isfinite(v.im);
+}
+
+static bool is_nan(cg_Value v) {
+  return isnan(cg_approximate(v)) || isnan(v.im);
+}
+
+static long double distance(long double re, long double im) {
+  return im == 0 ? fabsl(re) : hypotl(re, im);
 }
 
 /* Tells whether the element at m->position passes, and otherwise fills in 'm'.
@@ -56,15 +71,18 @@ static bool passes(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
   cg_Value a = cg_sample(got, m->position), b = cg_sample(want, m->position);
   double g = cg_approximate(a), w = cg_approximate(b);
   /* Doubles are much faster, and settle all that is well within rtol. */
+  double gap = fabs(g - w) + fabs(a.im - b.im);
+  double size = cg_greater(fabs(w), fabs(b.im));
   if (is_double(a) && is_double(b) &&
-      (g == w || (fabs(g - w) < 0.99 * t->rtol * fabs(w) && isfinite(w))))
+      ((g == w && a.im == b.im) || (gap < 0.99 * t->rtol * size && isfinite(size))))
     return true;
   m->got = a, m->want = b, m->error = INFINITY;
-  if (!isfinite(g) || !isfinite(w)) return t->equal_nan && isnan(g) && isnan(w);
-  long double error = fabsl(cg_widen(a) - cg_widen(b));
-  long double excess = error - t->rtol * fabsl(cg_widen(b));
+  if (!is_finite(a) || !is_finite(b))
+    return t->equal_nan && is_nan(a) && is_nan(b);
+  long double error = distance(cg_widen(a) - cg_widen(b), (long double)a.im - b.im);
+  long double excess = error - t->rtol * distance(cg_widen(b), b.im);
   /* A GPU must find the same worst element, and it has only doubles. */
-  bool is_plain = is_double(a) && is_double(b) && isfinite(g - w);
+  bool is_plain = is_double(a) && is_double(b) && isfinite(g - w) && a.im == b.im;
   m->error = is_plain ? fabs(g - w) : error;
   if (excess <= 0 ||
       excess <= (t->rule ? cg_own_atol(t, want, m->position, (double)excess)
@@ -94,7 +112,7 @@ static void note(cg_Comparison *c, const cg_Mismatch *m, cg_Samples *got) {
     if (first || index[i] < c->low[i]) c->low[i] = index[i];
     if (first || index[i] > c->high[i]) c->high[i] = index[i];
   }
-  c->zeros += cg_approximate(m->got) == 0;
+  c->zeros += cg_magnitude(m->got) == 0;
   c->poisoned += is_poison(got, m->position);
 }
 
@@ -141,7 +159,7 @@ bool cg_is_transposed(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
   if (want->layout.shape.rank < 2) return false;
   cg_samples_release(want);
   cg_transpose(&want->layout);
-  want->dense = false, t->everywhere.count = 0;
+  want->dense = false, t->everywhere[0].count = t->everywhere[1].count = 0;
   if (!fits && !cg_shape_equal(shape, &want->layout.shape)) return false;
   cg_Mismatch first = c->first, worst = c->worst, m = {0};
   got->by_lines = want->by_lines = true;

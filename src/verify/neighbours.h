@@ -11,7 +11,8 @@
 enum { CG_MANY = 8 }; /* A line with fewer neighbours says little. */
 
 static inline double cg_finite_at(cg_Samples *s, int64_t position) {
-  double x = cg_approximate(cg_sample(s, position));
+  cg_Value v = cg_sample(s, position);
+  double x = s->imaginary ? v.im : cg_approximate(v);
   return isfinite(x) ? x : 0;
 }
 

@@ -5,6 +5,8 @@
 #ifndef CG_SAMPLES_H
 #define CG_SAMPLES_H
 
+#include <math.h>
+
 #include "memory/array.h"
 
 enum { CG_PAGE = 1 << 16 }; /* The elements in a page. */
@@ -24,6 +26,7 @@ typedef struct {
   const char *data;
   bool single;   /* One element of 'data' stands for all. */
   bool dense;    /* In 'data', an element's offset is its position. */
+  bool imaginary; /* The search among neighbours reads the imaginary parts. */
   int64_t kept;  /* The most pages of 'array' that are held at once. */
   cg_Error *err; /* Takes the reason why a page could not be read. */
   bool failed;   /* A page could not be read, so what was read means nothing. */
@@ -69,10 +72,14 @@ static inline cg_Value cg_sample(cg_Samples *s, int64_t position) {
   return cg_decode(s->dtype, bytes);
 }
 
-/* Gives the double that is nearest to a value. */
+/* Gives the double that is nearest to a value, or to its real part. */
 static inline double cg_approximate(cg_Value v) {
-  if (v.kind == CG_FLOAT) return v.f;
+  if (v.kind >= CG_FLOAT) return v.f;
   return v.kind == CG_UNSIGNED ? (double)v.u : (double)v.i;
+}
+
+static inline double cg_magnitude(cg_Value v) {
+  return v.im == 0 ? fabs(cg_approximate(v)) : hypot(v.f, v.im);
 }
 
 #endif

@@ -41,6 +41,7 @@ enum { FARTHER = 16, FARTHEST = 256 };
 
 cg_Tolerance cg_tolerance_for(cg_Dtype got, cg_Dtype want, double largest,
                               double rtol, double atol) {
+  got = cg_part_of(got), want = cg_part_of(want);
   bool exact = rules[got].rtol == 0;
   const Rule *rule =
       &rules[!exact && rules[want].rtol > rules[got].rtol ? want : got];
@@ -301,8 +302,9 @@ static double earned_atol(const Element *e, cg_Window *everywhere) {
   return isinf(top) ? cg_greater(atol, lonely_atol(e, everywhere)) : atol;
 }
 
-double cg_own_atol(cg_Tolerance *t, cg_Samples *want, int64_t position,
+static double atol_of_part(cg_Tolerance *t, cg_Samples *want, int64_t position,
                    double enough) {
+  cg_Window *everywhere = &t->everywhere[want->imaginary];
   Element e = {.rule = t->rule,
                .samples = want,
                .shape = &want->layout.shape,
@@ -315,11 +317,22 @@ double cg_own_atol(cg_Tolerance *t, cg_Samples *want, int64_t position,
   if (e.want == 0) most = fmin(most, t->rule->crowded_zero);
   e.enough = enough - own;
   if (e.enough <= 0 || e.enough > most || most == 0) return own;
-  double atol = earned_atol(&e, &t->everywhere);
+  double atol = earned_atol(&e, everywhere);
   if (atol >= e.enough) return own + atol;
   if (e.want != 0 && fabs(e.want) <= ROUNDED_ZERO * t->largest) {
     e.nil = 0x1p20 * fabs(e.want);
-    atol = cg_greater(atol, earned_atol(&e, &t->everywhere));
+    atol = cg_greater(atol, earned_atol(&e, everywhere));
   }
   return own + fmin(atol, most);
+}
+
+double cg_own_atol(cg_Tolerance *t, cg_Samples *want, int64_t position,
+                   double enough) {
+  double atol = atol_of_part(t, want, position, enough);
+  if (atol >= enough || cg_sample(want, position).kind != CG_COMPLEX)
+    return atol;
+  want->imaginary = true;
+  atol = cg_greater(atol, atol_of_part(t, want, position, enough));
+  want->imaginary = false;
+  return atol;
 }

@@ -15,8 +15,9 @@ typedef struct {
   double largest;   /* The largest finite |want|. */
   double underflow; /* What the rule allows for rounding among subnormals. */
   /* Wanted values from all over the array, for elements that have few
-   * neighbours. The window is empty until such an element needs it. */
-  cg_Window everywhere;
+   * neighbours. The window is empty until such an element needs it. There
+   * is one for the real parts, and one for the imaginary parts. */
+  cg_Window everywhere[2];
 } cg_Tolerance;
 
 /* Fills in the defaults. 'rtol' and 'atol' are NaN where the user gave none. */
@@ -29,7 +30,8 @@ void cg_widest_tolerance(const cg_Tolerance *t, cg_Dtype got, double *rtol,
 
 /* Gives the atol of the element at a position. The search ends once it is plain
  * on which side of 'enough' the atol lies, and gives some value on that side.
- * With NaN for 'enough', the search never ends early. */
+ * With NaN for 'enough', the search never ends early. A complex element gets
+ * the larger of what its two parts earn, each among the same parts of others. */
 double cg_own_atol(cg_Tolerance *t, cg_Samples *want, int64_t position,
                    double enough);
 

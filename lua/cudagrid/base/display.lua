@@ -175,7 +175,7 @@ end
 local function param_text(param)
   if param.kind == "pointer" then
     return (param.const and "const " or "") .. (param.dtype or "void") .. "*"
-  elseif param.kind == "struct" then
+  elseif param.kind == "struct" and not param.dtype then
     return ("struct(%d)"):format(param.size)
   end
   return param.dtype or ("%s%d"):format(param.kind, 8 * param.size)

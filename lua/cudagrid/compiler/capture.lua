@@ -30,6 +30,7 @@ local capture = {}
 ---@field definition? fun(value: table): cudagrid.Definition? Gives the function that a table stands for, if any.
 ---@field member? fun(value: any): function? Gives the code of a member of `cg` that is written in Lua.
 ---@field is_plain? fun(meta: table): boolean Whether a metatable only makes cudagrid's own tables print and compare.
+---@field complex? { class: table, library: fun(name: string): function } The class of complex values, and their functions.
 ---@field own? table<string, function> The builtins that only cudagrid's own code can name.
 
 ---A free name, which the kernel does not declare, or a field of its value.
@@ -222,6 +223,8 @@ function Captor:table(free, at, depth)
     )
   end
   local meta = classes.metatable_of(self, free, at)
+  -- The parts of a complex value are floats, even on a Lua that has no integers.
+  local is_complex = meta and meta.op == "builtin"
   table.sort(fields)
   for i = 1, count do
     local field = fields[i - length] -- The items of the list come first.
@@ -236,7 +239,8 @@ function Captor:table(free, at, depth)
     end
     items[i] = {
       key = field and { op = "string", at = at, value = field },
-      value = ok and value or { op = "unusable", at = at, refusal = value },
+      value = is_complex and type(item.value) == "number" and { op = "number", at = at, value = item.value }
+        or ok and value or { op = "unusable", at = at, refusal = value },
     }
   end
   watch.field(free.watch, length + 1).copied = true
@@ -276,6 +280,15 @@ end
 local function word(bytes, first)
   local a, b, c, d = (bytes .. ("\0"):rep(8)):byte(first, first + 3)
   return a + b * 2 ^ 8 + c * 2 ^ 16 + d * 2 ^ 24
+end
+
+---@param dtype any
+---@param bytes string
+---@param at cudagrid.Token
+---@return table
+local function scalar(dtype, bytes, at)
+  local high, low = word(bytes, 5), word(bytes, 1)
+  return { op = "scalar", at = at, dtype = dtype, high = high, low = low }
 end
 
 ---@param free cudagrid.Free
@@ -329,11 +342,16 @@ function Captor:value(free, at, depth)
     refuse(at, "a kernel cannot hold '%s', a %s; " .. advice, free.name, kind)
   end
   ---@cast bytes string
+  local part = types.dtypes[dtype].part
+  if not part then return scalar(dtype, bytes, at) end
+  local half = math.floor(#bytes / 2)
   return {
-    op = "scalar",
-    dtype = dtype,
-    high = word(bytes, 5),
-    low = word(bytes, 1),
+    op = "call",
+    callee = { op = "builtin", at = at, name = "cg.complex" },
+    args = {
+      scalar(part, bytes:sub(1, half), at),
+      scalar(part, bytes:sub(half + 1), at),
+    },
   }
 end
 

@@ -84,6 +84,9 @@ end
 function classes.metatable(captor, meta, owner, at)
   local is_plain = captor.runtime.is_plain
   if not meta or is_plain and is_plain(meta) then return nil end
+  if rawequal(meta, (captor.runtime.complex or {}).class) then
+    return { op = "builtin", at = at, name = "complex class" }
+  end
   return classes.capture(
     captor,
     meta,

@@ -10,6 +10,7 @@ local classes = require "cudagrid.compiler.classes"
 local errors = require "cudagrid.compiler.errors"
 local fingerprint = require "cudagrid.compiler.fingerprint"
 local new_captor = require "cudagrid.compiler.resolver"
+local types = require "cudagrid.compiler.types"
 local watch = require "cudagrid.compiler.watch"
 
 ---A defined kernel. The binding plans launches by the fields from `indexed` on.
@@ -25,6 +26,7 @@ local watch = require "cudagrid.compiler.watch"
 ---@field captured table Lets the classes of its arguments be captured later.
 ---@field layouts? cudagrid.Layout[] Those of the tables that it has been given.
 ---@field library fun(): string Gives the PTX of the math library.
+---@field runtime cudagrid.Runtime
 ---@field reads_ids boolean It names one of CUDA's indices or extents.
 ---@field indexed boolean Each thread has one element of the launch's shape, and spare threads end.
 ---@field needs_shape boolean It names cg.index or cg.inside.
@@ -93,6 +95,7 @@ function compiler.define(f, options, runtime)
     unchecked = options.unchecked or false,
     registers = options.registers,
     stages = options.stages,
+    runtime = runtime,
     library = function()
       return assert(runtime.source("=math.ptx"))
     end,
@@ -228,7 +231,14 @@ local function typed(definition, signature)
       definition.name
     )
   end
-  return require "cudagrid.compiler.typer.init"(definition.syntax, signature)
+  local function library(name)
+    return require "cudagrid.compiler.complex"(definition.runtime, name)
+  end
+  return require "cudagrid.compiler.typer.init"(
+    definition.syntax,
+    signature,
+    library
+  )
 end
 
 ---The types that a function returns as a helper with such arguments, and which
@@ -249,6 +259,12 @@ function compiler.results(definition, signature)
       weak = type.weak,
       data = type.data,
     }
+    local re = type.meta and type.meta.is_complex and type.fields.re
+    local part = re and types.find(re).type
+    if part then -- A complex value is told by its parts.
+      list[i] = { kind = "complex", name = part.name, machine = part.machine }
+      list[i].weak, list[i].data = part.weak, part.data
+    end
   end
   return list
 end

@@ -98,13 +98,16 @@ types.i32 = types.signed[32][types.LONG]
 types.i64 = types.signed[64][types.LONG]
 types.of_short, types.of_long = FLOATS[types.SHORT], FLOATS[types.LONG]
 
----Each dtype's bytes, and the type that its elements load as.
----@type table<string, { size: integer, type: cudagrid.Type, unsigned: boolean }>
+---Each dtype's bytes, and the type that its elements load as. A complex element loads
+---as two of that type, and `part` is their dtype.
+---@type table<string, { size: integer, type: cudagrid.Type, unsigned: boolean, part: string? }>
 types.dtypes = {}
 for dtype, info in pairs(abi.dtypes) do
+  local part = info.kind == "c" and ("f%d"):format(4 * info.size) or nil
   types.dtypes[dtype] = {
     size = info.size,
-    type = types[dtype]
+    part = part,
+    type = types[part or dtype]
       or info.kind == "f" and types.f32
       or types.signed[32][types.SHORT],
     unsigned = info.kind == "u",
@@ -195,6 +198,7 @@ end
 ---@return string
 function types.describe(type)
   if type.kind == "nil" then return "nil" end
+  if type.meta and type.meta.is_complex then return "a complex value" end
   local vowel = type.name:find("^i") or type.name:find("^f%d")
   return (vowel and "an " or "a ") .. type.name
 end

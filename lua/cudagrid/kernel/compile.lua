@@ -47,6 +47,13 @@ local RUNTIME = {
   dump = core.dump,
   load = core.load,
   own = { ["core.raise"] = core.raise, ["core.in_kernel"] = core.in_kernel },
+  complex = {
+    class = core.complex,
+    library = function(name)
+      return require("cudagrid.kernel.library.complex")[name]
+        or require("cudagrid.kernel.library.analytic")[name]
+    end,
+  },
   is_plain = function(meta)
     return rawequal(meta, core.plain) or rawequal(meta, core.shape)
   end,

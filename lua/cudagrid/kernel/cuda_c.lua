@@ -44,8 +44,9 @@ end
 ---Writes a typed scalar as a C literal of its type. An f16 or a bf16 becomes a float.
 ---@param scalar userdata
 ---@param dtype string
----@return string? literal It is nil unless the scalar is finite.
+---@return string? literal It is nil unless the scalar is real and finite.
 local function spell_typed(scalar, dtype)
+  if dtype:find("^c") then return nil end
   local is_float = dtype:find("f")
   local text = tostring(is_float and core.public.f64(scalar) or scalar)
   text = text:match("%((.*)%)")

@@ -24,7 +24,7 @@ local reduce, sort = deferred("reduction", "reduce"), deferred("sort", "sort")
 local ELEMENTWISE = {
   [[neg abs sign floor ceil round trunc sqrt rsqrt exp expm1 log log2 log10 log1p
   sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf isnan isinf isfinite signbit
-  logical_not bnot]],
+  logical_not bnot conj angle]],
   [[add sub mul div idiv mod pow minimum maximum atan2 hypot less less_equal greater
   greater_equal equal not_equal logical_and logical_or logical_xor band bor bxor
   copysign logaddexp bitwise_left_shift bitwise_right_shift]],
@@ -79,6 +79,23 @@ function cg.reciprocal(x, ...)
   return (cg.div(1, x, ...))
 end
 
+---@param re number
+---@param im number
+---@return cudagrid.Complex
+function core.new_complex(re, im)
+  return require("cudagrid.kernel.library.complex").new(re, im)
+end
+
+local complex = operation("complex", 2, deferred("arithmetic", "complex"))
+function cg.complex(re, im, ...)
+  if im == nil then im = 0 end
+  if type(re) ~= "number" or type(im) ~= "number" then
+    return (complex(re, im, ...))
+  end
+  core.nothing_more(...)
+  return core.new_complex(re, im)
+end
+
 cg.nextafter = operation("nextafter", 2, deferred("arithmetic", "nextafter"))
 cg.where = operation("where", 3, deferred("arithmetic", "where"))
 cg.dot = operation("dot", 2, reduce)
@@ -117,7 +134,7 @@ define(methods, {
   reduction = "argmin argmax",
   composite = "softmax diff",
   join = "resized split unstack",
-  making = "tril triu",
+  making = "tril triu real imag",
   repetition = "tile repeated roll pad",
   gather = "take take_along",
   scatter = "put add_at bincount",
@@ -126,7 +143,7 @@ define(methods, {
   quantile = "median quantile",
   histogram = "histogram",
 })
-define(core, { gather = "pick", scatter = "place" })
+define(core, { gather = "pick", scatter = "place", making = "complex_linspace" })
 methods.astype = operation("astype", 1, deferred("cast", "astype"))
 methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
 methods.cumprod = operation("cumprod", 1, deferred("cumsum", "cumprod"))

@@ -80,7 +80,7 @@ end
 
 ---Tells whether to use screen.lua. That does not pay for one page, which the CPU reads
 ---sooner than a kernel compiles, nor for system memory, which C code scans many times
----faster than the CPU device does.
+---faster than the CPU device does. Its kernels take no complex elements.
 ---@param got any
 ---@param want any
 ---@return boolean
@@ -88,6 +88,7 @@ local function is_worth_screening(got, want)
   return core.is_array(got)
     and core.is_array(want)
     and got.size > core.PAGE
+    and not (got.dtype:find "^c" or want.dtype:find "^c")
     and (want.rank == 0 or want.shape == got.shape)
     and got.device == want.device
     and got.device == core.public.device()

@@ -95,7 +95,7 @@ static cg_Array element(lua_State *L, const cg_Array *a, int count) {
 }
 
 static cg_Value read_element(lua_State *L, cgl_State *S, const cg_Array *one) {
-  char bytes[8];
+  char bytes[CG_LARGEST_ELEMENT];
   cgl_try(L, S, cgl_read(L, S, one, bytes));
   return cg_decode(one->dtype, bytes);
 }

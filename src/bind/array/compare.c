@@ -131,7 +131,7 @@ static Screening read_screening(lua_State *L, cg_Comparison *c) {
 
 /* A value that is not finite earns no tolerance, just as 0 does. */
 static double size_of(cg_Value v) {
-  double size = fabs(cg_approximate(v));
+  double size = cg_magnitude(v);
   return isfinite(size) ? size : 0;
 }
 

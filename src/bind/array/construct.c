@@ -36,7 +36,7 @@ static int full(lua_State *L) {
   cgl_State *S = cgl_begin(L, 3);
   cg_Shape shape = cgl_shape(L, 1);
   cg_Dtype dtype = cgl_dtype(L, 3, CG_UNTYPED);
-  char element[8];
+  char element[CG_LARGEST_ELEMENT];
   if (dtype == CG_UNTYPED) {
     cgl_check_default(L, 2, "the value");
     dtype = CG_F32;
@@ -69,7 +69,7 @@ static int identity(lua_State *L) {
   int64_t n = cgl_integer(L, 1, "the size", 0, CG_MAX_SIZE);
   cg_Dtype dtype = cgl_dtype(L, 2, CG_F32);
   cg_Shape shape = {2, {n, n}};
-  char zero[8] = {0};
+  char zero[CG_LARGEST_ELEMENT] = {0};
   cgl_try(L, S, cg_shape_check(&shape, &S->err));
   const cg_Array *a = push_array(L, &shape, dtype);
   cgl_repeat(L, S, a, zero);

@@ -29,7 +29,7 @@ static bool is_noted(lua_State *L, const cgl_State *S, const cg_Array *a) {
 void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,
               const cg_Layout *layout, int index) {
   cg_Array to = cg_view(a, layout);
-  char element[8];
+  char element[CG_LARGEST_ELEMENT];
   cgl_encode(L, index, a->dtype, element, "the value");
   if (!is_noted(L, S, a) && cg_can_fill(&to, element)) {
     cgl_catch_up(L, S, a, true);
@@ -96,7 +96,7 @@ void cgl_assign(lua_State *L, cgl_State *S, const cg_Array *a,
                 const cg_Layout *layout, int index) {
   if (cgl_to_array(L, S, index))
     assign_array(L, S, a, layout, index);
-  else if (lua_istable(L, index))
+  else if (cgl_is_list(L, index))
     assign_table(L, S, a, layout, index);
   else
     cgl_fill(L, S, a, layout, index);

@@ -55,7 +55,7 @@ static void check_table_size(lua_State *L, int64_t length) {
 cg_Shape cgl_nested_shape(lua_State *L, int index, const cg_Shape *like) {
   cgl_State *S = cgl_state(L);
   cg_Shape shape = {0};
-  for (lua_pushvalue(L, index); lua_istable(L, -1); lua_remove(L, -2)) {
+  for (lua_pushvalue(L, index); cgl_is_list(L, -1); lua_remove(L, -2)) {
     if (shape.rank == CG_MAX_RANK)
       cgl_raise(L, "tables nest deeper than the limit of %d", CG_MAX_RANK);
     shape.extent[shape.rank++] = (int64_t)lua_rawlen(L, -1);
@@ -136,7 +136,7 @@ static void check_row(lua_State *L, const Gatherer *g, int axis) {
   static const char wanted[] =
       "%s must be a table of %" PRId64 " like the first, got %s";
   int64_t length = g->shape->extent[axis];
-  if (!lua_istable(L, -1))
+  if (!cgl_is_list(L, -1))
     cgl_raise(L, wanted, place(g, axis).text, length, cgl_describe(L, -1).text);
   size_t own = (size_t)lua_rawlen(L, -1);
   push_stray_key(L, length);

@@ -26,7 +26,8 @@ enum { LONG_SEQUENCE = 1 << 20 };
  * fractions, the kernel would round some f64 the other way. */
 static bool suits_kernel(long double first, long double step, long double last,
                          cg_Dtype dtype) {
-  char bytes[8];
+  char bytes[CG_LARGEST_ELEMENT];
+  dtype = cg_part_of(dtype);
   return fmaxl(fabsl(first), fabsl(last)) < 0x1p61 && dtype != CG_BOOL &&
          ((cg_dtypes[dtype].kind == CG_FLOAT && dtype != CG_F64) ||
           (first == floorl(first) && step == floorl(step))) &&
@@ -46,7 +47,7 @@ static int fill_by_kernel(lua_State *L, const cg_Array *a, long double first,
   cgl_push_private(L, cgl_state(L), "sequence");
   push_two_floats(L, first);
   push_two_floats(L, step);
-  lua_pushnumber(L, cg_dtypes[a->dtype].kind == CG_FLOAT ? (double)last : 0);
+  lua_pushnumber(L, cg_dtypes[a->dtype].kind >= CG_FLOAT ? (double)last : 0);
   lua_newtable(L);
   lua_pushvalue(L, -8);
   lua_setfield(L, -2, "out");
@@ -153,7 +154,14 @@ static int range(lua_State *L) {
 }
 
 static int linspace(lua_State *L) {
-  cgl_begin(L, 4);
+  cgl_State *S = cgl_begin(L, 4);
+  cg_Value end;
+  if (cgl_to_complex(L, 1, &end) || cgl_to_complex(L, 2, &end)) {
+    cgl_push_private(L, S, "complex_linspace");
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, 1);
+    return 1;
+  }
   Sequence s = {.first = finite_number(L, 1, "the first value")};
   s.last = finite_number(L, 2, "the last value");
   s.count = cgl_integer(L, 3, "the count", 0, CG_MAX_SIZE);

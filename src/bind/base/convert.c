@@ -7,10 +7,16 @@
 #include "bind/base/argument.h"
 
 bool cgl_to_element(lua_State *L, int index, cg_Value *value) {
-  if (cgl_to_value(L, index, value)) return true;
+  if (cgl_to_value(L, index, value) || cgl_to_complex(L, index, value))
+    return true;
   const cgl_Argument *scalar = cgl_to_scalar(L, cgl_state(L), index);
   if (scalar) *value = cg_decode(scalar->dtype, scalar->bytes);
   return scalar != NULL;
+}
+
+bool cgl_is_list(lua_State *L, int index) {
+  cg_Value value;
+  return lua_istable(L, index) && !cgl_to_complex(L, index, &value);
 }
 
 void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
@@ -168,6 +174,11 @@ void cgl_push_value(lua_State *L, cg_Value v) {
     lua_pushboolean(L, v.i != 0);
   } else if (v.kind == CG_FLOAT) {
     lua_pushnumber(L, v.f);
+  } else if (v.kind == CG_COMPLEX) {
+    cgl_push_private(L, cgl_state(L), "new_complex");
+    lua_pushnumber(L, v.f);
+    lua_pushnumber(L, v.im);
+    lua_call(L, 2, 1);
   } else if (CGL_HAS_INTEGERS && (v.kind == CG_SIGNED || v.i >= 0)) {
     cgl_push_integer(L, v.i);
   } else {

@@ -5,11 +5,14 @@
 
 #include "bind/base/error.h"
 
-/* These two take a typed scalar too, as the number that it holds. The first
- * gives false instead of raising. */
+/* These two take a typed scalar and a complex value too. The first gives
+ * false instead of raising. */
 bool cgl_to_element(lua_State *L, int index, cg_Value *value);
 void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
                 const char *what);
+
+/* Whether a value is a table, other than a complex value. */
+bool cgl_is_list(lua_State *L, int index);
 
 int64_t cgl_integer(lua_State *L, int index, const char *what, int64_t min,
                     int64_t max);

@@ -38,3 +38,22 @@ bool cgl_to_value(lua_State *L, int index, cg_Value *value) {
     return false;
   return true;
 }
+
+static bool read_part(lua_State *L, int table, const char *name, double *x) {
+  lua_pushstring(L, name);
+  lua_rawget(L, table);
+  bool is_number = lua_type(L, -1) == LUA_TNUMBER;
+  *x = lua_tonumber(L, -1);
+  lua_pop(L, 1);
+  return is_number;
+}
+
+bool cgl_to_complex(lua_State *L, int index, cg_Value *value) {
+  int table = index < 0 ? lua_gettop(L) + 1 + index : index;
+  if (!lua_istable(L, table) || !lua_getmetatable(L, table)) return false;
+  bool is_complex = lua_topointer(L, -1) == cgl_state(L)->complex;
+  lua_pop(L, 1);
+  value->kind = CG_COMPLEX;
+  return is_complex && read_part(L, table, "re", &value->f) &&
+         read_part(L, table, "im", &value->im);
+}

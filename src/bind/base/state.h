@@ -68,6 +68,7 @@ struct cgl_State {
   bool closed; /* Other finalizers may still run after the state's own. */
   const void *metatable[CGL_NTYPES];
   int metatable_ref[CGL_NTYPES];
+  const void *complex; /* The metatable of complex values. */
   int private_ref; /* The table that the Lua half knows as cudagrid.core. */
   cg_Array *known[CGL_KNOWN]; /* See cgl_to_array. */
   /* The operations' kernels. They outlast finalizers, which may use them. */
@@ -100,6 +101,10 @@ void cgl_push_private(lua_State *L, cgl_State *S, const char *key);
 
 /* Reads a plain number or a boolean, and gives false for anything else. */
 bool cgl_to_value(lua_State *L, int index, cg_Value *value);
+
+/* Reads a complex value, which is a table that cg.complex has made. Gives false
+ * for anything else, and if a script has spoiled its fields. */
+bool cgl_to_complex(lua_State *L, int index, cg_Value *value);
 
 static inline cg_Array **cgl_known(cgl_State *S, const void *object) {
   return &S->known[(uint32_t)(uintptr_t)object % CGL_KNOWN];

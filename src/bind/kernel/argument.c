@@ -184,10 +184,16 @@ static int multiply_add(lua_State *L) {
   return 1;
 }
 
+/* Lua's math library lacks it, and the modulus of a complex value needs it. */
+static int hypotenuse(lua_State *L) {
+  lua_pushnumber(L, hypot(luaL_checknumber(L, 1), luaL_checknumber(L, 2)));
+  return 1;
+}
+
 const luaL_Reg cgl_argument_exports[] = {
     {"argument:__tostring", text}, {"array:pointer", pointer},
     {"cg.struct", make_struct},    {"cg.fma", multiply_add},
-    {"core.scalar", open_scalar},  {NULL, NULL}};
+    {"core.scalar", open_scalar}, {"core.hypot", hypotenuse}, {NULL, NULL}};
 
 void cgl_open_scalars(lua_State *L) {
   for (int dtype = 0; dtype < CG_UNTYPED; dtype++) {

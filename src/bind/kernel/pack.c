@@ -14,10 +14,6 @@ static bool takes_pointer(const cg_Param *p) {
          (p->kind == CG_PARAM_BITS && p->size == sizeof(CUdeviceptr));
 }
 
-static bool fits_elements(const cg_Param *p, const cg_Array *a) {
-  return p->dtype == CG_UNTYPED || p->dtype == a->dtype;
-}
-
 static const char *check_array(cgl_State *S, const cg_Param *p,
                                const cg_Array *a) {
   const char *advice = cgl_check_array(a, S->session.current->device);
@@ -53,7 +49,7 @@ static void note_extents(const cg_Kernel *k, size_t offset,
 static const char *pack_array(lua_State *L, cgl_State *S, const cg_Kernel *k,
                               const cg_Param *p, const cg_Array *a,
                               void *slot) {
-  if (!takes_pointer(p) || !fits_elements(p, a)) return no_advice;
+  if (!takes_pointer(p) || !cg_param_takes(p, a->dtype)) return no_advice;
   if (p->unsuited >> a->dtype & 1)
     return "; the code shows that type, so convert the array, or pass its "
            "pointer() if its bits are meant";
@@ -73,6 +69,11 @@ static const char *pack_array(lua_State *L, cgl_State *S, const cg_Kernel *k,
 }
 
 static const char *pack_number(const cg_Param *p, cg_Value v, void *slot) {
+  if (p->kind == CG_PARAM_STRUCT && (p->is_pair || cg_is_complex(p->dtype)))
+    return cg_encode(p->size == 8 ? CG_C64 : CG_C128, v, slot) ? NULL : no_advice;
+  if (v.kind == CG_COMPLEX)
+    return p->kind != CG_PARAM_STRUCT ? no_advice
+               : "; the PTX does not show what that holds, so write cg.c64(z) or cg.c128(z), or give a signature";
   if (p->kind == CG_PARAM_BITS)
     return "; the PTX does not show whether it is an integer or a float, so "
            "write cg.i32(x), cg.f32(x) or the like, or give a signature";
@@ -94,12 +95,12 @@ static bool fits_scalar(const cg_Param *p, const cgl_Argument *a, void *slot) {
   cg_Value v = cg_decode(a->dtype, a->bytes);
   switch (p->kind) {
   case CG_PARAM_FLOAT: return a->dtype == p->dtype;
-  case CG_PARAM_POINTER: return v.kind != CG_FLOAT && v.u == 0;
+  case CG_PARAM_POINTER: return v.kind < CG_FLOAT && v.u == 0;
   case CG_PARAM_INTEGER:
   case CG_PARAM_WORD:
-    return v.kind != CG_FLOAT &&
+    return v.kind < CG_FLOAT &&
            (p->dtype == CG_UNTYPED || cg_encode(p->dtype, v, slot));
-  default: return true;
+  default: return !cg_is_complex(p->dtype) || a->dtype == p->dtype;
   }
 }
 
@@ -128,7 +129,7 @@ static const char *pack_argument(lua_State *L, cgl_State *S, const cg_Kernel *k,
   if (a->form == CGL_STRUCT)
     fits = fits && (p->kind == CG_PARAM_STRUCT || p->kind == CG_PARAM_BITS);
   if (a->form == CGL_POINTER)
-    fits = takes_pointer(p) && (!a->narrays || fits_elements(p, a->arrays[0]));
+    fits = takes_pointer(p) && (!a->narrays || cg_param_takes(p, a->arrays[0]->dtype));
   if (!fits) return no_advice;
   for (size_t i = 0; i < a->narrays; i++) {
     const cg_Array *array = a->arrays[i];
@@ -160,7 +161,7 @@ static const char *pack_one(lua_State *L, cgl_State *S, const cg_Kernel *k,
   const cg_Array *array = cgl_to_array(L, S, index);
   if (array) return pack_array(L, S, k, p, array, slot);
   cg_Value value;
-  if (cgl_to_value(L, index, &value)) return pack_number(p, value, slot);
+  if (cgl_to_value(L, index, &value) || cgl_to_complex(L, index, &value)) return pack_number(p, value, slot);
   const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
   if (argument) return pack_argument(L, S, k, p, argument, slot, has_textures);
   if (p->kind != CG_PARAM_STRUCT || lua_type(L, index) != LUA_TSTRING ||

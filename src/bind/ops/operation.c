@@ -89,7 +89,8 @@ static void read_operand(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
   if ((c->arrays[i] = cgl_to_array(L, S, i + 1))) {
     cgl_check_usable(L, c->arrays[i], c->device, c->name, i + 1, i + 1);
     cg_key_array(key, c, c->arrays[i]);
-  } else if (cgl_to_value(L, i + 1, &c->numbers[i])) {
+  } else if (cgl_to_value(L, i + 1, &c->numbers[i]) ||
+             cgl_to_complex(L, i + 1, &c->numbers[i])) {
     cg_key_number(key, c->numbers[i]);
   } else if ((scalar = cgl_to_scalar(L, S, i + 1))) {
     c->numbers[i] = cg_decode(scalar->dtype, scalar->bytes);
@@ -112,7 +113,7 @@ static int read_call(lua_State *L, const Operation *op, cg_Call *c, cg_Key *key,
   cgl_State *S = op->state;
   c->name = op->name;
   c->count = op->operands;
-  if (c->count == ANY_COUNT) c->count = top - (top && lua_istable(L, top));
+  if (c->count == ANY_COUNT) c->count = top - (top && cgl_is_list(L, top));
   if (c->count > CG_MAX_OPERANDS)
     cgl_raise(L, "'%s' takes at most %d operands, got %d", c->name,
               CG_MAX_OPERANDS, c->count);
@@ -134,7 +135,7 @@ static int read_call(lua_State *L, const Operation *op, cg_Call *c, cg_Key *key,
 
 static void describe_number(lua_State *L, cg_Operand o) {
   static const char *const classes[] = {"boolean",  "negative", "zero",
-                                        "positive", "huge",     "fraction"};
+                                        "positive", "huge",     "fraction", "complex"};
   cgl_set_string(L, "class", classes[o.class]);
   if (o.dtype != CG_UNTYPED)
     cgl_set_string(L, "needs", cg_dtypes[o.dtype].name);

@@ -272,6 +272,9 @@ end
 
 function rules.store(low, node)
   local place = low:value(node.args[1])
+  if node.args[3] then -- These are the parts of a complex element.
+    return low:store_piece(place, place.dtype, { node.args[2], node.args[3] })
+  end
   low:access("store", place, { low:encode(node.args[2], place.dtype) })
 end
 

@@ -35,6 +35,9 @@ function rules.argument(low, node)
   local position, facts = node.position, low.signature[node.position]
   if facts.form == "array" then return low:array_argument(node) end
   if node.type == types.int then return low:parameter(position, 0, "int") end
+  if node.offset then -- It is a part of a complex scalar.
+    return low:parameter(position, node.offset, node.type.machine)
+  end
   if node.type ~= types.float then
     return low:decode(low:parameter(position, 0, "int"), facts.dtype)
   end
@@ -203,7 +206,8 @@ function rules.print(low, node)
       or type.machine == "int" and (type.unsigned and "%llu" or "%lld")
       or type == types.f32 and "%.7g"
       or "%.14g"
+    formats[i] = node.imaginary[i] and "%+" .. formats[i]:sub(2) .. "i"
+      or (i > 1 and "\t" or "") .. formats[i]
   end
-  low.b:effect("print", nil, values).format = table.concat(formats, "\t")
-    .. "\n"
+  low.b:effect("print", nil, values).format = table.concat(formats) .. "\n"
 end

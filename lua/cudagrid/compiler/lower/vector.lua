@@ -82,13 +82,15 @@ local function add_guard(access, guard)
   if access.op == "load" then access.args[2] = access.guard end
 end
 
----Loads so many neighbouring elements by one instruction.
+---Loads so many neighbouring elements by one instruction. Complex ones come as their parts.
 ---@param place cudagrid.Held
 ---@param dtype string
 ---@param count integer
 ---@param guard? cudagrid.Value Where it does not hold, the elements are 0.
 ---@return cudagrid.Value[]
 function Lowering:load_piece(place, dtype, count, guard)
+  local part = types.dtypes[dtype].part
+  if part then return self:load_piece(place, part, 2 * count, guard) end
   local b, per_word, items = self.b, per_word_of(dtype, count), {}
   local load = self:access("load", place, {}, word_dtype(dtype, per_word))
   local words, bits = { load }, 8 * types.dtypes[dtype].size
@@ -123,6 +125,23 @@ function rules.load_vector(low, node)
     end
   end
   return items
+end
+
+function rules.load_parts(low, node)
+  local place = low:value(node.args[1])
+  return low:load_piece(place, place.dtype, 1)
+end
+
+---Each part of a complex element is added to atomically, but not both at once.
+function rules.add_parts(low, node)
+  local place, olds = low:value(node.args[1]), {}
+  local part = assert(types.dtypes[place.dtype].part)
+  for i = 1, 2 do
+    olds[i] = low:access("atomic", place, { low:encode(node.args[1 + i], part) }, part)
+    olds[i].operation = "add"
+    olds[i].immediate = olds[i].immediate + (i - 1) * types.dtypes[part].size
+  end
+  return olds
 end
 
 function rules.part(low, node)
@@ -168,6 +187,7 @@ end
 ---@param nodes cudagrid.Node[]
 ---@param guard? cudagrid.Value Where it does not hold, nothing is stored.
 function Lowering:store_piece(place, dtype, nodes, guard)
+  dtype = types.dtypes[dtype].part or dtype
   local per_word, words = per_word_of(dtype, #nodes), {}
   for first = 1, #nodes, per_word do
     local last = first + per_word - 1
@@ -180,7 +200,8 @@ function Lowering:store_piece(place, dtype, nodes, guard)
 end
 
 function rules.store_vector(low, node)
-  local places, per_piece = low:pieces(node, #node.args - 2)
+  local places = low:pieces(node, node.count)
+  local per_piece = math.floor((#node.args - 2) / #places)
   for i, place in ipairs(places) do
     local last = 2 + i * per_piece
     low:store_piece(

@@ -181,21 +181,26 @@ end
 ---@param place cudagrid.Node
 ---@return cudagrid.Node
 function Typer:load(place)
-  return self:emit(
-    "load",
-    types.dtypes[place.type.dtype].type,
-    place.at,
-    { place }
-  )
+  local dtype = place.type.dtype
+  if types.dtypes[dtype].part then
+    return self:loaded(self:emit("load_parts", nil, place.at, { place }), dtype)[1]
+  end
+  return self:emit("load", types.dtypes[dtype].type, place.at, { place })
 end
 
----Checks that a value can be stored as this dtype, and gives what to store.
+---Checks that a value can be stored as this dtype, and gives what to store. For a
+---complex dtype, that is two parts.
 ---@param value cudagrid.Node
 ---@param dtype string
 ---@param at cudagrid.Token
----@return cudagrid.Node
+---@return cudagrid.Node, cudagrid.Node?
 function Typer:element(value, dtype, at)
   local kind, what = types.dtypes[dtype].type.kind, "an element of " .. dtype
+  local part = types.dtypes[dtype].part
+  if part then
+    local re, im = self:parts(value, at, what)
+    return self:element(re, part, at), (self:element(im, part, at))
+  end
   if kind == "integer" then return self:integer(value, at, what) end
   if kind == "float" then
     self:to_be_rounded(Typer.number(value, at, what))
@@ -211,8 +216,8 @@ end
 ---@param place cudagrid.Node
 ---@param value cudagrid.Node
 function Typer:store(place, value)
-  value = self:element(value, place.type.dtype, place.at)
-  self:emit("store", nil, place.at, { place, value })
+  local args = { place, self:element(value, place.type.dtype, place.at) }
+  self:emit("store", nil, place.at, args)
 end
 
 ---@param object cudagrid.Node

@@ -7,6 +7,7 @@ local Typer = require "cudagrid.compiler.typer.state"
 require "cudagrid.compiler.typer.class"
 require "cudagrid.compiler.typer.cuda"
 require "cudagrid.compiler.typer.tile"
+require "cudagrid.compiler.typer.complex" -- It extends the builtins of the others.
 
 local builtins, constant, refuse = Typer.builtins, Typer.constant, errors.refuse
 
@@ -26,7 +27,15 @@ local unpack = table.unpack or unpack
 local MAX_PRINTED = abi.MAX_PRINTED
 
 ---@type cudagrid.Builtin
-function builtins.print(typer, call, args)
+function builtins.print(typer, call, given)
+  local args, imaginary = {}, {}
+  for _, arg in ipairs(given) do
+    if Typer.is_complex(arg) then
+      local re, im = typer:parts(arg, call.at, "a value to print")
+      args[#args + 1], imaginary[#args + 2], arg = re, true, im
+    end
+    args[#args + 1] = arg
+  end
   if #args > MAX_PRINTED then
     refuse(call.at, "print takes at most %d values in a kernel", MAX_PRINTED)
   end
@@ -39,7 +48,7 @@ function builtins.print(typer, call, args)
       Typer.number(arg, call.at, "a value to print")
     end
   end
-  typer:emit("print", nil, call.at, args)
+  typer:emit("print", nil, call.at, args).imaginary = imaginary
 end
 
 ---@param typer cudagrid.Typer

@@ -269,6 +269,7 @@ function Typer:overloaded(syntax, a, b)
   local handler, is_old = left or right, at.chunk.floats
   local classed = find(a.type).meta and a or find(b.type).meta and b
   if event == "__eq" then
+    Typer.check_equality(a, b, at)
     if not (classed or a.identity or b.identity) then return nil end
     local shared = left and right and left.func == right.func
     handler = (shared or CALLS_ANY_EQ or not is_old) and handler or nil

@@ -237,7 +237,15 @@ for name, count in pairs {
   builtins["cg.atomic_" .. name] = function(typer, call, args)
     local type = array_first(call, args, count)
     local dtype = types.dtypes[type.dtype]
-    if
+    if dtype.part and name == "add" then
+      local place = descend(typer, call, args, type.rank)
+      local re, im = typer:element(args[#args], type.dtype, call.at)
+      typer.meetings = typer.meetings + 1
+      local sum = typer:emit("add_parts", nil, call.at, { place, re, im })
+      return typer:loaded(sum, type.dtype)[1]
+    elseif dtype.part then
+      refuse(call.at, "of the atomics, complex elements have only cg.atomic_add")
+    elseif
       dtype.size < 4 and not (name == "add" and dtype.type.kind == "float")
     then
       refuse(
@@ -297,21 +305,18 @@ builtins["cg.load_vector"] = function(typer, call, args)
     call.at,
     vector_place(typer, call, args, count)
   )
-  local items = {}
   node.count = math.floor(count)
-  for i = 1, node.count do
-    items[i] = typer:emit("part", dtype.type, call.at, { node })
-    items[i].position = i
-  end
-  return typer:table(call.syntax, items)
+  return typer:table(call.syntax, typer:loaded(node, type.dtype))
 end
 
 builtins["cg.store_vector"] = function(typer, call, args)
   local type = array_first(call, args, 1)
   local items = typer:items(args[#args], call)
   local operands = vector_place(typer, call, args, #items)
-  for i, item in ipairs(items) do
-    operands[2 + i] = typer:element(item, type.dtype, call.at)
+  for _, item in ipairs(items) do
+    for _, part in ipairs { typer:element(item, type.dtype, call.at) } do
+      operands[#operands + 1] = part
+    end
   end
-  typer:emit("store_vector", nil, call.at, operands)
+  typer:emit("store_vector", nil, call.at, operands).count = #items
 end

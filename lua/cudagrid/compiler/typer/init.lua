@@ -69,6 +69,15 @@ function Typer:argument(position, kernel, integers)
   local facts, decl = self.signature[position], kernel.params[position]
   local type = types.dtypes[facts.dtype].type
   local plain = is_plain(facts)
+  if facts.form ~= "array" and types.dtypes[facts.dtype].part then
+    local function part(offset)
+      local node = self:emit("argument", type, kernel.at)
+      node.position, node.offset = position, math.floor(offset)
+      return node
+    end
+    local im = part(types.dtypes[facts.dtype].size / 2)
+    return self:complex(kernel.at, part(0), im, position)
+  end
   if facts.form == "array" then
     type = types.array(facts.dtype, facts.rank, "global")
   elseif
@@ -89,16 +98,18 @@ end
 
 ---@param kernel cudagrid.Syntax
 ---@param signature cudagrid.Signature
+---@param library? fun(name: string): cudagrid.Syntax
 ---@param integers? table<integer, true>
 ---@param products? table<cudagrid.Token, true>
 ---@return cudagrid.Typer
-local function settle(kernel, signature, integers, products)
+local function settle(kernel, signature, library, integers, products)
   local call = { at = kernel.at, launch = not signature.as_helper }
   local memos, classes, pass = {}, {}, 0
   while true do
     pass = pass + 1
     local typer = setmetatable({
       signature = signature,
+      library = library,
       axes = signature.axes,
       pass = pass,
       context = Typer.new_context(memos),
@@ -135,9 +146,10 @@ end
 
 ---@param kernel cudagrid.Syntax
 ---@param signature cudagrid.Signature
+---@param library? fun(name: string): cudagrid.Syntax Only complex values need it.
 ---@return cudagrid.Program
-local function type_kernel(kernel, signature)
-  local typer = settle(kernel, signature)
+local function type_kernel(kernel, signature, library)
+  local typer = settle(kernel, signature, library)
   local integers, sizes = typer.integers, typer.sizes
   local products = typer:float_products()
   local guessed_right = next(products) == nil
@@ -147,7 +159,7 @@ local function type_kernel(kernel, signature)
     if integers[position] and facts.bits == 32 then sizes[position] = true end
   end
   if not guessed_right then
-    typer = settle(kernel, signature, integers, products)
+    typer = settle(kernel, signature, library, integers, products)
   end
   if signature.any_launch then typer:choose_axes() end
   return {

@@ -275,22 +275,19 @@ local function cast(typer, call, x, dtype)
   return node
 end
 
-for dtype in pairs(types.dtypes) do
-  builtins["cg." .. dtype] = function(typer, call, args)
-    Typer.arity(call, args, 1, 1)
-    return cast(typer, call, args[1], dtype)
+for dtype, info in pairs(types.dtypes) do
+  if not info.part then -- complex.lua has the others.
+    builtins["cg." .. dtype] = function(typer, call, args)
+      Typer.arity(call, args, 1, 1)
+      return cast(typer, call, args[1], dtype)
+    end
   end
-end
-
-builtins["cg.cast"] = function(typer, call, args)
-  Typer.arity(call, args, 2, 2)
-  return cast(typer, call, args[1], Typer.dtype(args[2], call))
 end
 
 builtins["cg.bitcast"] = function(typer, call, args)
   Typer.arity(call, args, 2, 2)
   local x, dtype =
-    Typer.number(args[1], call.at, "the value"), Typer.dtype(args[2], call)
+    Typer.number(args[1], call.at, "the value"), Typer.real_dtype(args[2], call)
   if x.type.weak and x.type.data and types.dtypes[dtype].size == 4 then
     x = typer:convert(x, types.f32) -- a float from integer data has either width
   end

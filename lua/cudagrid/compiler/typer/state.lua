@@ -85,6 +85,7 @@ local find, refuse = types.find, errors.refuse
 ---@field has_tiles? boolean
 ---@field in_element? boolean The code for one element of a tile is being typed.
 ---@field classes table<table, cudagrid.Type> The type of each captured class, by its identity.
+---@field library fun(name: string): cudagrid.Syntax Gives "class", which is that of complex values, or a function of them.
 ---@field prelude? cudagrid.Node[] The block, while the statements before a string's function are typed.
 local Typer = {}
 Typer.__index = Typer
@@ -288,6 +289,7 @@ function Typer.number(node, at, what)
   if not types.is_number(node.type) then
     local advice = node.type.kind == "array" and "; index it on every axis"
       or node.type == types.bool and "; write c and 1 or 0"
+      or Typer.is_complex(node) and "; take its .re, or call a function of cg, as in cg.abs(z)"
       or node.type == types.string and "; a string is no value in a kernel"
       or ""
     refuse(
@@ -335,6 +337,17 @@ function Typer.dtype(node, call)
       call.name,
       errors.hint(name, types.dtypes)
     )
+  end
+  return name
+end
+
+---@param node cudagrid.Node?
+---@param call cudagrid.Call
+---@return string
+function Typer.real_dtype(node, call)
+  local name = Typer.dtype(node, call)
+  if types.dtypes[name].part then
+    refuse(call.at, "%s takes a real dtype, got %s", call.name, name)
   end
   return name
 end

@@ -252,7 +252,7 @@ end
 builtins["cg.tile"] = function(typer, call, args)
   Typer.arity(call, args, 2, 3)
   local shape, dtype =
-    shape_of(typer, args[1], call), Typer.dtype(args[3], call)
+    shape_of(typer, args[1], call), Typer.real_dtype(args[3], call)
   return typer:each(call.at, {}, function()
     return typer:element(args[2], dtype, call.at)
   end, dtype, shape)
@@ -270,6 +270,8 @@ local function corner(typer, call, args, shape)
   if array.type.kind ~= "array" or rank == 0 then
     local given = types.describe(array.type)
     refuse(call.at, "%s takes an array with axes, got %s", call.name, given)
+  elseif types.dtypes[array.type.dtype].part then
+    refuse(call.at, "a tile holds real numbers; pass a:real() and a:imag()")
   elseif args[2].type.length ~= rank then
     refuse(
       call.at,
@@ -398,7 +400,7 @@ end
 function methods.astype(typer, call, args)
   local tile = table.remove(args, 1)
   Typer.arity(call, args, 1, 1)
-  return converted(typer, call.at, tile, Typer.dtype(args[1], call))
+  return converted(typer, call.at, tile, Typer.real_dtype(args[1], call))
 end
 
 function methods.map(typer, call, args)

@@ -215,6 +215,10 @@ end
 function arithmetic.operate(recipe, options, ...)
   option.read(options, "out", ...)
   local common = common_dtype(recipe)
+  if dtype.kind[common] == "c" then
+    local complex = require "cudagrid.ops.numeric.complex"
+    return apply_own(recipe, complex.mapping(recipe, common))
+  end
   local flips = recipe.name == "bnot" and common == "bool"
   local rule, f = scalar.look_up(flips and "logical_not" or recipe.name)
   if rule == "test" then
@@ -255,6 +259,7 @@ end
 ---@param options any
 function arithmetic.nextafter(recipe, options, ...)
   option.read(options, "out", ...)
+  recipe:refuse_complex()
   local name = dtype.common(recipe.operands)
   if dtype.kind[name] ~= "f" then
     recipe:refuse("takes floats, but its operands make %s", name)
@@ -274,6 +279,25 @@ function arithmetic.nextafter(recipe, options, ...)
     view.each(recipe.operands, view.settle, name),
     name
   )
+end
+
+---@param FLOAT string
+---@param re number
+---@param im number
+---@return cudagrid.Complex
+local function pair(FLOAT, re, im)
+  return cg.complex(cg.cast(re, FLOAT), cg.cast(im, FLOAT))
+end
+
+---@param recipe cudagrid.Recipe
+---@param options any
+function arithmetic.complex(recipe, options, ...)
+  option.read(options, "out", ...)
+  recipe:refuse_complex()
+  local name = dtype.complex(dtype.float(dtype.common(recipe.operands)))
+  local float = dtype.part(target_of(recipe, name))
+  local operands = view.each(recipe.operands, view.settle, float)
+  arithmetic.apply(recipe, code.bind(pair, float), operands, name)
 end
 
 ---@param recipe cudagrid.Recipe

@@ -53,6 +53,7 @@ composite.softmax = cg.fuse(function(a, given, ...)
   local axes, goes =
     argument.axes("softmax", options.axis == nil and -1 or options.axis, shape)
   local name, out = dtype.float(a.dtype), options.out
+  if dtype.kind[name] == "c" then argument.refuse_complex "softmax" end
   if out ~= nil then
     if not core.is_array(out) then core.refuse(out, "out", "an array") end
     if out.shape ~= shape or dtype.promote(name, out.dtype) ~= out.dtype then

@@ -185,7 +185,7 @@ function contraction.cross(recipe, given, ...)
       view.concat(v.strides, { views[i].strides[axis] })
     )
   end
-  local computed = dtype.kind[name] == "f" and reduction.float({ a, b }, name)
+  local computed = dtype.is_inexact(name) and reduction.computed({ a, b }, name)
     or dtype.computed(name)
   local count = view.size(views[1].shape, 1, #views[1].shape - 1)
   recipe:launch(code.bind(cross_kernel, computed), count, count, unpack(views))

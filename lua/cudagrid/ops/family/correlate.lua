@@ -88,6 +88,7 @@ end
 
 local slide = operation("correlate", 2, function(recipe)
   local a, weights = recipe.operands[1], recipe.operands[2]
+  recipe:refuse_complex()
   local rank, shape = #weights.shape, { unpack(a.shape) }
   for k, n in ipairs(weights.shape) do
     shape[#shape - rank + k] = shape[#shape - rank + k] - n + 1

@@ -42,7 +42,12 @@ end
 ---@param out cudagrid.View
 ---@param source cudagrid.View
 local function add_up(recipe, out, source)
-  if dtype.kind[out.dtype] == "f" and dtype.kind[source.dtype] ~= "f" then
+  if dtype.kind[out.dtype] == "c" then
+    for i, part in ipairs(view.parts(out)) do
+      add_up(recipe, part, view.parts(source)[i])
+    end
+    return
+  elseif dtype.kind[out.dtype] == "f" and dtype.kind[source.dtype] ~= "f" then
     return sums_as_floats(recipe, out, source)
   end
   scan.sums(recipe, out, source, computed(out, source))
@@ -60,6 +65,9 @@ end
 ---@param out cudagrid.View
 ---@param source cudagrid.View
 local function multiply_up(recipe, out, source)
+  if dtype.kind[out.dtype] == "c" then
+    return require("cudagrid.ops.numeric.complex").cumprod(recipe, out, source)
+  end
   local name = computed(out, source)
   local how = dtype.kind[name] == "f"
       and require "cudagrid.ops.numeric.scaled"(name)

@@ -70,19 +70,20 @@ local function result_of(f, operands)
   if #results ~= 1 or not type.machine then
     core.raise(("'%s' must return one number or boolean"):format(f.name))
   end
-  local is_f64 = not type.data and dtype.common(operands) == "f64"
-  return type.kind == "boolean" and "bool"
+  local is_f64 = not type.data and dtype.part(dtype.common(operands)) == "f64"
+  local name = type.kind == "boolean" and "bool"
     or not type.weak and type.name
     or type.kind == "integer" and "i64"
     or is_f64 and "f64"
-    or "f32",
+    or "f32"
+  return type.kind == "complex" and dtype.complex(name) or name,
     results.integers
 end
 
 ---@param v cudagrid.View
 ---@return boolean
 local function is_whole(v)
-  return v.class ~= nil and v.class ~= "boolean" and v.class ~= "fraction"
+  return v.class ~= nil and v.class ~= "boolean" and v.class ~= "fraction" and v.class ~= "complex"
 end
 
 ---Gives the operands as f takes them. A plain number stays plain, as it does for a
@@ -93,13 +94,16 @@ end
 ---@return cudagrid.View[] operands, string result The dtype that f gives for them.
 local function operands_of(recipe, f)
   local plain, typed, whole = {}, {}, nil
+  local common = dtype.common(recipe.operands)
   for _, v in ipairs(recipe.operands) do
-    if v.dtype and dtype.kind[v.dtype] ~= "f" then
-      whole = dtype.computed(dtype.common(recipe.operands)):gsub("f32", "i64")
+    if v.dtype and not dtype.is_inexact(v.dtype) then
+      whole = dtype.computed(dtype.part(common)):gsub("f32", "i64")
     end
   end
   for i, v in ipairs(recipe.operands) do
-    plain[i] = v.class == "boolean" and view.as(v, "bool") or v
+    plain[i] = v.class == "boolean" and view.as(v, "bool")
+      or v.class == "complex" and view.as(v, common)
+      or v
     typed[i] = whole and is_whole(v) and view.as(v, whole) or plain[i]
   end
   local result, used_whole = result_of(f, typed)
@@ -217,6 +221,7 @@ end
 ---@return string
 local function state_of(name, combine, identity)
   if type(identity) == "boolean" then return "bool" end
+  if type(identity) == "table" then name, identity = dtype.complex(name), 0 end
   local is_fraction = identity % 1 ~= 0 and math.abs(identity) ~= math.huge
   local state = is_fraction and dtype.float(name)
     or name == "u32" and identity < 0 and "i64"
@@ -256,6 +261,7 @@ function custom.reduction(given, ...)
   local combine = define(settings.combine, "combine", settings)
   if
     type(identity) ~= "boolean"
+    and getmetatable(identity) ~= core.complex
     and (type(identity) ~= "number" or identity ~= identity)
   then
     core.refuse(identity, "identity", "a number or a boolean")

@@ -245,7 +245,7 @@ local einsum = cg.fuse(function(text, ...)
   -- Floats of 16 bits would be rounded at each step, and could overflow on the way. So where
   -- there are several steps, they are made in f32. Narrow integers would wrap too soon.
   local has_steps = takes_steps(terms, result)
-  local wide = has_steps and dtype.kind[name] == "f" and dtype.computed(name)
+  local wide = has_steps and dtype.is_inexact(name) and dtype.computed(name)
     or name
   for i, term in ipairs(terms) do
     local shape = {}

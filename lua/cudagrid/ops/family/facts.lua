@@ -14,7 +14,8 @@ local KINDS = {
   ["unsigned integer"] = "u",
   integral = "i u",
   ["real floating"] = "f",
-  numeric = "i u f",
+  ["complex floating"] = "c",
+  numeric = "i u f c",
 }
 
 ---@param given any A dtype, an array or a typed scalar.
@@ -50,6 +51,7 @@ function facts.result_type(...)
     local x = operands[i]
     local is_plain = type(x) == "number" or type(x) == "boolean"
     operands[i] = is_plain and { class = class_of(x) }
+      or getmetatable(x) == core.complex and { class = "complex" }
       or { dtype = dtype_of(x) }
   end
   return dtype.common(operands)
@@ -64,7 +66,7 @@ function facts.isdtype(given, kinds, ...)
   for _, kind in ipairs(list) do
     if not (KINDS[kind] or abi.dtypes[kind]) then
       local wanted =
-        'a dtype, or "signed integer", "unsigned integer", "integral", "real floating" or "numeric"'
+        'a dtype, or "signed integer", "unsigned integer", "integral", "real floating", "complex floating" or "numeric"'
       core.refuse(kind, "the kind", wanted)
     end
     for letter in (KINDS[kind] or ""):gmatch "%S+" do
@@ -77,7 +79,7 @@ end
 
 ---@return cudagrid.FloatInfo
 function facts.finfo(...)
-  local name = dtype_of(...)
+  local name = dtype.part(dtype_of(...))
   if dtype.kind[name] ~= "f" then
     argument.refuse("finfo", "is for floats, got %s; use cg.iinfo", name)
   end

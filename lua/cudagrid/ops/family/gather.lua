@@ -49,7 +49,8 @@ end
 local function as_words(v)
   local count, rank = math.floor(8 / dtype.size[v.dtype]), #v.shape
   if
-    v.strides[rank] ~= 1
+    count == 0
+    or v.strides[rank] ~= 1
     or not (formula.divides(count, v.shape[rank]) and view.is_aligned(v, count))
   then
     return nil

@@ -231,7 +231,9 @@ end
 ---@param given? integer|{ bins: integer?, min: number?, max: number? }
 ---@return cudagrid.Array counts, cudagrid.Array edges
 function histogram.histogram(a, given, ...)
-  argument.array("histogram", a)
+  if dtype.kind[argument.array("histogram", a).dtype] == "c" then
+    argument.refuse_complex "histogram"
+  end
   local options = option.lone(given, "bins min max", ...)
   local bins = options.bins == nil and 10
     or core.integer(options.bins, "bins", 1, 2 ^ 29)

@@ -1,6 +1,7 @@
 -- The constructors that start from other arrays, and the triangles of matrices.
 local argument = require "cudagrid.ops.recipe.argument"
 local core = require "cudagrid.core"
+local dtypes = require "cudagrid.ops.recipe.dtype"
 local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
 
@@ -50,6 +51,41 @@ function making.eye(rows, columns, given, ...)
   local matrix = cg.zeros({ rows, columns }, options.dtype)
   matrix:diagonal(options.k):fill(1)
   return matrix
+end
+
+---The binding calls this for a cg.linspace with a complex end.
+making.complex_linspace = cg.fuse(function(first, last, count, given)
+  local name = core.dtype(given) or "c64"
+  if dtypes.kind[name] ~= "c" then
+    core.refuse(name, "the dtype of a complex cg.linspace", "c64 or c128")
+  end
+  local a, b = first - cg.complex(0), last - cg.complex(0)
+  return cg.complex(
+    cg.linspace(a.re, b.re, count, dtypes.part(name)),
+    cg.linspace(a.im, b.im, count, dtypes.part(name))
+  )
+end)
+
+---@param name string
+---@param a any
+---@return boolean
+local function is_complex(name, a, ...)
+  if not core.is_array(a) then argument.array(name, a) end
+  core.nothing_more(...)
+  return dtypes.kind[a.dtype] == "c"
+end
+
+---@param a cudagrid.Array
+---@return cudagrid.Array
+function making.real(a, ...)
+  return is_complex("real", a, ...) and core.part(a, false) or a:reshape(a.shape)
+end
+
+---@param a cudagrid.Array
+---@return cudagrid.Array
+function making.imag(a, ...)
+  if is_complex("imag", a, ...) then return core.part(a, true) end
+  return cg.zeros({}, argument.array("imag", a).dtype):broadcast_to(a.shape)
 end
 
 ---@param name string

@@ -15,7 +15,7 @@ local view = require "cudagrid.ops.recipe.view"
 
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
-local at_most = formula.at_most
+local cg, at_most = core.public, formula.at_most
 local matmul = {}
 
 local THIN = 24 -- With fewer rows or columns, product.lua's tiles are mostly empty.
@@ -56,7 +56,7 @@ end
 ---@param c cudagrid.View
 ---@param tf32? boolean
 local function by_cublas(recipe, a, b, c, tf32)
-  local name = a.dtype == "f64" and "f64" or c.dtype
+  local name = dtype.part(a.dtype) == "f64" and a.dtype or c.dtype
   a = for_cublas(a) or assert(for_cublas(copy.dense(recipe, a)))
   b = for_cublas(b) or assert(for_cublas(copy.dense(recipe, b)))
   local direct = c.dtype == name and for_cublas(c, true)
@@ -132,8 +132,8 @@ end
 ---@param inner integer
 ---@return string?
 local function sum_for(factors, result, inner)
-  if dtype.kind[result] ~= "f" then return dtype.computed(result) end
-  if dtype.kinds(factors) then return reduction.float(factors, result) end
+  if not dtype.is_inexact(result) then return dtype.computed(result) end
+  if dtype.kinds(factors) then return reduction.computed(factors, result) end
   return dtype.sums_below(factors, inner, 2 ^ 31) and "i32"
     or dtype.sums_below(factors, inner, 2 ^ 63) and "i64"
     or nil
@@ -216,6 +216,39 @@ local function by_own_kernel(recipe, how, a, b, ending)
   require "cudagrid.ops.family.product"(recipe, how, a, b, ending)
 end
 
+---@param z cudagrid.Complex
+---@return cudagrid.Complex
+local function times_i(z)
+  return cg.complex(-z.im, z.re)
+end
+
+---Multiplies complex batches as real ones. A row of `a` is taken as twice as many floats,
+---and each row of `b` is followed by itself times i.
+---@param recipe cudagrid.Recipe
+---@param a cudagrid.View
+---@param b cudagrid.View
+---@param c cudagrid.View
+---@param name string The complex dtype to compute in.
+local function as_floats(recipe, a, b, c, name)
+  local function floats(v, rows) -- The array is dense.
+    local shape = { v.shape[1], rows, 2 * v.shape[#v.shape] }
+    return view.as(view.with(v, shape, view.dense_strides(shape)), dtype.part(name))
+  end
+  local wide = recipe:new({ b.shape[1], b.shape[2], 2, b.shape[3] }, name)
+  local rows = view.select(wide, { 1, 2, 4 })
+  copy.into(recipe, rows, b)
+  map(recipe, times_i, view.with(rows, rows.shape, rows.strides, b.shape[3]), { rows })
+  local result, float = recipe:new(c.shape, name), dtype.part(name)
+  by_own_kernel(
+    recipe,
+    { sum = float, result = float },
+    floats(copy.dense(recipe, a, name), a.shape[2]),
+    floats(wide, 2 * b.shape[2]),
+    { outs = { floats(result, c.shape[2]) } }
+  )
+  copy.into(recipe, c, result)
+end
+
 ---@param recipe cudagrid.Recipe
 ---@param given any
 function matmul.matmul(recipe, given, ...)
@@ -251,7 +284,7 @@ function matmul.matmul(recipe, given, ...)
     { view.size(batch), rows, columns, inner }
   )
   if view.size(shape) == 0 then return end
-  local target = out.dtype
+  local target, is_complex = out.dtype, dtype.kind[name] == "c"
   local sum = sum_for({ a, b }, target, inner)
 
   local how = {
@@ -261,7 +294,7 @@ function matmul.matmul(recipe, given, ...)
   }
 
   local function factor(v)
-    local wanted = sum == "f64" and sum or name
+    local wanted = sum and dtype.part(sum) == "f64" and sum or name
     if
       cublas
       and (v.dtype ~= wanted or not formula.divides(view.WIDEST, v.offset))
@@ -288,7 +321,9 @@ function matmul.matmul(recipe, given, ...)
   local function multiply(c)
     if by_dots then
       by_reduction(recipe, factor(a), factor(b), c)
-    elseif floats and longs then
+    elseif is_complex and not cublas then
+      as_floats(recipe, factor(a), factor(b), c, assert(sum))
+    elseif floats and longs and not is_complex then
       in_two_parts(recipe, by_tiles, a, b, c)
     else
       by_tiles(a, b, c)
@@ -306,7 +341,7 @@ function matmul.matmul(recipe, given, ...)
     and #batch + 3 <= abi.MAX_RANK
   then
     fuse_as_fold(recipe, out, #batch, inner)
-  elseif not (cublas or by_dots or floats and longs) then
+  elseif not (cublas or by_dots or is_complex or floats and longs) then
     recipe:fuses(out, {
       kind = "product",
       operands = { left, right },

@@ -206,6 +206,7 @@ end
 
 order.searchsorted = operation("searchsorted", 2, function(recipe, given, ...)
   local a, shape = recipe:array(1), recipe.operands[2].shape
+  recipe:refuse_complex()
   local side =
     option.word(option.lone(given, "side", ...), "side", "left right")
   if #a.shape ~= 1 then

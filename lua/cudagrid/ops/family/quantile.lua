@@ -156,6 +156,7 @@ end
 ---@param recipe cudagrid.Recipe
 local function write_quantile(recipe, ...)
   local a, q = recipe:array(1), recipe.operands[2]
+  recipe:refuse_complex()
   local folding = reduction.folding(recipe.name, a.shape, "", ...)
   local own, rest = q.shape or {}, folding.result or {}
   if #own > 1 then

@@ -1,9 +1,11 @@
 -- The recipe writer of sum, min, mean and the other reductions. It reads their axes,
 -- and chooses their reducers and the dtypes of their results.
 local argument = require "cudagrid.ops.recipe.argument"
+local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
 local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
+local map = require "cudagrid.ops.skeleton.map"
 local operation = require "cudagrid.ops.recipe.operation"
 local option = require "cudagrid.base.option"
 local reduce = require "cudagrid.ops.skeleton.reduce"
@@ -11,6 +13,7 @@ local reducers = require "cudagrid.ops.numeric.reducers"
 local rows = require "cudagrid.ops.skeleton.rows"
 local view = require "cudagrid.ops.recipe.view"
 
+local cg = core.public
 local reduction = {}
 
 local KEYS = "axis keepdims out" -- Every reduction has these options.
@@ -103,10 +106,19 @@ end
 ---@return string
 function reduction.float(operands, result)
   for _, v in ipairs(operands) do
-    local most = dtype.kind[v.dtype] == "f" and 4 or 2
-    if dtype.size[v.dtype] > most then return "f64" end
+    local most = dtype.is_inexact(v.dtype) and 4 or 2
+    if dtype.size[dtype.part(v.dtype)] > most then return "f64" end
   end
-  return result == "f64" and "f64" or "f32"
+  return dtype.part(result) == "f64" and "f64" or "f32"
+end
+
+---Is like `float`, but gives a complex dtype for a complex result.
+---@param operands cudagrid.View[]
+---@param result string
+---@return string
+function reduction.computed(operands, result)
+  local float = reduction.float(operands, result)
+  return dtype.kind[result] == "c" and dtype.complex(float) or float
 end
 
 ---Gives the reducer of a sum or a product. Integers are not rounded on the way to the
@@ -117,7 +129,10 @@ end
 ---@param length integer
 ---@return cudagrid.Reducer
 function reduction.total(word, operands, result, length)
-  if dtype.kind[result] ~= "f" then
+  if dtype.kind[result] == "c" then
+    local owner = word == "prod" and require "cudagrid.ops.numeric.complex" or reducers
+    return owner[word](reduction.computed(operands, result))
+  elseif dtype.kind[result] ~= "f" then
     return reducers[word](result == "bool" and "i64" or dtype.computed(result))
   end
   local floats, longs = dtype.kinds(operands)
@@ -161,11 +176,12 @@ local OPTIONS = {
 ---@return string, string
 local function result_dtypes(word, operands)
   local name, group = dtype.common(operands), GROUPS[word]
-  local is_float = dtype.kind[name] == "f"
+  local is_float = dtype.is_inexact(name)
   if group == "total" then
     local total = dtype.total(name)
-    return total, is_float and reduction.float(operands, name) or total
+    return total, is_float and reduction.computed(operands, name) or total
   elseif group == "moment" then
+    name = word == "mean" and name or dtype.part(name)
     return dtype.float(name), is_float and dtype.computed(name) or "f64"
   end
   name = group == "logical" and "bool"
@@ -201,6 +217,9 @@ local function reducer_for(word, operands, result, folding)
     return require("cudagrid.ops.numeric.powers").logsumexp(
       reduction.float(operands, result)
     )
+  elseif group == "moment" and dtype.kind[a.dtype] == "c" then
+    local name = dtype.complex(reduction.float(operands, result))
+    return require("cudagrid.ops.numeric.complex")[word](name)
   elseif group == "moment" then
     local _, least = result_dtypes(word, operands)
     local moments, float =
@@ -260,6 +279,7 @@ function reduction.asked_dtype(recipe, options, usual)
   if
     name == "bool"
     or name and dtype.kind[usual] == "f" and dtype.kind[name] ~= "f"
+    or name and (dtype.kind[usual] == "c") ~= (dtype.kind[name] == "c")
   then
     recipe:refuse(
       "cannot give %s for these elements; convert them, or the result, with astype",
@@ -269,6 +289,29 @@ function reduction.asked_dtype(recipe, options, usual)
     recipe:refuse("got the dtype %s, but an 'out' of %s", name, out.dtype)
   end
   return name
+end
+
+---@param IS_ROOT boolean
+---@param re number
+---@param im number
+---@return number
+local function join_spreads(IS_ROOT, re, im)
+  return IS_ROOT and cg.hypot(re, im) or re + im
+end
+
+---The variance of complex elements is the sum of the variances of their parts.
+---@param recipe cudagrid.Recipe
+---@param folding cudagrid.Folding
+---@param out cudagrid.View
+local function spread_of_parts(recipe, folding, out)
+  local word, float = recipe.name, reduction.float(recipe.operands, out.dtype)
+  local spreads = view.each(view.parts(recipe.operands[1]), function(part)
+    local spread, r = recipe:new(out.shape, float), reducer_for(word, { part }, float, folding)
+    local first = view.broadcast(firsts(part, folding.goes), part.shape)
+    reduce(recipe, r, { view.select(spread, folding.spread) }, { part, first }, folding.goes)
+    return spread
+  end)
+  map(recipe, code.bind(join_spreads, word == "std"), out, spreads)
 end
 
 ---@param recipe cudagrid.Recipe
@@ -286,8 +329,15 @@ function reduction.reduce(recipe, ...)
   if folding.length == 0 and GROUPS[word] == "extreme" then
     recipe:refuse("has no elements to choose from in shape %s", folding.shape)
   end
+  if GROUPS[word] == "extreme" or word == "logsumexp" then
+    recipe:refuse_complex()
+  end
   local name, exact = result_dtypes(word, operands)
   local wanted = reduction.asked_dtype(recipe, folding.options, name)
+  if dtype.kind[a.dtype] == "c" and (word == "std" or word == "var") then
+    local out = folding.result and recipe:result(folding.result, wanted or name)
+    return spread_of_parts(recipe, folding, out or recipe:value(wanted or exact))
+  end
   reduction.fold(recipe, folding, wanted or name, wanted or exact, function(out)
     local r = reducer_for(word, operands, out.dtype, folding)
     if word == "std" or word == "var" then

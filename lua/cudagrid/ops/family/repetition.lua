@@ -175,7 +175,7 @@ local function repeat_each(a, counts, axis)
     local message =
       "takes one count, or one for each of %d elements, got shape %s"
     argument.refuse("repeated", message, extent, counts.shape)
-  elseif dtype.kind[counts.dtype] == "f" then
+  elseif dtype.is_inexact(counts.dtype) then
     argument.refuse(
       "repeated",
       "takes counts of an integer dtype, got %s",

@@ -308,7 +308,7 @@ for name, writer in pairs { put = write_put, add_at = write_add } do
   writing[name] = function(a, indices, values, given, ...)
     local options = { axis = option.lone(given, "axis", ...).axis, out = a }
     argument.array(name, a)
-    if type(values) == "table" then values = core.constant(values, a.dtype) end
+    if argument.is_list(values) then values = core.constant(values, a.dtype) end
     if index.is_list(indices) then
       if options.axis ~= nil then argument.refuse(name, index.NO_AXIS) end
       options.leading, indices, options.out =
@@ -356,7 +356,7 @@ function writing.bincount(a, given, ...)
     or weights and dtype.total(weights.dtype)
     or "i64"
   -- Added one at a time, floats of 32 bits would stop growing at 2^24.
-  local sum = dtype.kind[name] == "f" and "f64" or name
+  local sum = dtype.is_inexact(name) and dtype.promote(name, "f64") or name
   local counts = cg.zeros(core.integer(length, "the length", 0, 2 ^ 53), sum)
   count_into(counts, a, weights or true, { out = counts })
   if sum == name then return counts end

@@ -1,5 +1,6 @@
 -- a:nonzero, a:unique and the indexing by masks, in which the data decides a size. So
 -- each has two recipes. The first marks and counts elements, and the second moves them.
+local argument = require "cudagrid.ops.recipe.argument"
 local code = require "cudagrid.ops.recipe.code"
 local compact = require "cudagrid.ops.skeleton.compact"
 local copy = require "cudagrid.ops.skeleton.copy"
@@ -162,7 +163,11 @@ selection.nonzero = in_two_steps("nonzero", 1, 0, check_and_mark, locate)
 ---@return boolean
 local function is_new(_, i, sorted)
   local x, before = sorted[i], sorted[math.max(i - 1, 1)]
-  return i == 1 or x ~= before and (x == x or before == before)
+  local function is_number(z)
+    if type(z) ~= "table" then return z == z end
+    return z.re == z.re and z.im == z.im
+  end
+  return i == 1 or x ~= before and (is_number(x) or is_number(before))
 end
 
 ---@param inverse cudagrid.Array
@@ -202,7 +207,8 @@ local function sort_and_mark(recipe, ...)
   local size, is_ordered = view.size(a.shape), indices or inverse
   local sorted = recipe:new({ size }, a.dtype)
   local order = recipe:new({ is_ordered and size or 0 }, dtype.index(size))
-  require("cudagrid.ops.family.sort").rows(
+  local how = dtype.kind[a.dtype] == "c" and "by_parts" or "rows"
+  require("cudagrid.ops.family.sort")[how](
     recipe,
     copy.grouped(recipe, a, { 0, #a.shape }),
     view.select(sorted, { 0, 1 }),
@@ -398,7 +404,7 @@ end
 ---@param x cudagrid.Array|table|number|boolean
 function selection.set_masked(a, mask, x)
   local padded, leading = check_mask(a, mask), mask.rank
-  if type(x) == "table" then x = core.constant(x, a.dtype) end
+  if argument.is_list(x) then x = core.constant(x, a.dtype) end
   local shape = core.is_array(x) and x.shape or {}
   if view.size(shape, 1, #shape - (a.rank - leading)) ~= 1 then
     write_masked(a, mask, x, { out = a })

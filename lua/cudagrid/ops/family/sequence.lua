@@ -46,7 +46,7 @@ end
 ---@param recipe cudagrid.Recipe
 function sequence.fill(recipe)
   local out = recipe:give(assert(recipe.operands.out))
-  local is_whole, size = dtype.kind[out.dtype] ~= "f", out.shape[1]
+  local is_whole, size = not dtype.is_inexact(out.dtype), out.shape[1]
   local f = code.bind(element, is_whole)
   local position = view.counter(out.shape, { 1 }, "position")
   local floats = view.each(recipe.operands, view.as, "f64")

@@ -1,7 +1,9 @@
 -- a:sort and a:argsort, which are stable, and the sorting of rows for other operations.
 local copy = require "cudagrid.ops.skeleton.copy"
+local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local key = require "cudagrid.ops.numeric.key"
+local map = require "cudagrid.ops.skeleton.map"
 local merge = require "cudagrid.ops.skeleton.merge"
 local option = require "cudagrid.base.option"
 local view = require "cudagrid.ops.recipe.view"
@@ -38,6 +40,41 @@ function sort.rows(recipe, source, sorted, order, descending)
   if order then keep_first(order, indices) end
 end
 
+---@param position integer
+---@param source { whole: cudagrid.Array }
+---@return any
+local function picked(position, source)
+  return source.whole[position]
+end
+
+---Gives the real part of an element, or NaN if either part is NaN.
+---@param position integer
+---@param source { whole: cudagrid.Array }
+---@return number
+local function real_key(position, source)
+  local z = source.whole[position]
+  return z.im ~= z.im and z.im or z.re
+end
+
+---Is like `rows`, for one complex row. It sorts by the imaginary parts and then by the
+---real parts, so that equal elements become neighbours.
+---@param recipe cudagrid.Recipe
+---@param source cudagrid.View
+---@param sorted cudagrid.View
+---@param order? cudagrid.View
+function sort.by_parts(recipe, source, sorted, order)
+  local shape, length = source.shape, source.shape[2]
+  local dense, index = copy.dense(recipe, source), dtype.index(length)
+  local first, second = recipe:new(shape, index), recipe:new(shape, index)
+  local keys = recipe:new(shape, dtype.part(source.dtype))
+  sort.rows(recipe, copy.into(recipe, keys, view.parts(dense)[2]), nil, first)
+  map(recipe, real_key, keys, { first, view.whole(dense, length) })
+  sort.rows(recipe, keys, nil, second)
+  order = order or recipe:new(shape, index)
+  map(recipe, picked, order, { second, view.whole(first, length) })
+  map(recipe, picked, sorted, { order, view.whole(dense, length) })
+end
+
 ---Gives results with the first operand's shape, but for their extent along one axis.
 ---`compute` gets the operand and each result as a matrix, whose rows run along that axis.
 ---@param recipe cudagrid.Recipe
@@ -47,6 +84,7 @@ end
 ---@param compute fun(source: cudagrid.View, ...: cudagrid.View)
 function sort.along(recipe, axis, extent, dtypes, compute)
   local a = recipe:array(1)
+  recipe:refuse_complex()
   local shape, rank, outs, results = { unpack(a.shape) }, #a.shape, {}, {}
   local axes, counts = view.axes(rank, axis), { rank - 1, 1 }
   shape[axis] = extent

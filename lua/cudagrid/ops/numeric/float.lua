@@ -12,7 +12,7 @@ local cg = core.public
 local float = {}
 
 -- For these operations, rounding the operands is the same as rounding the result.
-local PICKS = " abs ceil clip floor maximum minimum neg round sign trunc "
+local PICKS = " abs ceil clip conj floor maximum minimum neg round sign trunc "
 
 ---Whether an operation's result needs no rounding, once its operands have its dtype.
 ---@param name string

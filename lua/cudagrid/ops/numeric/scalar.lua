@@ -14,6 +14,7 @@ groups.common = {
   add = "a + b",
   mul = "a * b",
   abs = "math.abs(a)",
+  conj = "a",
   minimum = "(a < b or a ~= a) and a or b",
   maximum = "(a > b or a ~= a) and a or b",
   floor = "a // 1",
@@ -57,6 +58,7 @@ groups.float = {
   div = "a / b",
   log2 = "math.log(a, 2)",
   atan2 = "math.atan(a, b)",
+  angle = "cg.angle(a)",
   hypot = "cg.hypot(a, b)",
 }
 for name in

@@ -31,6 +31,13 @@ function argument.array(name, value, position)
   return core.refuse(value, what, LIVE, advice)
 end
 
+---Whether a value is a table, other than a complex value.
+---@param value any
+---@return boolean
+function argument.is_list(value)
+  return type(value) == "table" and getmetatable(value) ~= core.complex
+end
+
 ---Checks a list of one array or more, and gives a plain copy of it.
 ---@param list any
 ---@return cudagrid.Array[]
@@ -85,6 +92,14 @@ function argument.refuse(name, format, ...)
     end
   end
   return core.raise(("'%s' " .. format):format(name, unpack(words)))
+end
+
+---@param name string
+function argument.refuse_complex(name)
+  argument.refuse(
+    name,
+    "is not defined for complex numbers; use their cg.abs or their real()"
+  )
 end
 
 ---Checks an axis, and gives it counted from 1. A negative axis counts from the end.

@@ -15,6 +15,29 @@ end
 
 local kind, size = dtype.kind, dtype.size
 
+local PARTS = { c64 = "f32", c128 = "f64" }
+
+---Gives the dtype of a complex dtype's parts, and any other dtype itself.
+---@param name string
+---@return string
+function dtype.part(name)
+  return PARTS[name] or name
+end
+
+---Gives the complex dtype that a dtype is promoted to.
+---@param name string
+---@return string
+function dtype.complex(name)
+  return dtype.part(name) == "f64" and "c128" or "c64"
+end
+
+---Whether a dtype is that of real or complex floats.
+---@param name? string
+---@return boolean
+function dtype.is_inexact(name)
+  return kind[name] == "f" or kind[name] == "c"
+end
+
 ---Gives the common dtype of two, as NumPy does, except that any integer with f32 gives
 ---f32.
 ---@param a string
@@ -23,6 +46,9 @@ local kind, size = dtype.kind, dtype.size
 function dtype.promote(a, b)
   if a == b or b == "bool" then return a end
   if a == "bool" then return b end
+  if PARTS[a] or PARTS[b] then
+    return dtype.complex(dtype.promote(dtype.part(a), dtype.part(b)))
+  end
   if kind[a] == kind[b] then
     return size[a] > size[b] and a or size[b] > size[a] and b or "f32"
   end
@@ -42,12 +68,13 @@ end
 function dtype.common(operands)
   local floats, common, classes = "bool", "bool", {}
   for _, v in ipairs(operands) do
-    if kind[v.dtype] == "f" then floats = dtype.promote(floats, v.dtype) end
+    if dtype.is_inexact(v.dtype) then floats = dtype.promote(floats, v.dtype) end
   end
   for _, v in ipairs(operands) do
     common = dtype.promote(common, dtype.promote(floats, v.dtype or "bool"))
     classes[v.class or "typed"] = true
   end
+  if classes.complex then return dtype.complex(dtype.float(common)) end
   if classes.fraction then return dtype.float(common) end
   if common ~= "bool" then return common end
   return classes.huge and "u64"
@@ -59,7 +86,7 @@ end
 ---@param name string
 ---@return string
 function dtype.float(name)
-  return kind[name] == "f" and name or "f32"
+  return dtype.is_inexact(name) and name or "f32"
 end
 
 ---Gives the dtype in which a kernel computes with such elements.
@@ -73,16 +100,16 @@ end
 ---@param name string
 ---@return string
 function dtype.total(name)
-  return kind[name] == "f" and name or kind[name] == "u" and "u64" or "i64"
+  return dtype.is_inexact(name) and name or kind[name] == "u" and "u64" or "i64"
 end
 
----Tells whether the operands include floats, and whether they include 64-bit integers.
+---Tells whether the operands include floats, real or complex, and whether they include 64-bit integers.
 ---@param operands cudagrid.View[]
 ---@return boolean floats, boolean longs
 function dtype.kinds(operands)
   local floats, longs = false, false
   for _, v in ipairs(operands) do
-    floats = floats or kind[v.dtype] == "f"
+    floats = floats or dtype.is_inexact(v.dtype)
     longs = longs or v.dtype == "i64" or v.dtype == "u64"
   end
   return floats, longs
@@ -97,7 +124,7 @@ end
 function dtype.sums_below(operands, length, limit)
   for _, v in ipairs(operands) do
     local letter, bits = kind[v.dtype], 8 * size[v.dtype]
-    if letter == "f" then return false end
+    if dtype.is_inexact(v.dtype) then return false end
     limit = limit
       / 2 ^ (letter == "bool" and 0 or letter == "i" and bits - 1 or bits)
   end

@@ -96,6 +96,15 @@ function Recipe:refuse(format, ...)
   argument.refuse(self.name, format, ...)
 end
 
+---Refuses any complex operand, for an operation that has no meaning for one.
+function Recipe:refuse_complex()
+  for _, v in ipairs(self.operands) do
+    if v.class == "complex" or dtype.kind[v.dtype] == "c" then
+      argument.refuse_complex(self.name)
+    end
+  end
+end
+
 ---Does what core.refuse does, for an operand that is only known by its view.
 ---@param position integer
 ---@param wanted string
@@ -217,7 +226,7 @@ function Recipe:launch(f, threads, ...)
     local given = source and self.operands[source + 1]
     if given and given.class then
       local fits = v.fits or v.dtype
-      local is_float = fits == "f32" or fits == "f64"
+      local is_float = fits == "f32" or fits == "f64" or fits == "c128"
       if given.beyond or not is_float then self.tests_numbers = true end
     end
   end
@@ -318,6 +327,11 @@ function Recipe:result(shape, name)
       "gives %s, which 'out' of %s cannot hold; convert with astype",
       name,
       out.dtype
+    )
+  elseif dtype.kind[out.dtype] == "c" and dtype.kind[name] ~= "c" then
+    self:refuse(
+      "gives %s, but 'out' is complex; pass its real(), or use copy_from",
+      name
     )
   end
   return self:give(out)

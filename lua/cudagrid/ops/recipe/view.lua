@@ -20,7 +20,7 @@ local formula = require "cudagrid.ops.recipe.formula"
 ---@field is_first? boolean In a rule, the operand is only the first element of each row.
 ---@field overlap? "start"|"some" The operand shares memory with `out`; "start" means that both begin at one address.
 ---@field overlaps? table<integer, "start"|"some"> For an array that a piece writes, this tells the same of each source.
----@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction" Only u64 holds a "huge" number, and no integer dtype a "fraction".
+---@field class? "boolean"|"negative"|"zero"|"positive"|"huge"|"fraction"|"complex" Only u64 holds a "huge" number, and no integer dtype a "fraction".
 ---@field needs? string The dtype to pass a plain number in, where f32 would spoil it.
 ---@field beyond? integer This is 1 for a plain number above all 64-bit integers, and -1 for one below.
 ---@field exponent? integer The binary exponent of a plain number that is nearer to 0 than 2^-24.
@@ -175,11 +175,23 @@ function view.settle(v, name, fits)
   return { source = v.source, dtype = name, fits = fits, bound = v.bound }
 end
 
----Gives a view of the same bytes as unsigned integers, which move without conversion.
+---Gives a view of the same bytes as unsigned integers, which move without conversion. No
+---integer is as wide as a c128, which stays as it is.
 ---@param v cudagrid.View
 ---@return cudagrid.View
 function view.bits(v)
-  return view.as(v, "u" .. 8 * dtype.size[v.dtype])
+  return view.as(v, v.dtype == "c128" and v.dtype or "u" .. 8 * dtype.size[v.dtype])
+end
+
+---Gives views of the real parts and of the imaginary parts of a complex array.
+---@param v cudagrid.View
+---@return cudagrid.View[]
+function view.parts(v)
+  local strides = view.each(v.strides, function(stride)
+    return 2 * stride
+  end)
+  local real = view.as(view.with(v, v.shape, strides), dtype.part(v.dtype))
+  return { real, view.with(real, v.shape, strides, 1) }
 end
 
 ---Gives a view with only these axes, in this order. A 0 adds a new axis of extent 1.

@@ -17,7 +17,7 @@ local WARPS = math.floor(code.BLOCK / WARP)
 ---@param state any
 ---@return any
 local function fields(g, state, a, b, c)
-  if type(state) ~= "table" then return g(state, a) end
+  if not kit.is_table(state) then return g(state, a) end
   if state.z == nil then return { x = g(state.x, a), y = g(state.y, b) } end
   return { x = g(state.x, a), y = g(state.y, b), z = g(state.z, c) }
 end

@@ -6,6 +6,13 @@ local core = require "cudagrid.core"
 local cg, BLOCK = core.public, code.BLOCK
 local kit = {}
 
+---Whether a value is a table, other than a complex value.
+---@param x any
+---@return boolean
+function kit.is_table(x)
+  return type(x) == "table" and x.im == nil
+end
+
 ---Gives g(x) for each argument x, up to the first nil.
 ---@param g fun(x: any): any
 ---@return any ...
@@ -130,7 +137,7 @@ end
 ---@return any ...
 function kit.pick(d, k, ...)
   return kit.each(function(x)
-    if type(x) == "table" and x.whole == nil then return x[d][k] end
+    if kit.is_table(x) and x.whole == nil then return x[d][k] end
     return x
   end, ...)
 end
@@ -148,7 +155,7 @@ end
 ---@return any ...
 function kit.flatten(record, ...)
   if record == nil then return ... end
-  if type(record) ~= "table" then return record, ... end
+  if not kit.is_table(record) then return record, ... end
   return kit.flatten(
     record.x,
     kit.flatten(record.y, kit.flatten(record.z, ...))
@@ -203,7 +210,7 @@ end
 ---@return any
 function kit.convert(x, DTYPE)
   local half = DTYPE == "f16" or DTYPE == "bf16"
-  if half and type(x) == "number" or type(x) == "table" then return x end
+  if half and type(x) == "number" or kit.is_table(x) then return x end
   return cg.cast(x, DTYPE)
 end
 

@@ -120,7 +120,7 @@ end
 ---@return integer
 local function width_along(pass, moving)
   local shape = pass.lead.shape
-  if dtype.kind[pass.reducer.dtypes[1]] == "f" and not pass.reducer.ordered then
+  if dtype.is_inexact(pass.reducer.dtypes[1]) and not pass.reducer.ordered then
     local width = view.full_width(moving)
     local suits = pass.rows == 1
       or formula.less(LONG, pass.length)
