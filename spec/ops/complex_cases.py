@@ -51,7 +51,7 @@ def functions(name):
         keep = np.isfinite(want)
         case(f"cg.{word}(a)", want[keep], units=6, a=a[keep])
     edge = np.log(info.max) + 0.3
-    a = np.array([edge + 0.8j, edge - 2.3j], DTYPES[name])
+    a = np.array([edge + 0.8j, edge - 2.36j], DTYPES[name])
     for word in ("exp", "cosh", "sinh"):
         case(f"cg.{word}(a)", exact(word, a), name, 6, a=a)
 
@@ -63,6 +63,8 @@ def special(name):
     is_open = ~np.isfinite(a.real) & ~np.isfinite(a.imag) | np.isnan(a)
     for word in "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split():
         want = getattr(np, word)(a)
+        if word == "acosh":  # The standard wants this, but older C libraries give NaN.
+            want.imag[(a.real == 0) & np.isnan(a.imag)] = np.pi / 2
         for part in ("real", "imag"):
             x, got = getattr(want, part), f"cg.{word}(a):{part}()"
             case(f"cg.abs({got})", abs(x), units=6, a=a)

@@ -61,3 +61,14 @@ const char *cublasGetStatusName(int status) {
 const char *cublasGetStatusString(int status) {
   return "the requested functionality is not supported";
 }
+
+/* cudagrid wants these to be there, though no test calls them. */
+#define UNUSED(name)                                                           \
+  int name(void) {                                                             \
+    return 1;                                                                  \
+  }
+#define SOLVERS(letter)                                                        \
+  UNUSED(cublas##letter##getrfBatched)                                         \
+  UNUSED(cublas##letter##getrsBatched) UNUSED(cublas##letter##geam)
+
+SOLVERS(S) SOLVERS(D) SOLVERS(C) SOLVERS(Z)

@@ -210,6 +210,19 @@ typedef struct {
 /* Each function is F(name, suffix of its symbol, parameters). A suffix selects
  * an ABI, so it is spelled out: the plain name is the oldest ABI, and the
  * newest may take other arguments. Only libcuda.c calls the first group. */
+enum { CU_HOST_ADDRESSES = 8 };
+
+/* A function for the CPU device to call in a stream's order. It gets a copy of
+ * 'data', and the place in system memory of each address that is not 0. It may
+ * write all but the first 'read_only' of those blocks. */
+typedef struct {
+  void (*run)(const void *data, const CUdeviceptr *places);
+  const void *data;
+  size_t size;
+  int read_only;
+  CUdeviceptr addresses[CU_HOST_ADDRESSES];
+} CUhostWork;
+
 /* clang-format off */
 #define CG_DRIVER_STARTUP(F)                                                   \
   F(Init, "", (unsigned))                                                      \
@@ -335,11 +348,12 @@ typedef struct {
 
 /* The CPU device has addresses of its own, although its memory is system
  * memory. These give such an address to a block, take it back, and find the
- * block behind one. */
+ * block behind one. The last queues a function that works on such blocks. */
 #define CG_DRIVER_MAPPING(F)                                                   \
   F(MemMapHost, "", (CUdeviceptr *, void *, size_t))                           \
   F(MemUnmapHost, "", (CUdeviceptr))                                           \
-  F(MemGetHostPointer, "", (void **, CUdeviceptr))
+  F(MemGetHostPointer, "", (void **, CUdeviceptr))                             \
+  F(LaunchHostWork, "", (const CUhostWork *, CUstream))
 
 /* NVIDIA's driver lacks these. A device that has them checks every access
  * itself and outlives a fault: its waits fail only until TakeReport has fetched

@@ -218,7 +218,7 @@ static void enter_window(cg_Schedule *s, cg_Node *n) {
                cg_array_bytes(&n->inputs[1].array);
 }
 
-cg_Job cg_next_job(cg_Schedule *s, cg_Node **node, cg_Input **input) {
+cg_Move cg_next_move(cg_Schedule *s, cg_Node **node, cg_Input **input) {
   while (s->next < s->tape->ndue) {
     cg_Node *n = *node = s->tape->due[s->next];
     for (cg_Input *i = n->inputs; i < n->inputs + n->count; i++) {

@@ -39,14 +39,14 @@ typedef enum {
   CG_RUN_PIECE, /* Run some nodes from the front of the window. */
   CG_RUN_ALONE, /* Run a node by its own recipe. */
   CG_COPY_INPUT /* Give an input a copy of its elements, which will change. */
-} cg_Job;
+} cg_Move;
 
 /* Adds the writes to the listed nodes, and all that these depend on. */
 void cg_begin_schedule(cg_Schedule *schedule, cg_Tape *tape);
 
 /* Tells what to do next. It sets 'node' or 'input' for the jobs that have one.
  */
-cg_Job cg_next_job(cg_Schedule *schedule, cg_Node **node, cg_Input **input);
+cg_Move cg_next_move(cg_Schedule *schedule, cg_Node **node, cg_Input **input);
 
 /* Chooses how many nodes from the front of the window form the next piece, when
  * at most 'most' can. */

@@ -5,7 +5,7 @@
 
 #include "libs/blas_class.h"
 #include "memory/pool.h"
-#include "memory/unset.h"
+#include "libs/failure.h"
 #include "runtime/graph.h"
 #include "runtime/stream.h"
 
@@ -16,16 +16,16 @@ struct cg_Blas {
   CUdeviceptr workspace;
 };
 
-/* Undoes cg_enter, and turns cuBLAS's status into an error. cuBLAS hides a
- * kernel's fault behind that status, so a wait fetches the real code. */
+/* These are 0 and 1, each with an imaginary part for the types that read one. */
+static _Alignas(16) const float singles[2][2] = {{0}, {1}};
+static _Alignas(16) const double doubles[2][2] = {{0}, {1}};
+
+/* Is like cg_finish_library, with cuBLAS's own words where it has them. */
 static bool finish(cg_Device *device, const cg_Cublas *library, int status,
                    const char *action, cg_Error *err) {
-  CUresult code = status ? cg_wait(cg_stream_on(device)) : CU_SUCCESS;
-  if (!code && status == CUBLAS_ALLOC_FAILED) code = CU_OUT_OF_MEMORY;
-  if (!cg_finish(device, code, action, err)) return false;
-  if (!status) return true;
-  if (!library->GetStatusName || !library->GetStatusString)
-    return cg_fail(err, "cannot %s: cuBLAS gives status %d", action, status);
+  if (cg_finish_library(device, "cuBLAS", status, status == CUBLAS_ALLOC_FAILED, action, err))
+    return true;
+  if (err->code || !library->GetStatusName || !library->GetStatusString) return false;
   return cg_fail(err, "cannot %s: %s (%s, %d)", action,
                  library->GetStatusString(status),
                  library->GetStatusName(status), status);
@@ -109,16 +109,26 @@ static int gemm(struct cg_Blas *blas, const cg_Product *p,
       call->compute, CUBLAS_ANY_ALGORITHM);
 }
 
-bool cg_multiply(cg_Device *device, const cg_Product *p,
-                 const CUdeviceptr address[3], cg_Error *err) {
+static cg_Product product_of(const cg_Job *job) {
+  const int64_t *extent = job->c.layout.shape.extent;
+  cg_Product p = {job->a.dtype, job->c.dtype, job->option, (int)extent[0], (int)extent[1], (int)extent[2],
+                  (int)job->a.layout.shape.extent[2], {{0}}};
+  for (int i = 0; i < 3; i++) {
+    const int64_t *stride = job->arrays[i].layout.stride;
+    bool transposed = stride[2] != 1;
+    p.matrix[i] = (cg_Matrix){transposed, (int)stride[1 + transposed], stride[0]};
+  }
+  return p;
+}
+
+bool cg_multiply(cg_Device *device, const cg_Job *job, cg_Error *err) {
+  const CUdeviceptr address[] = {job->a.address, job->b.address, job->c.address};
+  const cg_Product product = product_of(job), *p = &product;
   static const int types[] = {[CG_F16] = CUBLAS_F16,
                               [CG_BF16] = CUBLAS_BF16,
                               [CG_F32] = CUBLAS_F32,
                               [CG_F64] = CUBLAS_F64,
   [CG_C64] = CUBLAS_C64, [CG_C128] = CUBLAS_C128};
-  /* These are 0 and 1, each with an imaginary part for the types that read one. */
-  static _Alignas(16) const float singles[2][2] = {{0}, {1}};
-  static _Alignas(16) const double doubles[2][2] = {{0}, {1}};
   bool wide = cg_part_of(p->dtype) == CG_F64;
   struct cg_Blas *blas = device->blas;
   cg_Stream *stream = cg_stream_on(device);
@@ -135,12 +145,38 @@ bool cg_multiply(cg_Device *device, const cg_Product *p,
                       .queue = cg_queue(stream),
                       .workspace = stream->workspace->address,
                       .workspace_bytes = stream->workspace->bytes};
-  cg_before_kernel(stream);
   int status = aim(blas, stream);
   if (!status && !cg_multiply_by_class(&blas->library->lt, p, &call))
     status = gemm(blas, p, &call);
-  cg_end_overwrites(device, !status);
   return finish(device, blas->library, status, "multiply matrices", err);
+}
+
+bool cg_blas_solve(cg_Device *device, const cg_Job *job, cg_Error *err) {
+  struct cg_Blas *blas = device->blas;
+  cg_Stream *stream = cg_stream_on(device);
+  if (!cg_workspace_use(stream, workspace_size(device), err) ||
+      !cg_enter(device, err))
+    return false;
+  int letter = cg_letter_of(job->a.dtype), n = cg_rows_of(&job->a), refused;
+  int count = (int)cg_count_of(&job->a), status = aim(blas, stream);
+  CUdeviceptr as = job->addresses.address, bs = as + (size_t)count * sizeof as;
+  if (!status && job->routine == CG_GETRF)
+    status = blas->library->Getrf[letter](blas->handle, n, as, n, job->vector.address, job->info.address, count);
+  else if (!status)
+    status = blas->library->Getrs[letter](blas->handle, false, n, cg_columns_of(&job->b), as, n,
+                                          job->vector.address, bs, n, &refused, count);
+  return finish(device, blas->library, status, "factor matrices", err);
+}
+
+/* It needs no workspace, and aim() sets one again for the next product. */
+int cg_blas_adjoint(cg_Device *device, cg_Dtype dtype, int n, CUdeviceptr from,
+                    CUdeviceptr to) {
+  struct cg_Blas *blas = device->blas;
+  blas->workspace = 0;
+  int status = blas->library->SetStream(blas->handle, cg_queue(cg_stream_on(device)));
+  if (status) return status;
+  return blas->library->Geam[cg_letter_of(dtype)](
+      blas->handle, CUBLAS_ADJOINT, false, n, n, doubles[1], from, n, doubles[0], to, n, to, n);
 }
 
 void cg_blas_close(cg_Device *device) {

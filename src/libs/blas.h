@@ -1,9 +1,8 @@
-/* Matrix products by cuBLAS, on the current stream. */
+/* Matrix products and batches of LU factors by cuBLAS, on the current stream. */
 #ifndef CG_BLAS_H
 #define CG_BLAS_H
 
-#include "base/dtype.h"
-#include "runtime/device.h"
+#include "libs/job.h"
 
 /* A batch of matrices, row-major unless transposed. 'pitch' is the elements
  * from one stored row to the next, and 'batch_stride' from matrix to matrix. */
@@ -26,9 +25,15 @@ typedef struct {
  * err->code is 0 unless the driver failed. */
 const char *cg_blas_open(cg_Device *device, cg_Error *err);
 
-/* Queues the product for A, B and C at 'address'. cg_blas_open comes first. */
-bool cg_multiply(cg_Device *device, const cg_Product *product,
-                 const CUdeviceptr address[3], cg_Error *err);
+/* These queue jobs, after cg_blas_open. A product's matrices have their rows
+ * first, and one stride of 1. The second takes GETRF or GETRS with addresses. */
+bool cg_multiply(cg_Device *device, const cg_Job *job, cg_Error *err);
+bool cg_blas_solve(cg_Device *device, const cg_Job *job, cg_Error *err);
+
+/* Queues the adjoint of an n x n matrix of f64 or c128, on an entered device.
+ * Gives cuBLAS's status. */
+int cg_blas_adjoint(cg_Device *device, cg_Dtype dtype, int n, CUdeviceptr from,
+                    CUdeviceptr to);
 
 void cg_blas_close(cg_Device *device);
 

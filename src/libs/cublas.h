@@ -7,7 +7,7 @@
 
 typedef struct cublasContext *cublasHandle;
 
-enum { CUBLAS_ALLOC_FAILED = 3 };
+enum { CUBLAS_ALLOC_FAILED = 3, CUBLAS_ADJOINT = 2 };
 enum { CUBLAS_F32 = 0, CUBLAS_F64 = 1, CUBLAS_F16 = 2, CUBLAS_BF16 = 14 };
 enum { CUBLAS_C64 = 4, CUBLAS_C128 = 5 };
 enum { CUBLAS_IN_F32 = 68, CUBLAS_IN_PEDANTIC_F32 = 69 };
@@ -54,6 +54,15 @@ typedef struct {
               int k, const void *alpha, CUdeviceptr, int, int, long long,
               CUdeviceptr, int, int, long long, const void *beta, CUdeviceptr,
               int, int, long long, int batches, int compute, int algorithm);
+  /* These have a function for each dtype; see cg_letter_of. The first two take
+   * lists of the matrices' addresses. */
+  int (*Getrf[4])(cublasHandle, int n, CUdeviceptr, int, CUdeviceptr pivots,
+                  CUdeviceptr info, int count);
+  int (*Getrs[4])(cublasHandle, int transposed, int n, int columns, CUdeviceptr,
+                  int, CUdeviceptr pivots, CUdeviceptr, int, int *info, int count);
+  int (*Geam[4])(cublasHandle, int turn_a, int turn_b, int m, int n,
+                 const void *alpha, CUdeviceptr, int, const void *beta,
+                 CUdeviceptr, int, CUdeviceptr, int);
   /* Both are NULL before CUDA 11.4.2. */
   const char *(*GetStatusName)(int);
   const char *(*GetStatusString)(int);

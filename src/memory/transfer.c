@@ -115,7 +115,8 @@ static void rearrange(char *to, const cg_Layout *to_layout, const char *from,
     case 1: copy_row(p, p_step, q, q_step, n, 1); break;
     case 2: copy_row(p, p_step, q, q_step, n, 2); break;
     case 4: copy_row(p, p_step, q, q_step, n, 4); break;
-    default: copy_row(p, p_step, q, q_step, n, 8);
+    case 8: copy_row(p, p_step, q, q_step, n, 8); break;
+    default: copy_row(p, p_step, q, q_step, n, CG_LARGEST_ELEMENT);
     }
   } while (cg_next_index(index, shape, last));
 }

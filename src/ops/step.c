@@ -2,7 +2,7 @@
 #include "ops/step.h"
 
 #include "kernel/launch.h"
-#include "libs/blas.h"
+#include "libs/routine.h"
 
 void cg_fill_layout(const cg_Blank *b, const int64_t *sizes, cg_Layout *l) {
   l->shape.rank = b->rank;
@@ -26,6 +26,7 @@ static void set_grid(cg_Step *step, const int64_t *sizes) {
 static cg_Facts sign(cg_Signature *s, const cg_Blank *b, const int64_t *sizes) {
   if (b->kind == CG_COUNT_BLANK)
     return cg_sign_scalar(count_dtype(sizes[b->size]));
+  if (b->kind == CG_ADDRESS_BLANK) return cg_sign_scalar(CG_U64);
   if (b->kind == CG_NUMBER_BLANK)
     return b->dtype == CG_UNTYPED
                ? cg_sign_number((cg_Value){CG_FLOAT, .f = 0}, 0)
@@ -119,6 +120,8 @@ static bool pack(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
       *(int32_t *)slot = (int32_t)count;
     else
       *(int64_t *)slot = count;
+  } else if (b->kind == CG_ADDRESS_BLANK) {
+    *(CUdeviceptr *)slot = address_of(b, c);
   } else if (b->source == CG_FROM_SITE) {
     *(uint64_t *)slot = c->site;
   } else {
@@ -127,32 +130,32 @@ static bool pack(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
   return true;
 }
 
-/* The blanks are the two factors and the result. Each has three axes, in a
- * layout that suits cuBLAS. */
-static bool multiply(const cg_Step *step, const cg_Call *c, cg_Error *err) {
-  const cg_Blank *a = step->blanks, *result = a + 2;
-  const int64_t *sizes = c->sizes;
-  CUdeviceptr address[3];
-  cg_Product p = {.factors = a->dtype,
-                  .dtype = result->dtype,
-                  .tf32 = step->tf32,
-                  .batches = (int)sizes[result->extent[0]],
-                  .m = (int)sizes[result->extent[1]],
-                  .n = (int)sizes[result->extent[2]],
-                  .k = (int)sizes[a->extent[2]]};
-  for (int i = 0; i < 3; i++) {
-    const cg_Position *stride = a[i].stride;
-    bool transposed = sizes[stride[2]] != 1;
-    p.matrix[i] = (cg_Matrix){transposed, (int)sizes[stride[1 + transposed]],
-                              sizes[stride[0]]};
-    address[i] = address_of(&a[i], c);
+/* A count stands for an array that the job does not have. */
+static void fill_job(cg_Job *job, const cg_Step *step, const cg_Call *c, bool has_addresses) {
+  *job = (cg_Job){.routine = step->routine, .option = step->option};
+  for (int i = 0; i < step->count; i++) {
+    const cg_Blank *b = &step->blanks[i];
+    if (b->kind != CG_ARRAY_BLANK) continue;
+    job->arrays[i].dtype = b->dtype;
+    cg_fill_layout(b, c->sizes, &job->arrays[i].layout);
+    if (has_addresses) job->arrays[i].address = address_of(b, c);
   }
-  return cg_multiply(c->device, &p, address, err);
+}
+
+bool cg_prepare_step(const cg_Step *step, const cg_Call *c, size_t *work,
+                     cg_Error *err) {
+  cg_Job job;
+  fill_job(&job, step, c, false);
+  return cg_prepare_job(step->launch.device, &job, work, err);
 }
 
 bool cg_run_step(cg_Step *step, const cg_Variant *v, cg_Call *c,
                  cg_Error *err) {
-  if (!step->kernel) return multiply(step, c, err);
+  if (!step->kernel) {
+    cg_Job job;
+    fill_job(&job, step, c, true);
+    return cg_run_job(c->device, &job, err);
+  }
   if (step->kernel->closed) return cg_fail(err, "the kernel was collected");
   cg_Kernel *k = v->kernel;
   cg_Launch *launch = &step->launch;

@@ -1,8 +1,9 @@
-/* A step of a recipe is a launch or a matrix product. Its arguments are blanks,
+/* A step of a recipe is a launch or a library's job. Its arguments are blanks,
  * which each call fills in with its own addresses, numbers and sizes. */
 #ifndef CG_STEP_H
 #define CG_STEP_H
 
+#include "libs/job.h"
 #include "ops/call.h"
 
 enum { CG_STEP_BLOCK = 256 }; /* The threads in each block of a step. */
@@ -10,7 +11,8 @@ enum { CG_STEP_BLOCK = 256 }; /* The threads in each block of a step. */
 typedef enum {
   CG_ARRAY_BLANK,
   CG_NUMBER_BLANK, /* It takes an operand that is a number, or the site. */
-  CG_COUNT_BLANK   /* It takes one of the sizes. */
+  CG_COUNT_BLANK,  /* It takes one of the sizes. */
+  CG_ADDRESS_BLANK /* It takes an array's address, as a u64. */
 } cg_BlankKind;
 
 typedef struct {
@@ -26,10 +28,11 @@ typedef struct {
 } cg_Blank;
 
 typedef struct {
-  cg_Generic *kernel;  /* NULL for a product. The recipe keeps it alive. */
+  cg_Generic *kernel;  /* NULL for a job. The recipe keeps it alive. */
   cg_Launch launch;    /* Each call sets its grid. */
   cg_Position threads; /* They are rounded up to whole blocks. */
-  bool tf32;
+  cg_Routine routine; /* This and the option are a job's. */
+  bool option;
   int count;
   cg_Blank blanks[];
 } cg_Step;
@@ -37,6 +40,10 @@ typedef struct {
 /* Sets the layout of an array's blank, but for its offset. */
 void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
                     cg_Layout *layout);
+
+/* Does cg_prepare_job for a step that is a job. It needs only the call's sizes. */
+bool cg_prepare_step(const cg_Step *step, const cg_Call *call, size_t *work,
+                     cg_Error *err);
 
 /* Works like cg_match. Of the call it needs only the sizes and the operands. */
 const cg_Variant *cg_match_step(cg_Signature *signature, cg_Step *step,
@@ -47,7 +54,7 @@ const cg_Variant *cg_match_step(cg_Signature *signature, cg_Step *step,
 bool cg_check_step(const cg_Step *step, const cg_Variant *v, cg_Call *call,
                    cg_Error *err);
 
-/* The variant is what cg_match_step gave, and is NULL for a product. */
+/* The variant is what cg_match_step gave, and is NULL for a job. */
 bool cg_run_step(cg_Step *step, const cg_Variant *variant, cg_Call *call,
                  cg_Error *err);
 

@@ -19,6 +19,7 @@ end
 
 local operate = deferred("arithmetic", "operate")
 local reduce, sort = deferred("reduction", "reduce"), deferred("sort", "sort")
+local transform = deferred("fourier", "transform")
 
 -- These are the element-wise operations of one, two and three operands.
 local ELEMENTWISE = {
@@ -149,6 +150,20 @@ methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
 methods.cumprod = operation("cumprod", 1, deferred("cumsum", "cumprod"))
 methods.sort = operation("sort", 1, sort)
 methods.argsort = operation("argsort", 1, sort)
+
+cg.fft, cg.linalg = {}, {}
+for name in ("fft ifft fftn ifftn rfft irfft rfftn irfftn hfft ihfft"):gmatch "%S+" do
+  cg.fft[name] = operation(name, 1, transform)
+end
+define(cg.fft, { frequency = "fftfreq rfftfreq fftshift ifftshift" })
+define(cg.linalg, {
+  linalg = [[cholesky det eigh eigvalsh inv lstsq matrix_power matrix_rank pinv qr
+    slogdet solve svd svdvals]],
+  norm = "diagonal matrix_norm matrix_transpose trace vecdot vector_norm",
+})
+for name in ("cross matmul outer tensordot"):gmatch "%S+" do
+  cg.linalg[name] = cg[name]
+end
 
 core.sequence = operation("range", 5, deferred("sequence", "fill"))
 

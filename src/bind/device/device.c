@@ -6,6 +6,10 @@
 #include "driver/libcuda.h"
 #include "kernel/module.h"
 #include "libs/cublas.h"
+#include "libs/cufft.h"
+#include "libs/cusolver.h"
+#include "libs/fftw.h"
+#include "libs/lapack.h"
 #include "libs/libjpeg.h"
 #include "libs/libpng.h"
 #include "libs/nvrtc.h"
@@ -95,6 +99,7 @@ static int memory(lua_State *L) {
 
 static void trim_device(lua_State *L, cgl_State *S, cg_Device *device) {
   cgl_force_collection(L);
+  cg_fft_forget(device);
   cgl_try(L, S, cg_poll_device(device, &S->err));
   cg_modules_sweep(&S->session);
   cgl_try(L, S, cg_trim(device, &S->err));
@@ -219,8 +224,15 @@ static int libraries(lua_State *L) {
   const cg_Card *card = self(L)->card;
   lua_newtable(L);
   set_library(L, "nvrtc", &cg_nvrtc(cg_newest_cuda(card))->file);
-  if (card->cu->runs_libraries)
+  if (card->cu->runs_libraries) {
     set_library(L, "cublas", &cg_cublas(cg_newest_cuda(card))->file);
+    set_library(L, "cufft", cg_cufft(cg_newest_cuda(card)));
+    set_library(L, "cusolver", &cg_cusolver(cg_newest_cuda(card))->file);
+  } else {
+    const cg_Library *fftw = cg_fftw(CG_F32);
+    set_library(L, "fftw", fftw->path[0] ? cg_fftw(CG_F64) : fftw);
+    set_library(L, "lapack", cg_lapack());
+  }
   set_library(L, "zlib", &cg_zlib()->file);
   set_library(L, "libpng", cg_libpng());
   set_library(L, "libjpeg", cg_libjpeg());

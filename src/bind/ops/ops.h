@@ -20,7 +20,7 @@ extern const char *const cgl_overlap_names[];
 void cgl_set_layout(lua_State *L, const cg_Layout *layout, int64_t offset);
 void cgl_set_call(lua_State *L, const cg_Call *call);
 
-/* Compiles what the recipe on top of the stack lacks for a call. */
+/* Compiles and plans what the recipe on top of the stack lacks for a call. */
 void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *recipe,
                        cg_Call *call);
 
@@ -66,6 +66,10 @@ cg_Blank cgl_read_blank(lua_State *L, int index);
  * none. 'index' is the step's place on the stack. */
 const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
                                    const cg_Call *call);
+
+/* Is cg_prepare_step, but raises its error. */
+void cgl_prepare_step(lua_State *L, cgl_State *S, const cg_Step *step,
+                      const cg_Call *call, size_t *work);
 
 extern const luaL_Reg cgl_fuse_exports[], cgl_operation_exports[],
     cgl_step_exports[];

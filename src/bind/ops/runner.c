@@ -167,7 +167,7 @@ static int run_all(lua_State *L) {
   cg_Input *input;
   cg_begin_schedule(&run->schedule, &S->fusion.tape);
   for (;; lua_settop(L, 1), drop_scratch(run)) {
-    switch (cg_next_job(&run->schedule, &node, &input)) {
+    switch (cg_next_move(&run->schedule, &node, &input)) {
     case CG_RUN_PIECE: run_piece(L, S, run); break;
     case CG_COPY_INPUT: copy_input(L, S, run, input); break;
     case CG_RUN_ALONE: run_alone(L, S, run, node); break;

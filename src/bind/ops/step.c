@@ -2,6 +2,7 @@
  * keeps its kernel alive in its user value. */
 #include <string.h>
 
+#include "bind/base/collector.h"
 #include "bind/device/device.h"
 #include "bind/ops/ops.h"
 #include "libs/blas.h"
@@ -38,7 +39,7 @@ cg_Blank cgl_read_blank(lua_State *L, int index) {
   b.dtype = cgl_dtype(L, top + 1, CG_UNTYPED);
   b.fits = cgl_dtype(L, top + 2, b.dtype);
   if (cgl_option(L, index, "shape")) {
-    b.kind = CG_ARRAY_BLANK;
+    b.kind = cgl_option(L, index, "is_address") ? CG_ADDRESS_BLANK : CG_ARRAY_BLANK;
     b.size = (cg_Position)number_field(L, index, "offset");
     b.rank = read_sizes(L, index, "shape", b.extent);
     read_sizes(L, index, "strides", b.stride);
@@ -70,10 +71,22 @@ static int launch_step(lua_State *L) {
   return 1;
 }
 
-/* core.product_step(tf32, a, b, c) */
-static int product_step(lua_State *L) {
-  push_step(L, 2)->tf32 = lua_toboolean(L, 1);
+/* core.job_step(routine, option, device, ...) */
+static int job_step(lua_State *L) {
+  cg_Step *step = push_step(L, 4);
+  step->routine = (cg_Routine)lua_tointeger(L, 1);
+  step->option = lua_toboolean(L, 2);
+  step->launch.device = cgl_device(L, cgl_live_state(L), 3);
   return 1;
+}
+
+/* A plan's tables count against the memory limit, so garbage may be in the way. */
+void cgl_prepare_step(lua_State *L, cgl_State *S, const cg_Step *step,
+                      const cg_Call *c, size_t *work) {
+  if (cg_prepare_step(step, c, work, &S->err)) return;
+  if (S->err.code != CU_OUT_OF_MEMORY) cgl_fail(L, S);
+  cgl_collect(L);
+  cgl_try(L, S, cg_prepare_step(step, c, work, &S->err));
 }
 
 const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
@@ -87,15 +100,31 @@ const cg_Variant *cgl_compile_step(lua_State *L, cgl_State *S, int index,
   return v;
 }
 
-/* core.can_fail(step, sizes) takes the values of the sizes, from position 0. */
+/* Argument 2 has the values of the sizes, from position 0. */
+static void read_sizes_of(lua_State *L, cg_Call *call) {
+  for (int i = 0; i < CG_MAX_SIZES; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, 2, i);
+    call->sizes[i] = (int64_t)lua_tonumber(L, -1);
+  }
+}
+
+/* core.scratch_for(step, sizes) gives the bytes of a job's scratch. */
+static int scratch_for(lua_State *L) {
+  cgl_State *S = cgl_begin(L, 2);
+  cg_Call call = {.count = 0};
+  size_t bytes;
+  read_sizes_of(L, &call);
+  cgl_prepare_step(L, S, lua_touserdata(L, 1), &call, &bytes);
+  cgl_push_integer(L, (int64_t)bytes);
+  return 1;
+}
+
+/* core.can_fail(step, sizes) */
 static int can_fail(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
   const cg_Step *step = lua_touserdata(L, 1);
   cg_Call call = {.count = 0};
-  for (int i = 0; i < CG_MAX_SIZES; i++, lua_pop(L, 1)) {
-    lua_rawgeti(L, 2, i);
-    call.sizes[i] = (int64_t)lua_tonumber(L, -1);
-  }
+  read_sizes_of(L, &call);
   const cg_Variant *v = step->kernel ? cgl_compile_step(L, S, 1, &call) : NULL;
   lua_pushboolean(L, v && v->kernel->module->messages.size > 0);
   return 1;
@@ -112,7 +141,8 @@ static int open_cublas(lua_State *L) {
 }
 
 const luaL_Reg cgl_step_exports[] = {{"core.launch_step", launch_step},
-                                     {"core.product_step", product_step},
+                                     {"core.job_step", job_step},
+{"core.scratch_for", scratch_for},
                                      {"core.can_fail", can_fail},
                                      {"core.cublas", open_cublas},
                                      {NULL, NULL}};

@@ -61,7 +61,7 @@ local function by_cublas(recipe, a, b, c, tf32)
   b = for_cublas(b) or assert(for_cublas(copy.dense(recipe, b)))
   local direct = c.dtype == name and for_cublas(c, true)
   local result = direct or assert(for_cublas(recipe:new(c.shape, name), true))
-  recipe:multiply(a, b, result, tf32 and a.dtype == "f32")
+  recipe:call("MULTIPLY", { a = a, b = b, c = result, option = tf32 and a.dtype == "f32" })
   if not direct then copy.into(recipe, c, result) end
 end
 

@@ -31,6 +31,24 @@ function argument.array(name, value, position)
   return core.refuse(value, what, LIVE, advice)
 end
 
+---Checks an array whose last two axes are those of matrices.
+---@param name string The operation's name.
+---@param value any
+---@param is_square? boolean
+---@return cudagrid.Array
+function argument.matrices(name, value, is_square)
+  local shape = argument.array(name, value, 1).shape
+  if #shape < 2 or is_square and shape[#shape] ~= shape[#shape - 1] then
+    argument.refuse(
+      name,
+      "takes a %smatrix or a batch of them, got shape %s",
+      is_square and "square " or "",
+      shape
+    )
+  end
+  return value
+end
+
 ---Whether a value is a table, other than a complex value.
 ---@param value any
 ---@return boolean

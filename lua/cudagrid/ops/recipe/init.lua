@@ -45,7 +45,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field sheet cudagrid.Sheet The formulas of its sizes.
 ---@field terms table The sheet's terms, for C to read.
 ---@field arrays table[] The blanks of the new arrays that each call makes.
----@field steps userdata[] The launches and cuBLAS products, in order.
+---@field steps userdata[] The launches and libraries' jobs, in order.
 ---@field results integer[] The sources of the arrays that the operation returns.
 ---@field values string[] The dtypes of the Lua values that it returns after those arrays.
 ---@field fallible? boolean Whether a step can fail on the device, if the writer knows.
@@ -146,7 +146,7 @@ end
 ---@param sheet cudagrid.Sheet
 ---@return any
 local function blank(v, sheet)
-  local inner = type(v) == "table" and (v.whole or v.count)
+  local inner = type(v) == "table" and (v.whole or v.count or v.address)
   if inner then return blank(inner, sheet) end
   if type(v) == "number" or not v.source then return sheet:position(v) end
   if not v.shape then return v end
@@ -156,7 +156,7 @@ local function blank(v, sheet)
     view.each(v.shape, blank, sheet),
     view.each(v.strides, blank, sheet)
   )
-  array.offset = sheet:position(v.offset)
+  array.offset, array.is_address = sheet:position(v.offset), v.is_address
   return array
 end
 
@@ -236,14 +236,30 @@ function Recipe:launch(f, threads, ...)
   table.insert(self.steps, step)
 end
 
----Has cuBLAS set c to the product of a and b, which are batches in layouts that suit it.
----@param a cudagrid.View
----@param b cudagrid.View
----@param c cudagrid.View
----@param tf32? boolean
-function Recipe:multiply(a, b, c, tf32)
-  local blanks = view.each({ a, b, c }, blank, self.sheet)
-  table.insert(self.steps, core.product_step(tf32, unpack(blanks)))
+---The arrays of a library's job, which src/libs/job.h explains.
+---@class cudagrid.Job
+---@field [string] cudagrid.View
+---@field option? boolean
+
+---Adds a library's job, with the scratch that it asks for. That depends on the exact
+---sizes, so the recipe then serves only those. A product has its scratch elsewhere.
+---@param routine string
+---@param job cudagrid.Job
+function Recipe:call(routine, job)
+  local blanks, is_product = {}, routine == "MULTIPLY"
+  for key in ("a b c vector info addresses"):gmatch "%S+" do
+    local v = job[key]
+    if v and not is_product then
+      view.each(view.concat(v.shape, v.strides), formula.fix)
+    end
+    blanks[#blanks + 1] = blank(v or 0, self.sheet)
+  end
+  local function step()
+    return core.job_step(abi[routine], job.option, self.operands.device, unpack(blanks))
+  end
+  local bytes = is_product and 0 or core.scratch_for(step(), self.sheet.values)
+  blanks[#blanks + 1] = bytes > 0 and blank(self:new({ bytes }, "u8"), self.sheet) or nil
+  table.insert(self.steps, step())
 end
 
 ---Lets the operation fuse with others, once its steps have been added. It cannot if an

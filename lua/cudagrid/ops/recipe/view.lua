@@ -16,6 +16,8 @@ local formula = require "cudagrid.ops.recipe.formula"
 ---@field role? "position"|"address"|"part" The first two are counters, which have no memory. A "part" is only in range where its function uses it.
 ---@field whole? cudagrid.View A vector that a function gets whole, to index by itself. Skeletons take it for a number.
 ---@field count? cudagrid.Size The operand is only this size.
+---@field address? cudagrid.View The operand is only the address of this, which has `is_address` set.
+---@field is_address? boolean
 ---@field is_array? boolean In a rule, this stands for the layout.
 ---@field is_first? boolean In a rule, the operand is only the first element of each row.
 ---@field overlap? "start"|"some" The operand shares memory with `out`; "start" means that both begin at one address.
@@ -109,6 +111,15 @@ end
 ---@return cudagrid.View
 function view.count(size)
   return { count = size }
+end
+
+---Gives an array's address as an operand, which a function gets as a u64.
+---@param v cudagrid.View
+---@return cudagrid.View
+function view.address(v)
+  local first = view.select(v, {})
+  first.is_address = true
+  return { address = first }
 end
 
 ---Gives a counter: an operand with no memory, each of whose elements is its own distance

@@ -1,0 +1,213 @@
+-- What the solvers' recipes share: batches of matrices as the libraries take them, and the
+-- check that names a matrix on which a solver has failed.
+local abi = require "cudagrid.abi"
+local code = require "cudagrid.ops.recipe.code"
+local copy = require "cudagrid.ops.skeleton.copy"
+local dtype = require "cudagrid.ops.recipe.dtype"
+local formula = require "cudagrid.ops.recipe.formula"
+local kit = require "cudagrid.ops.skeleton.kit"
+local map = require "cudagrid.ops.skeleton.map"
+local reduction = require "cudagrid.ops.family.reduction"
+local view = require "cudagrid.ops.recipe.view"
+
+local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
+local matrices = {}
+
+local MOST = 2 ^ 31 - 1 -- The libraries count in 32 bits.
+
+---Gives the dtype in which a solver works on these operands, and gives its results.
+---@param operands { dtype: string }[]
+---@return string
+function matrices.dtype(operands)
+  local name = reduction.float(operands, "f32")
+  for _, v in ipairs(operands) do
+    name = dtype.promote(name, v.dtype)
+  end
+  return name
+end
+
+---Gives the extents of a view's batch, and its counts of rows and columns.
+---@param v { shape: cudagrid.Size[] }
+---@return cudagrid.Size[], cudagrid.Size, cudagrid.Size
+function matrices.shape(v)
+  local rank = #v.shape
+  return { unpack(v.shape, 1, rank - 2) }, v.shape[rank - 1], v.shape[rank]
+end
+
+---@param v cudagrid.View
+---@return cudagrid.View
+function matrices.transposed(v)
+  return view.select(v, view.axes(#v.shape, #v.shape - 1))
+end
+
+---Gives the first so many rows and columns of each matrix.
+---@param v cudagrid.View
+---@param rows cudagrid.Size
+---@param columns cudagrid.Size
+---@return cudagrid.View
+function matrices.corner(v, rows, columns)
+  return view.with(v, view.concat(matrices.shape(v), { rows, columns }), v.strides)
+end
+
+---Gives counters of each element's row and column, from 0.
+---@param v cudagrid.View
+---@return cudagrid.View, cudagrid.View
+function matrices.places(v)
+  local _, rows, columns = matrices.shape(v)
+  return view.counter({ rows, columns }, { 1, 0 }, "position"),
+    view.counter({ rows, columns }, { 0, 1 }, "position")
+end
+
+---@param i integer
+---@param j integer
+---@return integer
+local function identity(i, j)
+  return i == j and 1 or 0
+end
+
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@return cudagrid.View v
+function matrices.set_identity(recipe, v)
+  map(recipe, identity, v, { matrices.places(v) })
+  return v
+end
+
+---@param recipe cudagrid.Recipe
+---@param batch cudagrid.Size[]
+---@param rows cudagrid.Size
+---@param columns cudagrid.Size
+function matrices.check_size(recipe, batch, rows, columns)
+  if formula.less(MOST, rows * columns) or formula.less(MOST, view.size(batch)) then
+    recipe:refuse(
+      "takes fewer than 2^31 matrices of fewer than 2^31 elements, but needs %s",
+      view.concat(batch, { rows, columns })
+    )
+  end
+end
+
+---Gives new matrices that lie column by column.
+---@param recipe cudagrid.Recipe
+---@param batch cudagrid.Size[]
+---@param rows cudagrid.Size
+---@param columns cudagrid.Size
+---@param name string
+---@return cudagrid.View
+function matrices.new(recipe, batch, rows, columns, name)
+  matrices.check_size(recipe, batch, rows, columns)
+  return matrices.transposed(recipe:new(view.concat(batch, { columns, rows }), name))
+end
+
+---Gives a copy of some matrices that lies so.
+---@param recipe cudagrid.Recipe
+---@param v cudagrid.View
+---@param name string
+---@return cudagrid.View
+function matrices.copy(recipe, v, name)
+  local batch, rows, columns = matrices.shape(v)
+  return copy.into(recipe, matrices.new(recipe, batch, rows, columns, name), v)
+end
+
+---@param first integer
+---@param step integer
+---@param position integer
+---@return integer
+local function address(first, step, position)
+  return first + step * position
+end
+
+---Lists the address of each matrix of `a`, and then of `b`, if a GPU does better to take
+---them all at once. It then gives each matrix only one block of threads.
+---@param recipe cudagrid.Recipe
+---@param job cudagrid.Job
+---@return cudagrid.View?
+local function addresses_of(recipe, job)
+  local count, n = job.a.shape[1], job.a.shape[2]
+  if count == 1 or formula.less(32 * count, n) or formula.less(512, n) then
+    return nil
+  end
+  local all = recipe:new({ job.b and 2 or 1, count }, "u64")
+  for i, v in ipairs { job.a, job.b } do
+    map(recipe, address, view.with(all, { count }, { 1 }, (i - 1) * count), {
+      view.address(v),
+      view.count(v.strides[1] * dtype.size[v.dtype]),
+      view.counter({ count }, { 1 }, "position"),
+    })
+  end
+  return all
+end
+
+local TAKES_ADDRESSES = { GETRF = true, GETRS = true, POTRF = true }
+
+---Adds a solver's job, for matrices from `new`. It gives the job's `info`.
+---@param recipe cudagrid.Recipe
+---@param routine string
+---@param given cudagrid.Job
+---@return cudagrid.View
+function matrices.call(recipe, routine, given)
+  local batch, job = matrices.shape(given.a), { option = given.option }
+  for _, key in ipairs { "a", "b", "c" } do
+    job[key] = given[key] and view.group(matrices.transposed(given[key]), { #batch, 1, 1 })
+  end
+  local info = recipe:new(batch, "i32")
+  job.vector = given.vector and view.group(given.vector, { #batch, 1 })
+  job.info = view.group(info, { #batch })
+  job.addresses = TAKES_ADDRESSES[routine] and addresses_of(recipe, job) or nil
+  recipe:call(routine, job)
+  return info
+end
+
+---Fails unless a matrix is fine. This runs on the device.
+---@param MESSAGE string
+---@param is_fine boolean
+---@param position integer The matrix's place in the batch, from 0.
+---@param site integer
+---@param batch cudagrid.Array Only its shape is used.
+function matrices.insist(MESSAGE, is_fine, position, site, batch)
+  assert(is_fine, MESSAGE, site, kit.unravel(position, batch.shape, batch.rank))
+end
+
+---Gives `insist` with its message, and its last two operands.
+---@param recipe cudagrid.Recipe
+---@param batch cudagrid.Size[]
+---@param problem string Such as "is singular".
+---@return cudagrid.Function, cudagrid.View, cudagrid.View
+function matrices.insisting(recipe, batch, problem)
+  local indices = (", " .. abi.holes.signed):rep(#batch):sub(3)
+  local message = ("%s'%s' failed, since %s %s"):format(
+    abi.holes.site,
+    recipe.name,
+    #batch == 0 and "the matrix" or ("matrix [%s] of the batch"):format(indices),
+    problem
+  )
+  local layout = view.counter(batch, view.dense_strides(batch), "position")
+  layout.role = nil
+  return code.bind(matrices.insist, message), recipe:site(), layout
+end
+
+---@param insist function
+---@param is_fine function
+---@param values cudagrid.Array
+local function check(insist, is_fine, values, ...)
+  local position = kit.thread()
+  if position < #values then insist(is_fine(values[position + 1]), position, ...) end
+end
+
+---@param info integer
+---@return boolean
+local function is_zero(info)
+  return info == 0
+end
+
+---Adds a step that fails for a matrix whose value is not fine. By default, only 0 is.
+---@param recipe cudagrid.Recipe
+---@param values cudagrid.View There is one for each matrix.
+---@param problem string
+---@param is_fine? function
+function matrices.check(recipe, values, problem, is_fine)
+  local insist, site, layout = matrices.insisting(recipe, values.shape, problem)
+  local all = assert(view.group(values, { #values.shape }))
+  recipe:launch(code.bind(check, insist, is_fine or is_zero), all.shape[1], all, site, layout)
+end
+
+return matrices
