@@ -140,7 +140,7 @@ $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
 $(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/libs/cublas.h
 	$(COMPILE) -shared $< -o $@
 
-$(BUILD)/fake_nvtx.so: spec/support/fake_nvtx.c
+$(BUILD)/fake_cufft.so $(BUILD)/fake_nvtx.so: $(BUILD)/%.so: spec/support/%.c
 	$(COMPILE) -shared $< -o $@
 
 $(BUILD)/host.so: spec/support/host.c
@@ -159,7 +159,7 @@ $(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
-  fake_cublas.so fake_nvtx.so embedder.so rules $(if $(LUA_LIBS),particles))
+  fake_cublas.so fake_cufft.so fake_nvtx.so embedder.so rules $(if $(LUA_LIBS),particles))
 	@rm -rf $(BUILD)/cache
 	@CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
 

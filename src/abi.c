@@ -25,7 +25,7 @@ int main(void) {
                                       [CG_SIGNED] = "i",
                                       [CG_UNSIGNED] = "u",
                                       [CG_FLOAT] = "f",
- [CG_COMPLEX] = "c"};
+                                      [CG_COMPLEX] = "c"};
   puts("local abi = { dtypes = {}, holes = {}, place = {}, slot = {}, "
        "claim = {}, ring = {} }");
   CG_DTYPES(DTYPE)

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 DTYPES = dict(bool="b1", i8="i1", u8="u1", i16="i2", u16="u2", i32="i4", u32="u4",
-              i64="i8", u64="u8", f16="f2", f32="f4", f64="f8")
+              i64="i8", u64="u8", f16="f2", f32="f4", f64="f8", c64="c8", c128="c16")
 SHAPES = [(), (0,), (5,), (3, 4), (1, 4), (2, 0, 3), (2, 3, 4), (2, 1) * 4]
 
 
@@ -31,7 +31,7 @@ def write(folder):
             np.lib.format.write_array(file, stored, version)
         print(f"{i}.npy {name} :{a.tobytes().hex()}", *a.shape)
     refused = dict(
-        object=np.array([{}, 1], object), complex=np.ones(2, "c8"),
+        object=np.array([{}, 1], object), complex=np.ones(2, np.clongdouble),
         structured=np.zeros(2, [("é€", "i4"), ("y", "f8")]),
         text=np.array(["ab"]), bytes=np.array([b"ab"]), raw=np.zeros(2, "V2"),
         dates=np.zeros(2, "M8[ns]"), deep=np.zeros((1,) * 9))

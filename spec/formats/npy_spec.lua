@@ -197,7 +197,7 @@ end
 function T.test_other_elements_are_refused()
   for descr, words in pairs {
     ["|O"] = "Python objects",
-    ["<c8"] = "complex numbers",
+    ["<c32"] = "complex numbers of two such floats",
     ["<U3"] = "strings",
     ["|S1"] = "strings",
     ["<V2"] = "raw records",
@@ -372,7 +372,7 @@ function T.test_numpy_agrees()
   lu.assertEquals({ count, tonumber(numpy("check")) }, { 384, 384 })
   for name, words in pairs {
     ["object.npy"] = "Python objects",
-    ["complex.npy"] = "complex numbers",
+    ["complex.npy"] = "('<c32')",
     ["structured.npy"] = "a structured array",
     ["text.npy"] = "strings",
     ["bytes.npy"] = "strings",

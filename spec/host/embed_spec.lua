@@ -360,7 +360,7 @@ function T.test_every_tensor_is_deleted_in_the_end()
   local script = PRELUDE
     .. [[
     fails("DLPack 2", host.import, { shape = { 1 }, newer = 1 })
-    fails("code 5, 64 bits", host.import, { shape = { 1 }, code = 5, bits = 64 })
+    fails("code 5, 32 bits", host.import, { shape = { 1 }, code = 5, bits = 32 })
     fails("device of type 10", host.import, { shape = { 1 }, bits = 8, type = 10 })
     is("3", host.deleted())
     Kept = host.import { shape = { 1 }, bits = 8 }:fill(1)]]
@@ -376,6 +376,7 @@ function T.test_an_export_outlives_free_and_the_state()
     local type = device.kind == "gpu" and 2 or 1
     local function used() collectgarbage(); return device:memory().used end
     local codes = { bool = "6/8", i16 = "0/16", u64 = "1/64", f16 = "2/16", bf16 = "4/16" }
+    codes.c64, codes.c128 = "5/64", "5/128"
     for dtype, code in pairs(codes) do
       local kind = ("1.0: type %d/0, code %s/1"):format(type, code)
       assert(host.export(cg.empty(1, dtype)).kind == kind)

@@ -52,6 +52,7 @@ local COURSE = {
     [""] = { "unfused: verified", "fused sub mul sum argmin" },
     ["1"] = "\nfused: verified",
   },
+  poisson = { [""] = { "@", ": verified" }, ["37"] = "37x37: verified" },
   conjugate_gradient = { [""] = ": verified", ["1"] = "1x1 in 25 iterations" },
 }
 
@@ -72,10 +73,12 @@ for name, cases in pairs(COURSE) do
   end
 end
 
-function T.test_coulomb_saves_its_picture()
+function T.test_coulomb_and_poisson_save_their_pictures()
   shell.with_file("", function(path)
     shell.must(example("coulomb.lua 6 2 " .. path))
     lu.assertEquals(shell.read(path):sub(17, 24), "\0\0\0\6\0\0\0\6")
+    shell.must(example("poisson.lua 32 " .. path))
+    lu.assertEquals(shell.read(path):sub(17, 24), "\0\0\0\32\0\0\0\32")
   end)
 end
 

@@ -31,6 +31,17 @@ function cases.scattered(a)
   return view:flip(a.rank):copy_from(a)
 end
 
+-- Gives normal random numbers of any float dtype, real or complex.
+function cases.normal(shape, dtype, seed)
+  local float = cg.finfo(dtype).dtype
+  local re = cg.normal(shape, { dtype = float, seed = seed or 1 })
+  if float == dtype then return re end
+  return cg.complex(
+    re,
+    cg.normal(shape, { dtype = float, seed = -(seed or 1) })
+  )
+end
+
 local function difference(got, want, units, of_largest)
   if type(got) ~= "userdata" then
     got = cg.array(got, want.dtype)
@@ -42,7 +53,7 @@ local function difference(got, want, units, of_largest)
   if is_float and want.size > 0 and of_largest then
     local largest = 0
     for _, x in ipairs(want:reshape({ want.size }):totable()) do
-      largest = math.max(largest, cg.complex(0, 1).abs(x + cg.complex(0)))
+      largest = math.max(largest, (x + cg.complex(0)):abs())
     end
     options.atol = units * cg.finfo(want).eps * largest
   elseif is_float then

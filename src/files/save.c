@@ -117,7 +117,8 @@ static bool check_array(cg_Format format, const cg_Named *n, cg_Error *err) {
                        ? "its"
                        : cg_text("%s as its", cg_quoted(n->name).text).text);
   if (format == CG_SAFETENSORS && n->array->dtype == CG_C128)
-    return cg_fail(err, "safetensors has no c128, which %s is; use an .npz file",
+    return cg_fail(err,
+                   "safetensors has no c128, which %s is; use an .npz file",
                    cg_quoted(n->name).text);
   if (format == CG_NPZ && (n->name.length > CG_ZIP_MOST_NAME ||
                            memchr(n->name.bytes, 0, n->name.length)))

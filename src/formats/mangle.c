@@ -117,7 +117,8 @@ static Type class_named(const char *word, size_t length) {
     length -= 4;
   Type t = UNKNOWN;
   t.is_vector = word[length - 1] >= '1' && word[length - 1] <= '4';
-  t.is_pair = is_word(word, length, "float2") || is_word(word, length, "double2");
+  t.is_pair =
+      is_word(word, length, "float2") || is_word(word, length, "double2");
   length -= t.is_vector;
   if (is_word(word, length, "__half")) t.dtype = CG_F16;
   if (is_word(word, length, "__nv_bfloat16")) t.dtype = CG_BF16;

@@ -76,7 +76,8 @@ static bool read_descr(Reader *r, cg_NpyHeader *h) {
   h->swapped = word[0] == '>';
   h->dtype = plain ? cg_dtype_of((cg_Kind)(strchr(KINDS, code[0]) - KINDS),
                                  (size_t)(code[1] - '0'))
-                   : is_widest ? CG_C128 : CG_UNTYPED;
+             : is_widest ? CG_C128
+                         : CG_UNTYPED;
   return h->dtype != CG_UNTYPED ||
          cg_fail(r->err,
                  "it holds %s ('%s'); save it as integers or floats of up to "

@@ -35,14 +35,24 @@ static int add_array(cg_Piece *p, const cg_Array *a, bool is_written) {
   return c->count++;
 }
 
+cg_Part cg_view_of_result(const cg_Array *a, cg_Layout *layout) {
+  *layout = a->layout;
+  if (a->dtype == a->storage->noted.maker->result.dtype) return CG_ALL_PARTS;
+  for (int i = 0; i < layout->shape.rank; i++) layout->stride[i] /= 2;
+  layout->offset /= 2;
+  return a->layout.offset % 2 ? CG_IMAGINARY_PART : CG_REAL_PART;
+}
+
 static void add_result_of(cg_Piece *p, const cg_Node *maker,
                           const cg_Array *a) {
   bool is_whole = a->owner || is_same(a, &maker->result);
   uint64_t rank = is_whole ? UINT8_MAX : (uint64_t)a->layout.shape.rank;
   cg_key_add(&p->key, (uint64_t)maker->place << 16 | rank << 8 | 'n');
   if (is_whole) return;
-  cg_key_layout(&p->key, &p->call, &a->layout);
-  cg_key_add(&p->key, cg_name_size(&p->call, a->layout.offset));
+  cg_Layout layout;
+  uint64_t part = cg_view_of_result(a, &layout);
+  cg_key_layout(&p->key, &p->call, &layout);
+  cg_key_add(&p->key, part << 32 | cg_name_size(&p->call, layout.offset));
 }
 
 /* The recipe tells the operation, its options, and the kinds of its operands.

@@ -29,4 +29,10 @@ void cg_recall(cg_Piece *piece, const cg_Node *node);
 /* Tells how an operand lies against an array that the piece writes. */
 cg_Overlap cg_overlap_of(const cg_Call *call, int source, int target);
 
+typedef enum { CG_ALL_PARTS, CG_REAL_PART, CG_IMAGINARY_PART } cg_Part;
+
+/* Gives the layout of a view of a pending result, in that result's elements. If
+ * those are complex, the view may have only one of their parts. */
+cg_Part cg_view_of_result(const cg_Array *view, cg_Layout *layout);
+
 #endif

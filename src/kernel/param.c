@@ -76,7 +76,8 @@ cg_Param cg_param_from_ptx(const ptx_Variable *v, ptx_Use use) {
 
 static cg_ParamKind declared_kind(const cg_Declared *type) {
   if (type->is_pointer) return CG_PARAM_POINTER;
-  if (type->dtype == CG_UNTYPED || cg_is_complex(type->dtype)) return CG_PARAM_STRUCT;
+  if (type->dtype == CG_UNTYPED || cg_is_complex(type->dtype))
+    return CG_PARAM_STRUCT;
   return cg_dtypes[type->dtype].kind == CG_FLOAT ? CG_PARAM_FLOAT
                                                  : CG_PARAM_INTEGER;
 }
@@ -97,9 +98,9 @@ static bool may_be(const cg_Param *p, const cg_Declared *type,
 
 bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
   cg_ParamKind kind = declared_kind(type);
-  size_t size = kind == CG_PARAM_POINTER  ? 8
+  size_t size = kind == CG_PARAM_POINTER    ? 8
                 : type->dtype == CG_UNTYPED ? type->size
-                                          : cg_dtypes[type->dtype].size;
+                                            : cg_dtypes[type->dtype].size;
   if (size == 0) { /* For a class, an enum or a char, the PTX knows more. */
     if (!p->name) p->kind = CG_PARAM_STRUCT;
     p->is_pair = type->is_pair;
@@ -125,7 +126,8 @@ cg_Text cg_param_text(const cg_Param *p) {
   size_t bits = 8 * p->size;
   cg_Dtype dtype = cg_param_dtype(p);
   if (p->is_pair && p->kind == CG_PARAM_POINTER)
-    return cg_text("an array of %s", dtype == CG_F32 ? "f32 or c64" : "f64 or c128");
+    return cg_text("an array of %s",
+                   dtype == CG_F32 ? "f32 or c64" : "f64 or c128");
   if (dtype != CG_UNTYPED && p->kind == CG_PARAM_POINTER)
     return cg_text("an array of %s", cg_dtypes[dtype].name);
   if (p->elements.size)

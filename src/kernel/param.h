@@ -27,7 +27,7 @@ typedef struct {
   /* What the code shows it to point to, unless a type was declared. */
   ptx_Type elements;
   unsigned unsuited; /* A bit for each dtype that disagrees with those. */
-  bool is_pair; /* It is a float2 or a double2, or points to such. */
+  bool is_pair;      /* It is a float2 or a double2, or points to such. */
   bool is_const;
   bool is_output;   /* The code is seen to store through it, and not to load. */
   bool used_signed; /* It has no dtype, but the code reads it as signed. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "libs/blas_class.h"
-#include "memory/pool.h"
 #include "libs/failure.h"
+#include "memory/pool.h"
 #include "runtime/graph.h"
 #include "runtime/stream.h"
 
@@ -16,16 +16,19 @@ struct cg_Blas {
   CUdeviceptr workspace;
 };
 
-/* These are 0 and 1, each with an imaginary part for the types that read one. */
+/* These are 0 and 1, each with an imaginary part for the types that read one.
+ */
 static _Alignas(16) const float singles[2][2] = {{0}, {1}};
 static _Alignas(16) const double doubles[2][2] = {{0}, {1}};
 
 /* Is like cg_finish_library, with cuBLAS's own words where it has them. */
 static bool finish(cg_Device *device, const cg_Cublas *library, int status,
                    const char *action, cg_Error *err) {
-  if (cg_finish_library(device, "cuBLAS", status, status == CUBLAS_ALLOC_FAILED, action, err))
+  if (cg_finish_library(device, "cuBLAS", status, status == CUBLAS_ALLOC_FAILED,
+                        action, err))
     return true;
-  if (err->code || !library->GetStatusName || !library->GetStatusString) return false;
+  if (err->code || !library->GetStatusName || !library->GetStatusString)
+    return false;
   return cg_fail(err, "cannot %s: %s (%s, %d)", action,
                  library->GetStatusString(status),
                  library->GetStatusName(status), status);
@@ -111,24 +114,30 @@ static int gemm(struct cg_Blas *blas, const cg_Product *p,
 
 static cg_Product product_of(const cg_Job *job) {
   const int64_t *extent = job->c.layout.shape.extent;
-  cg_Product p = {job->a.dtype, job->c.dtype, job->option, (int)extent[0], (int)extent[1], (int)extent[2],
-                  (int)job->a.layout.shape.extent[2], {{0}}};
+  cg_Product p = {job->a.dtype,
+                  job->c.dtype,
+                  job->option,
+                  (int)extent[0],
+                  (int)extent[1],
+                  (int)extent[2],
+                  (int)job->a.layout.shape.extent[2],
+                  {{0}}};
   for (int i = 0; i < 3; i++) {
     const int64_t *stride = job->arrays[i].layout.stride;
     bool transposed = stride[2] != 1;
-    p.matrix[i] = (cg_Matrix){transposed, (int)stride[1 + transposed], stride[0]};
+    p.matrix[i] =
+        (cg_Matrix){transposed, (int)stride[1 + transposed], stride[0]};
   }
   return p;
 }
 
 bool cg_multiply(cg_Device *device, const cg_Job *job, cg_Error *err) {
-  const CUdeviceptr address[] = {job->a.address, job->b.address, job->c.address};
+  const CUdeviceptr address[] = {job->a.address, job->b.address,
+                                 job->c.address};
   const cg_Product product = product_of(job), *p = &product;
-  static const int types[] = {[CG_F16] = CUBLAS_F16,
-                              [CG_BF16] = CUBLAS_BF16,
-                              [CG_F32] = CUBLAS_F32,
-                              [CG_F64] = CUBLAS_F64,
-  [CG_C64] = CUBLAS_C64, [CG_C128] = CUBLAS_C128};
+  static const int types[] = {
+      [CG_F16] = CUBLAS_F16, [CG_BF16] = CUBLAS_BF16, [CG_F32] = CUBLAS_F32,
+      [CG_F64] = CUBLAS_F64, [CG_C64] = CUBLAS_C64,   [CG_C128] = CUBLAS_C128};
   bool wide = cg_part_of(p->dtype) == CG_F64;
   struct cg_Blas *blas = device->blas;
   cg_Stream *stream = cg_stream_on(device);
@@ -161,10 +170,12 @@ bool cg_blas_solve(cg_Device *device, const cg_Job *job, cg_Error *err) {
   int count = (int)cg_count_of(&job->a), status = aim(blas, stream);
   CUdeviceptr as = job->addresses.address, bs = as + (size_t)count * sizeof as;
   if (!status && job->routine == CG_GETRF)
-    status = blas->library->Getrf[letter](blas->handle, n, as, n, job->vector.address, job->info.address, count);
+    status = blas->library->Getrf[letter](
+        blas->handle, n, as, n, job->vector.address, job->info.address, count);
   else if (!status)
-    status = blas->library->Getrs[letter](blas->handle, false, n, cg_columns_of(&job->b), as, n,
-                                          job->vector.address, bs, n, &refused, count);
+    status = blas->library->Getrs[letter](
+        blas->handle, false, n, cg_columns_of(&job->b), as, n,
+        job->vector.address, bs, n, &refused, count);
   return finish(device, blas->library, status, "factor matrices", err);
 }
 
@@ -173,10 +184,12 @@ int cg_blas_adjoint(cg_Device *device, cg_Dtype dtype, int n, CUdeviceptr from,
                     CUdeviceptr to) {
   struct cg_Blas *blas = device->blas;
   blas->workspace = 0;
-  int status = blas->library->SetStream(blas->handle, cg_queue(cg_stream_on(device)));
+  int status =
+      blas->library->SetStream(blas->handle, cg_queue(cg_stream_on(device)));
   if (status) return status;
-  return blas->library->Geam[cg_letter_of(dtype)](
-      blas->handle, CUBLAS_ADJOINT, false, n, n, doubles[1], from, n, doubles[0], to, n, to, n);
+  return blas->library->Geam[cg_letter_of(dtype)](blas->handle, CUBLAS_ADJOINT,
+                                                  false, n, n, doubles[1], from,
+                                                  n, doubles[0], to, n, to, n);
 }
 
 void cg_blas_close(cg_Device *device) {

@@ -1,4 +1,5 @@
-/* Matrix products and batches of LU factors by cuBLAS, on the current stream. */
+/* Matrix products and batches of LU factors by cuBLAS, on the current stream.
+ */
 #ifndef CG_BLAS_H
 #define CG_BLAS_H
 
@@ -26,7 +27,8 @@ typedef struct {
 const char *cg_blas_open(cg_Device *device, cg_Error *err);
 
 /* These queue jobs, after cg_blas_open. A product's matrices have their rows
- * first, and one stride of 1. The second takes GETRF or GETRS with addresses. */
+ * first, and one stride of 1. The second takes GETRF or GETRS with addresses.
+ */
 bool cg_multiply(cg_Device *device, const cg_Job *job, cg_Error *err);
 bool cg_blas_solve(cg_Device *device, const cg_Job *job, cg_Error *err);
 

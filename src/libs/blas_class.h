@@ -17,7 +17,8 @@ typedef struct {
 } cg_BlasCall;
 
 /* Tries to queue a product on an entered device. Gives false, having queued
- * nothing, if the product is large or complex, or cuBLAS refuses it in this form. */
+ * nothing, if the product is large or complex, or cuBLAS refuses it in this
+ * form. */
 bool cg_multiply_by_class(const cg_CublasLt *lt, const cg_Product *product,
                           const cg_BlasCall *call);
 

@@ -10,8 +10,9 @@ static void check_lt(void *table) {
 
 #define SOLVERS(i, letter)                                                     \
   {"cublas" letter "getrfBatched", offsetof(cg_Cublas, Getrf[i])},             \
-      {"cublas" letter "getrsBatched", offsetof(cg_Cublas, Getrs[i])},         \
-      {"cublas" letter "geam", offsetof(cg_Cublas, Geam[i])}
+      {"cublas" letter "getrsBatched", offsetof(cg_Cublas, Getrs[i])}, {       \
+    "cublas" letter "geam", offsetof(cg_Cublas, Geam[i])                       \
+  }
 
 const cg_Cublas *cg_cublas(int newest) {
   static const cg_Symbol symbols[] = {
@@ -21,7 +22,10 @@ const cg_Cublas *cg_cublas(int newest) {
       {"cublasSetWorkspace_v2", offsetof(cg_Cublas, SetWorkspace)},
       {"cublasSetMathMode", offsetof(cg_Cublas, SetMathMode)},
       {"cublasGemmStridedBatchedEx", offsetof(cg_Cublas, Gemm)},
-      SOLVERS(0, "S"), SOLVERS(1, "D"), SOLVERS(2, "C"), SOLVERS(3, "Z"),
+      SOLVERS(0, "S"),
+      SOLVERS(1, "D"),
+      SOLVERS(2, "C"),
+      SOLVERS(3, "Z"),
       {NULL, 0}};
   static const cg_Symbol optional[] = {
       {"cublasGetStatusName", offsetof(cg_Cublas, GetStatusName)},

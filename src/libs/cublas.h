@@ -59,7 +59,8 @@ typedef struct {
   int (*Getrf[4])(cublasHandle, int n, CUdeviceptr, int, CUdeviceptr pivots,
                   CUdeviceptr info, int count);
   int (*Getrs[4])(cublasHandle, int transposed, int n, int columns, CUdeviceptr,
-                  int, CUdeviceptr pivots, CUdeviceptr, int, int *info, int count);
+                  int, CUdeviceptr pivots, CUdeviceptr, int, int *info,
+                  int count);
   int (*Geam[4])(cublasHandle, int turn_a, int turn_b, int m, int n,
                  const void *alpha, CUdeviceptr, int, const void *beta,
                  CUdeviceptr, int, CUdeviceptr, int);

@@ -16,8 +16,8 @@ typedef struct {
   int (*Destroy)(int plan);
   int (*SetAutoAllocation)(int plan, int allocates);
   /* Each side is its extents, its stride, and the distance within the batch. */
-  int (*MakePlanMany64)(int plan, int rank, int64_t *lengths, int64_t *, int64_t,
-                        int64_t, int64_t *, int64_t, int64_t, int type,
+  int (*MakePlanMany64)(int plan, int rank, int64_t *lengths, int64_t *,
+                        int64_t, int64_t, int64_t *, int64_t, int64_t, int type,
                         int64_t count, size_t *work);
   int (*SetStream)(int plan, CUstream);
   int (*SetWorkArea)(int plan, CUdeviceptr);
@@ -25,10 +25,12 @@ typedef struct {
 } Cufft;
 
 const cg_Library *cg_cufft(int newest) {
-#define F(name) {"cufft" #name, offsetof(Cufft, name)}
+#define F(name)                                                                \
+  { "cufft" #name, offsetof(Cufft, name) }
   static const cg_Symbol symbols[] = {
-      F(Create),    F(Destroy),     F(SetAutoAllocation), F(MakePlanMany64),
-      F(SetStream), F(SetWorkArea), F(XtExec),            {0}};
+      F(Create),         F(Destroy),   F(SetAutoAllocation),
+      F(MakePlanMany64), F(SetStream), F(SetWorkArea),
+      F(XtExec),         {0}};
 #undef F
   static const cg_Wanted wanted = {
       .title = "cuFFT",
@@ -125,7 +127,8 @@ static void destroy(void *owner) {
   Plan *plan = owner;
   const cg_Device *device = plan->device;
   int mode;
-  if (plan->has_handle && !cg_push_context(device->cu, device->context, &mode)) {
+  if (plan->has_handle &&
+      !cg_push_context(device->cu, device->context, &mode)) {
     bool excluded = cg_exclude_recordings();
     plan->library->Destroy(plan->handle);
     cg_admit_recordings(excluded);
@@ -155,37 +158,47 @@ static int make(Plan *plan, int64_t *lengths, bool is_dense) {
   plan->has_handle = !status;
   if (!status) status = f->SetAutoAllocation(plan->handle, false);
   if (status) return status;
-  return f->MakePlanMany64(plan->handle, k.rank, lengths,
-                           is_dense ? NULL : k.in.extents, k.in.stride, k.in.distance,
-                           is_dense ? NULL : k.out.extents, k.out.stride, k.out.distance,
-                           k.type, k.count, &plan->work);
+  return f->MakePlanMany64(
+      plan->handle, k.rank, lengths, is_dense ? NULL : k.in.extents,
+      k.in.stride, k.in.distance, is_dense ? NULL : k.out.extents, k.out.stride,
+      k.out.distance, k.type, k.count, &plan->work);
 }
 
-static bool finish(cg_Device *device, int status, const char *action, cg_Error *err) {
-  return cg_finish_library(device, "cuFFT", status, status == ALLOC_FAILED, action, err);
+static bool finish(cg_Device *device, int status, const char *action,
+                   cg_Error *err) {
+  return cg_finish_library(device, "cuFFT", status, status == ALLOC_FAILED,
+                           action, err);
 }
 
 /* Making the tables of a chirp waits for the whole context. */
-static Plan *add_plan(cg_Device *device, const cg_Job *job, Key key, cg_Error *err) {
+static Plan *add_plan(cg_Device *device, const cg_Job *job, Key key,
+                      cg_Error *err) {
   const cg_Library *file = cg_cufft(cg_newest_cuda(device->card));
-  int64_t *lengths = cg_is_complex(job->b.dtype) ? key.in.extents : key.out.extents;
+  int64_t *lengths =
+      cg_is_complex(job->b.dtype) ? key.in.extents : key.out.extents;
   size_t bytes = table_bytes(lengths, key.rank, job->a.dtype);
   if (!cg_has_library(file, "cuFFT", err)) return NULL;
-  if (bytes && !cg_may_wait(cg_stream_on(device),
-                            "make the first transform of a length with a prime factor past 127", err))
+  if (bytes &&
+      !cg_may_wait(
+          cg_stream_on(device),
+          "make the first transform of a length with a prime factor past 127",
+          err))
     return NULL;
   make_room(device, bytes);
   cg_Storage *s = cg_reserve_opaque(device, bytes, err);
   Plan *plan = s ? cg_new(1, sizeof *plan, err) : NULL;
   bool ok = plan && cg_enter(device, err);
   if (plan) {
-    *plan = (Plan){device->fft_plans, key, (const Cufft *)file, s, .device = device};
+    *plan = (Plan){device->fft_plans, key, (const Cufft *)file, s,
+                   .device = device};
     s->memory.owner = plan;
     s->memory.release = destroy;
   }
   if (ok) {
     bool excluded = bytes && cg_exclude_recordings();
-    int status = make(plan, lengths, cg_is_dense(&job->a.layout) && cg_is_dense(&job->b.layout));
+    int status =
+        make(plan, lengths,
+             cg_is_dense(&job->a.layout) && cg_is_dense(&job->b.layout));
     cg_admit_recordings(excluded);
     ok = finish(device, status, "plan a Fourier transform", err);
   }
@@ -215,8 +228,10 @@ bool cg_fft_run(cg_Device *device, const cg_Job *job, cg_Error *err) {
     return false;
   const Cufft *f = plan->library;
   int status = f->SetStream(plan->handle, cg_queue(stream));
-  if (!status && plan->work) status = f->SetWorkArea(plan->handle, job->work.address);
+  if (!status && plan->work)
+    status = f->SetWorkArea(plan->handle, job->work.address);
   if (!status)
-    status = f->XtExec(plan->handle, job->a.address, job->b.address, job->option ? 1 : -1);
+    status = f->XtExec(plan->handle, job->a.address, job->b.address,
+                       job->option ? 1 : -1);
   return finish(device, status, "make a Fourier transform", err);
 }

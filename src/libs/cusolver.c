@@ -1,7 +1,8 @@
 /* The names of cuSOLVER's files and functions. */
 #include "libs/cusolver.h"
 
-#define F(name, field) {"cusolverDn" name, offsetof(cg_Cusolver, field)}
+#define F(name, field)                                                         \
+  { "cusolverDn" name, offsetof(cg_Cusolver, field) }
 #define SIZED(name, field) F(name, field), F(name "_bufferSize", field##_size)
 #define SETTINGS(name, i)                                                      \
   F("Create" name, CreateSettings[i]), F("Destroy" name, DestroySettings[i])
@@ -16,18 +17,19 @@
       SIZED(letter "gesvdjBatched", of[i].gesvdj)
 
 const cg_Cusolver *cg_cusolver(int newest) {
-  static const cg_Symbol symbols[] = {F("Create", Create),
-                                      F("Destroy", Destroy),
-                                      F("SetStream", SetStream),
-                                      SETTINGS("Params", CG_POLAR_SETTINGS),
-                                      SETTINGS("SyevjInfo", CG_SYEVJ_SETTINGS),
-                                      SETTINGS("GesvdjInfo", CG_GESVDJ_SETTINGS),
-                                      SIZED("Xgesvdp", gesvdp),
-                                      SOLVERS(0, "S", "or", "sy"),
-                                      SOLVERS(1, "D", "or", "sy"),
-                                      SOLVERS(2, "C", "un", "he"),
-                                      SOLVERS(3, "Z", "un", "he"),
-                                      {0}};
+  static const cg_Symbol symbols[] = {
+      F("Create", Create),
+      F("Destroy", Destroy),
+      F("SetStream", SetStream),
+      SETTINGS("Params", CG_POLAR_SETTINGS),
+      SETTINGS("SyevjInfo", CG_SYEVJ_SETTINGS),
+      SETTINGS("GesvdjInfo", CG_GESVDJ_SETTINGS),
+      SIZED("Xgesvdp", gesvdp),
+      SOLVERS(0, "S", "or", "sy"),
+      SOLVERS(1, "D", "or", "sy"),
+      SOLVERS(2, "C", "un", "he"),
+      SOLVERS(3, "Z", "un", "he"),
+      {0}};
   static const cg_Wanted wanted = {
       .title = "cuSOLVER",
       .variable = "CUDAGRID_CUSOLVER",

@@ -12,7 +12,8 @@ static inline bool cg_finish_library(cg_Device *device, const char *title,
   CUresult code = status ? cg_wait(cg_stream_on(device)) : CU_SUCCESS;
   if (!code && lacks_memory) code = CU_OUT_OF_MEMORY;
   return cg_finish(device, code, action, err) &&
-         (!status || cg_fail(err, "cannot %s: %s gives status %d", action, title, status));
+         (!status ||
+          cg_fail(err, "cannot %s: %s gives status %d", action, title, status));
 }
 
 #endif

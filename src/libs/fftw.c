@@ -8,7 +8,8 @@ typedef struct {
 } Axis;
 
 /* A plan takes the transformed axes and those of the batch. */
-#define AXES int, const Axis *, int, const Axis *, CUdeviceptr in, CUdeviceptr out
+#define AXES                                                                   \
+  int, const Axis *, int, const Axis *, CUdeviceptr in, CUdeviceptr out
 
 typedef struct {
   cg_Library file;
@@ -32,12 +33,14 @@ const cg_Library *cg_fftw(cg_Dtype dtype) {
   static const cg_Wanted wanted[] = {
       {.title = "FFTW for f32",
        .variable = "CUDAGRID_FFTWF",
-       .advice = "install the package libfftw3-single3 (fftw outside Debian and Ubuntu)",
+       .advice = "install the package libfftw3-single3 (fftw outside Debian "
+                 "and Ubuntu)",
        .files = {"libfftw3f.so.3"},
        .symbols = singles},
       {.title = "FFTW for f64",
        .variable = "CUDAGRID_FFTW",
-       .advice = "install the package libfftw3-double3 (fftw outside Debian and Ubuntu)",
+       .advice = "install the package libfftw3-double3 (fftw outside Debian "
+                 "and Ubuntu)",
        .files = {"libfftw3.so.3"},
        .symbols = doubles}};
   static Fftw tables[2];
@@ -55,15 +58,17 @@ void cg_fftw_run(const cg_Job *job) {
   const cg_Shape *shape = &(cg_is_complex(b->dtype) ? a : b)->layout.shape;
   Axis axes[CG_MAX_RANK];
   for (int i = 0; i < shape->rank; i++)
-    axes[i] = (Axis){shape->extent[i], a->layout.stride[i], b->layout.stride[i]};
+    axes[i] =
+        (Axis){shape->extent[i], a->layout.stride[i], b->layout.stride[i]};
   int rank = shape->rank - 1;
   os_lock(&planner);
-  void *plan =
-      a->dtype == b->dtype
-          ? fftw->plan(rank, axes + 1, 1, axes, a->address, b->address,
-                       job->option ? 1 : -1, FLAGS)
-          : (cg_is_complex(b->dtype) ? fftw->plan_from_real : fftw->plan_to_real)(
-                rank, axes + 1, 1, axes, a->address, b->address, FLAGS);
+  void *plan = a->dtype == b->dtype
+                   ? fftw->plan(rank, axes + 1, 1, axes, a->address, b->address,
+                                job->option ? 1 : -1, FLAGS)
+                   : (cg_is_complex(b->dtype)
+                          ? fftw->plan_from_real
+                          : fftw->plan_to_real)(rank, axes + 1, 1, axes,
+                                                a->address, b->address, FLAGS);
   os_unlock(&planner);
   fftw->execute(plan);
   os_lock(&planner);

@@ -77,7 +77,8 @@ static inline cg_Job cg_job_item(const cg_Job *job, int64_t i) {
   cg_Job one = *job;
   for (cg_Batch *b = one.arrays; b != &one.addresses; b++)
     if (b->layout.shape.rank)
-      b->address += (CUdeviceptr)(i * b->layout.stride[0]) * cg_dtypes[b->dtype].size;
+      b->address +=
+          (CUdeviceptr)(i * b->layout.stride[0]) * cg_dtypes[b->dtype].size;
   return one;
 }
 

@@ -27,9 +27,11 @@ typedef struct {
   };
   union {
     void (*gesvd)(Text, Text, Int m, Int n, Array a, Int, Array values, Array u,
-                  Int, Array v, Int, Array work, Int, Array info, size_t, size_t);
-    void (*zgesvd)(Text, Text, Int m, Int n, Array a, Int, Array values, Array u,
-                  Int, Array v, Int, Array work, Int, Array, Array info, size_t, size_t);
+                  Int, Array v, Int, Array work, Int, Array info, size_t,
+                  size_t);
+    void (*zgesvd)(Text, Text, Int m, Int n, Array a, Int, Array values,
+                   Array u, Int, Array v, Int, Array work, Int, Array,
+                   Array info, size_t, size_t);
   };
 } Routines;
 
@@ -42,17 +44,21 @@ typedef struct {
 #define SYMBOLS(i, letter, or, sy)                                             \
   {letter "getrf_", AT(i, getrf)}, {letter "getrs_", AT(i, getrs)},            \
       {letter "potrf_", AT(i, potrf)}, {letter "geqrf_", AT(i, geqrf)},        \
-      {letter or "gqr_", AT(i, orgqr)}, {letter sy "ev_", AT(i, syev)},        \
-      {letter "gesvd_", AT(i, gesvd)}
+      {letter or "gqr_", AT(i, orgqr)}, {letter sy "ev_", AT(i, syev)}, {      \
+    letter "gesvd_", AT(i, gesvd)                                              \
+  }
 
 const cg_Library *cg_lapack(void) {
-  static const cg_Symbol symbols[] = {
-      SYMBOLS(0, "s", "or", "sy"), SYMBOLS(1, "d", "or", "sy"),
-      SYMBOLS(2, "c", "un", "he"), SYMBOLS(3, "z", "un", "he"), {0}};
+  static const cg_Symbol symbols[] = {SYMBOLS(0, "s", "or", "sy"),
+                                      SYMBOLS(1, "d", "or", "sy"),
+                                      SYMBOLS(2, "c", "un", "he"),
+                                      SYMBOLS(3, "z", "un", "he"),
+                                      {0}};
   static const cg_Wanted wanted = {
       .title = "LAPACK",
       .variable = "CUDAGRID_LAPACK",
-      .advice = "install the package liblapack3 (lapack outside Debian and Ubuntu)",
+      .advice =
+          "install the package liblapack3 (lapack outside Debian and Ubuntu)",
       .files = {"liblapack.so.3"},
       .symbols = symbols};
   static Lapack table;
@@ -71,12 +77,14 @@ size_t cg_lapack_work(const cg_Job *job) {
   return 2 * (size_t)work_elements(job) * cg_dtypes[job->a.dtype].size;
 }
 
-/* Replaces a square matrix of doubles, or of pairs of them, with its adjoint. */
+/* Replaces a square matrix of doubles, or of pairs of them, with its adjoint.
+ */
 static void turn(double *v, size_t n, size_t parts) {
   for (size_t i = 0; i < n; i++)
     for (size_t j = 0; j <= i; j++)
       for (size_t k = 0; k < parts; k++) {
-        double *p = &v[(i * n + j) * parts + k], *q = &v[(j * n + i) * parts + k];
+        double *p = &v[(i * n + j) * parts + k],
+               *q = &v[(j * n + i) * parts + k];
         double sign = k ? -1 : 1, x = *p, y = *q;
         *p = sign * y;
         *q = sign * x;
@@ -86,7 +94,8 @@ static void turn(double *v, size_t n, size_t parts) {
 /* LAPACK would end the process if it had to scale such a matrix. Only a kernel
  * that has stopped at a fault can have left one. */
 static bool is_finite(const cg_Batch *a) {
-  const char *data = (const char *)a->address; /* NOLINT(performance-no-int-to-ptr) */
+  const char *data =
+      (const char *)a->address; /* NOLINT(performance-no-int-to-ptr) */
   for (int64_t i = 0; i < (int64_t)cg_rows_of(a) * cg_columns_of(a); i++) {
     cg_Value z = cg_decode(a->dtype, data + i * cg_dtypes[a->dtype].size);
     if (!isfinite(z.f) || !isfinite(z.im)) return false;
@@ -102,11 +111,14 @@ static void run_one(const Routines *f, const cg_Job *job) {
   int count = cg_columns_of(&job->b), k = cg_columns_of(&job->vector);
   int room = work_elements(job);
   bool is_complex = cg_is_complex(job->a.dtype);
-  Text of_v = job->option ? "A" : "N", of_u = job->option && count < m ? "S" : of_v;
+  Text of_v = job->option ? "A" : "N",
+       of_u = job->option && count < m ? "S" : of_v;
   Text vectors = job->option ? "V" : "N";
   switch (job->routine) {
   case CG_GETRF: f->getrf(&m, &n, a, &m, vector, info); break;
-  case CG_GETRS: f->getrs("N", &n, &count, a, &n, vector, b, &n, info, 1); break;
+  case CG_GETRS:
+    f->getrs("N", &n, &count, a, &n, vector, b, &n, info, 1);
+    break;
   case CG_POTRF: f->potrf("L", &n, a, &n, info, 1); break;
   case CG_GEQRF: f->geqrf(&m, &n, a, &m, vector, work, &room, info); break;
   case CG_ORGQR: f->orgqr(&m, &n, &k, a, &m, vector, work, &room, info); break;
@@ -118,9 +130,11 @@ static void run_one(const Routines *f, const cg_Job *job) {
     break;
   default:
     if (is_complex)
-      f->zgesvd(of_u, of_v, &m, &n, a, &m, vector, b, &m, c, &n, work, &room, reals, info, 1, 1);
+      f->zgesvd(of_u, of_v, &m, &n, a, &m, vector, b, &m, c, &n, work, &room,
+                reals, info, 1, 1);
     else
-      f->gesvd(of_u, of_v, &m, &n, a, &m, vector, b, &m, c, &n, work, &room, info, 1, 1);
+      f->gesvd(of_u, of_v, &m, &n, a, &m, vector, b, &m, c, &n, work, &room,
+               info, 1, 1);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     if (job->option) turn((double *)c, (size_t)n, 1 + is_complex);
   }
@@ -130,6 +144,7 @@ void cg_lapack_run(const cg_Job *job) {
   const Lapack *lapack = (const Lapack *)cg_lapack();
   for (int64_t i = 0; i < cg_count_of(&job->a); i++) {
     cg_Job one = cg_job_item(job, i);
-    if (job->routine < CG_SYEVD || is_finite(&one.a)) run_one(&lapack->of[cg_letter_of(job->a.dtype)], &one);
+    if (job->routine < CG_SYEVD || is_finite(&one.a))
+      run_one(&lapack->of[cg_letter_of(job->a.dtype)], &one);
   }
 }

@@ -53,10 +53,11 @@ static bool queue_on_cpu(cg_Device *device, const cg_Job *job, cg_Error *err) {
 
 bool cg_run_job(cg_Device *device, const cg_Job *job, cg_Error *err) {
   cg_before_kernel(cg_stream_on(device));
-  bool queued = (device->cu->in_system_memory   ? queue_on_cpu
-                 : job->routine == CG_MULTIPLY  ? cg_multiply
-                 : job->routine == CG_TRANSFORM ? cg_fft_run
-                                                : cg_solver_run)(device, job, err);
+  bool queued =
+      (device->cu->in_system_memory   ? queue_on_cpu
+       : job->routine == CG_MULTIPLY  ? cg_multiply
+       : job->routine == CG_TRANSFORM ? cg_fft_run
+                                      : cg_solver_run)(device, job, err);
   cg_end_overwrites(device, queued);
   return queued;
 }

@@ -25,11 +25,14 @@ typedef struct cg_Solver {
 /* Jacobi's method takes so many matrices at once, which bounds its scratch. */
 enum { JACOBI_BATCH = 1 << 14 };
 
-/* Up to this size, Jacobi's method beats a loop over a batch of eigenproblems. */
+/* Up to this size, Jacobi's method beats a loop over a batch of eigenproblems.
+ */
 enum { SMALL_SYEVD = 128 };
 
-static bool finish(cg_Device *device, int status, const char *action, cg_Error *err) {
-  return cg_finish_library(device, "cuSOLVER", status, status == CUSOLVER_ALLOC_FAILED, action, err);
+static bool finish(cg_Device *device, int status, const char *action,
+                   cg_Error *err) {
+  return cg_finish_library(device, "cuSOLVER", status,
+                           status == CUSOLVER_ALLOC_FAILED, action, err);
 }
 
 static void destroy(void *owner) {
@@ -66,7 +69,8 @@ static bool open_solver(cg_Device *device, cg_Error *err) {
     storage->memory.owner = s;
     storage->memory.release = destroy;
   }
-  if (s && cg_enter(device, err) && finish(device, create(s), "start cuSOLVER", err))
+  if (s && cg_enter(device, err) &&
+      finish(device, create(s), "start cuSOLVER", err))
     device->solver = s;
   else if (storage)
     cg_storage_release(storage);
@@ -77,8 +81,10 @@ static bool open_solver(cg_Device *device, cg_Error *err) {
 static int64_t count_at_once(const cg_Job *job) {
   int64_t count = cg_count_of(&job->a);
   int rows = cg_rows_of(&job->a);
-  bool by_jacobi = job->routine == CG_GESVD ? rows <= CG_SMALL_SVD
-                       : job->routine == CG_SYEVD && count > 1 && rows <= SMALL_SYEVD;
+  bool by_jacobi =
+      job->routine == CG_GESVD
+          ? rows <= CG_SMALL_SVD
+          : job->routine == CG_SYEVD && count > 1 && rows <= SMALL_SYEVD;
   if (by_jacobi) return count < JACOBI_BATCH ? count : JACOBI_BATCH;
   return job->addresses.layout.shape.rank ? count : 0;
 }
@@ -105,7 +111,8 @@ static int need(const Call *c, int status, size_t bytes) {
 
 /* Counts the elements of the job's scratch that follow so many bytes. */
 static int room_after(const Call *c, size_t skipped) {
-  size_t room = ((size_t)cg_count_of(&c->job->work) - skipped) / element_size(c);
+  size_t room =
+      ((size_t)cg_count_of(&c->job->work) - skipped) / element_size(c);
   return room < INT_MAX ? (int)room : INT_MAX;
 }
 
@@ -120,7 +127,8 @@ static size_t after_copy(const Call *c) {
 }
 
 /* The polar decomposition is several times faster than the other methods. But
- * it perturbs a matrix that is nearly singular, and its result is then no use. */
+ * it perturbs a matrix that is nearly singular, and its result is then no use.
+ */
 static int by_polar(const Call *c, bool *is_exact) {
   const cg_Job *job = c->job;
   const cg_Cusolver *library = c->solver->library;
@@ -131,13 +139,16 @@ static int by_polar(const Call *c, bool *is_exact) {
 #define PROBLEM                                                                \
   c->solver->handle, c->solver->settings[CG_POLAR_SETTINGS], job->option,      \
       cg_columns_of(&job->b) < m, m, n, type, job->a.address, m, CUBLAS_F64,   \
-      job->vector.address, type, job->b.address, m, type, job->c.address, n, type
+      job->vector.address, type, job->b.address, m, type, job->c.address, n,   \
+      type
   int status = library->gesvdp_size(PROBLEM, &on_device, &on_host);
-  if (status || c->needed) return status ? status : need(c, 0, after_copy(c) + on_device);
+  if (status || c->needed)
+    return status ? status : need(c, 0, after_copy(c) + on_device);
   void *scratch = malloc(on_host + 1);
   if (!scratch) return CUSOLVER_ALLOC_FAILED;
-  status = library->gesvdp(PROBLEM, job->work.address + after_copy(c), on_device,
-                           scratch, on_host, job->info.address, &perturbation);
+  status =
+      library->gesvdp(PROBLEM, job->work.address + after_copy(c), on_device,
+                      scratch, on_host, job->info.address, &perturbation);
 #undef PROBLEM
   cg_Device *device = c->solver->device;
   device->cu->StreamSynchronize(cg_queue(cg_stream_on(device)));
@@ -146,7 +157,8 @@ static int by_polar(const Call *c, bool *is_exact) {
   return status;
 }
 
-/* This works on the copy, and gives the adjoint of V in the matrix's own place. */
+/* This works on the copy, and gives the adjoint of V in the matrix's own place.
+ */
 static int by_bidiagonal(const Call *c) {
   const cg_Job *job = c->job;
   cusolverHandle h = c->solver->handle;
@@ -157,21 +169,24 @@ static int by_bidiagonal(const Call *c) {
   }
   signed char of_v = job->option ? 'A' : 'N', of_u = of_v;
   if (job->option && cg_columns_of(&job->b) < m) of_u = 'S';
-  int status = c->f->gesvd(h, of_u, of_v, m, n, job->work.address, m, job->vector.address,
-                           job->b.address, m, job->a.address, n,
-                           job->work.address + after_copy(c),
+  int status = c->f->gesvd(h, of_u, of_v, m, n, job->work.address, m,
+                           job->vector.address, job->b.address, m,
+                           job->a.address, n, job->work.address + after_copy(c),
                            room_after(c, after_copy(c)), 0, job->info.address);
   if (status || !job->option) return status;
-  return cg_blas_adjoint(c->solver->device, job->a.dtype, n, job->a.address, job->c.address);
+  return cg_blas_adjoint(c->solver->device, job->a.dtype, n, job->a.address,
+                         job->c.address);
 }
 
 static int decompose(const Call *c) {
   cg_Device *device = c->solver->device;
   bool is_done = false;
-  int status = c->needed ? 0 : (int)device->cu->MemcpyDtoDAsync(
-                                   c->job->work.address, c->job->a.address,
-                                   matrix_bytes(c), cg_queue(cg_stream_on(device)));
-  if (!status && cg_columns_of(&c->job->a) > CG_SMALL_SVD) status = by_polar(c, &is_done);
+  int status = c->needed ? 0
+                         : (int)device->cu->MemcpyDtoDAsync(
+                               c->job->work.address, c->job->a.address,
+                               matrix_bytes(c), cg_queue(cg_stream_on(device)));
+  if (!status && cg_columns_of(&c->job->a) > CG_SMALL_SVD)
+    status = by_polar(c, &is_done);
   return status || is_done ? status : by_bidiagonal(c);
 }
 
@@ -182,17 +197,28 @@ static int measure(const Call *c) {
   cusolverHandle h = c->solver->handle;
   int m = cg_rows_of(&job->a), n = cg_columns_of(&job->a), size = 0, status = 0;
   switch (job->routine) {
-  case CG_GETRF: if (!c->count) status = f->getrf_size(h, m, n, 0, m, &size); break;
-  case CG_POTRF: if (!c->count) status = f->potrf_size(h, CUSOLVER_LOWER, n, 0, n, &size); break;
+  case CG_GETRF:
+    if (!c->count) status = f->getrf_size(h, m, n, 0, m, &size);
+    break;
+  case CG_POTRF:
+    if (!c->count) status = f->potrf_size(h, CUSOLVER_LOWER, n, 0, n, &size);
+    break;
   case CG_GEQRF: status = f->geqrf_size(h, m, n, 0, m, &size); break;
-  case CG_ORGQR: status = f->orgqr_size(h, m, n, cg_columns_of(&job->vector), 0, m, 0, &size); break;
+  case CG_ORGQR:
+    status =
+        f->orgqr_size(h, m, n, cg_columns_of(&job->vector), 0, m, 0, &size);
+    break;
   case CG_SYEVD:
-    status = c->count ? f->syevj_size(h, job->option, CUSOLVER_LOWER, n, 0, n, 0, &size, settings[CG_SYEVJ_SETTINGS], c->count)
-                      : f->syevd_size(h, job->option, CUSOLVER_LOWER, n, 0, n, 0, &size);
+    status =
+        c->count
+            ? f->syevj_size(h, job->option, CUSOLVER_LOWER, n, 0, n, 0, &size,
+                            settings[CG_SYEVJ_SETTINGS], c->count)
+            : f->syevd_size(h, job->option, CUSOLVER_LOWER, n, 0, n, 0, &size);
     break;
   case CG_GESVD:
     if (!c->count) return decompose(c);
-    status = f->gesvdj_size(h, job->option, m, n, 0, m, 0, 0, m, 0, n, &size, settings[CG_GESVDJ_SETTINGS], c->count);
+    status = f->gesvdj_size(h, job->option, m, n, 0, m, 0, 0, m, 0, n, &size,
+                            settings[CG_GESVDJ_SETTINGS], c->count);
     break;
   default: break;
   }
@@ -206,20 +232,31 @@ static int queue(const Call *c) {
   cusolverHandle h = c->solver->handle;
   CUdeviceptr a = job->a.address, b = job->b.address, work = job->work.address;
   CUdeviceptr vector = job->vector.address, info = job->info.address;
-  int m = cg_rows_of(&job->a), n = cg_columns_of(&job->a), room = room_after(c, 0);
+  int m = cg_rows_of(&job->a), n = cg_columns_of(&job->a),
+      room = room_after(c, 0);
   switch (job->routine) {
   case CG_GETRF: return f->getrf(h, m, n, a, m, work, vector, info);
-  case CG_GETRS: return f->getrs(h, false, n, cg_columns_of(&job->b), a, n, vector, b, n, info);
+  case CG_GETRS:
+    return f->getrs(h, false, n, cg_columns_of(&job->b), a, n, vector, b, n,
+                    info);
   case CG_POTRF:
-    return c->count ? f->potrf_all(h, CUSOLVER_LOWER, n, job->addresses.address, n, info, c->count)
+    return c->count ? f->potrf_all(h, CUSOLVER_LOWER, n, job->addresses.address,
+                                   n, info, c->count)
                     : f->potrf(h, CUSOLVER_LOWER, n, a, n, work, room, info);
   case CG_GEQRF: return f->geqrf(h, m, n, a, m, vector, work, room, info);
-  case CG_ORGQR: return f->orgqr(h, m, n, cg_columns_of(&job->vector), a, m, vector, work, room, info);
+  case CG_ORGQR:
+    return f->orgqr(h, m, n, cg_columns_of(&job->vector), a, m, vector, work,
+                    room, info);
   case CG_SYEVD:
-    return c->count ? f->syevj(h, job->option, CUSOLVER_LOWER, n, a, n, vector, work, room, info, settings[CG_SYEVJ_SETTINGS], c->count)
-                    : f->syevd(h, job->option, CUSOLVER_LOWER, n, a, n, vector, work, room, info);
+    return c->count
+               ? f->syevj(h, job->option, CUSOLVER_LOWER, n, a, n, vector, work,
+                          room, info, settings[CG_SYEVJ_SETTINGS], c->count)
+               : f->syevd(h, job->option, CUSOLVER_LOWER, n, a, n, vector, work,
+                          room, info);
   default:
-    return c->count ? f->gesvdj(h, job->option, m, n, a, m, vector, b, m, job->c.address, n, work, room, info, settings[CG_GESVDJ_SETTINGS], c->count)
+    return c->count ? f->gesvdj(h, job->option, m, n, a, m, vector, b, m,
+                                job->c.address, n, work, room, info,
+                                settings[CG_GESVDJ_SETTINGS], c->count)
                     : decompose(c);
   }
 }
@@ -231,14 +268,19 @@ static bool is_for_cublas(const cg_Job *job) {
 
 bool cg_solver_prepare(cg_Device *device, const cg_Job *job, size_t *work,
                        cg_Error *err) {
-  if ((is_for_cublas(job) || job->routine == CG_GESVD) && !cg_blas_open(device, err))
-    return err->code ? false : cg_fail(err, "cuBLAS is needed: %s", cg_text("%s", err->text).text);
+  if ((is_for_cublas(job) || job->routine == CG_GESVD) &&
+      !cg_blas_open(device, err))
+    return err->code ? false
+                     : cg_fail(err, "cuBLAS is needed: %s",
+                               cg_text("%s", err->text).text);
   if (is_for_cublas(job)) return true;
   if (!device->solver && !open_solver(device, err)) return false;
   if (!work) return true;
   const Solver *s = device->solver;
-  Call c = {s, &s->library->of[cg_letter_of(job->a.dtype)], job, (int)count_at_once(job), work};
-  return cg_enter(device, err) && finish(device, measure(&c), "size a solver's scratch", err);
+  Call c = {s, &s->library->of[cg_letter_of(job->a.dtype)], job,
+            (int)count_at_once(job), work};
+  return cg_enter(device, err) &&
+         finish(device, measure(&c), "size a solver's scratch", err);
 }
 
 bool cg_solver_run(cg_Device *device, const cg_Job *job, cg_Error *err) {

@@ -28,10 +28,11 @@ bool cg_can_fill(const cg_Array *a, const void *element) {
           is_one_word(element, cg_dtypes[a->dtype].size));
 }
 
-/* The driver sets at most 4 bytes at a time, so a wider element is set once, and
- * then doubled. */
+/* The driver sets at most 4 bytes at a time, so a wider element is set once,
+ * and then doubled. */
 static CUresult fill_wide(const cg_Driver *cu, CUstream stream,
-                          CUdeviceptr address, const uint32_t *words, size_t size, size_t bytes) {
+                          CUdeviceptr address, const uint32_t *words,
+                          size_t size, size_t bytes) {
   CUresult code = CU_SUCCESS;
   if (is_one_word(words, size))
     return cu->MemsetD32Async(address, words[0], bytes / 4, stream);

@@ -131,7 +131,8 @@ static bool pack(const cg_Blank *b, bool integer, cg_Call *c, void *slot,
 }
 
 /* A count stands for an array that the job does not have. */
-static void fill_job(cg_Job *job, const cg_Step *step, const cg_Call *c, bool has_addresses) {
+static void fill_job(cg_Job *job, const cg_Step *step, const cg_Call *c,
+                     bool has_addresses) {
   *job = (cg_Job){.routine = step->routine, .option = step->option};
   for (int i = 0; i < step->count; i++) {
     const cg_Blank *b = &step->blanks[i];

@@ -31,7 +31,7 @@ typedef struct {
   cg_Generic *kernel;  /* NULL for a job. The recipe keeps it alive. */
   cg_Launch launch;    /* Each call sets its grid. */
   cg_Position threads; /* They are rounded up to whole blocks. */
-  cg_Routine routine; /* This and the option are a job's. */
+  cg_Routine routine;  /* This and the option are a job's. */
   bool option;
   int count;
   cg_Blank blanks[];
@@ -41,7 +41,8 @@ typedef struct {
 void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
                     cg_Layout *layout);
 
-/* Does cg_prepare_job for a step that is a job. It needs only the call's sizes. */
+/* Does cg_prepare_job for a step that is a job. It needs only the call's sizes.
+ */
 bool cg_prepare_step(const cg_Step *step, const cg_Call *call, size_t *work,
                      cg_Error *err);
 

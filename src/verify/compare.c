@@ -74,15 +74,18 @@ static bool passes(cg_Samples *got, cg_Samples *want, cg_Tolerance *t,
   double gap = fabs(g - w) + fabs(a.im - b.im);
   double size = cg_greater(fabs(w), fabs(b.im));
   if (is_double(a) && is_double(b) &&
-      ((g == w && a.im == b.im) || (gap < 0.99 * t->rtol * size && isfinite(size))))
+      ((g == w && a.im == b.im) ||
+       (gap < 0.99 * t->rtol * size && isfinite(size))))
     return true;
   m->got = a, m->want = b, m->error = INFINITY;
   if (!is_finite(a) || !is_finite(b))
     return t->equal_nan && is_nan(a) && is_nan(b);
-  long double error = distance(cg_widen(a) - cg_widen(b), (long double)a.im - b.im);
+  long double error =
+      distance(cg_widen(a) - cg_widen(b), (long double)a.im - b.im);
   long double excess = error - t->rtol * distance(cg_widen(b), b.im);
   /* A GPU must find the same worst element, and it has only doubles. */
-  bool is_plain = is_double(a) && is_double(b) && isfinite(g - w) && a.im == b.im;
+  bool is_plain =
+      is_double(a) && is_double(b) && isfinite(g - w) && a.im == b.im;
   m->error = is_plain ? fabs(g - w) : error;
   if (excess <= 0 ||
       excess <= (t->rule ? cg_own_atol(t, want, m->position, (double)excess)

@@ -24,13 +24,13 @@ typedef struct {
   cg_Layout layout; /* Where the elements lie in 'array', or else 'data'. */
   const cg_Array *array;
   const char *data;
-  bool single;   /* One element of 'data' stands for all. */
-  bool dense;    /* In 'data', an element's offset is its position. */
+  bool single;    /* One element of 'data' stands for all. */
+  bool dense;     /* In 'data', an element's offset is its position. */
   bool imaginary; /* The search among neighbours reads the imaginary parts. */
-  int64_t kept;  /* The most pages of 'array' that are held at once. */
-  cg_Error *err; /* Takes the reason why a page could not be read. */
-  bool failed;   /* A page could not be read, so what was read means nothing. */
-  char **pages;  /* For each page, its elements or NULL. */
+  int64_t kept;   /* The most pages of 'array' that are held at once. */
+  cg_Error *err;  /* Takes the reason why a page could not be read. */
+  bool failed;  /* A page could not be read, so what was read means nothing. */
+  char **pages; /* For each page, its elements or NULL. */
   int64_t *queue; /* The numbers of the pages that are held, as a ring. */
   int64_t loads;  /* How many pages have been copied so far. */
   bool by_lines;  /* No more pages are to be copied for now. */

@@ -303,7 +303,7 @@ static double earned_atol(const Element *e, cg_Window *everywhere) {
 }
 
 static double atol_of_part(cg_Tolerance *t, cg_Samples *want, int64_t position,
-                   double enough) {
+                           double enough) {
   cg_Window *everywhere = &t->everywhere[want->imaginary];
   Element e = {.rule = t->rule,
                .samples = want,

@@ -31,7 +31,8 @@ void cg_widest_tolerance(const cg_Tolerance *t, cg_Dtype got, double *rtol,
 /* Gives the atol of the element at a position. The search ends once it is plain
  * on which side of 'enough' the atol lies, and gives some value on that side.
  * With NaN for 'enough', the search never ends early. A complex element gets
- * the larger of what its two parts earn, each among the same parts of others. */
+ * the larger of what its two parts earn, each among the same parts of others.
+ */
 double cg_own_atol(cg_Tolerance *t, cg_Samples *want, int64_t position,
                    double enough);
 

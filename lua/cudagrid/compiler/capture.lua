@@ -239,8 +239,11 @@ function Captor:table(free, at, depth)
     end
     items[i] = {
       key = field and { op = "string", at = at, value = field },
-      value = is_complex and type(item.value) == "number" and { op = "number", at = at, value = item.value }
-        or ok and value or { op = "unusable", at = at, refusal = value },
+      value = is_complex and type(item.value) == "number" and {
+        op = "number",
+        at = at,
+        value = item.value,
+      } or ok and value or { op = "unusable", at = at, refusal = value },
     }
   end
   watch.field(free.watch, length + 1).copied = true

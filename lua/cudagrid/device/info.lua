@@ -13,7 +13,11 @@ function Info.__tostring(info)
     lines[2] = ("driver: CUDA %s, %s"):format(driver.cuda, driver.path)
   end
   lines[#lines + 1] = driver.problem
-  for title in ("NVRTC cuBLAS cuFFT cuSOLVER FFTW LAPACK zlib libpng libjpeg"):gmatch("%S+") do
+  for title in
+    ("NVRTC cuBLAS cuFFT cuSOLVER FFTW LAPACK zlib libpng libjpeg"):gmatch(
+      "%S+"
+    )
+  do
     local library = info.libraries[title:lower()]
     lines[#lines + 1] = library
       and ("%s: %s"):format(title, library.path or "not found")

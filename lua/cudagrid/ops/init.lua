@@ -144,7 +144,10 @@ define(methods, {
   quantile = "median quantile",
   histogram = "histogram",
 })
-define(core, { gather = "pick", scatter = "place", making = "complex_linspace" })
+define(
+  core,
+  { gather = "pick", scatter = "place", making = "complex_linspace" }
+)
 methods.astype = operation("astype", 1, deferred("cast", "astype"))
 methods.cumsum = operation("cumsum", 1, deferred("cumsum", "cumsum"))
 methods.cumprod = operation("cumprod", 1, deferred("cumsum", "cumprod"))
@@ -152,7 +155,9 @@ methods.sort = operation("sort", 1, sort)
 methods.argsort = operation("argsort", 1, sort)
 
 cg.fft, cg.linalg = {}, {}
-for name in ("fft ifft fftn ifftn rfft irfft rfftn irfftn hfft ihfft"):gmatch "%S+" do
+for name in
+  ("fft ifft fftn ifftn rfft irfft rfftn irfftn hfft ihfft"):gmatch "%S+"
+do
   cg.fft[name] = operation(name, 1, transform)
 end
 define(cg.fft, { frequency = "fftfreq rfftfreq fftshift ifftshift" })

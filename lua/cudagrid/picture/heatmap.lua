@@ -1,4 +1,5 @@
 -- a:heatmap draws an array as text. The device shrinks it to cells first.
+local argument = require "cudagrid.ops.recipe.argument"
 local core = require "cudagrid.core"
 local option = require "cudagrid.base.option"
 local scale = require "cudagrid.picture.scale"
@@ -125,6 +126,7 @@ end
 ---@return string
 return function(a, options, ...)
   core.is_live(a) -- raises for anything but an array
+  if a.dtype:find "^c" then argument.refuse_complex "heatmap" end
   options = option.read(options, "min max width height color", ...)
   if a.size == 0 or a.rank < 1 or a.rank > 2 then
     core.refuse(

@@ -1,4 +1,5 @@
 -- a:save_png saves a matrix through a colormap, or an array of channels as it is.
+local argument = require "cudagrid.ops.recipe.argument"
 local core = require "cudagrid.core"
 local display = require "cudagrid.base.display"
 local option = require "cudagrid.base.option"
@@ -63,6 +64,7 @@ end
 ---@param options? cudagrid.PngOptions
 return function(a, path, options, ...)
   core.is_live(a) -- raises for anything but an array
+  if a.dtype:find "^c" then argument.refuse_complex "save_png" end
   options = option.read(options, "min max scale colormap", ...)
   if type(path) == "string" and path:lower():find "%.jpe?g$" then
     core.refuse(

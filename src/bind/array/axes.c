@@ -190,18 +190,10 @@ static const char *recount(cg_Layout *l, int64_t from, int64_t to) {
   return is_aligned ? NULL : "its rows are not aligned; reinterpret its copy()";
 }
 
-/* Gives argument 1, for a view of another dtype. Fusion passes on values and
- * not bytes, so a noted result is stored first. */
-static const cg_Array *stored(lua_State *L, cgl_State *S) {
-  const cg_Array *a = cgl_array(L, S);
-  if (cg_pending(a->storage)) cgl_catch_up(L, S, a, false);
-  return a;
-}
-
 /* core.part(a, is_imaginary) gives a view of one part of a complex array. */
 static int part(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
-  const cg_Array *a = stored(L, S);
+  const cg_Array *a = cgl_array(L, S);
   cg_Layout layout = a->layout;
   for (int i = 0; i < layout.shape.rank; i++) layout.stride[i] *= 2;
   layout.offset = 2 * layout.offset + lua_toboolean(L, 2);
@@ -209,11 +201,13 @@ static int part(lua_State *L) {
   return 1;
 }
 
+/* Fusion passes on values and not bytes, so a noted result is stored first. */
 static int reinterpret(lua_State *L) {
   cgl_State *S = cgl_begin(L, 2);
-  const cg_Array *a = stored(L, S);
+  const cg_Array *a = cgl_array(L, S);
   cg_Dtype dtype = cgl_dtype(L, 2, CG_UNTYPED);
   if (dtype == CG_UNTYPED) cgl_raise(L, "reinterpret takes a dtype");
+  if (cg_pending(a->storage)) cgl_catch_up(L, S, a, false);
   cg_Layout layout = a->layout;
   int64_t size = cg_dtypes[dtype].size;
   const char *problem = recount(&layout, cg_dtypes[a->dtype].size, size);
@@ -228,9 +222,14 @@ static int reinterpret(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg cgl_axes_exports[] = {
-    {"array:transpose", transpose},     {"array:swap_axes", swap_axes},
-    {"array:permute", permute},         {"array:moveaxis", moveaxis},
-    {"array:squeeze", squeeze},         {"array:unsqueeze", unsqueeze},
-    {"array:reshape", reshape},         {"array:broadcast_to", broadcast_to},
-    {"array:reinterpret", reinterpret}, {"core.part", part}, {NULL, NULL}};
+const luaL_Reg cgl_axes_exports[] = {{"array:transpose", transpose},
+                                     {"array:swap_axes", swap_axes},
+                                     {"array:permute", permute},
+                                     {"array:moveaxis", moveaxis},
+                                     {"array:squeeze", squeeze},
+                                     {"array:unsqueeze", unsqueeze},
+                                     {"array:reshape", reshape},
+                                     {"array:broadcast_to", broadcast_to},
+                                     {"array:reinterpret", reinterpret},
+                                     {"core.part", part},
+                                     {NULL, NULL}};

@@ -69,7 +69,7 @@ struct cgl_State {
   const void *metatable[CGL_NTYPES];
   int metatable_ref[CGL_NTYPES];
   const void *complex; /* The metatable of complex values. */
-  int private_ref; /* The table that the Lua half knows as cudagrid.core. */
+  int private_ref;     /* The table that the Lua half knows as cudagrid.core. */
   cg_Array *known[CGL_KNOWN]; /* See cgl_to_array. */
   /* The operations' kernels. They outlast finalizers, which may use them. */
   struct cg_Generic *lasting;

@@ -83,7 +83,8 @@ static int sync_current(lua_State *L) {
   return wait_for(L, S, cgl_stream(L, S));
 }
 
-/* Waits, unless the work is part of a fused function, a recording or a capture. */
+/* Waits, unless the work is part of a fused function, a recording or a capture.
+ */
 static int wait_if_alone(lua_State *L) {
   cgl_State *S = cgl_begin(L, 0);
   cg_Stream *stream = cgl_stream(L, S);
@@ -131,5 +132,5 @@ const luaL_Reg cgl_stream_exports[] = {{"stream:__tostring", text},
                                        {"cg.stream", open_stream},
                                        {"cg.use", use},
                                        {"cg.sync", sync_current},
-{"core.wait_if_alone", wait_if_alone},
+                                       {"core.wait_if_alone", wait_if_alone},
                                        {NULL, NULL}};

@@ -11,7 +11,7 @@ static uint8_t code_of(cg_Dtype dtype) {
                                   [CG_SIGNED] = DL_INT,
                                   [CG_UNSIGNED] = DL_UINT,
                                   [CG_FLOAT] = DL_FLOAT,
-[CG_COMPLEX] = DL_COMPLEX};
+                                  [CG_COMPLEX] = DL_COMPLEX};
   return dtype == CG_BF16 ? DL_BFLOAT : codes[cg_dtypes[dtype].kind];
 }
 

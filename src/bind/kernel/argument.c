@@ -190,10 +190,13 @@ static int hypotenuse(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg cgl_argument_exports[] = {
-    {"argument:__tostring", text}, {"array:pointer", pointer},
-    {"cg.struct", make_struct},    {"cg.fma", multiply_add},
-    {"core.scalar", open_scalar}, {"core.hypot", hypotenuse}, {NULL, NULL}};
+const luaL_Reg cgl_argument_exports[] = {{"argument:__tostring", text},
+                                         {"array:pointer", pointer},
+                                         {"cg.struct", make_struct},
+                                         {"cg.fma", multiply_add},
+                                         {"core.scalar", open_scalar},
+                                         {"core.hypot", hypotenuse},
+                                         {NULL, NULL}};
 
 void cgl_open_scalars(lua_State *L) {
   for (int dtype = 0; dtype < CG_UNTYPED; dtype++) {

@@ -70,10 +70,13 @@ static const char *pack_array(lua_State *L, cgl_State *S, const cg_Kernel *k,
 
 static const char *pack_number(const cg_Param *p, cg_Value v, void *slot) {
   if (p->kind == CG_PARAM_STRUCT && (p->is_pair || cg_is_complex(p->dtype)))
-    return cg_encode(p->size == 8 ? CG_C64 : CG_C128, v, slot) ? NULL : no_advice;
+    return cg_encode(p->size == 8 ? CG_C64 : CG_C128, v, slot) ? NULL
+                                                               : no_advice;
   if (v.kind == CG_COMPLEX)
-    return p->kind != CG_PARAM_STRUCT ? no_advice
-               : "; the PTX does not show what that holds, so write cg.c64(z) or cg.c128(z), or give a signature";
+    return p->kind != CG_PARAM_STRUCT
+               ? no_advice
+               : "; the PTX does not show what that holds, so write cg.c64(z) "
+                 "or cg.c128(z), or give a signature";
   if (p->kind == CG_PARAM_BITS)
     return "; the PTX does not show whether it is an integer or a float, so "
            "write cg.i32(x), cg.f32(x) or the like, or give a signature";
@@ -129,7 +132,8 @@ static const char *pack_argument(lua_State *L, cgl_State *S, const cg_Kernel *k,
   if (a->form == CGL_STRUCT)
     fits = fits && (p->kind == CG_PARAM_STRUCT || p->kind == CG_PARAM_BITS);
   if (a->form == CGL_POINTER)
-    fits = takes_pointer(p) && (!a->narrays || cg_param_takes(p, a->arrays[0]->dtype));
+    fits = takes_pointer(p) &&
+           (!a->narrays || cg_param_takes(p, a->arrays[0]->dtype));
   if (!fits) return no_advice;
   for (size_t i = 0; i < a->narrays; i++) {
     const cg_Array *array = a->arrays[i];
@@ -161,7 +165,8 @@ static const char *pack_one(lua_State *L, cgl_State *S, const cg_Kernel *k,
   const cg_Array *array = cgl_to_array(L, S, index);
   if (array) return pack_array(L, S, k, p, array, slot);
   cg_Value value;
-  if (cgl_to_value(L, index, &value) || cgl_to_complex(L, index, &value)) return pack_number(p, value, slot);
+  if (cgl_to_value(L, index, &value) || cgl_to_complex(L, index, &value))
+    return pack_number(p, value, slot);
   const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
   if (argument) return pack_argument(L, S, k, p, argument, slot, has_textures);
   if (p->kind != CG_PARAM_STRUCT || lua_type(L, index) != LUA_TSTRING ||

@@ -134,8 +134,8 @@ static int read_call(lua_State *L, const Operation *op, cg_Call *c, cg_Key *key,
 }
 
 static void describe_number(lua_State *L, cg_Operand o) {
-  static const char *const classes[] = {"boolean",  "negative", "zero",
-                                        "positive", "huge",     "fraction", "complex"};
+  static const char *const classes[] = {
+      "boolean", "negative", "zero", "positive", "huge", "fraction", "complex"};
   cgl_set_string(L, "class", classes[o.class]);
   if (o.dtype != CG_UNTYPED)
     cgl_set_string(L, "needs", cg_dtypes[o.dtype].name);

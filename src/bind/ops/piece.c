@@ -30,7 +30,10 @@ static void push_input(lua_State *L, const cg_Input *input) {
   }
   const cg_Node *maker = input->array.storage->noted.maker;
   cgl_set_integer(L, "node", maker->place);
-  cgl_set_layout(L, &input->array.layout, input->array.layout.offset);
+  cg_Layout layout;
+  cg_Part part = cg_view_of_result(&input->array, &layout);
+  cgl_set_layout(L, &layout, layout.offset);
+  if (part) cgl_set_string(L, "part", part == CG_REAL_PART ? ".re" : ".im");
 }
 
 static void push_node(lua_State *L, cgl_State *S, const cg_Piece *p, int k) {

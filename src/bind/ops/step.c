@@ -39,7 +39,8 @@ cg_Blank cgl_read_blank(lua_State *L, int index) {
   b.dtype = cgl_dtype(L, top + 1, CG_UNTYPED);
   b.fits = cgl_dtype(L, top + 2, b.dtype);
   if (cgl_option(L, index, "shape")) {
-    b.kind = cgl_option(L, index, "is_address") ? CG_ADDRESS_BLANK : CG_ARRAY_BLANK;
+    b.kind =
+        cgl_option(L, index, "is_address") ? CG_ADDRESS_BLANK : CG_ARRAY_BLANK;
     b.size = (cg_Position)number_field(L, index, "offset");
     b.rank = read_sizes(L, index, "shape", b.extent);
     read_sizes(L, index, "strides", b.stride);
@@ -80,7 +81,8 @@ static int job_step(lua_State *L) {
   return 1;
 }
 
-/* A plan's tables count against the memory limit, so garbage may be in the way. */
+/* A plan's tables count against the memory limit, so garbage may be in the way.
+ */
 void cgl_prepare_step(lua_State *L, cgl_State *S, const cg_Step *step,
                       const cg_Call *c, size_t *work) {
   if (cg_prepare_step(step, c, work, &S->err)) return;
@@ -140,9 +142,7 @@ static int open_cublas(lua_State *L) {
   return 2;
 }
 
-const luaL_Reg cgl_step_exports[] = {{"core.launch_step", launch_step},
-                                     {"core.job_step", job_step},
-{"core.scratch_for", scratch_for},
-                                     {"core.can_fail", can_fail},
-                                     {"core.cublas", open_cublas},
-                                     {NULL, NULL}};
+const luaL_Reg cgl_step_exports[] = {
+    {"core.launch_step", launch_step}, {"core.job_step", job_step},
+    {"core.scratch_for", scratch_for}, {"core.can_fail", can_fail},
+    {"core.cublas", open_cublas},      {NULL, NULL}};

@@ -19,8 +19,11 @@ static void run(cpu_Work *queued, CUstream stream) {
     cpu_Region *r = cpu_region_at(&stream->context->heap, address);
     if (!address) continue;
     if (!r || !r->bytes) {
-      cpu_fail_stream(stream, &(cpu_Report){CU_ILLEGAL_ADDRESS,
-                      "memory was freed before a library that uses it had run"});
+      cpu_fail_stream(
+          stream,
+          &(cpu_Report){
+              CU_ILLEGAL_ADDRESS,
+              "memory was freed before a library that uses it had run"});
       return;
     }
     if (i >= w->call.read_only) cpu_trust(r);

@@ -137,7 +137,8 @@ function rules.add_parts(low, node)
   local place, olds = low:value(node.args[1]), {}
   local part = assert(types.dtypes[place.dtype].part)
   for i = 1, 2 do
-    olds[i] = low:access("atomic", place, { low:encode(node.args[1 + i], part) }, part)
+    olds[i] =
+      low:access("atomic", place, { low:encode(node.args[1 + i], part) }, part)
     olds[i].operation = "add"
     olds[i].immediate = olds[i].immediate + (i - 1) * types.dtypes[part].size
   end

@@ -83,7 +83,11 @@ builtins["cg.complex"] = function(typer, call, args)
   local im = args[2] and Typer.number(args[2], call.at, "the imaginary part")
     or constant(types.float, 0.0, call.at)
   local type = types.join(types.join(re.type, im.type), types.float)
-  return typer:complex(call.at, typer:convert(re, type), typer:convert(im, type))
+  return typer:complex(
+    call.at,
+    typer:convert(re, type),
+    typer:convert(im, type)
+  )
 end
 
 ---Has a builtin take a complex value as its first argument.
@@ -122,7 +126,11 @@ for dtype, info in pairs(types.dtypes) do
     builtins["cg." .. dtype] = function(typer, call, args)
       Typer.arity(call, args, 1, 1)
       local is_truth = args[1].type == types.bool
-      return by_parts(cast)(typer, call, { is_truth and cast(typer, call, args) or args[1] })
+      return by_parts(cast)(
+        typer,
+        call,
+        { is_truth and cast(typer, call, args) or args[1] }
+      )
     end
   end
 end
@@ -146,7 +154,8 @@ local function calling(name, count)
   end
 end
 
-local FUNCTIONS = [[abs sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan asin
+local FUNCTIONS =
+  [[abs sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan asin
   acos atan sinh cosh tanh round]]
 for name in FUNCTIONS:gmatch("%S+") do
   extend("cg." .. name, calling(name))

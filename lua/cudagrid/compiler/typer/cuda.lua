@@ -244,7 +244,10 @@ for name, count in pairs {
       local sum = typer:emit("add_parts", nil, call.at, { place, re, im })
       return typer:loaded(sum, type.dtype)[1]
     elseif dtype.part then
-      refuse(call.at, "of the atomics, complex elements have only cg.atomic_add")
+      refuse(
+        call.at,
+        "of the atomics, complex elements have only cg.atomic_add"
+      )
     elseif
       dtype.size < 4 and not (name == "add" and dtype.type.kind == "float")
     then

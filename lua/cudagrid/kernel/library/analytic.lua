@@ -6,7 +6,8 @@ local core = require "cudagrid.core"
 
 local cg, with_sign, larger_part =
   core.public, complex.with_sign, complex.larger_part
-local INFINITY, LOG_2, LOG_10 = math.huge, 0.69314718055994531, 2.3025850929940457
+local INFINITY, LOG_2, LOG_10 =
+  math.huge, 0.69314718055994531, 2.3025850929940457
 
 local LARGE = 2 ^ 28 -- From here on, z^2 + 1 is z^2 in any float.
 
@@ -123,7 +124,9 @@ function analytic.atanh(z)
     im = y ~= y and y or with_sign(math.pi / 2, y)
   else
     -- At x = 1, the square of a tiny y would underflow.
-    re = x == 1 and math.abs(y) < 1 / LARGE and (LOG_2 - math.log(math.abs(y))) / 2
+    re = x == 1
+        and math.abs(y) < 1 / LARGE
+        and (LOG_2 - math.log(math.abs(y))) / 2
       or x == 0 and x
       or cg.log1p(4 * x / ((1 - x) * (1 - x) + y * y)) / 4
     im = cg.atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2
@@ -133,9 +136,12 @@ end
 
 -- Swapping the parts is a turn by a right angle and a reflection, so it carries each of
 -- these odd functions into its twin.
-for name, twin in
-  pairs { sin = "sinh", tan = "tanh", asinh = "asin", atan = "atanh" }
-do
+for name, twin in pairs {
+  sin = "sinh",
+  tan = "tanh",
+  asinh = "asin",
+  atan = "atanh",
+} do
   local f = analytic[twin]
   analytic[name] = function(z)
     return swapped(f(swapped(z)))

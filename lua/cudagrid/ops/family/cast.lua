@@ -54,8 +54,14 @@ function cast.astype(recipe, given, ...)
   local name = core.dtype { dtype = option.lone(given, "dtype", ...).dtype }
   if not name then recipe:refuse('takes a dtype, such as "f64"') end
   ---@cast name string
-  if dtype.kind[from.dtype] == "c" and dtype.kind[name] ~= "c" and name ~= "bool" then
-    recipe:refuse("would drop the imaginary parts; convert a:real() or cg.abs(a)")
+  if
+    dtype.kind[from.dtype] == "c"
+    and dtype.kind[name] ~= "c"
+    and name ~= "bool"
+  then
+    recipe:refuse(
+      "would drop the imaginary parts; convert a:real() or cg.abs(a)"
+    )
   end
   local to = recipe:give(recipe:new(from.shape, name))
   if dtype.kind[from.dtype] == "f" and name:find("^[iu]") then

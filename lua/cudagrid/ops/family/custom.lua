@@ -83,7 +83,10 @@ end
 ---@param v cudagrid.View
 ---@return boolean
 local function is_whole(v)
-  return v.class ~= nil and v.class ~= "boolean" and v.class ~= "fraction" and v.class ~= "complex"
+  return v.class ~= nil
+    and v.class ~= "boolean"
+    and v.class ~= "fraction"
+    and v.class ~= "complex"
 end
 
 ---Gives the operands as f takes them. A plain number stays plain, as it does for a
@@ -221,7 +224,9 @@ end
 ---@return string
 local function state_of(name, combine, identity)
   if type(identity) == "boolean" then return "bool" end
-  if type(identity) == "table" then name, identity = dtype.complex(name), 0 end
+  if type(identity) == "table" then
+    name, identity = dtype.complex(name), 0
+  end
   local is_fraction = identity % 1 ~= 0 and math.abs(identity) ~= math.huge
   local state = is_fraction and dtype.float(name)
     or name == "u32" and identity < 0 and "i64"

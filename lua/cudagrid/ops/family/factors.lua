@@ -104,7 +104,9 @@ function factors.qr(recipe, options)
   local batch, m, n = matrices.shape(a)
   local k = formula.less(m, n) and m or n
   local width = options.complete and m or k
-  local q, r = result(recipe, batch, { m, width }, name), result(recipe, batch, { width, n }, name)
+  local q, r =
+    result(recipe, batch, { m, width }, name),
+    result(recipe, batch, { width, n }, name)
   if view.size(a.shape) == 0 then return matrices.set_identity(recipe, q) end
   local is_wider = formula.less(n, width)
   local room = matrices.new(recipe, batch, m, is_wider and width or n, name)
@@ -113,7 +115,12 @@ function factors.qr(recipe, options)
   local scales = recipe:new(view.concat(batch, { k }), name)
   matrices.call(recipe, "GEQRF", { a = both, vector = scales })
   local row, column = matrices.places(r)
-  map(recipe, bind(on.lower, name), r, { matrices.corner(room, width, n), column, row })
+  map(
+    recipe,
+    bind(on.lower, name),
+    r,
+    { matrices.corner(room, width, n), column, row }
+  )
   local basis = matrices.corner(room, m, width)
   matrices.call(recipe, "ORGQR", { a = basis, vector = scales })
   copy.into(recipe, q, basis)
@@ -129,7 +136,13 @@ local function normalise(recipe, a)
   local sizes, r = recipe:new(batch, float), reducers.max(float)
   local spread = view.select(sizes, view.concat(view.axes(#batch), { 0, 0 }))
   r.read = on.size
-  reduce(recipe, r, { spread }, { a }, { [#batch + 1] = true, [#batch + 2] = true })
+  reduce(
+    recipe,
+    r,
+    { spread },
+    { a },
+    { [#batch + 1] = true, [#batch + 2] = true }
+  )
   matrices.check(recipe, sizes, "has a NaN or an infinity", on.is_finite)
   map(recipe, on.scaled_down, a, { a, spread })
   return view.select(spread, view.axes(#batch + 1))
@@ -140,11 +153,16 @@ function factors.eigh(recipe)
   local a, name = recipe.operands[1], matrices.dtype(recipe.operands)
   local batch, n = matrices.shape(a)
   local values = result(recipe, batch, { n }, dtype.part(name))
-  local vectors = recipe.name == "eigh" and result(recipe, batch, { n, n }, name)
+  local vectors = recipe.name == "eigh"
+    and result(recipe, batch, { n, n }, name)
   if view.size(a.shape) == 0 then return end
   local lower = copy_lower(recipe, a, name)
   local sizes = normalise(recipe, lower)
-  local info = matrices.call(recipe, "SYEVD", { a = lower, vector = values, option = vectors and true })
+  local info = matrices.call(
+    recipe,
+    "SYEVD",
+    { a = lower, vector = values, option = vectors and true }
+  )
   map(recipe, on.scaled_up, values, { values, sizes })
   if vectors then copy.into(recipe, vectors, lower) end
   matrices.check(recipe, info, DIVERGES)
@@ -159,28 +177,38 @@ function factors.svd(recipe, options)
   local batch, rows, columns = matrices.shape(a)
   local is_wide = formula.less(rows, columns)
   local m, n = is_wide and columns or rows, is_wide and rows or columns
-  local u = options.vectors and result(recipe, batch, { rows, options.full and rows or n }, name)
+  local u = options.vectors
+    and result(recipe, batch, { rows, options.full and rows or n }, name)
   local values = result(recipe, batch, { n }, dtype.part(name))
-  local vh = options.vectors and result(recipe, batch, { options.full and columns or n, columns }, name)
+  local vh = options.vectors
+    and result(recipe, batch, { options.full and columns or n, columns }, name)
   if view.size(a.shape) == 0 then
     for _, square in ipairs { u or nil, vh or nil } do
       matrices.set_identity(recipe, square)
     end
     return
   end
-  local wide, is_small = dtype.promote(name, "f64"), formula.at_most(m, abi.SMALL_SVD)
+  local wide, is_small =
+    dtype.promote(name, "f64"), formula.at_most(m, abi.SMALL_SVD)
   local job = { option = options.vectors }
   job.a = matrices.copy(recipe, is_wide and transposed(a) or a, wide)
   job.vector = recipe:new(values.shape, "f64")
   if options.vectors or is_small then
-    job.b = matrices.new(recipe, batch, m, (options.full or is_small) and m or n, wide)
+    job.b = matrices.new(
+      recipe,
+      batch,
+      m,
+      (options.full or is_small) and m or n,
+      wide
+    )
     job.c = matrices.new(recipe, batch, n, n, wide)
   end
   local sizes = normalise(recipe, job.a)
   local info = matrices.call(recipe, "GESVD", job)
   map(recipe, on.scaled_up, values, { job.vector, sizes })
   if u and vh then
-    local left, right = is_wide and transposed(vh) or u, is_wide and u or transposed(vh)
+    local left, right =
+      is_wide and transposed(vh) or u, is_wide and u or transposed(vh)
     copy.into(recipe, left, view.with(job.b, left.shape, job.b.strides))
     map(recipe, on.conjugate, right, { job.c })
   end

@@ -56,7 +56,8 @@ end
 ---@param length cudagrid.Size That of the result's last axis.
 local function make_hermitian(recipe, batch, length)
   local rank = #batch.shape
-  local planes = view.select(batch, { 1, rank > 2 and 2 or 0, rank > 3 and 3 or 0, rank })
+  local planes =
+    view.select(batch, { 1, rank > 2 and 2 or 0, rank > 3 and 3 or 0, rank })
   planes.strides[4] = planes.strides[4] * (planes.shape[4] - 1)
   planes.shape[4] = formula.divides(2, length) and 2 or 1
   local count = view.size(planes.shape)
@@ -85,7 +86,10 @@ local function as_batch(v, pass)
   if
     not flat
     or is_real and not formula.divides(2 * dtype.size[v.dtype], v.offset)
-    or is_real and not (view.group(flat, { 2 }) and view.group(flat, { 2 }).strides[1] == 1 or view.size(v.shape) == 1)
+    or is_real
+      and not (view.group(flat, { 2 }) and view.group(flat, { 2 }).strides[1] == 1 or view.size(
+        v.shape
+      ) == 1)
   then
     return nil
   end
@@ -134,10 +138,12 @@ end
 ---@return integer[] axes, (integer|nil)[] lengths, string norm
 local function read_options(recipe, shape, given, ...)
   local is_many = recipe.name:find "n$"
-  local options = option.lone(given, is_many and "s axes norm" or "n axis norm", ...)
+  local options =
+    option.lone(given, is_many and "s axes norm" or "n axis norm", ...)
   local norm = option.word(options, "norm", "backward ortho forward")
   if not is_many then
-    local n = options.n ~= nil and core.integer(options.n, "n", 1, 2 ^ 53) or nil
+    local n = options.n ~= nil and core.integer(options.n, "n", 1, 2 ^ 53)
+      or nil
     return { recipe:axis(options.axis, shape, -1) }, { n }, norm
   end
   local lengths = options.s ~= nil and argument.integers(options.s, "s", -1)
@@ -160,11 +166,15 @@ function fourier.transform(recipe, ...)
   local axes, lengths, norm = read_options(recipe, x.shape, ...)
   local from_real = name:find "^rfft" ~= nil or name == "ihfft"
   local to_real = name:find "^irfft" ~= nil or name == "hfft"
-  local is_inverse, is_hermitian = name:find "^i" ~= nil, name:find "hfft" ~= nil
+  local is_inverse, is_hermitian =
+    name:find "^i" ~= nil, name:find "hfft" ~= nil
   local float = reduction.float({ x }, "f32")
   local complex, last = dtype.complex(float), axes[#axes]
   if from_real and dtype.kind[x.dtype] == "c" then
-    recipe:refuse("takes real numbers, got %s; use fft, or pass a:real()", x.dtype)
+    recipe:refuse(
+      "takes real numbers, got %s; use fft, or pass a:real()",
+      x.dtype
+    )
   elseif not last and (from_real or to_real) then
     recipe:refuse "needs an axis to transform"
   end
@@ -172,16 +182,25 @@ function fourier.transform(recipe, ...)
   -- The signal has the full lengths, and its spectrum has half the last one if it is real.
   local signal, count = { unpack(x.shape) }, 1
   for i, axis in ipairs(axes) do
-    local own = to_real and axis == last and 2 * (x.shape[axis] - 1) or x.shape[axis]
+    local own = to_real and axis == last and 2 * (x.shape[axis] - 1)
+      or x.shape[axis]
     signal[axis] = lengths[i] or own
     if formula.less(signal[axis], 1) then
-      recipe:refuse("needs at least one point along axis %d, of shape %s", axis, x.shape)
+      recipe:refuse(
+        "needs at least one point along axis %d, of shape %s",
+        axis,
+        x.shape
+      )
     end
     count = count * signal[axis]
   end
   local spectrum = { unpack(signal) }
-  if from_real or to_real then spectrum[last] = formula.floor(signal[last], 2) + 1 end
-  local out = recipe:give(to_real and recipe:new(signal, float) or recipe:new(spectrum, complex))
+  if from_real or to_real then
+    spectrum[last] = formula.floor(signal[last], 2) + 1
+  end
+  local out = recipe:give(
+    to_real and recipe:new(signal, float) or recipe:new(spectrum, complex)
+  )
   if view.size(out.shape) == 0 then return end
 
   local power = norm == "ortho" and "root"
@@ -198,11 +217,18 @@ function fourier.transform(recipe, ...)
   local function stage(to, adjusts)
     local common = {}
     for axis, n in ipairs(to.shape) do
-      common[axis] = formula.less(n, source.shape[axis]) and n or source.shape[axis]
+      common[axis] = formula.less(n, source.shape[axis]) and n
+        or source.shape[axis]
     end
     if not view.same_shape(common, to.shape) then copy.clear(recipe, to) end
-    local part, from = view.with(to, common, to.strides), view.with(source, common, source.strides)
-    if adjusts then adjust(part, from) else copy.into(recipe, part, from) end
+    local part, from =
+      view.with(to, common, to.strides),
+      view.with(source, common, source.strides)
+    if adjusts then
+      adjust(part, from)
+    else
+      copy.into(recipe, part, from)
+    end
     return to
   end
 
@@ -210,7 +236,8 @@ function fourier.transform(recipe, ...)
   if from_real then table.insert(passes, 1, table.remove(passes)) end
   for i, pass in ipairs(passes) do
     local halves, doubles = from_real and i == 1, to_real and i == #passes
-    local shape, given = halves and signal or spectrum, halves and float or complex
+    local shape, given =
+      halves and signal or spectrum, halves and float or complex
     local target = i == #passes and as_batch(out, pass) and out
       or doubles and new_for(recipe, signal, float, pass)
       or new_for(recipe, spectrum, complex, pass)
@@ -219,11 +246,19 @@ function fourier.transform(recipe, ...)
       and view.same_shape(source.shape, shape)
       and as_batch(source, pass)
     if not a then
-      local room = (halves or doubles) and new_for(recipe, shape, given, pass) or target
+      local room = (halves or doubles) and new_for(recipe, shape, given, pass)
+        or target
       a = assert(as_batch(stage(room, doubles), pass))
     end
     if doubles then make_hermitian(recipe, a, signal[last]) end
-    recipe:call("TRANSFORM", { a = a, b = as_batch(target, pass), option = doubles or is_inverse and not halves })
+    recipe:call(
+      "TRANSFORM",
+      {
+        a = a,
+        b = as_batch(target, pass),
+        option = doubles or is_inverse and not halves,
+      }
+    )
     source = target
   end
   if not to_real and (power ~= "none" or is_hermitian) then

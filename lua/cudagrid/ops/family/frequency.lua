@@ -13,7 +13,9 @@ for _, name in ipairs { "fftfreq", "rfftfreq" } do
     local options = option.lone(given, "d dtype", ...)
     local spacing = option.finite(options, "d") or 1
     local float = core.dtype { dtype = options.dtype } or "f32"
-    if spacing == 0 then argument.refuse(name, "needs a spacing d other than 0") end
+    if spacing == 0 then
+      argument.refuse(name, "needs a spacing d other than 0")
+    end
     if dtype.kind[float] ~= "f" then
       core.refuse(float, "the dtype of frequencies", "a real float")
     end
@@ -29,7 +31,8 @@ end
 for name, sign in pairs { fftshift = 1, ifftshift = -1 } do
   frequency[name] = function(a, given, ...)
     local shape, shifts = argument.array(name, a, 1).shape, {}
-    local axes = argument.axes(name, option.lone(given, "axes", ...).axes, shape)
+    local axes =
+      argument.axes(name, option.lone(given, "axes", ...).axes, shape)
     for i, axis in ipairs(axes) do
       shifts[i] = sign * math.floor(shape[axis] / 2)
     end

@@ -44,7 +44,10 @@ local function right_side(name, a, b)
       "cannot take shape %s as the right side for shape %s%s",
       b.shape,
       a.shape,
-      b.rank > 1 and b.shape[b.rank] == rows and "; for a batch of vectors, pass b:unsqueeze(-1)" or ""
+      b.rank > 1
+          and b.shape[b.rank] == rows
+          and "; for a batch of vectors, pass b:unsqueeze(-1)"
+        or ""
     )
   end
   return columns
@@ -68,7 +71,11 @@ function linalg.solve(a, b, ...)
   return checked(shaped_as(solve(a, columns), b))
 end
 
-for name, writer in pairs { inv = lu.solve, eigh = factors.eigh, eigvalsh = factors.eigh } do
+for name, writer in pairs {
+  inv = lu.solve,
+  eigh = factors.eigh,
+  eigvalsh = factors.eigh,
+} do
   local run = operation(name, 1, writer)
   linalg[name] = function(a, ...)
     core.nothing_more(...)
@@ -95,8 +102,11 @@ local cholesky = operation("cholesky", 1, factors.cholesky)
 ---@param given? boolean|{ upper: boolean? }
 ---@return cudagrid.Array
 function linalg.cholesky(a, given, ...)
-  local upper = option.typed(option.lone(given, "upper", ...), "upper", "boolean")
-  return checked(cholesky(argument.matrices("cholesky", a, SQUARE), { upper = upper }))
+  local upper =
+    option.typed(option.lone(given, "upper", ...), "upper", "boolean")
+  return checked(
+    cholesky(argument.matrices("cholesky", a, SQUARE), { upper = upper })
+  )
 end
 
 local qr = operation("qr", 1, factors.qr)
@@ -105,7 +115,8 @@ local qr = operation("qr", 1, factors.qr)
 ---@param given? string|{ mode: string? }
 ---@return cudagrid.Array, cudagrid.Array
 function linalg.qr(a, given, ...)
-  local mode = option.word(option.lone(given, "mode", ...), "mode", "reduced complete")
+  local mode =
+    option.word(option.lone(given, "mode", ...), "mode", "reduced complete")
   return qr(argument.matrices("qr", a), { complete = mode == "complete" })
 end
 
@@ -143,15 +154,24 @@ end
 ---@param values cudagrid.Array
 ---@return cudagrid.Array
 local function counting(name, a, values, given, ...)
-  local options = core.is_array(given) and { rtol = given, ... } or option.lone(given, "rtol", ...)
+  local options = core.is_array(given) and { rtol = given, ... }
+    or option.lone(given, "rtol", ...)
   local batch, rows, columns = matrices.shape(a)
   local rtol = options.rtol
   if not core.is_array(rtol) then
-    rtol = option.finite(options, "rtol", 0) or math.max(rows, columns) * cg.finfo(values).eps
-  elseif view.same_shape(view.common_shape(batch, rtol.shape) or { -1 }, batch) then
+    rtol = option.finite(options, "rtol", 0)
+      or math.max(rows, columns) * cg.finfo(values).eps
+  elseif
+    view.same_shape(view.common_shape(batch, rtol.shape) or { -1 }, batch)
+  then
     rtol = rtol:unsqueeze(-1)
   else
-    argument.refuse(name, "got an rtol of shape %s for shape %s", rtol.shape, a.shape)
+    argument.refuse(
+      name,
+      "got an rtol of shape %s for shape %s",
+      rtol.shape,
+      a.shape
+    )
   end
   local largest = values:narrow(-1, 1, math.min(rows, columns, 1))
   return cg.greater(values, largest * rtol)
@@ -189,17 +209,24 @@ compose("lstsq", function(decompose, a, b, ...)
   local shares = cg.matmul(adjoint(u), columns) / values:unsqueeze(-1)
   local x = cg.matmul(adjoint(vh), cg.where(counts:unsqueeze(-1), shares, 0))
   local misfit = (cg.matmul(a, x) - columns):norm(-2)
-  return shaped_as(x, b), shaped_as(misfit * misfit, b), counts:count_nonzero(-1), values
+  return shaped_as(x, b),
+    shaped_as(misfit * misfit, b),
+    counts:count_nonzero(-1),
+    values
 end)
 
 local invert = operation("matrix_power", 1, lu.solve)
 
 local power = cg.fuse(function(a, n)
-  if n == 0 then return cg.eye(a.shape[a.rank], a.dtype):broadcast_to(a.shape):copy() end
+  if n == 0 then
+    return cg.eye(a.shape[a.rank], a.dtype):broadcast_to(a.shape):copy()
+  end
   if n == 1 then return a:copy() end
   local square, left, product = n < 0 and invert(a) or a, math.abs(n), nil
   while left > 0 do
-    if left % 2 == 1 then product = product and cg.matmul(product, square) or square end
+    if left % 2 == 1 then
+      product = product and cg.matmul(product, square) or square
+    end
     left = math.floor(left / 2)
     if left > 0 then square = cg.matmul(square, square) end
   end

@@ -23,9 +23,11 @@ local SINGULAR = "is singular"
 ---@return any[] ...
 local function triangle_of(DTYPE, N, matrix, after)
   local function row(i)
-    local items = { kit.span(1, N, function(j)
-      return cg.cast(matrix[i][j], DTYPE)
-    end) }
+    local items = {
+      kit.span(1, N, function(j)
+        return cg.cast(matrix[i][j], DTYPE)
+      end),
+    }
     return { kit.spread(items, N, after(i)) }
   end
   return elimination.triangle { kit.span(1, N, row) }
@@ -51,7 +53,8 @@ local function solve_small(insist, N, count, out, a, b, ...)
     end
     return elimination.is_regular(...)
   end
-  local is_regular = finish(triangle_of(out.dtype, N, a[position + 1], right_side))
+  local is_regular =
+    finish(triangle_of(out.dtype, N, a[position + 1], right_side))
   insist(is_regular or column > 0, position, ...)
 end
 
@@ -83,7 +86,9 @@ local function factor(recipe, a, name)
   local batch, n = matrices.shape(a)
   local factors = matrices.copy(recipe, a, name)
   local pivots = recipe:new(view.concat(batch, { n }), "i32")
-  return factors, pivots, matrices.call(recipe, "GETRF", { a = factors, vector = pivots })
+  return factors,
+    pivots,
+    matrices.call(recipe, "GETRF", { a = factors, vector = pivots })
 end
 
 ---Solves for the second operand, which has an axis for its columns, or else inverts.
@@ -93,19 +98,31 @@ function lu.solve(recipe)
   local own, n = matrices.shape(a)
   local batch, _, columns = matrices.shape(b or a)
   batch = assert(view.common_shape(own, batch))
-  local name, shape = matrices.dtype(recipe.operands), view.concat(batch, { n, columns })
+  local name, shape =
+    matrices.dtype(recipe.operands), view.concat(batch, { n, columns })
   local out = recipe:give(recipe:new(shape, name))
   if view.size(shape) == 0 then return end
-  local is_small, is_shared = formula.at_most(n, elimination.LARGEST), view.size(own) == 1
+  local is_small, is_shared =
+    formula.at_most(n, elimination.LARGEST), view.size(own) == 1
   b = b and assert(view.broadcast(b, shape))
   if is_small or not is_shared then
     a = assert(view.broadcast(a, view.concat(batch, { n, n })))
   end
   if is_small then
-    local insist, site, layout = matrices.insisting(recipe, #own > 0 and batch or own, SINGULAR)
-    local count, f = view.size(batch) * columns, code.bind(solve_small, insist, formula.fix(n))
+    local insist, site, layout = matrices.insisting(recipe, batch, SINGULAR)
+    local count, f =
+      view.size(batch) * columns, code.bind(solve_small, insist, formula.fix(n))
     local right = b and as_batch(recipe, b) or 0
-    return recipe:launch(f, count, count, as_batch(recipe, out), as_batch(recipe, a), right, site, layout)
+    return recipe:launch(
+      f,
+      count,
+      count,
+      as_batch(recipe, out),
+      as_batch(recipe, a),
+      right,
+      site,
+      layout
+    )
   end
   local factors, pivots, info = factor(recipe, a, name)
   local x = b and matrices.copy(recipe, b, name)
@@ -114,7 +131,12 @@ function lu.solve(recipe)
   if is_shared then -- All the right sides are then columns of one matrix.
     local all = view.size(batch) * columns
     matrices.check_size(recipe, own, n, all)
-    sides = assert(view.broadcast(view.with(x, { n, all }, { 1, n }), view.concat(own, { n, all })))
+    sides = assert(
+      view.broadcast(
+        view.with(x, { n, all }, { 1, n }),
+        view.concat(own, { n, all })
+      )
+    )
   end
   matrices.call(recipe, "GETRS", { a = factors, b = sides, vector = pivots })
   copy.into(recipe, out, x)
@@ -142,7 +164,8 @@ function lu.pivots(recipe)
     return recipe:launch(f, rows.shape[1], rows, as_batch(recipe, a))
   end
   local factors, pivots = factor(recipe, a, name)
-  local strides = view.concat(matrices.shape { shape = factors.strides }, { n + 1 })
+  local strides =
+    view.concat(matrices.shape { shape = factors.strides }, { n + 1 })
   map(recipe, signed, out, {
     view.with(factors, out.shape, strides),
     pivots,

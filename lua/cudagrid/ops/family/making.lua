@@ -78,7 +78,8 @@ end
 ---@param a cudagrid.Array
 ---@return cudagrid.Array
 function making.real(a, ...)
-  return is_complex("real", a, ...) and core.part(a, false) or a:reshape(a.shape)
+  return is_complex("real", a, ...) and core.part(a, false)
+    or a:reshape(a.shape)
 end
 
 ---@param a cudagrid.Array

@@ -61,7 +61,10 @@ local function by_cublas(recipe, a, b, c, tf32)
   b = for_cublas(b) or assert(for_cublas(copy.dense(recipe, b)))
   local direct = c.dtype == name and for_cublas(c, true)
   local result = direct or assert(for_cublas(recipe:new(c.shape, name), true))
-  recipe:call("MULTIPLY", { a = a, b = b, c = result, option = tf32 and a.dtype == "f32" })
+  recipe:call(
+    "MULTIPLY",
+    { a = a, b = b, c = result, option = tf32 and a.dtype == "f32" }
+  )
   if not direct then copy.into(recipe, c, result) end
 end
 
@@ -232,12 +235,20 @@ end
 local function as_floats(recipe, a, b, c, name)
   local function floats(v, rows) -- The array is dense.
     local shape = { v.shape[1], rows, 2 * v.shape[#v.shape] }
-    return view.as(view.with(v, shape, view.dense_strides(shape)), dtype.part(name))
+    return view.as(
+      view.with(v, shape, view.dense_strides(shape)),
+      dtype.part(name)
+    )
   end
   local wide = recipe:new({ b.shape[1], b.shape[2], 2, b.shape[3] }, name)
   local rows = view.select(wide, { 1, 2, 4 })
   copy.into(recipe, rows, b)
-  map(recipe, times_i, view.with(rows, rows.shape, rows.strides, b.shape[3]), { rows })
+  map(
+    recipe,
+    times_i,
+    view.with(rows, rows.shape, rows.strides, b.shape[3]),
+    { rows }
+  )
   local result, float = recipe:new(c.shape, name), dtype.part(name)
   by_own_kernel(
     recipe,

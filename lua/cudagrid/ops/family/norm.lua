@@ -21,7 +21,8 @@ end
 ---@param offset any
 ---@return cudagrid.Array
 local function diagonal(name, a, offset)
-  local k = offset == nil and 0 or core.integer(offset, "offset", -2 ^ 53, 2 ^ 53)
+  local k = offset == nil and 0
+    or core.integer(offset, "offset", -2 ^ 53, 2 ^ 53)
   return argument.matrices(name, a):diagonal(k)
 end
 
@@ -37,15 +38,37 @@ end
 ---@return cudagrid.Array
 function norm.trace(a, given, ...)
   local options = option.lone(given, "offset dtype", ...)
-  return diagonal("trace", a, options.offset):sum { axis = -1, dtype = options.dtype } --[[@as cudagrid.Array]]
+  return diagonal("trace", a, options.offset):sum {
+    axis = -1,
+    dtype = options.dtype,
+  } --[[@as cudagrid.Array]]
 end
 
 norm.vecdot = cg.fuse(function(a, b, given, ...)
-  local left, right = argument.array("vecdot", a, 1).shape, argument.array("vecdot", b, 2).shape
+  local left, right =
+    argument.array("vecdot", a, 1).shape, argument.array("vecdot", b, 2).shape
   local shape = view.common_shape(left, right)
-  local axis = shape and argument.axis("vecdot", option.lone(given, "axis", ...).axis, shape, -1) - #shape
-  if not (axis and left[#left + axis] and left[#left + axis] == right[#right + axis]) then
-    argument.refuse("vecdot", "cannot pair the vectors of shapes %s and %s", left, right)
+  local axis = shape
+    and argument.axis(
+        "vecdot",
+        option.lone(given, "axis", ...).axis,
+        shape,
+        -1
+      )
+      - #shape
+  if
+    not (
+      axis
+      and left[#left + axis]
+      and left[#left + axis] == right[#right + axis]
+    )
+  then
+    argument.refuse(
+      "vecdot",
+      "cannot pair the vectors of shapes %s and %s",
+      left,
+      right
+    )
   end
   return cg.dot(dtype.kind[a.dtype] == "c" and cg.conj(a) or a, b, axis - 1)
 end)
@@ -63,7 +86,10 @@ end
 ---@param along table
 ---@return cudagrid.Array
 local function extreme(sizes, ord, along)
-  return cg[ord < 0 and "min" or sizes.size > 0 and "max" or "sum"](sizes, along)
+  return cg[ord < 0 and "min" or sizes.size > 0 and "max" or "sum"](
+    sizes,
+    along
+  )
 end
 
 ---The elements are divided by the one that counts most, so that no power overflows.
@@ -82,14 +108,23 @@ norm.vector_norm = cg.fuse(function(a, given, ...)
   argument.array("vector_norm", a, 1)
   local options = option.lone(given, "ord axis keepdims", ...)
   local ord = options.ord == nil and 2 or options.ord
-  if type(ord) ~= "number" or ord ~= ord then core.refuse(ord, "ord", "a number") end
+  if type(ord) ~= "number" or ord ~= ord then
+    core.refuse(ord, "ord", "a number")
+  end
   local keeps = option.typed(options, "keepdims", "boolean") or false
-  local along, float = { axis = options.axis, keepdims = keeps }, reduction.float({ a }, "f32")
+  local along, float =
+    { axis = options.axis, keepdims = keeps }, reduction.float({ a }, "f32")
   argument.axes("vector_norm", options.axis, a.shape)
-  if ord == 2 then return a:norm { axis = along.axis, keepdims = keeps, dtype = float } end
+  if ord == 2 then
+    return a:norm { axis = along.axis, keepdims = keeps, dtype = float }
+  end
   if ord == 0 then return a:count_nonzero(along):astype(float) end
   if ord == 1 then return magnitudes(a):sum(along) end
-  return (math.abs(ord) == math.huge and extreme or power_norm)(magnitudes(a), ord, along)
+  return (math.abs(ord) == math.huge and extreme or power_norm)(
+    magnitudes(a),
+    ord,
+    along
+  )
 end)
 
 -- For each order but "fro", these are the axis to sum the magnitudes along, if the norm is
@@ -98,7 +133,8 @@ local SUMMED = { [1] = -2, [-1] = -2, [math.huge] = -1, [-math.huge] = -1 }
 
 local matrix_norm = cg.fuse(function(a, ord)
   if ord == "fro" then return norm.vector_norm(a, { axis = { -2, -1 } }) end
-  local sizes = SUMMED[ord] and magnitudes(a):sum(SUMMED[ord]) or cg.linalg.svdvals(a)
+  local sizes = SUMMED[ord] and magnitudes(a):sum(SUMMED[ord])
+    or cg.linalg.svdvals(a)
   return ord == "nuc" and sizes:sum(-1) or extreme(sizes, ord, { axis = -1 })
 end)
 
@@ -112,7 +148,11 @@ function norm.matrix_norm(a, given, ...)
   local keeps = option.typed(options, "keepdims", "boolean")
   local is_spectral = ord == "nuc" or ord == 2 or ord == -2
   if not (ord == "fro" or is_spectral or SUMMED[ord]) then
-    core.refuse(ord, "ord", '"fro", "nuc", or 1, 2 or math.huge with either sign')
+    core.refuse(
+      ord,
+      "ord",
+      '"fro", "nuc", or 1, 2 or math.huge with either sign'
+    )
   end
   local result = matrix_norm(a, ord)
   if is_spectral then core.wait_if_alone() end

@@ -146,7 +146,12 @@ function random.random(shape, given, ...)
   local options, name = read_options(given, "dtype seed min max", ...)
   local kind = dtype.kind[name]
   if kind == "c" then
-    core.refuse(name, "the dtype of cg.random", "real", "; pass two arrays to cg.complex")
+    core.refuse(
+      name,
+      "the dtype of cg.random",
+      "real",
+      "; pass two arrays to cg.complex"
+    )
   end
   if kind == "bool" and (options.min ~= nil or options.max ~= nil) then
     core.raise("random booleans have no min or max")

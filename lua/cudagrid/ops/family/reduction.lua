@@ -130,7 +130,8 @@ end
 ---@return cudagrid.Reducer
 function reduction.total(word, operands, result, length)
   if dtype.kind[result] == "c" then
-    local owner = word == "prod" and require "cudagrid.ops.numeric.complex" or reducers
+    local owner = word == "prod" and require "cudagrid.ops.numeric.complex"
+      or reducers
     return owner[word](reduction.computed(operands, result))
   elseif dtype.kind[result] ~= "f" then
     return reducers[word](result == "bool" and "i64" or dtype.computed(result))
@@ -306,9 +307,16 @@ end
 local function spread_of_parts(recipe, folding, out)
   local word, float = recipe.name, reduction.float(recipe.operands, out.dtype)
   local spreads = view.each(view.parts(recipe.operands[1]), function(part)
-    local spread, r = recipe:new(out.shape, float), reducer_for(word, { part }, float, folding)
+    local spread, r =
+      recipe:new(out.shape, float), reducer_for(word, { part }, float, folding)
     local first = view.broadcast(firsts(part, folding.goes), part.shape)
-    reduce(recipe, r, { view.select(spread, folding.spread) }, { part, first }, folding.goes)
+    reduce(
+      recipe,
+      r,
+      { view.select(spread, folding.spread) },
+      { part, first },
+      folding.goes
+    )
     return spread
   end)
   map(recipe, code.bind(join_spreads, word == "std"), out, spreads)
@@ -336,7 +344,11 @@ function reduction.reduce(recipe, ...)
   local wanted = reduction.asked_dtype(recipe, folding.options, name)
   if dtype.kind[a.dtype] == "c" and (word == "std" or word == "var") then
     local out = folding.result and recipe:result(folding.result, wanted or name)
-    return spread_of_parts(recipe, folding, out or recipe:value(wanted or exact))
+    return spread_of_parts(
+      recipe,
+      folding,
+      out or recipe:value(wanted or exact)
+    )
   end
   reduction.fold(recipe, folding, wanted or name, wanted or exact, function(out)
     local r = reducer_for(word, operands, out.dtype, folding)

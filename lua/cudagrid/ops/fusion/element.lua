@@ -53,12 +53,10 @@ function Source:input(node, input, a)
   if input.number then return self:number(input.number) end
   local b, from = assert(graph.follow(node, input, a, node.onto)), input.from
   if from and from.rule and (from.kernel or self.kernel) == self.kernel then
-    return (
-      self:compute(from --[[@as cudagrid.Stage]], b)
-    )
+    return self:compute(from --[[@as cudagrid.Stage]], b) .. (input.part or "")
   end
   b = access.bind(b, self.bindings)
-  if from then return self:load(from, b) end
+  if from then return self:load(from, b) .. (input.part or "") end
   return self:distance(b, "position") .. " + " .. self:number(b.offset)
 end
 

@@ -12,7 +12,8 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 
 ---A node as src/bind/ops/piece.c describes it. An operand has the `source` of an array
 ---or a number. Or else it has the place of an earlier `node`, and the layout of a view
----of that node's result, with an offset in elements.
+---of that node's result, with an offset in elements. That view may have only one `part`
+---of complex elements.
 ---@class cudagrid.Noted
 ---@field [integer] table The operands.
 ---@field target? { source: integer } The array that it writes.
@@ -29,6 +30,7 @@ local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 ---@field strides cudagrid.Size[] There is one for each axis of the node's result.
 ---@field own table<cudagrid.Axis, cudagrid.Size> The strides along the node's own axes.
 ---@field offset cudagrid.Size
+---@field part? ".re"|".im" It takes only this field of each element.
 ---@field in_order? boolean Its elements lie closest along its last axis, and so do those that it is computed from.
 ---@field repeats? boolean It is broadcast, or is computed only from arrays that are.
 
@@ -331,7 +333,7 @@ end
 ---@param noted cudagrid.Noted
 ---@return cudagrid.Stage
 local function read_node(recipe, nodes, noted)
-  local rule, views, origins = noted.rule, {}, {}
+  local rule, views, origins, parts = noted.rule, {}, {}, {}
   local target = noted.target and recipe.operands[noted.target.source + 1]
   local shape = noted.shape
     and view.each(noted.shape, function(n)
@@ -357,11 +359,15 @@ local function read_node(recipe, nodes, noted)
       node.inputs[i] = { number = node.site }
     elseif operand.is_array then
       views[i], origins[i] = resolve(recipe, nodes, given)
+      parts[i] = given.part
     else
       node.inputs[i] = { number = view.from(operand, given.source) }
     end
   end
   readers[rule.kind](node, views, origins)
+  for i, part in pairs(parts) do
+    node.inputs[i].part = part
+  end
   node.size, node.extents = view.size(node.shape), {}
   for _, n in ipairs(node.shape) do
     node.extents[#node.extents + 1] = n ~= 1 and n or nil

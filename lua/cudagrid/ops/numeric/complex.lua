@@ -55,7 +55,8 @@ local groups = {
     logical_not = "not cg.bool(a)",
   },
 }
-local FUNCTIONS = [[conj round sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan
+local FUNCTIONS =
+  [[conj round sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan
   asin acos atan sinh cosh tanh]]
 for name in FUNCTIONS:gmatch("%S+") do
   groups.complex[name] = ("cg.%s(a)"):format(name)
@@ -95,8 +96,12 @@ function complex.mapping(recipe, common)
   local float, operands = dtype.part(computed), {}
   for i, v in ipairs(recipe.operands) do
     -- What f32 would spoil is not rounded before the result is.
-    if v.needs or v.dtype and v.dtype:find "^[iu][36]" then computed = "c128" end
-    local own = v.class == "complex" and dtype.complex(float) or v.needs or float
+    if v.needs or v.dtype and v.dtype:find "^[iu][36]" then
+      computed = "c128"
+    end
+    local own = v.class == "complex" and dtype.complex(float)
+      or v.needs
+      or float
     operands[i] = view.settle(v, own, v.needs and float)
   end
   if groups.bool[name] then return bind(on.compared, f), operands, "bool", 2 end
@@ -163,7 +168,8 @@ end
 ---@return cudagrid.Reducer
 function complex.mean(name)
   local float = dtype.part(name)
-  local real = require("cudagrid.ops.numeric.moments").mean({ dtype = float }, float)
+  local real =
+    require("cudagrid.ops.numeric.moments").mean({ dtype = float }, float)
   return reducers.sums(
     name,
     2,
@@ -180,7 +186,8 @@ end
 ---@return cudagrid.Reducer
 function complex.norm(name)
   local float = dtype.part(name)
-  local r = require("cudagrid.ops.numeric.moments").norm({ dtype = float }, float)
+  local r =
+    require("cudagrid.ops.numeric.moments").norm({ dtype = float }, float)
   r.read = bind(on.read_both, r.read, r.combine)
   return r
 end
@@ -207,12 +214,19 @@ function complex.cumprod(recipe, out, source)
     local function spaced(v, start)
       local count = formula.floor(length - first + 2 * distance, 2 * distance)
       local shape = { v.shape[1], count, v.shape[3] }
-      local strides = { v.strides[1], 2 * distance * v.strides[2], v.strides[3] }
+      local strides =
+        { v.strides[1], 2 * distance * v.strides[2], v.strides[3] }
       return view.with(v, shape, strides, (start - 1) * v.strides[2])
     end
     local before = view.each({ x, y }, spaced, first - distance)
     local own = view.each({ x, y }, spaced, first)
-    map(recipe, on.join, own[1], view.concat(before, own), { others = { own[2] } })
+    map(
+      recipe,
+      on.join,
+      own[1],
+      view.concat(before, own),
+      { others = { own[2] } }
+    )
   end
   local function sweep(distance)
     if formula.less(length, 2 * distance) then return end

@@ -26,11 +26,15 @@ local function choose(rows, COUNT)
   local size, most = size_of(row[1]), size_of(best[1])
   local wins = size > most or size ~= size
   local function pick(test)
-    return { kit.span(1, #row, function(j)
-      return test and row[j] or best[j]
-    end) }
+    return {
+      kit.span(1, #row, function(j)
+        return test and row[j] or best[j]
+      end),
+    }
   end
-  return pick(wins), { kit.spread(others, COUNT - 2, pick(not wins)) }, is_odd ~= wins
+  return pick(wins),
+    { kit.spread(others, COUNT - 2, pick(not wins)) },
+    is_odd ~= wins
 end
 
 ---Gives the rows of the upper triangle, each from its diagonal on. The product of their
@@ -43,9 +47,11 @@ function elimination.triangle(rows)
   local function reduced(i)
     local row = others[i]
     local factor = cg.bool(pivot[1]) and row[1] / pivot[1] or pivot[1]
-    return { kit.span(2, #row, function(j)
-      return row[j] - factor * pivot[j]
-    end) }
+    return {
+      kit.span(2, #row, function(j)
+        return row[j] - factor * pivot[j]
+      end),
+    }
   end
   local function signed(j)
     return is_odd and -pivot[j] or pivot[j]

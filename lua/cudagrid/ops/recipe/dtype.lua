@@ -68,7 +68,9 @@ end
 function dtype.common(operands)
   local floats, common, classes = "bool", "bool", {}
   for _, v in ipairs(operands) do
-    if dtype.is_inexact(v.dtype) then floats = dtype.promote(floats, v.dtype) end
+    if dtype.is_inexact(v.dtype) then
+      floats = dtype.promote(floats, v.dtype)
+    end
   end
   for _, v in ipairs(operands) do
     common = dtype.promote(common, dtype.promote(floats, v.dtype or "bool"))

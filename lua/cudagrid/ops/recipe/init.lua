@@ -255,10 +255,17 @@ function Recipe:call(routine, job)
     blanks[#blanks + 1] = blank(v or 0, self.sheet)
   end
   local function step()
-    return core.job_step(abi[routine], job.option, self.operands.device, unpack(blanks))
+    return core.job_step(
+      abi[routine],
+      job.option,
+      self.operands.device,
+      unpack(blanks)
+    )
   end
   local bytes = is_product and 0 or core.scratch_for(step(), self.sheet.values)
-  blanks[#blanks + 1] = bytes > 0 and blank(self:new({ bytes }, "u8"), self.sheet) or nil
+  blanks[#blanks + 1] = bytes > 0
+      and blank(self:new({ bytes }, "u8"), self.sheet)
+    or nil
   table.insert(self.steps, step())
 end
 

@@ -191,7 +191,10 @@ end
 ---@param v cudagrid.View
 ---@return cudagrid.View
 function view.bits(v)
-  return view.as(v, v.dtype == "c128" and v.dtype or "u" .. 8 * dtype.size[v.dtype])
+  return view.as(
+    v,
+    v.dtype == "c128" and v.dtype or "u" .. 8 * dtype.size[v.dtype]
+  )
 end
 
 ---Gives views of the real parts and of the imaginary parts of a complex array.

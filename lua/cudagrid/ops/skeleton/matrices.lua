@@ -46,7 +46,11 @@ end
 ---@param columns cudagrid.Size
 ---@return cudagrid.View
 function matrices.corner(v, rows, columns)
-  return view.with(v, view.concat(matrices.shape(v), { rows, columns }), v.strides)
+  return view.with(
+    v,
+    view.concat(matrices.shape(v), { rows, columns }),
+    v.strides
+  )
 end
 
 ---Gives counters of each element's row and column, from 0.
@@ -78,7 +82,9 @@ end
 ---@param rows cudagrid.Size
 ---@param columns cudagrid.Size
 function matrices.check_size(recipe, batch, rows, columns)
-  if formula.less(MOST, rows * columns) or formula.less(MOST, view.size(batch)) then
+  if
+    formula.less(MOST, rows * columns) or formula.less(MOST, view.size(batch))
+  then
     recipe:refuse(
       "takes fewer than 2^31 matrices of fewer than 2^31 elements, but needs %s",
       view.concat(batch, { rows, columns })
@@ -95,7 +101,9 @@ end
 ---@return cudagrid.View
 function matrices.new(recipe, batch, rows, columns, name)
   matrices.check_size(recipe, batch, rows, columns)
-  return matrices.transposed(recipe:new(view.concat(batch, { columns, rows }), name))
+  return matrices.transposed(
+    recipe:new(view.concat(batch, { columns, rows }), name)
+  )
 end
 
 ---Gives a copy of some matrices that lies so.
@@ -147,7 +155,8 @@ local TAKES_ADDRESSES = { GETRF = true, GETRS = true, POTRF = true }
 function matrices.call(recipe, routine, given)
   local batch, job = matrices.shape(given.a), { option = given.option }
   for _, key in ipairs { "a", "b", "c" } do
-    job[key] = given[key] and view.group(matrices.transposed(given[key]), { #batch, 1, 1 })
+    job[key] = given[key]
+      and view.group(matrices.transposed(given[key]), { #batch, 1, 1 })
   end
   local info = recipe:new(batch, "i32")
   job.vector = given.vector and view.group(given.vector, { #batch, 1 })
@@ -157,40 +166,54 @@ function matrices.call(recipe, routine, given)
   return info
 end
 
----Fails unless a matrix is fine. This runs on the device.
+---Fails unless a matrix is fine, and names it by its indices in the array that it is from.
 ---@param MESSAGE string
+---@param RANK integer How many axes the batch has in that array.
 ---@param is_fine boolean
----@param position integer The matrix's place in the batch, from 0.
+---@param position integer The matrix's place in the broadcast batch, from 0.
 ---@param site integer
----@param batch cudagrid.Array Only its shape is used.
-function matrices.insist(MESSAGE, is_fine, position, site, batch)
-  assert(is_fine, MESSAGE, site, kit.unravel(position, batch.shape, batch.rank))
+---@param batch cudagrid.Array It has no memory, and a stride of 0 where it is broadcast.
+local function insist(MESSAGE, RANK, is_fine, position, site, batch)
+  local indices = { kit.unravel(position, batch.shape, batch.rank) }
+  local function index(axis)
+    return batch.strides[axis] == 0 and 1 or indices[axis]
+  end
+  assert(
+    is_fine,
+    MESSAGE,
+    site,
+    kit.span(batch.rank - RANK + 1, batch.rank, index)
+  )
 end
 
----Gives `insist` with its message, and its last two operands.
+---Gives `insist` with its constants, and its last two operands.
 ---@param recipe cudagrid.Recipe
----@param batch cudagrid.Size[]
+---@param batch cudagrid.Size[] What the batch of the first operand is broadcast to.
 ---@param problem string Such as "is singular".
 ---@return cudagrid.Function, cudagrid.View, cudagrid.View
 function matrices.insisting(recipe, batch, problem)
-  local indices = (", " .. abi.holes.signed):rep(#batch):sub(3)
+  local own = matrices.shape(recipe.operands[1])
+  local indices = (", " .. abi.holes.signed):rep(#own):sub(3)
   local message = ("%s'%s' failed, since %s %s"):format(
     abi.holes.site,
     recipe.name,
-    #batch == 0 and "the matrix" or ("matrix [%s] of the batch"):format(indices),
+    #own == 0 and "the matrix" or ("matrix [%s] of the batch"):format(indices),
     problem
   )
-  local layout = view.counter(batch, view.dense_strides(batch), "position")
+  local layout = view.counter(own, view.dense_strides(own), "position")
+  layout = assert(view.broadcast(layout, batch))
   layout.role = nil
-  return code.bind(matrices.insist, message), recipe:site(), layout
+  return code.bind(insist, message, #own), recipe:site(), layout
 end
 
----@param insist function
+---@param insisting function
 ---@param is_fine function
 ---@param values cudagrid.Array
-local function check(insist, is_fine, values, ...)
+local function check(insisting, is_fine, values, ...)
   local position = kit.thread()
-  if position < #values then insist(is_fine(values[position + 1]), position, ...) end
+  if position < #values then
+    insisting(is_fine(values[position + 1]), position, ...)
+  end
 end
 
 ---@param info integer
@@ -205,9 +228,16 @@ end
 ---@param problem string
 ---@param is_fine? function
 function matrices.check(recipe, values, problem, is_fine)
-  local insist, site, layout = matrices.insisting(recipe, values.shape, problem)
+  local insisting, site, layout =
+    matrices.insisting(recipe, values.shape, problem)
   local all = assert(view.group(values, { #values.shape }))
-  recipe:launch(code.bind(check, insist, is_fine or is_zero), all.shape[1], all, site, layout)
+  recipe:launch(
+    code.bind(check, insisting, is_fine or is_zero),
+    all.shape[1],
+    all,
+    site,
+    layout
+  )
 end
 
 return matrices
