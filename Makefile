@@ -160,6 +160,7 @@ $(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
   fake_cublas.so fake_cufft.so fake_nvtx.so embedder.so rules $(if $(LUA_LIBS),particles))
+	@sh src/toolchain.sh numerics $(BUILD)
 	@rm -rf $(BUILD)/cache
 	@CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
 

@@ -6,13 +6,13 @@
 -- "See docs/arrays.md." names the page that tells more. A field with no such sentence gets
 -- the page of the heading above it, or else of its class. The tests run each example.
 
----@alias cudagrid.Dtype "bool"|"i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"
+---@alias cudagrid.Dtype "bool"|"i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"|"c64"|"c128"
 ---@alias cudagrid.DtypeLike cudagrid.Dtype|{ dtype?: cudagrid.Dtype }
 ---@alias cudagrid.ShapeLike cudagrid.Shape|integer[]|integer # Extents, outermost first; a number for a vector.
 ---@alias cudagrid.DeviceLike cudagrid.Device|string # Such as "gpu", "gpu:1" or "cpu".
 ---@alias cudagrid.Triple integer[]|integer # A number, or CUDA's {x, y, z}.
 ---@alias cudagrid.Source function|string # A function in the kernel language, or its text.
----@alias cudagrid.Operand cudagrid.Array|number|boolean # Or a typed scalar.
+---@alias cudagrid.Operand cudagrid.Array|number|boolean|cudagrid.Complex # Or a typed scalar.
 ---@alias cudagrid.Data cudagrid.Operand|table # A table is nested lists.
 ---@alias cudagrid.Indices cudagrid.Array|table|integer # Integers from 1, or a list with an array of them for each of the first axes.
 ---@alias cudagrid.PadMode "constant"|"edge"|"wrap"|"reflect"
@@ -28,6 +28,12 @@
 ---@alias cudagrid.DualBinary fun(a: cudagrid.Operand, b: cudagrid.Operand, options?: cudagrid.OutOptions): result: any
 ---@alias cudagrid.Typed fun(x: number|boolean): scalar: any
 ---@alias cudagrid.Typed64 fun(x: number|boolean|string): scalar: any
+---@alias cudagrid.TypedComplex fun(z: number|cudagrid.Complex): scalar: any
+---@alias cudagrid.Transform fun(a: cudagrid.Array, n?: integer|cudagrid.FftOptions): cudagrid.Array
+---@alias cudagrid.Transforms fun(a: cudagrid.Array, s?: integer[]|cudagrid.FftnOptions): cudagrid.Array
+---@alias cudagrid.Frequencies fun(n: integer, d?: number|cudagrid.FrequencyOptions): cudagrid.Array
+---@alias cudagrid.Shift fun(a: cudagrid.Array, axes?: cudagrid.Axes|cudagrid.ShiftOptions): cudagrid.Array
+---@alias cudagrid.OfMatrices fun(a: cudagrid.Array): cudagrid.Array
 ---@alias cudagrid.Shuffle fun(v: any, n: integer): value: any
 ---@alias cudagrid.Atomic fun(a: cudagrid.Array, ...: number): old: any
 
@@ -131,6 +137,46 @@
 ---@class cudagrid.MatmulOptions: cudagrid.OutOptions
 ---@field backend? "own"|"cublas" # Whose kernels to use. By default those of cuBLAS, where it can be used.
 ---@field tf32? boolean # Allows the tensor cores to round f32 factors to 11 bits.
+
+---@class cudagrid.FftOptions: cudagrid.AxisOptions
+---@field n? integer # The length of the signal, to which the input is cut or padded with zeros.
+---@field norm? "backward"|"ortho"|"forward" # Which direction is divided by the length, by default the backward one.
+
+---@class cudagrid.ShiftOptions
+---@field axes? integer|integer[] # The axes, by default all.
+
+---@class cudagrid.FftnOptions: cudagrid.ShiftOptions
+---@field s? integer|integer[] # The length of the signal along each of the axes, or along the last ones.
+---@field norm? "backward"|"ortho"|"forward" # Which direction is divided by the count of points, by default the backward one.
+
+---@class cudagrid.FrequencyOptions: cudagrid.DtypeOptions
+---@field d? number # The distance between samples, by default 1.
+
+---@class cudagrid.CholeskyOptions
+---@field upper? boolean # Reads and gives the upper triangle.
+
+---@class cudagrid.QrOptions
+---@field mode? "reduced"|"complete" # With "complete", Q is square.
+
+---@class cudagrid.SvdOptions
+---@field full_matrices? boolean # With false, U and V have only as many columns as there are singular values.
+
+---@class cudagrid.RankOptions
+---@field rtol? number|cudagrid.Array # Singular values up to this times the largest count as 0. By default it is eps times the larger extent.
+
+---@class cudagrid.DiagonalOptions
+---@field offset? integer # How far the diagonal lies above the main one.
+
+---@class cudagrid.TraceOptions: cudagrid.DiagonalOptions, cudagrid.DtypeOptions
+
+---@class cudagrid.MatrixNormOptions
+---@field ord? number|"fro"|"nuc" # The default is "fro". A number is 1, 2 or math.huge, with either sign.
+---@field keepdims? boolean # Keeps the two axes, with an extent of 1.
+
+---@class cudagrid.VectorNormOptions
+---@field ord? number # The power, by default 2. With 0, it counts the elements that are not 0.
+---@field axis? integer|integer[] # The axes to reduce, by default all.
+---@field keepdims? boolean # Keeps those axes, with an extent of 1.
 
 ---@class cudagrid.RandomOptions: cudagrid.DtypeOptions
 ---@field seed? integer # A seed for this call only. It leaves the sequence alone.
@@ -308,6 +354,8 @@
 ---A read-only view with a new last axis, which runs through the neighbours along an axis.
 ---@field windows fun(self, size: integer, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---@field reinterpret fun(self, dtype: cudagrid.DtypeLike): cudagrid.Array # A view of the same bytes in another dtype.
+---@field real fun(self): cudagrid.Array # A view of the real parts. As `cg.real`, it takes a value in a kernel. See docs/complex.md.
+---@field imag fun(self): cudagrid.Array # A view of the imaginary parts. As `cg.imag`, it takes a value in a kernel. See docs/complex.md.
 ---@field pointer fun(self): cudagrid.Argument # The address of any view's first element, for a kernel that takes the strides as arguments. See docs/kernels.md.
 ---@field free fun(self) # Releases the memory now, without waiting for the collector. On a view it ends only that view.
 -- Repeating (docs/operations.md)
@@ -476,6 +524,10 @@
 ---@class cudagrid.Libraries
 ---@field nvrtc? cudagrid.Library # For cg.compile.
 ---@field cublas? cudagrid.Library # For cg.matmul, on a GPU.
+---@field cufft? cudagrid.Library # For cg.fft, on a GPU.
+---@field cusolver? cudagrid.Library # For cg.linalg, on a GPU.
+---@field fftw? cudagrid.Library # For cg.fft, on the CPU device.
+---@field lapack? cudagrid.Library # For cg.linalg, on the CPU device.
 ---@field zlib? cudagrid.Library # For .npz files and for save_png.
 ---@field libpng? cudagrid.Library # For cg.load_image.
 ---@field libjpeg? cudagrid.Library # For cg.load_image.
@@ -584,6 +636,23 @@
 ---@operator mod(cudagrid.Vec|number): cudagrid.Vec
 ---@operator pow(cudagrid.Vec|number): cudagrid.Vec
 
+---A complex value, from `cg.complex` or from an array, for the host and for kernels. See docs/complex.md.
+---@class cudagrid.Complex
+---@field re number # The real part.
+---@field im number # The imaginary part.
+---@field abs fun(self): number # The modulus, even where its square would overflow or underflow.
+---@field angle fun(self): number # The angle from the positive real axis, from -pi to pi.
+---@field conj fun(self): cudagrid.Complex # The conjugate.
+---@field exp fun(self): cudagrid.Complex # The exponential.
+---@field log fun(self): cudagrid.Complex # The principal logarithm.
+---@field sqrt fun(self): cudagrid.Complex # The root whose real part is not negative.
+---@operator unm: cudagrid.Complex
+---@operator add(cudagrid.Complex|number): cudagrid.Complex
+---@operator sub(cudagrid.Complex|number): cudagrid.Complex
+---@operator mul(cudagrid.Complex|number): cudagrid.Complex
+---@operator div(cudagrid.Complex|number): cudagrid.Complex
+---@operator pow(cudagrid.Complex|number): cudagrid.Complex
+
 ---A small matrix that a block of threads holds together, in a kernel. Arithmetic and bit operators, and
 ---functions such as `cg.exp`, work element by element, with broadcasting. See docs/tiles.md.
 ---@class cudagrid.Tile
@@ -610,6 +679,58 @@
 ---@operator shr(cudagrid.Tile|number): cudagrid.Tile
 ---@operator unm: cudagrid.Tile
 ---@operator bnot: cudagrid.Tile
+
+-- Transforms and solvers
+
+---The Fourier transforms in `cg.fft`. See docs/fft.md.
+---@class cudagrid.Fft
+---@field fft cudagrid.Transform # The spectrum along one axis.
+---@field ifft cudagrid.Transform # The inverse of `fft`.
+---@field rfft cudagrid.Transform # The first half of the spectrum of real numbers.
+---@field irfft cudagrid.Transform # The real numbers that have such a half.
+---@field hfft cudagrid.Transform # The real spectrum of a Hermitian signal, from its first half.
+---@field ihfft cudagrid.Transform # The inverse of `hfft`.
+---@field fftn cudagrid.Transforms # The spectrum along several axes.
+---@field ifftn cudagrid.Transforms # The inverse of `fftn`.
+---@field rfftn cudagrid.Transforms # The spectrum of real numbers, with half of the last of the axes.
+---@field irfftn cudagrid.Transforms # The inverse of `rfftn`.
+---@field fftfreq cudagrid.Frequencies # The frequency of each term of a spectrum.
+---@field rfftfreq cudagrid.Frequencies # The frequency of each term of half a spectrum.
+---@field fftshift cudagrid.Shift # A copy with the frequency 0 in the middle.
+---@field ifftshift cudagrid.Shift # The inverse of `fftshift`.
+
+---The linear algebra in `cg.linalg`. The last two axes of an array are those of its matrices. See docs/linalg.md.
+---@class cudagrid.Linalg
+---@field solve fun(a: cudagrid.Array, b: cudagrid.Array): cudagrid.Array # The x for which `a` times x is `b`. A singular matrix raises.
+---The shortest x among those that bring `a` times x nearest to `b`.
+---@field lstsq fun(a: cudagrid.Array, b: cudagrid.Array, rtol?: number|cudagrid.RankOptions): x: cudagrid.Array, residuals: cudagrid.Array, rank: cudagrid.Array, values: cudagrid.Array
+---@field inv cudagrid.OfMatrices # The inverse. A singular matrix raises.
+---@field pinv fun(a: cudagrid.Array, rtol?: number|cudagrid.RankOptions): cudagrid.Array # The pseudo-inverse.
+---@field matrix_power fun(a: cudagrid.Array, n: integer): cudagrid.Array # A whole power, which may be negative.
+---@field det cudagrid.OfMatrices # The determinant.
+---@field slogdet fun(a: cudagrid.Array): sign: cudagrid.Array, log: cudagrid.Array # The determinant's sign, and the logarithm of its size.
+---@field matrix_rank fun(a: cudagrid.Array, rtol?: number|cudagrid.RankOptions): cudagrid.Array # The count of singular values that are not negligible.
+---The triangular factor of a positive definite matrix. Any other matrix raises.
+---@field cholesky fun(a: cudagrid.Array, upper?: boolean|cudagrid.CholeskyOptions): cudagrid.Array
+---Factors with orthonormal columns and with an upper triangle.
+---@field qr fun(a: cudagrid.Array, mode?: "reduced"|"complete"|cudagrid.QrOptions): q: cudagrid.Array, r: cudagrid.Array
+---The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
+---@field eigh fun(a: cudagrid.Array): values: cudagrid.Array, vectors: cudagrid.Array
+---@field eigvalsh cudagrid.OfMatrices # Only those eigenvalues.
+---The singular value decomposition, whose third result is the adjoint of V.
+---@field svd fun(a: cudagrid.Array, full_matrices?: boolean|cudagrid.SvdOptions): u: cudagrid.Array, values: cudagrid.Array, vh: cudagrid.Array
+---@field svdvals cudagrid.OfMatrices # Only the singular values, in descending order.
+---@field vector_norm fun(a: cudagrid.Array, ord?: number|cudagrid.VectorNormOptions): cudagrid.Array # A norm of the elements along some axes.
+---@field matrix_norm fun(a: cudagrid.Array, ord?: number|string|cudagrid.MatrixNormOptions): cudagrid.Array # A norm of each matrix.
+---@field trace fun(a: cudagrid.Array, offset?: integer|cudagrid.TraceOptions): cudagrid.Array # The sum of a diagonal.
+---@field diagonal fun(a: cudagrid.Array, offset?: integer|cudagrid.DiagonalOptions): cudagrid.Array # A view of a diagonal.
+---@field matrix_transpose cudagrid.OfMatrices # A view with the last two axes swapped.
+---The dot products of the conjugate of `a` with `b`, along the last axis by default.
+---@field vecdot fun(a: cudagrid.Array, b: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array
+---@field matmul fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.MatmulOptions): cudagrid.Array # The same as `cg.matmul`.
+---@field tensordot fun(a: cudagrid.Array, b: cudagrid.Array, axes?: integer|table): cudagrid.Array # The same as `cg.tensordot`.
+---@field outer fun(a: cudagrid.Array, b: cudagrid.Array, options?: cudagrid.OutOptions): cudagrid.Array # The same as `cg.outer`.
+---@field cross fun(a: cudagrid.Array, b: cudagrid.Array, axis?: integer|cudagrid.AxisOptions): cudagrid.Array # The same as `cg.cross`.
 
 -- Profiles
 
@@ -730,7 +851,7 @@
 ---three numbers are whole.
 ---@field range fun(first: number, last: number, step?: number, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---A vector of evenly spaced numbers, with both ends. Integers are rounded down.
----@field linspace fun(first: number, last: number, count: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array
+---@field linspace fun(first: number|cudagrid.Complex, last: number|cudagrid.Complex, count: integer, dtype?: cudagrid.DtypeLike): cudagrid.Array
 ---The arrays joined along an axis, by default the first. See docs/operations.md.
 ---@field concat fun(list: cudagrid.Array[], axis?: integer|cudagrid.AxisOptions): cudagrid.Array
 ---Arrays of one shape joined along a new axis, by default the first. See docs/operations.md.
@@ -824,6 +945,8 @@
 ---@field bf16 cudagrid.Typed # A typed scalar of a bfloat16. In a kernel, a cast.
 ---@field f32 cudagrid.Typed # A typed scalar of a 32-bit float. In a kernel, a cast.
 ---@field f64 cudagrid.Typed # A typed scalar of a 64-bit float. In a kernel, a cast.
+---@field c64 cudagrid.TypedComplex # A typed scalar of two 32-bit floats. In a kernel, a cast.
+---@field c128 cudagrid.TypedComplex # A typed scalar of two 64-bit floats. In a kernel, a cast.
 -- Arithmetic (docs/operations.md)
 ---@field add cudagrid.Binary # `a + b`.
 ---@field sub cudagrid.Binary # `a - b`.
@@ -926,6 +1049,17 @@
 ---print(distance(cg.zeros(3), cg.range(1, 3)))
 ---```
 ---@field reduction fun(options: cudagrid.ReductionOptions): (fun(...: cudagrid.Operand|cudagrid.ReduceOptions): any)
+-- Complex numbers and solvers (docs/complex.md)
+---A complex value of two numbers, also in a kernel. With an array among them, a complex array.
+---```lua
+---local z = cg.complex(3, 4)
+---print(z:abs(), z * cg.range(1, 3))
+---```
+---@field complex fun(re: cudagrid.Array|number, im?: cudagrid.Array|number, options?: cudagrid.OutOptions): z: any
+---@field conj cudagrid.DualUnary # The conjugate.
+---@field angle cudagrid.DualUnary # The angle from the positive real axis, from -pi to pi.
+---@field fft cudagrid.Fft # The Fourier transforms. See docs/fft.md.
+---@field linalg cudagrid.Linalg # The solvers, decompositions and norms. See docs/linalg.md.
 -- Fusion (docs/fusion.md)
 ---Gives a function that does what `f` does, with its array operations joined into few
 ---kernels. `f` runs at every call. Results of operations that it neither returns nor keeps

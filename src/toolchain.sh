@@ -1,11 +1,12 @@
 #!/bin/sh
-# Finds Lua, its headers and LuaUnit for the Makefile. On Debian and Ubuntu it
-# unpacks what is missing into build/packages, which needs no root.
+# Finds Lua, its headers, LuaUnit, LAPACK and FFTW for the Makefile. On Debian and
+# Ubuntu it unpacks what is missing into build/packages, which needs no root.
 #
 #   default                          prints an interpreter to use
 #   name LUA                         prints its build folder's name
 #   configure LUA BUILD [SANITIZE]   writes BUILD/config.mk and BUILD/lua
 #   luaunit LUA BUILD                writes BUILD/luaunit.lua
+#   numerics BUILD                   makes sure that BUILD/lua finds LAPACK and FFTW
 set -eu
 packages=$PWD/build/packages
 
@@ -118,11 +119,12 @@ lua (Arch, conda-forge), or set LUA to an interpreter and LUA_INCDIR to its head
     echo '#!/bin/sh'
     echo '# Runs Lua with this build of cudagrid.'
     echo "export LUA_CPATH=$(quote "$PWD/$2/?.so")\";\${LUA_CPATH:-;}\""
-    case $interpreter in "$packages"/*)
-      for dir in "$packages"/lib/*-linux-* "$packages"/usr/lib/*-linux-*; do
-        echo "export LD_LIBRARY_PATH=$(quote "$dir")\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
-      done ;;
-    esac
+    # Libraries may be unpacked later, and Debian keeps BLAS and LAPACK in folders apart.
+    echo "p=$(quote "$packages")"
+    # shellcheck disable=SC2016 # the new script expands these
+    echo 'for dir in "$p"/lib/*-linux-* "$p"/usr/lib/*-linux-* "$p"/usr/lib/*/blas "$p"/usr/lib/*/lapack; do
+  [ ! -d "$dir" ] || export LD_LIBRARY_PATH="$dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+done'
     loader=
     if [ "${3:-}" = thread ]; then # not LD_PRELOAD, as a shell crashes under TSan
       loader="$(ldd "$interpreter" | awk '/ld-linux/ { print $1 }') --preload"
@@ -153,6 +155,17 @@ find_luaunit() {
   return 1
 }
 
+# Prints the packages whose libraries BUILD/lua cannot load.
+missing_numerics() {
+  "$1/lua" -e 'for package_name, need in pairs {
+    liblapack3 = { "liblapack.so.3", "dgetrf_" },
+    ["libfftw3-double3"] = { "libfftw3.so.3", "fftw_execute" },
+    ["libfftw3-single3"] = { "libfftw3f.so.3", "fftwf_execute" },
+  } do
+    if not package.loadlib(need[1], need[2]) then io.write(package_name, " ") end
+  end'
+}
+
 case $1 in
 default)
   for lua in lua5.4 lua lua5.5 lua5.3 luajit lua5.2 lua5.1; do
@@ -167,5 +180,11 @@ luaunit)
     fail "Cannot find LuaUnit. Install lua-unit (Debian, Ubuntu), or run" \
       "luarocks install luaunit."
   cp "$file" "$3/luaunit.lua"
+  ;;
+numerics)
+  missing=$(missing_numerics "$2")
+  # shellcheck disable=SC2086 # a list of names
+  [ -z "$missing" ] || { fetch $missing && [ -z "$(missing_numerics "$2")" ]; } ||
+    fail "Cannot find LAPACK or FFTW. Install $missing(Debian, Ubuntu), or lapack and fftw."
   ;;
 esac

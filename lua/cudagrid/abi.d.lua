@@ -3,7 +3,7 @@
 -- module from the C headers, which explain each CG_ constant and each struct.
 
 ---@class cudagrid.abi
----@field dtypes table<string, { size: integer, kind: "bool"|"i"|"u"|"f", fraction: integer }>
+---@field dtypes table<string, { size: integer, kind: "bool"|"i"|"u"|"f"|"c", fraction: integer }>
 ---@field holes table<string, string> The characters that stand for values in a failure's message.
 ---@field place table<string, integer> The offsets of the fields of cg_Place, in bytes.
 ---@field slot table<string, integer> The offsets in cg_FailureSlot.

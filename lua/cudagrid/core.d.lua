@@ -26,6 +26,8 @@
 ---@field pick fun(a: cudagrid.Array, key: any): cudagrid.Array Gives a[key] for a key that is an array or a table.
 ---@field place fun(a: cudagrid.Array, key: any, values: any) Assigns to a[key] for such a key.
 ---@field write_piece fun(operands: cudagrid.Operands, nodes: cudagrid.Noted[]): cudagrid.Recipe Writes the recipe of a fused function's piece.
+---@field new_complex fun(re: number, im: number): cudagrid.Complex
+---@field complex_linspace function Does cg.linspace if an end is complex.
 ---@field sequence function Fills a long result of cg.range or cg.linspace.
 ---@field prelude? cudagrid.Prelude Runs before each replay of the graph that is being recorded; see src/bind/device/graph.c.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
@@ -40,6 +42,9 @@
 ---@field integer fun(value: any, what: string, min: integer, max: integer): integer
 ---@field dtype fun(value: any): string? Checks a dtype, given by itself or as {dtype = }. Gives nil if there is none.
 ---@field to_shape fun(value: any): cudagrid.Shape
+---@field complex table The metatable of complex values, which kernel/library/complex.lua fills.
+---@field hypot fun(x: number, y: number): number
+---@field part fun(a: cudagrid.Array, is_imaginary: boolean): cudagrid.Array Gives a view of one part of complex elements.
 ---@field unravel fun(position: integer, shape: integer[]): integer Gives all the indices of a row-major position.
 ---@field permit_unchecked fun() Raises if the host has denied unchecked kernels.
 ---@field entropy fun(): integer Gives a seed that differs between Lua states and between runs.
@@ -110,7 +115,9 @@
 ---@class cudagrid.OperationCalls
 ---@field operation fun(name: string, writer: function, operands: integer, follows_out?: boolean): function See ops/recipe/operation.lua.
 ---@field launch_step fun(kernel: userdata, device: cudagrid.Device, ...: any): userdata Takes the blanks of the threads and the arguments.
----@field product_step fun(tf32?: boolean, ...: any): userdata Takes the blanks of the two factors and the result.
+---@field job_step fun(routine: integer, option: any, device: cudagrid.Device, ...: any): userdata Takes the blanks of a job's arrays; see src/libs/jobs/job.h.
+---@field scratch_for fun(step: userdata, sizes: table<integer, number>): integer Gives the bytes that a job needs.
+---@field wait_if_alone fun() Waits for the stream, except in a fused function, a recording or a host's capture.
 ---@field can_fail fun(step: userdata, sizes: table<integer, number>): boolean
 ---@field is_fusing fun(): boolean Whether a fused function is running.
 ---@field cublas fun(): string?, string? Gives the library's path, or nil and why there is none.

@@ -103,6 +103,8 @@ end
 
 local PLAN = "grid block threads idle shared shape axes locate order"
 setmetatable(core.plan.__index, { __index = hinting(PLAN) })
+setmetatable(cg.fft, { __index = hinting(cg.fft) })
+setmetatable(cg.linalg, { __index = hinting(cg.linalg) })
 
 return setmetatable(cg, {
   -- Each method of arrays is a function of cg too, as in cg.sum(a).

@@ -109,6 +109,12 @@ local function find_objects()
   for name in pairs(getmetatable(cg.vec(1, 2))) do
     vec[name] = vec[name] or not name:find("^__") or nil
   end
+  local complex = members_of(cg.complex(1))
+  for name in pairs(complex) do
+    complex[name] = (not name:find "^__" or OPERATORS:find(name .. "%s"))
+        and true
+      or nil
+  end
   local info, zeros = cg.info(), report(cg.zeros(2), 1)
   local transposed = report({ { 1, 2 }, { 3, 4 } }, { { 1, 3 }, { 2, 4 } })
   -- Which of these fields are there depends on what is installed.
@@ -139,7 +145,10 @@ local function find_objects()
     Graph = members_of((cg.record(function() end))),
     Info = members_of(info),
     Driver = members_of(driver, info.driver),
-    Libraries = members_of({ cublas = true }, info.libraries),
+    Libraries = members_of(
+      { cublas = 1, cufft = 1, cusolver = 1, fftw = 1, lapack = 1 },
+      info.libraries
+    ),
     Library = members_of(library, info.libraries.nvrtc),
     Module = members_of(module),
     Kernel = without_call(members_of(kernel)),
@@ -149,6 +158,9 @@ local function find_objects()
     Argument = members_of(cg.null),
     Plan = members_of(cg.grid { 2, 2 }),
     Vec = vec,
+    Complex = complex,
+    Fft = members_of(cg.fft),
+    Linalg = members_of(cg.linalg),
     Dim3 = { x = true, y = true, z = true }, -- only kernels can read these
     Tile = members_of_tiles(),
     Rng = methods_of(cg.rng(1, 1)),
@@ -180,6 +192,18 @@ local function find_objects()
     UniqueOptions = options_of(a.unique, a),
     HistogramOptions = options_of(a.histogram, a),
     MatmulOptions = options_of(cg.matmul, a, a),
+    FftOptions = options_of(cg.fft.fft, a),
+    FftnOptions = options_of(cg.fft.fftn, a),
+    ShiftOptions = options_of(cg.fft.fftshift, a),
+    FrequencyOptions = options_of(cg.fft.fftfreq, 1),
+    CholeskyOptions = options_of(cg.linalg.cholesky, a),
+    QrOptions = options_of(cg.linalg.qr, a),
+    SvdOptions = options_of(cg.linalg.svd, a),
+    RankOptions = options_of(cg.linalg.pinv, a),
+    DiagonalOptions = options_of(cg.linalg.diagonal, a),
+    TraceOptions = options_of(cg.linalg.trace, a),
+    MatrixNormOptions = options_of(cg.linalg.matrix_norm, a),
+    VectorNormOptions = options_of(cg.linalg.vector_norm, a),
     RandomOptions = options_of(cg.random, 1),
     NormalOptions = options_of(cg.normal, 1),
     ElementwiseOptions = options_of(cg.elementwise, ""),
@@ -238,7 +262,7 @@ function T.test_the_standards_names_are_all_accounted_for()
   local page = shell.read("docs/migrating.md")
   local kept, renamed =
     page:match "| Group | Names |(.-)| The standard | cudagrid |(.-)\n\n"
-  local count = 3 -- conj, real and imag are for complex numbers.
+  local count = 0
   for name in kept:gmatch "`([%w_]+)`" do
     count = count + 1
     lu.assertIsFunction(cg[name], name)

@@ -21,30 +21,27 @@ local Z, EXACT = cg.complex, { rtol = 0, atol = 0 }
 function T.test_values_in_lua()
   local z = Z(3, 4)
   lu.assertEquals({ z.re, z.im, z:abs(), Z(2).im }, { 3, 4, 5, 0 })
-  lu.assertEquals(
-    {
-      z + 1,
-      1 - z,
-      z * z,
-      z / Z(0, 2),
-      25 / z,
-      -z,
-      z ^ 2,
-      z:conj(),
-      Z(-4):sqrt(),
-    },
-    {
-      Z(4, 4),
-      Z(-2, -4),
-      Z(-7, 24),
-      Z(2, -1.5),
-      Z(3, -4),
-      Z(-3, -4),
-      Z(-7, 24),
-      Z(3, -4),
-      Z(0, 2),
-    }
-  )
+  lu.assertEquals({
+    z + 1,
+    1 - z,
+    z * z,
+    z / Z(0, 2),
+    25 / z,
+    -z,
+    z ^ 2,
+    z:conj(),
+    Z(-4):sqrt(),
+  }, {
+    Z(4, 4),
+    Z(-2, -4),
+    Z(-7, 24),
+    Z(2, -1.5),
+    Z(3, -4),
+    Z(-3, -4),
+    Z(-7, 24),
+    Z(3, -4),
+    Z(0, 2),
+  })
   lu.assertTrue(z == Z(3, 4) and z ~= Z(3, -4) and z ~= {})
   lu.assertAlmostEquals((z:log():exp() - z):abs(), 0, 1e-14)
   lu.assertAlmostEquals(Z(0, 1):angle(), math.pi / 2, 1e-15)

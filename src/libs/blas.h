@@ -3,7 +3,7 @@
 #ifndef CG_BLAS_H
 #define CG_BLAS_H
 
-#include "libs/job.h"
+#include "libs/jobs/job.h"
 
 /* A batch of matrices, row-major unless transposed. 'pitch' is the elements
  * from one stored row to the next, and 'batch_stride' from matrix to matrix. */

@@ -2,7 +2,7 @@
 #include "ops/step.h"
 
 #include "kernel/launch.h"
-#include "libs/routine.h"
+#include "libs/jobs/routine.h"
 
 void cg_fill_layout(const cg_Blank *b, const int64_t *sizes, cg_Layout *l) {
   l->shape.rank = b->rank;

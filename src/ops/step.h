@@ -3,7 +3,7 @@
 #ifndef CG_STEP_H
 #define CG_STEP_H
 
-#include "libs/job.h"
+#include "libs/jobs/job.h"
 #include "ops/call.h"
 
 enum { CG_STEP_BLOCK = 256 }; /* The threads in each block of a step. */

@@ -131,8 +131,8 @@ struct cg_Device {
   struct cg_Staging *staging;
   struct cg_Printer *printer; /* NULL until a kernel prints. */
   struct cg_Blas *blas;
-  struct cg_Solver *solver;     /* Its storage owns it; see libs/solver.c. */
-  struct cg_FftPlan *fft_plans; /* Likewise; see libs/cufft.c. */
+  struct cg_Solver *solver; /* Its storage owns it; see libs/jobs/solver.c. */
+  struct cg_FftPlan *fft_plans; /* Likewise; see libs/jobs/cufft.c. */
   double time_limit; /* Seconds that the CPU device gives a launch, or 0. */
 };
 

@@ -144,6 +144,9 @@ function find.by_value(api, value)
   ---@type cudagrid.help.Topic|false|nil
   local topic = member_of(api.cg, core.public, value)
     or member_of(api.named.Plan, core.plan.__index, value)
+    or member_of(api.named.Fft, core.public.fft, value)
+    or member_of(api.named.Linalg, core.public.linalg, value)
+    or rawequal(metatable, core.complex) and api.named.Complex
     or rawequal(metatable, core.shape) and api.named.Shape
   for name, class in pairs(USERDATA) do
     topic = topic

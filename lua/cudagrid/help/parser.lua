@@ -35,7 +35,14 @@ local types = require "cudagrid.help.types"
 ---@field enumerations cudagrid.help.Enumeration[]
 ---@field aliases table<string, cudagrid.help.Alias>
 
-local VARIABLES = { cudagrid = "cg", Array = "a", LuaKernel = "kernel" }
+local VARIABLES = {
+  cudagrid = "cg",
+  Array = "a",
+  LuaKernel = "kernel",
+  Complex = "z",
+  Fft = "cg.fft",
+  Linalg = "cg.linalg",
+}
 
 ---@param kind string
 ---@param name string
@@ -98,7 +105,7 @@ local function name_of(member)
   local variable, key = member.class.variable, member.key
   if member.class.kind == "options" then return key end
   if key == "[integer]" then return variable .. "[i]" end
-  local is_method = #member.forms > 0 and variable ~= "cg"
+  local is_method = #member.forms > 0 and not variable:find "^cg"
   return variable .. (is_method and ":" or ".") .. key
 end
 

@@ -162,9 +162,9 @@ do
 end
 define(cg.fft, { frequency = "fftfreq rfftfreq fftshift ifftshift" })
 define(cg.linalg, {
-  linalg = [[cholesky det eigh eigvalsh inv lstsq matrix_power matrix_rank pinv qr
+  ["linalg.calls"] = [[cholesky det eigh eigvalsh inv lstsq matrix_power matrix_rank pinv qr
     slogdet solve svd svdvals]],
-  norm = "diagonal matrix_norm matrix_transpose trace vecdot vector_norm",
+  ["linalg.norm"] = "diagonal matrix_norm matrix_transpose trace vecdot vector_norm",
 })
 for name in ("cross matmul outer tensordot"):gmatch "%S+" do
   cg.linalg[name] = cg[name]

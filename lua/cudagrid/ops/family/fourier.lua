@@ -251,14 +251,11 @@ function fourier.transform(recipe, ...)
       a = assert(as_batch(stage(room, doubles), pass))
     end
     if doubles then make_hermitian(recipe, a, signal[last]) end
-    recipe:call(
-      "TRANSFORM",
-      {
-        a = a,
-        b = as_batch(target, pass),
-        option = doubles or is_inverse and not halves,
-      }
-    )
+    recipe:call("TRANSFORM", {
+      a = a,
+      b = as_batch(target, pass),
+      option = doubles or is_inverse and not halves,
+    })
     source = target
   end
   if not to_real and (power ~= "none" or is_hermitian) then

@@ -236,7 +236,7 @@ function Recipe:launch(f, threads, ...)
   table.insert(self.steps, step)
 end
 
----The arrays of a library's job, which src/libs/job.h explains.
+---The arrays of a library's job, which src/libs/jobs/job.h explains.
 ---@class cudagrid.Job
 ---@field [string] cudagrid.View
 ---@field option? boolean

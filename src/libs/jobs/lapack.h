@@ -3,7 +3,7 @@
 #define CG_LAPACK_H
 
 #include "driver/library.h"
-#include "libs/job.h"
+#include "libs/jobs/job.h"
 
 /* Loads the library; see cg_Library. */
 const cg_Library *cg_lapack(void);

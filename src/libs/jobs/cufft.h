@@ -3,7 +3,7 @@
 #define CG_CUFFT_H
 
 #include "driver/library.h"
-#include "libs/job.h"
+#include "libs/jobs/job.h"
 
 /* Loads the newest cuFFT up to a major version of CUDA; see cg_Library. */
 const cg_Library *cg_cufft(int newest);

@@ -1,5 +1,5 @@
 /* The names of cuSOLVER's files and functions. */
-#include "libs/cusolver.h"
+#include "libs/jobs/cusolver.h"
 
 #define F(name, field)                                                         \
   { "cusolverDn" name, offsetof(cg_Cusolver, field) }

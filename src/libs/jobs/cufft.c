@@ -1,6 +1,6 @@
 /* A plan owns tables on the device, which its kernels read. So each plan is
  * opaque storage: a graph holds it, and it outlasts the work that uses it. */
-#include "libs/cufft.h"
+#include "libs/jobs/cufft.h"
 
 #include <stdlib.h>
 #include <string.h>

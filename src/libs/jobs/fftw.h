@@ -3,7 +3,7 @@
 #define CG_FFTW_H
 
 #include "driver/library.h"
-#include "libs/job.h"
+#include "libs/jobs/job.h"
 
 /* Loads the library for a dtype's precision; see cg_Library. */
 const cg_Library *cg_fftw(cg_Dtype dtype);

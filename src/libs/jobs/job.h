@@ -21,7 +21,8 @@
  *   SYEVD      Puts the eigenvalues of the lower triangle in 'vector'. The
  *              option asks for the eigenvectors too.
  *   GESVD      Puts the singular values of a, which is not wide and has double
- *              precision, in 'vector'. The option asks for U in b and V in c.
+ *              precision, in 'vector'. The option asks for U in b and V in c,
+ *              which are scratch without it.
  */
 #define CG_ROUTINES(X)                                                         \
   X(MULTIPLY)                                                                  \
@@ -41,8 +42,9 @@ typedef struct {
 
 enum { CG_JOB_ARRAYS = 7 };
 
-/* Up to this many rows, GESVD always needs b and c, and b must be square. */
-enum { CG_SMALL_SVD = 32 };
+/* Up to so many rows, a GPU takes a whole batch at once, by Jacobi's method.
+ * For GESVD, b must then be square. */
+enum { CG_SMALL_SVD = 32, CG_SMALL_SYEVD = 128 };
 
 typedef struct {
   cg_Routine routine;

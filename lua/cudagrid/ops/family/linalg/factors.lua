@@ -7,7 +7,7 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local map = require "cudagrid.ops.skeleton.map"
-local matrices = require "cudagrid.ops.skeleton.matrices"
+local matrices = require "cudagrid.ops.family.linalg.matrices"
 local reduce = require "cudagrid.ops.skeleton.reduce"
 local reducers = require "cudagrid.ops.numeric.reducers"
 local view = require "cudagrid.ops.recipe.view"
@@ -156,14 +156,19 @@ function factors.eigh(recipe)
   local vectors = recipe.name == "eigh"
     and result(recipe, batch, { n, n }, name)
   if view.size(a.shape) == 0 then return end
-  local lower = copy_lower(recipe, a, name)
+  -- A GPU takes a batch of small matrices by Jacobi's method, which loses more digits.
+  local by_jacobi = view.size(batch) ~= 1
+    and formula.at_most(n, abi.SMALL_SYEVD)
+  local lower =
+    copy_lower(recipe, a, by_jacobi and dtype.promote(name, "f64") or name)
+  local found = recipe:new(values.shape, dtype.part(lower.dtype))
   local sizes = normalise(recipe, lower)
   local info = matrices.call(
     recipe,
     "SYEVD",
-    { a = lower, vector = values, option = vectors and true }
+    { a = lower, vector = found, option = vectors and true }
   )
-  map(recipe, on.scaled_up, values, { values, sizes })
+  map(recipe, on.scaled_up, values, { found, sizes })
   if vectors then copy.into(recipe, vectors, lower) end
   matrices.check(recipe, info, DIVERGES)
 end
@@ -193,16 +198,9 @@ function factors.svd(recipe, options)
   local job = { option = options.vectors }
   job.a = matrices.copy(recipe, is_wide and transposed(a) or a, wide)
   job.vector = recipe:new(values.shape, "f64")
-  if options.vectors or is_small then
-    job.b = matrices.new(
-      recipe,
-      batch,
-      m,
-      (options.full or is_small) and m or n,
-      wide
-    )
-    job.c = matrices.new(recipe, batch, n, n, wide)
-  end
+  job.b =
+    matrices.new(recipe, batch, m, (options.full or is_small) and m or n, wide)
+  job.c = matrices.new(recipe, batch, n, n, wide)
   local sizes = normalise(recipe, job.a)
   local info = matrices.call(recipe, "GESVD", job)
   map(recipe, on.scaled_up, values, { job.vector, sizes })

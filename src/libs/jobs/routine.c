@@ -1,11 +1,11 @@
 /* Choosing a job's library. */
-#include "libs/routine.h"
+#include "libs/jobs/routine.h"
 
 #include "libs/blas.h"
-#include "libs/cufft.h"
-#include "libs/fftw.h"
-#include "libs/lapack.h"
-#include "libs/solver.h"
+#include "libs/jobs/cufft.h"
+#include "libs/jobs/fftw.h"
+#include "libs/jobs/lapack.h"
+#include "libs/jobs/solver.h"
 #include "memory/unset.h"
 #include "runtime/stream.h"
 

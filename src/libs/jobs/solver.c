@@ -1,15 +1,15 @@
 /* A device's cuSOLVER handle, and the choice of a function for each job. The
  * handle has scratch of its own, so it is opaque storage that every job writes.
  * That keeps the jobs of different streams apart. */
-#include "libs/solver.h"
+#include "libs/jobs/solver.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 #include "libs/blas.h"
 #include "libs/cublas.h"
-#include "libs/cusolver.h"
 #include "libs/failure.h"
+#include "libs/jobs/cusolver.h"
 #include "memory/order.h"
 #include "memory/pool.h"
 #include "runtime/graph.h"
@@ -24,10 +24,6 @@ typedef struct cg_Solver {
 
 /* Jacobi's method takes so many matrices at once, which bounds its scratch. */
 enum { JACOBI_BATCH = 1 << 14 };
-
-/* Up to this size, Jacobi's method beats a loop over a batch of eigenproblems.
- */
-enum { SMALL_SYEVD = 128 };
 
 static bool finish(cg_Device *device, int status, const char *action,
                    cg_Error *err) {
@@ -84,7 +80,7 @@ static int64_t count_at_once(const cg_Job *job) {
   bool by_jacobi =
       job->routine == CG_GESVD
           ? rows <= CG_SMALL_SVD
-          : job->routine == CG_SYEVD && count > 1 && rows <= SMALL_SYEVD;
+          : job->routine == CG_SYEVD && count > 1 && rows <= CG_SMALL_SYEVD;
   if (by_jacobi) return count < JACOBI_BATCH ? count : JACOBI_BATCH;
   return job->addresses.layout.shape.rank ? count : 0;
 }

@@ -1,5 +1,5 @@
 /* FFTW has a library for each precision, whose names differ in their prefix. */
-#include "libs/fftw.h"
+#include "libs/jobs/fftw.h"
 
 #include "base/os.h"
 

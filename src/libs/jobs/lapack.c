@@ -1,6 +1,6 @@
 /* LAPACK is Fortran, so every argument goes by reference, and the length of
  * each string follows at the end. */
-#include "libs/lapack.h"
+#include "libs/jobs/lapack.h"
 
 #include <limits.h>
 #include <math.h>

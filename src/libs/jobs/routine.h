@@ -3,7 +3,7 @@
 #ifndef CG_ROUTINE_H
 #define CG_ROUTINE_H
 
-#include "libs/job.h"
+#include "libs/jobs/job.h"
 
 /* Opens the library, and makes whatever else the job needs, such as a plan. It
  * may wait, so it must come before the job's arrays are touched. It needs no

@@ -7,7 +7,7 @@ local elimination = require "cudagrid.ops.numeric.elimination"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
-local matrices = require "cudagrid.ops.skeleton.matrices"
+local matrices = require "cudagrid.ops.family.linalg.matrices"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg = core.public
