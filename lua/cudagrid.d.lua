@@ -1058,8 +1058,8 @@
 ---@field complex fun(re: cudagrid.Array|number, im?: cudagrid.Array|number, options?: cudagrid.OutOptions): z: any
 ---@field conj cudagrid.DualUnary # The conjugate.
 ---@field angle cudagrid.DualUnary # The angle from the positive real axis, from -pi to pi.
----@field fft cudagrid.Fft # The Fourier transforms. See docs/fft.md.
----@field linalg cudagrid.Linalg # The solvers, decompositions and norms. See docs/linalg.md.
+---@field fft cudagrid.Fft # The Fourier transforms, which `cg.help("Fft")` lists. See docs/fft.md.
+---@field linalg cudagrid.Linalg # The solvers, decompositions and norms, which `cg.help("Linalg")` lists. See docs/linalg.md.
 -- Fusion (docs/fusion.md)
 ---Gives a function that does what `f` does, with its array operations joined into few
 ---kernels. `f` runs at every call. Results of operations that it neither returns nor keeps

@@ -103,8 +103,14 @@ end
 
 local PLAN = "grid block threads idle shared shape axes locate order"
 setmetatable(core.plan.__index, { __index = hinting(PLAN) })
-setmetatable(cg.fft, { __index = hinting(cg.fft) })
-setmetatable(cg.linalg, { __index = hinting(cg.linalg) })
+for name, class in pairs { fft = "Fft", linalg = "Linalg" } do
+  setmetatable(cg[name], {
+    __index = hinting(cg[name]),
+    __tostring = function()
+      return ("cg.%s; try cg.help(%q)"):format(name, class)
+    end,
+  })
+end
 
 return setmetatable(cg, {
   -- Each method of arrays is a function of cg too, as in cg.sum(a).

@@ -197,7 +197,7 @@ end
 function T.test_other_elements_are_refused()
   for descr, words in pairs {
     ["|O"] = "Python objects",
-    ["<c32"] = "complex numbers of two such floats",
+    ["<c32"] = "complex numbers of a size that no dtype here has",
     ["<U3"] = "strings",
     ["|S1"] = "strings",
     ["<V2"] = "raw records",
@@ -369,7 +369,7 @@ function T.test_numpy_agrees()
     a:save(folder .. "/" .. name .. ".out")
     count = count + 1
   end
-  lu.assertEquals({ count, tonumber(numpy("check")) }, { 384, 384 })
+  lu.assertEquals({ count, tonumber(numpy("check")) }, { 448, 448 })
   for name, words in pairs {
     ["object.npy"] = "Python objects",
     ["complex.npy"] = "('<c32')",

@@ -112,7 +112,7 @@ function T.test_the_first_transform_may_be_recorded_unless_cufft_must_wait()
     local graph, y = cg.record(function() return cg.fft.rfft(x) end)
     graph()
     print(y[1])
-    print(pcall(cg.record, function() return cg.fft.fft(prime) end))
+    print(pcall(cg.record, function() cg.fft.fft(prime) end))
     print(math.floor(cg.fft.fft(prime)[1].re + 0.5))]]
   local output = support.child(code)
   lu.assertStrMatches(output, "48[+-]0i\n.*1009\n")

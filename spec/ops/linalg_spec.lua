@@ -152,6 +152,7 @@ local function large_squares()
     { 600, 600 },
     { 70000, 5, 5 },
     { 70000, 4, 4 },
+    { 9, 64, 64 },
     { 9, 128, 128 },
     { 2, 200, 200 },
   }
@@ -247,6 +248,44 @@ function T.test_what_is_not_finite_gives_nan_or_an_error()
         local is_told = ok and not cg.isfinite(result):all()
           or not ok and result:find "failed, since"
         lu.assertTrue(is_told and true, name .. " " .. tostring(a.shape))
+      end
+    end
+  end
+end
+
+-- The zeros around it let a library skip the element.
+function T.test_one_nan_is_never_lost()
+  for _, shape in ipairs { { 2, 3, 3 }, { 2, 6, 6 }, { 2, 70, 70 } } do
+    local n = shape[2]
+    for _, at in ipairs { { 1, 1 }, { n, 1 }, { 1, n }, { n, n } } do
+      for _, dtype in ipairs { "f32", "c128" } do
+        local a = cg.eye(n, dtype):broadcast_to(shape):copy()
+        a[2][at[1]][at[2]] = 0 / 0
+        for name, f in pairs {
+          inv = function()
+            return la.inv(a)
+          end,
+          solve = function()
+            return la.solve(a, cg.zeros(n))
+          end,
+          det = function()
+            return la.det(a):unsqueeze(2)
+          end,
+          qr = function()
+            return (select(2, la.qr(a)))
+          end,
+          cholesky = function()
+            return la.cholesky(a, at[1] < at[2])
+          end,
+        } do
+          local ok, result = pcall(f)
+          if ok then
+            lu.assertFalse(cg.isnan(result[1]):any(), name)
+            lu.assertTrue(cg.isnan(result[2]):any(), name .. " " .. n)
+          else
+            lu.assertStrContains(result, "since matrix [2] of the batch")
+          end
+        end
       end
     end
   end

@@ -55,6 +55,7 @@ static const char *name_kind(char code) {
   case 'O': return "Python objects";
   case 'V': return "raw records";
   case 'f': return "floats of a size that no dtype here has";
+  case 'c': return "complex numbers of a size that no dtype here has";
   case 'S':
   case 'U': return "strings";
   case 'M':

@@ -44,7 +44,7 @@ enum { CG_JOB_ARRAYS = 7 };
 
 /* Up to so many rows, a GPU takes a whole batch at once, by Jacobi's method.
  * For GESVD, b must then be square. */
-enum { CG_SMALL_SVD = 32, CG_SMALL_SYEVD = 128 };
+enum { CG_SMALL_SVD = 32, CG_SMALL_SYEVD = 64 };
 
 typedef struct {
   cg_Routine routine;

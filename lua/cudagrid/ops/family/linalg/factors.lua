@@ -8,8 +8,6 @@ local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local map = require "cudagrid.ops.skeleton.map"
 local matrices = require "cudagrid.ops.family.linalg.matrices"
-local reduce = require "cudagrid.ops.skeleton.reduce"
-local reducers = require "cudagrid.ops.numeric.reducers"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, bind, transposed = core.public, code.bind, matrices.transposed
@@ -27,17 +25,12 @@ function on.hermitian(DTYPE, z, i, j)
   return i > j and x or cg.cast(i == j and cg.real(x) or 0, DTYPE)
 end
 
-function on.lower(DTYPE, z, i, j)
-  return i >= j and z or cg.cast(0, DTYPE)
+function on.upper(DTYPE, z, size, i, j)
+  return i <= j and matrices.spoiled(z, size) or cg.cast(0, DTYPE)
 end
 
 function on.conjugate(z)
   return cg.conj(z)
-end
-
--- Unlike the modulus, this is finite for any finite element.
-function on.size(_, z)
-  return cg.maximum(math.abs(cg.real(z)), math.abs(cg.imag(z)))
 end
 
 function on.is_finite(x)
@@ -112,15 +105,11 @@ function factors.qr(recipe, options)
   local room = matrices.new(recipe, batch, m, is_wider and width or n, name)
   if is_wider then copy.clear(recipe, room) end
   local both = copy.into(recipe, matrices.corner(room, m, n), a)
+  local sizes = matrices.sizes(recipe, both)
   local scales = recipe:new(view.concat(batch, { k }), name)
   matrices.call(recipe, "GEQRF", { a = both, vector = scales })
-  local row, column = matrices.places(r)
-  map(
-    recipe,
-    bind(on.lower, name),
-    r,
-    { matrices.corner(room, width, n), column, row }
-  )
+  local upper = matrices.corner(room, width, n)
+  map(recipe, bind(on.upper, name), r, { upper, sizes, matrices.places(r) })
   local basis = matrices.corner(room, m, width)
   matrices.call(recipe, "ORGQR", { a = basis, vector = scales })
   copy.into(recipe, q, basis)
@@ -132,20 +121,11 @@ end
 ---@param a cudagrid.View
 ---@return cudagrid.View sizes They broadcast to the values of the matrices, for on.scaled_up.
 local function normalise(recipe, a)
-  local batch, float = matrices.shape(a), dtype.part(a.dtype)
-  local sizes, r = recipe:new(batch, float), reducers.max(float)
-  local spread = view.select(sizes, view.concat(view.axes(#batch), { 0, 0 }))
-  r.read = on.size
-  reduce(
-    recipe,
-    r,
-    { spread },
-    { a },
-    { [#batch + 1] = true, [#batch + 2] = true }
-  )
-  matrices.check(recipe, sizes, "has a NaN or an infinity", on.is_finite)
-  map(recipe, on.scaled_down, a, { a, spread })
-  return view.select(spread, view.axes(#batch + 1))
+  local sizes, rank = matrices.sizes(recipe, a), #a.shape
+  local each = view.select(sizes, view.axes(rank - 2))
+  matrices.check(recipe, each, "has a NaN or an infinity", on.is_finite)
+  map(recipe, on.scaled_down, a, { a, sizes })
+  return view.select(sizes, view.axes(rank - 1))
 end
 
 ---@param recipe cudagrid.Recipe

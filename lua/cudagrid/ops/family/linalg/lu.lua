@@ -81,14 +81,14 @@ end
 ---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@param name string
----@return cudagrid.View factors, cudagrid.View pivots, cudagrid.View info
+---@return cudagrid.View factors, cudagrid.View pivots, cudagrid.View info, cudagrid.View sizes
 local function factor(recipe, a, name)
   local batch, n = matrices.shape(a)
   local factors = matrices.copy(recipe, a, name)
   local pivots = recipe:new(view.concat(batch, { n }), "i32")
-  return factors,
-    pivots,
-    matrices.call(recipe, "GETRF", { a = factors, vector = pivots })
+  local sizes = matrices.sizes(recipe, factors)
+  local info = matrices.call(recipe, "GETRF", { a = factors, vector = pivots })
+  return factors, pivots, info, sizes
 end
 
 ---Solves for the second operand, which has an axis for its columns, or else inverts.
@@ -124,7 +124,7 @@ function lu.solve(recipe)
       layout
     )
   end
-  local factors, pivots, info = factor(recipe, a, name)
+  local factors, pivots, info, sizes = factor(recipe, a, name)
   local x = b and matrices.copy(recipe, b, name)
     or matrices.set_identity(recipe, matrices.new(recipe, batch, n, n, name))
   local sides = x
@@ -139,16 +139,17 @@ function lu.solve(recipe)
     )
   end
   matrices.call(recipe, "GETRS", { a = factors, b = sides, vector = pivots })
-  copy.into(recipe, out, x)
+  map(recipe, matrices.spoiled, out, { x, sizes })
   matrices.check(recipe, info, SINGULAR)
 end
 
 ---@param x any
+---@param size number
 ---@param pivot integer
 ---@param position integer
 ---@return any
-local function signed(x, pivot, position)
-  return pivot == position + 1 and x or -x
+local function signed(x, size, pivot, position)
+  return matrices.spoiled(pivot == position + 1 and x or -x, size)
 end
 
 ---Gives for each matrix a row of numbers whose product is its determinant.
@@ -163,11 +164,12 @@ function lu.pivots(recipe)
     local f = code.bind(pivots_small, formula.fix(n))
     return recipe:launch(f, rows.shape[1], rows, as_batch(recipe, a))
   end
-  local factors, pivots = factor(recipe, a, name)
+  local factors, pivots, _, sizes = factor(recipe, a, name)
   local strides =
     view.concat(matrices.shape { shape = factors.strides }, { n + 1 })
   map(recipe, signed, out, {
     view.with(factors, out.shape, strides),
+    view.select(sizes, view.axes(#batch + 1)),
     pivots,
     view.counter({ n }, { 1 }, "position"),
   })

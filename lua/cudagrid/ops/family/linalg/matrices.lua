@@ -3,13 +3,17 @@
 local abi = require "cudagrid.abi"
 local code = require "cudagrid.ops.recipe.code"
 local copy = require "cudagrid.ops.skeleton.copy"
+local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
 local map = require "cudagrid.ops.skeleton.map"
+local reduce = require "cudagrid.ops.skeleton.reduce"
+local reducers = require "cudagrid.ops.numeric.reducers"
 local reduction = require "cudagrid.ops.family.reduction"
 local view = require "cudagrid.ops.recipe.view"
 
+local cg = core.public
 local unpack = table.unpack or unpack ---@diagnostic disable-line: deprecated
 local matrices = {}
 
@@ -114,6 +118,41 @@ end
 function matrices.copy(recipe, v, name)
   local batch, rows, columns = matrices.shape(v)
   return copy.into(recipe, matrices.new(recipe, batch, rows, columns, name), v)
+end
+
+---Unlike the modulus, this is finite for any finite element.
+---@param z any
+---@return number
+local function size_of(_, z)
+  return cg.maximum(math.abs(cg.real(z)), math.abs(cg.imag(z)))
+end
+
+---Gives the size of each matrix's largest part, or else NaN, as a matrix of 1x1.
+---@param recipe cudagrid.Recipe
+---@param a cudagrid.View
+---@return cudagrid.View
+function matrices.sizes(recipe, a)
+  local batch, float = matrices.shape(a), dtype.part(a.dtype)
+  local sizes = recipe:new(view.concat(batch, { 1, 1 }), float)
+  local r = reducers.max(float)
+  r.read = size_of
+  reduce(
+    recipe,
+    r,
+    { sizes },
+    { a },
+    { [#batch + 1] = true, [#batch + 2] = true }
+  )
+  return sizes
+end
+
+---Gives an element of a result, or NaN if its matrix was not finite. The libraries skip
+---products with 0 and pass over NaN when they compare, so they can lose one.
+---@param z any
+---@param size number
+---@return any
+function matrices.spoiled(z, size)
+  return size < math.huge and z or z * (0 * size)
 end
 
 ---@param first integer
