@@ -702,8 +702,8 @@
 ---The linear algebra in `cg.linalg`. The last two axes of an array are those of its matrices. See docs/linalg.md.
 ---@class cudagrid.Linalg
 ---@field solve fun(a: cudagrid.Array, b: cudagrid.Array): cudagrid.Array # The x for which `a` times x is `b`. A singular matrix raises.
----The shortest x among those that bring `a` times x nearest to `b`.
----@field lstsq fun(a: cudagrid.Array, b: cudagrid.Array, rtol?: number|cudagrid.RankOptions): x: cudagrid.Array, residuals: cudagrid.Array, rank: cudagrid.Array, values: cudagrid.Array
+---The shortest x among those that bring `a` times x nearest to `b`. Then come the squared residuals, the rank and the singular values.
+---@field lstsq fun(a: cudagrid.Array, b: cudagrid.Array, rtol?: number|cudagrid.RankOptions): cudagrid.Array, cudagrid.Array, cudagrid.Array, cudagrid.Array
 ---@field inv cudagrid.OfMatrices # The inverse. A singular matrix raises.
 ---@field pinv fun(a: cudagrid.Array, rtol?: number|cudagrid.RankOptions): cudagrid.Array # The pseudo-inverse.
 ---@field matrix_power fun(a: cudagrid.Array, n: integer): cudagrid.Array # A whole power, which may be negative.

@@ -214,8 +214,9 @@ end
 function T.test_other_work_loads_none_of_the_libraries()
   local code = [[
     assert((cg.ones(9) * cg.complex(0, 1)):sum() and cg.fft.fftfreq(4) and cg.linalg.inv(cg.eye(3)))
-    for line in io.lines "/proc/self/maps" do
-      assert(not (line:find "fft" or line:find "solver" or line:find "lapack" or line:find "blas"), line)
+    local maps = io.open("/proc/self/maps"):read "*a"
+    for _, name in ipairs { "fft", "solver", "lapack", "blas" } do
+      assert(not maps:find(name), name)
     end]]
   lu.assertEquals(support.child(code), "")
 end

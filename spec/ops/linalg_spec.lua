@@ -2,7 +2,6 @@
 local cases = require "support.cases"
 local cg = require "cudagrid"
 local lu = require "luaunit"
-local shell = require "support.shell"
 local support = require "support.common"
 
 local raises = support.raises

@@ -181,7 +181,7 @@ end
 ---@param place cudagrid.Node
 ---@return cudagrid.Node
 function Typer:load(place)
-  local dtype = place.type.dtype
+  local dtype = assert(place.type.dtype)
   if types.dtypes[dtype].part then
     return self:loaded(self:emit("load_parts", nil, place.at, { place }), dtype)[1]
   end

@@ -52,7 +52,8 @@ function Typer:parts(value, at, what)
   end
   local function part(name)
     local key = constant(types.string, name, at)
-    return Typer.number(self:raw_index({ at = at }, value, key), at, what)
+    local syntax = { op = "index", at = at }
+    return Typer.number(self:raw_index(syntax, value, key), at, what)
   end
   return part "re", part "im"
 end

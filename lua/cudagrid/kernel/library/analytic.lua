@@ -153,7 +153,8 @@ function analytic.cos(z)
 end
 
 function analytic.expm1(z)
-  if not (math.abs(z.re) < 1) then return z:exp() - 1 end
+  local is_small = math.abs(z.re) < 1
+  if not is_small then return z:exp() - 1 end
   local half = math.sin(z.im / 2)
   return cg.complex(
     cg.expm1(z.re) * math.cos(z.im) - 2 * half * half,
@@ -162,7 +163,8 @@ function analytic.expm1(z)
 end
 
 function analytic.log1p(z)
-  if not (larger_part(z) < 0.5) then return (z + 1):log() end
+  local is_small = larger_part(z) < 0.5
+  if not is_small then return (z + 1):log() end
   local excess = z.re * (2 + z.re) + z.im * z.im
   return cg.complex(cg.log1p(excess) / 2, cg.atan2(z.im, 1 + z.re))
 end

@@ -65,8 +65,8 @@ function facts.isdtype(given, kinds, ...)
   local list = type(kinds) == "table" and kinds or { kinds or false }
   for _, kind in ipairs(list) do
     if not (KINDS[kind] or abi.dtypes[kind]) then
-      local wanted =
-        'a dtype, or "signed integer", "unsigned integer", "integral", "real floating", "complex floating" or "numeric"'
+      local wanted = 'a dtype, or "signed integer", "unsigned integer", "integral", '
+        .. '"real floating", "complex floating" or "numeric"'
       core.refuse(kind, "the kind", wanted)
     end
     for letter in (KINDS[kind] or ""):gmatch "%S+" do

@@ -77,21 +77,19 @@ end
 local function as_batch(v, pass)
   local turned, others = view.select(v, pass.order), #pass.order - pass.count
   local flat = view.group(turned, { others, pass.count })
-  for axis = 1, flat and 2 or 0 do
+  if not flat then return nil end
+  for axis = 1, 2 do
     if flat.shape[axis] ~= 1 and formula.less(flat.strides[axis], 1) then
       return nil
     end
   end
-  local is_real = dtype.kind[v.dtype] ~= "c"
-  if
-    not flat
-    or is_real and not formula.divides(2 * dtype.size[v.dtype], v.offset)
-    or is_real
-      and not (view.group(flat, { 2 }) and view.group(flat, { 2 }).strides[1] == 1 or view.size(
-        v.shape
-      ) == 1)
-  then
-    return nil
+  if dtype.kind[v.dtype] ~= "c" then
+    if not formula.divides(2 * dtype.size[v.dtype], v.offset) then
+      return nil
+    end
+    local line = view.group(flat, { 2 })
+    local is_dense = line and line.strides[1] == 1 or view.size(v.shape) == 1
+    if not is_dense then return nil end
   end
   return view.group(turned, { others, unpack({ 1, 1, 1 }, 1, pass.count) })
 end
@@ -154,10 +152,11 @@ local function read_options(recipe, shape, given, ...)
   if lengths and #lengths ~= #axes then
     recipe:refuse("got %d lengths for %d axes", #lengths, #axes)
   end
-  for i = 1, lengths and #axes or 0 do
-    if lengths[i] == -1 then lengths[i] = shape[axes[i]] end
+  lengths = lengths or {}
+  for i, n in ipairs(lengths) do
+    if n == -1 then lengths[i] = shape[axes[i]] end
   end
-  return axes, lengths or {}, norm
+  return axes, lengths, norm
 end
 
 ---@param recipe cudagrid.Recipe
@@ -253,7 +252,7 @@ function fourier.transform(recipe, ...)
     if doubles then make_hermitian(recipe, a, signal[last]) end
     recipe:call("TRANSFORM", {
       a = a,
-      b = as_batch(target, pass),
+      b = assert(as_batch(target, pass)),
       option = doubles or is_inverse and not halves,
     })
     source = target

@@ -252,7 +252,7 @@ local function as_floats(recipe, a, b, c, name)
   local result, float = recipe:new(c.shape, name), dtype.part(name)
   by_own_kernel(
     recipe,
-    { sum = float, result = float },
+    { sum = float, result = float, tf32 = false },
     floats(copy.dense(recipe, a, name), a.shape[2]),
     floats(wide, 2 * b.shape[2]),
     { outs = { floats(result, c.shape[2]) } }

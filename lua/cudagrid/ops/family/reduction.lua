@@ -113,7 +113,7 @@ function reduction.float(operands, result)
 end
 
 ---Is like `float`, but gives a complex dtype for a complex result.
----@param operands cudagrid.View[]
+---@param operands { dtype: string }[]
 ---@param result string
 ---@return string
 function reduction.computed(operands, result)

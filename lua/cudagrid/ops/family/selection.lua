@@ -404,7 +404,9 @@ end
 ---@param x cudagrid.Array|table|number|boolean
 function selection.set_masked(a, mask, x)
   local padded, leading = check_mask(a, mask), mask.rank
-  if argument.is_list(x) then x = core.constant(x, a.dtype) end
+  if argument.is_list(x) then
+    x = core.constant(x --[[@as table]], a.dtype)
+  end
   local shape = core.is_array(x) and x.shape or {}
   if view.size(shape, 1, #shape - (a.rank - leading)) ~= 1 then
     write_masked(a, mask, x, { out = a })

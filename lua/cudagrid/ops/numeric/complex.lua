@@ -87,11 +87,11 @@ end
 ---@return cudagrid.Function f, cudagrid.View[] operands, string result, integer weight
 function complex.mapping(recipe, common)
   local name, out = recipe.name, recipe.operands.out
-  local f = groups.complex[name] or groups.real[name] or groups.bool[name]
-  if not f then recipe:refuse_complex() end
-  if type(f) == "string" then
-    f = code.own("function(a, b, c) return " .. f .. " end")
-  end
+  local given = groups.complex[name] or groups.real[name] or groups.bool[name]
+  if not given then recipe:refuse_complex() end
+  local f = type(given) == "string"
+      and code.own("function(a, b, c) return " .. given .. " end")
+    or given --[[@as function]]
   local computed = out and dtype.promote(common, out.dtype) or common
   local float, operands = dtype.part(computed), {}
   for i, v in ipairs(recipe.operands) do
@@ -168,8 +168,12 @@ end
 ---@return cudagrid.Reducer
 function complex.mean(name)
   local float = dtype.part(name)
-  local real =
-    require("cudagrid.ops.numeric.moments").mean({ dtype = float }, float)
+  local real = require("cudagrid.ops.numeric.moments").mean(
+    { dtype = float },
+    float,
+    float,
+    0
+  )
   return reducers.sums(
     name,
     2,

@@ -193,7 +193,7 @@ end
 -- An f64 holds every integer up to and including 2^53. This is the next f64 after that.
 local PAST_EXACT = 2 ^ 53 + 2
 
----@param a cudagrid.View
+---@param a { dtype: string }
 ---@param float string
 ---@param result string
 ---@param length cudagrid.Size
@@ -210,7 +210,7 @@ function moments.mean(a, float, result, length)
   return plain(float, nil, bind(on.average, float))
 end
 
----@param a cudagrid.View
+---@param a { dtype: string }
 ---@param float string
 ---@return cudagrid.Reducer
 function moments.norm(a, float)

@@ -192,7 +192,8 @@ local TAKES_ADDRESSES = { GETRF = true, GETRS = true, POTRF = true }
 ---@param given cudagrid.Job
 ---@return cudagrid.View
 function matrices.call(recipe, routine, given)
-  local batch, job = matrices.shape(given.a), { option = given.option }
+  local batch = matrices.shape(given.a)
+  local job = { option = given.option } ---@type table<string, any>
   for _, key in ipairs { "a", "b", "c" } do
     job[key] = given[key]
       and view.group(matrices.transposed(given[key]), { #batch, 1, 1 })

@@ -38,10 +38,7 @@ end
 ---@return cudagrid.Array
 function norm.trace(a, given, ...)
   local options = option.lone(given, "offset dtype", ...)
-  return diagonal("trace", a, options.offset):sum {
-    axis = -1,
-    dtype = options.dtype,
-  } --[[@as cudagrid.Array]]
+  return diagonal("trace", a, options.offset):sum(-1, { dtype = options.dtype })
 end
 
 norm.vecdot = cg.fuse(function(a, b, given, ...)
