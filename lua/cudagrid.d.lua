@@ -118,7 +118,7 @@
 
 ---@class cudagrid.PadOptions
 ---@field mode? cudagrid.PadMode|"valid" # What lies past the edges, by default a constant. Only `cg.correlate` takes "valid".
----@field value? number|boolean # That constant, by default 0.
+---@field value? number|boolean|cudagrid.Complex # That constant, by default 0.
 
 ---@class cudagrid.ReshapeOptions
 ---@field copy? boolean # Gives a copy if no view can have the shape.
@@ -194,7 +194,7 @@
 ---@class cudagrid.ReductionOptions: cudagrid.ElementwiseOptions
 ---@field map? cudagrid.Source # Computes one value from an element of each operand.
 ---@field combine cudagrid.Source # Joins two values. It must not depend on order or grouping.
----@field identity number|boolean # The value that changes nothing in `combine`.
+---@field identity number|boolean|cudagrid.Complex # The value that changes nothing in `combine`.
 
 ---@class cudagrid.ScaleOptions
 ---@field min? number # The value of the darkest colour, by default the least that is finite.

@@ -154,6 +154,17 @@ function T.test_what_has_no_meaning_is_refused_by_name()
   raises("'out' is complex; pass its real()", cg.add, x, x, { out = a[1] })
   raises("cannot give f64", a.sum, a, { dtype = "f64" })
   raises("cannot give c64", x.sum, x, { dtype = "c64" })
+  raises("convert them with real() or cg.abs", x.put, x, { 1, 2 }, a[1])
+  raises('a complex value needs the dtype "c64"', cg.array, { Z(0, 1) })
+  raises("the first value must be a number or a", cg.linspace, x, Z(1), 2)
+  raises(
+    "the dtype f32 cannot hold",
+    cg.elementwise(cg.conj, { dtype = "f32" }),
+    a
+  )
+  local largest =
+    cg.reduction { combine = math.max, identity = 0, dtype = "f32" }
+  raises("the dtype f32 cannot hold", largest, a)
   raises("got c64", x.take, x, a)
   raises("pass two arrays to cg.complex", cg.random, 2, { dtype = "c64" })
   raises("must be a float", cg.normal, 2, { dtype = "c64" })
@@ -178,6 +189,48 @@ function T.test_a_function_serves_both_lua_and_a_kernel()
   cg.verify(out, function(i)
     return orbit(points[i]) * Z(1, 1) - Z(2, 3) * Z(0, 2)
   end, { rtol = 1e-11 })
+end
+
+function T.test_a_captured_value_must_not_change()
+  local z, a = Z(1, 2), cg.zeros(1, "c64")
+  local store = cg.kernel(function(out)
+    out[1] = z
+  end):over(a)
+  local scale = cg.elementwise(function(x)
+    return x * z
+  end)
+  z = Z(1, 2)
+  store(a)
+  cg.verify(scale(a), Z(-3, 4), EXACT)
+  z = Z(1, 5)
+  raises("'z.im' has changed", store, a)
+  raises("'z.im' has changed", scale, a)
+end
+
+function T.test_a_kernel_takes_a_complex_value_in_any_place()
+  local a = cg.array({ Z(0, 1), 0, 0 }, "c128")
+  cg.kernel("function(a) a[2], a[3] = cg.pow(2, a[1]), cg.fma(2, 3, a[1]) end")
+    :over(1)(a)
+  cg.verify(a, { Z(0, 1), 2 ^ Z(0, 1), Z(6, 1) })
+end
+
+function T.test_edges_of_single_precision()
+  local function c64(...)
+    return cg.array({ ... }, "c64")
+  end
+  local NAN = 0 / 0
+  cg.verify(c64(1e30) * Z(0, 1e-50), Z(0, 1e-20), { rtol = 1e-6, atol = 0 })
+  lu.assertFalse(cg.equal(c64(0), Z(1e-50, 0)):any())
+  cg.verify(c64(Z(3, -1)) / c64(Z(3, -1)), 1, EXACT)
+  cg.verify(
+    cg.sign(c64(Z(2, math.huge), Z(-math.huge, 2))),
+    { Z(0, 1), -1 },
+    EXACT
+  )
+  for name in ("sinh cosh sin cos atan atanh"):gmatch "%S+" do
+    local y = cg[name](c64(Z(1e30, NAN), Z(NAN, 1e30)))
+    lu.assertTrue(cg.isnan(y:reinterpret "f32"):all(), name)
+  end
 end
 
 function T.test_threads_share_and_move_complex_values()
@@ -212,6 +265,10 @@ function T.test_mistakes_in_kernels()
   local a, x = cg.ones(4, "c64"), cg.ones(4)
   for body, words in pairs {
     ["x[1] = a[1]"] = "must be a number, got a complex value; take its .re",
+    ["a[1].re = 2"] = "a complex element is a copy, so store it whole",
+    ["cg.shared({2, 2}, 'c64')[1][2].im = 2"] = "a complex element is a copy",
+    ["cg.shared(2, 'bool')[1] = a[1]"] = "write cg.bool(z)",
+    ["local t = cg.table(3, a[1])"] = "make a table for each part",
     ["x[1] = math.abs(a[1])"] = "as in cg.abs(z)",
     ["if a[1] == 0 then x[1] = 1 end"] = "write cg.complex(x, 0)",
     ["if a[1] < a[2] then x[1] = 1 end"] = "'<' needs __lt",

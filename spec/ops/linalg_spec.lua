@@ -290,6 +290,22 @@ function T.test_one_nan_is_never_lost()
   end
 end
 
+function T.test_sizes_at_the_ends_of_the_range()
+  local ROUGH, large = { rtol = 1e-4, atol = 0 }, cg.full({ 2, 2 }, 3e38)
+  cg.verify(la.vector_norm(cg.full(3, 1e-20), 0.01), 3 ^ 100 * 1e-20, ROUGH)
+  cg.verify(
+    la.vector_norm(cg.array { 1e-30, 1e20 }, 0.05),
+    (10 + 10 ^ -1.5) ^ 20,
+    ROUGH
+  )
+  lu.assertEquals(la.vector_norm(cg.zeros(0), -2):get(), math.huge)
+  local _, size = la.slogdet(cg.full({ 1, 1 }, cg.complex(3e38, 3e38), "c64"))
+  cg.verify(size, math.log(3e38 * math.sqrt(2)))
+  lu.assertEquals(la.matrix_rank(large):get(), 1)
+  cg.verify(la.lstsq(large, cg.full(2, 6e30)), 1e-8, ROUGH)
+  cg.verify(la.pinv(large), 1 / 12e38, ROUGH)
+end
+
 function T.test_in_checking_mode()
   cg.checking(true)
   local a = cases.normal({ 2, 6, 6 }, "c64")

@@ -18,7 +18,8 @@ static cg_Class classify(cg_Value v) {
 /* Gives the dtype in which a number must be passed because f32 would spoil it,
  * or CG_UNTYPED. */
 static cg_Dtype needs(cg_Value v) {
-  if (v.kind == CG_COMPLEX) return CG_UNTYPED;
+  if (v.kind == CG_COMPLEX) /* Its larger part decides. */
+    v = (cg_Value){CG_FLOAT, .f = fmax(fabs(v.f), fabs(v.im))};
   double whole = v.kind == CG_FLOAT ? fabs(v.f) : fabs((double)v.i);
   if (whole >= FLT_MIN && whole <= 0x1p24) return CG_UNTYPED;
   if (v.kind == CG_SIGNED && (double)v.i != cg_widen(v)) return CG_I64;

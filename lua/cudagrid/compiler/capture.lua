@@ -231,6 +231,8 @@ function Captor:table(free, at, depth)
     local name = field and free.name .. "." .. errors.plain(field)
     local item = { name = name or free.name, value = rawget(list, field or i) }
     item.watch = watch.field(free.watch, field or i)
+    -- The class reads the parts, even if the kernel's own text names neither.
+    if is_complex then item.watch.named = true end
     local ok, value = pcall(self.snapshot, self, item, at, depth + 1)
     -- A field that cannot be captured is refused only if the kernel reads it.
     local can_wait = field and type(item.value) ~= "table"

@@ -102,8 +102,7 @@ static void store(lua_State *L, Gatherer *g) {
   bool untyped = g->dtype == CG_UNTYPED;
   if (!cgl_to_element(L, -1, &value) ||
       (!untyped && !cg_encode(g->dtype, value, g->out)))
-    cgl_refuse(L, -1, place(g, g->shape->rank).text,
-               untyped ? "a number" : cg_dtype_text(g->dtype).text, "");
+    cgl_refuse_element(L, -1, place(g, g->shape->rank).text, g->dtype);
   if (g->by_default && cg_outgrows_f32(value)) /* Wording costs time. */
     cgl_check_default(L, -1, place(g, g->shape->rank).text);
   if (untyped) *(cg_Value *)(void *)g->out = value;

@@ -19,11 +19,22 @@ bool cgl_is_list(lua_State *L, int index) {
   return lua_istable(L, index) && !cgl_to_complex(L, index, &value);
 }
 
+void cgl_refuse_element(lua_State *L, int index, const char *what,
+                        cg_Dtype dtype) {
+  cg_Value value;
+  bool is_real = dtype != CG_UNTYPED && !cg_is_complex(dtype);
+  cgl_refuse(L, index, what,
+             dtype == CG_UNTYPED ? "a number" : cg_dtype_text(dtype).text,
+             is_real && cgl_to_complex(L, index, &value)
+                 ? "; a complex value needs the dtype \"c64\" or \"c128\""
+                 : "");
+}
+
 void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
                 const char *what) {
   cg_Value value;
   if (!cgl_to_element(L, index, &value) || !cg_encode(dtype, value, out))
-    cgl_refuse(L, index, what, cg_dtype_text(dtype).text, "");
+    cgl_refuse_element(L, index, what, dtype);
 }
 
 static bool to_integer(lua_State *L, int index, int64_t min, int64_t max,

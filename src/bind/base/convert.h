@@ -11,6 +11,10 @@ bool cgl_to_element(lua_State *L, int index, cg_Value *value);
 void cgl_encode(lua_State *L, int index, cg_Dtype dtype, void *out,
                 const char *what);
 
+/* Refuses a value that is no element of a dtype, which may be CG_UNTYPED. */
+_Noreturn void cgl_refuse_element(lua_State *L, int index, const char *what,
+                                  cg_Dtype dtype);
+
 /* Whether a value is a table, other than a complex value. */
 bool cgl_is_list(lua_State *L, int index);
 

@@ -208,7 +208,8 @@ function Typer:element(value, dtype, at)
   end
   if value.type ~= types.bool then
     local given = types.describe(value.type)
-    refuse(at, "%s must be a boolean, got %s; write x ~= 0", what, given)
+    local test = Typer.is_complex(value) and "cg.bool(z)" or "x ~= 0"
+    refuse(at, "%s must be a boolean, got %s; write %s", what, given, test)
   end
   return value
 end
@@ -354,6 +355,12 @@ end
 ---@param key cudagrid.Node
 ---@param value cudagrid.Node
 function Typer:assign_index(syntax, object, key, value)
+  if object.is_element and syntax.object.op == "index" then
+    refuse(
+      syntax.at,
+      "a complex element is a copy, so store it whole, as in a[i] = cg.complex(x, a[i].im)"
+    )
+  end
   local owner, handler = self:follow("__newindex", syntax, object, key)
   if handler then
     self:invoke(syntax, handler, { owner, key, value }, 0)

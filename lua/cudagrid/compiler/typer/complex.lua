@@ -73,6 +73,7 @@ function Typer:loaded(load, dtype)
     items[i] = info.part
         and self:complex(load.at, part(2 * i - 1), part(2 * i), dtype)
       or part(i)
+    items[i].is_element = info.part ~= nil
   end
   return items
 end
@@ -144,11 +145,10 @@ end
 
 ---Gives a rule that calls a method of the class, or else a function of analytic.lua.
 ---@param name string
----@param count? integer
 ---@return cudagrid.Builtin
-local function calling(name, count)
+local function calling(name)
   return function(typer, call, args)
-    Typer.arity(call, args, count or 1, count or 1)
+    Typer.arity(call, args, 1, 1)
     local f = typer:metamethod(args[1], name, call.syntax)
       or typer:value(typer.library(name))
     return typer:handle(call.syntax, f, args)
@@ -161,7 +161,20 @@ local FUNCTIONS =
 for name in FUNCTIONS:gmatch("%S+") do
   extend("cg." .. name, calling(name))
 end
-extend("cg.pow", calling("__pow", 2))
+
+-- These take a complex value in any place.
+for name, count in pairs { pow = 2, fma = 3 } do
+  local usual = builtins["cg." .. name]
+  builtins["cg." .. name] = function(typer, call, args)
+    for _, arg in ipairs(args) do
+      if Typer.is_complex(arg) then
+        Typer.arity(call, args, count, count)
+        return typer:handle(call.syntax, typer:value(typer.library(name)), args)
+      end
+    end
+    return usual(typer, call, args)
+  end
+end
 
 extend("cg.bool", function(typer, call, args)
   Typer.arity(call, args, 1, 1)

@@ -98,7 +98,12 @@ end
 
 builtins["cg.table"] = function(typer, call, args)
   Typer.arity(call, args, 2, 2)
-  if args[2].type.kind == "table" then
+  if Typer.is_complex(args[2]) then
+    refuse(
+      call.at,
+      "cg.table holds no complex values; make a table for each part"
+    )
+  elseif args[2].type.kind == "table" then
     refuse(
       call.at,
       "every item would be the same table; give cg.table a shape such as {3, 2}"

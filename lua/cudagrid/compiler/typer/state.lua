@@ -16,6 +16,7 @@ local find, refuse = types.find, errors.refuse
 ---@field type cudagrid.Type
 ---@field args cudagrid.Node[]
 ---@field value? any A constant's value.
+---@field is_element? boolean It is a complex value that has just been loaded from an array.
 ---@field sources? table<any, true> The undecided numbers that it was computed from; see guess.lua.
 ---@field size? number A bound on a weak integer's magnitude; see floats.lua.
 ---@field origin? cudagrid.Node For a read of a table, the node whose value it is sure to give.

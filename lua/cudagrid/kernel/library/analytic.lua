@@ -11,8 +11,16 @@ local INFINITY, LOG_2, LOG_10 =
 
 local LARGE = 2 ^ 28 -- From here on, z^2 + 1 is z^2 in any float.
 
----@type table<string, fun(z: any): any>
+---@type table<string, function>
 local analytic = {}
+
+function analytic.pow(a, b)
+  return a ^ b
+end
+
+function analytic.fma(a, b, c)
+  return a * b + c
+end
 
 ---@param z cudagrid.Complex
 ---@return cudagrid.Complex
@@ -22,9 +30,11 @@ end
 
 ---Gives cosh(x) and sinh(x), and a factor that both still lack. Applying that last keeps
 ---a product with a sine or a cosine from overflowing early.
----@param x number
+---@param z cudagrid.Complex Its real part is x.
 ---@return number, number, number
-local function hyperbolic(x)
+local function hyperbolic(z)
+  -- Where the result is NaN, an overflow must not pass for an infinite x.
+  local x = z.im - z.im ~= 0 and z.re - z.re == 0 and cg.tanh(z.re) or z.re
   if math.abs(x) < 80 then return math.cosh(x), math.sinh(x), 1 end ---@diagnostic disable-line: deprecated
   local half = math.exp(math.abs(x) / 2)
   return half / 2, with_sign(half / 2, x), half
@@ -42,7 +52,7 @@ local function product(a, b, c)
 end
 
 function analytic.sinh(z)
-  local cosh, sinh, rest = hyperbolic(z.re)
+  local cosh, sinh, rest = hyperbolic(z)
   local im = product(cosh, math.sin(z.im), rest)
   return cg.complex(
     product(sinh, math.cos(z.im), rest),
@@ -51,7 +61,7 @@ function analytic.sinh(z)
 end
 
 function analytic.cosh(z)
-  local cosh, sinh, rest = hyperbolic(z.re)
+  local cosh, sinh, rest = hyperbolic(z)
   local im = product(sinh, math.sin(z.im), rest)
   return cg.complex(
     product(cosh, math.cos(z.im), rest),
@@ -118,7 +128,7 @@ end
 function analytic.atanh(z)
   local x, y = math.abs(z.re), z.im
   local re, im
-  if x > LARGE or math.abs(y) > LARGE then
+  if x > LARGE or math.abs(y) > LARGE and x == x or math.abs(y) == INFINITY then
     local size = z:abs()
     re = size == INFINITY and 0 or x / size / size
     im = y ~= y and y or with_sign(math.pi / 2, y)

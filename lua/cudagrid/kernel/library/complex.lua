@@ -65,8 +65,9 @@ local function by_ratio(a, b, c, d)
   if d == 0 then return a / c, b / c end
   local ratio = d / c
   if ratio == 0 then return (a + d * (b / c)) / c, (b - d * (a / c)) / c end
-  local divisor = c + d * ratio
-  return (a + b * ratio) / divisor, (b - a * ratio) / divisor
+  -- Each product is rounded by itself, so that z / z is mostly 1 exactly.
+  local p, q, r = a * ratio, b * ratio, d * ratio
+  return (a + q) / (c + r), (b - p) / (c + r)
 end
 
 ---@type table<string, fun(a: any, b: any): cudagrid.Complex>

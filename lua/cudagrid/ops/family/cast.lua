@@ -30,8 +30,9 @@ function cast.assign(recipe)
     core.raise(message:format(display.shape(given), display.shape(wanted)))
   elseif from.shape and dtype.promote(from.dtype, out.dtype) ~= out.dtype then
     local message =
-      "cannot copy %s elements into an array of %s; convert them with astype"
-    core.raise(message:format(from.dtype, out.dtype))
+      "cannot copy %s elements into an array of %s; convert them with %s"
+    local call = dtype.converter(from.dtype, out.dtype)
+    core.raise(message:format(from.dtype, out.dtype, call))
   end
   recipe.unwatched = true
   from = from.shape and from or view.as(from, out.dtype)

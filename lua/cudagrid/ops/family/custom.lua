@@ -185,6 +185,24 @@ local function narrowed(name, operands)
   return name == "f32" and dtype.computed(common) == name and common or name
 end
 
+---@param recipe cudagrid.Recipe
+---@param name string The dtype that a user's function gives.
+---@param wanted? string
+local function keep_imaginary(recipe, name, wanted)
+  if
+    dtype.kind[name] == "c"
+    and wanted
+    and dtype.kind[wanted] ~= "c"
+    and wanted ~= "bool"
+  then
+    recipe:refuse(
+      "gives %s, which the dtype %s cannot hold; take the .re, or cg.abs",
+      name,
+      wanted
+    )
+  end
+end
+
 ---@param f function|string
 ---@param given? { env: table?, dtype: string? }
 ---@return function
@@ -195,6 +213,7 @@ function custom.elementwise(f, given, ...)
   local run = operation(own.name, ANY_COUNT, function(recipe, options)
     option.read(options, "out")
     local operands, result = operands_of(recipe, own)
+    keep_imaginary(recipe, result, wanted)
     local each = wanted and code.bind(kit.cast, own, wanted)
       or result == "i32" and without_overflow(recipe, own, operands)
       or own
@@ -269,11 +288,12 @@ function custom.reduction(given, ...)
     and getmetatable(identity) ~= core.complex
     and (type(identity) ~= "number" or identity ~= identity)
   then
-    core.refuse(identity, "identity", "a number or a boolean")
+    core.refuse(identity, "identity", "a number, a boolean or a complex value")
   end
   local run = operation("reduction", ANY_COUNT, function(recipe, options)
     local folding = reduction.read(recipe, options)
     local operands, mapped = operands_of(recipe, map)
+    keep_imaginary(recipe, mapped, wanted)
     local name = wanted or state_of(mapped, combine, identity)
     local result, wider =
       wanted or narrowed(name, recipe.operands), recipe.operands.out

@@ -59,6 +59,15 @@ making.complex_linspace = cg.fuse(function(first, last, count, given)
   if dtypes.kind[name] ~= "c" then
     core.refuse(name, "the dtype of a complex cg.linspace", "c64 or c128")
   end
+  for what, x in pairs { first = first, last = last } do
+    if type(x) ~= "number" and getmetatable(x) ~= core.complex then
+      core.refuse(
+        x,
+        ("the %s value"):format(what),
+        "a number or a complex value"
+      )
+    end
+  end
   local a, b = first - cg.complex(0), last - cg.complex(0)
   return cg.complex(
     cg.linspace(a.re, b.re, count, dtypes.part(name)),

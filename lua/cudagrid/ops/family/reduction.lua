@@ -283,8 +283,9 @@ function reduction.asked_dtype(recipe, options, usual)
     or name and (dtype.kind[usual] == "c") ~= (dtype.kind[name] == "c")
   then
     recipe:refuse(
-      "cannot give %s for these elements; convert them, or the result, with astype",
-      name
+      "cannot give %s for these elements; convert them, or the result, with %s",
+      name,
+      dtype.converter(usual, name)
     )
   elseif name and out and out.dtype ~= name then
     recipe:refuse("got the dtype %s, but an 'out' of %s", name, out.dtype)

@@ -181,9 +181,10 @@ local function read(recipe, options)
     )
   elseif values.shape and dtype.promote(values.dtype, to.dtype) ~= to.dtype then
     recipe:refuse(
-      "cannot write %s values to an array of %s; convert them with astype",
+      "cannot write %s values to an array of %s; convert them with %s",
       values.dtype,
-      to.dtype
+      to.dtype,
+      dtype.converter(values.dtype, to.dtype)
     )
   end
   if not values.shape and values.class ~= "boolean" then

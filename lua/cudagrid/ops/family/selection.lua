@@ -330,8 +330,8 @@ local function fitted(recipe, x, shape, places)
   local name = recipe.operands.out.dtype
   if not x.shape then return view.as(x, name) end
   if dtype.promote(x.dtype, name) ~= name then
-    local message = "cannot store %s in an array of %s; convert x with astype"
-    recipe:refuse(message, x.dtype, name)
+    local message = "cannot store %s in an array of %s; convert x with %s"
+    recipe:refuse(message, x.dtype, name, dtype.converter(x.dtype, name))
   end
   local spread = view.broadcast(x, shape)
   if not spread then

@@ -6,12 +6,13 @@ local core = require "cudagrid.core"
 local dtype = require "cudagrid.ops.recipe.dtype"
 local formula = require "cudagrid.ops.recipe.formula"
 local kit = require "cudagrid.ops.skeleton.kit"
-local larger_part = require("cudagrid.kernel.library.complex").larger_part
+local library = require "cudagrid.kernel.library.complex"
 local map = require "cudagrid.ops.skeleton.map"
 local reducers = require "cudagrid.ops.numeric.reducers"
 local view = require "cudagrid.ops.recipe.view"
 
 local cg, bind = core.public, code.bind
+local larger_part, with_sign = library.larger_part, library.with_sign
 local complex = {}
 
 -- These functions run on the device.
@@ -21,7 +22,11 @@ local on = {}
 function on.sign(z)
   local size = larger_part(z)
   if size == 0 and z.re == z.im then return cg.complex(0, 0) end
-  if size == math.huge then return z / size end
+  if size == math.huge then
+    local x, y = z.re / size, z.im / size -- An infinite part gives NaN.
+    if x == 0 then return cg.complex(x, with_sign(1, z.im)) end
+    return cg.complex(y == 0 and with_sign(1, z.re) or x, y)
+  end
   return z / size / (z / size):abs()
 end
 
@@ -99,10 +104,11 @@ function complex.mapping(recipe, common)
     if v.needs or v.dtype and v.dtype:find "^[iu][36]" then
       computed = "c128"
     end
-    local own = v.class == "complex" and dtype.complex(float)
-      or v.needs
-      or float
-    operands[i] = view.settle(v, own, v.needs and float)
+    local own, fits = v.needs or float, float
+    if v.class == "complex" then
+      own, fits = dtype.complex(own), dtype.complex(fits)
+    end
+    operands[i] = view.settle(v, own, v.needs and fits)
   end
   if groups.bool[name] then return bind(on.compared, f), operands, "bool", 2 end
   return bind(on.typed, f, computed, dtype.part(computed)),

@@ -31,6 +31,15 @@ function dtype.complex(name)
   return dtype.part(name) == "f64" and "c128" or "c64"
 end
 
+---Names the call that converts between two dtypes, for the advice in a message.
+---@param from string
+---@param to string
+---@return string
+function dtype.converter(from, to)
+  local drops = kind[from] == "c" and kind[to] ~= "c"
+  return drops and "real() or cg.abs" or "astype"
+end
+
 ---Whether a dtype is that of real or complex floats.
 ---@param name? string
 ---@return boolean

@@ -347,9 +347,10 @@ function Recipe:result(shape, name)
     self:refuse("gives shape %s, but 'out' has shape %s", shape, out.shape)
   elseif dtype.promote(name, out.dtype) ~= out.dtype then
     self:refuse(
-      "gives %s, which 'out' of %s cannot hold; convert with astype",
+      "gives %s, which 'out' of %s cannot hold; convert with %s",
       name,
-      out.dtype
+      out.dtype,
+      dtype.converter(name, out.dtype)
     )
   elseif dtype.kind[out.dtype] == "c" and dtype.kind[name] ~= "c" then
     self:refuse(

@@ -93,7 +93,8 @@ end)
 linalg.slogdet = cg.fuse(function(a, ...)
   core.nothing_more(...)
   local each = pivots(argument.matrices("slogdet", a, SQUARE))
-  return cg.sign(each):prod(-1) + 0, cg.log(cg.abs(each)):sum(-1)
+  return cg.sign(each):prod(-1) + 0,
+    cg.log(dtype.kind[a.dtype] == "c" and each or cg.abs(each)):real():sum(-1)
 end)
 
 local cholesky = operation("cholesky", 1, factors.cholesky)
@@ -160,7 +161,7 @@ local function counting(name, a, values, given, ...)
   local rtol = options.rtol
   if not core.is_array(rtol) then
     rtol = option.finite(options, "rtol", 0)
-      or math.max(rows, columns) * cg.finfo(values).eps
+      or math.max(rows, columns) * cg.finfo(matrices.dtype { a }).eps
   elseif
     view.same_shape(view.common_shape(batch, rtol.shape) or { -1 }, batch)
   then
@@ -178,6 +179,7 @@ local function counting(name, a, values, given, ...)
 end
 
 ---Makes a composition of other operations, which fuses them and frees what lies between.
+---These keep the singular values in double precision, since the largest may not fit f32.
 ---@param name string
 ---@param f fun(decompose: function, ...: any): ...
 local function compose(name, f)
@@ -188,14 +190,16 @@ local function compose(name, f)
 end
 
 compose("matrix_rank", function(decompose, a, ...)
-  return counting("matrix_rank", a, decompose(a, {}), ...):count_nonzero(-1)
+  return counting("matrix_rank", a, decompose(a, { double = true }), ...):count_nonzero(
+    -1
+  )
 end)
 
 compose("pinv", function(decompose, a, ...)
-  local u, values, vh = decompose(a, { vectors = true })
+  local u, values, vh = decompose(a, { vectors = true, double = true })
   local counts = counting("pinv", a, values, ...):unsqueeze(-2)
   local scaled = cg.where(counts, adjoint(vh) / values:unsqueeze(-2), 0)
-  return cg.matmul(scaled, adjoint(u))
+  return cg.matmul(scaled:astype(u.dtype), adjoint(u))
 end)
 
 compose("lstsq", function(decompose, a, b, ...)
@@ -204,15 +208,16 @@ compose("lstsq", function(decompose, a, b, ...)
   if dtype.part(name) ~= dtype.part(matrices.dtype { a }) then
     a = a:astype(dtype.promote(a.dtype, "f64"))
   end
-  local u, values, vh = decompose(a, { vectors = true })
+  local u, values, vh = decompose(a, { vectors = true, double = true })
   local counts = counting("lstsq", a, values, ...)
   local shares = cg.matmul(adjoint(u), columns) / values:unsqueeze(-1)
-  local x = cg.matmul(adjoint(vh), cg.where(counts:unsqueeze(-1), shares, 0))
+  local kept = cg.where(counts:unsqueeze(-1), shares, 0):astype(name)
+  local x = cg.matmul(adjoint(vh), kept)
   local misfit = (cg.matmul(a, x) - columns):norm(-2)
   return shaped_as(x, b),
     shaped_as(misfit * misfit, b),
     counts:count_nonzero(-1),
-    values
+    values:astype(dtype.part(name))
 end)
 
 local invert = operation("matrix_power", 1, lu.solve)

@@ -156,7 +156,7 @@ end
 ---The work is in double precision, since cuSOLVER's fastest method is wrong in single.
 ---A wide matrix is decomposed as its transpose, which exchanges the two factors.
 ---@param recipe cudagrid.Recipe
----@param options { vectors: boolean?, full: boolean? }
+---@param options { vectors: boolean?, full: boolean?, double: boolean? }
 function factors.svd(recipe, options)
   local a, name = recipe.operands[1], matrices.dtype(recipe.operands)
   local batch, rows, columns = matrices.shape(a)
@@ -164,7 +164,8 @@ function factors.svd(recipe, options)
   local m, n = is_wide and columns or rows, is_wide and rows or columns
   local u = options.vectors
     and result(recipe, batch, { rows, options.full and rows or n }, name)
-  local values = result(recipe, batch, { n }, dtype.part(name))
+  local values =
+    result(recipe, batch, { n }, options.double and "f64" or dtype.part(name))
   local vh = options.vectors
     and result(recipe, batch, { options.full and columns or n, columns }, name)
   if view.size(a.shape) == 0 then

@@ -89,12 +89,16 @@ local function extreme(sizes, ord, along)
   )
 end
 
----The elements are divided by the one that counts most, so that no power overflows.
+---The elements are divided by the one that counts most, so that no power overflows. A
+---small order needs no such help, and its terms would be lost in that division.
 ---@param sizes cudagrid.Array
 ---@param ord number
 ---@param along table
 ---@return cudagrid.Array
 local function power_norm(sizes, ord, along)
+  if math.abs(ord) <= 0.5 or sizes.size == 0 then
+    return (sizes ^ ord):sum(along) ^ (1 / ord)
+  end
   local most = extreme(sizes, ord, { axis = along.axis, keepdims = true })
   local scale = cg.where(cg.logical_and(cg.isfinite(most), most), most, 1)
   local root = ((sizes / scale) ^ ord):sum(along) ^ (1 / ord)
