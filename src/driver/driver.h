@@ -207,9 +207,6 @@ typedef struct {
   unsigned count;
 } CUlaunchConfig;
 
-/* Each function is F(name, suffix of its symbol, parameters). A suffix selects
- * an ABI, so it is spelled out: the plain name is the oldest ABI, and the
- * newest may take other arguments. Only libcuda.c calls the first group. */
 enum { CU_HOST_ADDRESSES = 8 };
 
 /* A function for the CPU device to call in a stream's order. It gets a copy of
@@ -223,6 +220,9 @@ typedef struct {
   CUdeviceptr addresses[CU_HOST_ADDRESSES];
 } CUhostWork;
 
+/* Each function is F(name, suffix of its symbol, parameters). A suffix selects
+ * an ABI, so it is spelled out: the plain name is the oldest ABI, and the
+ * newest may take other arguments. Only libcuda.c calls the first group. */
 /* clang-format off */
 #define CG_DRIVER_STARTUP(F)                                                   \
   F(Init, "", (unsigned))                                                      \

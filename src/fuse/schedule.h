@@ -44,7 +44,7 @@ typedef enum {
 /* Adds the writes to the listed nodes, and all that these depend on. */
 void cg_begin_schedule(cg_Schedule *schedule, cg_Tape *tape);
 
-/* Tells what to do next. It sets 'node' or 'input' for the jobs that have one.
+/* Tells what to do next. It sets 'node' or 'input' for the moves that have one.
  */
 cg_Move cg_next_move(cg_Schedule *schedule, cg_Node **node, cg_Input **input);
 

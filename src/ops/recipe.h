@@ -11,7 +11,7 @@
 /* The mailbox is a little page-locked memory that kernels write small results
  * to, so that those need no transfer. An operation that uses it waits for its
  * kernels, and then reads the results at once. */
-enum { CG_MAILBOX_CELLS = 8, CG_CELL = CG_LARGEST_ELEMENT };
+enum { CG_MAILBOX_CELLS = 8, CG_CELL = CG_LARGEST_ELEMENT /* bytes */ };
 
 typedef struct {
   cg_Blank blank;

@@ -41,8 +41,7 @@ typedef struct {
 void cg_fill_layout(const cg_Blank *blank, const int64_t *sizes,
                     cg_Layout *layout);
 
-/* Does cg_prepare_job for a step that is a job. It needs only the call's sizes.
- */
+/* Does cg_prepare_job for a step. Of the call it needs only the sizes. */
 bool cg_prepare_step(const cg_Step *step, const cg_Call *call, size_t *work,
                      cg_Error *err);
 

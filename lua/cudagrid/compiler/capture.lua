@@ -223,8 +223,7 @@ function Captor:table(free, at, depth)
     )
   end
   local meta = classes.metatable_of(self, free, at)
-  -- The parts of a complex value are floats, even on a Lua that has no integers.
-  local is_complex = meta and meta.op == "builtin"
+  local is_complex = meta and meta.op == "builtin" -- No other class is built in.
   table.sort(fields)
   for i = 1, count do
     local field = fields[i - length] -- The items of the list come first.
@@ -239,13 +238,13 @@ function Captor:table(free, at, depth)
     if not (ok or can_wait and errors.is_refusal(value)) then
       error(value, 0)
     end
+    -- The parts of a complex value are floats, even on a Lua that has no integers.
+    if is_complex and type(item.value) == "number" then
+      ok, value = true, { op = "number", at = at, value = item.value }
+    end
     items[i] = {
       key = field and { op = "string", at = at, value = field },
-      value = is_complex and type(item.value) == "number" and {
-        op = "number",
-        at = at,
-        value = item.value,
-      } or ok and value or { op = "unusable", at = at, refusal = value },
+      value = ok and value or { op = "unusable", at = at, refusal = value },
     }
   end
   watch.field(free.watch, length + 1).copied = true

@@ -7,8 +7,7 @@
 #include "bind/base/argument.h"
 
 bool cgl_to_element(lua_State *L, int index, cg_Value *value) {
-  if (cgl_to_value(L, index, value) || cgl_to_complex(L, index, value))
-    return true;
+  if (cgl_to_plain(L, index, value)) return true;
   const cgl_Argument *scalar = cgl_to_scalar(L, cgl_state(L), index);
   if (scalar) *value = cg_decode(scalar->dtype, scalar->bytes);
   return scalar != NULL;

@@ -59,8 +59,7 @@ bool cgl_is_library(lua_State *L, int index) {
 cg_Text cgl_describe(lua_State *L, int index) {
   cg_Value value;
   size_t length;
-  if (cgl_to_value(L, index, &value) || cgl_to_complex(L, index, &value))
-    return cg_value_text(value, CG_F64, 17);
+  if (cgl_to_plain(L, index, &value)) return cg_value_text(value, CG_F64, 17);
   if (lua_isnoneornil(L, index)) return cg_text("nil");
   if (lua_isuserdata(L, index)) return describe_userdata(L, index);
   if (lua_istable(L, index) && cgl_is_library(L, index))

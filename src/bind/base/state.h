@@ -106,6 +106,11 @@ bool cgl_to_value(lua_State *L, int index, cg_Value *value);
  * for anything else, and if a script has spoiled its fields. */
 bool cgl_to_complex(lua_State *L, int index, cg_Value *value);
 
+/* Reads a number, a boolean or a complex value. None of them has a dtype. */
+static inline bool cgl_to_plain(lua_State *L, int index, cg_Value *value) {
+  return cgl_to_value(L, index, value) || cgl_to_complex(L, index, value);
+}
+
 static inline cg_Array **cgl_known(cgl_State *S, const void *object) {
   return &S->known[(uint32_t)(uintptr_t)object % CGL_KNOWN];
 }

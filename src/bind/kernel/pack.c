@@ -165,8 +165,7 @@ static const char *pack_one(lua_State *L, cgl_State *S, const cg_Kernel *k,
   const cg_Array *array = cgl_to_array(L, S, index);
   if (array) return pack_array(L, S, k, p, array, slot);
   cg_Value value;
-  if (cgl_to_value(L, index, &value) || cgl_to_complex(L, index, &value))
-    return pack_number(p, value, slot);
+  if (cgl_to_plain(L, index, &value)) return pack_number(p, value, slot);
   const cgl_Argument *argument = cgl_test(L, S, index, CGL_ARGUMENT);
   if (argument) return pack_argument(L, S, k, p, argument, slot, has_textures);
   if (p->kind != CG_PARAM_STRUCT || lua_type(L, index) != LUA_TSTRING ||

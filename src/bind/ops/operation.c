@@ -89,8 +89,7 @@ static void read_operand(lua_State *L, cgl_State *S, cg_Call *c, cg_Key *key,
   if ((c->arrays[i] = cgl_to_array(L, S, i + 1))) {
     cgl_check_usable(L, c->arrays[i], c->device, c->name, i + 1, i + 1);
     cg_key_array(key, c, c->arrays[i]);
-  } else if (cgl_to_value(L, i + 1, &c->numbers[i]) ||
-             cgl_to_complex(L, i + 1, &c->numbers[i])) {
+  } else if (cgl_to_plain(L, i + 1, &c->numbers[i])) {
     cg_key_number(key, c->numbers[i]);
   } else if ((scalar = cgl_to_scalar(L, S, i + 1))) {
     c->numbers[i] = cg_decode(scalar->dtype, scalar->bytes);

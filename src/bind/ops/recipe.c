@@ -147,7 +147,8 @@ void cgl_find_variants(lua_State *L, cgl_State *S, const cg_Recipe *r,
   for (int i = 0; i < r->nsteps; i++) {
     cg_Step *step = r->steps[i];
     c->variants[i] = step->kernel ? cg_match_step(&signature, step, c) : NULL;
-    if (!step->kernel) cgl_prepare_step(L, S, step, c, NULL);
+    if (!step->kernel && step->routine != CG_MULTIPLY)
+      cgl_prepare_step(L, S, step, c, NULL);
     if (c->variants[i] || !step->kernel) continue;
     lua_getuservalue(L, -1);
     lua_rawgeti(L, -1, i + 1);

@@ -71,7 +71,8 @@ static int work_elements(const cg_Job *job) {
   return count < INT_MAX ? (int)count : INT_MAX;
 }
 
-/* The second half is the real scratch. */
+/* The complex routines take the second half as their scratch of real numbers.
+ */
 size_t cg_lapack_work(const cg_Job *job) {
   if (job->routine < CG_GEQRF) return 0;
   return 2 * (size_t)work_elements(job) * cg_dtypes[job->a.dtype].size;
@@ -91,8 +92,9 @@ static void turn(double *v, size_t n, size_t parts) {
       }
 }
 
-/* LAPACK would end the process if it had to scale such a matrix. Only a kernel
- * that has stopped at a fault can have left one. */
+/* LAPACK ends the process if it must scale a matrix that is not finite. The
+ * recipe clears such a matrix first, unless its kernel has stopped at a fault.
+ */
 static bool is_finite(const cg_Batch *a) {
   const char *data =
       (const char *)a->address; /* NOLINT(performance-no-int-to-ptr) */

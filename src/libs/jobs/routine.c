@@ -22,7 +22,6 @@ static bool may_wait(cg_Device *device, const cg_Job *job, cg_Error *err) {
 bool cg_prepare_job(cg_Device *device, const cg_Job *job, size_t *work,
                     cg_Error *err) {
   if (work) *work = 0;
-  if (job->routine == CG_MULTIPLY) return true; /* cuBLAS is open by now. */
   if (!may_wait(device, job, err)) return false;
   if (!device->cu->in_system_memory)
     return (job->routine == CG_TRANSFORM ? cg_fft_prepare : cg_solver_prepare)(

@@ -7,7 +7,8 @@
 
 /* Opens the library, and makes whatever else the job needs, such as a plan. It
  * may wait, so it must come before the job's arrays are touched. It needs no
- * addresses. If 'work' is not NULL, it gets the bytes of the job's scratch. */
+ * addresses. If 'work' is not NULL, it gets the bytes of the job's scratch. It
+ * takes no product, for which the recipe's writer has opened cuBLAS. */
 bool cg_prepare_job(cg_Device *device, const cg_Job *job, size_t *work,
                     cg_Error *err);
 

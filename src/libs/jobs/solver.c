@@ -73,7 +73,8 @@ static bool open_solver(cg_Device *device, cg_Error *err) {
   return device->solver;
 }
 
-/* Gives how many matrices of a job one call takes. */
+/* Gives how many matrices of a job one call takes, or 0 if they go one by one.
+ */
 static int64_t count_at_once(const cg_Job *job) {
   int64_t count = cg_count_of(&job->a);
   int rows = cg_rows_of(&job->a);
@@ -85,9 +86,10 @@ static int64_t count_at_once(const cg_Job *job) {
   return job->addresses.layout.shape.rank ? count : 0;
 }
 
-/* This is a call for one matrix, or for 'count' of them if that is not 0. The
- * functions that take it only raise 'needed' to their bytes of scratch, unless
- * that is NULL. Each gives cuSOLVER's status. */
+/* This is a call for one matrix, or for 'count' of them if that is not 0. If
+ * 'needed' is set, the functions that take a Call queue nothing, and only raise
+ * it to the bytes of scratch that they would use. Each gives cuSOLVER's status.
+ */
 typedef struct {
   const Solver *solver;
   const cg_Solvers *f;
@@ -153,8 +155,8 @@ static int by_polar(const Call *c, bool *is_exact) {
   return status;
 }
 
-/* This works on the copy, and gives the adjoint of V in the matrix's own place.
- */
+/* The classic method works on the copy. It gives the adjoint of V, which goes
+ * where the matrix was until cuBLAS has turned it into V. */
 static int by_bidiagonal(const Call *c) {
   const cg_Job *job = c->job;
   cusolverHandle h = c->solver->handle;

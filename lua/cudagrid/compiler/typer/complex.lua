@@ -92,15 +92,16 @@ builtins["cg.complex"] = function(typer, call, args)
   )
 end
 
----Has a builtin take a complex value as its first argument.
+---Has a builtin follow another rule if any of its arguments is complex.
 ---@param name string
 ---@param rule cudagrid.Builtin
----@param of_numbers? cudagrid.Builtin By default, the builtin as it is.
-local function extend(name, rule, of_numbers)
-  local usual = of_numbers or builtins[name]
+local function extend(name, rule)
+  local usual = builtins[name]
   builtins[name] = function(typer, call, args)
-    local is_complex = args[1] and Typer.is_complex(args[1])
-    return (is_complex and rule or usual)(typer, call, args)
+    for _, arg in ipairs(args) do
+      if Typer.is_complex(arg) then return rule(typer, call, args) end
+    end
+    return usual(typer, call, args)
   end
 end
 
@@ -145,10 +146,11 @@ end
 
 ---Gives a rule that calls a method of the class, or else a function of analytic.lua.
 ---@param name string
+---@param count? integer How many arguments it takes, by default 1.
 ---@return cudagrid.Builtin
-local function calling(name)
+local function calling(name, count)
   return function(typer, call, args)
-    Typer.arity(call, args, 1, 1)
+    Typer.arity(call, args, count or 1, count or 1)
     local f = typer:metamethod(args[1], name, call.syntax)
       or typer:value(typer.library(name))
     return typer:handle(call.syntax, f, args)
@@ -161,20 +163,8 @@ local FUNCTIONS =
 for name in FUNCTIONS:gmatch("%S+") do
   extend("cg." .. name, calling(name))
 end
-
--- These take a complex value in any place.
-for name, count in pairs { pow = 2, fma = 3 } do
-  local usual = builtins["cg." .. name]
-  builtins["cg." .. name] = function(typer, call, args)
-    for _, arg in ipairs(args) do
-      if Typer.is_complex(arg) then
-        Typer.arity(call, args, count, count)
-        return typer:handle(call.syntax, typer:value(typer.library(name)), args)
-      end
-    end
-    return usual(typer, call, args)
-  end
-end
+extend("cg.pow", calling("pow", 2))
+extend("cg.fma", calling("fma", 3))
 
 extend("cg.bool", function(typer, call, args)
   Typer.arity(call, args, 1, 1)

@@ -33,7 +33,8 @@ end
 ---@param z cudagrid.Complex Its real part is x.
 ---@return number, number, number
 local function hyperbolic(z)
-  -- Where the result is NaN, an overflow must not pass for an infinite x.
+  -- With a finite x and no finite imaginary part, the result must be NaN. An overflow
+  -- here would make it infinite, so tanh shrinks x and keeps its sign.
   local x = z.im - z.im ~= 0 and z.re - z.re == 0 and cg.tanh(z.re) or z.re
   if math.abs(x) < 80 then return math.cosh(x), math.sinh(x), 1 end ---@diagnostic disable-line: deprecated
   local half = math.exp(math.abs(x) / 2)

@@ -9,7 +9,7 @@ local INFINITY, LOG_2 = math.huge, 0.69314718055994531
 -- A whole power up to this is computed by multiplying, which keeps small results exact.
 local MOST_FACTORS = 100
 
--- The binding has made the table, by which it knows such a value.
+-- The binding makes this metatable, since it knows complex values by it.
 ---@type table<string, any>
 local Complex = core.complex
 Complex.__name, Complex.__index = "cg.complex", Complex
@@ -30,8 +30,8 @@ local function like(constant, x)
   return core.in_kernel() and cg.cast(constant, x.dtype) or constant
 end
 
----Gives a power of two that brings a size away from the ends of the range of floats. It
----is even, so its root is exact.
+---Gives a power of two that brings a size away from the ends of the range of floats. Its
+---exponent is even, so its root is exact.
 ---@param size any
 ---@return number
 local function rescaling(size)

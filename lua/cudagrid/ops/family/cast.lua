@@ -55,11 +55,7 @@ function cast.astype(recipe, given, ...)
   local name = core.dtype { dtype = option.lone(given, "dtype", ...).dtype }
   if not name then recipe:refuse('takes a dtype, such as "f64"') end
   ---@cast name string
-  if
-    dtype.kind[from.dtype] == "c"
-    and dtype.kind[name] ~= "c"
-    and name ~= "bool"
-  then
+  if dtype.drops_imaginary(from.dtype, name) then
     recipe:refuse(
       "would drop the imaginary parts; convert a:real() or cg.abs(a)"
     )

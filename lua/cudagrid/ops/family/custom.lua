@@ -185,16 +185,12 @@ local function narrowed(name, operands)
   return name == "f32" and dtype.computed(common) == name and common or name
 end
 
+---Refuses the option `dtype` if it would drop the imaginary parts of a result.
 ---@param recipe cudagrid.Recipe
 ---@param name string The dtype that a user's function gives.
 ---@param wanted? string
 local function keep_imaginary(recipe, name, wanted)
-  if
-    dtype.kind[name] == "c"
-    and wanted
-    and dtype.kind[wanted] ~= "c"
-    and wanted ~= "bool"
-  then
+  if wanted and dtype.drops_imaginary(name, wanted) then
     recipe:refuse(
       "gives %s, which the dtype %s cannot hold; take the .re, or cg.abs",
       name,

@@ -70,7 +70,8 @@ end
 ---@field count integer How many axes the pass has.
 
 ---Gives a view as the library takes it, with one axis for the batch and then those of
----the pass. Gives nil if it does not lie so. cuFFT reads real numbers in aligned pairs.
+---the pass. Gives nil if its strides do not allow that.
+---cuFFT reads real numbers in aligned pairs.
 ---@param v cudagrid.View
 ---@param pass cudagrid.FourierPass
 ---@return cudagrid.View?
@@ -211,8 +212,8 @@ function fourier.transform(recipe, ...)
   end
 
   local source = x
-  ---Copies the source, cut or padded with zeros. The copy before a pass to real numbers
-  ---is always needed, and so does the scaling too.
+  ---Copies the source, cut or padded with zeros. A pass to real numbers destroys its input
+  ---and so always needs this copy. The copy then scales too, which saves a kernel.
   local function stage(to, adjusts)
     local common = {}
     for axis, n in ipairs(to.shape) do
@@ -234,6 +235,7 @@ function fourier.transform(recipe, ...)
   local passes = passes_for(axes, #signal, from_real or to_real)
   if from_real then table.insert(passes, 1, table.remove(passes)) end
   for i, pass in ipairs(passes) do
+    -- A pass halves the last axis if it takes real numbers, and doubles it if it gives them.
     local halves, doubles = from_real and i == 1, to_real and i == #passes
     local shape, given =
       halves and signal or spectrum, halves and float or complex

@@ -67,7 +67,7 @@ for name in FUNCTIONS:gmatch("%S+") do
   groups.complex[name] = ("cg.%s(a)"):format(name)
 end
 
--- About how many instructions an element takes, where that is less than a function's.
+-- This is about how many instructions an element takes. Other operations count as FUNCTION.
 local WEIGHTS =
   { add = 2, sub = 2, neg = 2, conj = 1, round = 2, mul = 6, fma = 8 }
 WEIGHTS.div, WEIGHTS.abs, WEIGHTS.angle, WEIGHTS.exp = 50, 25, 30, 70
@@ -100,7 +100,7 @@ function complex.mapping(recipe, common)
   local computed = out and dtype.promote(common, out.dtype) or common
   local float, operands = dtype.part(computed), {}
   for i, v in ipairs(recipe.operands) do
-    -- What f32 would spoil is not rounded before the result is.
+    -- A wide integer, or a number that f32 would spoil, has the work done in double.
     if v.needs or v.dtype and v.dtype:find "^[iu][36]" then
       computed = "c128"
     end

@@ -31,6 +31,14 @@ function dtype.complex(name)
   return dtype.part(name) == "f64" and "c128" or "c64"
 end
 
+---Whether a cast would lose imaginary parts. A cast to bool tests both parts.
+---@param from string
+---@param to string
+---@return boolean
+function dtype.drops_imaginary(from, to)
+  return kind[from] == "c" and kind[to] ~= "c" and to ~= "bool"
+end
+
 ---Names the call that converts between two dtypes, for the advice in a message.
 ---@param from string
 ---@param to string

@@ -85,9 +85,10 @@ end
 
 local pivots = operation("det", 1, lu.pivots)
 
+-- Adding 0 turns the -0 that a singular matrix may give into 0.
 linalg.det = cg.fuse(function(a, ...)
   core.nothing_more(...)
-  return pivots(argument.matrices("det", a, SQUARE)):prod(-1) + 0 -- The sum has no -0.
+  return pivots(argument.matrices("det", a, SQUARE)):prod(-1) + 0
 end)
 
 linalg.slogdet = cg.fuse(function(a, ...)
@@ -178,8 +179,8 @@ local function counting(name, a, values, given, ...)
   return cg.greater(values, largest * rtol)
 end
 
----Makes a composition of other operations, which fuses them and frees what lies between.
----These keep the singular values in double precision, since the largest may not fit f32.
+---Defines a function that is built on the SVD. It is fused, which frees its temporaries.
+---Each such function keeps the singular values in double precision, since the largest may not fit f32.
 ---@param name string
 ---@param f fun(decompose: function, ...: any): ...
 local function compose(name, f)
@@ -190,9 +191,8 @@ local function compose(name, f)
 end
 
 compose("matrix_rank", function(decompose, a, ...)
-  return counting("matrix_rank", a, decompose(a, { double = true }), ...):count_nonzero(
-    -1
-  )
+  local values = decompose(a, { double = true })
+  return counting("matrix_rank", a, values, ...):count_nonzero(-1)
 end)
 
 compose("pinv", function(decompose, a, ...)

@@ -19,7 +19,7 @@ local matrices = {}
 
 local MOST = 2 ^ 31 - 1 -- The libraries count in 32 bits.
 
----Gives the dtype in which a solver works on these operands, and gives its results.
+---Gives the dtype of a solver's results for these operands.
 ---@param operands { dtype: string }[]
 ---@return string
 function matrices.dtype(operands)
@@ -110,7 +110,7 @@ function matrices.new(recipe, batch, rows, columns, name)
   )
 end
 
----Gives a copy of some matrices that lies so.
+---Gives a copy of some matrices, column by column.
 ---@param recipe cudagrid.Recipe
 ---@param v cudagrid.View
 ---@param name string
@@ -127,7 +127,8 @@ local function size_of(_, z)
   return cg.maximum(math.abs(cg.real(z)), math.abs(cg.imag(z)))
 end
 
----Gives the size of each matrix's largest part, or else NaN, as a matrix of 1x1.
+---Gives the largest magnitude among each matrix's real and imaginary parts, as a matrix
+---of 1x1. It is NaN if the matrix has one.
 ---@param recipe cudagrid.Recipe
 ---@param a cudagrid.View
 ---@return cudagrid.View
@@ -164,7 +165,7 @@ local function address(first, step, position)
 end
 
 ---Lists the address of each matrix of `a`, and then of `b`, if a GPU does better to take
----them all at once. It then gives each matrix only one block of threads.
+---them all at once. Each matrix then gets one block of threads, so they must be many and small.
 ---@param recipe cudagrid.Recipe
 ---@param job cudagrid.Job
 ---@return cudagrid.View?

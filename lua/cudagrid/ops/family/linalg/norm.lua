@@ -128,8 +128,8 @@ norm.vector_norm = cg.fuse(function(a, given, ...)
   )
 end)
 
--- For each order but "fro", these are the axis to sum the magnitudes along, if the norm is
--- not one of the singular values.
+-- These orders are the greatest or least sum of magnitudes along this axis. The others,
+-- except "fro", come from the singular values.
 local SUMMED = { [1] = -2, [-1] = -2, [math.huge] = -1, [-math.huge] = -1 }
 
 local matrix_norm = cg.fuse(function(a, ord)
