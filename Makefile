@@ -29,6 +29,7 @@ RUN := $(BUILD)/lua
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib/lua/$(LUA_VERSION)
 LUADIR ?= $(PREFIX)/share/lua/$(LUA_VERSION)
+BINDIR ?= $(PREFIX)/bin
 CFLAGS ?= -O2
 OBJCOPY ?= objcopy
 SANITIZERS := -g -fsanitize=address,undefined,float-cast-overflow \
@@ -48,7 +49,7 @@ LUA_SOURCES := $(filter-out %.d.lua $(MATH),$(shell find lua -name '*.lua' | sor
 objects_of = $(patsubst $(COMMON)/src/bind/%,$(BUILD)/src/bind/%,$(1:%.c=$(COMMON)/%.o))
 OBJECTS := $(call objects_of,$(SOURCES)) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench examples -name '*.[ch]' | sort)
-LUA_FOLDERS := lua src spec examples bench docs
+LUA_FOLDERS := bin/cudagrid lua src spec examples bench docs
 
 .PHONY: all demo host test fuzz bench constants docs lint format install clean
 .DELETE_ON_ERROR:
@@ -110,6 +111,8 @@ $(BUILD)/cudagrid.pc: src/cudagrid.pc.in src/cudagrid.h
 
 install: all $(BUILD)/libcudagrid.a $(BUILD)/cudagrid.pc
 	install -D $(BUILD)/cudagrid.so '$(DESTDIR)$(LIBDIR)/cudagrid.so'
+	$(RUN) src/command.lua '$(LUA_INTERPRETER)' '$(LIBDIR)' <bin/cudagrid >$(BUILD)/command
+	install -D $(BUILD)/command '$(DESTDIR)$(BINDIR)/cudagrid'
 	install -Dm644 lua/cudagrid.d.lua '$(DESTDIR)$(LUADIR)/cudagrid/types.lua'
 	install -Dm644 $(BUILD)/libcudagrid.a \
 	  '$(DESTDIR)$(PREFIX)/lib/libcudagrid-$(LUA_VERSION).a'
@@ -155,11 +158,14 @@ $(BUILD)/embedder.so: spec/support/embedder.c $(call objects_of,$(DRIVER)) \
 	$(COMPILE) -shared -Wl,-z,nodelete $(filter-out %.so,$^) -L$(BUILD) -l:cudagrid.so \
 	  -Wl,-rpath,'$$ORIGIN' $(LIBS) -o $@
 
+$(BUILD)/late_cuda.so: spec/support/late_cuda.c $(call objects_of,$(BASE) $(CPU_DEVICE))
+	$(COMPILE) -shared $^ $(LIBS) -o $@
+
 $(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
-  fake_cublas.so fake_cufft.so fake_nvtx.so embedder.so rules $(if $(LUA_LIBS),particles))
+  fake_cublas.so fake_cufft.so fake_nvtx.so late_cuda.so embedder.so rules $(if $(LUA_LIBS),particles))
 	@sh src/toolchain.sh numerics $(BUILD)
 	@rm -rf $(BUILD)/cache
 	@CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')

@@ -20,6 +20,7 @@ build = {
     LUA = "$(LUA)",
     LUA_INCDIR = "$(LUA_INCDIR)",
     PREFIX = "$(PREFIX)",
+    BINDIR = "$(BINDIR)",
     LIBDIR = "$(LIBDIR)",
     LUADIR = "$(LUADIR)",
   },

@@ -138,8 +138,8 @@ done'
     echo "exec $loader$(quote "$interpreter") \"\$@\""
   } >"$2/lua"
   chmod +x "$2/lua"
-  printf 'LUA_VERSION := %s\nLUA_CFLAGS := %s\nLUA_LIBS ?= %s\n' "$version" \
-    "$flags" "$(find_library)" >"$2/config.mk"
+  printf 'LUA_VERSION := %s\nLUA_INTERPRETER := %s\nLUA_CFLAGS := %s\nLUA_LIBS ?= %s\n' \
+    "$version" "$interpreter" "$flags" "$(find_library)" >"$2/config.mk"
 }
 
 # LuaUnit is one file for every Lua, so that of another version will do.

@@ -138,4 +138,27 @@ unsigned os_watch_interrupts(void);
 void os_unwatch_interrupts(void);
 unsigned os_interrupts(void);
 
+/* bell.c makes descriptors for an event loop to wait on. A bell is readable
+ * from the time that any thread rings it. */
+
+typedef intptr_t os_Bell;
+
+bool os_open_bell(os_Bell *bell, cg_Error *err);
+void os_ring_bell(os_Bell bell);
+void os_close_bell(os_Bell bell);
+
+/* terminal.c */
+
+/* Between these two, Ctrl-C calls 'handler' in place of the host's, and ends
+ * the process if that gives false. The calls do not nest. */
+void os_catch_interrupts(bool (*handler)(void));
+void os_release_interrupts(void);
+
+/* Gives the next line of stdin in UTF-8, with any "\n", to be freed with free.
+ * It gives NULL at the end of the input, and after a Ctrl-C that was caught. */
+char *os_read_line(bool *interrupted);
+
+/* Calls 'work' while this thread's C library takes text to be UTF-8. */
+void os_in_utf8(void (*work)(void *job), void *job);
+
 #endif
