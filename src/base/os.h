@@ -139,12 +139,13 @@ void os_unwatch_interrupts(void);
 unsigned os_interrupts(void);
 
 /* bell.c makes descriptors for an event loop to wait on. A bell is readable
- * from the time that any thread rings it. */
+ * from the time that any thread rings it, until it is hushed. */
 
 typedef intptr_t os_Bell;
 
 bool os_open_bell(os_Bell *bell, cg_Error *err);
 void os_ring_bell(os_Bell bell);
+void os_hush_bell(os_Bell bell);
 void os_close_bell(os_Bell bell);
 
 /* terminal.c */

@@ -302,6 +302,12 @@ typedef struct {
   F(GraphDestroy, "", (CUgraph))                                               \
   F(GraphExecDestroy, "", (CUgraphExec))
 
+/* This has a thread of the driver call a function, in a stream's order. Unlike
+ * its successor cuLaunchHostFunc, it does so after a fault too. */
+#define CG_DRIVER_CALLBACKS(F)                                                 \
+  F(StreamAddCallback, "",                                                     \
+    (CUstream, void (*)(CUstream, CUresult, void *), void *, unsigned))
+
 /* This launches a grid whose blocks are all resident at once. */
 #define CG_DRIVER_COOPERATION(F)                                               \
   F(LaunchCooperativeKernel, "", (CUfunction, unsigned, unsigned, unsigned,    \
@@ -377,6 +383,7 @@ typedef struct {
   CG_DRIVER_POOLS(F)
   CG_DRIVER_REFLECTION(F)
   CG_DRIVER_GRAPHS(F)
+  CG_DRIVER_CALLBACKS(F)
   CG_DRIVER_COOPERATION(F)
   CG_DRIVER_CLUSTERS(F)
   CG_DRIVER_TEXTURES(F)
@@ -389,7 +396,7 @@ typedef struct {
 #undef F
   bool has_pools, has_reflection, has_graphs, has_ownership, has_limits;
   bool has_cooperation, has_clusters, has_textures, has_linker;
-  bool has_diagnosis;
+  bool has_callbacks, has_diagnosis;
   bool in_system_memory; /* The device's memory is system memory. */
   /* The device runs cubins, and cuBLAS, which finds the driver for itself. */
   bool runs_libraries;

@@ -16,6 +16,10 @@ void os_ring_bell(os_Bell bell) {
   eventfd_write((int)bell, 1);
 }
 
+void os_hush_bell(os_Bell bell) {
+  eventfd_read((int)bell, &(eventfd_t){0});
+}
+
 void os_close_bell(os_Bell bell) {
   close((int)bell);
 }
