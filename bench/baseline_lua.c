@@ -1,6 +1,9 @@
 /* The C baseline and a clock, as a Lua module. In one process, cudagrid and C
  * can take turns, and so are timed under the same conditions. */
 #include <lauxlib.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "baseline.h"
@@ -82,9 +85,61 @@ static int copies(lua_State *L) {
   return leave(L, start, true);
 }
 
+/* downloads(bytes, times) gives the seconds that it takes to copy to ordinary
+ * memory that many times, and to wait for each copy. */
+static int downloads(lua_State *L) {
+  static void *buffer;
+  static CUdeviceptr device;
+  static size_t room;
+  size_t bytes = (size_t)luaL_checknumber(L, 1);
+  enter();
+  if (bytes != room) {
+    if (device) check(job.cu->MemFree(device));
+    free(buffer);
+    if (!(buffer = malloc(room = bytes))) check(CU_OUT_OF_MEMORY);
+    check(job.cu->MemAlloc(&device, bytes));
+  }
+  double start = seconds();
+  for (lua_Integer i = luaL_checkinteger(L, 2); i > 0; i--) {
+    check(job.cu->MemcpyDtoHAsync(buffer, device, bytes, job.stream));
+    check(job.cu->StreamSynchronize(job.stream));
+  }
+  return leave(L, start, true);
+}
+
+typedef struct {
+  const volatile unsigned *flag;
+  double seen;
+} Watch;
+
+static void *watch(void *argument) {
+  Watch *w = argument;
+  while (w->flag && !*w->flag) continue;
+  w->seen = seconds();
+  return NULL;
+}
+
+/* lateness(descriptor, flag) sleeps until a descriptor is readable. It gives
+ * the seconds since another thread saw the flag set, or with no flag since the
+ * call. */
+static int lateness(lua_State *L) {
+  struct pollfd wanted = {(int)luaL_checkinteger(L, 1), POLLIN, 0};
+  Watch w = {lua_touserdata(L, 2), 0};
+  pthread_t watcher;
+  if (pthread_create(&watcher, NULL, watch, &w) || poll(&wanted, 1, -1) != 1)
+    abort();
+  double woken = seconds();
+  pthread_join(watcher, NULL);
+  lua_pushnumber(L, woken - w.seen);
+  return 1;
+}
+
 int luaopen_baseline(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"launches", launches}, {"replays", replays}, {"copies", copies}};
+  static const luaL_Reg functions[] = {{"launches", launches},
+                                       {"replays", replays},
+                                       {"copies", copies},
+                                       {"downloads", downloads},
+                                       {"lateness", lateness}};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
     lua_pushcfunction(L, functions[i].func);

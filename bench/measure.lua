@@ -20,11 +20,12 @@ local wanted = {
   nvcc = true,
   cublas = true,
   sanitizer = true,
+  luajit = true,
 }
 for peer in without:gmatch("[^%s,]+") do
   assert(
     wanted[peer] ~= nil,
-    "WITHOUT takes cupy, torch, jax, nvcc, cublas and sanitizer"
+    "WITHOUT takes cupy, torch, jax, nvcc, cublas, sanitizer and luajit"
   )
   wanted[peer] = false
 end

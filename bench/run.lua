@@ -13,7 +13,7 @@ print(info)
 if kind == "gpu" then
   local ORDER =
     [[launches compiled sums checked functions blocks transfers files streams
-    workloads cpu scripts operations tiles families order normal_compare
+    hosts workloads cpu scripts operations tiles families order normal_compare
     solvers fusion gpt2]]
   for name in ORDER:gmatch("%S+") do
     require(name)

@@ -15,6 +15,7 @@
 ---@alias cudagrid.Operand cudagrid.Array|number|boolean|cudagrid.Complex # Or a typed scalar.
 ---@alias cudagrid.Data cudagrid.Operand|table # A table is nested lists.
 ---@alias cudagrid.Indices cudagrid.Array|table|integer # Integers from 1, or a list with an array of them for each of the first axes.
+---@alias cudagrid.Pointer lightuserdata|ffi.cdata* # LuaJIT's cdata may be a pointer, an array or a struct.
 ---@alias cudagrid.PadMode "constant"|"edge"|"wrap"|"reflect"
 
 -- A result is `any` where it is an array or a typed scalar in Lua, but a number in a kernel.
@@ -72,6 +73,9 @@
 
 ---@class cudagrid.DtypeOptions
 ---@field dtype? cudagrid.Dtype # The type of the result's elements.
+
+---@class cudagrid.WrapOptions: cudagrid.DtypeOptions
+---@field owner? any # A value to keep alive for as long as an array or queued work uses the memory.
 
 ---@class cudagrid.OutOptions
 ---@field out? cudagrid.Array # The array to write the result to, which is then returned. It may overlap the operands.
@@ -318,6 +322,10 @@
 ---Copies `from` into the array, with broadcasting, and returns the array. To copy into a
 ---narrower dtype, use `astype` first.
 ---@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array
+-- Raw memory (docs/hosts.md)
+---@field read_into fun(self, pointer: cudagrid.Pointer, bytes?: integer) # Copies the elements to system memory, as `bytes` would give them. `bytes` is the room there, which a cdata array knows by itself.
+---@field write_from fun(self, data: string|cudagrid.Pointer, bytes?: integer): cudagrid.Array # Sets all elements from a string or from system memory, and returns the array. `bytes` must be the array's size in bytes.
+---@field address fun(self): lightuserdata # The address of the first element, for other code to use.
 -- Files and pictures (docs/files.md)
 ---@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
 ---@field heatmap fun(self, options?: cudagrid.HeatmapOptions): string # A matrix or a vector as text to print. A cell shows the mean of its elements.
@@ -498,6 +506,8 @@
 ---@field done fun(self): boolean # Whether the stream has reached the event. On a GPU it never waits.
 ---@field sync fun(self) # Waits until the stream has reached the event.
 ---@field since fun(self, earlier: cudagrid.Event): number # The seconds between two events of one device. It waits for both.
+---@field pollfd fun(self): integer # A descriptor that becomes readable once the event is done, or the GPU has faulted. It belongs to the event. See docs/hosts.md.
+---@field free fun(self) # Releases the event and its descriptor now. A `<close>` variable does so too.
 
 ---Recorded work, which `graph()` replays. A `<close>` variable frees it.
 ---See docs/streams.md.
@@ -531,6 +541,7 @@
 ---@field zlib? cudagrid.Library # For .npz files and for save_png.
 ---@field libpng? cudagrid.Library # For cg.load_image.
 ---@field libjpeg? cudagrid.Library # For cg.load_image.
+---@field libedit? cudagrid.Library # For editing lines in cg.repl.
 
 ---One of `info.libraries`. See docs/arrays.md.
 ---@class cudagrid.Library
@@ -808,7 +819,10 @@
 ---@field sync fun() # Waits for the current stream, and flushes what kernels have printed.
 ---@field stream fun(): cudagrid.Stream # A new stream on the current device.
 ---@field event fun(): cudagrid.Event # Places a new event in the current stream, after the work queued so far.
----@field await fun(event: cudagrid.Event) # In a coroutine, yields the event until it is done. Where it cannot yield, it waits.
+---Waits for an event while the host's other tasks run. It calls `sleep` with a few milliseconds,
+---in seconds, until the event is done. Without `sleep` it yields the event, or waits where it
+---cannot yield. See docs/hosts.md.
+---@field await fun(event: cudagrid.Event, sleep?: fun(seconds: number))
 ---Captures the work of `f` in a graph, without running it. Calling the graph replays
 ---that work. Its temporaries share memory, and each replay draws new random numbers.
 ---It returns the graph, followed by the results of `f`.
@@ -864,6 +878,17 @@
 ---Random floats of a normal distribution. See docs/operations.md.
 ---@field normal fun(shape: cudagrid.ShapeLike, options?: cudagrid.NormalOptions|cudagrid.Dtype): cudagrid.Array
 ---@field seed fun(seed: integer) # Restarts the sequence of random numbers. Without a seed, the sequence differs on every run. See docs/operations.md.
+-- Hosts (docs/hosts.md)
+---Adds a function that gives the text of a chunk by its name, so that functions which
+---come from no file can be kernels.
+---```lua
+---local text = "return function(v) v[cg.index()] = 7 end"
+---cg.sources(function(chunk) return chunk == "=mine" and text or nil end)
+---local seven = cg.kernel((loadstring or load)(text, "=mine")())
+---```
+---@field sources fun(find: fun(chunk: string): string?)
+---@field wrap fun(pointer: cudagrid.Pointer, shape: cudagrid.ShapeLike, options?: cudagrid.Dtype|cudagrid.WrapOptions): cudagrid.Array # An array over memory of the current device, with no copy.
+---@field repl fun() # Runs a prompt, at which functions can be kernels, until the input ends. See docs/prompt.md.
 -- Dtypes (docs/operations.md)
 ---@field result_type fun(...: cudagrid.Dtype|cudagrid.Operand): cudagrid.Dtype # The dtype that these promote to.
 ---@field can_cast fun(from: cudagrid.Dtype|cudagrid.Array, to: cudagrid.Dtype|cudagrid.Array): boolean # Whether `from` promotes to `to`.

@@ -30,6 +30,7 @@
 ---@field complex_linspace function Does cg.linspace if an end is complex.
 ---@field sequence function Fills a long result of cg.range or cg.linspace.
 ---@field prelude? cudagrid.Prelude Runs before each replay of the graph that is being recorded; see src/bind/device/graph.c.
+---@field open_cdata fun(cdata: any, loaded: table): any, boolean?, integer? See host/cdata.lua.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
 
 ---From src/bind/base. Errors blame the nearest line of the user's code.
@@ -88,12 +89,12 @@
 ---From src/bind/kernel.
 ---@class cudagrid.KernelCalls
 ---@field kernel cudagrid.Class
----@field source fun(chunk: string): string?, boolean? Gives a chunk's text by its name, and whether it is built in.
+---@field source fun(chunk: string, ask?: fun(chunk: string, may_read_files: boolean): string?): string?, boolean? Gives a chunk's text by its name, and whether it is built in.
 ---@field inspect fun(f: function): cudagrid.Inspection
 ---@field upvalue fun(f: function, index: integer): any
 ---@field is_c fun(f: function): boolean
 ---@field dump fun(f: function): string
----@field load fun(text: string, chunk?: string): function? Gives nothing if the text does not compile.
+---@field load fun(text: string, chunk?: string): function?, string? Gives nil and Lua's message if the text does not compile.
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes, and nothing for any other value.
 ---@field compile cudagrid.Compile Compiles CUDA C. If NVRTC refuses it, this gives nil and the message.
 ---@field raise_log fun(text: string): any Raises a text of any length at the user's line.
@@ -122,7 +123,16 @@
 ---@field is_fusing fun(): boolean Whether a fused function is running.
 ---@field cublas fun(): string?, string? Gives the library's path, or nil and why there is none.
 
----@class cudagrid.core: cudagrid.Hooks, cudagrid.Checks, cudagrid.DeviceCalls, cudagrid.ArrayCalls, cudagrid.KernelCalls, cudagrid.OperationCalls
+---From src/bind/host/prompt.c.
+---@class cudagrid.PromptCalls
+---@field with_prompt fun(f: fun(is_typed: boolean)) Calls f, during which Ctrl-C is the prompt's.
+---@field run_entry fun(f: function): boolean, any Is pcall, for a function that Ctrl-C may stop.
+---@field read_line fun(prompt: string, history?: string, complete?: function): string|false|nil Gives false after Ctrl-C. With `complete`, the line can be edited.
+---@field editor fun(): boolean, string? Whether lines can be edited, and why not if that could be mended.
+---@field complain fun(text: string) Writes a line to stderr.
+---@field variable fun(name: string): string? Gives an environment variable, unless it is empty.
+
+---@class cudagrid.core: cudagrid.Hooks, cudagrid.Checks, cudagrid.DeviceCalls, cudagrid.ArrayCalls, cudagrid.KernelCalls, cudagrid.OperationCalls, cudagrid.PromptCalls
 ---@field public public table What `require "cudagrid"` returns.
 ---@field version string
 local core = {}

@@ -12,6 +12,7 @@ cg.info = require "cudagrid.device.info"
 cg.await = require "cudagrid.device.await"
 cg.time = require("cudagrid.device.time").median
 cg.kernel = require "cudagrid.kernel.init"
+cg.sources = require("cudagrid.kernel.sources").add
 require "cudagrid.ops.init"
 
 function cg.compile(...)
@@ -32,6 +33,14 @@ end
 
 function cg.help(...)
   return require "cudagrid.help.init"(...)
+end
+
+function cg.repl(...)
+  return require "cudagrid.host.repl"(...)
+end
+
+function core.open_cdata(...)
+  return require "cudagrid.host.cdata"(...)
 end
 
 function core.array.members.heatmap(...)

@@ -173,6 +173,7 @@ local function find_objects()
     Mismatch = members_of(zeros.first, zeros.worst),
 
     DtypeOptions = options_of(cg.empty, 1),
+    WrapOptions = options_of(cg.wrap, a:address(), 1),
     OutOptions = options_of(cg.add, a, a),
     AxisOptions = options_of(a.flip, a),
     SortOptions = options_of(a.sort, a),

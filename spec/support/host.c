@@ -5,6 +5,7 @@
 #include <fenv.h>
 #include <lauxlib.h>
 #include <lualib.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -103,6 +104,15 @@ static int round_upward(lua_State *L) {
   return 1;
 }
 
+/* readable(descriptor, seconds) waits so long at most. With -1 it only sleeps.
+ */
+static int readable(lua_State *L) {
+  struct pollfd wanted = {(int)luaL_checkinteger(L, 1), POLLIN, 0};
+  lua_pushboolean(L,
+                  poll(&wanted, 1, (int)(1000 * luaL_checknumber(L, 2))) > 0);
+  return 1;
+}
+
 static void *call(void *L) {
   return lua_pcall(L, 0, 0, 0) ? L : NULL;
 }
@@ -120,6 +130,7 @@ int luaopen_host(lua_State *L) {
   static const luaL_Reg functions[] = {{"interrupt_soon", interrupt_soon},
                                        {"round_upward", round_upward},
                                        {"run", run},
+                                       {"readable", readable},
                                        {"fork", fork_and_wait},
                                        {"current_context", current_context},
                                        {"on_thread", on_thread},

@@ -104,6 +104,7 @@ cpu_Region *cpu_allocate(cpu_Heap *heap, uint64_t size, cpu_RegionKind kind) {
 
 void cpu_release(cpu_Heap *heap, cpu_Region *r) {
   if (r->in_pool) heap->pooled -= r->size;
+  heap->eager -= r->eager;
   if (r->kind != CPU_MAPPED) cpu_give(r->bytes, r->size);
   discard(r->written, r->size);
   *r = (cpu_Region){.size = r->size, .kind = r->kind, .window = r->window};

@@ -61,7 +61,7 @@ typedef struct cpu_Region {
   cpu_RegionKind kind;
   uint32_t window;
   uint32_t place; /* A shared variable starts this much later in its window. */
-  bool in_pool;
+  bool in_pool, eager;
   const char *name;          /* The variable's name, or NULL. */
   struct cpu_Shadow *shadow; /* Past accesses, for the race check. */
   struct cpu_Region *next;   /* The next in the heap's queue of freed ones. */
@@ -72,6 +72,7 @@ typedef struct {
   uint32_t count, capacity;
   cpu_Region *oldest, *newest; /* Freed regions, kept to catch late uses. */
   uint32_t nfreed;
+  uint32_t eager;           /* How many regions allow no work to stay queued. */
   uint64_t pooled;          /* The bytes that came from the pool. */
   uint64_t malloced;        /* The bytes that came from kernels' malloc. */
   void (*listener)(void *); /* See cpu_listen. */

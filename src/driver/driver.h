@@ -99,7 +99,7 @@ enum { CU_STREAM_NON_BLOCKING = 1, CU_EVENT_NO_TIMING = 2 };
 enum { CU_CAPTURE_GLOBAL, CU_CAPTURE_THREAD_LOCAL, CU_CAPTURE_RELAXED };
 enum { CU_MEMORY_HOST = 1, CU_MEMORY_DEVICE = 2, CU_MEMORY_ARRAY = 3 };
 enum { CU_ALLOCATION_PINNED = 1, CU_LOCATION_DEVICE = 1 };
-enum { CU_POINTER_ON_DEVICE = 3 };
+enum { CU_POINTER_ON_DEVICE = 3, CU_POINTER_ON_HOST = 4 };
 enum { CU_HOST_DEVICEMAP = 2 };
 enum { CU_LIMIT_PRINTF_FIFO = 1 };
 
@@ -354,9 +354,10 @@ typedef struct {
 
 /* The CPU device has addresses of its own, although its memory is system
  * memory. These give such an address to a block, take it back, and find the
- * block behind one. The last queues a function that works on such blocks. */
+ * block behind one. The last queues a function that works on such blocks. While
+ * a block is mapped with the flag, all work runs as soon as it is queued. */
 #define CG_DRIVER_MAPPING(F)                                                   \
-  F(MemMapHost, "", (CUdeviceptr *, void *, size_t))                           \
+  F(MemMapHost, "", (CUdeviceptr *, void *, size_t, bool))                     \
   F(MemUnmapHost, "", (CUdeviceptr))                                           \
   F(MemGetHostPointer, "", (void **, CUdeviceptr))                             \
   F(LaunchHostWork, "", (const CUhostWork *, CUstream))

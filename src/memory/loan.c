@@ -47,14 +47,15 @@ static bool reach_memory(cg_Storage *s, char *start, cg_Error *err) {
   CUresult code = CU_SUCCESS;
   if (!cg_enter(device, err)) return false;
   if (s->bytes && cu->in_system_memory)
-    code = cu->MemMapHost(&s->memory.base, start, s->bytes);
+    code = cu->MemMapHost(&s->memory.base, start, s->bytes, s->wrapped);
   else if (s->bytes)
     code = check_ends(cu, s->memory.base = (uintptr_t)start, s->bytes);
   s->address = s->memory.base;
   if (cg_finish(device, code, "borrow memory", err)) return true;
   return code == CU_INVALID_VALUE &&
-         cg_fail(err, "the %s at %p are not memory that %s can reach",
-                 cg_bytes_text(s->bytes).text, (void *)start, device->card->id);
+         cg_fail(err, "the %s at %p are not memory that %s can reach%s",
+                 cg_bytes_text(s->bytes).text, (void *)start, device->card->id,
+                 s->wrapped ? "; copy ordinary memory with write_from" : "");
 }
 
 bool cg_borrow(cg_Device *device, const cg_Loan *loan, cg_Array *out,
@@ -68,12 +69,16 @@ bool cg_borrow(cg_Device *device, const cg_Loan *loan, cg_Array *out,
   if (!empty && (!loan->data || (uintptr_t)loan->data % (uintptr_t)size))
     return cg_fail(err, "the address %p is null, or not aligned for %s",
                    loan->data, cg_dtypes[loan->dtype].name);
+  if (!empty && device->cu->in_system_memory &&
+      !cg_check_buffer(device->session, loan->data, err))
+    return false;
   cg_tidy(device, false);
   cg_Storage *s = cg_storage_new(
       device, CG_LENT, empty ? 0 : (size_t)((layout.offset + above + 1) * size),
       err);
   if (!s) return false;
   char *start = empty ? NULL : (char *)loan->data - layout.offset * size;
+  s->wrapped = loan->wrapped;
   if (!reach_memory(s, start, err)) {
     cg_storage_release(s);
     return false;
@@ -141,5 +146,47 @@ bool cg_expose(const cg_Array *a, void **data, cg_Error *err) {
   if (cg_array_bytes(a) == 0) return true;
   if (!locate(a, data, err)) return false;
   cg_note_sharing(s, (uintptr_t)*data - (cg_array_address(a) - s->address));
+  return true;
+}
+
+static const cg_Storage *exposed_at(const cg_Session *session,
+                                    const void *address) {
+  for (int i = 0; i < session->ndevices; i++)
+    for (const cg_Storage *s = session->devices[i].heap.shared; s;
+         s = s->next_shared)
+      if (s->memory.origin != CG_LENT &&
+          (uintptr_t)address - s->hosts_address < s->bytes)
+        return s;
+  return NULL;
+}
+
+size_t cg_room_at(const cg_Session *session, const void *address) {
+  const cg_Storage *s = exposed_at(session, address);
+  return s ? s->hosts_address + s->bytes - (uintptr_t)address : SIZE_MAX;
+}
+
+/* The driver knows a GPU's memory by an address for the GPU and none for the
+ * CPU. It has both for pinned and managed memory, and neither for any other. */
+static bool is_on_gpu(cg_Device *device, const void *address) {
+  const cg_Driver *cu = device->cu;
+  CUdeviceptr found, asked = (uintptr_t)address;
+  cg_Error ignored;
+  if (!cu->has_ownership || !device->context || !cg_enter(device, &ignored))
+    return false;
+  bool is_so = !cu->PointerGetAttribute(&found, CU_POINTER_ON_DEVICE, asked) &&
+               cu->PointerGetAttribute(&found, CU_POINTER_ON_HOST, asked) ==
+                   CU_INVALID_VALUE;
+  cg_leave(device);
+  return is_so;
+}
+
+bool cg_check_buffer(cg_Session *session, const void *address, cg_Error *err) {
+  if (!address) return cg_fail(err, "the pointer is null");
+  for (int i = 0; i < session->ndevices; i++)
+    if (is_on_gpu(&session->devices[i], address))
+      return cg_fail(err,
+                     "the address %p is in the memory of %s, and not in system "
+                     "memory; use cg.wrap there, and then copy_from",
+                     address, session->devices[i].card->id);
   return true;
 }

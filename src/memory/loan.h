@@ -9,6 +9,9 @@ typedef struct {
   cg_Dtype dtype;
   cg_Layout layout; /* It has any strides, and no offset. */
   bool read_only;
+  /* The memory belongs to a Lua value. Closing the state may finalize that
+   * before the session, so the CPU device must leave no work on it queued. */
+  bool wrapped;
   void (*release)(void *owner); /* It ends the loan, and may be NULL. */
   void *owner;
 } cg_Loan;
@@ -25,5 +28,12 @@ void cg_revoke(cg_Session *session, uint64_t number);
 /* Lends the other way: it gives the address of a live array's first element,
  * for the host to use on the main stream. For system memory, it waits. */
 bool cg_expose(const cg_Array *a, void **data, cg_Error *err);
+
+/* Gives the bytes from an address to the end of the storage that cg_expose has
+ * shown it in, or SIZE_MAX if it lies in no such storage. */
+size_t cg_room_at(const cg_Session *session, const void *address);
+
+/* Refuses an address that the CPU is known to be unable to follow. */
+bool cg_check_buffer(cg_Session *session, const void *address, cg_Error *err);
 
 #endif

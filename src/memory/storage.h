@@ -86,6 +86,7 @@ struct cg_Storage {
   bool dead;     /* Scripts may no longer use it, though a tape still may. */
   bool promised; /* It has no memory yet. */
   bool read_only;
+  bool wrapped;   /* It is a loan that a script made; see cg_Loan. */
   bool temporary; /* A recording may reuse its block; see temporary.h. */
   bool addressed; /* A pointer has been made to it, so it must stay in place. */
   bool shared;    /* The host may use it on the main stream at any time. */

@@ -67,6 +67,15 @@ bool cg_event_sync(const cg_Event *event, cg_Error *err) {
   return cg_finish(device, code, "wait for an event", err);
 }
 
+bool cg_event_watch(cg_Event *event, cg_Error *err) {
+  cg_Device *device = event->stream->device;
+  if (event->bell) return true;
+  if (!cg_has_graphs(device, err) || !enter(event, err)) return false;
+  event->bell = cg_bell_after(device, event->handle, err);
+  cg_leave(device);
+  return event->bell != NULL;
+}
+
 bool cg_event_since(const cg_Event *event, const cg_Event *earlier,
                     double *seconds, cg_Error *err) {
   cg_Device *device = event->stream->device;
@@ -104,11 +113,14 @@ bool cg_event_precede(const cg_Event *event, cg_Stream *stream, cg_Error *err) {
 void cg_event_release(cg_Event *event) {
   cg_Device *device = event->stream->device;
   if (device->gate == event) device->gate = NULL;
+  if (event->bell) cg_bell_release(device, event->bell);
+  event->bell = NULL;
   event->next_spare = device->spare_events;
   device->spare_events = event;
 }
 
 void cg_events_close(cg_Device *device, bool entered) {
+  cg_bells_close(device, entered);
   while (device->events) {
     cg_Event *e = device->events;
     device->events = e->next;

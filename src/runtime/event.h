@@ -2,7 +2,7 @@
 #ifndef CG_EVENT_H
 #define CG_EVENT_H
 
-#include "runtime/device.h"
+#include "runtime/bell.h"
 
 /* What an event keeps about the lap that it begins; see lap.h. */
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct cg_Event {
   uint64_t serial; /* The device's serial number when it was placed. */
   bool in_graph;   /* It was made in a recording, and never happens. */
   cg_Lap lap;
+  cg_Bell *bell; /* NULL until its descriptor is asked for. */
 } cg_Event;
 
 cg_Event *cg_event_place(cg_Stream *stream, cg_Error *err);
@@ -25,6 +26,9 @@ cg_Event *cg_event_place(cg_Stream *stream, cg_Error *err);
 /* These two also report a kernel's failure from before the event. */
 bool cg_event_done(const cg_Event *event, bool *done, cg_Error *err);
 bool cg_event_sync(const cg_Event *event, cg_Error *err);
+
+/* Gives the event a bell, unless it has one. */
+bool cg_event_watch(cg_Event *event, cg_Error *err);
 
 /* Waits for both events, and gives the time between them. */
 bool cg_event_since(const cg_Event *event, const cg_Event *earlier,

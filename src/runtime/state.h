@@ -124,6 +124,8 @@ struct cg_Device {
   uint64_t visits;             /* How often a stream has become current. */
   const struct cg_Event *gate; /* Streams then wait for this; see lap.h. */
   struct cg_Event *events, *spare_events;
+  struct cg_Bell *bells;
+  int bells_taken;
   void *mailbox; /* See ops/recipe.h. */
   CUdeviceptr mailbox_address;
   void *tray;         /* See memory/transfer.c. */

@@ -40,8 +40,9 @@ local DEEPEST = 4 -- Deeper tables are cut off, since a user may have made a cyc
 
 ---@param value any
 ---@param depth integer
+---@param budget { items: number } How many more items may be shown.
 ---@return string
-local function plain_text(value, depth)
+local function plain_text(value, depth, budget)
   if type(value) == "string" then return ("%q"):format(value) end
   if
     type(value) == "number"
@@ -58,17 +59,24 @@ local function plain_text(value, depth)
   end
   if depth > DEEPEST then return "{...}" end
   local items, fields = {}, {}
-  for i, item in ipairs(value) do
-    items[i] = plain_text(item, depth + 1)
+  local function text_of(item)
+    budget.items = budget.items - 1
+    return plain_text(item, depth + 1, budget)
   end
+  for i, item in ipairs(value) do
+    if budget.items == 0 then break end
+    items[i] = text_of(item)
+  end
+  local is_cut = false
   for key, item in pairs(value) do
+    is_cut = not items[key] and budget.items == 0
+    if is_cut then break end
     if not items[key] then
-      fields[#fields + 1] = tostring(key)
-        .. " = "
-        .. plain_text(item, depth + 1)
+      fields[#fields + 1] = tostring(key) .. " = " .. text_of(item)
     end
   end
   table.sort(fields)
+  fields[#fields + 1] = is_cut and "..." or nil
   for _, field in ipairs(fields) do
     items[#items + 1] = field
   end
@@ -79,9 +87,10 @@ end
 
 ---Writes a value as it would be inside a plain table.
 ---@param value any
+---@param most? integer The most items to show, with those of inner tables.
 ---@return string
-function display.text(value)
-  return plain_text(value, 1)
+function display.text(value, most)
+  return plain_text(value, 1, { items = most or math.huge })
 end
 
 display.Plain.__tostring = display.text

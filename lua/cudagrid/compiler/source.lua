@@ -29,7 +29,7 @@ local function refuse(info, problem)
   errors.refuse(
     nil,
     "the source of the function at %s:%d %s; give it as a string instead, as "
-      .. "in cg.kernel [[function(a) ... end]]",
+      .. "in cg.kernel [[function(a) ... end]], or see cg.sources and cg.repl",
     errors.plain(info.short_src),
     info.linedefined,
     problem

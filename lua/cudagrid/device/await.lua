@@ -1,4 +1,4 @@
--- cg.await, which lets other coroutines run while one waits for an event.
+-- cg.await, which lets a host's other tasks run while one waits for an event.
 local core = require "cudagrid.core"
 
 -- Lua 5.1 cannot yield across any C function, not even pcall. LuaJIT can, across some.
@@ -8,12 +8,33 @@ local luajit = rawget(_G, "jit")
 local strictly = _VERSION == "Lua 5.1" and not luajit
 local yieldable = luajit and coroutine and coroutine.isyieldable
 
----Yields the event until it is done. Where yielding is impossible, it blocks instead.
+-- In seconds. Most event loops count whole milliseconds, and spin on a shorter sleep.
+-- Sleeps grow with the wait, so that it ends no more than a share of its length late.
+local SHORTEST, LONGEST, SHARE = 0.001, 0.01, 1 / 16
+
 ---@param event cudagrid.Event
-local function await(event, ...)
+---@param sleep fun(seconds: number)
+local function sleep_until(event, sleep)
+  local start = core.public.clock()
+  while not event:done() do
+    local waited = core.public.clock() - start
+    sleep(math.max(SHORTEST, math.min(waited * SHARE, LONGEST)))
+  end
+end
+
+---Sleeps, or else yields the event, until it is done. Where it cannot yield, it blocks.
+---@param event cudagrid.Event
+---@param sleep? fun(seconds: number)
+local function await(event, sleep, ...)
   local can = core.can_await(event, strictly) and (not yieldable or yieldable())
+  if sleep ~= nil and type(sleep) ~= "function" then
+    core.refuse(sleep, "argument #2", "a function that sleeps for some seconds")
+  end
   core.nothing_more(...)
-  if not can then return event:sync() end
+  -- Some hosts can switch tasks even under a C function. The work of another task would
+  -- then become part of the fused function, so that must not sleep.
+  if sleep and not core.is_fusing() then return sleep_until(event, sleep) end
+  if sleep or not can then return event:sync() end
   while not event:done() do
     core.yield(event)
   end

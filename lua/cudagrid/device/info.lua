@@ -14,7 +14,7 @@ function Info.__tostring(info)
   end
   lines[#lines + 1] = driver.problem
   for title in
-    ("NVRTC cuBLAS cuFFT cuSOLVER FFTW LAPACK zlib libpng libjpeg"):gmatch(
+    ("NVRTC cuBLAS cuFFT cuSOLVER FFTW LAPACK zlib libpng libjpeg libedit"):gmatch(
       "%S+"
     )
   do

@@ -1,6 +1,7 @@
 -- The only way in to the compiler. It asks the kernel cache first, and turns the
 -- compiler's refusals into errors at the user's line.
 local core = require "cudagrid.core"
+local sources = require "cudagrid.kernel.sources"
 
 ---Something to compile, which the cache can know without the compiler.
 ---@class cudagrid.Subject
@@ -40,7 +41,7 @@ end
 local RUNTIME = {
   cg = core.public,
   scalar = core.scalar,
-  source = core.source,
+  source = sources.text_of,
   inspect = core.inspect,
   upvalue = core.upvalue,
   is_c = core.is_c,

@@ -169,8 +169,9 @@ void cgl_permit(lua_State *L, const cgl_State *S, uint64_t flags,
     cgl_raise(L, "%s is not allowed, as the host has denied %s", what,
               denied & CUDAGRID_DENY_FOREIGN_CODE
                   ? "foreign code; write the kernel in Lua"
-              : denied & CUDAGRID_DENY_FILES ? "access to files"
-                                             : "unchecked kernels");
+              : denied & CUDAGRID_DENY_FILES
+                  ? "access to files"
+                  : "unchecked kernels and raw pointers");
 }
 
 void cgl_refuse(lua_State *L, int index, const char *what, const char *wanted,

@@ -75,6 +75,7 @@ static int at_prompt(lua_State *L) {
   lua_pushboolean(L, !cgl_state(L)->closed && lua_getstack(L, 2, &frame) &&
                          lua_getinfo(L, "S", &frame) &&
                          (strcmp(frame.source, "=stdin") == 0 ||
+                          strncmp(frame.source, "=prompt[", 8) == 0 ||
                           strcmp(frame.source, "=(command line)") == 0));
   return 1;
 }

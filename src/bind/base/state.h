@@ -74,6 +74,7 @@ struct cgl_State {
   /* The operations' kernels. They outlast finalizers, which may use them. */
   struct cg_Generic *lasting;
   int streams_opened; /* Since a collection, less those that survived it. */
+  int bells_kept;     /* Events with a descriptor that survived a collection. */
   int paused;    /* Calls of cgl_pause_collector that have not been undone. */
   uint64_t deny; /* This and 'source' are from the host's cudagrid_Options. */
   const char *(*source)(void *user, const char *chunk, size_t *length);

@@ -10,6 +10,7 @@
 #include "libs/jobs/cusolver.h"
 #include "libs/jobs/fftw.h"
 #include "libs/jobs/lapack.h"
+#include "libs/libedit.h"
 #include "libs/libjpeg.h"
 #include "libs/libpng.h"
 #include "libs/nvrtc.h"
@@ -236,6 +237,7 @@ static int libraries(lua_State *L) {
   set_library(L, "zlib", &cg_zlib()->file);
   set_library(L, "libpng", cg_libpng());
   set_library(L, "libjpeg", cg_libjpeg());
+  set_library(L, "libedit", cg_libedit());
   return 1;
 }
 

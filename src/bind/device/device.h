@@ -9,7 +9,7 @@
 
 /* These give the object at 'index', or raise. A device may also be a name. */
 cg_Device *cgl_device(lua_State *L, cgl_State *S, int index);
-const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index);
+cg_Event *cgl_event(lua_State *L, cgl_State *S, int index);
 
 void cgl_push_device(lua_State *L, cgl_State *S, cg_Device *device);
 

@@ -1,6 +1,7 @@
 /* Events, and what cg.await needs of a coroutine. */
 #include <string.h>
 
+#include "bind/base/collector.h"
 #include "bind/device/device.h"
 #include "runtime/lap.h"
 
@@ -12,10 +13,10 @@ static int place(lua_State *L) {
   return 1;
 }
 
-const cg_Event *cgl_event(lua_State *L, cgl_State *S, int index) {
+cg_Event *cgl_event(lua_State *L, cgl_State *S, int index) {
   cg_Event *const *event = cgl_test(L, S, index, CGL_EVENT);
   if (!event) cgl_refuse(L, index, "the argument", "an event", "");
-  if (!*event) cgl_raise(L, "the event was collected");
+  if (!*event) cgl_raise(L, "the event has been freed");
   return *event;
 }
 
@@ -30,7 +31,7 @@ static int lap(lua_State *L) {
   return 1;
 }
 
-static const cg_Event *self(lua_State *L, int arguments) {
+static cg_Event *self(lua_State *L, int arguments) {
   cgl_State *S = cgl_begin(L, arguments);
   cgl_self(L, S, CGL_EVENT);
   return cgl_event(L, S, 1);
@@ -50,6 +51,24 @@ static int sync_event(lua_State *L) {
   return 0;
 }
 
+/* A process has few descriptors, and the collector cannot see that. So it runs
+ * when the events that have one have doubled. */
+static int pollfd(lua_State *L) {
+  enum { LEAST_ALLOWANCE = 64 };
+  cgl_State *S = cgl_state(L);
+  const cg_Device *device = self(L, 1)->stream->device;
+  if (device->bells_taken >= 2 * S->bells_kept + LEAST_ALLOWANCE) {
+    cgl_collect(L);
+    S->bells_kept = device->bells_taken;
+  } else if (device->bells_taken < S->bells_kept) {
+    S->bells_kept = device->bells_taken;
+  }
+  cg_Event *event = self(L, 1); /* A finalizer may have freed it. */
+  cgl_try(L, S, cg_event_watch(event, &S->err));
+  cgl_push_integer(L, event->bell->descriptor);
+  return 1;
+}
+
 static int since(lua_State *L) {
   cgl_State *S = cgl_state(L);
   const cg_Event *event = self(L, 2);
@@ -60,7 +79,11 @@ static int since(lua_State *L) {
 }
 
 static int text(lua_State *L) {
-  lua_pushfstring(L, "event on %s", self(L, 1)->stream->device->card->id);
+  cg_Event *const *event = cgl_self(L, cgl_begin(L, 1), CGL_EVENT);
+  if (*event)
+    lua_pushfstring(L, "event on %s", (*event)->stream->device->card->id);
+  else
+    lua_pushliteral(L, "freed event");
   return 1;
 }
 
@@ -70,6 +93,12 @@ static int collect(lua_State *L) {
   if (*event && !S->closed) cg_event_release(*event);
   *event = NULL;
   return 0;
+}
+
+/* Like a finalizer, it may still be called once the state is closed. */
+static int free_event(lua_State *L) {
+  if (!cgl_state(L)->closed) cgl_begin(L, 1);
+  return collect(L);
 }
 
 /* core.can_await(event, strictly). Strictly, no C function may be in the way.
@@ -92,7 +121,10 @@ static int yield(lua_State *L) {
 
 const luaL_Reg cgl_event_exports[] = {{"event:__tostring", text},
                                       {"event:__gc", collect},
+                                      {"event:__close", collect},
+                                      {"event:free", free_event},
                                       {"event:done", done},
+                                      {"event:pollfd", pollfd},
                                       {"event:sync", sync_event},
                                       {"event:since", since},
                                       {"cg.event", place},

@@ -153,6 +153,9 @@ static int make_export(lua_State *L, cgl_State *S, void *job) {
   const cg_Array *a = cgl_expose(L, S, 0, &data);
   if (request->legacy && cg_is_read_only(a))
     cgl_raise(L, "a legacy tensor cannot say that this array is read-only");
+  if (a->storage->wrapped)
+    cgl_raise(L, "an array from cg.wrap cannot be exported, since its memory "
+                 "may end with this state; export its copy()");
   Export *e = cg_new(1, sizeof *e, &S->err);
   if (!e || !(e->share = cg_share(a->storage, &S->err))) {
     free(e);

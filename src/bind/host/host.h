@@ -1,4 +1,5 @@
-/* What the functions of cudagrid.h share. */
+/* What the functions of cudagrid.h share. This folder also has the calls by
+ * which a script meets its host: raw pointers, and the prompt. */
 #ifndef CG_BIND_HOST_H
 #define CG_BIND_HOST_H
 
@@ -29,5 +30,7 @@ const cg_Array *cgl_expose(lua_State *L, cgl_State *S, int position,
                            void **data);
 
 void cgl_open_host(lua_State *L);
+
+extern const luaL_Reg cgl_pointer_exports[], cgl_prompt_exports[];
 
 #endif

@@ -74,7 +74,10 @@ static int load(lua_State *L) {
   const char *text = luaL_checklstring(L, 1, &size);
   int status = luaL_loadbuffer(L, text, size, luaL_optstring(L, 2, "=?"));
   if (status == LUA_ERRMEM) return lua_error(L);
-  return status == 0;
+  if (status == 0) return 1;
+  lua_pushnil(L);
+  lua_insert(L, -2);
+  return 2;
 }
 
 static int push_file(lua_State *L, cgl_State *S, const char *path) {
@@ -92,7 +95,8 @@ static int push_file(lua_State *L, cgl_State *S, const char *path) {
   return 1;
 }
 
-/* The text of a chunk, by its name; and then true if it is built in. */
+/* core.source(chunk, ask) gives the text of a chunk by its name, and then true
+ * if it is built in. 'ask' has its turn after the host, and before the disk. */
 static int source(lua_State *L) {
   cgl_State *S = cgl_live_state(L);
   const char *chunk = luaL_checkstring(L, 1);
@@ -106,8 +110,15 @@ static int source(lua_State *L) {
     lua_pushboolean(L, own != NULL);
     return 2;
   }
-  if (chunk[0] == '@')
-    return S->deny & CUDAGRID_DENY_FILES ? 0 : push_file(L, S, chunk + 1);
+  bool may_read = !(S->deny & CUDAGRID_DENY_FILES);
+  if (lua_isfunction(L, 2)) {
+    lua_settop(L, 2);
+    lua_pushvalue(L, 1);
+    lua_pushboolean(L, may_read);
+    lua_call(L, 2, 1);
+    if (!lua_isnil(L, -1)) return 1;
+  }
+  if (chunk[0] == '@') return may_read ? push_file(L, S, chunk + 1) : 0;
   lua_settop(L, 1);
   return chunk[0] != '=';
 }

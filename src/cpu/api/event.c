@@ -54,8 +54,9 @@ static void await(cpu_Work *work, CUstream stream) {
 static CUresult enqueue(CUstream stream, Mark *mark,
                         void (*run)(cpu_Work *, CUstream)) {
   Marking marking = {{NULL, sizeof marking, run}, mark};
+  mark->refs++;
   CUresult code = cpu_enqueue(stream, &marking.work);
-  if (!code) mark->refs++;
+  if (code) mark->refs--;
   return code;
 }
 
@@ -83,7 +84,7 @@ CUresult cpu_EventRecord(CUevent event, CUstream stream) {
   if (!(event->mark = malloc(sizeof(Mark)))) return CU_OUT_OF_MEMORY;
   *event->mark = (Mark){.refs = 1, .stream = stream};
   code = enqueue(stream, event->mark, reach);
-  event->mark->done = code != CU_SUCCESS;
+  if (code) event->mark->done = true;
   return code;
 }
 

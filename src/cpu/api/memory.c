@@ -64,12 +64,15 @@ CUresult cpu_MemFreeHost(void *memory) {
   return r ? CU_SUCCESS : CU_INVALID_VALUE;
 }
 
-CUresult cpu_MemMapHost(CUdeviceptr *address, void *memory, size_t bytes) {
+CUresult cpu_MemMapHost(CUdeviceptr *address, void *memory, size_t bytes,
+                        bool eager) {
   if (!cpu_context()) return CU_INVALID_CONTEXT;
   if (!memory || bytes > CPU_MAX_REGION) return CU_INVALID_VALUE;
   cpu_Region *r = cpu_map(&cpu_context()->heap, memory, bytes, CPU_MAPPED);
-  if (r) *address = cpu_global_address(r->window);
-  return r ? CU_SUCCESS : CU_OUT_OF_MEMORY;
+  if (!r) return CU_OUT_OF_MEMORY;
+  *address = cpu_global_address(r->window);
+  cpu_context()->heap.eager += r->eager = eager;
+  return CU_SUCCESS;
 }
 
 /* Work that is still queued finds the memory freed. */

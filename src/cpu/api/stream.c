@@ -40,7 +40,9 @@ CUresult cpu_enqueue(CUstream stream, const cpu_Work *work) {
   if (code) return code;
   if (stream->capture) return cpu_capture_work(stream, work);
   if (stream->queue.count >= MAX_QUEUED) cpu_drain(stream, NULL);
-  return cpu_append(&stream->queue, work) ? CU_SUCCESS : CU_OUT_OF_MEMORY;
+  if (!cpu_append(&stream->queue, work)) return CU_OUT_OF_MEMORY;
+  if (stream->context->heap.eager) cpu_drain(stream, NULL);
+  return CU_SUCCESS;
 }
 
 void cpu_drain(CUstream stream, const bool *until) {
