@@ -115,7 +115,7 @@ function T.test_sizes_are_checked()
     a:address(),
     7
   )
-  lu.assertEquals({ a:sum(), shown:sum() }, { 6, 0 })
+  lu.assertEquals({ a:sum(), shown:totable() }, { 6, { 0, 0, 0, 0, 0 } })
   lu.assertEquals(a:write_from(("\0"):rep(24) .. "more", 24):sum(), 0)
 end
 

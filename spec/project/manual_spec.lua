@@ -7,7 +7,8 @@
 --         with `make` must be one that CI runs
 --   text  is what the block before it, under the same heading, prints. If that
 --         ends in an error, it has the message without the traceback.
--- Words after the kind, as in "lua nvrtc", name what it needs; see NEEDS.
+-- Words after the kind, as in "lua nvrtc", name what it needs; see NEEDS. A block for
+-- one of the HOSTS is left to spec/host/recipes_spec.lua.
 local lu = require "luaunit"
 local markdown = require "support.markdown"
 local shell = require "support.shell"
@@ -16,6 +17,7 @@ local support = require "support.common"
 local T = {}
 
 local FILES = { lua = "script.lua", c = "host.c" }
+local HOSTS = { love = true, nginx = true, tarantool = true, neovim = true, cqueues = true, luv = true }
 local REQUIRE = 'local cg = require "cudagrid"'
 local ROOT = shell.run("pwd"):match("[^\n]*")
 local BUILD = ROOT .. "/" .. shell.build
@@ -36,6 +38,9 @@ end
 local NEEDS = {
   ["5.3"] = needs_lua("Lua 5.3"),
   ["5.4"] = needs_lua("Lua 5.4"),
+  jit = function()
+    lu.skipIf(not rawget(_G, "jit"), "needs LuaJIT")
+  end,
   gpu = support.needs_gpu,
   nvrtc = support.needs_nvrtc,
 }
@@ -137,7 +142,8 @@ end
 local function tests_of(blocks)
   local tests = {}
   for i, block in ipairs(blocks) do
-    if i == 1 or not output_of(blocks, i - 1) then
+    local is_output = i > 1 and output_of(blocks, i - 1)
+    if not is_output and not HOSTS[block.marks[1] or block.kind] then
       tests[block.line] = function()
         shell.with_folder(function(folder)
           run_block(blocks, i, folder)
