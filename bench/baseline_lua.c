@@ -119,15 +119,14 @@ static void *watch(void *argument) {
   return NULL;
 }
 
-/* lateness(descriptor, flag) sleeps until a descriptor is readable. It gives
- * the seconds since another thread saw the flag set, or with no flag since the
- * call. */
+/* lateness(descriptor, flag, spins) waits until a descriptor is readable. It
+ * gives the seconds since another thread saw the flag set. */
 static int lateness(lua_State *L) {
   struct pollfd wanted = {(int)luaL_checkinteger(L, 1), POLLIN, 0};
   Watch w = {lua_touserdata(L, 2), 0};
   pthread_t watcher;
-  if (pthread_create(&watcher, NULL, watch, &w) || poll(&wanted, 1, -1) != 1)
-    abort();
+  if (pthread_create(&watcher, NULL, watch, &w)) abort();
+  while (poll(&wanted, 1, lua_toboolean(L, 3) ? 0 : -1) != 1) continue;
   double woken = seconds();
   pthread_join(watcher, NULL);
   lua_pushnumber(L, woken - w.seen);

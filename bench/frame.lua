@@ -1,7 +1,6 @@
 -- For LuaJIT: prints the seconds that a frame takes to reach a buffer, from Lua and from C,
 -- and then the bytes of garbage that a thousand frames make.
 package.path = "bench/?.lua;" .. package.path
-arg[1] = ""
 local baseline = require "baseline"
 local cg = require "cudagrid"
 local ffi = require "ffi"

@@ -5,7 +5,7 @@ local measure = require "measure"
 local frame = measure.once(function()
   local figures = measure.peer("luajit", function()
     measure.output "MAKEFLAGS= make -j8 LUA=luajit all build/luajit/baseline.so"
-    return measure.output "build/luajit/lua bench/frame.lua"
+    return measure.output "build/luajit/lua bench/frame.lua build/luajit"
   end)
   local ours, c, garbage = (figures or ""):match("(%S+)\t(%S+)\t(%S+)\n$")
   return {
@@ -43,31 +43,36 @@ end)
 
 local TURNS = 400000 -- The kernel makes about so many in a millisecond.
 
--- The kernel's last act is to set a flag in pinned memory, which is just before the event.
+---The kernel's last act, just before the event, is to set a flag in pinned memory.
+---@param milliseconds integer
+---@param spins boolean
+---@return Row
+local function lateness(milliseconds, spins)
+  local flag = cg.pinned(1, "u32")
+  local function once()
+    local address = flag:fill(0):address()
+    work()(flag, milliseconds * TURNS)
+    local event = cg.event()
+    local seconds = require("baseline").lateness(event:pollfd(), address, spins)
+    assert(event:done())
+    return seconds
+  end
+  local ours = measure.in_turn(41, { once })[1]
+  return { scale = 1e6, ours = ours, against = 100e-6, of = "100 us", most = 1 }
+end
+
+-- An observer that spins sees when the descriptor becomes readable. One that sleeps, as an
+-- event loop does, also waits for the system to wake it.
 for _, milliseconds in ipairs { 1, 50 } do
-  measure.row(
-    ("pollfd, readable after a kernel of %d ms, us"):format(milliseconds),
-    function()
-      local flag = cg.pinned(1, "u32")
-      local lateness = measure.in_turn(41, {
-        function()
-          local address = flag:fill(0):address()
-          work()(flag, milliseconds * TURNS)
-          local event = cg.event()
-          local seconds = require("baseline").lateness(event:pollfd(), address)
-          assert(event:done())
-          return seconds
-        end,
-      })[1]
-      return {
-        scale = 1e6,
-        ours = lateness,
-        against = 100e-6,
-        of = "100 us",
-        most = 1,
-      }
-    end
-  )
+  for _, what in ipairs { "readable", "waking" } do
+    local name = ("pollfd, %s after a kernel of %d ms, us"):format(
+      what,
+      milliseconds
+    )
+    measure.row(name, function()
+      return lateness(milliseconds, what == "readable")
+    end)
+  end
 end
 
 -- This counts all the threads of the process, and so any polling by the driver's too.

@@ -15,7 +15,7 @@
 ---@alias cudagrid.Operand cudagrid.Array|number|boolean|cudagrid.Complex # Or a typed scalar.
 ---@alias cudagrid.Data cudagrid.Operand|table # A table is nested lists.
 ---@alias cudagrid.Indices cudagrid.Array|table|integer # Integers from 1, or a list with an array of them for each of the first axes.
----@alias cudagrid.Pointer lightuserdata|ffi.cdata* # LuaJIT's cdata may be a pointer, an array or a struct.
+---@alias cudagrid.Pointer lightuserdata|userdata # Light userdata, or LuaJIT's cdata for a pointer, an array or a struct.
 ---@alias cudagrid.PadMode "constant"|"edge"|"wrap"|"reflect"
 
 -- A result is `any` where it is an array or a typed scalar in Lua, but a number in a kernel.
@@ -323,8 +323,12 @@
 ---narrower dtype, use `astype` first.
 ---@field copy_from fun(self, from: cudagrid.Data): cudagrid.Array
 -- Raw memory (docs/hosts.md)
----@field read_into fun(self, pointer: cudagrid.Pointer, bytes?: integer) # Copies the elements to system memory, as `bytes` would give them. `bytes` is the room there, which a cdata array knows by itself.
----@field write_from fun(self, data: string|cudagrid.Pointer, bytes?: integer): cudagrid.Array # Sets all elements from a string or from system memory, and returns the array. `bytes` must be the array's size in bytes.
+---Copies the elements to system memory, as `bytes` would give them. `bytes` is the room
+---there, which a cdata array knows by itself.
+---@field read_into fun(self, pointer: cudagrid.Pointer, bytes?: integer)
+---Sets all elements from a string or from system memory, and returns the array. `bytes`
+---must be the array's size in bytes.
+---@field write_from fun(self, data: string|cudagrid.Pointer, bytes?: integer): cudagrid.Array
 ---@field address fun(self): lightuserdata # The address of the first element, for other code to use.
 -- Files and pictures (docs/files.md)
 ---@field save fun(self, path: string) # Writes a file in NumPy's .npy format.
@@ -506,7 +510,9 @@
 ---@field done fun(self): boolean # Whether the stream has reached the event. On a GPU it never waits.
 ---@field sync fun(self) # Waits until the stream has reached the event.
 ---@field since fun(self, earlier: cudagrid.Event): number # The seconds between two events of one device. It waits for both.
----@field pollfd fun(self): integer # A descriptor that becomes readable once the event is done, or the GPU has faulted. It belongs to the event. See docs/hosts.md.
+---A descriptor that becomes readable once the event is done, or the GPU has faulted. It
+---belongs to the event. See docs/hosts.md.
+---@field pollfd fun(self): integer
 ---@field free fun(self) # Releases the event and its descriptor now. A `<close>` variable does so too.
 
 ---Recorded work, which `graph()` replays. A `<close>` variable frees it.
@@ -887,7 +893,8 @@
 ---local seven = cg.kernel((loadstring or load)(text, "=mine")())
 ---```
 ---@field sources fun(find: fun(chunk: string): string?)
----@field wrap fun(pointer: cudagrid.Pointer, shape: cudagrid.ShapeLike, options?: cudagrid.Dtype|cudagrid.WrapOptions): cudagrid.Array # An array over memory of the current device, with no copy.
+---An array over memory of the current device, with no copy.
+---@field wrap fun(pointer: cudagrid.Pointer, shape: cudagrid.ShapeLike, options?: cudagrid.Dtype|cudagrid.WrapOptions): cudagrid.Array
 ---@field repl fun() # Runs a prompt, at which functions can be kernels, until the input ends. See docs/prompt.md.
 -- Dtypes (docs/operations.md)
 ---@field result_type fun(...: cudagrid.Dtype|cudagrid.Operand): cudagrid.Dtype # The dtype that these promote to.
@@ -930,7 +937,7 @@
 ---@field link fun(inputs: (cudagrid.Module|string)[], options?: cudagrid.LoadOptions): cudagrid.Module # Joins modules or files. See docs/linking.md.
 ---@field compile fun(source: string, options?: cudagrid.CompileOptions): cudagrid.Module # A module from CUDA C. It needs NVRTC.
 ---A kernel from a Lua function, or from its text. A function is read from its file, so
----in a REPL give the text. See docs/language.md.
+---at Lua's own prompt give the text. See docs/language.md.
 ---```lua
 ---local scale = cg.kernel [[function(m, k)
 ---  local i, j = cg.index()

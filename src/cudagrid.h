@@ -82,11 +82,13 @@ CUDAGRID_API int luaopen_cudagrid(lua_State *L);
  * - A script may fill the host's memory with Lua values, modules and graphs. */
 enum {
   /* cg.load, load_array, load_arrays, load_image, save, save_arrays, save_png,
-   * link with a path, and compile (for #include); see 'source' */
+   * link with a path, compile (for #include) and repl; see 'source' */
   CUDAGRID_DENY_FILES = 1,
   CUDAGRID_DENY_FOREIGN_CODE = 2, /* cg.load, load_string, compile and link */
-  CUDAGRID_DENY_UNCHECKED = 4,    /* the option {unchecked = true} */
-  CUDAGRID_DENY_CACHE = 8         /* the kernel cache on disk; no error */
+  /* the option {unchecked = true}, and raw pointers: cg.wrap, address,
+   * read_into, and write_from with anything but a string */
+  CUDAGRID_DENY_UNCHECKED = 4,
+  CUDAGRID_DENY_CACHE = 8 /* the kernel cache on disk; no error */
 };
 
 /* Zero the struct, then set 'size' and the fields that you need. Later versions
@@ -126,9 +128,9 @@ typedef struct cudagrid_Options {
 
   /* cg.kernel(f) needs the text that f was loaded from. This callback returns
    * the text for a chunk name as it was given to lua_load, or NULL. The text is
-   * copied at once. With no text from here, a chunk named "@path" is read from
-   * that file, unless files are denied. Any other chunk must have its text as
-   * its name, as luaL_loadstring arranges. */
+   * copied at once. With no text from here or from cg.sources, a chunk named
+   * "@path" is read from that file, unless files are denied. Any other chunk
+   * must have its text as its name, as luaL_loadstring arranges. */
   const char *(*source)(void *user, const char *chunk, size_t *length);
 } cudagrid_Options;
 
@@ -219,7 +221,8 @@ CUDAGRID_API int cudagrid_from_dlpack_legacy(lua_State *L,
  * called, whatever scripts free. The deleter may be called on any thread, and
  * after lua_close if the context still exists. After lua_close it waits only
  * for CUDA's default stream, so finish other work on the memory first. A
- * read-only array cannot be exported as a legacy tensor. */
+ * read-only array cannot be exported as a legacy tensor, and one from cg.wrap
+ * cannot be exported at all. */
 CUDAGRID_API int cudagrid_to_dlpack(lua_State *L, int index,
                                     struct DLManagedTensorVersioned **tensor);
 CUDAGRID_API int cudagrid_to_dlpack_legacy(lua_State *L, int index,

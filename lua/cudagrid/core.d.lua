@@ -89,7 +89,7 @@
 ---From src/bind/kernel.
 ---@class cudagrid.KernelCalls
 ---@field kernel cudagrid.Class
----@field source fun(chunk: string, ask?: fun(chunk: string, may_read_files: boolean): string?): string?, boolean? Gives a chunk's text by its name, and whether it is built in.
+---@field source fun(chunk: string, ask?: function): string?, boolean? Gives a chunk's text by its name, and whether it is built in.
 ---@field inspect fun(f: function): cudagrid.Inspection
 ---@field upvalue fun(f: function, index: integer): any
 ---@field is_c fun(f: function): boolean
@@ -113,7 +113,7 @@
 ---@field open_argument fun(argument: cudagrid.Argument): table Gives views of all that it reaches, and its `bytes` without addresses.
 
 ---From src/bind/ops.
----@class cudagrid.OperationCalls
+---@class cudagrid.OpCalls
 ---@field operation fun(name: string, writer: function, operands: integer, follows_out?: boolean): function See ops/recipe/operation.lua.
 ---@field launch_step fun(kernel: userdata, device: cudagrid.Device, ...: any): userdata Takes the blanks of the threads and the arguments.
 ---@field job_step fun(routine: integer, option: any, device: cudagrid.Device, ...: any): userdata Takes the blanks of a job's arrays; see src/libs/jobs/job.h.
@@ -124,15 +124,15 @@
 ---@field cublas fun(): string?, string? Gives the library's path, or nil and why there is none.
 
 ---From src/bind/host/prompt.c.
----@class cudagrid.PromptCalls
+---@class cudagrid.Prompt
 ---@field with_prompt fun(f: fun(is_typed: boolean)) Calls f, during which Ctrl-C is the prompt's.
 ---@field run_entry fun(f: function): boolean, any Is pcall, for a function that Ctrl-C may stop.
----@field read_line fun(prompt: string, history?: string, complete?: function): string|false|nil Gives false after Ctrl-C. With `complete`, the line can be edited.
+---@field read_line fun(prompt: string, history?: string, complete?: function): string|false|nil Gives false after Ctrl-C. With `complete`, it edits.
 ---@field editor fun(): boolean, string? Whether lines can be edited, and why not if that could be mended.
 ---@field complain fun(text: string) Writes a line to stderr.
 ---@field variable fun(name: string): string? Gives an environment variable, unless it is empty.
 
----@class cudagrid.core: cudagrid.Hooks, cudagrid.Checks, cudagrid.DeviceCalls, cudagrid.ArrayCalls, cudagrid.KernelCalls, cudagrid.OperationCalls, cudagrid.PromptCalls
+---@class cudagrid.core: cudagrid.Hooks, cudagrid.Checks, cudagrid.DeviceCalls, cudagrid.ArrayCalls, cudagrid.KernelCalls, cudagrid.OpCalls, cudagrid.Prompt
 ---@field public public table What `require "cudagrid"` returns.
 ---@field version string
 local core = {}

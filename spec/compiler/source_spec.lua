@@ -190,6 +190,37 @@ function T.test_a_function_from_the_repl_is_refused()
   support.raises("is no Lua function", cg.kernel, print)
 end
 
+function T.test_a_script_may_supply_the_text()
+  local text, texts, asked = "return function(out) out[1] = 7 end", {}, 0
+  local function find(chunk)
+    asked = asked + (chunk == "=absent" and 1 or 0)
+    return texts[chunk]
+  end
+  cg.sources(find)
+  cg.sources(find)
+  for _, chunk in ipairs { "=plugin", "@no/such/file.lua", "a name" } do
+    texts[chunk] = text
+    gives(7, load_string(text, chunk)())
+  end
+  support.raises("or see cg.sources", cg.kernel, load_string(text, "=absent")())
+  lu.assertEquals(asked, 1)
+  local f = load_string(text, "=plugin")()
+  texts["=plugin"] = text:gsub("7", "8")
+  support.raises("has changed since it was loaded", cg.kernel, f)
+  texts["=plugin"] = 7
+  support.raises("cg.sources must be a string or nil, got 7", cg.kernel, f)
+  cg.sources(function(chunk) -- The newest is asked first.
+    return chunk == "=plugin" and text
+  end)
+  gives(7, f)
+  support.raises("must be a function from a chunk's name", cg.sources, text)
+end
+
+function T.test_no_script_can_supply_the_text_of_an_operation()
+  local code = "cg.sources(error); print(cg.range(1, 4):cumsum()[4] == 10)"
+  lu.assertEquals(support.child(code, { CUDAGRID_CACHE = 0 }), "true\n")
+end
+
 function T.test_any_file_name_stays_text()
   local path = os.tmpname()
   local odd = path .. ' "%s\\\195\169\n}.lua'

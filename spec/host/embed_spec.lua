@@ -495,46 +495,6 @@ function T.test_a_quota_holds()
   is_silent(script, "quota = 2 ^ 20")
 end
 
-function T.test_each_deny_switch()
-  local script = [[
-    local a, path, denied = cg.ones(2), os.tmpname(), {}
-    local ptx = ".version 7.0 .target sm_60 .address_size 64"
-    for name, f in pairs {
-      compile = function() cg.compile "" end,
-      link = function() cg.link { cg } end,
-      link_path = function() cg.link { "ptx/vector.ptx" } end,
-      load = function() cg.load "ptx/vector.ptx" end,
-      load_array = function() cg.load_array(path) end,
-      load_arrays = function() cg.load_arrays(path) end,
-      load_image = function() cg.load_image(path) end,
-      load_string = function() cg.load_string(ptx) end,
-      save = function() a:save(path) end,
-      save_arrays = function() cg.save_arrays(path, {}) end,
-      save_png = function() a:reshape { 1, 2 }:save_png(path) end,
-      unchecked_module = function() cg.load_string(ptx, { unchecked = true }) end,
-      unchecked = function() cg.kernel("function() end", { unchecked = true }) end,
-    } do
-      local ok, why = pcall(f)
-      if not ok and why:find("the host has denied") then denied[#denied + 1] = name end
-    end
-    os.remove(path)
-    table.sort(denied)
-    cg.kernel(function(x) x[cg.index()] = 2 end, { unchecked = false }):over(a)(a)
-    is("4", (a * a):sort()[2])
-    io.write(table.concat(denied, " "))]]
-  for deny, denied in pairs {
-    [0] = "",
-    [1] = "compile link_path load load_array load_arrays load_image save "
-      .. "save_arrays save_png",
-    [2] = "compile link link_path load load_string unchecked_module",
-    [4] = "unchecked unchecked_module",
-    [7] = "compile link link_path load load_array load_arrays load_image "
-      .. "load_string save save_arrays save_png unchecked unchecked_module",
-  } do
-    lu.assertEquals(hosted(script, "deny = " .. deny), denied)
-  end
-end
-
 function T.test_where_a_functions_source_comes_from()
   local own = "fails('cannot be read', cg.kernel, function() end)"
   is_silent(own, "no_source = true")

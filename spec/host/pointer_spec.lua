@@ -219,7 +219,7 @@ function T.test_the_owner_lives_as_long_as_anything_uses_the_memory()
       end
     )()
     settle()
-    lu.assertNotNil(owners[1])
+    lu.assertNotNil(held[1] and owners[1])
     held[1] = nil
     settle()
     lu.assertNil(owners[1])
@@ -332,7 +332,7 @@ function T.test_what_is_const_is_not_written()
   lu.assertEquals(a:write_from(constant, 8):sum(), 7)
   local w = support.using("cpu", cg.wrap, constant, 2, { owner = memory })
   raises("read-only", w.fill, w, 0)
-  lu.assertEquals(w:sum(), 7)
+  lu.assertEquals(w:totable(), { 3, 4 })
 end
 
 function T.test_a_frame_makes_no_garbage()

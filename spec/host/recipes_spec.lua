@@ -37,7 +37,8 @@ local WATCH = [[
 -- Each host runs twice: on the CPU device, and on a GPU or else a driver that is as late.
 local function each_device(test)
   lu.skipIf(shell.build:find("sanitized"), "needs a build with no sanitizer")
-  local late = support.on_gpu() and "" or "CUDAGRID_DRIVER=" .. shell.quote(BUILD .. "/late_cuda.so")
+  local late = support.on_gpu() and ""
+    or "CUDAGRID_DRIVER=" .. shell.quote(BUILD .. "/late_cuda.so")
   for device, driver in pairs { cpu = "", gpu = late } do
     shell.with_folder(function(folder)
       local turns = device == "gpu" and support.on_gpu() and 4e7 or 1
@@ -68,7 +69,8 @@ local function check(recipe, command, before, after, times)
   each_device(function(folder, start)
     local code = "require 'job'; " .. before .. "\n" .. recipe .. after
     shell.write(folder .. "/script.lua", code)
-    local output = shell.must(start .. "timeout 120 " .. command .. " </dev/null")
+    local output =
+      shell.must(start .. "timeout 120 " .. command .. " </dev/null")
     lu.assertEquals((output:gsub("%s", "")), SUM:rep(times or 1))
   end)
 end
@@ -116,7 +118,13 @@ function T.test_neovim()
   ]] .. LUV_TIMER
   local after = "vim.wait(100000, function() return printed == %d end)"
   check(RECIPES.neovim, command, before, after:format(1))
-  check(RECIPES.luv:gsub("uv%.run%(%)", ""), command, before, after:format(2), 2)
+  check(
+    RECIPES.luv:gsub("uv%.run%(%)", ""),
+    command,
+    before,
+    after:format(2),
+    2
+  )
 end
 
 -- Debian's module for nginx needs a LuaJIT that cannot be installed beside the usual one.
@@ -145,11 +153,15 @@ local NGINX_HTTP = [[http {
   init_worker_by_lua_block { ngx.timer.every(0.005, tick) }]]
 
 function T.test_nginx_with_two_workers()
-  needs_embedded("nginx's module for Lua", 'ls "$NGINX_ROOT"/usr/lib/nginx/modules/ngx_http_lua_module.so')
+  needs_embedded(
+    "nginx's module for Lua",
+    'ls "$NGINX_ROOT"/usr/lib/nginx/modules/ngx_http_lua_module.so'
+  )
   shell.needs "curl"
   each_device(function(folder, start)
     -- These ports lie below those that the system hands out by itself.
-    local port = tostring(20000 + tonumber(shell.must("echo $$")) % 10000):match("%d+")
+    local port =
+      tostring(20000 + tonumber(shell.must("echo $$")) % 10000):match("%d+")
     local conf = RECIPES.nginx:gsub("8080", port):gsub("http {", NGINX_HTTP)
     shell.write(folder .. "/nginx.conf", conf)
     local output = shell.must(start .. "true\n" .. NGINX:gsub("PORT", port))
@@ -166,13 +178,21 @@ local function play(folder, main, arguments)
   shell.needs "xvfb-run"
   shell.needs "zip"
   shell.write(folder .. "/main.lua", main)
-  shell.write(folder .. "/conf.lua", [[
+  shell.write(
+    folder .. "/conf.lua",
+    [[
     function love.conf(t) t.modules.audio = false end
-    function love.errorhandler(why) print(why) os.exit(1) end]])
+    function love.errorhandler(why) print(why) os.exit(1) end]]
+  )
   local command = "cd %s && zip -qm game.love main.lua conf.lua && HOME=$PWD XDG_RUNTIME_DIR=$PWD "
     .. "CUDAGRID_DEVICE=%s LUA_CPATH=%s timeout 200 xvfb-run -a love game.love %s"
   return shell.must(
-    command:format(shell.quote(folder), shell.device, shell.quote(BUILD .. "/?.so"), arguments)
+    command:format(
+      shell.quote(folder),
+      shell.device,
+      shell.quote(BUILD .. "/?.so"),
+      arguments
+    )
   )
 end
 
@@ -182,26 +202,33 @@ function T.test_love_shows_what_a_kernel_paints()
       if frame ~= 2 then return end
       love.graphics.captureScreenshot(function(window)
         local shown = cg.from_bytes(window:getString(), { 600, 800, 4 }, "u8")
-        cg.verify(shown:slice({ 1, 64 }, { 1, 128 }), cg.from_function({ 64, 128, 4 }, function(i, j, k)
+        local corner = shown:slice({ 1, 64 }, { 1, 128 })
+        cg.verify(corner, cg.from_function({ 64, 128, 4 }, function(i, j, k)
           return ({ 4 * i - 1, 2 * j - 1, 3, 255 })[k]
         end, "u8"))
         print "verified"
         love.event.quit()
       end)
     end]]
-  lu.assertStrContains(shell.with_folder(function(folder)
-    return play(folder, RECIPES.love .. ending, "")
-  end), "verified\n")
+  lu.assertStrContains(
+    shell.with_folder(function(folder)
+      return play(folder, RECIPES.love .. ending, "")
+    end),
+    "verified\n"
+  )
 end
 
 function T.test_the_example_for_love_makes_waves()
   shell.with_folder(function(folder)
-    local output = play(folder, shell.read("examples/host/love/main.lua"), "12 rain.png")
+    local output =
+      play(folder, shell.read("examples/host/love/main.lua"), "12 rain.png")
     lu.assertStrContains(output, ": verified\n")
     local green = cg.load_image(folder .. "/rain.png"):slice({}, {}, 2)
     lu.assertEquals(tostring(green.shape), "540x960")
     -- The one drop fell in the middle, and the corners still show only two kinds of tile.
-    local middle, corner = green:slice({ 200, 340 }, { 410, 550 }), green:slice({ 1, 100 }, { 1, 200 })
+    local middle, corner =
+      green:slice({ 200, 340 }, { 410, 550 }),
+      green:slice({ 1, 100 }, { 1, 200 })
     lu.assertTrue(middle:max() - middle:min() > 100)
     lu.assertEquals({ corner:min(), corner:max() }, { 102, 122 })
   end)

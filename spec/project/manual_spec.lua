@@ -5,6 +5,7 @@
 --   c     as host.c; without a main, or Lua's library, it is only compiled
 --   sh    beside the files of the page's earlier blocks; but a line that starts
 --         with `make` must be one that CI runs
+--   prompt  has lines to type after "> " or ">> ", and what cg.repl then prints
 --   text  is what the block before it, under the same heading, prints. If that
 --         ends in an error, it has the message without the traceback.
 -- Words after the kind, as in "lua nvrtc", name what it needs; see NEEDS. A block for
@@ -17,7 +18,14 @@ local support = require "support.common"
 local T = {}
 
 local FILES = { lua = "script.lua", c = "host.c" }
-local HOSTS = { love = true, nginx = true, tarantool = true, neovim = true, cqueues = true, luv = true }
+local HOSTS = {
+  love = true,
+  nginx = true,
+  tarantool = true,
+  neovim = true,
+  cqueues = true,
+  luv = true,
+}
 local REQUIRE = 'local cg = require "cudagrid"'
 local ROOT = shell.run("pwd"):match("[^\n]*")
 local BUILD = ROOT .. "/" .. shell.build
@@ -89,6 +97,19 @@ function runners.c(block, folder)
     )
   )
   return output, status == 0
+end
+
+function runners.prompt(block, folder)
+  local typed = {}
+  local shown = ("\n" .. block.text):gsub("\n>>? ([^\n]*)", function(line)
+    typed[#typed + 1] = line
+    return ""
+  end)
+  shell.write(folder .. "/typed", table.concat(typed, "\n"))
+  local lua = shell.quote(BUILD .. "/lua")
+  local output =
+    run_in(folder, lua .. [[ -e 'require("cudagrid").repl()' <typed]])
+  return output, "\n" .. output == shown:gsub("gpu:0", shell.device)
 end
 
 local function ci_runs(command)

@@ -176,6 +176,11 @@ static int lend(lua_State *L) {
   return 2;
 }
 
+static int pointer(lua_State *L) {
+  lua_pushlightuserdata(L, memory);
+  return 1;
+}
+
 static int revoke(lua_State *L) {
   cudagrid_revoke(L, (uint64_t)luaL_checknumber(L, 1));
   return 0;
@@ -509,6 +514,7 @@ int luaopen_embedder(lua_State *L) {
       {"read", read_values},
       {"capture", capture},
       {"lend", lend},
+      {"pointer", pointer},
       {"revoke", revoke},
       {"take", take},
       {"probe", probe},

@@ -73,7 +73,10 @@ end
 ---@param arguments string[]
 function love.load(arguments)
   last_frame, picture = tonumber(arguments[1] or ""), arguments[2]
-  assert(not arguments[1] or last_frame and picture, "usage: love GAME [FRAMES PICTURE]")
+  assert(
+    not arguments[1] or last_frame and picture,
+    "usage: love GAME [FRAMES PICTURE]"
+  )
   love.window.setTitle "cudagrid: rain"
   love.window.setMode(960, 540)
   drop(ROWS / 2, COLUMNS / 2)
@@ -102,7 +105,9 @@ end
 ---@param window table The ImageData of a screenshot.
 local function save_and_quit(window)
   local shape = { window:getHeight(), window:getWidth(), 4 }
-  cg.empty(shape, "u8"):write_from(window:getPointer(), window:getSize()):save_png(picture)
+  cg.empty(shape, "u8")
+    :write_from(window:getPointer(), window:getSize())
+    :save_png(picture)
   love.event.quit()
 end
 

@@ -1,18 +1,18 @@
 -- Shows C the address that LuaJIT's cdata stands for. Storing it in a cell does what
 -- ffi.cast would, but makes no garbage, and refuses what is const or is no address.
 
-local writable, constant ---@type ffi.cdata*, ffi.cdata*
+local writable, constant -- The two cells.
 
----@param cell ffi.cdata*
----@param cdata ffi.cdata*
+---@param cell any
+---@param cdata any
 local function store(cell, cdata)
   cell[0] = cdata
 end
 
 ---Gives nothing unless the cdata is a pointer, an array or a struct.
----@param cdata ffi.cdata*
+---@param cdata any
 ---@param loaded table Lua's modules, which a script may be unable to reach by itself.
----@return ffi.cdata*? cell, boolean? is_const, integer? size
+---@return any cell, boolean? is_const, integer? size
 local function open(cdata, loaded)
   local ffi = loaded.ffi
   if not ffi then return end

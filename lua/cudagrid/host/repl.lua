@@ -37,8 +37,11 @@ end
 local function compile(typed)
   local values = typed:gsub("^=", "")
   local is_expression, as_expression = load_entry("return " .. values)
-  if is_expression then -- After "return", a call would be a tail call and lose its line.
-    return load_entry("(...)(" .. values .. ")", "return " .. values)
+  if is_expression then
+    -- After "return", a call would be a tail call and lose its line. The ")" stays on the
+    -- last line, which Lua blames for an index, unless a comment or a ";" is in its way.
+    local call = "(...)(" .. values:gsub("%s+$", "")
+    return load_entry(call .. ")", call .. "\n)", "return " .. values)
   end
   local statements = " " .. typed -- The space keeps Lua from taking it for bytecode.
   local is_statement, problem = load_entry(statements)
