@@ -30,7 +30,7 @@
 ---@field complex_linspace function Does cg.linspace if an end is complex.
 ---@field sequence function Fills a long result of cg.range or cg.linspace.
 ---@field prelude? cudagrid.Prelude Runs before each replay of the graph that is being recorded; see src/bind/device/graph.c.
----@field open_cdata fun(cdata: any, loaded: table): any, boolean?, integer? See host/cdata.lua.
+---@field open_cdata fun(cdata: any, loaded: table): any, boolean?, integer?, string? See host/cdata.lua.
 ---@field hint fun(typed: any, names: cudagrid.Names): string Gives the end of an error about a mistyped name.
 
 ---From src/bind/base. Errors blame the nearest line of the user's code.
@@ -94,7 +94,7 @@
 ---@field upvalue fun(f: function, index: integer): any
 ---@field is_c fun(f: function): boolean
 ---@field dump fun(f: function): string
----@field load fun(text: string, chunk?: string): function?, string? Gives nil and Lua's message if the text does not compile.
+---@field load fun(text: string, chunk?: string, globals?: table): function?, string? Gives nil and Lua's message if the text does not compile.
 ---@field scalar fun(value: any): string?, string? Gives a typed scalar's dtype and bytes, and nothing for any other value.
 ---@field compile cudagrid.Compile Compiles CUDA C. If NVRTC refuses it, this gives nil and the message.
 ---@field raise_log fun(text: string): any Raises a text of any length at the user's line.

@@ -283,6 +283,61 @@ function T.test_in_a_fused_function_each_comes_in_its_turn()
   end)
 end
 
+function T.test_work_on_the_buffer_itself_comes_first()
+  local function double_and_clear(a, address)
+    local twice = support.using(cg.stream(), function()
+      slow.fill(a, 1)
+      return a * 2
+    end)
+    cg.pinned(4):fill(0):read_into(address)
+    return twice
+  end
+  local function add_and_send(a, address)
+    cg.add(a, 5, { out = a })
+    return cg.pinned(4):write_from(address)
+  end
+  for _, run in ipairs { assert, cg.fuse } do
+    local a = cg.pinned(4)
+    local address = a:address()
+    lu.assertEquals(run(double_and_clear)(a, address):sum(), 8)
+    lu.assertEquals(run(add_and_send)(a, address):sum(), 20)
+    support.using("cpu", function()
+      local pointer, owner = buffer(1)
+      local w = cg.wrap(pointer, 1, { owner = owner })
+      lu.assertEquals(
+        run(function()
+          local sum = cg.zeros(1)
+          for i = 1, 3 do
+            cg.full(1, i):read_into(pointer)
+            sum = sum + w
+          end
+          return sum
+        end)()[1],
+        6
+      )
+    end)
+  end
+end
+
+function T.test_wrapping_an_arrays_address_holds_its_memory()
+  settle()
+  local used, a = cg.device():memory().used, cg.full(1e6, 3)
+  local w = cg.wrap(a:address(), 1e6)
+  a:free()
+  settle()
+  cg.zeros(1e6):free()
+  lu.assertEquals({ w:min(), w:max() }, { 3, 3 })
+  w:free()
+  settle()
+  lu.assertEquals(cg.device():memory().used, used)
+  local left_open =
+    "w = cg.wrap(cg.ones(9):address(), 9) print(w:fill(2):sum() == 18)"
+  lu.assertEquals(
+    support.child("collectgarbage 'stop' " .. left_open),
+    "true\n"
+  )
+end
+
 function T.test_running_out_of_memory_leaks_nothing()
   support.starve [[
     local cg = require "cudagrid"
@@ -304,7 +359,7 @@ function T.test_cdata_of_each_kind()
   a:read_into(array)
   a:read_into(struct)
   a:read_into(outer.three)
-  a:read_into(outer.pair, 8)
+  a:read_into(outer.pair)
   a:read_into(sized + 1, 8)
   lu.assertEquals(
     { array[1], struct.y, outer.three[1], outer.pair[1], sized[0], sized[2] },
@@ -312,7 +367,7 @@ function T.test_cdata_of_each_kind()
   )
   lu.assertEquals(cg.zeros(3):write_from(sized):totable(), { 0, 1, 2 })
   local large = cg.ones(4)
-  for _, small in ipairs { array, struct, sized, outer.three } do
+  for _, small in ipairs { array, struct, sized, outer.three, outer.pair } do
     raises("takes 16 bytes, but the buffer has", large.read_into, large, small)
     raises("but the buffer has only", large.read_into, large, small, 16)
     raises("takes 16 bytes, but the buffer has", cg.wrap, small, 4)
@@ -322,6 +377,57 @@ function T.test_cdata_of_each_kind()
   for _, number in ipairs { ffi.new("int64_t", 4096), ffi.new("complex", 1, 2) } do
     raises("got a cdata", a.read_into, a, number, 8)
   end
+end
+
+function T.test_cdata_whose_size_is_open_takes_a_count()
+  local ffi = needs_ffi()
+  local a, memory = cg.array { 1, 2 }, ffi.new "float[3]"
+  local varying = ffi.new("struct { int n; float data[?]; }", 2)
+  for _, open in ipairs {
+    varying.data,
+    ffi.cast("struct { int n; float data[0]; } *", memory).data,
+    ffi.cast("float (*)[1]", memory),
+    ffi.cast("float *const", memory),
+  } do
+    raises("does not tell how many bytes", a.read_into, a, open)
+    a:read_into(open, 8)
+    lu.assertEquals(ffi.cast("float *", open)[1], 2)
+  end
+  lu.assertEquals(varying.n, 0)
+end
+
+function T.test_wrapped_cdata_has_the_dtype_of_its_elements()
+  local ffi = needs_ffi()
+  support.using("cpu", function()
+    for c, dtype in pairs {
+      bool = "bool",
+      int8_t = "i8",
+      uint8_t = "u8",
+      int16_t = "i16",
+      uint16_t = "u16",
+      int = "i32",
+      uint32_t = "u32",
+      int64_t = "i64",
+      size_t = "u64",
+      float = "f32",
+      ["const double"] = "f64",
+      ["complex float"] = "c64",
+      ["complex double"] = "c128",
+      ["struct { float x; }"] = "f32",
+    } do
+      local memory = ffi.new(c .. "[?][2]", 64)
+      local row = memory[0] + 0
+      lu.assertEquals(
+        { cg.wrap(row, 0).dtype, cg.wrap(memory, 0).dtype },
+        { dtype, dtype }
+      )
+    end
+    lu.assertEquals(cg.wrap(ffi.new("double[2]", 1, 2), 2):totable(), { 1, 2 })
+    lu.assertEquals(
+      cg.wrap(ffi.new("double[2]", 1, 2), 4, "u32")[2],
+      0x3FF00000
+    )
+  end)
 end
 
 function T.test_what_is_const_is_not_written()

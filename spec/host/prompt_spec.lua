@@ -17,96 +17,114 @@ local function piped(input, arguments)
   end)
 end
 
--- Takes entries, each followed by what it prints.
+-- Takes a transcript, in which the lines to type begin with ">".
 local function converses(talk)
   local input, output = {}, {}
-  for i = 1, #talk, 2 do
-    input[#input + 1] = talk[i] .. "\n"
-    output[#output + 1] = talk[i + 1] ~= "" and talk[i + 1] .. "\n" or nil
+  for line in (talk .. "\n"):gmatch("    ([^\n]*\n)") do
+    local typed = line:match("^>>? ?(.*)")
+    table.insert(typed and input or output, typed or (line:gsub("\\t", "\t")))
   end
   lu.assertEquals({ piped(table.concat(input)) }, { table.concat(output), 0 })
 end
 
 function T.test_expressions_print_and_statements_do_not()
-  converses {
-    "1 + 2",
-    "3",
-    "=1 + 2",
-    "3",
-    "x = 'ünï'",
-    "",
-    "x, nil, false;",
-    "ünï\tnil\tfalse",
-    "select(2, 1)",
-    "",
-    "return 4, 5",
-    "4\t5",
-    "",
-    "",
-    "-- a comment",
-    "",
-    "7 -- and one here\r",
-    "7",
-    "{ 1, { 2 }, name = 'x' }",
-    '{1, {2}, name = "x"}',
-    "cg.ones(2, 'i32')",
-    ("i32 2 on %s\n{1, 1}"):format(shell.device),
-  }
+  converses [[
+    > 1 + 2
+    3
+    > =1 + 2
+    3
+    > x = 'ünï'
+    > x, nil, false;
+    ünï\tnil\tfalse
+    > select(2, 1)
+    > return 4, 5
+    4\t5
+    >
+    > -- a comment
+    > 7 -- and one here
+    7
+    > { 1, { 2 }, name = 'x' }
+    {1, {2}, name = "x"}
+    > cg.ones(2, "i32").shape
+    2]]
+  lu.assertEquals(piped "1 +\r\n2\r\n", "3\n")
 end
 
 function T.test_an_entry_may_take_several_lines()
-  converses {
-    "1 +\n\n2",
-    "3",
-    "for i = 1, 2 do\n  print(i)\nend",
-    "1\n2",
-    "#[[two\nlines]]",
-    "9",
-    "math.max(1,\n  5)",
-    "5",
-    "if true then",
-    "the input ended before the last entry was finished",
-  }
+  converses [=[
+    > 1 +
+    >>
+    >> 2
+    3
+    > for i = 1, 2 do
+    >>   print(i)
+    >> end
+    1
+    2
+    > #[[two
+    >> lines]]
+    9
+    > if true then
+    the input ended before the last entry was finished]=]
 end
 
 function T.test_a_local_outlasts_its_entry()
-  converses {
-    "local a, b = 1, 2",
-    "",
-    "local function sum() return a + b end",
-    "",
-    "local unset",
-    "",
-    "do local a = 10 end",
-    "",
-    "sum(), unset",
-    "3\tnil",
-  }
+  converses [[
+    > local a, b = 1, 2
+    > local function sum() return a + b end
+    > do local a = 10 end -- local b
+    > print "local a" local c; c = 4 local d = c * 2
+    local a
+    > sum(), c, d, rawget(_G, "c")
+    3\t4\t8\tnil
+    > local c
+    > c
+    nil
+    > c = 5 g = 6
+    > local g = g + 1
+    > c, g, _G.c, _G.g
+    5\t7\tnil\t6]]
+  if _VERSION < "Lua 5.4" then return end
+  converses [[
+    > local n <const>, m = 3, 4
+    > local e <close> = cg.event()
+    > n + m, e
+    7\tnil]]
+end
+
+function T.test_no_name_that_an_entry_takes_harms_the_prompt_or_cudagrid()
+  converses [[
+    > local type, next, string, math, pairs, table, select, tostring = "i32"
+    > (cg.ones(2, type) * 3):totable()
+    {3, 3}
+    > _G.type, print, ipairs = nil
+    > type, 1 + 1
+    i32\t2]]
 end
 
 function T.test_a_typed_function_is_a_kernel_however_long_ago_it_was_typed()
-  converses {
-    "function cube(x)\n  return x * x * x\nend",
-    "",
-    "local scale = 2",
-    "",
-    "k = cg.kernel(function(v)\n  local i = cg.index()\n  v[i] = scale * cube(i)\nend)",
-    "",
-    "v = cg.empty(3) collectgarbage()",
-    "",
-    "k:over(v)(v)",
-    "",
-    "v:totable()",
-    "{2, 16, 54}",
-    "cg.elementwise(function(x) return -x end)(v):totable()",
-    "{-2, -16, -54}",
-    "function cube() return 0 end",
-    "",
-    "cg.kernel(function(x) x[1] = cube() end):over(1)(v)",
-    "",
-    "v:totable()",
-    "{0, 16, 54}",
-  }
+  converses [[
+    > function cube(x)
+    >>   return x * x * x
+    >> end
+    > local scale = 2
+    > k = cg.kernel(function(v)
+    >>   local i = cg.index()
+    >>   v[i] = scale * cube(i)
+    >> end)
+    > v = cg.empty(3) collectgarbage()
+    > k:over(v)(v)
+    > v:totable()
+    {2, 16, 54}
+    > cg.elementwise(function(x) return -x end)(v):totable()
+    {-2, -16, -54}
+    > scale = 3
+    > (select(2, pcall(k:over(v), v)):match "'scale' has changed")
+    'scale' has changed
+    > function cube() return 0 end
+    > cg.kernel(function(x) x[1] = cube() end):over(1)(v)
+    > v:totable()
+    {0, 16, 54}]]
 end
 
 function T.test_a_mistake_names_its_entry_and_line_and_the_prompt_goes_on()
@@ -180,9 +198,20 @@ function T.test_the_command_runs_a_script_with_its_arguments()
   end)
 end
 
+function T.test_a_failure_that_the_script_did_not_wait_for_fails_the_command()
+  local code = "cg.kernel(function(v) v[2] = 1 end):over(1)(cg.zeros(1))"
+  local output, status = shell.with_file(code, function(path)
+    return piped("", path)
+  end)
+  lu.assertEquals(status, 1)
+  lu.assertStrContains(output, ":1: index 2 is out of range")
+  lu.assertNotStrContains(output, "bin/cudagrid")
+end
+
 function T.test_the_command_explains_itself()
   for arguments, want in pairs {
     ["--help"] = { "usage: cudagrid", 0 },
+    ["--version"] = { "cudagrid " .. cg.info().version .. "\n", 0 },
     ["--nope"] = { "'--nope'", 2 },
     ["-i"] = { "usage: cudagrid", 2 },
     ["no/such.lua"] = { "cudagrid: cannot open no/such.lua", 1 },
@@ -209,7 +238,8 @@ end
 local function in_terminal(env, f)
   shell.needs("util-linux's script", "command -v script")
   return shell.with_file("", function(log)
-    local start = "unset LD_PRELOAD; TERM=xterm LC_ALL=C timeout 200 script -qefc %s /dev/null >%s; "
+    local start = "unset LD_PRELOAD; TERM=xterm LC_ALL=C "
+      .. "timeout 200 script -qefc %s /dev/null >%s; "
       .. 'echo "status $?" >>%s'
     local keyboard = assert(
       io.popen(
@@ -270,6 +300,12 @@ local function survives_mistakes(press)
     press("print('lo' .. 'oping') while true do end\n", "looping\n")
     press(CTRL_C, "interrupted\n> ")
   end
+  press(
+    "while true do print('try' .. 'ing') pcall(function() while true do end end) end\n",
+    "trying\n"
+  )
+  press(CTRL_C, "trying\n")
+  press(CTRL_C, "interrupted\n> ")
   press("v:sum()\n", "84\n> ")
   press(CTRL_D, "status")
 end
@@ -342,6 +378,22 @@ function T.test_tab_completes_names_and_lists_the_choices()
     press("\tnothing.at.all\t\n", "attempt to index")
     press("", "\n> ")
     press(CTRL_D, "status")
+  end)
+end
+
+function T.test_a_file_that_is_no_history_is_left_alone()
+  needs_libedit()
+  shell.with_file("precious\n", function(path)
+    in_terminal({ CUDAGRID_HISTORY = path }, function(press)
+      press("", "> ")
+      press("6 * 7\n", "42\n> ")
+      press("1\n", "1\n> ")
+      press("\18", "bck:") -- Ctrl-C also ends a search.
+      press(CTRL_C, "\n> ")
+      press(UP .. UP .. "\27[1~1\27[4~0\n", "1120\n> ")
+      press(CTRL_D, "status")
+    end)
+    lu.assertEquals(shell.read(path), "precious\n")
   end)
 end
 

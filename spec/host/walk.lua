@@ -186,7 +186,7 @@ return function(first, step, functions)
   end
   for i, entry in ipairs(functions) do
     try(entry, function()
-      return { {} }
+      return { {}, { cg.empty(0) } }
     end, true)
     try(entry, forbidden_cases, HARMLESS[entry.name])
     if (i - first) % step == 0 then try(entry, read_only_cases, true) end

@@ -2,7 +2,6 @@
  * with the real one, which many interpreters have loaded. */
 #include "libs/libedit.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -80,11 +79,33 @@ static unsigned char complete(EditLine *e, int key) {
   return CC_REDISPLAY;
 }
 
+/* Gives whether the history may be saved. Saving would replace any other kind
+ * of file, and change the mode even of /dev/null. */
+static bool load_history(void) {
+  static const char mark[] = "_HiStOrY_V2_";
+  const char *path = editing->history;
+  char start[sizeof mark] = "";
+  uint64_t size = 0;
+  cg_Error ignored;
+  if (!path || !os_can_read(path)) return path;
+  FILE *file = os_open_regular(path, &size, &ignored);
+  if (!file) return false;
+  os_read_at(file, 0, start, sizeof mark - 1, &ignored);
+  fclose(file);
+  if (strcmp(start, mark) != 0) return size == 0;
+  lib.history(history, &(HistEvent){0}, H_CLEAR);
+  return lib.history(history, &(HistEvent){0}, H_LOAD, path) >= 0;
+}
+
 static bool open_editor(void) {
   static const char *const keys[][2] = {{"^I", "complete"},
                                         {"^R", "em-inc-search-prev"},
                                         {"^W", "ed-delete-prev-word"},
-                                        {"\\e[3~", "ed-delete-next-char"}};
+                                        {"\\e[1~", "ed-move-to-beg"},
+                                        {"\\e[4~", "ed-move-to-end"},
+                                        {"\\e[3~", "ed-delete-next-char"},
+                                        {"\\e[1;5D", "ed-prev-word"},
+                                        {"\\e[1;5C", "em-next-word"}};
   HistEvent event;
   if (!history && !(history = lib.history_init())) return false;
   if (!(editor = lib.el_init("cudagrid", stdin, stdout, stderr))) return false;
@@ -99,45 +120,33 @@ static bool open_editor(void) {
   for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++)
     lib.el_set(editor, EL_BIND, keys[i][0], keys[i][1], NULL);
   lib.el_source(editor, NULL); /* The user's .editrc has the last word. */
-  if (editing->history) lib.history(history, &event, H_LOAD, editing->history);
+  load_history();
   return true;
 }
 
 /* Another prompt may have added to the file, so that is read again first. */
 static void remember(char *line) {
-  const char *path = editing->history;
-  HistEvent event;
   line[strcspn(line, "\n")] = 0;
   if (!line[strspn(line, " \t")]) return;
-  if (path && os_can_read(path)) {
-    lib.history(history, &event, H_CLEAR);
-    lib.history(history, &event, H_LOAD, path);
-  }
-  lib.history(history, &event, H_ENTER, line);
-  if (path) lib.history(history, &event, H_SAVE, path);
+  bool may_save = load_history();
+  lib.history(history, &(HistEvent){0}, H_ENTER, line);
+  if (may_save) lib.history(history, &(HistEvent){0}, H_SAVE, editing->history);
 }
 
-typedef struct {
-  char *line;
-  bool interrupted;
-} Reading;
-
-static void read_line(void *job) {
-  Reading *r = job;
+static void read_line(void *result) {
   cg_Error ignored;
-  int count = 0;
   if (!editor && !open_editor()) return;
   lib.el_resize(editor);
-  const char *line = lib.el_gets(editor, &count);
-  r->interrupted = count < 0 && errno == EINTR;
-  if (line && (r->line = cg_strdup(line, &ignored))) remember(r->line);
+  const char *line = lib.el_gets(editor, &(int){0});
+  char *copy = line ? cg_strdup(line, &ignored) : NULL;
+  if (copy) remember(copy);
+  *(char **)result = copy;
 }
 
 /* In the locale "C", which Lua starts in, libedit drops all but ASCII. */
-char *cg_edit_line(const cg_Editing *how, bool *interrupted) {
-  Reading reading = {0};
+char *cg_edit_line(const cg_Editing *how) {
+  char *line = NULL;
   editing = how;
-  os_in_utf8(read_line, &reading);
-  *interrupted = reading.interrupted;
-  return reading.line;
+  os_in_utf8(read_line, (void *)&line);
+  return line;
 }

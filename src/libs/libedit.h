@@ -21,8 +21,9 @@ typedef struct {
   void *user;
 } cg_Editing;
 
-/* Is like os_read_line, once cg_libedit has found the library. A process has
- * one terminal, so only one thread may call this at a time. */
-char *cg_edit_line(const cg_Editing *editing, bool *interrupted);
+/* Gives a line, to be freed with free, once cg_libedit has found the library.
+ * It gives NULL at the end of the input, and after a signal. A process has one
+ * terminal, so only one thread may call this at a time. */
+char *cg_edit_line(const cg_Editing *editing);
 
 #endif

@@ -149,20 +149,28 @@ bool cg_expose(const cg_Array *a, void **data, cg_Error *err) {
   return true;
 }
 
-static const cg_Storage *exposed_at(const cg_Session *session,
-                                    const void *address) {
+cg_Storage *cg_exposed_at(const cg_Session *session, const void *address) {
   for (int i = 0; i < session->ndevices; i++)
-    for (const cg_Storage *s = session->devices[i].heap.shared; s;
-         s = s->next_shared)
+    for (cg_Storage *s = session->devices[i].heap.shared; s; s = s->next_shared)
       if (s->memory.origin != CG_LENT &&
           (uintptr_t)address - s->hosts_address < s->bytes)
         return s;
   return NULL;
 }
 
-size_t cg_room_at(const cg_Session *session, const void *address) {
-  const cg_Storage *s = exposed_at(session, address);
-  return s ? s->hosts_address + s->bytes - (uintptr_t)address : SIZE_MAX;
+bool cg_is_in_arrays(const cg_Session *session, const void *address,
+                     size_t bytes, bool wait) {
+  cg_Range buffer = {(uintptr_t)address, (uintptr_t)address + bytes};
+  bool found = false;
+  for (int i = 0; i < session->ndevices; i++)
+    for (cg_Storage *s = session->devices[i].heap.shared; s;
+         s = s->next_shared) {
+      cg_Range all = {s->hosts_address, s->hosts_address + s->bytes};
+      if (!cg_ranges_meet(buffer, all)) continue;
+      found = true;
+      if (wait) cg_is_idle(s, true);
+    }
+  return found;
 }
 
 /* The driver knows a GPU's memory by an address for the GPU and none for the

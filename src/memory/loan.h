@@ -29,9 +29,13 @@ void cg_revoke(cg_Session *session, uint64_t number);
  * for the host to use on the main stream. For system memory, it waits. */
 bool cg_expose(const cg_Array *a, void **data, cg_Error *err);
 
-/* Gives the bytes from an address to the end of the storage that cg_expose has
- * shown it in, or SIZE_MAX if it lies in no such storage. */
-size_t cg_room_at(const cg_Session *session, const void *address);
+/* Gives our own storage that cg_expose has shown an address in, or NULL. */
+cg_Storage *cg_exposed_at(const cg_Session *session, const void *address);
+
+/* Tells whether any of a buffer is memory of an array, by a loan or cg_expose.
+ * With 'wait', it also waits for the work on those arrays. */
+bool cg_is_in_arrays(const cg_Session *session, const void *address,
+                     size_t bytes, bool wait);
 
 /* Refuses an address that the CPU is known to be unable to follow. */
 bool cg_check_buffer(cg_Session *session, const void *address, cg_Error *err);

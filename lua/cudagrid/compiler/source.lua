@@ -36,6 +36,16 @@ local function refuse(info, problem)
   )
 end
 
+---Some hosts give a chunk a plain name, which then only looks like its text.
+---@param info cudagrid.Inspection
+local function refuse_as_changed(info)
+  local has_name = info.source:find("^[@=]")
+  refuse(
+    info,
+    has_name and "has changed since it was loaded" or "cannot be read"
+  )
+end
+
 ---@param info cudagrid.Inspection
 ---@param runtime cudagrid.Runtime
 ---@return cudagrid.Syntax[]
@@ -53,7 +63,7 @@ local function functions_beside(info, runtime)
       return parse(tokens)
     end)
     if not ok and not errors.is_refusal(problem) then error(problem, 0) end
-    if not ok then refuse(info, "has changed since it was loaded") end
+    if not ok then refuse_as_changed(info) end
     file = { text = text, functions = functions }
     parsed[info.source] = file
   end
@@ -181,7 +191,7 @@ local function find_syntax(f, info, runtime)
       found = found or node
     end
   end
-  if not found then refuse(info, "has changed since it was loaded") end
+  if not found then refuse_as_changed(info) end
   return found
 end
 

@@ -1,5 +1,6 @@
 -- Completes the name before the cursor, as the tab key does at the prompt.
 local core = require "cudagrid.core"
+local entry = require "cudagrid.host.entry"
 
 local WIDTH = 80
 local DEEPEST = 8 -- A chain of __index tables may be a ring.
@@ -11,6 +12,7 @@ local function homes_of(value)
   local homes, meta = {}, getmetatable(value)
   local class = type(meta) == "string" and core[meta:match("^cudagrid%.(.*)")]
   if class then return { class.members } end
+  if rawequal(value, entry.scope) then return { value, _G } end
   if rawequal(value, core.public) then -- It has the methods of arrays, but not their fields.
     local methods = {}
     for name, member in next, core.array.members do
@@ -73,7 +75,7 @@ local function complete(before)
   local typed = before:gsub("%.%.", " "):match("[%w_.:]*$")
   local path, start = typed:match("^(.-)([%w_]*)$")
   if not typed:find("^[%a_]") then return "", "" end
-  local value = _G ---@type any
+  local value = entry.scope ---@type any
   for name in path:gmatch("[%w_]+") do
     value = value[name]
   end

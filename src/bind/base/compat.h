@@ -40,8 +40,10 @@
 /* Later versions have a function's globals among its upvalues. */
 #if LUA_VERSION_NUM == 501
 #define cgl_push_environment lua_getfenv
+#define cgl_set_environment lua_setfenv
 #else
 #define cgl_push_environment(L, index) lua_pushnil(L)
+#define cgl_set_environment(L, chunk) lua_setupvalue(L, chunk, 1)
 #endif
 
 #endif

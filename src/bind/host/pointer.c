@@ -1,6 +1,7 @@
 /* Raw pointers, which a script gives as light userdata or as LuaJIT's cdata. */
 #include "bind/array/array.h"
 #include "bind/host/host.h"
+#include "memory/share.h"
 
 #ifndef LUA_TCDATA
 #define LUA_TCDATA 10 /* LuaJIT's headers do not name this type. */
@@ -10,6 +11,7 @@ typedef struct {
   void *address;
   size_t room; /* The bytes that lie there, or SIZE_MAX if that is not known. */
   bool read_only;
+  cg_Dtype dtype; /* That of its elements if they have one, and else f32. */
 } Buffer;
 
 /* Lua's C interface cannot see into cdata, so the Lua half copies the address
@@ -19,15 +21,13 @@ static bool read_cdata(lua_State *L, cgl_State *S, int index, Buffer *b) {
   cgl_push_private(L, S, "open_cdata");
   lua_pushvalue(L, index);
   lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
-  lua_call(L, 2, 3);
-  bool has_address = lua_type(L, -3) == LUA_TCDATA;
+  lua_call(L, 2, 4);
+  bool has_address = lua_type(L, top + 1) == LUA_TCDATA;
   if (has_address) {
-    size_t size = lua_isnumber(L, -1) ? (size_t)lua_tonumber(L, -1) : SIZE_MAX;
-    b->address = *(void *const *)lua_topointer(L, -3);
-    b->read_only = lua_toboolean(L, -2);
-    /* The size of a pointer says nothing of what it points to. */
-    if (size != sizeof(void *) || b->address == lua_topointer(L, index))
-      b->room = size;
+    b->address = *(void *const *)lua_topointer(L, top + 1);
+    b->read_only = lua_toboolean(L, top + 2);
+    if (lua_isnumber(L, top + 3)) b->room = (size_t)lua_tonumber(L, top + 3);
+    b->dtype = cgl_dtype(L, top + 4, CG_F32);
   }
   lua_settop(L, top);
   return has_address;
@@ -35,13 +35,15 @@ static bool read_cdata(lua_State *L, cgl_State *S, int index, Buffer *b) {
 
 static Buffer read_pointer(lua_State *L, cgl_State *S, int index,
                            const char *what, const char *wanted) {
-  Buffer b = {.room = SIZE_MAX};
+  Buffer b = {.room = SIZE_MAX, .dtype = CG_F32};
   cgl_permit(L, S, CUDAGRID_DENY_UNCHECKED, "a raw pointer");
   if (lua_islightuserdata(L, index))
     b.address = lua_touserdata(L, index);
   else if (lua_type(L, index) != LUA_TCDATA || !read_cdata(L, S, index, &b))
     cgl_refuse(L, index, what, wanted, "");
-  size_t room = cg_room_at(&S->session, b.address);
+  const cg_Storage *own = cg_exposed_at(&S->session, b.address);
+  size_t room =
+      own ? own->hosts_address + own->bytes - (uintptr_t)b.address : SIZE_MAX;
   if (room < b.room) b.room = room;
   return b;
 }
@@ -59,7 +61,8 @@ static _Noreturn void refuse_size(lua_State *L, const cg_Shape *shape,
 }
 
 /* Checks a buffer, and its size in argument 3, against the array in argument 1.
- * Room to spare is harmless, but data to spare would be dropped. */
+ * Room to spare is harmless, but data to spare would be dropped. It then lets
+ * earlier work catch up, on the array and on any that lie in the buffer. */
 static const cg_Array *fit(lua_State *L, cgl_State *S, const Buffer *b,
                            bool writes) {
   bool is_stated = !lua_isnoneornil(L, 3);
@@ -79,7 +82,11 @@ static const cg_Array *fit(lua_State *L, cgl_State *S, const Buffer *b,
                 is_stated ? "the count is" : "the buffer has", bytes);
   if (wanted && !lua_isstring(L, 2))
     cgl_try(L, S, cg_check_buffer(&S->session, b->address, &S->err));
-  cgl_catch_up(L, S, a, writes);
+  if (cg_is_in_arrays(&S->session, b->address, wanted, false)) {
+    cgl_run_everything(L, S);
+    cg_is_in_arrays(&S->session, b->address, wanted, true);
+  }
+  cgl_catch_up(L, S, cgl_array(L, S), writes);
   return a;
 }
 
@@ -116,23 +123,41 @@ static int address(lua_State *L) {
   return 1;
 }
 
-/* An anchor is a thread in the registry, whose stack keeps a loan's pointer and
- * owner alive. A loan ends where no Lua may run. A thread can still take itself
- * out of the registry there, which needs no memory and raises nothing. */
+/* An anchor is a thread in the registry, whose stack keeps a loan's memory
+ * alive. A loan ends where no Lua may run. A thread can still take itself out
+ * of the registry there, which needs no memory and raises nothing. */
+enum { POINTER_SLOT = 1, OWNER_SLOT, SHARE_SLOT };
+
+static cg_Share **share_of(lua_State *anchor) {
+  return lua_touserdata(anchor, SHARE_SLOT);
+}
+
 static void lift_anchor(void *anchor) {
+  if (*share_of(anchor)) cg_unshare(*share_of(anchor));
   lua_pushthread(anchor);
   lua_pushnil(anchor);
   lua_rawset(anchor, LUA_REGISTRYINDEX);
 }
 
-/* Takes the two values on top of the stack. */
+/* Takes the pointer and its owner from the top of the stack. */
 static lua_State *cast_anchor(lua_State *L) {
+  *(cg_Share **)lua_newuserdata(L, sizeof(cg_Share *)) = NULL;
   lua_State *anchor = lua_newthread(L);
-  lua_insert(L, -3);
-  lua_xmove(L, anchor, 2);
+  lua_insert(L, -1 - SHARE_SLOT);
+  lua_xmove(L, anchor, SHARE_SLOT);
   lua_pushboolean(L, true);
   lua_rawset(L, LUA_REGISTRYINDEX);
   return anchor;
+}
+
+/* The memory of one of the script's arrays needs no owner to be named. */
+static bool hold_own_memory(cgl_State *S, const cg_Loan *loan) {
+  cg_Storage *own = cg_exposed_at(&S->session, loan->data);
+  if (!own || own->memory.origin == CG_VARIABLE) return true;
+  if (own->stage != CG_HELD)
+    return cg_fail(&S->err,
+                   "the array at that address has been freed or collected");
+  return (*share_of(loan->owner) = cg_share(own, &S->err)) != NULL;
 }
 
 static int wrap(lua_State *L) {
@@ -143,7 +168,7 @@ static int wrap(lua_State *L) {
   bool has_options = lua_istable(L, 3) && cgl_options(L, 3, "dtype owner");
   if (has_options) lua_getfield(L, 3, "dtype");
   cg_Loan loan = {.data = b.address,
-                  .dtype = cgl_dtype(L, lua_gettop(L), CG_F32),
+                  .dtype = cgl_dtype(L, lua_gettop(L), b.dtype),
                   .layout = cg_dense(&shape),
                   .read_only = b.read_only,
                   .wrapped = true,
@@ -153,14 +178,16 @@ static int wrap(lua_State *L) {
     refuse_size(L, &shape, loan.dtype, "the buffer has", b.room);
   cgl_run_everything(L, S);
   cg_Device *device = cgl_stream(L, S)->device;
-  cgl_collect_for_outside(L, device, bytes);
   cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);
   lua_pushvalue(L, 1);
   if (!has_options || !cgl_option(L, 3, "owner")) lua_pushnil(L);
   loan.owner = cast_anchor(L);
-  if (cg_borrow(device, &loan, a, &S->err)) return 1;
-  lift_anchor(loan.owner);
-  cgl_fail(L, S);
+  if (!hold_own_memory(S, &loan) || !cg_borrow(device, &loan, a, &S->err)) {
+    lift_anchor(loan.owner);
+    cgl_fail(L, S);
+  }
+  cgl_collect_for_outside(L, device, bytes);
+  return 1;
 }
 
 const luaL_Reg cgl_pointer_exports[] = {{"array:read_into", read_into},

@@ -13,11 +13,17 @@ enum { MOST_IGNORED = 3 };
 /* A process has one terminal and one Ctrl-C, and so one prompt at a time. */
 static atomic_bool is_open;
 static lua_State *_Atomic running; /* The thread that runs an entry, or NULL. */
-static atomic_int ignored;
+/* The Ctrl-Cs during this entry or line, and those that no hook has answered.
+ */
+static atomic_int presses, ignored;
 
+/* An entry may catch the first error and go on. From the second Ctrl-C the hook
+ * therefore stays, and raises until nothing of the entry is left. */
 static void stop(lua_State *L, lua_Debug *frame) {
   (void)frame;
-  lua_sethook(L, NULL, 0, 0);
+  ignored = 0;
+  if (presses < 2 || !running) lua_sethook(L, NULL, 0, 0);
+  if (!running) return; /* A coroutine has inherited the hook. */
   lua_pushliteral(L, "interrupted");
   lua_error(L);
 }
@@ -26,10 +32,11 @@ static void stop(lua_State *L, lua_Debug *frame) {
  * like that of lua.c, which cgl_fail knows. */
 static bool on_interrupt(void) {
   lua_State *L = running;
+  presses++;
   if (!L) return true;
-  ignored = lua_gethook(L) == stop ? ignored + 1 : 1;
+  if (lua_gethook(L) != stop) ignored = 0;
   lua_sethook(L, stop, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
-  return ignored < MOST_IGNORED;
+  return ++ignored < MOST_IGNORED;
 }
 
 /* core.with_prompt(f) calls f, and tells it whether a person is typing. */
@@ -50,11 +57,11 @@ static int run_entry(lua_State *L) {
   lua_Hook hook = lua_gethook(L);
   int mask = lua_gethookmask(L), count = lua_gethookcount(L);
   lua_settop(L, 1);
-  ignored = 0;
+  presses = ignored = 0;
   running = L;
   int failed = lua_pcall(L, 0, 0, 0);
   running = NULL;
-  if (ignored) lua_sethook(L, hook, mask, count);
+  if (presses) lua_sethook(L, hook, mask, count);
   lua_pushboolean(L, !failed);
   lua_insert(L, 1);
   return lua_gettop(L);
@@ -100,17 +107,17 @@ static cg_Completion complete(void *user, const char *text, size_t length) {
 static int read_line(lua_State *L) {
   cg_Editing editing = {luaL_checkstring(L, PROMPT), lua_tostring(L, HISTORY),
                         complete, L};
-  bool edits = lua_isfunction(L, COMPLETER), interrupted;
+  bool edits = lua_isfunction(L, COMPLETER), interrupted = false;
   lua_settop(L, COMPLETER);
   lua_pushcfunction(L, call_completer);
   void **line = cgl_new_block(L, cgl_live_state(L));
   if (!edits) fputs(editing.prompt, stdout);
   fflush(stdout);
-  *line =
-      edits ? cg_edit_line(&editing, &interrupted) : os_read_line(&interrupted);
+  presses = 0;
+  *line = edits ? cg_edit_line(&editing) : os_read_line(&interrupted);
   if (*line)
     lua_pushstring(L, *line);
-  else if (interrupted)
+  else if (interrupted || presses)
     lua_pushboolean(L, false);
   else
     lua_pushnil(L);

@@ -72,8 +72,13 @@ static int dump(lua_State *L) {
 static int load(lua_State *L) {
   size_t size;
   const char *text = luaL_checklstring(L, 1, &size);
+  bool has_globals = lua_istable(L, 3);
   int status = luaL_loadbuffer(L, text, size, luaL_optstring(L, 2, "=?"));
   if (status == LUA_ERRMEM) return lua_error(L);
+  if (status == 0 && has_globals) {
+    lua_pushvalue(L, 3);
+    cgl_set_environment(L, -2);
+  }
   if (status == 0) return 1;
   lua_pushnil(L);
   lua_insert(L, -2);
