@@ -14,7 +14,7 @@ end
 ---@param path string
 ---@return string name, string contents
 local function embed(path)
-  local file = assert(io.open(path, "rb"))
+  local file = assert(io.open(path)) -- As text, since Windows ends lines with CR LF.
   local text = file:read("*a")
   file:close()
   local module = path:match("/(cudagrid.*)%.lua$")

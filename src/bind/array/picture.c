@@ -1,15 +1,11 @@
 /* cg.load_image, and what the pictures of the Lua half need of the system. */
-#include <string.h>
-
 #include "bind/array/array.h"
 #include "files/image.h"
 #include "files/png.h"
 
 /* core.shows_color(): whether stdout is a terminal that wants colour. */
 static int shows_color(lua_State *L) {
-  const char *term = os_variable("TERM");
-  lua_pushboolean(L, os_is_terminal(stdout) && !os_variable("NO_COLOR") &&
-                         term && strcmp(term, "dumb") != 0);
+  lua_pushboolean(L, os_shows_color() && !os_variable("NO_COLOR"));
   return 1;
 }
 

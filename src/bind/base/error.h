@@ -51,6 +51,7 @@ bool cgl_find_site(lua_State *L, cgl_State *S, uint64_t *site);
 static inline cgl_State *cgl_enter_state(lua_State *L, cgl_State *S) {
   if (S->closed) cgl_raise(L, "cudagrid is closed");
   atomic_store_explicit(&S->session.thread, os_thread(), memory_order_relaxed);
+  os_use_long_doubles();
   return S;
 }
 
