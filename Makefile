@@ -10,18 +10,57 @@
 #              and WITHOUT=cupy,torch leaves peers out
 # make docs    regenerates docs/reference.md from lua/cudagrid.d.lua
 # make lint    checks format, warnings and types; make format mends the first
+# make lint-windows
+#              does the same for the C that Windows gets; it needs MinGW-w64
+# make ports   runs the suite on Windows, under Wine, and the demo on aarch64,
+#              under QEMU; it installs what it needs on Debian
 # make clean   removes build/, with any tools that were unpacked there
 # make constants
 #              regenerates the math library's coefficients; it needs Sollya
 # make install PREFIX=/usr/local
 #
 # LUA=luajit picks the interpreter, and LUA_INCDIR names headers in an odd place.
+# CROSS=x86_64-w64-mingw32 builds for another system; see docs/windows.md.
+
+BUILD_CC := $(CC)
+ifdef CROSS
+BUILD_CC := cc
+CC := $(CROSS)-gcc
+AR := $(CROSS)-ar
+OBJCOPY := $(CROSS)-objcopy
+endif
+
+# The stand-in libraries of the tests end in .so on every system.
+ifeq ($(findstring mingw,$(shell $(CC) -dumpmachine)),)
+SYSTEM := posix
+SO := so
+CODE := -fPIC -fno-plt -pthread
+LIBS := -ldl -lm
+# The driver's state is the process's, so closing a Lua state must not unload it.
+STAY := -Wl,-z,nodelete
+LOCALIZE := --localize-hidden
+else
+SYSTEM := windows
+SO := dll
+EXE := .exe
+CODE := -D_FILE_OFFSET_BITS=64
+# MinGW's own libraries are linked in, so that the DLL needs none of them.
+LIBS := -static-libgcc -Wl,-Bstatic -lstdc++ -lws2_32 -lbcrypt -lntdll
+LOCALIZE := --wildcard -G 'cudagrid_*' -G luaopen_cudagrid -G '.refptr.*'
+# A DLL must name the DLL from which it takes Lua's functions.
+LUA_DLL = $(or $(LUA_LIBS),$(error Cannot find the DLL of $(NAME); set LUA_LIBS to its path))
+STAND_IN := -include spec/windows/posix.h
+BATCH ?= cudagrid.bat
+# LuaRocks gives paths with backslashes, which sh would take for escapes.
+$(foreach name,LUA LUA_INCDIR LUA_LIBS PREFIX BINDIR LIBDIR LUADIR,\
+  $(if $($(name)),$(eval override $(name) := $(subst \,/,$($(name))))))
+endif
 
 ifndef LUA
 LUA := $(shell sh src/toolchain.sh default)
 endif
 NAME := $(shell sh src/toolchain.sh name '$(LUA)')
-SUFFIX := $(if $(SANITIZE),-sanitized)$(addprefix -,$(filter thread,$(SANITIZE)))
+SUFFIX := $(addprefix -,$(CROSS))$(if $(SANITIZE),-sanitized)$(addprefix -,$(filter thread,$(SANITIZE)))
 BUILD := build/$(NAME)$(SUFFIX)
 COMMON := build/common$(SUFFIX)
 RUN := $(BUILD)/lua
@@ -38,41 +77,47 @@ SANITIZERS := -g -fsanitize=address,undefined,float-cast-overflow \
 REWRITER := $(wildcard src/ptx/*.[ch] src/ptx/*/*.[ch]) src/kernel/checked.c src/runtime/slot.h
 CHECKSUM := $(firstword $(shell cat $(sort $(REWRITER)) | cksum))
 LANGUAGE = -std=c11 -D_GNU_SOURCE -DCG_REWRITER=$(CHECKSUM) -Wall -Wextra -Wpedantic -Isrc $(LUA_CFLAGS)
-COMPILE = $(CC) $(LANGUAGE) -fPIC -fno-plt -pthread $(CFLAGS) \
+COMPILE = $(CC) $(LANGUAGE) $(CODE) $(CFLAGS) \
   $(if $(filter thread,$(SANITIZE)),-g -fsanitize=thread,$(if $(SANITIZE),$(SANITIZERS)))
-LIBS := -ldl -lm
+COMPILE_OBJECT = $(COMPILE) -fvisibility=hidden -DCUDAGRID_BUILDING -c $< -o $@
 
-SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
+SOURCES := $(wildcard src/*/*.c src/*/*/*.c src/base/os/$(SYSTEM)/*.c)
 MATH := $(wildcard lua/cudagrid/math/*.lua)
 LUA_SOURCES := $(filter-out %.d.lua $(MATH),$(shell find lua -name '*.lua' | sort))
 # Only the binding includes Lua, so the builds for all Luas share the other objects.
 objects_of = $(patsubst $(COMMON)/src/bind/%,$(BUILD)/src/bind/%,$(1:%.c=$(COMMON)/%.o))
 OBJECTS := $(call objects_of,$(SOURCES)) $(BUILD)/sources.o
 C_FILES := $(shell find src spec bench examples -name '*.[ch]' | sort)
+WINDOWS_C := $(wildcard src/base/os/windows/*.c spec/windows/*.c)
+POSIX_C := $(wildcard src/base/os/posix/*.c bench/*.c spec/support/fuzz*.c)
+SYSTEM_C := $(filter-out $(if $(EXE),$(POSIX_C),$(WINDOWS_C)),$(filter %.c,$(C_FILES)))
 LUA_FOLDERS := bin/cudagrid lua src spec examples bench docs
 
-.PHONY: all demo host test fuzz bench constants docs lint format install clean
+.PHONY: all demo host test fuzz bench constants docs lint lint-windows ports format \
+  install clean
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/cudagrid.so
+MODULE := $(BUILD)/cudagrid.$(SO)
 
-ifeq ($(filter clean format,$(MAKECMDGOALS)),)
+all: $(MODULE)
+
+ifeq ($(filter clean format ports,$(MAKECMDGOALS)),)
 include $(BUILD)/config.mk
 -include $(OBJECTS:.o=.d)
 endif
 
 $(BUILD)/config.mk: src/toolchain.sh
-	@LUA_INCDIR='$(LUA_INCDIR)' CC='$(CC)' \
+	@LUA_INCDIR='$(LUA_INCDIR)' CC='$(CC)' SO=$(SO) \
 	  sh src/toolchain.sh configure '$(LUA)' $(BUILD) $(SANITIZE)
 
 $(BUILD)/%.o: %.c Makefile $(BUILD)/config.mk
 	@mkdir -p $(@D)
-	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
+	$(COMPILE_OBJECT) -MMD -MP
 
 $(COMMON)/%.o: LUA_CFLAGS :=
 $(COMMON)/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(COMPILE) -fvisibility=hidden -MMD -MP -c $< -o $@
+	$(COMPILE_OBJECT) -MMD -MP
 
 $(COMMON)/src/kernel/checked.o: $(REWRITER)
 
@@ -81,7 +126,7 @@ ABI := $(BUILD)/cudagrid/abi.lua
 
 $(ABI): src/abi.c $(wildcard src/*/*.h)
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $< -o $(BUILD)/abi
+	$(BUILD_CC) $(LANGUAGE) $< -o $(BUILD)/abi
 	$(BUILD)/abi >$@
 
 # The math library is compiled now, by our own compiler, and only its PTX is built in.
@@ -93,26 +138,27 @@ $(BUILD)/sources.c: src/bind/embed.lua $(LUA_SOURCES) lua/cudagrid.d.lua \
 	$(RUN) $^ >$@
 
 $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/base/import.h
-	$(COMPILE) -fvisibility=hidden -c $< -o $@
+	$(COMPILE_OBJECT)
 
-# The driver's state is the process's, so closing a Lua state must not unload it.
-$(BUILD)/cudagrid.so: $(OBJECTS)
-	$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $^ $(LIBS) -o $@
+$(MODULE): $(OBJECTS)
+	$(COMPILE) -shared $(STAY) $(LDFLAGS) $^ $(LUA_DLL) $(LIBS) -o $@
 
 # As one object, whose inner names then cannot clash with a host's.
 $(BUILD)/libcudagrid.a: $(OBJECTS)
 	$(CC) -r -nostdlib $^ -o $(BUILD)/cudagrid.o
-	$(OBJCOPY) --localize-hidden $(BUILD)/cudagrid.o
+	$(OBJCOPY) $(LOCALIZE) $(BUILD)/cudagrid.o
 	rm -f $@ && $(AR) rcs $@ $(BUILD)/cudagrid.o
 
 $(BUILD)/cudagrid.pc: src/cudagrid.pc.in src/cudagrid.h
-	sed -e 's/@LUA_VERSION@/$(LUA_VERSION)/' -e "s/@VERSION@/$$(sed -n \
+	sed -e 's/@LUA_VERSION@/$(LUA_VERSION)/' \
+	  -e 's/@LIBS@/$(filter -l% -pthread,$(LIBS) $(CODE))/' -e "s/@VERSION@/$$(sed -n \
 	  's/^#define CUDAGRID_VERSION "\(.*\)"/\1/p' src/cudagrid.h)/" $< >$@
 
 install: all $(BUILD)/libcudagrid.a $(BUILD)/cudagrid.pc
-	install -D $(BUILD)/cudagrid.so '$(DESTDIR)$(LIBDIR)/cudagrid.so'
-	$(RUN) src/command.lua '$(LUA_INTERPRETER)' '$(LIBDIR)' <bin/cudagrid >$(BUILD)/command
+	install -D $(MODULE) '$(DESTDIR)$(LIBDIR)/cudagrid.$(SO)'
+	$(RUN) src/command.lua '$(LUA_INTERPRETER)' '$(LIBDIR)' $(SO) $(BUILD)/command
 	install -D $(BUILD)/command '$(DESTDIR)$(BINDIR)/cudagrid'
+	$(if $(BATCH),install $(BUILD)/command.bat '$(DESTDIR)$(BINDIR)/$(BATCH)')
 	install -Dm644 lua/cudagrid.d.lua '$(DESTDIR)$(LUADIR)/cudagrid/types.lua'
 	install -Dm644 $(BUILD)/libcudagrid.a \
 	  '$(DESTDIR)$(PREFIX)/lib/libcudagrid-$(LUA_VERSION).a'
@@ -124,49 +170,52 @@ install: all $(BUILD)/libcudagrid.a $(BUILD)/cudagrid.pc
 demo: all
 	$(RUN) examples/demo.lua
 
-$(BUILD)/particles: $(wildcard examples/host/*.[ch]) $(BUILD)/libcudagrid.a
+$(BUILD)/particles$(EXE): $(wildcard examples/host/*.[ch]) $(BUILD)/libcudagrid.a
 	$(if $(LUA_LIBS),,$(error Cannot find the library of $(NAME); set LUA_LIBS))
 	$(COMPILE) $(filter-out %.h,$^) $(LUA_LIBS) $(LIBS) -o $@
 
-host: $(BUILD)/particles
+host: $(BUILD)/particles$(EXE)
 	$< examples/host/bounce.lua
 
 $(BUILD)/luaunit.lua:
 	@sh src/toolchain.sh luaunit '$(LUA)' $(BUILD)
 
 $(BUILD)/fake_cuda.so: spec/support/fake_cuda.c src/driver/driver.h
-	$(COMPILE) -shared $< -o $@
+	$(COMPILE) $(STAND_IN) -shared $< $(LIBS) -o $@
 
 $(BUILD)/fake_r470.so: spec/support/fake_cuda.c src/driver/driver.h
-	$(COMPILE) -DBARE -shared $< -o $@
+	$(COMPILE) $(STAND_IN) -DBARE -shared $< $(LIBS) -o $@
 
 $(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/libs/cublas.h
-	$(COMPILE) -shared $< -o $@
+	$(COMPILE) -shared $< $(LIBS) -o $@
 
 $(BUILD)/fake_cufft.so $(BUILD)/fake_nvtx.so: $(BUILD)/%.so: spec/support/%.c
-	$(COMPILE) -shared $< -o $@
-
-$(BUILD)/host.so: spec/support/host.c
-	$(COMPILE) -shared $< $(LIBS) -lrt -o $@
+	$(COMPILE) -shared $< $(LIBS) -o $@
 
 BASE := $(filter src/base/%,$(SOURCES))
 DRIVER := $(wildcard src/driver/*.c) $(BASE)
 CPU_DEVICE := $(filter src/ptx/% src/cpu/%,$(SOURCES))
 
-$(BUILD)/embedder.so: spec/support/embedder.c $(call objects_of,$(DRIVER)) \
-  $(BUILD)/cudagrid.so
-	$(COMPILE) -shared -Wl,-z,nodelete $(filter-out %.so,$^) -L$(BUILD) -l:cudagrid.so \
-	  -Wl,-rpath,'$$ORIGIN' $(LIBS) -o $@
+$(BUILD)/host.$(SO): spec/support/host.c $(call objects_of,$(BASE))
+	$(COMPILE) $(STAND_IN) -shared $^ $(LUA_DLL) $(LIBS) -pthread $(if $(EXE),,-lrt) -o $@
+
+$(BUILD)/embedder.$(SO): spec/support/embedder.c $(call objects_of,$(DRIVER)) $(MODULE)
+	$(COMPILE) -shared $(STAY) $(filter-out $(MODULE),$^) -L$(BUILD) -l:cudagrid.$(SO) \
+	  -Wl,-rpath,'$$ORIGIN' $(LUA_DLL) $(LIBS) -pthread -o $@
+
+$(BUILD)/windows.dll: spec/windows/windows.c $(call objects_of,$(BASE))
+	$(COMPILE) -shared $^ $(LUA_DLL) $(LIBS) -o $@
 
 $(BUILD)/late_cuda.so: spec/support/late_cuda.c $(call objects_of,$(BASE) $(CPU_DEVICE))
-	$(COMPILE) -shared $^ $(LIBS) -o $@
+	$(COMPILE) $(STAND_IN) -shared $^ $(LIBS) -pthread -o $@
 
-$(BUILD)/rules: spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
+$(BUILD)/rules$(EXE): spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 	$(COMPILE) $^ $(LIBS) -o $@
 
-test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so host.so \
-  fake_cublas.so fake_cufft.so fake_nvtx.so late_cuda.so embedder.so rules $(if $(LUA_LIBS),particles))
-	@sh src/toolchain.sh numerics $(BUILD)
+test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so fake_cublas.so \
+  fake_cufft.so fake_nvtx.so late_cuda.so host.$(SO) embedder.$(SO) rules$(EXE) \
+  $(if $(EXE),windows.dll) $(if $(LUA_LIBS),particles$(EXE)))
+	@$(if $(EXE),,sh src/toolchain.sh numerics $(BUILD))
 	@rm -rf $(BUILD)/cache
 	@CUDAGRID_CACHE='$(CURDIR)/$(BUILD)/cache' $(RUN) spec/run.lua $(BUILD) $(if $(T),'$(T)')
 
@@ -224,14 +273,25 @@ docs:
 	cp $(BUILD)/reference.md docs/reference.md
 
 lint:
-	$(COMPILE) -Werror -fsyntax-only $(filter %.c,$(C_FILES))
+	$(COMPILE) -Werror -fsyntax-only $(SYSTEM_C)
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	printf '%s\n' $(SYSTEM_C) | \
 	  xargs -P "$$(nproc)" -I{} clang-tidy --quiet {} -- $(LANGUAGE)
 	luacheck --quiet $(LUA_FOLDERS) rockspec/*
 	stylua --check $(LUA_FOLDERS)
 	lua-language-server --check lua --checklevel Warning \
 	  --configpath '$(CURDIR)/.luarc.json' --logpath $(BUILD)/luals
+
+# Of the files that all systems share, clang-tidy has seen enough in make lint.
+MINGW := x86_64-w64-mingw32
+
+lint-windows:
+	$(MINGW)-gcc $(LANGUAGE) -Werror -fsyntax-only \
+	  $(filter-out $(POSIX_C) spec/support/%,$(filter %.c,$(C_FILES)))
+	clang-tidy --quiet $(WINDOWS_C) -- --target=$(MINGW) $(LANGUAGE)
+
+ports:
+	bash .ci/ports
 
 format:
 	clang-format -i $(C_FILES)

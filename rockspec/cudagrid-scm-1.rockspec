@@ -12,7 +12,7 @@ It needs no CUDA toolkit, and has a CPU device for machines without a GPU.]],
   license = "MIT",
   labels = { "cuda", "gpu", "math" },
 }
-supported_platforms = { "linux" }
+supported_platforms = { "linux", "windows" }
 dependencies = { "lua >= 5.1, < 5.6" }
 build = {
   type = "make",
@@ -24,5 +24,7 @@ build = {
     LIBDIR = "$(LIBDIR)",
     LUADIR = "$(LUADIR)",
   },
+  -- On Windows, LuaRocks writes the batch file of a command itself.
+  platforms = { windows = { variables = { BATCH = "" } } },
   copy_directories = { "docs", "examples", "ptx" },
 }

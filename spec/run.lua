@@ -41,12 +41,13 @@ local function run_in_processes()
   local worker = ("log=%s/logs/{}; mkdir -p ${log%%/*}; "):format(build)
     .. ("%s spec/run.lua %s '' {} >$log 2>&1; "):format(shell.lua(), build)
     .. "echo {} $? $log"
-  local pipe =
-    io.popen(command:format(table.concat(specs, " "), shell.quote(worker)))
+  command = command:format(table.concat(specs, " "), shell.quote(worker))
+  -- Under Wine there is no pipe to read from, so the lines all come at the end.
+  local pipe = not shell.on_windows and io.popen(command)
   local passed, failed, skipped, missing = 0, 0, 0, #specs
-  for line in pipe:lines() do
+  for line in pipe and pipe:lines() or shell.run(command):gmatch("[^\n]+") do
     local name, status, path = line:match("(%S+) (%d+) (.*)")
-    local log = shell.read(path)
+    local log = shell.read(path):gsub("\r\n", "\n")
     local p, f, s = log:match("\n(%d+) passed, (%d+) failed, (%d+) skipped\n")
     local is_clean = p and status == "0" and not log:find("fake_cuda: ")
     print(is_clean and ("ok %4d  %s"):format(p, name) or name .. ":\n" .. log)
@@ -54,7 +55,7 @@ local function run_in_processes()
       passed + (p or 0), skipped + (s or 0), missing - 1
     failed = failed + math.max(tonumber(f or 0), is_clean and 0 or 1)
   end
-  pipe:close()
+  if pipe then pipe:close() end
   return passed, failed + missing, skipped
 end
 

@@ -55,7 +55,13 @@ extern "C" {
 
 #include <lua.h>
 
+#ifndef _WIN32
 #define CUDAGRID_API __attribute__((visibility("default")))
+#elif defined CUDAGRID_BUILDING
+#define CUDAGRID_API __declspec(dllexport)
+#else
+#define CUDAGRID_API
+#endif
 
 /* Opening */
 

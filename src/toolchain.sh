@@ -4,7 +4,8 @@
 #
 #   default                          prints an interpreter to use
 #   name LUA                         prints its build folder's name
-#   configure LUA BUILD [SANITIZE]   writes BUILD/config.mk and BUILD/lua
+#   configure LUA BUILD [SANITIZE]   writes BUILD/config.mk and BUILD/lua; $SO is the
+#                                    extension of a module
 #   luaunit LUA BUILD                writes BUILD/luaunit.lua
 #   numerics BUILD                   makes sure that BUILD/lua finds LAPACK and FFTW
 set -eu
@@ -20,7 +21,7 @@ quote() {
 }
 
 name_of() {
-  "$1" -e 'print(jit and "luajit" or "lua" .. _VERSION:sub(5))' 2>/dev/null ||
+  "$1" -e 'io.write(jit and "luajit" or "lua" .. _VERSION:sub(5))' 2>/dev/null ||
     basename "$1"
 }
 
@@ -81,6 +82,12 @@ find_headers() {
 
 # Prints the flags that link a host with this Lua, if there are any.
 find_library() {
+  if [ "$SO" = dll ]; then # Windows keeps Lua's DLL beside its interpreter.
+    for file in "${interpreter%/*}/lua5${version#5.}.dll" "${interpreter%/*}/lua$version.dll"; do
+      [ -f "$file" ] && echo "$file" && return
+    done
+    return 0
+  fi
   pkg-config --libs "$name" 2>/dev/null && return
   prefix=${interpreter%/bin/*}
   for dir in "$prefix/lib" "$prefix/lib64" "$prefix"/lib/*-linux-*; do
@@ -112,13 +119,15 @@ lua (Arch, conda-forge), or set LUA to an interpreter and LUA_INCDIR to its head
     fail "Cannot find $1." "$advice"
   flags=$(find_headers) || { fetch "$dev" && flags=$(find_headers); } ||
     fail "Cannot find the headers of $name." "$advice"
-  case $interpreter in /*) ;; *) interpreter=$PWD/$interpreter ;; esac
+  case $interpreter in /* | ?:*) ;; *) interpreter=$PWD/$interpreter ;; esac
+
+  here=$(pwd -W 2>/dev/null || pwd) # In MSYS2, -W gives the path that Windows knows.
 
   mkdir -p "$2"
   {
     echo '#!/bin/sh'
     echo '# Runs Lua with this build of cudagrid.'
-    echo "export LUA_CPATH=$(quote "$PWD/$2/?.so")\";\${LUA_CPATH:-;}\""
+    echo "export LUA_CPATH=$(quote "$here/$2/?.$SO")\";\${LUA_CPATH:-;}\""
     # Libraries may be unpacked later, and Debian keeps BLAS and LAPACK in folders apart.
     echo "p=$(quote "$packages")"
     # shellcheck disable=SC2016 # the new script expands these
@@ -146,7 +155,7 @@ done'
 find_luaunit() {
   "$1/lua" -e 'for pattern in package.path:gmatch "[^;]+" do
     local path = pattern:gsub("?", "luaunit")
-    if io.open(path) then print(path) os.exit(0) end
+    if io.open(path) then io.write(path) os.exit(0) end
   end os.exit(1)' && return
   for file in /usr/share/lua/*/luaunit.lua \
     "$packages"/usr/share/lua/*/luaunit.lua; do

@@ -1,10 +1,19 @@
 /* This looks the driver's functions up by name, and so needs no toolkit. */
 #include "buffer.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#define open_driver()                                                          \
+  LoadLibraryExA("nvcuda.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32)
+#define dlsym(library, name) (void *)(uintptr_t)GetProcAddress(library, name)
+#else
+#include <dlfcn.h>
+#define open_driver() dlopen("libcuda.so.1", RTLD_NOW)
+#endif
 
 static void *driver;
 
@@ -25,8 +34,7 @@ static int finds_a_gpu(void) {
   const char *wanted = getenv("CUDAGRID_DEVICE");
   int (*init)(unsigned) = NULL;
   if (wanted && strcmp(wanted, "cpu") == 0) return 0;
-  if ((driver = dlopen("libcuda.so.1", RTLD_NOW)))
-    *(void **)&init = dlsym(driver, "cuInit");
+  if ((driver = open_driver())) *(void **)&init = dlsym(driver, "cuInit");
   int code = init ? init(0) : -1;
   if (wanted && *wanted) check("cuInit", code);
   return code == 0;

@@ -1,7 +1,6 @@
 /* A host that tests can steer from Lua. It has one buffer, in system memory and
  * perhaps on a GPU too, and wraps each function of cudagrid.h. A wrapper raises
  * when its function fails. */
-#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <malloc.h>
@@ -10,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
 #include "bind/host/dlpack.h"
 #include "cudagrid.h"
 #include "driver/libcuda.h"
@@ -397,7 +397,7 @@ static void *do_job(void *argument) {
 }
 
 static void *symbol(const char *name) {
-  return dlsym(dlopen(cg_libcuda()->path, RTLD_NOW), name);
+  return os_symbol(os_open_library(cg_libcuda()->path), name);
 }
 
 static CUcontext current_context(void) {
@@ -503,8 +503,15 @@ static int reopen(lua_State *L) {
 }
 
 static int heap_bytes(lua_State *L) {
+#ifdef _WIN32
+  size_t bytes = 0;
+  for (_HEAPINFO block = {0}; _heapwalk(&block) == _HEAPOK;)
+    if (block._useflag == _USEDENTRY) bytes += block._size;
+#else
   struct mallinfo2 info = mallinfo2();
-  lua_pushnumber(L, (lua_Number)(info.uordblks + info.hblkhd));
+  size_t bytes = info.uordblks + info.hblkhd;
+#endif
+  lua_pushnumber(L, (lua_Number)bytes);
   return 1;
 }
 

@@ -1,18 +1,21 @@
 /* What only a host application can do to cudagrid: open more states, starve
  * them of memory, fork, change threads, take signals, and have a context and a
  * rounding mode of its own. */
-#include <dlfcn.h>
 #include <fenv.h>
 #include <lauxlib.h>
 #include <lualib.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <poll.h>
+#include <sys/wait.h>
+#endif
+
+#include "base/os.h"
 
 typedef struct {
   lua_Alloc allocate;
@@ -56,6 +59,7 @@ static int run(lua_State *L) {
   return failed ? lua_error(L) : 1;
 }
 
+#ifndef _WIN32
 /* Returns nothing in the child, and its status in the parent once it ends. */
 static int fork_and_wait(lua_State *L) {
   int status = -1;
@@ -66,13 +70,14 @@ static int fork_and_wait(lua_State *L) {
   lua_pushinteger(L, status);
   return 1;
 }
+#endif
 
 /* current_context(driver [, create]) gives the thread's context, or nil. */
 static int current_context(lua_State *L) {
-  void *driver = dlopen(luaL_checkstring(L, 1), RTLD_NOW), *context = NULL;
+  void *driver = os_open_library(luaL_checkstring(L, 1)), *context = NULL;
   int (*create)(void **, unsigned, int), (*get)(void **);
-  *(void **)&create = dlsym(driver, "cuCtxCreate_v2");
-  *(void **)&get = dlsym(driver, "cuCtxGetCurrent");
+  *(void **)&create = os_symbol(driver, "cuCtxCreate_v2");
+  *(void **)&get = os_symbol(driver, "cuCtxGetCurrent");
   if ((lua_toboolean(L, 2) && create(&context, 0, 0)) || get(&context))
     return luaL_error(L, "the driver failed");
   if (context)
@@ -85,6 +90,30 @@ static int current_context(lua_State *L) {
 /* interrupt_soon([waiting]) sends Ctrl-C once the process has computed for a
  * tenth of a second more. A process that is waiting may sleep, so with true the
  * time is the wall's. */
+#ifdef _WIN32
+static void *interrupt_later(void *is_waiting) {
+  clockid_t id = is_waiting ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID;
+  struct timespec start, now;
+  clock_gettime(id, &start);
+  do {
+    usleep(5000);
+    clock_gettime(id, &now);
+  } while ((now.tv_sec - start.tv_sec) * 1000 +
+               (now.tv_nsec - start.tv_nsec) / 1000000 <
+           100);
+  raise(SIGINT);
+  return NULL;
+}
+
+static int interrupt_soon(lua_State *L) {
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, interrupt_later,
+                     lua_toboolean(L, 1) ? L : NULL))
+    return luaL_error(L, "no thread");
+  pthread_detach(thread);
+  return 0;
+}
+#else
 static int interrupt_soon(lua_State *L) {
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGINT};
   struct itimerspec when = {.it_value.tv_nsec = 100000000};
@@ -95,6 +124,7 @@ static int interrupt_soon(lua_State *L) {
     return luaL_error(L, "no timer");
   return 0;
 }
+#endif
 
 /* round_upward(on) gives the previous setting. */
 static int round_upward(lua_State *L) {
@@ -131,7 +161,9 @@ int luaopen_host(lua_State *L) {
                                        {"round_upward", round_upward},
                                        {"run", run},
                                        {"readable", readable},
+#ifndef _WIN32
                                        {"fork", fork_and_wait},
+#endif
                                        {"current_context", current_context},
                                        {"on_thread", on_thread},
                                        {NULL, NULL}};

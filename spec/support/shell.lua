@@ -3,16 +3,26 @@ local shell = { build = nil, device = nil, spec = nil } -- run.lua sets these.
 
 shell.python = os.getenv("PYTHON") or "python3"
 
+shell.on_windows = package.config:sub(1, 1) == "\\"
+
 function shell.quote(text)
   return "'" .. text:gsub("'", "'\\''") .. "'"
 end
 
+local function output_of(script)
+  local pipe = assert(io.popen(script))
+  local output = pipe:read("*a")
+  pipe:close()
+  return output
+end
+
+-- On Windows the suite runs under Wine, and hands its commands to the shell outside.
+if shell.on_windows then output_of = require "windows.wine" end
+
 -- Gives what a command printed on both streams, and its exit status.
 function shell.run(command)
   local script = "unset LD_PRELOAD; (" .. command .. ") 2>&1; echo :$?"
-  local pipe = assert(io.popen(script))
-  local output, status = pipe:read("*a"):match("^(.*):(%d+)\n$")
-  pipe:close()
+  local output, status = output_of(script):match("^(.*):(%d+)\n$")
   return output, tonumber(status)
 end
 
@@ -27,6 +37,11 @@ end
 function shell.needs(what, command)
   local _, status = shell.run(command or "command -v " .. what)
   require("luaunit").skipIf(status ~= 0, "needs " .. what)
+end
+
+-- Skips the test on Windows, which lacks its subject.
+function shell.needs_unix(what)
+  require("luaunit").skipIf(shell.on_windows, "Windows has no " .. what)
 end
 
 function shell.read(path)

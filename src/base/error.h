@@ -7,7 +7,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* To MinGW, plain "printf" means Microsoft's formats, which it does not use. */
+#if defined _WIN32 && !defined __clang__
+#define CG_PRINTF(n) __attribute__((format(gnu_printf, (n), (n) + 1)))
+#else
 #define CG_PRINTF(n) __attribute__((format(printf, (n), (n) + 1)))
+#endif
 
 typedef struct {
   int code; /* The CUDA driver's result code, or 0. */

@@ -1,32 +1,24 @@
-/* Every call to the operating system goes through this header, so a port to
- * another system changes only this and the files in os/. */
+/* Every call to the operating system goes through this header. The files in os/
+ * hold what all systems share, and os/posix/ and os/windows/ hold the rest,
+ * under the same names. Paths and other texts are in UTF-8. */
 #ifndef CG_OS_H
 #define CG_OS_H
 
-#include <pthread.h>
 #include <stdio.h>
 
 #include "base/error.h"
 
+/* types.h has the threads and locks, and whatever else is a macro on one of the
+ * systems. names.h has the names of libraries, and advice on getting them. */
+#ifdef _WIN32
+#include "base/os/windows/names.h"
+#include "base/os/windows/types.h"
+#else
+#include "base/os/posix/names.h"
+#include "base/os/posix/types.h"
+#endif
+
 /* thread.c */
-
-typedef pthread_t os_Thread;
-typedef pthread_once_t os_Once;
-typedef pthread_mutex_t os_Lock;
-typedef pthread_rwlock_t
-    os_SharedLock; /* It has one writer, or many readers. */
-
-#define OS_ONCE PTHREAD_ONCE_INIT
-#define OS_LOCK PTHREAD_MUTEX_INITIALIZER
-#define OS_SHARED_LOCK PTHREAD_RWLOCK_INITIALIZER
-#define os_thread pthread_self
-#define os_is_this_thread(thread) pthread_equal(thread, pthread_self())
-#define os_once pthread_once
-#define os_lock pthread_mutex_lock
-#define os_unlock pthread_mutex_unlock
-#define os_lock_as_reader pthread_rwlock_rdlock
-#define os_lock_as_writer(lock) (pthread_rwlock_wrlock(lock) == 0)
-#define os_unlock_shared pthread_rwlock_unlock
 
 /* One core moves memory several times slower than the bus could carry it.
  * Threads pay for themselves from OS_LARGE bytes. */
@@ -67,8 +59,8 @@ char *os_read_file(const char *path, size_t limit, size_t *size, cg_Error *err);
 /* Refuses a pipe or a terminal, which has no size and could wait for ever. */
 FILE *os_open_regular(const char *path, uint64_t *size, cg_Error *err);
 
-/* Reads exactly 'bytes' from the offset 'at'. It leaves the file's position
- * alone, so several threads may share the file. The error does not name it. */
+/* Reads exactly 'bytes' from the offset 'at'. Several threads may share the
+ * file, whose position is undefined afterwards. The error does not name it. */
 bool os_read_at(FILE *file, uint64_t at, void *data, size_t bytes,
                 cg_Error *err);
 
@@ -79,9 +71,9 @@ bool os_replace_file(const char *path, os_Writer *write, const void *data,
                      cg_Error *err);
 
 bool os_can_read(const char *path);
-bool os_is_terminal(FILE *file);
-#define os_lock_file flockfile
-#define os_unlock_file funlockfile
+
+/* Counts the bytes of a path up to and with its last separator. */
+int os_folder_length(const char *path);
 
 /* folder.c keeps files that are named by a number, and that only this user can
  * have written. It reports no failure, as a cache needs none. */
@@ -108,23 +100,16 @@ void os_prune_private(const char *folder, uint64_t limit);
 /* Gives an environment variable, or NULL if it is unset or empty. */
 const char *os_variable(const char *name);
 
-/* Libraries are never closed. The second tells why the first gave NULL. */
-void *os_open_library(const char *name);
-const char *os_library_error(void);
-void *os_symbol(void *library, const char *name);
-
-/* Names the file that defines a symbol, or else the library that lacks it. */
-const char *os_library_path(void *library, const char *symbol);
-
 /* The first gives seconds, on a clock that is never set. The second sleeps for
- * a tenth of a millisecond. */
+ * a tenth of a millisecond, or for as little as the system can. */
 double os_now(void);
 void os_nap(void);
 
 /* Gives bits that differ from call to call. They are not fit for secrets. */
 uint64_t os_entropy(void);
 
-/* Has the process call a function as it exits, and tells whether it will. */
+/* Has the process call a function as it exits, and tells whether it will. Every
+ * call must give the same function, which may run more than once. */
 bool os_at_exit(void (*handler)(void));
 
 /* The second is true in a child that was forked after a call of the first. */
@@ -138,6 +123,28 @@ unsigned os_watch_interrupts(void);
 void os_unwatch_interrupts(void);
 unsigned os_interrupts(void);
 
+/* library.c */
+
+/* Libraries are never closed. The second tells why the first gave NULL. The
+ * third looks in the library, and then in those that it uses. */
+void *os_open_library(const char *name);
+const char *os_library_error(void);
+void *os_symbol(void *library, const char *name);
+
+/* Opens a file in the places where the CUDA toolkit is installed. */
+void *os_open_in_toolkit(const char *file);
+
+/* Opens NVIDIA's driver. If it cannot, 'problem' is NULL when there is no
+ * driver, and else says what is wrong with it. */
+void *os_open_driver(const char **problem);
+
+/* Names the file that defines a symbol, or else the library that lacks it. The
+ * text lasts until this thread's next call. */
+const char *os_library_path(void *library, const char *symbol);
+
+/* Spells out a C++ symbol, to be freed with free, or gives NULL. */
+char *os_demangle(const char *symbol);
+
 /* bell.c makes descriptors for an event loop to wait on. A bell is readable
  * from the time that any thread rings it, until it is hushed. */
 
@@ -149,6 +156,12 @@ void os_hush_bell(os_Bell bell);
 void os_close_bell(os_Bell bell);
 
 /* terminal.c */
+
+bool os_is_terminal(FILE *file);
+
+/* Tells whether stdout is a terminal that shows colours, and readies it for
+ * them and for UTF-8. */
+bool os_shows_color(void);
 
 /* Between these two, Ctrl-C calls 'handler' in place of the host's, and ends
  * the process if that gives false. The calls do not nest. */

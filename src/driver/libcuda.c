@@ -9,9 +9,6 @@
 
 enum { OLDEST_VERSION = 11040 }; /* R470 */
 
-#define LIBRARY "libcuda.so.1"
-#define WSL_LIBRARY "/usr/lib/wsl/lib/" LIBRARY
-
 /* BIND loads a group of functions, and names the first that is missing. */
 #define SYMBOL(name, suffix, params)                                           \
   {"cu" #name suffix, offsetof(cg_Driver, name)},
@@ -33,13 +30,12 @@ static void *open_library(void) {
               os_library_error());
     return library;
   }
-  /* WSL's copy comes first: a Linux driver installed beside it cannot work. */
-  if ((library = os_open_library(WSL_LIBRARY))) return library;
-  if ((library = os_open_library(LIBRARY))) return library;
-  const char *why = os_library_error();
-  if (strstr(why, LIBRARY ": ") && strstr(why, "No such file"))
+  const char *why;
+  if ((library = os_open_driver(&why))) return library;
+  if (!why)
     give_up(CG_LIBCUDA_ABSENT,
-            "no NVIDIA driver: " LIBRARY " is not on the library path; install "
+            "no NVIDIA driver: " OS_DRIVER_FILE " is not " OS_DRIVER_PLACE
+            "; install "
             "the driver (R470 or later), or set CUDAGRID_DRIVER to its path");
   else
     give_up(CG_LIBCUDA_BROKEN, "cannot load the NVIDIA driver: %s", why);
@@ -50,8 +46,9 @@ static void explain(CUresult code) {
   const cg_Result *result = cg_result(code);
   if (code == CU_STUB_LIBRARY)
     give_up(CG_LIBCUDA_ABSENT,
-            "%s is the CUDA toolkit's stub, not a driver; take its folder off "
-            "the library path, or set CUDAGRID_DRIVER to the real " LIBRARY,
+            "%s is the CUDA toolkit's stub, not a driver; take its folder "
+            "off " OS_LIBRARY_PATH
+            ", or set CUDAGRID_DRIVER to the real " OS_DRIVER_FILE,
             cuda.path);
   else if (code == CU_NO_DEVICE)
     give_up(CG_LIBCUDA_ABSENT,

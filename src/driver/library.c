@@ -1,12 +1,10 @@
 /* Loads a library from the path in its environment variable, or else from the
- * library path, newest version first. One of the toolkit may also be in
- * CUDA_HOME or /usr/local/cuda. */
+ * library path, newest version first. One of the toolkit may also be in the
+ * toolkit's own folder. */
 #include "driver/library.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#include "base/os.h"
 
 const char *cg_bind(void *library, void *table, const cg_Symbol *symbol) {
   const char *missing = NULL;
@@ -18,11 +16,12 @@ const char *cg_bind(void *library, void *table, const cg_Symbol *symbol) {
   return missing;
 }
 
-static void *open_in_toolkit(const char *toolkit, const char *file) {
-  char path[4096];
-  if (!toolkit) return NULL;
-  snprintf(path, sizeof path, "%s/lib64/%s", toolkit, file);
-  return os_open_library(path);
+/* The files of CUDA are versions of one another, and the others need not be. */
+static cg_Text files_text(const cg_Wanted *w, int newest, bool of_cuda) {
+  cg_Text names = cg_text("%s%s", w->files[newest], of_cuda ? " or older" : "");
+  for (int i = newest - 1; i >= 0 && !of_cuda; i--)
+    names = cg_text("%s or %s", names.text, w->files[i]);
+  return names;
 }
 
 static void *find(const cg_Wanted *w, cg_Library *l, int newest, bool of_cuda) {
@@ -36,14 +35,11 @@ static void *find(const cg_Wanted *w, cg_Library *l, int newest, bool of_cuda) {
   }
   for (int i = newest; i >= 0; i--)
     if ((library = os_open_library(w->files[i])) ||
-        (of_cuda &&
-         ((library = open_in_toolkit(os_variable("CUDA_HOME"), w->files[i])) ||
-          (library = open_in_toolkit("/usr/local/cuda", w->files[i])))))
+        (of_cuda && (library = os_open_in_toolkit(w->files[i]))))
       return library;
   snprintf(l->problem, sizeof l->problem,
-           "no %s%s is on the library path; %s, or set %s to its path",
-           w->files[newest], of_cuda || newest ? " or older" : "", w->advice,
-           w->variable);
+           "no %s is on " OS_LIBRARY_PATH "; %s, or set %s to its path",
+           files_text(w, newest, of_cuda).text, w->advice, w->variable);
   return NULL;
 }
 

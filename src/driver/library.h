@@ -3,7 +3,7 @@
 #ifndef CG_LIBRARY_H
 #define CG_LIBRARY_H
 
-#include "base/error.h"
+#include "base/os.h"
 
 /* A list of these ends with a NULL name. */
 typedef struct {

@@ -2,6 +2,7 @@
 #include "files/archive.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/os.h"
@@ -61,15 +62,17 @@ static int inflate_into(cg_Reader *r, char *data, size_t room, cg_Error *err) {
   s->avail_out = (unsigned)room;
   while (code == Z_OK && s->avail_out > 0) {
     if (s->avail_in == 0) {
-      uint64_t left = r->member->stored - s->total_in;
+      uint64_t left = r->member->stored - r->fetched;
       s->next_in = r->input;
       s->avail_in = (unsigned)(left < INPUT ? left : INPUT);
-      if (!os_read_at(r->archive->file, r->member->start + s->total_in,
-                      r->input, s->avail_in, err))
+      if (!os_read_at(r->archive->file, r->member->start + r->fetched, r->input,
+                      s->avail_in, err))
         return -1;
+      r->fetched += s->avail_in;
     }
     code = r->archive->zlib->inflate(s, 0);
   }
+  r->inflated += room - s->avail_out;
   if (code == Z_MEM_ERROR)
     cg_set_error(err, "out of system memory");
   else if (code != Z_OK && code != Z_STREAM_END)
@@ -87,11 +90,11 @@ static bool inflate_exactly(cg_Reader *r, char *data, size_t bytes,
   /* The stream must end with the member. One more byte shows if it goes on. */
   if (code == Z_OK && end == size) code = inflate_into(r, &excess, 1, err);
   if (code != Z_OK && code != Z_STREAM_END) return false;
-  return r->stream.total_out == end ||
+  return r->inflated == end ||
          cg_fail(err,
                  "it is damaged: it inflates to %s than the %" PRIu64
                  " bytes that the archive declares",
-                 r->stream.total_out < end ? "less" : "more", size);
+                 r->inflated < end ? "less" : "more", size);
 }
 
 bool cg_reader_read(cg_Reader *r, char *data, size_t bytes, cg_Error *err) {
@@ -109,8 +112,15 @@ bool cg_reader_read(cg_Reader *r, char *data, size_t bytes, cg_Error *err) {
  * each carried on over the bytes that follow it. */
 void cg_reader_count(const cg_Reader *r) {
   const cg_Zlib *z = r->archive->zlib;
-  long after = (long)(r->member->size - r->at);
-  if (z) r->member->crc ^= (uint32_t)z->crc32_combine(r->crc, 0, after);
+  unsigned long crc = r->crc;
+  if (!z) return;
+  /* zlib takes the count as a long, which may have only 32 bits. */
+  for (uint64_t after = r->member->size - r->at, step; after > 0;
+       after -= step) {
+    step = after < LONG_MAX ? after : LONG_MAX;
+    crc = z->crc32_combine(crc, 0, (long)step);
+  }
+  r->member->crc ^= (uint32_t)crc;
 }
 
 void cg_reader_close(cg_Reader *r) {

@@ -38,7 +38,8 @@ typedef struct {
                    deflated. */
   uint32_t crc; /* It covers what has been read. */
   cg_ZStream stream;
-  char *input; /* Deflated bytes wait here. */
+  char *input;                /* Deflated bytes wait here. */
+  uint64_t fetched, inflated; /* The bytes that zlib was given, and gave. */
 } cg_Reader;
 
 /* Reads exactly 'bytes', up to 2^31. The member must have that many left. */

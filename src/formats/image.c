@@ -1,8 +1,29 @@
 /* Recognising cubins and fatbins, and checking that they are whole. */
 #include "formats/image.h"
 
-#include <elf.h>
 #include <string.h>
+
+/* A cubin is an ELF file of 64 bits. Not every system has <elf.h>. */
+typedef struct {
+  uint8_t magic[4], class, rest_of_identity[11];
+  uint16_t type, machine;
+  uint32_t version;
+  uint64_t entry, segments, sections;
+  uint32_t flags;
+  uint16_t header_size, segment_size, nsegments, section_size, nsections;
+  uint16_t section_of_names;
+} Cubin;
+
+typedef struct {
+  uint32_t name, type;
+  uint64_t flags, address, offset, size, rest[3];
+} Section;
+
+enum { CLASS_64 = 2, MACHINE_CUDA = 190, RELOCATABLE = 1 };
+
+/* Sections of the first type, and NVIDIA's own, may have no bytes in the file.
+ */
+enum { NO_BITS = 8, STANDARD_TYPES = 20 };
 
 typedef struct {
   uint32_t magic;
@@ -17,7 +38,7 @@ typedef struct {
 } FatbinEntry;
 
 static bool is_cubin(const char *data, size_t size) {
-  return size >= SELFMAG && memcmp(data, ELFMAG, SELFMAG) == 0;
+  return size >= 4 && memcmp(data, "\177ELF", 4) == 0;
 }
 
 bool cg_is_binary(const char *data, size_t size) {
@@ -30,21 +51,21 @@ static bool within(uint64_t offset, uint64_t length, size_t size) {
 }
 
 static bool is_whole_cubin(const char *data, size_t size) {
-  Elf64_Ehdr file;
+  Cubin file;
   if (size < sizeof file) return false;
   memcpy(&file, data, sizeof file);
-  if (file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_machine != EM_CUDA ||
-      file.e_shentsize != sizeof(Elf64_Shdr) ||
-      file.e_shstrndx >= file.e_shnum ||
-      !within(file.e_shoff, file.e_shnum * sizeof(Elf64_Shdr), size) ||
-      !within(file.e_phoff, (uint64_t)file.e_phnum * file.e_phentsize, size))
+  if (file.class != CLASS_64 || file.machine != MACHINE_CUDA ||
+      file.section_size != sizeof(Section) ||
+      file.section_of_names >= file.nsections ||
+      !within(file.sections, file.nsections * sizeof(Section), size) ||
+      !within(file.segments, (uint64_t)file.nsegments * file.segment_size,
+              size))
     return false;
-  for (size_t i = 0; i < file.e_shnum; i++) {
-    Elf64_Shdr section;
-    memcpy(&section, data + file.e_shoff + i * sizeof section, sizeof section);
-    bool has_bytes = section.sh_type != SHT_NOBITS && section.sh_type < SHT_NUM;
-    if (has_bytes && !within(section.sh_offset, section.sh_size, size))
-      return false;
+  for (size_t i = 0; i < file.nsections; i++) {
+    Section section;
+    memcpy(&section, data + file.sections + i * sizeof section, sizeof section);
+    bool has_bytes = section.type != NO_BITS && section.type < STANDARD_TYPES;
+    if (has_bytes && !within(section.offset, section.size, size)) return false;
   }
   return true;
 }
@@ -70,4 +91,11 @@ static bool is_whole_fatbin(const char *data, size_t size) {
 bool cg_is_whole_binary(const char *data, size_t size) {
   return is_cubin(data, size) ? is_whole_cubin(data, size)
                               : is_whole_fatbin(data, size);
+}
+
+bool cg_is_linked_cubin(const char *data, size_t size) {
+  Cubin file;
+  if (size < sizeof file) return false;
+  memcpy(&file, data, sizeof file);
+  return file.type != RELOCATABLE;
 }

@@ -12,4 +12,7 @@ bool cg_is_binary(const char *data, size_t size);
  * is given no size, so it would read on past the end of a truncated one. */
 bool cg_is_whole_binary(const char *data, size_t size);
 
+/* Tells whether a cubin can run as it is, and is not meant for a linker. */
+bool cg_is_linked_cubin(const char *data, size_t size);
+
 #endif

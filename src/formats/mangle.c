@@ -45,16 +45,21 @@ static const Type UNKNOWN = {.dtype = CG_UNTYPED};
 /* 'char' has no fixed sign, and a pointer to it or to 'void' takes anything. */
 static const char UNTYPED_CODES[] = "vcwnoegz";
 
+/* CUDA gives 'long' the size that it has on the system, so 32 bits on Windows.
+ */
+#define HOST_LONG (sizeof(long) == 8 ? CG_I64 : CG_I32)
+#define HOST_ULONG (sizeof(long) == 8 ? CG_U64 : CG_U32)
+
 static const struct {
   char code;
   cg_Dtype dtype;
   const char *vector; /* CUDA's vectors have this name, and then a count. */
-} builtins[] = {{'b', CG_BOOL, NULL},   {'a', CG_I8, "char"},
-                {'s', CG_I16, "short"}, {'h', CG_U8, "uchar"},
-                {'i', CG_I32, "int"},   {'t', CG_U16, "ushort"},
-                {'l', CG_I64, "long"},  {'j', CG_U32, "uint"},
-                {'f', CG_F32, "float"}, {'x', CG_I64, "longlong"},
-                {'m', CG_U64, "ulong"}, {'y', CG_U64, "ulonglong"},
+} builtins[] = {{'b', CG_BOOL, NULL},       {'a', CG_I8, "char"},
+                {'s', CG_I16, "short"},     {'h', CG_U8, "uchar"},
+                {'i', CG_I32, "int"},       {'t', CG_U16, "ushort"},
+                {'l', HOST_LONG, "long"},   {'j', CG_U32, "uint"},
+                {'f', CG_F32, "float"},     {'x', CG_I64, "longlong"},
+                {'m', HOST_ULONG, "ulong"}, {'y', CG_U64, "ulonglong"},
                 {'d', CG_F64, "double"}};
 
 static bool type(Reader *r, Type *t);
@@ -410,23 +415,13 @@ static int params(Reader *r, cg_Declared *out) {
   return count;
 }
 
-static char *(*cxa_demangle)(const char *, char *, size_t *, int *);
-
-static void open_demangler(void) {
-  void *library = os_open_library("libstdc++.so.6");
-  if (!library) library = os_open_library("libc++abi.so.1");
-  if (library) *(void **)&cxa_demangle = os_symbol(library, "__cxa_demangle");
-}
-
 /* Without its types, a function's symbol reads as that of a variable, whose
  * spelling is the name alone. */
 static void spell(const char *symbol, size_t length, char *out) {
-  static os_Once once = OS_ONCE;
   char start[CG_MAX_NAME];
-  os_once(&once, open_demangler);
-  if (!cxa_demangle || length >= sizeof start) return;
+  if (length >= sizeof start) return;
   snprintf(start, sizeof start, "%.*s", (int)length, symbol);
-  char *text = cxa_demangle(start, NULL, NULL, NULL);
+  char *text = os_demangle(start);
   if (text) snprintf(out, CG_MAX_NAME, "%s", text);
   free(text);
 }

@@ -198,15 +198,16 @@ bool cg_safetensors_write(FILE *file, const cg_Contents *c, cg_Error *err) {
     used += cg_npy_bytes(&m->header);
   }
   /* Spaces align the elements, for readers that map the file into memory. */
-  fprintf(file, "%-*s", (int)(PREFIX - ftell(file) % PREFIX), "}");
-  long length = ftell(file) - PREFIX;
+  fprintf(file, "%-*s", (int)(PREFIX - ftello(file) % PREFIX), "}");
+  int64_t length = ftello(file) - PREFIX;
   if (length > CG_MOST_INDEX)
     return cg_fail(err,
-                   "the names and the metadata take %ld bytes, and safetensors "
+                   "the names and the metadata take %" PRId64
+                   " bytes, and safetensors "
                    "allows %d",
                    length, CG_MOST_INDEX);
   cg_put_little(prefix, (uint64_t)length, PREFIX);
-  return fseek(file, 0, SEEK_SET) == 0 &&
+  return fseeko(file, 0, SEEK_SET) == 0 &&
          fwrite(prefix, 1, PREFIX, file) == PREFIX &&
-         fseek(file, 0, SEEK_END) == 0 && !ferror(file);
+         fseeko(file, 0, SEEK_END) == 0 && !ferror(file);
 }

@@ -209,14 +209,14 @@ static void put_header(FILE *file, const cg_Member *m, bool is_entry) {
 
 void cg_zip_begin_member(FILE *file, cg_Member *m) {
   put_header(file, m, false);
-  m->start = (uint64_t)ftell(file);
+  m->start = (uint64_t)ftello(file);
 }
 
 bool cg_zip_end_member(FILE *file, cg_Member *m) {
-  m->stored = (uint64_t)ftell(file) - m->start;
-  if (fseek(file, (long)(m->start - local_size(m)), SEEK_SET)) return false;
+  m->stored = (uint64_t)ftello(file) - m->start;
+  if (fseeko(file, (off_t)(m->start - local_size(m)), SEEK_SET)) return false;
   put_header(file, m, false);
-  return fseek(file, 0, SEEK_END) == 0;
+  return fseeko(file, 0, SEEK_END) == 0;
 }
 
 /* Both kinds of last record hold the count, twice, and the directory's size and
@@ -229,10 +229,10 @@ static void put_totals(FILE *file, const uint64_t totals[4], bool is_64) {
 }
 
 void cg_zip_end(FILE *file, const cg_Contents *c) {
-  uint64_t start = (uint64_t)ftell(file);
+  uint64_t start = (uint64_t)ftello(file);
   for (size_t i = 0; i < c->nmembers; i++)
     put_header(file, &c->members[i], true);
-  uint64_t end = (uint64_t)ftell(file);
+  uint64_t end = (uint64_t)ftello(file);
   uint64_t totals[] = {c->nmembers, c->nmembers, end - start, start};
   if (c->nmembers > 0) { /* NumPy knows an empty archive by its first bytes. */
     fputs(END64, file);

@@ -1,7 +1,6 @@
 /* Loading modules on devices, and unloading those that nothing refers to. */
 #include "kernel/module.h"
 
-#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -206,15 +205,13 @@ static bool keep_messages(cg_Module *m, const cg_Image *image, cg_Error *err) {
 }
 
 static bool names(const cg_Image *image, const char *function) {
-  return memmem(image->data, image->size, function, strlen(function)) != NULL;
+  return os_find_bytes(image->data, image->size, function, strlen(function)) !=
+         NULL;
 }
 
 /* What is compiled with -rdc=true is for a linker, so its PTX is loaded. */
 static bool has_runnable_cubin(const cg_Image *image) {
-  Elf64_Ehdr header;
-  if (!image->cubin || image->cubin_size < sizeof header) return false;
-  memcpy(&header, image->cubin, sizeof header);
-  return header.e_type != ET_REL;
+  return image->cubin && cg_is_linked_cubin(image->cubin, image->cubin_size);
 }
 
 static bool load(cg_Module *m, cg_Device *device, const cg_Image *image,

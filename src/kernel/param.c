@@ -163,7 +163,7 @@ static bool read_type(const char **text, cg_Declared *type) {
   if (accept(text, "struct")) {
     char *end;
     if (!accept(text, "(")) return false;
-    type->size = strtoul(*text, &end, 10);
+    type->size = strtoull(*text, &end, 10);
     *text = end;
     return type->size > 0 && type->size <= CG_MAX_PARAM_BYTES &&
            accept(text, ")");

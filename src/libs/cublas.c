@@ -41,15 +41,14 @@ const cg_Cublas *cg_cublas(int newest) {
       {"cublasLtMatmulAlgoGetHeuristic", offsetof(cg_Cublas, lt.Choose)},
       {"cublasLtMatmul", offsetof(cg_Cublas, lt.Matmul)},
       {NULL, 0}};
-  static const cg_Wanted wanted = {
-      .title = "cuBLAS",
-      .variable = "CUDAGRID_CUBLAS",
-      .advice = "install it",
-      .files = {"libcublas.so.11", "libcublas.so.12", "libcublas.so.13"},
-      .symbols = symbols,
-      .optional = optional,
-      .prepare = check_lt,
-      .size = sizeof(cg_Cublas)};
+  static const cg_Wanted wanted = {.title = "cuBLAS",
+                                   .variable = "CUDAGRID_CUBLAS",
+                                   .advice = "install it",
+                                   .files = {OS_CUBLAS_FILES},
+                                   .symbols = symbols,
+                                   .optional = optional,
+                                   .prepare = check_lt,
+                                   .size = sizeof(cg_Cublas)};
   static cg_Cublas tables[CG_CUDAS];
   return cg_library(&wanted, tables, newest);
 }

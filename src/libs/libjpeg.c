@@ -19,12 +19,12 @@ typedef struct { /* jpeg_error_mgr */
   void (*format_message)(Jpeg *, char *buffer);
   void (*reset_error_mgr)(Jpeg *);
   int msg_code, msg_parm[20];
-  long rest[16];
+  int64_t rest[16];
 } Errors;
 
 typedef struct { /* jpeg_progress_mgr */
   void (*progress_monitor)(Jpeg *);
-  long rest[3];
+  int64_t rest[3];
 } Progress;
 
 typedef struct { /* the start of jpeg_source_mgr */
@@ -37,13 +37,20 @@ struct Jpeg { /* jpeg_decompress_struct */
   void *mem;
   Progress *progress;
   void *client_data;
-  int is_decompressor, global_state;
+  os_JpegFlag is_decompressor;
+  int global_state;
   Source *src;
   unsigned image_width, image_height;
   int num_components, jpeg_color_space, out_color_space;
   unsigned scale[2];
   double output_gamma;
-  int choices[12];
+  os_JpegFlag output_choices[2];
+  int dct_method;
+  os_JpegFlag sampling_choices[3];
+  int dither_mode;
+  os_JpegFlag two_pass_quantize;
+  int desired_number_of_colors;
+  os_JpegFlag quantizer_choices[3];
   unsigned output_width, output_height;
   int out_color_components, output_components, recommendations[2];
   void *colormap;
@@ -162,14 +169,12 @@ const cg_Library *cg_libjpeg(void) {
 #define F(result, name, params) {"jpeg_" #name, offsetof(Table, name)},
   static const cg_Symbol symbols[] = {LIBJPEG(F){0}};
 #undef F
-  static const cg_Wanted wanted = {
-      .title = "libjpeg",
-      .variable = "CUDAGRID_JPEG",
-      .advice = "install the package libjpeg62-turbo on Debian, libjpeg-turbo8 "
-                "on Ubuntu, or libjpeg-turbo elsewhere",
-      .files = {"libjpeg.so.62", "libjpeg.so.8"},
-      .symbols = symbols,
-      .prepare = prepare};
+  static const cg_Wanted wanted = {.title = "libjpeg",
+                                   .variable = "CUDAGRID_JPEG",
+                                   .advice = OS_JPEG_ADVICE,
+                                   .files = {OS_JPEG_FILES},
+                                   .symbols = symbols,
+                                   .prepare = prepare};
   return cg_system_library(&wanted, &lib);
 }
 

@@ -20,7 +20,7 @@ typedef void Handler(Png *, const char *);
   F(Info *, create_info_struct, (Png *))                                       \
   F(void, destroy_read_struct, (Png **, Info **, Info **))                     \
   F(void *, get_error_ptr, (Png *))                                            \
-  F(void, init_io, (Png *, FILE *))                                            \
+  F(void, set_read_fn, (Png *, void *, void (*)(Png *, void *, size_t)))       \
   F(void, set_user_limits, (Png *, uint32_t, uint32_t))                        \
   F(void, set_keep_unknown_chunks, (Png *, int, const char *, int))            \
   F(void, read_info, (Png *, Info *))                                          \
@@ -51,13 +51,11 @@ const cg_Library *cg_libpng(void) {
 #define F(result, name, params) {"png_" #name, offsetof(Table, name)},
   static const cg_Symbol symbols[] = {LIBPNG(F){0}};
 #undef F
-  static const cg_Wanted wanted = {
-      .title = "libpng",
-      .variable = "CUDAGRID_PNG",
-      .advice =
-          "install the package libpng16-16 (libpng outside Debian and Ubuntu)",
-      .files = {"libpng16.so.16"},
-      .symbols = symbols};
+  static const cg_Wanted wanted = {.title = "libpng",
+                                   .variable = "CUDAGRID_PNG",
+                                   .advice = OS_PNG_ADVICE,
+                                   .files = {OS_PNG_FILES},
+                                   .symbols = symbols};
   return cg_system_library(&wanted, &lib);
 }
 
@@ -87,11 +85,19 @@ static void warn(Png *png, const char *message) {
   if (strcmp(message, "tRNS: CRC error") == 0) fail(png, message);
 }
 
+/* libpng cannot be handed the FILE, as on Windows it may use another C library.
+ */
+static void read_bytes(Png *png, void *data, size_t bytes) {
+  const Decoder *d = lib.get_error_ptr(png);
+  if (fread(data, 1, bytes, d->file) < bytes) fail(png, "");
+}
+
 /* Metadata other than EXIF is skipped unread, since its text may inflate to any
  * size. */
 static bool read_header(Decoder *d, uint64_t size, cg_Pixels *p) {
   enum { AS_USUAL = 0, NEVER = 1, ALL_METADATA = -1 };
-  lib.init_io(d->png, d->file);
+  rewind(d->file);
+  lib.set_read_fn(d->png, NULL, read_bytes);
   lib.set_user_limits(d->png, INT32_MAX, INT32_MAX);
   lib.set_keep_unknown_chunks(d->png, NEVER, NULL, ALL_METADATA);
   lib.set_keep_unknown_chunks(d->png, AS_USUAL, "eXIf", 1);

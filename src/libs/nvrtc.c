@@ -2,7 +2,6 @@
 #include "libs/nvrtc.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/os.h"
 
@@ -22,14 +21,13 @@ static void find_headers(cg_Nvrtc *rtc, int folder) {
   rtc->headers[0] = 0;
 }
 
-/* NVRTC opens libnvrtc-builtins by name, and may not look in its own folder. */
+/* NVRTC opens its builtins by name, and may not look in its own folder. */
 static void prepare(void *table) {
   cg_Nvrtc *rtc = table;
-  const char *slash = strrchr(rtc->file.path, '/');
-  int folder = slash ? (int)(slash + 1 - rtc->file.path) : 0;
+  int folder = os_folder_length(rtc->file.path);
   char builtins[sizeof rtc->file.path + 64];
   rtc->Version(&rtc->major, &rtc->minor);
-  snprintf(builtins, sizeof builtins, "%.*slibnvrtc-builtins.so.%d.%d", folder,
+  snprintf(builtins, sizeof builtins, "%.*s" OS_NVRTC_BUILTINS, folder,
            rtc->file.path, rtc->major, rtc->minor);
   os_open_library(builtins);
   find_headers(rtc, folder);
@@ -44,7 +42,7 @@ const cg_Nvrtc *cg_nvrtc(int newest) {
       .variable = "CUDAGRID_NVRTC",
       .advice = "install the CUDA toolkit or just its NVRTC (the package "
                 "cuda-nvrtc from NVIDIA or conda-forge)",
-      .files = {"libnvrtc.so.11.2", "libnvrtc.so.12", "libnvrtc.so.13"},
+      .files = {OS_NVRTC_FILES},
       .symbols = symbols,
       .size = sizeof(cg_Nvrtc),
       .prepare = prepare};

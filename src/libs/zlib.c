@@ -11,12 +11,11 @@ const cg_Zlib *cg_zlib(void) {
 #define F(result, name, params) {#name, offsetof(cg_Zlib, name)},
   static const cg_Symbol symbols[] = {CG_ZLIB(F){0}};
 #undef F
-  static const cg_Wanted wanted = {
-      .title = "zlib",
-      .variable = "CUDAGRID_ZLIB",
-      .advice = "install the package zlib1g (zlib outside Debian and Ubuntu)",
-      .files = {"libz.so.1"},
-      .symbols = symbols};
+  static const cg_Wanted wanted = {.title = "zlib",
+                                   .variable = "CUDAGRID_ZLIB",
+                                   .advice = OS_ZLIB_ADVICE,
+                                   .files = {OS_ZLIB_FILES},
+                                   .symbols = symbols};
   static cg_Zlib table;
   return cg_system_library(&wanted, &table);
 }

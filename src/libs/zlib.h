@@ -4,7 +4,8 @@
 
 #include "driver/library.h"
 
-/* This is z_stream, whose layout has never changed. */
+/* This is z_stream, whose layout has never changed. Where a long has 32 bits,
+ * its totals wrap. */
 typedef struct {
   const void *next_in;
   unsigned avail_in;

@@ -1,94 +1,76 @@
 /* A folder of small files that only their owner may use, such as a cache's. */
-#include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/os.h"
+#include "base/os/native.h"
 
 #define SUFFIX ".cudagrid"
 
 enum { NAME_DIGITS = 16, DISK_BLOCK = 4096 };
 
-char *os_cache_folder(void) {
-  const char *base = os_variable("XDG_CACHE_HOME"), *home = os_variable("HOME");
-  bool has_base = base && base[0] == '/';
-  char *path;
-  if (!has_base && !home) return NULL;
-  return asprintf(&path, "%s%s/cudagrid", has_base ? base : home,
-                  has_base ? "" : "/.cache") < 0
-             ? NULL
-             : path;
-}
-
-static bool find(char path[PATH_MAX], const char *folder, uint64_t name,
+static bool find(char path[NATIVE_PATH], const char *folder, uint64_t name,
                  const char *draft) {
-  return snprintf(path, PATH_MAX, "%s/%0*llx%s" SUFFIX, folder, NAME_DIGITS,
-                  (unsigned long long)name, draft) < PATH_MAX;
-}
-
-/* The file is checked and not its folder, which may be shared, as /tmp is. */
-static bool is_private(const struct stat *status) {
-  return S_ISREG(status->st_mode) && status->st_uid == geteuid() &&
-         !(status->st_mode & (S_IWGRP | S_IWOTH));
+  return snprintf(path, NATIVE_PATH, "%s/%0*llx%s" SUFFIX, folder, NAME_DIGITS,
+                  (unsigned long long)name, draft) < NATIVE_PATH;
 }
 
 char *os_read_private(const char *folder, uint64_t name, size_t limit,
                       size_t *size) {
-  char path[PATH_MAX], *data = NULL;
-  struct stat status;
-  int fd = find(path, folder, name, "")
-               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW)
-               : -1;
+  char path[NATIVE_PATH];
+  uint64_t bytes;
+  int fd =
+      find(path, folder, name, "") ? native_open_private(path, &bytes) : -1;
   if (fd < 0) return NULL;
-  if (fstat(fd, &status) == 0 && is_private(&status) &&
-      (size_t)status.st_size <= limit)
-    data = malloc(*size = (size_t)status.st_size);
-  if (data && read(fd, data, *size) != status.st_size) {
+  char *data = bytes <= limit ? malloc(*size = bytes) : NULL;
+  if (data && native_read_at(fd, data, bytes, 0) != (ssize_t)bytes) {
     free(data);
     data = NULL;
   }
-  if (data) futimens(fd, NULL);
+  if (data) native_mark_used(fd);
   close(fd);
   return data;
 }
 
-/* Makes each folder that leads to a file, where it is missing. */
+/* Makes each folder that leads to a file, the outermost first. */
 static void make_folders(char *path) {
-  for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-    *slash = 0;
-    mkdir(path, 0700);
-  }
-}
-
-/* Writing past this limit would raise a signal that ends the process. */
-static bool may_write(size_t size) {
-  struct rlimit limit;
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
+  int length = os_folder_length(path) - 1;
+  if (length <= 0) return;
+  char separator = path[length];
+  path[length] = 0;
+  make_folders(path);
+  native_make_private_folder(path);
+  path[length] = separator;
 }
 
 void os_write_private(const char *folder, uint64_t name, const void *data,
                       size_t size) {
-  char path[PATH_MAX], draft[PATH_MAX];
-  if (!may_write(size) || !find(path, folder, name, "") ||
-      !find(draft, folder, name, "-XXXXXX"))
+  char path[NATIVE_PATH], draft[NATIVE_PATH];
+  if (!find(path, folder, name, "") ||
+      !find(draft, folder, name, cg_text("-%08x", (unsigned)os_entropy()).text))
     return;
-  if (access(folder, F_OK)) make_folders(path);
-  int fd = mkostemps(draft, sizeof SUFFIX - 1, O_CLOEXEC);
+  int fd = native_create_private(draft, size);
+  if (fd < 0 && errno == ENOENT) {
+    make_folders(path);
+    fd = native_create_private(draft, size);
+  }
   if (fd < 0) return;
   bool whole = write(fd, data, size) == (ssize_t)size;
-  if (close(fd) || !whole || rename(draft, path)) unlink(draft);
+  if (close(fd) || !whole || !native_rename(draft, path)) native_remove(draft);
 }
 
 typedef struct {
   char name[NAME_DIGITS + 32];
   uint64_t bytes;
-  time_t used;
+  int64_t used;
 } File;
+
+typedef struct {
+  const char *folder;
+  File *files;
+  size_t count;
+} Listing;
 
 /* This also holds for the draft of a process that was killed. */
 static bool is_ours(const char *name) {
@@ -98,32 +80,35 @@ static bool is_ours(const char *name) {
 }
 
 static int latest_first(const void *a, const void *b) {
-  time_t x = ((const File *)a)->used, y = ((const File *)b)->used;
+  int64_t x = ((const File *)a)->used, y = ((const File *)b)->used;
   return (x < y) - (x > y);
 }
 
-void os_prune_private(const char *folder, uint64_t limit) {
-  DIR *list = opendir(folder);
-  File *files = NULL, *more;
-  size_t count = 0;
-  struct stat status;
+static bool join(char path[NATIVE_PATH], const char *folder, const char *name) {
+  return snprintf(path, NATIVE_PATH, "%s/%s", folder, name) < NATIVE_PATH;
+}
+
+static void add_file(void *listing, const char *name) {
+  Listing *l = listing;
+  char path[NATIVE_PATH];
+  File file, *more;
   cg_Error ignored;
-  if (!list) return;
-  for (const struct dirent *item; (item = readdir(list));) {
-    if (!is_ours(item->d_name) ||
-        fstatat(dirfd(list), item->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
-        !is_private(&status) ||
-        !(more = cg_grow(files, count, sizeof *files, &ignored)))
-      continue;
-    File *file = &(files = more)[count++];
-    memcpy(file->name, item->d_name, strlen(item->d_name) + 1);
-    file->bytes = (uint64_t)status.st_size + DISK_BLOCK;
-    file->used = status.st_mtime;
-  }
-  if (count) qsort(files, count, sizeof *files, latest_first);
-  for (uint64_t i = 0, total = 0; i < count; i++)
-    if ((total += files[i].bytes) > limit)
-      unlinkat(dirfd(list), files[i].name, 0);
-  free(files);
-  closedir(list);
+  if (!is_ours(name) || !join(path, l->folder, name) ||
+      !native_describe_private(path, &file.bytes, &file.used) ||
+      !(more = cg_grow(l->files, l->count, sizeof file, &ignored)))
+    return;
+  memcpy(file.name, name, strlen(name) + 1);
+  (l->files = more)[l->count++] = file;
+}
+
+void os_prune_private(const char *folder, uint64_t limit) {
+  Listing l = {.folder = folder};
+  char path[NATIVE_PATH];
+  native_list(folder, add_file, &l);
+  if (l.count) qsort(l.files, l.count, sizeof *l.files, latest_first);
+  for (uint64_t i = 0, total = 0; i < l.count; i++)
+    if ((total += l.files[i].bytes + DISK_BLOCK) > limit &&
+        join(path, folder, l.files[i].name))
+      native_remove(path);
+  free(l.files);
 }

@@ -1,43 +1,21 @@
 /* Worker threads. */
-#include <sched.h>
-#include <signal.h>
-
-#include "base/os.h"
+#include "base/os/native.h"
 
 int os_workers(void) {
-  cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return OS_MAX_WORKERS;
-  return CPU_COUNT(&cpus) < OS_MAX_WORKERS ? CPU_COUNT(&cpus) : OS_MAX_WORKERS;
-}
-
-typedef struct {
-  void (*work)(void *job, int i);
-  void *job;
-  int i;
-  bool started;
-  pthread_t thread;
-} Worker;
-
-static void *run(void *argument) {
-  Worker *w = argument;
-  w->work(w->job, w->i);
-  return NULL;
+  int cores = native_cores();
+  return cores > 0 && cores < OS_MAX_WORKERS ? cores : OS_MAX_WORKERS;
 }
 
 void os_parallel(void (*work)(void *job, int i), void *job, int count) {
-  Worker workers[OS_MAX_WORKERS];
-  sigset_t all, before;
-  sigfillset(&all); /* Signals belong to the host's own threads. */
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  native_Worker workers[OS_MAX_WORKERS];
+  bool started[OS_MAX_WORKERS];
   for (int i = 0; i < count; i++) {
-    Worker *w = &workers[i];
-    *w = (Worker){.work = work, .job = job, .i = i};
-    w->started = i > 0 && pthread_create(&w->thread, NULL, run, w) == 0;
+    workers[i] = (native_Worker){.work = work, .job = job, .i = i};
+    started[i] = i > 0 && native_start(&workers[i]);
   }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
   for (int i = 0; i < count; i++)
-    if (workers[i].started)
-      pthread_join(workers[i].thread, NULL);
+    if (started[i])
+      native_join(&workers[i]);
     else
       work(job, i);
 }

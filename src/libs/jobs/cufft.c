@@ -36,7 +36,7 @@ const cg_Library *cg_cufft(int newest) {
       .title = "cuFFT",
       .variable = "CUDAGRID_CUFFT",
       .advice = "install the package libcufft of the CUDA toolkit",
-      .files = {"libcufft.so.10", "libcufft.so.11", "libcufft.so.12"},
+      .files = {OS_CUFFT_FILES},
       .symbols = symbols,
       .size = sizeof(Cufft)};
   static Cufft tables[CG_CUDAS];

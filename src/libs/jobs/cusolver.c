@@ -34,7 +34,7 @@ const cg_Cusolver *cg_cusolver(int newest) {
       .title = "cuSOLVER",
       .variable = "CUDAGRID_CUSOLVER",
       .advice = "install the package libcusolver of the CUDA toolkit",
-      .files = {"libcusolver.so.11", "libcusolver.so.11", "libcusolver.so.12"},
+      .files = {OS_CUSOLVER_FILES},
       .symbols = symbols,
       .size = sizeof(cg_Cusolver)};
   static cg_Cusolver tables[CG_CUDAS];

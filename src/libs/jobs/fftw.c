@@ -30,19 +30,16 @@ typedef struct {
 const cg_Library *cg_fftw(cg_Dtype dtype) {
   static const cg_Symbol singles[] = {SYMBOLS("fftwf"){0}};
   static const cg_Symbol doubles[] = {SYMBOLS("fftw"){0}};
-  static const cg_Wanted wanted[] = {
-      {.title = "FFTW for f32",
-       .variable = "CUDAGRID_FFTWF",
-       .advice = "install the package libfftw3-single3 (fftw outside Debian "
-                 "and Ubuntu)",
-       .files = {"libfftw3f.so.3"},
-       .symbols = singles},
-      {.title = "FFTW for f64",
-       .variable = "CUDAGRID_FFTW",
-       .advice = "install the package libfftw3-double3 (fftw outside Debian "
-                 "and Ubuntu)",
-       .files = {"libfftw3.so.3"},
-       .symbols = doubles}};
+  static const cg_Wanted wanted[] = {{.title = "FFTW for f32",
+                                      .variable = "CUDAGRID_FFTWF",
+                                      .advice = OS_FFTWF_ADVICE,
+                                      .files = {OS_FFTWF_FILES},
+                                      .symbols = singles},
+                                     {.title = "FFTW for f64",
+                                      .variable = "CUDAGRID_FFTW",
+                                      .advice = OS_FFTW_ADVICE,
+                                      .files = {OS_FFTW_FILES},
+                                      .symbols = doubles}};
   static Fftw tables[2];
   bool is_double = cg_part_of(dtype) == CG_F64;
   return cg_system_library(&wanted[is_double], &tables[is_double]);
@@ -51,7 +48,7 @@ const cg_Library *cg_fftw(cg_Dtype dtype) {
 /* Planning by estimate takes microseconds and leaves the arrays alone, so no
  * plan is kept. Only one thread at a time may make or destroy one. */
 void cg_fftw_run(const cg_Job *job) {
-  enum { ESTIMATE = 64, UNALIGNED = 2, FLAGS = ESTIMATE | UNALIGNED };
+  enum { ESTIMATE = 64, ANY_ALIGNMENT = 2, FLAGS = ESTIMATE | ANY_ALIGNMENT };
   static os_Lock planner = OS_LOCK;
   const cg_Batch *a = &job->a, *b = &job->b;
   const Fftw *fftw = (const Fftw *)cg_fftw(a->dtype);

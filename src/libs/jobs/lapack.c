@@ -54,13 +54,11 @@ const cg_Library *cg_lapack(void) {
                                       SYMBOLS(2, "c", "un", "he"),
                                       SYMBOLS(3, "z", "un", "he"),
                                       {0}};
-  static const cg_Wanted wanted = {
-      .title = "LAPACK",
-      .variable = "CUDAGRID_LAPACK",
-      .advice =
-          "install the package liblapack3 (lapack outside Debian and Ubuntu)",
-      .files = {"liblapack.so.3"},
-      .symbols = symbols};
+  static const cg_Wanted wanted = {.title = "LAPACK",
+                                   .variable = "CUDAGRID_LAPACK",
+                                   .advice = OS_LAPACK_ADVICE,
+                                   .files = {OS_LAPACK_FILES},
+                                   .symbols = symbols};
   static Lapack table;
   return cg_system_library(&wanted, &table);
 }

@@ -1,4 +1,5 @@
 /* Writes a checked function, which is its own text with code put in between. */
+#include "base/os.h"
 #include "ptx/check/rewriter.h"
 #include "ptx/opcode.h"
 #include "ptx/subset.h"
@@ -151,8 +152,8 @@ static void write_step(ptx_Writer *w, const ptx_Step *step) {
 static void write_copy(ptx_Writer *w, const ptx_Step *first,
                        const ptx_Step *last) {
   const char *after = last->label->after;
-  bool rolled =
-      memmem(after, (size_t)(first->in->start - after), "\"nounroll\"", 10);
+  bool rolled = os_find_bytes(after, (size_t)(first->in->start - after),
+                              "\"nounroll\"", 10);
   ptx_emit(w, PTX_LINE "%d*/ { %s: %s", first->in->line,
            last->label->name->text, rolled ? ".pragma \"nounroll\"; " : "");
   w->done = first->in->start;

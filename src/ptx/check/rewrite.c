@@ -73,7 +73,7 @@ static void keep_plain(void *plain, const ptx_Name *name) {
 }
 
 /* Gives how many bounds fit beside a kernel's parameters, or -1. */
-static long room_of(const ptx_Rewriter *r, const ptx_Function *f) {
+static int64_t room_of(const ptx_Rewriter *r, const ptx_Function *f) {
   uint64_t limit =
       ptx_param_limit(r->request->version, r->flow->module->target);
   uint64_t size = 0;
@@ -83,7 +83,7 @@ static long room_of(const ptx_Rewriter *r, const ptx_Function *f) {
     size += v->size > limit ? limit : v->size;
   }
   size = (size + 7) / 8 * 8 + sizeof(ptx_Context);
-  return size > limit ? -1 : (long)(limit - size) / 16;
+  return size > limit ? -1 : (int64_t)(limit - size) / 16;
 }
 
 /* A function whose address is taken cannot get more parameters. Nor can one
@@ -107,7 +107,7 @@ static void find_plain(Job *job) {
   }
 }
 
-static void limit_slots(ptx_Graph *g, long room) {
+static void limit_slots(ptx_Graph *g, int64_t room) {
   if (room < 0) room = 0;
   for (ptx_Base *b = g->bases; b; b = b->next)
     if (b->slot > room) b->slot = 0, g->nslots = (unsigned)room;

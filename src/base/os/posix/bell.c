@@ -1,4 +1,4 @@
-/* Descriptors that wake an event loop. */
+/* Descriptors that wake an event loop, on Linux. */
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>

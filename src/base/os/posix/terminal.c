@@ -1,13 +1,25 @@
-/* What a prompt needs: lines of input, and Ctrl-C for itself. */
+/* The terminal, on POSIX: its colours, lines of input, and Ctrl-C for a prompt.
+ */
 #include <errno.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/os.h"
 
 static struct sigaction hosts;
 static bool (*catcher)(void);
+
+bool os_is_terminal(FILE *file) {
+  return isatty(fileno(file));
+}
+
+bool os_shows_color(void) {
+  const char *term = os_variable("TERM");
+  return os_is_terminal(stdout) && term && strcmp(term, "dumb") != 0;
+}
 
 static void on_interrupt(int number) {
   if (catcher()) return;

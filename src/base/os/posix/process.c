@@ -1,6 +1,4 @@
-/* The process's environment, libraries, clock, forks and signals. */
-#include <dlfcn.h>
-#include <link.h>
+/* The process's environment, clock, forks and signals, on POSIX. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -95,24 +93,4 @@ uint64_t os_entropy(void) {
 const char *os_variable(const char *name) {
   const char *value = getenv(name);
   return value && *value ? value : NULL;
-}
-
-void *os_open_library(const char *name) {
-  return dlopen(name, RTLD_NOW);
-}
-
-const char *os_library_error(void) {
-  return dlerror();
-}
-
-void *os_symbol(void *library, const char *name) {
-  return dlsym(library, name);
-}
-
-const char *os_library_path(void *library, const char *symbol) {
-  struct link_map *map;
-  Dl_info file;
-  if (dladdr(dlsym(library, symbol), &file)) return file.dli_fname;
-  return dlinfo(library, RTLD_DI_LINKMAP, (void *)&map) ? "the library"
-                                                        : map->l_name;
 }
