@@ -75,6 +75,7 @@
 ---@field as_result fun(view: cudagrid.Array): cudagrid.Array Makes freeing a view of a new array free its memory.
 ---@field in_system_memory fun(array: cudagrid.Array): boolean
 ---@field element_text fun(array: cudagrid.Array, digits: integer, ...: integer): string
+---@field on_windows boolean
 ---@field shows_color fun(): boolean Whether stdout is a terminal that wants colour.
 ---@field save_png fun(path: string, cells: string, rows: integer, columns: integer, scale: integer, palette?: string) See src/files/png.h.
 ---@field compare fun(got: any, want: any, rtol?: number, atol?: number, equal_nan?: boolean, ...: any): cudagrid.Report, boolean, number?

@@ -90,6 +90,8 @@ static void build(lua_State *L, cgl_State *S) {
   cgl_open_fusion(L, S);
   lua_pushinteger(L, CG_PAGE);
   lua_setfield(L, CGL_PRIVATE, "PAGE");
+  lua_pushboolean(L, OS_IS_WINDOWS);
+  lua_setfield(L, CGL_PRIVATE, "on_windows");
   cgl_run_lua_half(L);
   cgl_open_host(L);
   lua_settop(L, CGL_PUBLIC);

@@ -56,12 +56,16 @@ end
 local function open_terminal()
   local can_edit, why_not = core.editor()
   print(
-    ("cudagrid %s on %s. Try cg.help(). The end of input, as by Ctrl-D, leaves."):format(
+    ("cudagrid %s on %s. Try cg.help(). The end of input, as by %s, leaves."):format(
       core.version,
-      luajit and luajit.version or _VERSION
+      luajit and luajit.version or _VERSION,
+      core.on_windows and "Ctrl-Z" or "Ctrl-D"
     )
   )
-  if why_not then core.log("lines cannot be edited, as " .. why_not) end
+  -- The console of Windows edits lines by itself.
+  if why_not and not core.on_windows then
+    core.log("lines cannot be edited, as " .. why_not)
+  end
   return function(prompt)
     local line =
       core.read_line(prompt, history_file(), can_edit and complete or nil)

@@ -237,7 +237,7 @@ static int libraries(lua_State *L) {
   set_library(L, "zlib", &cg_zlib()->file);
   set_library(L, "libpng", cg_libpng());
   set_library(L, "libjpeg", cg_libjpeg());
-  set_library(L, "libedit", cg_libedit());
+  if (!OS_IS_WINDOWS) set_library(L, "libedit", cg_libedit());
   return 1;
 }
 

@@ -4,6 +4,7 @@
 #ifndef CG_OS_NAMES_H
 #define CG_OS_NAMES_H
 
+#define OS_IS_WINDOWS 0
 #define OS_LIBRARY_PATH "the library path"
 #define OS_DRIVER_FILE "libcuda.so.1"
 #define OS_DRIVER_PLACE "on " OS_LIBRARY_PATH

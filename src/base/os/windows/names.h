@@ -5,6 +5,7 @@
 #ifndef CG_OS_NAMES_H
 #define CG_OS_NAMES_H
 
+#define OS_IS_WINDOWS 1
 #define OS_LIBRARY_PATH "PATH"
 #define OS_DRIVER_FILE "nvcuda.dll"
 #define OS_DRIVER_PLACE "in the system folder"
