@@ -32,7 +32,8 @@ static int by_name(const void *a, const void *b) {
 static int by_place(const void *p, const void *q) {
   const cg_Member *a = p, *b = q;
   if (a->start != b->start) return a->start < b->start ? -1 : 1;
-  return (a->stored > b->stored) - (a->stored < b->stored);
+  if (a->stored != b->stored) return a->stored < b->stored ? -1 : 1;
+  return by_name(a, b);
 }
 
 bool cg_check_members(cg_Contents *c, cg_Error *err) {

@@ -21,6 +21,7 @@ typedef struct {
   bool is_const;  /* The same goes for this. */
   bool is_vector; /* It is a struct or an array of that dtype. */
   bool is_pair;   /* It is float2 or double2, which cuComplex.h also names. */
+  bool is_long;   /* Its dtype comes from a 'long' or an 'unsigned long'. */
   int pointers;
   int argument; /* From 1, the template argument that the type is built on. */
   double parts;
@@ -45,21 +46,16 @@ static const Type UNKNOWN = {.dtype = CG_UNTYPED};
 /* 'char' has no fixed sign, and a pointer to it or to 'void' takes anything. */
 static const char UNTYPED_CODES[] = "vcwnoegz";
 
-/* CUDA gives 'long' the size that it has on the system, so 32 bits on Windows.
- */
-#define HOST_LONG (sizeof(long) == 8 ? CG_I64 : CG_I32)
-#define HOST_ULONG (sizeof(long) == 8 ? CG_U64 : CG_U32)
-
 static const struct {
   char code;
   cg_Dtype dtype;
   const char *vector; /* CUDA's vectors have this name, and then a count. */
-} builtins[] = {{'b', CG_BOOL, NULL},       {'a', CG_I8, "char"},
-                {'s', CG_I16, "short"},     {'h', CG_U8, "uchar"},
-                {'i', CG_I32, "int"},       {'t', CG_U16, "ushort"},
-                {'l', HOST_LONG, "long"},   {'j', CG_U32, "uint"},
-                {'f', CG_F32, "float"},     {'x', CG_I64, "longlong"},
-                {'m', HOST_ULONG, "ulong"}, {'y', CG_U64, "ulonglong"},
+} builtins[] = {{'b', CG_BOOL, NULL},   {'a', CG_I8, "char"},
+                {'s', CG_I16, "short"}, {'h', CG_U8, "uchar"},
+                {'i', CG_I32, "int"},   {'t', CG_U16, "ushort"},
+                {'l', CG_I64, "long"},  {'j', CG_U32, "uint"},
+                {'f', CG_F32, "float"}, {'x', CG_I64, "longlong"},
+                {'m', CG_U64, "ulong"}, {'y', CG_U64, "ulonglong"},
                 {'d', CG_F64, "double"}};
 
 static bool type(Reader *r, Type *t);
@@ -129,8 +125,10 @@ static Type class_named(const char *word, size_t length) {
   if (is_word(word, length, "__nv_bfloat16")) t.dtype = CG_BF16;
   for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++)
     if (t.is_vector && builtins[i].vector &&
-        is_word(word, length, builtins[i].vector))
+        is_word(word, length, builtins[i].vector)) {
       t.dtype = builtins[i].dtype;
+      t.is_long = strchr("lm", builtins[i].code);
+    }
   return t;
 }
 
@@ -361,6 +359,7 @@ static bool any_type(Reader *r, Type *t) {
   for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++)
     if (*r->at == builtins[i].code) {
       t->dtype = builtins[i].dtype;
+      t->is_long = strchr("lm", builtins[i].code);
       return ++r->at;
     }
   if (accept_any(r, UNTYPED_CODES) || accept_code(r, "Dn Da Dc Di Ds Du Dh "))
@@ -385,12 +384,14 @@ static cg_Declared declared(Type t, Type base) {
     t.is_const = base.is_const || (t.is_const && base.pointers == 0);
     t.is_vector |= base.is_vector;
     t.is_pair = base.is_pair;
+    t.is_long = base.is_long;
     t.pointers += base.pointers;
   }
   bool known = t.pointers == 1 || (t.pointers == 0 && !t.is_vector);
   return (cg_Declared){.is_pointer = t.pointers > 0,
                        .is_const = t.pointers == 1 && t.is_const,
                        .is_pair = t.is_pair && t.pointers <= 1,
+                       .is_long = t.is_long && known,
                        .dtype = known ? t.dtype : CG_UNTYPED};
 }
 

@@ -8,6 +8,7 @@
 typedef struct {
   bool is_pointer, is_const;
   bool is_pair;   /* It is a float2 or a double2, or points to such. */
+  bool is_long;   /* It is a 'long' of either sign, or points to such. */
   cg_Dtype dtype; /* That of the value, or of what a pointer points to. */
   size_t size;    /* The bytes of a struct by value, if they are given. */
 } cg_Declared;

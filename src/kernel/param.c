@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
+
 enum { AS_ADDRESS = PTX_AS_POINTER | PTX_AS_BASE };
 
 /* An untyped parameter is what its uses agree on. */
@@ -96,7 +98,20 @@ static bool may_be(const cg_Param *p, const cg_Declared *type,
          (p->kind == CG_PARAM_WORD || by_compiler || type->dtype == CG_UNTYPED);
 }
 
-bool cg_param_declare(cg_Param *p, const cg_Declared *type, bool by_compiler) {
+/* A 'long' has 32 bits in code that was compiled on Windows, but a program
+ * there may also bring code from Linux. Only a parameter's own size tells
+ * which. */
+static cg_Declared with_sure_width(cg_Declared type, const cg_Param *p) {
+  if (!OS_IS_WINDOWS || !type.is_long) return type;
+  if (type.is_pointer || p->size == 0)
+    type.dtype = CG_UNTYPED;
+  else if (p->size == 4)
+    type.dtype = type.dtype == CG_I64 ? CG_I32 : CG_U32;
+  return type;
+}
+
+bool cg_param_declare(cg_Param *p, const cg_Declared *given, bool by_compiler) {
+  const cg_Declared sure = with_sure_width(*given, p), *type = &sure;
   cg_ParamKind kind = declared_kind(type);
   size_t size = kind == CG_PARAM_POINTER    ? 8
                 : type->dtype == CG_UNTYPED ? type->size

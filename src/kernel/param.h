@@ -39,7 +39,7 @@ cg_Param cg_param_from_ptx(const ptx_Variable *variable, ptx_Use use);
 /* Adds a declared type to what is known of a parameter. A parameter of size 0
  * takes any type. Gives false, with no change, if they disagree. A compiler's
  * word overrules a reading of the code, and a user's only a guess. */
-bool cg_param_declare(cg_Param *param, const cg_Declared *type,
+bool cg_param_declare(cg_Param *param, const cg_Declared *given,
                       bool by_compiler);
 
 /* Gives the dtype that was declared, or else that which the code shows. */

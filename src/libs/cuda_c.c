@@ -77,6 +77,34 @@ static bool compile(const Job *job) {
   return check(job, rtc->CompileProgram(job->handle, count, flags));
 }
 
+/* On Windows, NVRTC cannot open a file whose name is not ASCII, not even one
+ * that it is handed. So it gets each other byte as MASK and two digits, which
+ * no C or PTX has. cuda_c/extract.lua does the same to the names of headers. */
+#define MASK "^^"
+
+static char *masked(const char *name, cg_Error *err) {
+  enum { WIDTH = sizeof MASK + 1 };
+  char *text = cg_new(strlen(name) + 1, WIDTH, err), *end = text;
+  for (const char *c = name; text && *c; c++)
+    if (OS_IS_WINDOWS && *c & 0x80)
+      end += snprintf(end, WIDTH + 1, MASK "%02X", (unsigned char)*c);
+    else
+      *end++ = *c;
+  return text;
+}
+
+static void unmask(char *text) {
+  char *end = text;
+  if (!OS_IS_WINDOWS) return;
+  for (const char *c = text; *c; c++) {
+    bool is_masked = strncmp(c, MASK, 2) == 0 && c[2] >= '8' &&
+                     strspn(c + 2, "0123456789ABCDEF") >= 2;
+    *end++ = is_masked ? (char)strtol((char[]){c[2], c[3], 0}, NULL, 16) : *c;
+    if (is_masked) c += 3;
+  }
+  *end = 0;
+}
+
 /* The result ends with a zero, past its 'size'. */
 static char *fetch(const Job *job, int (*measure)(nvrtcProgram, size_t *),
                    int (*get)(nvrtcProgram, char *), size_t *size) {
@@ -113,6 +141,7 @@ static cg_Module *load(const Job *job, cg_Device *device) {
                  "NVRTC made no PTX of %.1000s; leave out flags such as -dlto",
                  job->program->name);
   } else if (cubin) {
+    unmask(ptx);
     image.size = strlen(image.data = ptx);
     image.cubin = image.cubin_size ? cubin : NULL;
     m = cg_module_load(device, &image, job->err);
@@ -122,6 +151,16 @@ static cg_Module *load(const Job *job, cg_Device *device) {
   if (!m || add_aliases(job, m)) return m;
   m->refs--;
   return NULL;
+}
+
+static bool create(Job *job) {
+  const cg_CudaC *p = job->program;
+  char *name = masked(p->name, job->err);
+  bool ok = name && check(job, job->rtc->CreateProgram(
+                                   &job->handle, p->source, name, p->nheaders,
+                                   p->header_texts, p->header_names));
+  free(name);
+  return ok;
 }
 
 cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
@@ -137,13 +176,10 @@ cg_Module *cg_compile(cg_Device *device, const cg_CudaC *program, char **log,
                  rtc->file.problem);
     return NULL;
   }
-  if (!check(&job,
-             rtc->CreateProgram(&job.handle, program->source, program->name,
-                                program->nheaders, program->header_texts,
-                                program->header_names)))
-    return NULL;
+  if (!create(&job)) return NULL;
   bool compiled = compile(&job);
   char *words = fetch(&job, rtc->GetProgramLogSize, rtc->GetProgramLog, &size);
+  if (words) unmask(words);
   cg_Module *m = compiled && words ? load(&job, device) : NULL;
   rtc->DestroyProgram(&job.handle);
   if (m)

@@ -12,8 +12,13 @@ static bool say_source(cg_Error *err, const ptx_Module *module,
   if (!file || line == 0) return false;
   size_t length = strcspn(file->name, "\"");
   size_t cut = length > LONGEST ? length - LONGEST : 0;
-  cg_append(err, "%s%s%.*s:%" PRIu64, before, cut ? "..." : "",
-            (int)(length - cut), file->name + cut, line);
+  cg_append(err, "%s%s", before, cut ? "..." : "");
+  /* PTX doubles the backslashes of a path from Windows. */
+  for (const char *c = file->name + cut; c < file->name + length; c++) {
+    if (c[0] == '\\' && c[1] == '\\') c++;
+    cg_append(err, "%c", *c);
+  }
+  cg_append(err, ":%" PRIu64, line);
   return true;
 }
 

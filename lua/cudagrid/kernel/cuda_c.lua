@@ -143,6 +143,18 @@ local function compile_extract(source, name, flags, templates, loading)
   return module or core.raise_log(log .. extractor:explain(log))
 end
 
+---On Windows, NVRTC passes over a folder whose name is not ASCII, and might then take
+---a header of the same name from a later one.
+---@param source any
+---@param flags string[]
+---@return boolean
+local function must_hand_over_headers(source, flags)
+  return core.on_windows
+    and type(source) == "string"
+    and source:find("#%s*include") ~= nil
+    and table.concat(flags):find("[\128-\255]") ~= nil
+end
+
 ---A source that NVRTC takes as it is gets no help, so its meaning is NVRTC's alone.
 ---@param source any
 ---@param name any
@@ -161,7 +173,8 @@ local function build(source, name, options, folder)
   flags[#flags + 1] = folder and "--include-path=" .. folder
   if options.name ~= nil then name = options.name end
   local loading = { unchecked = options.unchecked }
-  return core.compile(source, name, flags, templates, {}, {}, loading)
+  return not must_hand_over_headers(source, flags)
+      and core.compile(source, name, flags, templates, {}, {}, loading)
     or compile_extract(source, name, flags, templates, loading)
 end
 

@@ -65,15 +65,18 @@ static bool convert(Printing *p) {
     if (!strchr(spec, c)) spec[strlen(spec)] = c;
   int width = number(p, &c), precision = -1, bits = 32;
   if (c == '.') c = next_char(p), precision = number(p, &c);
-  for (; c && strchr("hlLzjt", c); c = next_char(p))
-    bits = c != 'h' ? 64 : bits == 16 ? 8 : 16;
+  /* A kernel's 'long' is as wide as the system's, so 32 bits on Windows. */
+  for (char last = 0; c && strchr("hlLzjt", c); last = c, c = next_char(p))
+    bits = c == 'h'                  ? (bits == 16 ? 8 : 16)
+           : c == 'l' && last != 'l' ? 8 * (int)sizeof(long)
+                                     : 64;
   if (!c) return false;
   char *end = spec + strlen(spec);
   snprintf(end, 8,
            strchr("diouxX", c) ? "*.*ll%c"
-           : strchr("cp", c)   ? "*%c"
+           : c == 'c'          ? "*%c"
                                : "*.*%c",
-           c);
+           c == 'p' ? 's' : c);
   if (strchr("diouxX", c)) {
     cpu_Type t = {strchr("di", c) ? CPU_SIGNED : CPU_UNSIGNED, bits, 1, 0, 0};
     uint64_t value = next_value(p, bits == 64 ? 8 : 4) & cpu_ones(bits);
@@ -87,9 +90,10 @@ static bool convert(Printing *p) {
            fetch_text(p->warp, p->lane, next_value(p, 8), text, room));
   } else if (c == 'c') {
     printf(spec, width, (int)next_value(p, 4));
-  } else if (c == 'p') {
-    printf(spec, width,
-           (void *)(uintptr_t)next_value(p, 8)); /* NOLINT: shown */
+  } else if (c == 'p') { /* Each C library has its own way to show a pointer. */
+    uint64_t address = next_value(p, 8);
+    printf(spec, width, -1,
+           address ? cg_text("0x%" PRIx64, address).text : "(nil)");
   } else {
     printf(c == '%' ? "%c" : "%%%c", c);
   }

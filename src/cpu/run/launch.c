@@ -170,7 +170,7 @@ void cpu_launch(const cpu_Request *request, uint8_t *arguments, cpu_Heap *heap,
   fault.code = suspicion.code = CU_SUCCESS;
   fault.text[0] = suspicion.text[0] = 0;
   fegetenv(&saved);
-  fesetenv(FE_DFL_ENV);
+  os_use_default_floats();
   if (request->cooperative)
     l.workspace = cpu_allocate(heap, WORKSPACE_BYTES, CPU_VARIABLE);
   if (l.workspace || !request->cooperative) {

@@ -5,6 +5,7 @@
 -- Names are matched as words, without regard to scope. So a kernel's variable may bring in
 -- a host's constant of the same name, which may not compile. Such declarations are
 -- *guesses*: if NVRTC finds an error in one, the next extract is made without it.
+local core = require "cudagrid.core"
 local declarations_of = require "cudagrid.kernel.cuda_c.declarations"
 local library = require "cudagrid.kernel.cuda_c.library"
 
@@ -334,6 +335,18 @@ function Extractor:edit_code(kept)
   return edits
 end
 
+---The name under which NVRTC gets a header. src/libs/cuda_c.c says why, and undoes this.
+---@param file cudagrid.CFile
+---@return string
+local function masked_name(file)
+  if not core.on_windows then return file.name end
+  return (
+    file.name:gsub("[\128-\255]", function(byte)
+      return ("^^%02X"):format(byte:byte())
+    end)
+  )
+end
+
 ---Points each #include at the extract of its header, or leaves it out.
 ---@param edits table<cudagrid.CToken, string>
 ---@param needs cudagrid.CNeeds
@@ -342,7 +355,7 @@ function Extractor:edit_includes(edits, needs)
     local rest = include.directive.rest or {}
     if include.file then
       edits[rest[2]] = (include.file.name:find('"') and "<%s>" or '"%s"'):format(
-        include.file.name
+        masked_name(include.file)
       )
     elseif library.omits(include.header, needs) then
       needs.headers[include.header] = true
@@ -372,7 +385,7 @@ function Extractor:extract(roots)
   names[#names + 1], texts[#texts + 1] = PRELUDE, table.concat(lines, "\n")
   for i = 2, #files do
     names[#names + 1], texts[#texts + 1] =
-      files[i].name, rewrite(files[i], edits)
+      masked_name(files[i]), rewrite(files[i], edits)
   end
   return rewrite(files[1], edits), names, texts
 end

@@ -99,15 +99,21 @@ function library.is_toolkit(folder)
   ) ~= nil
 end
 
-local MACROS = [[
+-- CUDA gives `long` the size that it has on the system, which is 32 bits on Windows.
+local LONGS = core.on_windows
+    and [[LONG_MAX 2147483647L; ULONG_MAX 4294967295UL;
+SIZE_MAX ULLONG_MAX; PTRDIFF_MIN LLONG_MIN; PTRDIFF_MAX LLONG_MAX;]]
+  or [[LONG_MAX 9223372036854775807L; ULONG_MAX 18446744073709551615UL;
+SIZE_MAX ULONG_MAX; PTRDIFF_MIN LONG_MIN; PTRDIFF_MAX LONG_MAX;]]
+
+local MACROS = LONGS
+  .. [[
 CHAR_BIT 8; SCHAR_MIN (-128); SCHAR_MAX 127; UCHAR_MAX 255;
 CHAR_MIN ('\xff' < 0 ? -128 : 0); CHAR_MAX ('\xff' < 0 ? 127 : 255);
 SHRT_MIN (-32768); SHRT_MAX 32767; USHRT_MAX 65535;
 INT_MIN (-INT_MAX - 1); INT_MAX 2147483647; UINT_MAX 4294967295U;
-LONG_MIN (-LONG_MAX - 1); LONG_MAX 9223372036854775807L;
-ULONG_MAX 18446744073709551615UL; LLONG_MIN (-LLONG_MAX - 1);
+LONG_MIN (-LONG_MAX - 1); LLONG_MIN (-LLONG_MAX - 1);
 LLONG_MAX 9223372036854775807LL; ULLONG_MAX 18446744073709551615ULL;
-SIZE_MAX ULONG_MAX; PTRDIFF_MIN LONG_MIN; PTRDIFF_MAX LONG_MAX;
 RAND_MAX INT_MAX; EXIT_SUCCESS 0; EXIT_FAILURE 1; EOF (-1);
 offsetof(type, member) ((size_t)__INTADDR__(&((type *)0)->member));
 INFINITY __INFINITY__; HUGE_VALF INFINITY; HUGE_VAL ((double)INFINITY);
@@ -171,7 +177,8 @@ for _, row in ipairs(INTEGERS) do
 end
 types.uint, types.ushort, types.ulong =
   "unsigned", "unsigned short", "unsigned long"
-types.u_char, types.u_int, types.ssize_t = "unsigned char", "unsigned", "long"
+types.u_char, types.u_int = "unsigned char", "unsigned"
+types.ssize_t = core.on_windows and "long long" or "long"
 types.float_t, types.double_t = "float", "double"
 types.nullptr_t = "decltype(nullptr)"
 

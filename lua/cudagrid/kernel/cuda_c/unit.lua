@@ -42,24 +42,36 @@ function Unit.tidy(text, name)
 end
 
 ---@param path string
+---@return string root It is "" for a relative path. On Windows it may be a drive, or the "//" before a server.
+---@return string rest It has "/" between its parts.
+local function split(path)
+  if not core.on_windows then return path:match("^(/?)(.*)") end
+  path = path:gsub("\\", "/")
+  local root = path:match("^%a:/?") or path:match("^/?/?")
+  return root, path:sub(#root + 1)
+end
+
+---@param path string
 ---@return string
 function Unit.folder_of(path)
-  return path:match("^(.*/)") or "./"
+  local root, rest = split(path)
+  local folder = root .. (rest:match("^.*/") or "")
+  return folder == "" and "./" or folder
 end
 
 ---Gives a file one name, however headers reach it.
 ---@param path string
 ---@return string
 local function shortest(path)
-  local parts = {}
-  for part in path:gmatch("[^/]+") do
+  local parts, root, rest = {}, split(path)
+  for part in rest:gmatch("[^/]+") do
     if part == ".." and parts[1] and parts[#parts] ~= ".." then
       parts[#parts] = nil
     elseif part ~= "." then
       parts[#parts + 1] = part
     end
   end
-  return (path:match("^/") or "./") .. table.concat(parts, "/")
+  return (root == "" and "./" or root) .. table.concat(parts, "/")
 end
 
 ---@param spelling string With its quotes or angle brackets.
@@ -68,16 +80,17 @@ end
 function Unit:find(spelling, from)
   local header, is_quoted = spelling:sub(2, -2), spelling:find('^"')
   if not is_quoted and library.stands_in(header) then return nil end
+  local is_relative = split(header) == ""
   for i = is_quoted and 0 or 1, #self.folders do
     local folder = self.folders[i] or Unit.folder_of(from.name)
-    local path = shortest(header:match("^/.*") or folder .. "/" .. header)
-    if self.by_name[path] == nil then
+    local path = shortest(is_relative and folder .. "/" .. header or header)
+    local key = core.on_windows and path:lower() or path
+    if self.by_name[key] == nil then
       local text = core.read_source(path, true)
-      self.by_name[path] = text
-          and { name = path, text = Unit.tidy(text, path) }
+      self.by_name[key] = text and { name = path, text = Unit.tidy(text, path) }
         or false
     end
-    if self.by_name[path] then return self.by_name[path] or nil end
+    if self.by_name[key] then return self.by_name[key] or nil end
   end
 end
 

@@ -30,6 +30,9 @@ typedef pthread_rwlock_t os_SharedLock;
  * from the start. */
 #define os_use_long_doubles() ((void)0)
 
+/* Gives this thread the default rounding, with subnormals and without traps. */
+#define os_use_default_floats() fesetenv(FE_DFL_ENV)
+
 /* What libjpeg calls boolean. */
 typedef int os_JpegFlag;
 

@@ -4,6 +4,7 @@
 #include <fenv.h>
 #include <math.h>
 #include <string.h>
+#include <xmmintrin.h>
 
 #include "base/os/windows/arithmetic.h"
 
@@ -18,6 +19,12 @@ void os_use_long_doubles(void) {
   if ((control & ALL_BITS) == ALL_BITS) return;
   control |= ALL_BITS;
   __asm__ volatile("fldcw %0" : : "m"(control));
+}
+
+/* MinGW's fesetenv leaves out the unit that computes with float and double. */
+void os_use_default_floats(void) {
+  fesetenv(FE_DFL_ENV);
+  _mm_setcsr(_MM_MASK_MASK);
 }
 
 __extension__ typedef __float128 Quad;

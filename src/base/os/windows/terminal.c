@@ -8,7 +8,7 @@
 
 static bool (*catcher)(void);
 static atomic_uint caught;
-static atomic_bool is_reading;
+static atomic_bool is_reading, is_cancelled;
 
 static HANDLE handle_of(FILE *file) {
   return fileno(file) < 0 ? INVALID_HANDLE_VALUE : win_handle(fileno(file));
@@ -53,8 +53,9 @@ bool os_shows_color(void) {
 static BOOL WINAPI on_interrupt(DWORD event) {
   if (event != CTRL_C_EVENT) return FALSE;
   if (!catcher()) ExitProcess(STATUS_CONTROL_C_EXIT);
-  caught++;
+  is_cancelled = true;
   if (is_reading) CancelIoEx(handle_of(stdin), NULL);
+  caught++;
   return TRUE;
 }
 
@@ -76,8 +77,11 @@ static int next_byte(void) {
 static int next_typed(void) {
   wchar_t unit;
   DWORD count;
-  return ReadConsoleW(handle_of(stdin), &unit, 1, &count, NULL) && count ? unit
-                                                                         : EOF;
+  do {
+    if (!ReadConsoleW(handle_of(stdin), &unit, 1, &count, NULL) || count == 0)
+      return EOF;
+  } while (unit == '\r');
+  return unit;
 }
 
 /* Gives the units of a line, each of 'size' bytes, and then a 0. It gives NULL
@@ -87,7 +91,6 @@ static void *read_units(int (*next)(void), size_t size) {
   char *line = NULL, *more;
   size_t count = 0;
   for (int unit = 0; unit != '\n' && (unit = next()) != EOF;) {
-    if (unit == '\r') continue;
     if (!(more = cg_grow(line, count + 1, size, &ignored))) break;
     line = more;
     memcpy(line + size * count++, &unit, size);
@@ -112,16 +115,17 @@ char *os_read_line(bool *interrupted) {
   enum { PATIENCE_MS = 100 };
   unsigned before = caught;
   bool aborted = false;
+  is_cancelled = false;
   is_reading = true;
   char *line =
       os_is_terminal(stdin) ? read_typed(&aborted) : read_units(next_byte, 1);
   is_reading = false;
   clearerr(stdin);
+  *interrupted = aborted || (is_cancelled && !(line && strchr(line, '\n')));
+  if (!*interrupted) return line;
   /* The console ends the read first, and only then starts the handler's thread.
    * Coming late, the handler would stop whatever is read or run next. */
-  for (int i = 0; aborted && caught == before && i < PATIENCE_MS; i++) Sleep(1);
-  *interrupted = aborted || caught != before;
-  if (!*interrupted) return line;
+  for (int i = 0; caught == before && i < PATIENCE_MS; i++) Sleep(1);
   free(line);
   return NULL;
 }

@@ -44,6 +44,9 @@ void *os_find_bytes(const void *data, size_t size, const void *part,
  * each thread with only those of a double. */
 void os_use_long_doubles(void);
 
+/* Gives this thread the default rounding, with subnormals and without traps. */
+void os_use_default_floats(void);
+
 /* What libjpeg calls boolean. */
 typedef unsigned char os_JpegFlag;
 
