@@ -119,6 +119,7 @@ function T.test_each_driver_call_may_fail()
 end
 
 function T.test_a_forked_child_is_told_by_every_call()
+  shell.needs_unix "fork"
   local output = support.child(
     [[
     local host, p, event, stream = require "embedder", cg.pinned(4), cg.event(), cg.stream()

@@ -109,6 +109,7 @@ function T.test_the_hosts_context_stays_current()
 end
 
 function T.test_a_forked_child_is_told()
+  shell.needs_unix "fork"
   local output = support.child([[
     local a = cg.ones(4)
     local status = require("host").fork()
@@ -119,6 +120,7 @@ function T.test_a_forked_child_is_told()
 end
 
 function T.test_a_forked_child_never_calls_the_driver()
+  shell.needs_unix "fork"
   local output = support.child_on_fake(
     [[
     local host, a = require "host", cg.ones(4)
@@ -142,6 +144,7 @@ function T.test_a_forked_child_never_calls_the_driver()
 end
 
 function T.test_a_fork_before_the_first_use_does_no_harm()
+  shell.needs_unix "fork"
   local output = support.child [[
     cg.grid { 3, 4 }
     print(require("host").fork(), cg.ones(3):sum() == 3)
@@ -268,6 +271,7 @@ end
 
 -- It embeds a LuaJIT of its own, whose debug interface differs.
 function T.test_tarantool()
+  shell.needs_unix "Tarantool"
   lu.skipIf(_VERSION ~= "Lua 5.1", "needs a build for Lua 5.1 or LuaJIT")
   lu.skipIf(shell.build:find("sanitized"), "needs a build with no sanitizer")
   shell.needs("tarantool")

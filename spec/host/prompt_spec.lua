@@ -236,6 +236,7 @@ end
 -- Calls f with `press(keys, words)`, which types at the prompt and waits for the words to
 -- appear, after what was seen so far. It gives the command's exit status.
 local function in_terminal(env, f)
+  shell.needs_unix "pty; windows_spec.lua tests its console"
   shell.needs("util-linux's script", "command -v script")
   return shell.with_file("", function(log)
     local start = "unset LD_PRELOAD; TERM=xterm LC_ALL=C "
@@ -277,6 +278,7 @@ local function in_terminal(env, f)
 end
 
 local function needs_libedit()
+  shell.needs_unix "libedit"
   lu.skipIf(not cg.info().libraries.libedit.path, "needs libedit")
 end
 

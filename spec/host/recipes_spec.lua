@@ -56,6 +56,7 @@ local function each_device(test)
 end
 
 local function needs_embedded(program, command)
+  shell.needs_unix("use for Linux's " .. program)
   lu.skipIf(not rawget(_G, "jit"), "needs the build for LuaJIT")
   shell.needs(program, command)
 end

@@ -73,7 +73,7 @@ function runners.lua(block, folder, has_output)
     run_in(folder, lua .. [[ -e 'io.stdout:setvbuf "no"' script.lua]])
   local shown, errors = output:gsub("\nstack traceback:\n.*\t[^\n]*", "")
   -- The interpreter puts its own name before the message.
-  shown = shown:gsub("[^\n:]*: (script%.lua:%d+:)", "%1", errors)
+  shown = shown:gsub("%a?:?[^\n:]*: (script%.lua:%d+:)", "%1", errors)
   return shown, status == 0 or has_output and status == 1 and errors == 1
 end
 
@@ -88,6 +88,7 @@ function runners.c(block, folder)
   lu.assertEquals(status, 0, output)
   if not block.text:find("int main(", 1, true) then return "", true end
   lu.skipIf(not libraries:find("%S"), "needs Lua's library")
+  shell.needs_unix "use for this line of cc; examples_spec.lua runs a host"
   lu.skipIf(shell.build:find("sanitized"), "is for builds with no sanitizer")
   output, status = run_in(
     folder,
@@ -179,9 +180,9 @@ local function is_broken(link, path)
   if link:find("^%a+:") then return false end
   local file, anchor = link:match("^([^#]*)#?(.*)")
   local target = file == "" and path or path:gsub("[^/]*$", "") .. file
-  local handle = io.open(target)
-  if not handle then return true end
-  handle:close()
+  if select(2, shell.run("test -e " .. shell.quote(target))) ~= 0 then
+    return true
+  end
   return anchor ~= "" and not markdown.parse(shell.read(target)).anchors[anchor]
 end
 
