@@ -38,7 +38,6 @@ CODE := -fPIC -fno-plt -pthread
 LIBS := -ldl -lm
 # The driver's state is the process's, so closing a Lua state must not unload it.
 STAY := -Wl,-z,nodelete
-LOCALIZE := --localize-hidden
 else
 SYSTEM := windows
 SO := dll
@@ -46,7 +45,6 @@ EXE := .exe
 CODE := -D_FILE_OFFSET_BITS=64
 # MinGW's own libraries are linked in, so that the DLL needs none of them.
 LIBS := -static-libgcc -Wl,-Bstatic -lstdc++ -lws2_32 -lbcrypt -lntdll
-LOCALIZE := --wildcard -G 'cudagrid_*' -G luaopen_cudagrid -G '.refptr.*'
 # A DLL must name the DLL from which it takes Lua's functions.
 LUA_DLL = $(or $(LUA_LIBS),$(error Cannot find the DLL of $(NAME); set LUA_LIBS to its path))
 STAND_IN := -include spec/windows/posix.h
@@ -143,11 +141,16 @@ $(BUILD)/sources.o: $(BUILD)/sources.c src/bind/base/import.h
 $(MODULE): $(OBJECTS)
 	$(COMPILE) -shared $(STAY) $(LDFLAGS) $^ $(LUA_DLL) $(LIBS) -o $@
 
-# As one object, whose inner names then cannot clash with a host's.
+# As one object, whose inner names then cannot clash with a host's. Not so on
+# Windows, where joining objects spoils the tables by which Lua's errors unwind.
 $(BUILD)/libcudagrid.a: $(OBJECTS)
+ifeq ($(SYSTEM),windows)
+	rm -f $@ && $(AR) qcs $@ $^
+else
 	$(CC) -r -nostdlib $^ -o $(BUILD)/cudagrid.o
-	$(OBJCOPY) $(LOCALIZE) $(BUILD)/cudagrid.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/cudagrid.o
 	rm -f $@ && $(AR) rcs $@ $(BUILD)/cudagrid.o
+endif
 
 $(BUILD)/cudagrid.pc: src/cudagrid.pc.in src/cudagrid.h
 	sed -e 's/@LUA_VERSION@/$(LUA_VERSION)/' \
@@ -180,6 +183,8 @@ host: $(BUILD)/particles$(EXE)
 $(BUILD)/luaunit.lua:
 	@sh src/toolchain.sh luaunit '$(LUA)' $(BUILD)
 
+$(addprefix $(BUILD)/,fake_cuda.so fake_r470.so late_cuda.so host.$(SO)): $(filter %.h,$(STAND_IN))
+
 $(BUILD)/fake_cuda.so: spec/support/fake_cuda.c src/driver/driver.h
 	$(COMPILE) $(STAND_IN) -shared $< $(LIBS) -o $@
 
@@ -197,7 +202,7 @@ DRIVER := $(wildcard src/driver/*.c) $(BASE)
 CPU_DEVICE := $(filter src/ptx/% src/cpu/%,$(SOURCES))
 
 $(BUILD)/host.$(SO): spec/support/host.c $(call objects_of,$(BASE))
-	$(COMPILE) $(STAND_IN) -shared $^ $(LUA_DLL) $(LIBS) -pthread $(if $(EXE),,-lrt) -o $@
+	$(COMPILE) $(STAND_IN) -shared $(filter-out %.h,$^) $(LUA_DLL) $(LIBS) -pthread $(if $(EXE),,-lrt) -o $@
 
 $(BUILD)/embedder.$(SO): spec/support/embedder.c $(call objects_of,$(DRIVER)) $(MODULE)
 	$(COMPILE) -shared $(STAY) $(filter-out $(MODULE),$^) -L$(BUILD) -l:cudagrid.$(SO) \
@@ -207,7 +212,7 @@ $(BUILD)/windows.dll: spec/windows/windows.c $(call objects_of,$(BASE))
 	$(COMPILE) -shared $^ $(LUA_DLL) $(LIBS) -o $@
 
 $(BUILD)/late_cuda.so: spec/support/late_cuda.c $(call objects_of,$(BASE) $(CPU_DEVICE))
-	$(COMPILE) $(STAND_IN) -shared $^ $(LIBS) -pthread -o $@
+	$(COMPILE) $(STAND_IN) -shared $(filter-out %.h,$^) $(LIBS) -pthread -o $@
 
 $(BUILD)/rules$(EXE): spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEVICE))
 	$(COMPILE) $^ $(LIBS) -o $@

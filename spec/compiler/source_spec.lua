@@ -222,6 +222,7 @@ function T.test_no_script_can_supply_the_text_of_an_operation()
 end
 
 function T.test_any_file_name_stays_text()
+  shell.needs_unix "such file names"
   local path = os.tmpname()
   local odd = path .. ' "%s\\\195\169\n}.lua'
   shell.write(odd, "return function(out) out[2] = 1 end")

@@ -27,7 +27,8 @@ function T.test_no_driver()
     { CUDAGRID_DRIVER = "" }
   )
   lu.skipIf(output:find("^/"), "a driver is installed")
-  lu.assertStrMatches(output, "no NVIDIA driver: libcuda.so.1 .*\t1\n")
+  local file = shell.on_windows and "nvcuda.dll" or "libcuda.so.1"
+  lu.assertStrMatches(output, "no NVIDIA driver: " .. file .. " .*\t1\n")
 end
 
 function T.test_stub()
@@ -55,6 +56,7 @@ local function installed(command, code, env)
 end
 
 function T.test_a_stub_on_the_library_path()
+  shell.needs_unix "driver on its library path"
   local output, folder = installed(
     'cp "$FAKE" libcuda.so.1 && cp "$BARE" libcuda.so',
     "print(cg.device 'gpu')",
@@ -69,6 +71,7 @@ end
 
 -- The loader takes a library that is already open for the path in its soname.
 function T.test_wsls_driver_comes_first_unless_another_is_named()
+  shell.needs_unix "libcuda.so.1 of WSL"
   local both = 'cp "$FAKE" libcuda.so.1 && cc -shared -Wl,-soname,'
     .. WSL
     .. ' -Wl,--no-as-needed "$BARE" -o wsl.so'
@@ -105,7 +108,7 @@ function T.test_the_cpu_device_stands_in_only_for_a_missing_gpu()
 end
 
 local function keeps_the_rules(kind)
-  local output = shell.must(shell.quote(shell.build .. "/rules") .. " " .. kind)
+  local output = shell.must(shell.program "rules" .. " " .. kind)
   lu.assertStrMatches(output, "(%d%d%d) of %1 hold\n")
 end
 
@@ -127,7 +130,7 @@ function T.test_broken_driver()
   probe({ FAKE_INIT = 999 }, "does not start")
   probe({ FAKE_VERSION = 11020 }, "too old: it offers CUDA 11.2")
   probe({ CUDAGRID_DRIVER = "/no/such.so" }, "/no/such.so")
-  probe({ CUDAGRID_DRIVER = "libm.so.6" }, "no cuInit")
+  probe({ CUDAGRID_DRIVER = shell.other_library }, "no cuInit")
 end
 
 function T.test_an_unlisted_code_has_the_drivers_words()
@@ -233,10 +236,11 @@ function T.test_require_leaves_no_trace()
     local function count(t) local n = 0; for _ in pairs(t) do n = n + 1 end; return n end
     local globals, modules = count(_G), count(package.loaded)
     require("cudagrid").grid { 3, 4 }
-    local maps = io.open("/proc/self/maps"):read("*a")
-    local opened = maps:find("_cuda.so") or maps:find("libnvrtc") or maps:find("libcublas")
-    print(count(_G) - globals, count(package.loaded) - modules, opened)
+    globals, modules = count(_G) - globals, count(package.loaded) - modules
+    local maps = %s
+    print(globals, modules, maps:find("_cuda.so") or maps:find("nvrtc") or maps:find("cublas"))
   ]]
+  code = code:format(shell.loaded_libraries)
   lu.assertEquals(shell.run(shell.inline(code, shell.fake())), "0\t1\tnil\n")
 end
 

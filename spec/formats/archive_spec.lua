@@ -525,7 +525,7 @@ function T.test_a_full_disk_changes_nothing()
         shell.run("trap '' XFSZ; ulimit -f 1; " .. shell.inline(save, env))
       lu.assertStrContains(
         output,
-        "cannot write " .. path .. ": File too large"
+        "cannot write " .. path .. ": " .. shell.too_large
       )
       lu.assertEquals(shell.read(path), "old")
     end

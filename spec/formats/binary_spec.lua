@@ -91,7 +91,7 @@ function T.test_truncated_binaries()
       raises("truncated", cg.load_string, data:sub(1, size))
     end
   end
-  raises("no cubin", cg.load, shell.build .. "/host.so")
+  raises("no cubin", cg.load, "/bin/sh")
 end
 
 return T

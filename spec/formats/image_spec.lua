@@ -167,6 +167,7 @@ function T.test_other_kinds_of_file_are_named()
 end
 
 function T.test_the_libjpeg_of_pillow_serves_too()
+  shell.needs_unix "use for the libjpeg of Linux's Pillow"
   local code = [[
     assert(cg.info().libraries.libjpeg.path == os.getenv("CUDAGRID_JPEG"))
     io.write(cg.load_image(%q):bytes())]]

@@ -268,6 +268,7 @@ function T.test_oversized_files_are_refused()
 end
 
 function T.test_bad_paths()
+  shell.needs_unix "FIFOs; windows_spec.lua has its own bad paths"
   local a = cg.ones(2)
   run("mkfifo pipe && ln -s loop loop")
   for name, words in pairs {
@@ -282,10 +283,15 @@ function T.test_bad_paths()
     raises(("cannot read %s: %s"):format(bad, words), cg.load_array, bad)
     raises(("cannot write %s: %s"):format(bad, words), a.save, a, bad)
   end
+  lu.assertEquals(run("ls -A"), "loop pipe")
+end
+
+function T.test_values_that_are_no_paths()
+  local a = cg.ones(2)
   raises("the path must be a string, got nil", a.save, a)
   raises("the path must be a string, got 1", cg.load_array, 1)
   raises("the path holds a zero byte", a.save, a, path .. "\0x")
-  lu.assertEquals(run("ls -A"), "loop pipe")
+  lu.assertEquals(run("ls -A"), "")
 end
 
 function T.test_a_failed_save_changes_nothing()
@@ -310,7 +316,7 @@ function T.test_a_failed_save_changes_nothing()
 
   -- The small one fails only when it is flushed.
   for _, size in ipairs { 2000, 1000000 } do
-    fails("cannot write " .. path .. ": File too large", function(words)
+    fails("cannot write " .. path .. ": " .. shell.too_large, function(words)
       local code =
         "require('cudagrid').from_bytes(('x'):rep(%d), nil, 'u8'):save(%q)"
       local save =
@@ -324,6 +330,7 @@ function T.test_a_failed_save_changes_nothing()
 end
 
 function T.test_the_mode_is_kept()
+  shell.needs_unix "Unix modes"
   cg.ones(1):save(path)
   lu.assertEquals(run("stat -c %a a.npy"), run("touch b && stat -c %a b"))
   for _, mode in ipairs { "600", "666", "750" } do
@@ -334,6 +341,7 @@ function T.test_the_mode_is_kept()
 end
 
 function T.test_the_owner_is_kept()
+  shell.needs_unix "Unix owners"
   shell.needs("the right to give files away", "chown 1:2 " .. write("old"))
   round_trip(cg.ones(2))
   lu.assertEquals(run("stat -c %u:%g a.npy"), "1:2")
@@ -348,6 +356,7 @@ function T.test_a_read_only_file_is_kept()
 end
 
 function T.test_links_are_kept()
+  shell.needs_unix "Unix links"
   run([[mkdir in out && ln -s in/b a.npy && ln -s "$PWD/in/c" in/b]])
   run("ln -s '../out/é d' in/c")
   for value = 1, 2 do -- at first they lead nowhere

@@ -142,13 +142,16 @@ function T.test_a_failure_cites_the_present_line()
 end
 
 function T.test_an_edited_build_runs_no_stale_code()
-  local module = shell.read(shell.build .. "/cudagrid.so")
+  local module = shell.read(shell.build .. "/" .. shell.module)
   local body = "return cg.clip(cg.full(1, 1, 'i32'), 2, 3)[1]"
   local edited, count = module:gsub("%(x >= low or", "(x <= low or")
   lu.assertEquals(count, 1)
-  shell.write(folder .. "/cudagrid.so", edited)
+  shell.write(folder .. "/" .. shell.module, edited)
   lu.assertEquals(run(body), "2 1")
-  local first = (" -e 'package.cpath = \"%s/?.so\"' "):format(folder)
+  local first = (" -e 'package.cpath = \"%s/?.so;%s/?.dll\"' "):format(
+    folder,
+    folder
+  )
   local lua = shell.lua { CUDAGRID_CACHE = cache }
   lu.assertEquals(shell.must(lua .. first .. script(body)), "1 1")
   lu.assertEquals(run(body), "2 0")
@@ -199,6 +202,7 @@ function T.test_sixteen_processes_share_one_cache()
 end
 
 function T.test_entries_are_private()
+  shell.needs_unix "Unix modes"
   shell.must("umask 0; " .. command(ADD))
   local entry = entries()[1]
   lu.assertEquals(
@@ -222,11 +226,14 @@ function T.test_a_cache_that_cannot_be_written_costs_only_time()
   for _, place in ipairs { file, file .. "/cache", "/proc/none", ("x"):rep(5000) } do
     lu.assertEquals(run(ADD, { CUDAGRID_CACHE = place }), "4 1")
   end
-  lu.assertEquals(shell.must("ulimit -f 1; " .. command(ADD)), "4 1")
+  -- Windows has no signal for this limit, so under Wine it must not come.
+  local limit = (shell.on_windows and "trap '' XFSZ; " or "") .. "ulimit -f 1; "
+  lu.assertEquals(shell.must(limit .. command(ADD)), "4 1")
   lu.assertEquals(entries(), {})
 end
 
 function T.test_the_default_folder_and_turning_it_off()
+  shell.needs_unix "XDG folders"
   local function at_home(named, base)
     local env = { HOME = folder, XDG_CACHE_HOME = base, CUDAGRID_CACHE = named }
     env.CUDAGRID_DEVICE = "cpu"

@@ -264,7 +264,7 @@ function T.test_pointers_that_are_hard_to_trace_raise_no_false_alarm()
     __device__ __noinline__ void before(int **end, int *p) { end[-1] = p; }
     __global__ void k(int *a, int *b, int n) { int i = threadIdx.x; %s }]]
   for _, body in ipairs {
-    "long d = b - a; a[d + i] = 1;",
+    "long long d = b - a; a[d + i] = 1;",
     "(a + (n & 1) * (b - a))[i] = 1;",
     "(a - (n & 1) * (a - b))[i] = 1;",
     "size_t m = 4 * n; set((int *)(((size_t)b + m - 1) / m * m) + i);",

@@ -86,6 +86,7 @@ function T.test_progress_on_stderr()
   local rest, lines = support.child(code):gsub("fill: %d+%%\n", "")
   lu.assertEquals(rest, "")
   lu.assertTrue(lines > 1 and lines <= 11)
+  shell.needs_unix "pty; windows_spec.lua tests its console"
   lu.assertStrMatches(
     shell.in_terminal(code),
     "\rfill: +%d%%[^\n]*\rfill: 100%%\n"

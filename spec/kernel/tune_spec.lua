@@ -379,6 +379,7 @@ local SMALL = [[local a = cg.zeros(8)
 function T.test_only_a_terminal_shows_progress()
   local code = SMALL .. "tune(build) io.write 'done'"
   lu.assertEquals(support.child(code), "done")
+  shell.needs_unix "pty; windows_spec.lua tests its console"
   lu.assertEquals(
     shell.in_terminal(code):gsub(" *\r+", "|"),
     "|cg.tune: setting 1 of 3|cg.tune: setting 2 of 3|cg.tune: setting 3 of 3||done"

@@ -184,7 +184,8 @@ function T.test_include_folders()
 end
 
 local function needs_header(name)
-  local beside = shell.quote(nvrtc():match("^.*/") .. "../include/")
+  local beside =
+    shell.quote(shell.unix_path(nvrtc()):match("^.*/") .. "../include/")
   local command = "cd %s && test -e %s -o -e cccl/%s"
   shell.needs(name, command:format(beside, name, name))
 end
@@ -351,7 +352,8 @@ function T.test_without_nvrtc()
       .. shell.build
       .. "/none.so",
     ["./Makefile"] = "cannot load CUDAGRID_NVRTC: ./Makefile",
-    ["libm.so.6"] = "libm.so.6 has no nvrtcVersion: it is no NVRTC",
+    [shell.other_library] = shell.other_library
+      .. " has no nvrtcVersion: it is no NVRTC",
   } do
     local output = support.child(code, { CUDAGRID_NVRTC = library })
     lu.assertStrContains(output, "cg.compile needs NVRTC: ")

@@ -30,7 +30,8 @@ local function includes(headers)
 end
 
 local function needs_toolkit()
-  local beside = shell.quote(nvrtc():match("^.*/") .. "../include/")
+  local beside =
+    shell.quote(shell.unix_path(nvrtc()):match("^.*/") .. "../include/")
   local command = "cd %s && test -e cuda/std/limits -o -e cccl/cuda/std/limits"
   shell.needs("the toolkit's headers", command:format(beside))
 end
@@ -158,7 +159,8 @@ function T.test_cub()
   local before = "#include <cub/cub.cuh>\ntypedef cub::BlockReduce<int, 1> Sum;"
   local body = "0; __shared__ Sum::TempStorage room; *out = Sum(room).Sum(6)"
   lu.skipIf(
-    cg.info().libraries.nvrtc.path:find("%.so%.1[12]"),
+    cg.info().libraries.nvrtc.path
+      :find(shell.on_windows and "64_1[12]" or "%.so%.1[12]"),
     "needs the CUB of CUDA 13"
   )
   lu.assertEquals(evaluate(before, body), 6)
@@ -251,7 +253,10 @@ end
 function T.test_a_sources_own_definitions_stand()
   nvrtc()
   local before = "typedef unsigned long uint64_t; const float FLT_MAX = 5;"
-  lu.assertEquals(evaluate(before, "FLT_MAX + sizeof(uint64_t)"), 13)
+  lu.assertEquals(
+    evaluate(before, "FLT_MAX + sizeof(uint64_t)"),
+    shell.on_windows and 9 or 13
+  )
   before = "#include <math.h>\nint plain() { return 6; }"
   lu.assertEquals(evaluate(before, "plain()", { flags = "-default-device" }), 6)
 end

@@ -196,13 +196,17 @@ end
 function T.test_a_missing_library_names_its_package()
   local code =
     [[try(cg.fft.fft, cg.ones(4)) try(cg.linalg.inv, cg.eye(5)) print(cg.ones(2):sum())]]
-  local env = { CUDAGRID_FFTWF = "none.so", CUDAGRID_LAPACK = "libm.so.6" }
+  local env =
+    { CUDAGRID_FFTWF = "none.so", CUDAGRID_LAPACK = shell.other_library }
   lu.assertStrMatches(
     support.child_on_cpu(code, env),
     ".*FFTW is needed: cannot load CUDAGRID_FFTWF.*LAPACK is needed: .* has no sgetrf_.*\n2.?0?\n"
   )
   lu.skipIf(
-    shell.run "/sbin/ldconfig -p; ls /usr/local/cuda/lib64":find "libcufft",
+    not shell.on_windows
+      and shell
+        .run "/sbin/ldconfig -p; ls /usr/local/cuda/lib64"
+        :find "libcufft",
     "cuFFT is installed"
   )
   lu.assertStrMatches(
@@ -214,11 +218,11 @@ end
 function T.test_other_work_loads_none_of_the_libraries()
   local code = [[
     assert((cg.ones(9) * cg.complex(0, 1)):sum() and cg.fft.fftfreq(4) and cg.linalg.inv(cg.eye(3)))
-    local maps = io.open("/proc/self/maps"):read "*a"
+    local maps = %s
     for _, name in ipairs { "fft", "solver", "lapack", "blas" } do
       assert(not maps:find(name), name)
     end]]
-  lu.assertEquals(support.child(code), "")
+  lu.assertEquals(support.child(code:format(shell.loaded_libraries)), "")
 end
 
 return T

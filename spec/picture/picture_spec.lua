@@ -89,6 +89,7 @@ function T.test_a_character_in_colour_is_two_cells()
 end
 
 function T.test_colour_is_for_a_terminal_that_wants_it()
+  shell.needs_unix "pty; windows_spec.lua tests its console"
   local code = "print(cg.range(0, 1):heatmap())"
   local plain = "..@@\n0 .:-=+*#%@ 1\n"
   lu.assertEquals(support.child(code, { TERM = "xterm" }), plain)

@@ -5,6 +5,7 @@ local shell = require "support.shell"
 local T = {}
 
 function T.test_every_benchmark_loads()
+  shell.needs_unix "sh for the benchmarks to start programs with"
   local code = [[arg = { %q }
     package.loaded.baseline = {}
     dofile "bench/run.lua"]]

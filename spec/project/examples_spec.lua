@@ -83,8 +83,8 @@ function T.test_coulomb_and_poisson_save_their_pictures()
 end
 
 local function particles(arguments)
-  local program = shell.build .. "/particles"
-  shell.needs("Lua's library", "test -x " .. program)
+  local program = shell.program "particles"
+  shell.needs("Lua's library", "test -x " .. program:gsub("^wine ", ""))
   local sanitizer = "ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0"
   local command = "%s CUDAGRID_DEVICE=%s %s %s"
   return shell.must(command:format(sanitizer, shell.device, program, arguments))

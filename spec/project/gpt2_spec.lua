@@ -165,6 +165,7 @@ function T.test_it_chooses_the_tokens_that_plain_lua_does()
 end
 
 function T.test_the_prompt_is_cut_into_words_before_it_is_merged()
+  shell.needs_unix "arguments in UTF-8 for lua.exe"
   local token = { [" "] = 221, ["\n"] = 199, ["\195"] = 128, ["\151"] = 246 }
   for byte = 33, 126 do
     token[string.char(byte)] = byte - 32

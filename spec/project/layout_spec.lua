@@ -141,8 +141,13 @@ function T.test_only_os_calls_the_system()
   confine(
     "base/os",
     [[<sys/ <unistd <fcntl <pthread <sched <signal <dlfcn <link <time%. <threads
+    <windows <winsock <io%.h <process <elf memmem%( ftell%( fseek%(
     pthread_ %f[%w]getenv%( fopen%( fdopen%( lockfile%( atexit%( %f[%w_]system%(]]
   )
+end
+
+function T.test_only_base_asks_the_compiler_about_the_system()
+  confine("base/", "_WIN32 _WIN64 __MINGW __linux")
 end
 
 function T.test_no_folder_is_crowded()

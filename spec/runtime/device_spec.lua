@@ -75,12 +75,11 @@ function T.test_two_devices()
 end
 
 function T.test_one_module_on_the_cpu_and_then_a_gpu()
-  local output = support.child_on_fake(
-    [[
+  local output = support.child_on_fake([[
     local a = cg.array { 1, 2 }
     local add = cg.load("ptx/vector.ptx"):kernel("add_vector"):over(a)
     add(a, a, a, 2)
-    assert(not io.open("/proc/self/maps"):read("*a"):find("_cuda.so"))
+    assert(not ]] .. shell.loaded_libraries .. [[:find("_cuda.so"))
     local cpu = cg.use "gpu:1"
     local b = a:to "gpu:1"
     add(b, b, b, 2)
@@ -88,9 +87,7 @@ function T.test_one_module_on_the_cpu_and_then_a_gpu()
     cg.use(cpu)
     add(a, a, a, 2)
     assert(a[2] == 8 and b[2] == 4 and #cg.devices() == 3)
-  ]],
-    { CUDAGRID_DEVICE = "cpu" }
-  )
+  ]], { CUDAGRID_DEVICE = "cpu" })
   lu.assertStrContains(output, "gpu:1 cannot stop a kernel")
 end
 
@@ -147,8 +144,9 @@ function T.test_info_and_limits()
     { CUDAGRID_CHECK = 1 }
   )
   lu.assertEquals(
-    output,
-    shell.build
+    shell.unix_path(output),
+    (shell.on_windows and shell.must("pwd"):gsub("\n", "/") or "")
+      .. shell.build
       .. "/fake_cuda.so\t12.4\tnil\t3\ttrue\n4\tfalse\t232448\t1024\t268435456\n"
       .. shell.read("src/cudagrid.h"):match('CUDAGRID_VERSION "(.-)"')
       .. "\n"

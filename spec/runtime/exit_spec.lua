@@ -91,6 +91,7 @@ function T.test_a_kernel_without_end_is_given_up()
 end
 
 function T.test_a_forked_child_leaves_the_report_to_its_parent()
+  shell.needs_unix "fork"
   for _, ending in ipairs(ENDINGS) do
     ends_with("0\n" .. REPORT, FAIL .. [[
       fail()

@@ -172,7 +172,7 @@ function T.test_a_profiler_gets_a_range_for_each_row()
     "<fill><add><scale><add><sum>4"
   )
   lu.assertEquals(
-    { ranges("/no/such/library"), ranges("libm.so.6") },
+    { ranges("/no/such/library"), ranges(shell.other_library) },
     { "4", "4" }
   )
 end

@@ -117,7 +117,7 @@ function support.raises(words, f, ...)
   local ok, message = pcall(f, ...)
   lu.assertFalse(ok, "no error, but expected: " .. words)
   lu.assertStrContains(message, words)
-  lu.assertStrMatches(message, "spec/[%w_/]+%.lua:%d+: .*")
+  lu.assertStrMatches(message, "spec/[%w_/\\]+%.lua:%d+: .*")
   lu.assertEquals(cg.full(1, 7)[1], 7)
   return message
 end

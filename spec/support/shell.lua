@@ -5,6 +5,19 @@ shell.python = os.getenv("PYTHON") or "python3"
 
 shell.on_windows = package.config:sub(1, 1) == "\\"
 
+-- What differs between the systems: the file of a module, a library that is none of
+-- cudagrid's, code that gives the names of all loaded libraries, and the words for a write
+-- past `ulimit -f`, which Wine has no better code for.
+if shell.on_windows then
+  shell.module, shell.other_library = "cudagrid.dll", "kernel32.dll"
+  shell.loaded_libraries = 'require("windows").modules()'
+  shell.too_large = "Invalid argument"
+else
+  shell.module, shell.other_library = "cudagrid.so", "libm.so.6"
+  shell.loaded_libraries = 'io.open("/proc/self/maps"):read("*a")'
+  shell.too_large = "File too large"
+end
+
 function shell.quote(text)
   return "'" .. text:gsub("'", "'\\''") .. "'"
 end
@@ -52,10 +65,28 @@ function shell.read(path)
 end
 
 function shell.write(path, data)
+  if shell.on_windows and path:find("[\128-\255]") then -- There, Lua's paths are not UTF-8.
+    shell.must(
+      ("mv %s %s"):format(shell.write(os.tmpname(), data), shell.quote(path))
+    )
+    return path
+  end
   local file = assert(io.open(path, "wb"))
   assert(file:write(data))
   assert(file:close())
   return path
+end
+
+-- The command that runs a program from the build folder.
+function shell.program(name)
+  local path = shell.build .. "/" .. name
+  return shell.on_windows and "wine " .. shell.quote(path .. ".exe")
+    or shell.quote(path)
+end
+
+-- Gives the path by which sh knows a file that cudagrid has named.
+function shell.unix_path(path)
+  return shell.on_windows and (path:gsub("^Z:", ""):gsub("\\", "/")) or path
 end
 
 function shell.new_folder()
@@ -117,14 +148,21 @@ end
 -- goes to the interpreter's prompt instead.
 function shell.in_terminal(code, env, typed)
   shell.needs("util-linux's script", "command -v script")
+  if shell.on_windows and typed then -- Wine's console drops what was typed before it began.
+    code = ("require('windows').type(%q) "):format((typed:gsub("\n", "\r")))
+      .. code
+  end
   return shell.with_file("cg = require 'cudagrid'; " .. code, function(path)
     local lua = shell.lua(env) .. (typed and " -i " or " ") .. path
     local output = shell.run(
-      ("printf %%s %s | env -u NO_COLOR TERM=xterm script -qc %s /dev/null"):format(
-        shell.quote(typed or ""),
+      ("printf %%s %s | env -u NO_COLOR TERM=xterm timeout 60 script -qc %s /dev/null"):format(
+        shell.quote(not shell.on_windows and typed or ""),
         shell.quote(lua)
       )
     )
+    if shell.on_windows then -- That console draws with escapes of its own.
+      output = output:gsub("\27%[K\27%[1C", " "):gsub("\27%[%??%d*[hlK]", "")
+    end
     return (output:gsub("\r\n", "\n"))
   end)
 end

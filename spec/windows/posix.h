@@ -29,6 +29,13 @@ static inline int press_ctrl_c(void) {
 
 #define raise(signal) press_ctrl_c()
 
+/* MinGW frees thread-local variables before it calls a library's destructors,
+ * in which a stand-in checks them. It asks for that through this function. */
+int __mingwthr_key_dtor(DWORD key, void (*destroy)(void *)) { /* NOLINT */
+  (void)key, (void)destroy;
+  return 0;
+}
+
 /* Aligned blocks need a `free` of their own, so every block is made one. */
 static inline void *zeroed_block(size_t bytes) {
   void *block = _aligned_malloc(bytes, 16);

@@ -1,6 +1,6 @@
 -- Gives the function with which support/shell.lua runs a script of sh from under Wine. Wine
 -- can start a Unix program, but can neither wait for it nor give it a pipe. So the output
--- goes to a file, which gets its name when the script has ended.
+-- goes to a file, and another file grows when the script has ended.
 local windows = require "windows"
 
 local count = 0
@@ -14,24 +14,25 @@ function os.tmpname() -- luacheck: ignore 122
 end
 
 return function(script)
-  local path = os.tmpname()
+  local path, output, done = os.tmpname(), os.tmpname(), os.tmpname()
   local file = assert(io.open(path, "wb"))
   -- With these two variables, Wine would take the next program for a child of this one.
   file:write("unset WINESERVERSOCKET WINELOADERNOEXEC\n")
   file:write(
-    "(",
-    script,
-    '\n) </dev/null >"$0.part" 2>&1; mv "$0.part" "$0.out"\n'
+    ("(%s\n) </dev/null >%s 2>&1; echo >>%s\n"):format(script, output, done)
   )
   file:close()
   windows.start("/bin/sh", "sh " .. path)
-  repeat
+  file = assert(io.open(done, "rb"))
+  while file:seek("end") == 0 do
     windows.nap()
-    file = io.open(path .. ".out", "rb")
-  until file
-  local output = file:read("*a")
+  end
   file:close()
-  os.remove(path)
-  os.remove(path .. ".out")
-  return (output:gsub("\r\n", "\n"))
+  file = assert(io.open(output, "rb"))
+  local text = file:read("*a")
+  file:close()
+  for _, each in ipairs { path, output, done } do
+    os.remove(each)
+  end
+  return (text:gsub("\r\n", "\n"))
 end
