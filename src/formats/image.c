@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* A cubin is an ELF file of 64 bits. Not every system has <elf.h>. */
+/* A cubin is an ELF file of 64 bits. Not every system has a header for that. */
 typedef struct {
   uint8_t magic[4], class, rest_of_identity[11];
   uint16_t type, machine;
