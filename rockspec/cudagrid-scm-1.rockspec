@@ -24,7 +24,7 @@ build = {
     LIBDIR = "$(LIBDIR)",
     LUADIR = "$(LUADIR)",
   },
-  -- On Windows, LuaRocks writes the batch file of a command itself.
-  platforms = { windows = { variables = { BATCH = "" } } },
+  -- On Windows, LuaRocks would look for Makefile.win, and it writes a command's batch file itself.
+  platforms = { windows = { makefile = "Makefile", variables = { BATCH = "" } } },
   copy_directories = { "docs", "examples", "ptx" },
 }

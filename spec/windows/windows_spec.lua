@@ -240,6 +240,13 @@ function T.test_the_module_needs_only_windows_and_lua()
   )
 end
 
+function T.test_the_module_outlasts_the_last_state_that_used_it()
+  local code = [[
+    require("host").run "return require('cudagrid').sync"
+    io.write(require("windows").modules())]]
+  lu.assertStrContains(shell.must(shell.inline(code)), "cudagrid.dll")
+end
+
 function T.test_messages_name_the_dlls()
   local code =
     "for _, each in pairs(cg.info().libraries) do print(each.problem) end"
@@ -257,7 +264,8 @@ function T.test_messages_name_the_dlls()
     with_variables({ PATH = "" }, "print(cg.info().libraries.libpng.problem)")
   lu.assertEquals(
     output,
-    "no libpng16.dll or libpng16-16.dll is on PATH; install the package libpng from MSYS2 or conda-forge, or set CUDAGRID_PNG to its path\n"
+    "no libpng16.dll or libpng16-16.dll is on PATH; install the package libpng "
+      .. "from MSYS2 or conda-forge, or set CUDAGRID_PNG to its path\n"
   )
 end
 
@@ -364,7 +372,8 @@ end
 function T.test_progress_stays_on_one_line_of_the_console()
   local code = [[
     local a, clear = cg.zeros(4), cg.kernel "function(a) a[1] = 0 end"
-    cg.tune { space = { n = { 1, 2 } }, args = { a }, build = function() return clear:over(1) end }]]
+    local function build() return clear:over(1) end
+    cg.tune { space = { n = { 1, 2 } }, args = { a }, build = build }]]
   lu.assertStrMatches(
     shell.in_terminal(code),
     "[^\n]*setting 1 of 2[^\n]*setting 2 of 2[^\n]*"
