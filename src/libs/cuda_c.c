@@ -99,8 +99,10 @@ static void unmask(char *text) {
   for (const char *c = text; *c; c++) {
     bool is_masked = strncmp(c, MASK, 2) == 0 && c[2] >= '8' &&
                      strspn(c + 2, "0123456789ABCDEF") >= 2;
-    *end++ = is_masked ? (char)strtol((char[]){c[2], c[3], 0}, NULL, 16) : *c;
-    if (is_masked) c += 3;
+    *end = *c;
+    if (is_masked)
+      *end = (char)strtol((char[]){c[2], c[3], 0}, NULL, 16), c += 3;
+    end++;
   }
   *end = 0;
 }
