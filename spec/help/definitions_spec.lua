@@ -256,7 +256,8 @@ function T.test_all_that_exists_is_defined()
 end
 
 function T.test_all_that_is_defined_exists()
-  lu.assertEquals(surplus(read_classes(), find_classes()), "")
+  local absent = shell.on_windows and "cudagrid.Libraries.libedit" or ""
+  lu.assertEquals(surplus(read_classes(), find_classes()), absent)
 end
 
 function T.test_the_standards_names_are_all_accounted_for()
