@@ -157,9 +157,12 @@ $(BUILD)/cudagrid.pc: src/cudagrid.pc.in src/cudagrid.h
 	  -e 's/@LIBS@/$(filter -l% -pthread,$(LIBS) $(CODE))/' -e "s/@VERSION@/$$(sed -n \
 	  's/^#define CUDAGRID_VERSION "\(.*\)"/\1/p' src/cudagrid.h)/" $< >$@
 
+# The command must find the module from any folder. abspath would split a path at a space.
+FULL_LIBDIR = $(if $(filter /%,$(firstword $(LIBDIR)))$(findstring :,$(LIBDIR)),,$(CURDIR)/)$(LIBDIR)
+
 install: all $(BUILD)/libcudagrid.a $(BUILD)/cudagrid.pc
 	install -D $(MODULE) '$(DESTDIR)$(LIBDIR)/cudagrid.$(SO)'
-	$(RUN) src/command.lua '$(LUA_INTERPRETER)' '$(LIBDIR)' $(SO) $(BUILD)/command
+	$(RUN) src/command.lua '$(LUA_INTERPRETER)' '$(FULL_LIBDIR)' $(SO) $(BUILD)/command
 	install -D $(BUILD)/command '$(DESTDIR)$(BINDIR)/cudagrid'
 	$(if $(BATCH),install $(BUILD)/command.bat '$(DESTDIR)$(BINDIR)/$(BATCH)')
 	install -Dm644 lua/cudagrid.d.lua '$(DESTDIR)$(LUADIR)/cudagrid/types.lua'

@@ -172,6 +172,9 @@ void os_release_interrupts(void);
  * It gives NULL at the end of the input, and after a Ctrl-C that was caught. */
 char *os_read_line(bool *interrupted);
 
+/* Whether more input waits at the terminal, as in the middle of a paste. */
+bool os_has_input(void);
+
 /* Calls 'work' while this thread's C library takes text to be UTF-8. */
 void os_in_utf8(void (*work)(void *job), void *job);
 

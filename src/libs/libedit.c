@@ -68,10 +68,13 @@ static const char *prompt(EditLine *e) {
   return editing->prompt;
 }
 
+/* A tab in pasted text is a part of that text. */
 static unsigned char complete(EditLine *e, int key) {
   const LineInfo *line = lib.el_line(e);
-  cg_Completion found = editing->complete(editing->user, line->start,
-                                          (size_t)(line->cursor - line->start));
+  size_t length = (size_t)(line->cursor - line->start);
+  cg_Completion found =
+      os_has_input() ? (cg_Completion){"\t", ""}
+                     : editing->complete(editing->user, line->start, length);
   (void)key;
   if (*found.insertion) lib.el_insertstr(e, found.insertion);
   if (!*found.listing) return CC_REFRESH;

@@ -2,6 +2,7 @@
  */
 #include <errno.h>
 #include <locale.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +47,10 @@ char *os_read_line(bool *interrupted) {
   if (has_line && !*interrupted) return line;
   free(line);
   return NULL;
+}
+
+bool os_has_input(void) {
+  return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
 }
 
 void os_in_utf8(void (*work)(void *job), void *job) {

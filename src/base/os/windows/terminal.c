@@ -1,5 +1,6 @@
 /* The console of Windows: its colours, lines of input, and Ctrl-C for a prompt.
  */
+#include <conio.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -128,6 +129,10 @@ char *os_read_line(bool *interrupted) {
   for (int i = 0; caught == before && i < PATIENCE_MS; i++) Sleep(1);
   free(line);
   return NULL;
+}
+
+bool os_has_input(void) {
+  return _kbhit();
 }
 
 /* The C library passes bytes on as they are, so it is the console that must
