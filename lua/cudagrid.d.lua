@@ -888,7 +888,7 @@
 ---Adds a function that gives the text of a chunk by its name, so that functions which
 ---come from no file can be kernels.
 ---```lua
----local text = "return function(v) v[cg.index()] = 7 end"
+---local text = "return function(v) v[1] = 7 end"
 ---cg.sources(function(chunk) return chunk == "=mine" and text or nil end)
 ---local seven = cg.kernel((loadstring or load)(text, "=mine")())
 ---```
