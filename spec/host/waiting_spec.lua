@@ -13,7 +13,9 @@ local T = support.suite(nil, false)
 local function with_late_events(code, env)
   local prelude = [[
     local readable = require("host").readable
-    local function late(ms) require("support.slow").stall(ms or 200) return cg.event() end
+    local is_real = not cg.device().name:find "interpreter" -- The stand-in needs no work.
+    local function stall(ms) require("support.slow").stall(is_real and ms or 0) end
+    local function late(ms) stall(ms or 200) return cg.event() end
     late(0):sync() ]]
   if env or not support.on_gpu() then
     env = env or {}
@@ -128,7 +130,7 @@ function T.test_a_descriptor_becomes_readable_when_the_gpu_faults()
     support.ptx("", ".param .u64 p", "ld.param.u64 %d1, [p]; st.u32 [%d1], 0;")
   local output = with_late_events(([[
     local fault = cg.load_string(%q, { unchecked = true }):kernel("k"):over(1)
-    require("support.slow").stall(200)
+    stall(200)
     fault(cg.null)
     local event = cg.event()
     assert(readable(event:pollfd(), 30))
