@@ -1,4 +1,4 @@
--- What a game and a server need: a frame in their own memory, and a prompt end to a wait.
+-- What a game and a server need: a frame in their own memory, and a wait that ends on time.
 local cg = require "cudagrid"
 local measure = require "measure"
 

@@ -116,8 +116,8 @@ static bool open_editor(void) {
   lib.history(history, &event, H_SETUNIQUE, 1);
   lib.el_set(editor, EL_HIST, lib.history, history);
   lib.el_set(editor, EL_EDITOR, "emacs");
-  lib.el_set(editor, EL_SIGNAL,
-             1); /* Or Ctrl-Z would leave the terminal raw. */
+  /* Without libedit's handlers, Ctrl-Z would leave the terminal in raw mode. */
+  lib.el_set(editor, EL_SIGNAL, 1);
   lib.el_set(editor, EL_PROMPT, prompt);
   lib.el_set(editor, EL_ADDFN, "complete", "Complete a name", complete);
   for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++)

@@ -12,8 +12,8 @@ static void destroy(cg_Bell *bell) {
   free(bell);
 }
 
-/* This runs on a thread of the driver's. After a fault that may be later than
- * cg_bells_close, so the second of the two to come destroys the bell. */
+/* This runs on a thread of the driver's. After a fault it may run later than
+ * cg_bells_close does, so whichever of the two comes last destroys the bell. */
 static void ring(CUstream stream, CUresult status, void *data) {
   cg_Bell *bell = data;
   (void)stream, (void)status;

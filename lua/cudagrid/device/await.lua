@@ -9,7 +9,7 @@ local strictly = _VERSION == "Lua 5.1" and not luajit
 local yieldable = luajit and coroutine and coroutine.isyieldable
 
 -- In seconds. Most event loops count whole milliseconds, and spin on a shorter sleep.
--- Sleeps grow with the wait, so that it ends no more than a share of its length late.
+-- Each sleep is SHARE of the wait so far, so a long wait wakes less often.
 local SHORTEST, LONGEST, SHARE = 0.001, 0.01, 1 / 16
 
 ---@param event cudagrid.Event

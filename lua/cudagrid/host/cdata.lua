@@ -18,7 +18,8 @@ local DTYPES = {
   ["complex"] = "c128",
 }
 
-local writable, constant -- The two cells.
+-- A cell is an array of one pointer. Only the second takes a pointer to const.
+local writable, constant
 
 ---What a cdata's type tells. Finding that out makes garbage, so it is done once.
 ---@type table<any, { is_const: boolean, size: integer?, dtype: string? }>

@@ -60,8 +60,8 @@ local function as_assignment(text, names)
   return head .. (rest:find("^%s*=") and "" or " = nil") .. rest
 end
 
----Lua's own parser tells which "local" is in the outermost block: the text before it is
----complete, and does not end in a comment, where anything could follow.
+---Turns the declarations of the outermost block into assignments. A "local" is in that block
+---if the text before it compiles. If it also compiles with a stray ")", it ends in a comment.
 ---@param text string
 ---@return string text, string[] names
 local function without_locals(text)

@@ -98,6 +98,12 @@ int cgl_upload(lua_State *L, const cg_Array *a, const void *data);
 void cgl_push_nested(lua_State *L, cgl_State *S, const cg_Array *a);
 void cgl_push_bytes(lua_State *L, cgl_State *S, const cg_Array *a);
 
+/* construct.c raises "shape <shape> of <dtype> takes <n> bytes, but <subject>
+ * <bytes>". */
+_Noreturn void cgl_refuse_size(lua_State *L, const cg_Shape *shape,
+                               cg_Dtype dtype, const char *subject,
+                               size_t bytes);
+
 /* copy.c: these set the part of 'a' that 'layout' describes to the value at
  * 'index'. The second also takes an array or nested tables there. */
 void cgl_fill(lua_State *L, cgl_State *S, const cg_Array *a,

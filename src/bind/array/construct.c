@@ -125,6 +125,14 @@ static int from_function(lua_State *L) {
   return push_gathered(L, 2, &shape, dtype);
 }
 
+void cgl_refuse_size(lua_State *L, const cg_Shape *shape, cg_Dtype dtype,
+                     const char *subject, size_t bytes) {
+  cgl_raise(L, "shape %s of %s takes %zu bytes, but %s %zu",
+            cg_shape_text(shape).text, cg_dtypes[dtype].name,
+            (size_t)cg_shape_size(shape) * cg_dtypes[dtype].size, subject,
+            bytes);
+}
+
 static int from_bytes(lua_State *L) {
   cgl_State *S = cgl_begin(L, 3);
   cg_Dtype dtype = cgl_dtype(L, 3, CG_F32);
@@ -134,11 +142,8 @@ static int from_bytes(lua_State *L) {
   const char *data = lua_tolstring(L, 1, &length);
   cg_Shape shape = {1, {(int64_t)(length / size)}};
   if (!lua_isnoneornil(L, 2)) shape = cgl_shape(L, 2);
-  size_t wanted = (size_t)cg_shape_size(&shape) * size;
-  if (wanted != length)
-    cgl_raise(L, "shape %s of %s takes %zu bytes, but the string has %zu",
-              cg_shape_text(&shape).text, cg_dtypes[dtype].name, wanted,
-              length);
+  if ((size_t)cg_shape_size(&shape) * size != length)
+    cgl_refuse_size(L, &shape, dtype, "the string has", length);
   cgl_write(L, S, push_array(L, &shape, dtype), data);
   return 1;
 }

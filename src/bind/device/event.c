@@ -51,8 +51,8 @@ static int sync_event(lua_State *L) {
   return 0;
 }
 
-/* A process has few descriptors, and the collector cannot see that. So it runs
- * when the events that have one have doubled. */
+/* A process may open only so many descriptors, which Lua's collector does not
+ * know. So this collects whenever the number that events hold has doubled. */
 static int pollfd(lua_State *L) {
   enum { LEAST_ALLOWANCE = 64 };
   cgl_State *S = cgl_state(L);

@@ -51,15 +51,6 @@ static Buffer read_pointer(lua_State *L, cgl_State *S, int index,
 #define POINTER                                                                \
   "light userdata, or cdata that is a pointer, an array or a struct"
 
-static _Noreturn void refuse_size(lua_State *L, const cg_Shape *shape,
-                                  cg_Dtype dtype, const char *subject,
-                                  size_t bytes) {
-  cgl_raise(L, "shape %s of %s takes %zu bytes, but %s %zu",
-            cg_shape_text(shape).text, cg_dtypes[dtype].name,
-            (size_t)cg_shape_size(shape) * cg_dtypes[dtype].size, subject,
-            bytes);
-}
-
 /* Checks a buffer, and its size in argument 3, against the array in argument 1.
  * Room to spare is harmless, but data to spare would be dropped. It then lets
  * earlier work catch up, on the array and on any that lie in the buffer. */
@@ -78,8 +69,8 @@ static const cg_Array *fit(lua_State *L, cgl_State *S, const Buffer *b,
   const cg_Array *a = cgl_array(L, S);
   size_t wanted = cg_array_bytes(a);
   if (bytes < wanted || (writes && bytes > wanted))
-    refuse_size(L, &a->layout.shape, a->dtype,
-                is_stated ? "the count is" : "the buffer has", bytes);
+    cgl_refuse_size(L, &a->layout.shape, a->dtype,
+                    is_stated ? "the count is" : "the buffer has", bytes);
   if (wanted && !lua_isstring(L, 2))
     cgl_try(L, S, cg_check_buffer(&S->session, b->address, &S->err));
   if (cg_is_in_arrays(&S->session, b->address, wanted, false)) {
@@ -123,9 +114,10 @@ static int address(lua_State *L) {
   return 1;
 }
 
-/* An anchor is a thread in the registry, whose stack keeps a loan's memory
- * alive. A loan ends where no Lua may run. A thread can still take itself out
- * of the registry there, which needs no memory and raises nothing. */
+/* An anchor keeps what a wrapped array depends on from being collected. It is a
+ * Lua thread in the registry, with these values on its stack. The loan ends in
+ * code that has no lua_State and must not raise. A thread brings a stack of its
+ * own, on which it can remove itself from the registry without allocating. */
 enum { POINTER_SLOT = 1, OWNER_SLOT, SHARE_SLOT };
 
 static cg_Share **share_of(lua_State *anchor) {
@@ -150,7 +142,8 @@ static lua_State *cast_anchor(lua_State *L) {
   return anchor;
 }
 
-/* The memory of one of the script's arrays needs no owner to be named. */
+/* If the memory is that of one of the script's arrays, this keeps it allocated
+ * until the loan ends, even if that array is freed. */
 static bool hold_own_memory(cgl_State *S, const cg_Loan *loan) {
   cg_Storage *own = cg_exposed_at(&S->session, loan->data);
   if (!own || own->memory.origin == CG_VARIABLE) return true;
@@ -175,7 +168,7 @@ static int wrap(lua_State *L) {
                   .release = lift_anchor};
   size_t bytes = (size_t)cg_shape_size(&shape) * cg_dtypes[loan.dtype].size;
   if (bytes > b.room)
-    refuse_size(L, &shape, loan.dtype, "the buffer has", b.room);
+    cgl_refuse_size(L, &shape, loan.dtype, "the buffer has", b.room);
   cgl_run_everything(L, S);
   cg_Device *device = cgl_stream(L, S)->device;
   cg_Array *a = cgl_new(L, S, CGL_ARRAY, sizeof *a);

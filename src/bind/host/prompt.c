@@ -7,7 +7,8 @@
 #include "libs/libedit.h"
 
 /* Lua cannot stop a C function, another coroutine or a loop that LuaJIT has
- * compiled. So many Ctrl-Cs in a row without effect end the process. */
+ * compiled. The process ends after this many Ctrl-Cs in a row have had no
+ * effect. */
 enum { MOST_IGNORED = 3 };
 
 /* A process has one terminal and one Ctrl-C, and so one prompt at a time. */
@@ -88,7 +89,8 @@ static int call_completer(lua_State *L) {
   return 2;
 }
 
-/* The stack of read_line, which this keeps the last completion on. */
+/* The slots of read_line's stack. The last completion lies above them, which
+ * keeps its texts alive while libedit uses them. */
 enum { PROMPT = 1, HISTORY, COMPLETER, CALLER, LINE };
 
 /* No error may unwind through libedit, which has the terminal in raw mode. */
