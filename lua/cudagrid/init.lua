@@ -31,6 +31,10 @@ function cg.tune(...)
   return require "cudagrid.tune.init"(...)
 end
 
+function cg.world(...)
+  return require "cudagrid.world"(...)
+end
+
 function cg.help(...)
   return require "cudagrid.help.init"(...)
 end

@@ -7,11 +7,11 @@ local T = {}
 -- Each folder may use itself and those before it. A file belongs to the longest
 -- of these that its path begins with, and to the last place if there is none.
 local C_FOLDERS =
-  [[base/ formats/ ptx/ driver/ cpu/ runtime/ memory/ kernel/ libs/ files/ verify/
+  [[base/ formats/ ptx/ driver/ cpu/ runtime/ memory/ kernel/ libs/ world/ files/ verify/
   ops/ fuse/ cudagrid bind/base/ bind/device/ bind/array/ bind/kernel/ bind/ops/ bind/host/]]
 local LUA_FOLDERS =
   [[abi base/suggest base/hint compiler/ math/ core base/ kernel/ device/ tune/
-  ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/fusion/ ops/ verify/ help/ picture/ host/]]
+  ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/fusion/ ops/ world verify/ help/ picture/ host/]]
 
 local LONGEST_CYCLE, MOST_FILES = 4, 30
 

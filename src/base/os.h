@@ -105,6 +105,9 @@ const char *os_variable(const char *name);
 double os_now(void);
 void os_nap(void);
 
+/* Lets another thread or process have this core, if one is waiting for it. */
+void os_yield(void);
+
 /* Gives bits that differ from call to call. They are not fit for secrets. */
 uint64_t os_entropy(void);
 
@@ -123,6 +126,20 @@ unsigned os_watch_interrupts(void);
 void os_unwatch_interrupts(void);
 unsigned os_interrupts(void);
 
+/* rank.c serves a process that a launcher has started along with others. Each
+ * function is called once at most. The first two tell whether they can work. */
+
+/* The handler gets the status with which the process exits. */
+bool os_at_exit_with_status(void (*handler)(int status));
+
+/* Has a thread call 'look' ten times a second, for as long as the process runs.
+ */
+bool os_keep_watch(void (*look)(void));
+
+/* Between these two, another process says so on stderr if this one dies. */
+void os_call_witness(int rank);
+void os_dismiss_witness(void);
+
 /* library.c */
 
 /* Libraries are never closed. The second tells why the first gave NULL. The
@@ -130,6 +147,10 @@ unsigned os_interrupts(void);
 void *os_open_library(const char *name);
 const char *os_library_error(void);
 void *os_symbol(void *library, const char *name);
+
+/* Gives the running program as a library, with all those that it is linked to.
+ */
+void *os_open_program(void);
 
 /* Opens a file in the places where the CUDA toolkit is installed. */
 void *os_open_in_toolkit(const char *file);

@@ -14,6 +14,7 @@
 #include "runtime/failure.h"
 #include "runtime/printer.h"
 #include "runtime/stream.h"
+#include "world/world.h"
 
 /* The waits also flush what kernels have printed. The first cannot be
  * interrupted, and leaves the failures for those after it. */
@@ -54,6 +55,7 @@ void cg_session_close(cg_Session *session) {
   cg_exit_forget(session);
   while (session->graphs) cg_graph_close(session->graphs);
   for (int i = 0; i < session->ndevices; i++) drain(&session->devices[i]);
+  cg_leave_world(session);
   cg_modules_close(session);
   for (int i = 0; i < session->ndevices; i++)
     close_device(&session->devices[i]);

@@ -70,7 +70,8 @@ static void build(lua_State *L, cgl_State *S) {
       cgl_launcher_exports, cgl_link_exports,     cgl_module_exports,
       cgl_reflect_exports,  cgl_texture_exports,  cgl_operation_exports,
       cgl_step_exports,     cgl_fuse_exports,     cgl_tune_exports,
-      cgl_philox_exports,   cgl_pointer_exports,  cgl_prompt_exports};
+      cgl_philox_exports,   cgl_pointer_exports,  cgl_prompt_exports,
+      cgl_world_exports};
   lua_newtable(L);
   lua_newtable(L);
   lua_pushvalue(L, CGL_PRIVATE);

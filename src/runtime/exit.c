@@ -13,8 +13,7 @@ enum { PATIENCE = 5 };
 static os_Lock lock = OS_LOCK;
 static cg_Session *sessions;
 
-/* Not to the host's log, which an earlier handler may have closed. */
-static void say(const char *text) {
+void cg_say_at_exit(const char *text) {
   fflush(stdout);
   fprintf(stderr, "cudagrid: %s\n", text);
 }
@@ -44,10 +43,12 @@ static void finish(cg_Device *device, double deadline) {
       abandoned = true;
       code = cg_verdict(s, device->serial, CU_SUCCESS);
     }
-    if (!cg_finish(device, code, "wait for the device", &err)) say(err.text);
+    if (!cg_finish(device, code, "wait for the device", &err))
+      cg_say_at_exit(err.text);
   }
   if (abandoned)
-    say(cg_text("%s was still running %d s after os.exit, and was stopped",
+    cg_say_at_exit(
+        cg_text("%s was still running %d s after os.exit, and was stopped",
                 device->card->id, PATIENCE)
             .text);
 }
@@ -59,7 +60,7 @@ static bool is_exiting(const cg_Session *session) {
          session->script_runs(session->script);
 }
 
-static void finish_all(void) {
+void cg_exit_finish(void) {
   if (os_forked()) return; /* The work is the parent's, and so is the lock. */
   double deadline = os_now() + PATIENCE;
   cpu_stop_at(deadline);
@@ -82,7 +83,7 @@ void cg_exit_watch(const cg_Device *device) {
   cg_Session *session = device->session, *s;
   bool *done = &registered[device->cu->in_system_memory];
   os_lock(&lock);
-  if (!*done) *done = os_at_exit(finish_all);
+  if (!*done) *done = os_at_exit(cg_exit_finish);
   for (s = sessions; s && s != session;) s = s->next;
   if (!s) session->next = sessions, sessions = session;
   os_unlock(&lock);

@@ -10,4 +10,11 @@
 void cg_exit_watch(const cg_Device *device);
 void cg_exit_forget(cg_Session *session);
 
+/* This is the handler. Another one that must come after it may call it. */
+void cg_exit_finish(void);
+
+/* Writes a line to stderr, since an earlier handler may have closed the host's
+ * log. */
+void cg_say_at_exit(const char *text);
+
 #endif

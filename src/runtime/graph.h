@@ -20,6 +20,9 @@ typedef struct cg_Graph {
   struct cg_Hold *holds;
   struct cg_Module **modules;
   size_t nholds, nmodules, launches;
+  /* These tell which steps it shares with other ranks; see world/step.c. */
+  bool meets;
+  int64_t digest, balance;
 } cg_Graph;
 
 /* Between these two, the graph is the session's 'recording'. */

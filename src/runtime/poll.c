@@ -11,24 +11,35 @@ static bool can_poll(const cg_Driver *cu) {
   return cu->has_graphs && !cu->in_system_memory;
 }
 
-/* Asks about the event if there is one, and else about the stream. */
-static CUresult ask(const cg_Driver *cu, CUstream stream, CUevent event) {
-  return event ? cu->EventQuery(event) : cu->StreamQuery(stream);
-}
-
-static CUresult poll(const cg_Driver *cu, CUstream stream, CUevent event) {
-  CUresult code = ask(cu, stream, event);
+CUresult cg_poll(CUresult (*ask)(void *about), void *about) {
+  CUresult code = ask(about);
   if (code != CU_NOT_READY) return code;
   double start = os_now();
   while (code == CU_NOT_READY && os_now() - start < WATCH_AFTER)
-    code = ask(cu, stream, event);
+    code = ask(about);
   if (code != CU_NOT_READY) return code;
   unsigned before = os_watch_interrupts();
-  while ((code = ask(cu, stream, event)) == CU_NOT_READY &&
-         os_interrupts() == before)
+  while ((code = ask(about)) == CU_NOT_READY && os_interrupts() == before)
     if (os_now() - start > NAP_AFTER) os_nap();
   os_unwatch_interrupts();
   return code == CU_NOT_READY ? CU_INTERRUPTED : code;
+}
+
+/* The question is about the event if there is one, and else about the stream.
+ */
+typedef struct {
+  const cg_Driver *cu;
+  CUstream stream;
+  CUevent event;
+} Work;
+
+static CUresult ask_driver(void *about) {
+  const Work *w = about;
+  return w->event ? w->cu->EventQuery(w->event) : w->cu->StreamQuery(w->stream);
+}
+
+static CUresult poll(const cg_Driver *cu, CUstream stream, CUevent event) {
+  return cg_poll(ask_driver, &(Work){cu, stream, event});
 }
 
 /* After the poll, the driver's own wait would add a sixth to a short one. But

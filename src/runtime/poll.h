@@ -5,6 +5,9 @@
 
 #include "runtime/device.h"
 
+/* Asks again and again, until the answer is not CU_NOT_READY. */
+CUresult cg_poll(CUresult (*ask)(void *about), void *about);
+
 /* Within an entered device, these stand in for the driver's own waits. */
 CUresult cg_wait_for_stream(const cg_Stream *stream);
 CUresult cg_wait_for_event(const cg_Device *device, CUevent event);

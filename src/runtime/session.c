@@ -31,12 +31,10 @@ static const char *read_decimal(const char *text, double *n) {
   return c;
 }
 
-static bool read_time_limit(double *seconds, cg_Error *err) {
-  const char *text = os_variable("CUDAGRID_CPU_TIME_LIMIT");
-  return !*read_decimal(text, seconds) ||
-         cg_fail(err,
-                 "CUDAGRID_CPU_TIME_LIMIT must be seconds, such as 2.5; "
-                 "got '%.40s'",
+bool cg_read_seconds(const char *variable, double *seconds, cg_Error *err) {
+  const char *text = os_variable(variable);
+  return !text || !*read_decimal(text, seconds) ||
+         cg_fail(err, "%s must be seconds, such as 2.5; got '%.40s'", variable,
                  text);
 }
 
@@ -63,9 +61,9 @@ static bool read_memory_limit(size_t *limit, cg_Error *err) {
 }
 
 static cg_Device *cpu_device(cg_Session *session, cg_Error *err) {
-  double time_limit;
+  double time_limit = 0;
   if (session->devices) return session->devices;
-  if (!read_time_limit(&time_limit, err) ||
+  if (!cg_read_seconds("CUDAGRID_CPU_TIME_LIMIT", &time_limit, err) ||
       !read_memory_limit(&session->memory_limit, err) ||
       !cg_cpu_card(&session->cpu, err) ||
       !(session->devices = cg_new(CG_MAX_DEVICES, sizeof(cg_Device), err)))

@@ -26,4 +26,7 @@ cg_Stream *cg_current(cg_Session *session, cg_Error *err);
 /* Makes a stream current. */
 bool cg_use(cg_Stream *stream, cg_Error *err);
 
+/* Reads an environment variable, and leaves 'seconds' alone if it is unset. */
+bool cg_read_seconds(const char *variable, double *seconds, cg_Error *err);
+
 #endif

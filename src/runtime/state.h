@@ -144,7 +144,9 @@ struct cg_Session {
   cg_Device *devices; /* The CPU device, then the GPUs once they are wanted. */
   int ndevices;
   cg_Stream *current; /* NULL until first needed. */
+  bool steered;       /* The script has called cg.use. */
   struct cg_Graph *graphs, *recording;
+  struct cg_World *world; /* NULL until the script asks for it. */
   struct cg_Module *modules;
   size_t module_load; /* The weight of the modules loaded since a collection. */
   cg_Messages *messages; /* The list of all the modules' messages. */

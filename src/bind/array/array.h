@@ -118,6 +118,6 @@ void cgl_reorder(lua_State *L, cgl_State *S, const cg_Layout *view);
 extern const luaL_Reg cgl_array_exports[], cgl_compare_exports[],
     cgl_construct_exports[], cgl_copy_exports[], cgl_data_exports[],
     cgl_file_exports[], cgl_picture_exports[], cgl_sequence_exports[],
-    cgl_view_exports[], cgl_axes_exports[];
+    cgl_view_exports[], cgl_axes_exports[], cgl_world_exports[];
 
 #endif

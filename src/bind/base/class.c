@@ -52,8 +52,8 @@ static void push_closure(lua_State *L, lua_CFunction f, int members) {
 
 void cgl_define_classes(lua_State *L) {
   static const char *const names[CGL_NTYPES] = {
-      "array",  "device",     "stream",   "event",    "graph",  "module",
-      "kernel", "lua_kernel", "launcher", "argument", "scratch"};
+      "array",  "device",     "stream",   "event",    "graph",   "module",
+      "kernel", "lua_kernel", "launcher", "argument", "scratch", "world"};
   cgl_State *S = lua_touserdata(L, CGL_STATE);
   int metatable = lua_gettop(L) + 1, members = metatable + 1;
   for (int type = 0; type < CGL_NTYPES; type++) {

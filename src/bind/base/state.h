@@ -25,6 +25,7 @@ typedef enum {
   CGL_LAUNCHER,
   CGL_ARGUMENT,
   CGL_SCRATCH,
+  CGL_WORLD,
   CGL_NTYPES
 } cgl_Type;
 

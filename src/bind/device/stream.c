@@ -68,6 +68,7 @@ static int use(lua_State *L) {
   if (initial) previous = &initial->stream;
   attach(L, S, previous ? previous : stream);
   cgl_try(L, S, cg_visit(stream, &S->err) && cg_use(stream, &S->err));
+  S->session.steered = true;
   return 1;
 }
 

@@ -9,6 +9,10 @@ void *os_open_library(const char *name) {
   return dlopen(name, RTLD_NOW);
 }
 
+void *os_open_program(void) {
+  return dlopen(NULL, RTLD_NOW);
+}
+
 const char *os_library_error(void) {
   return dlerror();
 }

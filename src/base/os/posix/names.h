@@ -33,5 +33,11 @@
 #define OS_FFTW_ADVICE OS_PACKAGE("libfftw3-double3", "fftw")
 #define OS_LAPACK_FILES "liblapack.so.3"
 #define OS_LAPACK_ADVICE OS_PACKAGE("liblapack3", "lapack")
+#define OS_NCCL_FILES "libnccl.so.2"
+#define OS_OPEN_MPI_FILE "libmpi.so.40"
+#define OS_MPICH_FILES "libmpi.so.12", "libmpich.so.12"
+#define OS_MPI_ADVICE                                                          \
+  "install the MPI that goes with the launcher (the package openmpi-bin or "   \
+  "mpich on Debian and Ubuntu)"
 
 #endif

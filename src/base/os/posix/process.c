@@ -1,4 +1,5 @@
 /* The process's environment, clock, forks and signals, on POSIX. */
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -60,6 +61,10 @@ double os_now(void) {
 
 void os_nap(void) {
   nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+}
+
+void os_yield(void) {
+  sched_yield();
 }
 
 static void note_fork(void) {

@@ -58,6 +58,10 @@ void *os_open_library(const char *name) {
   return library;
 }
 
+void *os_open_program(void) {
+  return GetModuleHandleW(NULL);
+}
+
 const char *os_library_error(void) {
   return problem;
 }

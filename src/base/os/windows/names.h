@@ -34,4 +34,10 @@
 #define OS_LAPACK_FILES "openblas.dll", "libopenblas.dll", "liblapack.dll"
 #define OS_LAPACK_ADVICE OS_PACKAGE("openblas")
 
+/* No such files are published; see rank.c. */
+#define OS_NCCL_FILES "nccl.dll"
+#define OS_OPEN_MPI_FILE "libmpi.dll"
+#define OS_MPICH_FILES "libmpich.dll"
+#define OS_MPI_ADVICE "run the job on Linux"
+
 #endif

@@ -67,6 +67,10 @@ double os_now(void) {
 
 /* Sleep(1) lasts until the next tick, which may be 16 ms away. Before its
  * version 1803, Windows 10 has nothing better. */
+void os_yield(void) {
+  SwitchToThread();
+}
+
 void os_nap(void) {
   enum { HIGH_RESOLUTION = 2 };
   const LARGE_INTEGER soon = {.QuadPart =
