@@ -16,6 +16,7 @@
  *                 describe the device or give something back do not count.
  * FAKE_COUNT      Prints at exit the count of such calls, and of bytes copied.
  * FAKE_POOL       With 1 no pool can be made, and with 2 no pool gives memory.
+ * FAKE_APART      Neither GPU can reach the other's memory.
  * FAKE_SAVE       A folder in which to save the PTX that is loaded.
  * FAKE_PTX=74     The newest version of PTX that loads.
  * FAKE_REGISTERS  The registers that each kernel uses.
@@ -411,6 +412,13 @@ DEFINE(cuMemAllocFromPoolAsync, (CUdeviceptr *address, size_t bytes,
        CUmemoryPool p, CUstream s), setting("FAKE_POOL", 0) == 2
        ? CU_OUT_OF_MEMORY : cuMemAlloc_v2(address, bytes))
 DEFINE(cuMemFreeAsync, (CUdeviceptr address, CUstream s), cuMemFree_v2(address))
+DEFINE(cuDeviceCanAccessPeer, (int *can, CUdevice d, CUdevice peer),
+       (*can = !getenv("FAKE_APART"), status()))
+DEFINE(cuCtxEnablePeerAccess, (CUcontext peer, unsigned flags),
+       peer == stack[depth - 1] ? (abort(), 0) : status())
+DEFINE(cuMemPoolSetAccess, (CUmemoryPool p, const CUaccess *a, size_t n), status())
+DEFINE(cuMemcpyPeerAsync, (CUdeviceptr to, CUcontext c, CUdeviceptr from,
+       CUcontext d, size_t n, CUstream s), copy(host(to), host(from), n))
 DEFINE(cuEventQuery, (CUevent e), query())
 DEFINE(cuStreamQuery, (CUstream s), query())
 DEFINE(cuStreamWaitEvent, (CUstream s, CUevent e, unsigned flags), attempt())

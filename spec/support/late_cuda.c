@@ -1,46 +1,107 @@
 /* A stand-in for libcuda that runs kernels and takes its time, as a GPU does,
  * so that event loops can be tested without one. It is the CPU device under
  * NVIDIA's names, but each event is reached only DELAY after it was placed.
- * With LATE_FAIL set, it refuses that many callbacks first. */
+ * With LATE_FAIL set, it refuses that many callbacks first. With LATE_PAIR set
+ * it has two GPUs, whose work runs only once it is waited for, so that a copy
+ * between them which lacks a wait gets the wrong elements. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/os.h"
+#include "cpu/api/context.h"
 #include "cpu/cpu.h"
 
 #define DELAY 0.2
 
 enum { MOST_EVENTS = 4096 };
 
-static cg_Driver table;
-static struct {
+typedef struct {
   CUevent event;
   double due;
-} placed[MOST_EVENTS];
-static double
-    awaited; /* When the event that a stream last waited for is due. */
+  CUcontext context;
+} Place;
 
-static double *due_of(CUevent event) {
+static cg_Driver table;
+static Place placed[MOST_EVENTS];
+/* This is when the event that a stream last waited for is due. */
+static double awaited;
+
+static Place *place_of(CUevent event) {
   int i = 0;
   while (placed[i].event && placed[i].event != event)
     if (++i == MOST_EVENTS) abort();
   placed[i].event = event;
-  return &placed[i].due;
+  return &placed[i];
 }
 
 static CUresult record(CUevent event, CUstream stream) {
-  *due_of(event) = os_now() + DELAY;
+  *place_of(event) = (Place){event, os_now() + DELAY, cpu_context()};
   return cpu_driver()->EventRecord(event, stream);
 }
 
 static CUresult query(CUevent event) {
-  return os_now() < *due_of(event) ? CU_NOT_READY
-                                   : cpu_driver()->EventSynchronize(event);
+  return os_now() < place_of(event)->due
+             ? CU_NOT_READY
+             : cpu_driver()->EventSynchronize(event);
+}
+
+static void wait_abroad(const void *data, const CUdeviceptr *places) {
+  Place place = *(const Place *)data;
+  (void)places;
+  cpu_CtxPushCurrent(place.context);
+  cpu_EventSynchronize(place.event);
+  cpu_CtxPopCurrent(&place.context);
 }
 
 static CUresult follow(CUstream stream, CUevent event, unsigned flags) {
-  awaited = *due_of(event);
-  return cpu_driver()->StreamWaitEvent(stream, event, flags);
+  const Place *place = place_of(event);
+  awaited = place->due;
+  if (!place->context || place->context == cpu_context())
+    return cpu_driver()->StreamWaitEvent(stream, event, flags);
+  return cpu_LaunchHostWork(&(CUhostWork){wait_abroad, place, sizeof *place, 0, {0}},
+                            stream);
+}
+
+typedef struct {
+  CUcontext context;
+  CUdeviceptr address;
+  size_t bytes;
+} Source;
+
+static void fetch(const void *data, const CUdeviceptr *places) {
+  Source source = *(const Source *)data;
+  void *from, *to;
+  cpu_CtxPushCurrent(source.context);
+  if (cpu_MemGetHostPointer(&from, source.address)) abort();
+  cpu_CtxPopCurrent(&source.context);
+  memcpy((void *)&to, places, sizeof to);
+  memcpy(to, from, source.bytes);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext target, CUdeviceptr from,
+                           CUcontext context, size_t bytes, CUstream stream) {
+  Source source = {context, from, bytes};
+  if (target != cpu_context()) return CU_INVALID_CONTEXT;
+  return cpu_LaunchHostWork(&(CUhostWork){fetch, &source, sizeof source, 0, {to}},
+                            stream);
+}
+
+CUresult cuDeviceCanAccessPeer(int *can) {
+  return *can = 0;
+}
+
+CUresult cuCtxEnablePeerAccess(void) {
+  abort();
+}
+
+CUresult cuMemPoolSetAccess(void) {
+  abort();
+}
+
+static CUresult get_device(CUdevice *device, int ordinal) {
+  (void)ordinal;
+  return cpu_DeviceGet(device, 0);
 }
 
 /* A real driver frees the modules of a lost context. Keeping them here tells a
@@ -93,6 +154,7 @@ CUresult cuDriverGetVersion(int *version) {
 
 CUresult cuInit(unsigned flags) {
   table = *cpu_driver();
+  table.DeviceGet = get_device;
   table.ModuleLoadDataEx = load;
   table.EventRecord = record;
   table.EventQuery = query;
@@ -101,7 +163,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDeviceGetCount(int *count) {
-  *count = 1;
+  *count = os_variable("LATE_PAIR") ? 2 : 1;
   return CU_SUCCESS;
 }
 

@@ -117,6 +117,13 @@ typedef struct {
   unsigned char reserved[64];
 } CUpoolProps;
 
+/* This has the layout of NVIDIA's CUmemAccessDesc. */
+typedef struct {
+  int location_type, location_id, flags;
+} CUaccess;
+
+enum { CU_READ_WRITE = 3 };
+
 /* CUcopy2D, with these two sides, has the layout of NVIDIA's CUDA_MEMCPY2D. */
 typedef struct {
   size_t x, y;
@@ -308,6 +315,14 @@ typedef struct {
   F(StreamAddCallback, "",                                                     \
     (CUstream, void (*)(CUstream, CUresult, void *), void *, unsigned))
 
+/* These copy from one GPU to another. */
+#define CG_DRIVER_PEERS(F)                                                     \
+  F(DeviceCanAccessPeer, "", (int *, CUdevice, CUdevice))                      \
+  F(CtxEnablePeerAccess, "", (CUcontext, unsigned))                            \
+  F(MemPoolSetAccess, "", (CUmemoryPool, const CUaccess *, size_t))            \
+  F(MemcpyPeerAsync, "",                                                       \
+    (CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream))
+
 /* This launches a grid whose blocks are all resident at once. */
 #define CG_DRIVER_COOPERATION(F)                                               \
   F(LaunchCooperativeKernel, "", (CUfunction, unsigned, unsigned, unsigned,    \
@@ -385,6 +400,7 @@ typedef struct {
   CG_DRIVER_REFLECTION(F)
   CG_DRIVER_GRAPHS(F)
   CG_DRIVER_CALLBACKS(F)
+  CG_DRIVER_PEERS(F)
   CG_DRIVER_COOPERATION(F)
   CG_DRIVER_CLUSTERS(F)
   CG_DRIVER_TEXTURES(F)
@@ -397,7 +413,7 @@ typedef struct {
 #undef F
   bool has_pools, has_reflection, has_graphs, has_ownership, has_limits;
   bool has_cooperation, has_clusters, has_textures, has_linker;
-  bool has_callbacks, has_diagnosis;
+  bool has_callbacks, has_peers, has_diagnosis;
   bool in_system_memory; /* The device's memory is system memory. */
   /* The device runs cubins, and cuBLAS, which finds the driver for itself. */
   bool runs_libraries;

@@ -77,6 +77,7 @@ static void load(void) {
   cu->has_reflection = !BIND(library, CG_DRIVER_REFLECTION);
   cu->has_graphs = !BIND(library, CG_DRIVER_GRAPHS);
   cu->has_callbacks = !BIND(library, CG_DRIVER_CALLBACKS);
+  cu->has_peers = cu->has_graphs && !BIND(library, CG_DRIVER_PEERS);
   cu->has_cooperation = !BIND(library, CG_DRIVER_COOPERATION);
   cu->has_clusters = !BIND(library, CG_DRIVER_CLUSTERS);
   cu->has_textures = !BIND(library, CG_DRIVER_TEXTURES);

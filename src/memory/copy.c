@@ -77,6 +77,7 @@ bool cg_can_copy(const cg_Array *to, const cg_Array *from) {
   if (to->dtype != from->dtype ||
       !cg_shape_equal(&to->layout.shape, &from->layout.shape))
     return false;
+  if (cg_are_peers(to, from)) return to->dense && from->dense;
   return to->storage->device != from->storage->device ||
          (to->dense && from->dense && !cg_may_overlap(to, from));
 }
@@ -95,7 +96,7 @@ static CUresult copy_dense(const cg_Array *to, const cg_Array *from,
              : cu->MemcpyHtoDAsync(p, cg_pinned_address(from), bytes, stream);
 }
 
-static bool copy_across(const cg_Array *to, const cg_Array *from,
+static bool copy_by_way_of_cpu(const cg_Array *to, const cg_Array *from,
                         cg_Error *err) {
   void *buffer = os_buffer(cg_array_bytes(to), err);
   bool ok = buffer && cg_read(from, buffer, err) && cg_write(to, buffer, err);
@@ -103,10 +104,54 @@ static bool copy_across(const cg_Array *to, const cg_Array *from,
   return ok;
 }
 
+/* Lets 'guest' reach the memory of 'owner', and its pool, which has a switch of its own.
+ * Where the hardware cannot, the driver's copy takes a slower way by itself. */
+static void admit(cg_Device *owner, cg_Device *guest) {
+  const cg_Driver *cu = owner->cu;
+  uint64_t bit = UINT64_C(1) << (guest->index - 1);
+  cg_Error ignored;
+  int can = 0;
+  if (owner->heap.guests & bit || !cg_enter(guest, &ignored)) return;
+  owner->heap.guests |= bit;
+  cu->DeviceCanAccessPeer(&can, guest->card->handle, owner->card->handle);
+  if (can) cu->CtxEnablePeerAccess(owner->context, 0);
+  CUaccess access = {CU_LOCATION_DEVICE, guest->card->handle, CU_READ_WRITE};
+  if (can && owner->heap.pool)
+    cu->MemPoolSetAccess(owner->heap.pool, &access, 1);
+  cg_leave(guest);
+}
+
+/* The copy runs on the target's stream, and the source's stream waits for it. So
+ * the source's storage only has to know of its own device's streams. */
+static bool copy_to_peer(const cg_Array *to, const cg_Array *from, cg_Error *err) {
+  const char *action = "copy between GPUs";
+  cg_Device *target = to->storage->device, *source = from->storage->device;
+  cg_Stream *ours = cg_stream_on(target), *theirs = cg_stream_on(source);
+  size_t bytes = cg_array_bytes(to);
+  if (!cg_may_wait(ours, action, err) || !cg_may_wait(theirs, action, err) ||
+      !cg_touch(to, ours, CG_OVERWRITES, err) ||
+      !cg_touch(from, theirs, CG_READS, err))
+    return false;
+  if (bytes == 0) return true;
+  if (!cg_follow(ours, cg_now(theirs), err) || !cg_enter(target, err))
+    return false;
+  admit(source, target);
+  admit(target, source);
+  CUresult code = target->cu->MemcpyPeerAsync(
+      cg_array_address(to), target->context, cg_array_address(from),
+      source->context, bytes, ours->handle);
+  cg_end_overwrites(target, !code);
+  /* The first use of the source was in an epoch that has ended meanwhile. */
+  return cg_finish(target, code, action, err) &&
+         cg_follow(theirs, cg_now(ours), err) &&
+         cg_touch(from, theirs, CG_READS, err);
+}
+
 bool cg_copy(const cg_Array *to, const cg_Array *from, cg_Error *err) {
   cg_Device *device = to->storage->device;
   cg_Stream *stream = cg_stream_on(device);
-  if (device != from->storage->device) return copy_across(to, from, err);
+  if (cg_are_peers(to, from)) return copy_to_peer(to, from, err);
+  if (device != from->storage->device) return copy_by_way_of_cpu(to, from, err);
   if (!cg_touch(to, stream, CG_OVERWRITES, err) ||
       !cg_touch(from, stream, CG_READS, err) || !cg_enter(device, err) ||
       !cg_finish(device, copy_dense(to, from, cg_queue(stream)),

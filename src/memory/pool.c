@@ -82,6 +82,7 @@ static void open_pool(cg_Device *device) {
   CUresult code = device->cu->MemPoolCreate(&pool, &props);
   if (!code) {
     device->heap.pool = pool;
+    device->heap.guests = 0; /* They must be admitted to the pool too. */
     code =
         device->cu->MemPoolSetAttribute(pool, CU_POOL_RELEASE_THRESHOLD, &keep);
   }

@@ -52,7 +52,7 @@ bool cg_check(cg_Device *device, CUresult code, const char *action,
   if (code == CU_SUCCESS) return true;
   const cg_Result *result = cg_result(code);
   if (code == CU_CHECK_FAILED) {
-    take_failure(device, "", err);
+    take_failure(device->blamed ? device->blamed : device, "", err);
     err->code = code;
   } else if (code == CU_HOST_CAPTURING) {
     cg_set_error(err,

@@ -187,7 +187,7 @@ static uint64_t coverage(const cg_Failures *f, const cg_Stream *stream,
   return serial < horizon ? serial : horizon;
 }
 
-CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
+static bool has_failed(cg_Stream *stream, uint64_t serial, CUresult code) {
   bool failed = false;
   cg_flush_lines(stream->device, code);
   for (cg_Failures *f = stream->device->failures; f; f = f->next) {
@@ -201,5 +201,29 @@ CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
     if (serial == stream->device->serial)
       atomic_store_explicit(&f->slot->late, 0, memory_order_relaxed);
   }
-  return failed && !code ? CU_CHECK_FAILED : code;
+  return failed;
+}
+
+/* What a failed kernel left may have been copied to this GPU, perhaps by way of
+ * a third. So every stream that some GPU has followed is looked at. */
+static cg_Device *find_failed_source(const cg_Session *session) {
+  cg_Error ignored;
+  for (int i = 1; i < session->ndevices; i++)
+    for (cg_Stream *s = &session->devices[i].stream; s; s = s->next) {
+      if (!s->exported || !cg_enter(s->device, &ignored)) continue;
+      bool failed = has_failed(s, s->exported, CU_NOT_READY);
+      cg_leave(s->device);
+      if (failed) return s->device;
+    }
+  return NULL;
+}
+
+CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
+  cg_Device *device = stream->device;
+  bool failed = has_failed(stream, serial, code);
+  device->blamed = !failed && !code && device->session->has_exported &&
+                           device->cu->has_peers
+                       ? find_failed_source(device->session)
+                       : NULL;
+  return (failed || device->blamed) && !code ? CU_CHECK_FAILED : code;
 }

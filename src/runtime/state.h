@@ -55,6 +55,9 @@ struct cg_Stream {
   /* A stream that follows another shares its failures until the next wait. This
    * tells up to which serial number, for each cg_stream_slot. */
   uint64_t horizons[CG_SLOTS];
+  /* Another GPU has followed it up to this serial number. It is 0 after a wait.
+   */
+  uint64_t exported;
   /* The last kernels since the last wait, to be named if one of them faults.
    * Their modules are only unloaded after a wait. */
   const char *in_flight[CG_IN_FLIGHT];
@@ -81,6 +84,7 @@ typedef struct {
   CUmemoryPool pool; /* NULL before the first allocation, or without pools. */
   bool pool_tried;   /* Making the pool has been attempted. */
   bool pool_works;   /* The pool has given memory at least once. */
+  uint64_t guests;   /* A bit for each GPU that was admitted; see copy.c. */
   /* Each storage is in one of these lists, or is a stream's spare. */
   struct cg_Storage *live;    /* Something still refers to it. */
   struct cg_Storage *garbage; /* It was dropped, and goes back to the pool. */
@@ -120,6 +124,7 @@ struct cg_Device {
   uint64_t recordings;    /* How many recordings have begun. */
   struct cg_Failures *failures; /* The list of its streams' and graphs'. */
   uint64_t serial; /* The serial number of the last launch that can fail. */
+  cg_Device *blamed; /* Its last wait found a failure there, if this is set. */
   cg_Heap heap;
   uint64_t visits;             /* How often a stream has become current. */
   const struct cg_Event *gate; /* Streams then wait for this; see lap.h. */
@@ -155,6 +160,7 @@ struct cg_Session {
    * it owns the cache and opens it at first need. */
   struct cg_Cache *(*find_cache)(cg_Session *session);
   bool checking;
+  bool has_exported; /* Some GPU has followed a stream of another. */
   size_t memory_limit; /* The limit that each device starts with. */
 
   /* These serve exit.h. */

@@ -49,6 +49,7 @@ static CUresult conclude(cg_Stream *stream, CUresult code) {
   code = cg_verdict(stream, stream->device->serial, code);
   if (code) return code;
   stream->finished = stream->epoch;
+  stream->exported = 0;
   memset(stream->horizons, 0, sizeof stream->horizons);
   begin_epoch(stream);
   return CU_SUCCESS;
@@ -223,21 +224,27 @@ void cg_note_following(cg_Stream *stream, const cg_Stream *other,
 }
 
 bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err) {
-  cg_Device *device = stream->device;
+  const char *action = "order two streams";
+  cg_Device *device = stream->device, *source = point.stream->device;
   cg_Point *last = &stream->followed[point.stream->number % CG_MARKS];
   const cg_Mark *mark;
   if (point.stream == stream || cg_is_past(point) ||
       (last->stream == point.stream && last->epoch >= point.epoch))
     return true;
-  if (!cg_enter(device, err)) return false;
-  CUresult code = cg_stream_status(stream);
-  if (!code) code = find_mark(point, &mark);
-  if (!code) code = device->cu->StreamWaitEvent(stream->handle, mark->event, 0);
-  if (!code) {
-    *last = (cg_Point){point.stream, mark->epoch};
+  if (!cg_not_captured(stream, action, err) || !cg_enter(source, err) ||
+      !cg_finish(source, find_mark(point, &mark), action, err) ||
+      !cg_enter(device, err))
+    return false;
+  CUresult code = device->cu->StreamWaitEvent(stream->handle, mark->event, 0);
+  if (!cg_finish(device, code, action, err)) return false;
+  *last = (cg_Point){point.stream, mark->epoch};
+  if (source == device) {
     cg_note_following(stream, point.stream, mark->serial);
+  } else {
+    point.stream->exported = mark->serial;
+    device->session->has_exported = true;
   }
-  return cg_finish(device, code, "order two streams", err);
+  return true;
 }
 
 bool cg_follow_all(cg_Stream *stream, cg_Error *err) {

@@ -59,7 +59,8 @@ bool cg_settle(cg_Device *device);
  */
 bool cg_is_settled(cg_Device *device);
 
-/* Makes a stream's later work wait for a point on the same device. */
+/* Makes a stream's later work wait for a point, on the same device or from one
+ * GPU to another. */
 bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err);
 
 /* Makes a stream wait for all that the device's other streams have queued. */

@@ -55,6 +55,15 @@ static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
   cg_Array to = cg_view(a, layout);
   bool reads_noted = is_noted(L, S, from), writes_noted = is_noted(L, S, a);
   bool is_near = from->storage->device == a->storage->device;
+  if (cg_are_peers(a, from) && !from->dense) {
+    /* Only dense arrays go from GPU to GPU. */
+    const cg_Array *dense = push_beside(L, S, from, &from->layout.shape, from->dtype);
+    int top = lua_gettop(L);
+    assign_array(L, S, dense, &dense->layout, index);
+    assign_array(L, S, a, layout, top);
+    lua_settop(L, top - 1);
+    return;
+  }
   /* Promised storage must get a node, even if the source is pinned. */
   bool is_put_off =
       is_near && writes_noted && (reads_noted || a->storage->promised);
