@@ -200,6 +200,9 @@ $(BUILD)/fake_cublas.so: spec/support/fake_cublas.c src/libs/cublas.h
 $(BUILD)/fake_cufft.so $(BUILD)/fake_nvtx.so: $(BUILD)/%.so: spec/support/%.c
 	$(COMPILE) -shared $< $(LIBS) -o $@
 
+$(BUILD)/fake_nccl.so: spec/world/fake_nccl.c src/libs/nccl.h
+	$(COMPILE) -shared $< $(LIBS) -o $@
+
 BASE := $(filter src/base/%,$(SOURCES))
 DRIVER := $(wildcard src/driver/*.c) $(BASE)
 CPU_DEVICE := $(filter src/ptx/% src/cpu/%,$(SOURCES))
@@ -221,7 +224,7 @@ $(BUILD)/rules$(EXE): spec/support/rules.c $(call objects_of,$(DRIVER) $(CPU_DEV
 	$(COMPILE) $^ $(LIBS) -o $@
 
 test: all $(addprefix $(BUILD)/,luaunit.lua fake_cuda.so fake_r470.so fake_cublas.so \
-  fake_cufft.so fake_nvtx.so late_cuda.so host.$(SO) embedder.$(SO) rules$(EXE) \
+  fake_cufft.so fake_nccl.so fake_nvtx.so late_cuda.so host.$(SO) embedder.$(SO) rules$(EXE) \
   $(if $(EXE),windows.dll) $(if $(LUA_LIBS),particles$(EXE)))
 	@$(if $(EXE),,sh src/toolchain.sh numerics $(BUILD))
 	@rm -rf $(BUILD)/cache
@@ -262,7 +265,7 @@ fuzz: all $(addprefix $(BUILD)/,fuzz fuzz_npy fuzz_files)
 
 BASELINE := bench/baseline.c $(DRIVER)
 
-$(BUILD)/baseline.so: bench/baseline_lua.c $(BASELINE) bench/baseline.h
+$(BUILD)/baseline.so: bench/baseline_lua.c src/libs/nccl.c $(BASELINE) bench/baseline.h
 	$(COMPILE) -shared $(filter %.c,$^) $(LIBS) -o $@
 
 $(BUILD)/first_result: bench/first_result.c $(BASELINE) bench/baseline.h

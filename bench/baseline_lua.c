@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "baseline.h"
+#include "libs/nccl.h"
 
 static double seconds(void) {
   struct timespec t;
@@ -133,12 +134,50 @@ static int lateness(lua_State *L) {
   return 1;
 }
 
+static ncclComm comm;
+
+static void check_nccl(int code) {
+  cg_Error err;
+  if (cg_nccl_check(code, "run the baseline", &err)) return;
+  fprintf(stderr, "%s\n", err.text);
+  exit(1);
+}
+
+/* unique_id() gives the bytes that link(id, rank, size) takes on each rank. */
+static int unique_id(lua_State *L) {
+  ncclId id;
+  check_nccl(cg_nccl()->GetUniqueId(&id));
+  lua_pushlstring(L, id.bytes, sizeof id);
+  return 1;
+}
+
+static int link_ranks(lua_State *L) {
+  ncclId id = *(const ncclId *)luaL_checkstring(L, 1);
+  int rank = (int)luaL_checkinteger(L, 2), size = (int)luaL_checkinteger(L, 3);
+  double start = enter();
+  check_nccl(cg_nccl()->CommInitRank(&comm, size, id, rank));
+  return leave(L, start, true);
+}
+
+/* all_reduces(address, count, times, to_the_end) gives the seconds until that
+ * many sums of f32 have been queued, or have finished. */
+static int all_reduces(lua_State *L) {
+  const cg_Nccl *nccl = cg_nccl();
+  CUdeviceptr a = (uintptr_t)lua_touserdata(L, 1);
+  size_t count = (size_t)luaL_checkinteger(L, 2);
+  double start = enter();
+  for (lua_Integer i = luaL_checkinteger(L, 3); i > 0; i--)
+    check_nccl(
+        nccl->AllReduce(a, a, count, NCCL_F32, NCCL_SUM, comm, job.stream));
+  return leave(L, start, lua_toboolean(L, 4));
+}
+
 int luaopen_baseline(lua_State *L) {
-  static const luaL_Reg functions[] = {{"launches", launches},
-                                       {"replays", replays},
-                                       {"copies", copies},
-                                       {"downloads", downloads},
-                                       {"lateness", lateness}};
+  static const luaL_Reg functions[] = {
+      {"launches", launches}, {"replays", replays},
+      {"copies", copies},     {"downloads", downloads},
+      {"lateness", lateness}, {"unique_id", unique_id},
+      {"link", link_ranks},   {"all_reduces", all_reduces}};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
     lua_pushcfunction(L, functions[i].func);

@@ -21,11 +21,12 @@ local wanted = {
   cublas = true,
   sanitizer = true,
   luajit = true,
+  mpi = true,
 }
 for peer in without:gmatch("[^%s,]+") do
   assert(
     wanted[peer] ~= nil,
-    "WITHOUT takes cupy, torch, jax, nvcc, cublas, sanitizer and luajit"
+    "WITHOUT takes cupy, torch, jax, nvcc, cublas, sanitizer, luajit and mpi"
   )
   wanted[peer] = false
 end

@@ -14,7 +14,7 @@ if kind == "gpu" then
   local ORDER =
     [[launches compiled sums checked functions blocks transfers files streams
     hosts workloads cpu scripts operations tiles families order normal_compare
-    solvers fusion gpt2]]
+    solvers fusion gpt2 world]]
   for name in ORDER:gmatch("%S+") do
     require(name)
   end

@@ -15,7 +15,10 @@ local function on_two_gpus(code)
       return result
     end
   ]]
-  local env = shell.fake { CUDAGRID_DRIVER = shell.build .. "/late_cuda.so", LATE_PAIR = 1 }
+  local env = shell.fake {
+    CUDAGRID_DRIVER = shell.build .. "/late_cuda.so",
+    LATE_PAIR = 1,
+  }
   return support.child(prelude .. code, not os.getenv "PEERS" and env or nil)
 end
 
@@ -40,9 +43,16 @@ end
 function T.test_a_copy_is_one_call_that_does_not_wait()
   local counts, output = calls_of_two_copies {}
   counts.cuCtxPushCurrent_v2, counts.cuEventCreate = nil, nil
-  lu.assertEquals(counts, { cuMemcpyPeerAsync = 1, cuEventRecord = 2, cuStreamWaitEvent = 2 })
+  lu.assertEquals(
+    counts,
+    { cuMemcpyPeerAsync = 1, cuEventRecord = 2, cuStreamWaitEvent = 2 }
+  )
   for _, name in ipairs { "cuCtxEnablePeerAccess", "cuMemPoolSetAccess" } do
-    lu.assertEquals(select(2, output:gsub(name, "")), 2, "once in each direction")
+    lu.assertEquals(
+      select(2, output:gsub(name, "")),
+      2,
+      "once in each direction"
+    )
   end
 end
 

@@ -52,6 +52,7 @@ local COURSE = {
     [""] = { "unfused: verified", "fused sub mul sum argmin" },
     ["1"] = "\nfused: verified",
   },
+  heat = { [""] = ": verified", ["1 2"] = "1x1 after 2 steps peaks at 0.04" },
   poisson = { [""] = { "@", ": verified" }, ["37"] = "37x37: verified" },
   conjugate_gradient = { [""] = ": verified", ["1"] = "1x1 in 25 iterations" },
 }

@@ -59,8 +59,8 @@ static CUresult follow(CUstream stream, CUevent event, unsigned flags) {
   awaited = place->due;
   if (!place->context || place->context == cpu_context())
     return cpu_driver()->StreamWaitEvent(stream, event, flags);
-  return cpu_LaunchHostWork(&(CUhostWork){wait_abroad, place, sizeof *place, 0, {0}},
-                            stream);
+  return cpu_LaunchHostWork(
+      &(CUhostWork){wait_abroad, place, sizeof *place, 0, {0}}, stream);
 }
 
 typedef struct {
@@ -83,8 +83,8 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext target, CUdeviceptr from,
                            CUcontext context, size_t bytes, CUstream stream) {
   Source source = {context, from, bytes};
   if (target != cpu_context()) return CU_INVALID_CONTEXT;
-  return cpu_LaunchHostWork(&(CUhostWork){fetch, &source, sizeof source, 0, {to}},
-                            stream);
+  return cpu_LaunchHostWork(
+      &(CUhostWork){fetch, &source, sizeof source, 0, {to}}, stream);
 }
 
 CUresult cuDeviceCanAccessPeer(int *can) {

@@ -97,15 +97,16 @@ static CUresult copy_dense(const cg_Array *to, const cg_Array *from,
 }
 
 static bool copy_by_way_of_cpu(const cg_Array *to, const cg_Array *from,
-                        cg_Error *err) {
+                               cg_Error *err) {
   void *buffer = os_buffer(cg_array_bytes(to), err);
   bool ok = buffer && cg_read(from, buffer, err) && cg_write(to, buffer, err);
   free(buffer);
   return ok;
 }
 
-/* Lets 'guest' reach the memory of 'owner', and its pool, which has a switch of its own.
- * Where the hardware cannot, the driver's copy takes a slower way by itself. */
+/* Lets 'guest' reach the memory of 'owner', and its pool, which has a switch of
+ * its own. Where the hardware cannot, the driver's copy takes a slower way by
+ * itself. */
 static void admit(cg_Device *owner, cg_Device *guest) {
   const cg_Driver *cu = owner->cu;
   uint64_t bit = UINT64_C(1) << (guest->index - 1);
@@ -121,9 +122,10 @@ static void admit(cg_Device *owner, cg_Device *guest) {
   cg_leave(guest);
 }
 
-/* The copy runs on the target's stream, and the source's stream waits for it. So
- * the source's storage only has to know of its own device's streams. */
-static bool copy_to_peer(const cg_Array *to, const cg_Array *from, cg_Error *err) {
+/* The copy runs on the target's stream, and the source's stream waits for it.
+ * So the source's storage only has to know of its own device's streams. */
+static bool copy_to_peer(const cg_Array *to, const cg_Array *from,
+                         cg_Error *err) {
   const char *action = "copy between GPUs";
   cg_Device *target = to->storage->device, *source = from->storage->device;
   cg_Stream *ours = cg_stream_on(target), *theirs = cg_stream_on(source);

@@ -221,9 +221,9 @@ static cg_Device *find_failed_source(const cg_Session *session) {
 CUresult cg_verdict(cg_Stream *stream, uint64_t serial, CUresult code) {
   cg_Device *device = stream->device;
   bool failed = has_failed(stream, serial, code);
-  device->blamed = !failed && !code && device->session->has_exported &&
-                           device->cu->has_peers
-                       ? find_failed_source(device->session)
-                       : NULL;
+  device->blamed =
+      !failed && !code && device->session->has_exported && device->cu->has_peers
+          ? find_failed_source(device->session)
+          : NULL;
   return (failed || device->blamed) && !code ? CU_CHECK_FAILED : code;
 }

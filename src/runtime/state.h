@@ -123,7 +123,7 @@ struct cg_Device {
   CUstream recorder;      /* It takes all streams' work during a recording. */
   uint64_t recordings;    /* How many recordings have begun. */
   struct cg_Failures *failures; /* The list of its streams' and graphs'. */
-  uint64_t serial; /* The serial number of the last launch that can fail. */
+  uint64_t serial;   /* The serial number of the last launch that can fail. */
   cg_Device *blamed; /* Its last wait found a failure there, if this is set. */
   cg_Heap heap;
   uint64_t visits;             /* How often a stream has become current. */
@@ -160,7 +160,7 @@ struct cg_Session {
    * it owns the cache and opens it at first need. */
   struct cg_Cache *(*find_cache)(cg_Session *session);
   bool checking;
-  bool has_exported; /* Some GPU has followed a stream of another. */
+  bool has_exported;   /* Some GPU has followed a stream of another. */
   size_t memory_limit; /* The limit that each device starts with. */
 
   /* These serve exit.h. */

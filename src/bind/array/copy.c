@@ -57,7 +57,8 @@ static void assign_array(lua_State *L, cgl_State *S, const cg_Array *a,
   bool is_near = from->storage->device == a->storage->device;
   if (cg_are_peers(a, from) && !from->dense) {
     /* Only dense arrays go from GPU to GPU. */
-    const cg_Array *dense = push_beside(L, S, from, &from->layout.shape, from->dtype);
+    const cg_Array *dense =
+        push_beside(L, S, from, &from->layout.shape, from->dtype);
     int top = lua_gettop(L);
     assign_array(L, S, dense, &dense->layout, index);
     assign_array(L, S, a, layout, top);
