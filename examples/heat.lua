@@ -8,26 +8,27 @@ local steps = tonumber(arg[2] or 100)
 assert(n and n >= 1 and steps and steps >= 1, "usage: heat.lua [side] [steps]")
 local RATE = 0.2
 
--- `from` has one more row at each end than `to`.
-local advance = cg.kernel(function(from, to)
-  local i, j = cg.index()
-  local left = j > 1 and from[i + 1][j - 1] or 0
-  local right = j < #to[i] and from[i + 1][j + 1] or 0
-  local around = from[i][j] + from[i + 2][j] + left + right
-  to[i][j] = (1 - 4 * RATE) * from[i + 1][j] + RATE * around
+local advance = cg.fuse(function(new, old, above, below, left, right)
+  new:copy_from((1 - 4 * RATE) * old + RATE * (above + below + left + right))
 end)
 
 -- A rank's rows lie between two halos, which hold copies of its neighbours' rows.
 local first, last = world:share(n)
 local rows = last - first + 1
-local u, v = cg.zeros { rows + 2, n }, cg.zeros { rows + 2, n }
+local u, v = cg.zeros { rows + 2, n + 2 }, cg.zeros { rows + 2, n + 2 }
+
+-- Gives some of this rank's rows without the plate's edges, or those beside them.
+local function part(a, top, bottom, down, right)
+  down, right = 1 + (down or 0), 1 + (right or 0)
+  return a:slice({ top + down, bottom + down }, { 1 + right, n + right })
+end
 
 -- This wave keeps its shape, and fades by the same factor at each step.
 local angle = math.pi / (n + 1)
 local across = cg.sin(angle * cg.range(1, n):astype "f64")
 local wave = cg.outer(across:narrow(1, first, last), across):astype "f32"
 local fading = 1 - 4 * RATE * (1 - math.cos(angle))
-u:narrow(1, 2, rows + 1):copy_from(wave)
+part(u, 1, rows):copy_from(wave)
 
 -- Gives a function that advances some of this rank's rows. The views tell cudagrid
 -- which rows it uses, and so what it must wait for.
@@ -35,10 +36,12 @@ local function band(from, to, top, bottom)
   if top > math.min(bottom, rows) then
     return function() end
   end
-  from, to = from:narrow(1, top, bottom + 2), to:narrow(1, top + 1, bottom + 1)
-  local launch = advance:over(to)
+  local new, old = part(to, top, bottom), part(from, top, bottom)
+  local above, below = part(from, top, bottom, -1), part(from, top, bottom, 1)
+  local left = part(from, top, bottom, 0, -1)
+  local right = part(from, top, bottom, 0, 1)
   return function()
-    launch(from, to)
+    advance(new, old, above, below, left, right)
   end
 end
 
@@ -59,7 +62,7 @@ local function stepper(from, to)
 end
 
 local turns = { [0] = stepper(v, u), stepper(u, v) }
-local plate = turns[1]() -- The first step compiles the kernel, and is not timed.
+local plate = turns[1]() -- The first step compiles the kernels, and is not timed.
 world:barrier()
 local start = cg.clock()
 for step = 2, steps do
@@ -69,7 +72,7 @@ border:sync()
 world:barrier()
 local seconds = (cg.clock() - start) / math.max(1, steps - 1)
 
-plate = plate:narrow(1, 2, rows + 1)
+plate = part(plate, 1, rows)
 cg.verify(plate, wave * fading ^ steps, { atol = 1e-4 })
 local peak = cg.full(1, rows > 0 and plate:max() or 0)
 world:all_reduce(peak, { op = "max" })

@@ -130,6 +130,13 @@
 ---@class cudagrid.EyeOptions: cudagrid.DtypeOptions
 ---@field k? integer # How far the ones lie above the main diagonal.
 
+---@class cudagrid.CombineOptions
+---@field op? "sum"|"prod"|"min"|"max" # How the ranks' elements are combined, by default as a sum.
+
+---@class cudagrid.HaloOptions
+---@field width? integer # The rows of each halo, by default 1.
+---@field periodic? boolean # Makes the last rank and the first neighbours.
+
 ---@class cudagrid.MeshgridOptions
 ---@field indexing? "xy"|"ij" # With "xy", the default, the first two vectors swap their axes.
 
@@ -521,6 +528,24 @@
 ---@field free fun(self) # Releases the graph now, and its hold on its arrays.
 ---@overload fun()
 
+---The processes that a launcher has started together, as one of them sees them. All ranks
+---must make the same calls in the same order. See docs/world.md.
+---@class cudagrid.World
+---@field rank integer # This process's number, from 0.
+---@field size integer # The count of ranks.
+---@field device cudagrid.Device # This rank's device.
+---@field share fun(self, n: integer, rank?: integer): first: integer, last: integer # A rank's part of 1 to `n`, by default this one's. It may be empty.
+---@field barrier fun(self) # Waits for the current stream, and then for all ranks.
+---@field all_reduce fun(self, a: cudagrid.Array, options?: cudagrid.CombineOptions): cudagrid.Array # Combines the ranks' arrays element by element, in place.
+---@field reduce_scatter fun(self, a: cudagrid.Array, options?: cudagrid.CombineOptions): cudagrid.Array # This rank's share of the rows of the combined arrays.
+---@field broadcast fun(self, a: cudagrid.Array, root: integer): cudagrid.Array # Sets `a` to the root's array.
+---@field all_gather fun(self, a: cudagrid.Array): cudagrid.Array # The rows of all ranks, in their order.
+---@field all_to_all fun(self, a: cudagrid.Array): cudagrid.Array # This rank's share of the rows of each rank, in their order.
+---@field send fun(self, a: cudagrid.Array, rank: integer) # Sends an array to a rank that calls `receive`.
+---@field receive fun(self, a: cudagrid.Array, rank: integer): cudagrid.Array # Sets `a` to the array that a rank sends.
+---Sets the first and last rows of `a` to the nearest inner rows of the neighbours.
+---@field exchange_halos fun(self, a: cudagrid.Array, options?: cudagrid.HaloOptions): cudagrid.Array
+
 ---What `cg.info()` returns. It prints as a summary. See docs/arrays.md.
 ---@class cudagrid.Info
 ---@field version string # The version of cudagrid.
@@ -838,6 +863,15 @@
 ---for _ = 1, 10 do step() end
 ---```
 ---@field record fun(f: function|cudagrid.Launcher): cudagrid.Graph, ...: any
+-- Several GPUs and machines (docs/world.md)
+---Joins the processes that `mpirun` or `srun` has started, and makes this one's GPU current.
+---Alone, a script is a world of one.
+---```lua
+---local world = cg.world()
+---local mine = cg.range(world:share(100))
+---print(world:all_reduce(mine:sum { keepdims = true }))
+---```
+---@field world fun(): cudagrid.World
 -- Arrays (docs/arrays.md)
 ---@field empty cudagrid.Constructor # An array with unset elements.
 ---@field zeros cudagrid.Constructor # An array of 0, by default in f32.

@@ -88,7 +88,8 @@ CUDAGRID_API int luaopen_cudagrid(lua_State *L);
  * - A script may fill the host's memory with Lua values, modules and graphs. */
 enum {
   /* cg.load, load_array, load_arrays, load_image, save, save_arrays, save_png,
-   * link with a path, compile (for #include) and repl; see 'source' */
+   * link with a path, compile (for #include), repl, and world where it would
+   * join other processes; see 'source' */
   CUDAGRID_DENY_FILES = 1,
   CUDAGRID_DENY_FOREIGN_CODE = 2, /* cg.load, load_string, compile and link */
   /* the option {unchecked = true}, and raw pointers: cg.wrap, address,

@@ -66,7 +66,7 @@
 ---@field lap fun(start?: cudagrid.Event): cudagrid.Event Gives an event after all the work since `start`; see src/runtime/lap.h.
 
 ---From src/bind/array. compare.c describes `compare` and `tolerance`.
----@class cudagrid.ArrayCalls
+---@class cudagrid.ArrayCalls: cudagrid.WorldCalls
 ---@field array cudagrid.Class
 ---@field is_array fun(value: any): boolean
 ---@field output fun(shape: any, dtype: string): cudagrid.Array Is cg.empty, for an array that the caller sets in full.
@@ -82,6 +82,14 @@
 ---@field tolerance fun(got: string, want: string, rtol?: number, atol?: number, largest: number): number, number, number, number
 ---@field poison fun(dtype: string): integer Gives the byte with which checking mode fills a new array.
 ---@field PAGE integer A comparison reads arrays in pages of this many elements.
+
+---From src/bind/array/world.c, which explains the arguments.
+---@class cudagrid.WorldCalls
+---@field world cudagrid.Class
+---@field join fun(): cudagrid.World
+---@field can_move fun(world: cudagrid.World, verb: string, a: any): boolean Checks an array, and tells whether it is dense.
+---@field agree fun(world: cudagrid.World, verb: string, a: cudagrid.Array, op: string) Only has the ranks compare their calls.
+---@field move fun(world: cudagrid.World, verb: string, a: cudagrid.Array, option?: string|integer, periodic?: boolean): cudagrid.Array
 
 ---Its four lists are the flags, the templates, the names of headers and their texts. The options
 ---of loading come last. Each header is found by its name, before any file is.

@@ -29,11 +29,10 @@ local BY_LIBRARY = {
 local FEW_BYTES = 2 ^ 18
 
 ---Checks a reduction's options, and gives its op.
----@param name string
 ---@param a cudagrid.Array
 ---@param options any
 ---@return string
-local function op_of(name, a, options, ...)
+local function op_of(a, options, ...)
   core.options(options, "op")
   core.nothing_more(...)
   local op = options and options.op
@@ -104,7 +103,7 @@ end
 ---@param a cudagrid.Array
 function World:all_reduce(a, ...)
   can_move(self, "all_reduce", a)
-  local op = op_of("all_reduce", a, ...)
+  local op = op_of(a, ...)
   if BY_LIBRARY[op][a.dtype] or self.size == 1 then
     return (in_place(self, "all_reduce", a, op, a.copy))
   end
@@ -119,7 +118,7 @@ end
 ---@param a cudagrid.Array
 function World:reduce_scatter(a, ...)
   can_move(self, "reduce_scatter", a)
-  local op = op_of("reduce_scatter", a, ...)
+  local op = op_of(a, ...)
   check_rows("reduce_scatter", a)
   if BY_LIBRARY[op][a.dtype] or self.size == 1 then
     return (read(self, "reduce_scatter", a, op))

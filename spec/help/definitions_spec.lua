@@ -143,6 +143,7 @@ local function find_objects()
     Stream = members_of(cg.stream()),
     Event = members_of(cg.event()),
     Graph = members_of((cg.record(function() end))),
+    World = members_of(cg.world()),
     Info = members_of(info),
     Driver = members_of(driver, info.driver),
     Libraries = members_of(
@@ -185,6 +186,8 @@ local function find_objects()
     PadOptions = options_of(a.pad, a, 1),
     ReshapeOptions = options_of(a.reshape, a, 4),
     EyeOptions = options_of(cg.eye, 1),
+    CombineOptions = options_of(cg.world().all_reduce, cg.world(), a),
+    HaloOptions = options_of(cg.world().exchange_halos, cg.world(), a),
     MeshgridOptions = options_of(cg.meshgrid, a[1]),
     CumsumOptions = options_of(a.cumsum, a),
     ReduceOptions = options_of(a.min, a),

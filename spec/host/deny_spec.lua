@@ -8,15 +8,28 @@ local T = {}
 local ALL = 15
 
 -- Gives what a script prints under a host with these switches. A prompt gets no input.
-local function hosted(script, deny, device)
+local function hosted(script, deny, device, env)
   local code =
     'require("embedder").run(%q, { deny = %d, device = %q, quota = 2 ^ 28 })'
   return shell.with_file(
     code:format(script, deny, device or shell.device),
     function(path)
-      return shell.must(shell.lua() .. " " .. path .. " </dev/null")
+      return shell.must(shell.lua(env) .. " " .. path .. " </dev/null")
     end
   )
+end
+
+function T.test_denying_files_denies_other_processes()
+  local env = { PMI_SIZE = 2, CUDAGRID_MPI = "absent.so" }
+  for deny, words in pairs {
+    [1] = "joining other processes is not allowed",
+    [14] = "MPI is needed",
+  } do
+    lu.assertStrContains(
+      hosted("print(pcall(cg.world))", deny, nil, env),
+      words
+    )
+  end
 end
 
 function T.test_each_deny_switch()

@@ -99,6 +99,7 @@ local function find_functions()
     device = cg.device,
     stream = cg.stream,
     event = cg.event,
+    world = cg.world,
     graph = function()
       return (cg.record(function() end))
     end,

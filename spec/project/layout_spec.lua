@@ -11,7 +11,8 @@ local C_FOLDERS =
   ops/ fuse/ cudagrid bind/base/ bind/device/ bind/array/ bind/kernel/ bind/ops/ bind/host/]]
 local LUA_FOLDERS =
   [[abi base/suggest base/hint compiler/ math/ core base/ kernel/ device/ tune/
-  ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/fusion/ ops/ world verify/ help/ picture/ host/]]
+  ops/recipe/ ops/skeleton/ ops/numeric/ ops/family/ ops/fusion/ ops/ world verify/ help/
+  picture/ host/]]
 
 local LONGEST_CYCLE, MOST_FILES = 4, 30
 

@@ -10,6 +10,7 @@
 --         ends in an error, it has the message without the traceback.
 -- Words after the kind, as in "lua nvrtc", name what it needs; see NEEDS. A block for
 -- one of the HOSTS is left to spec/host/recipes_spec.lua.
+local launch = require "world.launch"
 local lu = require "luaunit"
 local markdown = require "support.markdown"
 local shell = require "support.shell"
@@ -32,7 +33,7 @@ local BUILD = ROOT .. "/" .. shell.build
 
 local function run_in(folder, command)
   local script = "cd %s || exit; export CUDAGRID_DEVICE=%s CUDAGRID_CHECK=0 "
-    .. "PKG_CONFIG_PATH=$PWD/lib/pkgconfig:$PKG_CONFIG_PATH\n%s\n"
+    .. "PATH=$PWD/bin:$PATH PKG_CONFIG_PATH=$PWD/lib/pkgconfig:$PKG_CONFIG_PATH\n%s\n"
   return shell.run(script:format(shell.quote(folder), shell.device, command))
 end
 
@@ -59,6 +60,22 @@ function NEEDS.installed(folder)
   shell.must(
     "MAKEFLAGS= make install LUA=lua5.4 PREFIX=" .. shell.quote(folder)
   )
+end
+
+-- The ranks use the CPU device, since they could not all have a GPU.
+function NEEDS.mpi(folder)
+  launch.needs "openmpi"
+  shell.must("mkdir -p " .. shell.quote(folder .. "/bin"))
+  for name, command in pairs {
+    lua = "CUDAGRID_DEVICE=cpu " .. shell.quote(BUILD .. "/lua"),
+    mpirun = launch.SETTINGS .. " mpirun.openmpi </dev/null",
+  } do
+    local path = shell.write(
+      folder .. "/bin/" .. name,
+      ('#!/bin/sh\n%s "$@"\n'):format(command)
+    )
+    shell.must("chmod +x " .. shell.quote(path))
+  end
 end
 
 -- Each gives what a block printed, and whether it ended as a block may.

@@ -69,7 +69,8 @@ function tests.ranks_that_wait_for_each_other_get_an_error(mpi)
     mpi,
     3,
     JOIN .. ring,
-    "rank 0 calls send to rank 1 with f32, shape 2, but rank 1 calls send to rank 2 with f32, shape 2, and so on in a ring"
+    "rank 0 calls send to rank 1 with f32, shape 2, but "
+      .. "rank 1 calls send to rank 2 with f32, shape 2, and so on in a ring"
   )
   local chain = [[
     if rank == 2 then world:barrier() else world:send(a, rank + 1) end

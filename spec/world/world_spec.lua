@@ -122,17 +122,21 @@ end
 -- The order is that of examples/heat.lua. The interior must not wait for the halos, even
 -- once the arrays have more uses than their storage keeps apart.
 function T.test_the_interior_overlaps_the_halos()
-  support.needs_gpu()
-  local border, from, to = cg.stream(), cg.zeros { 12, 4 }, cg.zeros { 12, 4 }
-  local advance = cg.kernel(function(old, new)
-    local i, j = cg.index()
-    new[i][j] = old[i][j] + old[i + 2][j]
+  local border, from, to = cg.stream(), cg.zeros { 12, 6 }, cg.zeros { 12, 6 }
+  local band = cg.fuse(function(top, bottom)
+    local function at(a, down, right)
+      return a:slice(
+        { top + 1 + down, bottom + 1 + down },
+        { 2 + right, 5 + right }
+      )
+    end
+    local around = at(from, -1, 0)
+      + at(from, 1, 0)
+      + at(from, 0, -1)
+      + at(from, 0, 1)
+    at(to, 0, 0):copy_from(at(from, 0, 0) + around)
   end)
-  local function band(top, bottom)
-    local rows = to:narrow(1, top + 1, bottom + 1)
-    advance:over(rows)(from:narrow(1, top, bottom + 2), rows)
-  end
-  for last = 3, 9 do
+  for last = 2, 9 do
     local hold, release = require("support.slow").gate()
     for step = 1, last do
       local main = cg.use(border)

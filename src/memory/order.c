@@ -23,16 +23,33 @@ static void forget(cg_Storage *s, int i) {
           (size_t)(--s->nuses - i) * sizeof(cg_Use));
 }
 
-/* The oldest use that can goes into the next of its stream. If each has its own
- * stream, the later use waits for the oldest and stands in for it. */
-static bool make_room(cg_Storage *s, cg_Use *later, cg_Error *err) {
+static bool are_reads_of_one_epoch(const cg_Use *a, const cg_Use *b) {
+  return !a->writes && !b->writes && a->point.epoch == b->point.epoch;
+}
+
+static bool are_of_one_stream(const cg_Use *a, const cg_Use *b) {
+  return a->point.stream == b->point.stream;
+}
+
+/* Puts the oldest use that has a later one of its kind into that one. */
+static bool merge_two(cg_Storage *s,
+                      bool (*are_alike)(const cg_Use *, const cg_Use *)) {
   for (int i = 0; i < CG_USES; i++)
     for (int k = i + 1; k < CG_USES; k++)
-      if (s->uses[i].point.stream == s->uses[k].point.stream) {
+      if (are_alike(&s->uses[i], &s->uses[k])) {
         cg_widen_use(&s->uses[k], &s->uses[i]);
         forget(s, i);
         return true;
       }
+  return false;
+}
+
+/* A stencil reads many views of one array. Merging those first keeps the writes
+ * narrow, so that no reader waits for a write to other rows. If each use has
+ * its own stream, the later use waits for the oldest and stands in for it. */
+static bool make_room(cg_Storage *s, cg_Use *later, cg_Error *err) {
+  if (merge_two(s, are_reads_of_one_epoch) || merge_two(s, are_of_one_stream))
+    return true;
   if (!cg_follow(later->point.stream, s->uses[0].point, err)) return false;
   cg_widen_use(later, &s->uses[0]);
   forget(s, 0);

@@ -5,7 +5,10 @@
 
 #include "runtime/poll.h"
 
-#define CENSUS_AFTER 0.2 /* seconds */
+/* In seconds. Ranks may outnumber the cores, so one that waits lets the others
+ * run. But that takes longer than a prompt meeting does. */
+#define YIELD_AFTER 50e-6
+#define CENSUS_AFTER 0.2
 
 /* The CPU device's data has the tag 0. */
 enum { REPORT_TAG = 1 };
@@ -15,18 +18,16 @@ bool cg_break(cg_World *w, const cg_Error *err) {
   return false;
 }
 
-/* Ranks may outnumber the cores, so one that waits lets the others run. */
 static bool are_done(const cg_World *w, cg_Handle *requests, int count) {
   int64_t status[8];
   int done = 1;
   for (int i = 0; done && i < count; i++)
     w->mpi->Test(&requests[i], &done, status);
-  if (!done) os_yield();
   return done;
 }
 
 void cg_complete(const cg_World *w, cg_Handle *requests, int count) {
-  while (!are_done(w, requests, count)) continue;
+  while (!are_done(w, requests, count)) os_yield();
 }
 
 static void gather(const cg_World *w, const cg_Report *own, cg_Report *all,
@@ -90,7 +91,9 @@ static CUresult ask(void *about) {
   const Wait *wait = about;
   cg_World *w = wait->world;
   if (are_done(w, wait->requests, wait->count)) return CU_SUCCESS;
-  if (os_now() - wait->start < CENSUS_AFTER) return CU_NOT_READY;
+  double waited = os_now() - wait->start;
+  if (waited > YIELD_AFTER) os_yield();
+  if (waited < CENSUS_AFTER) return CU_NOT_READY;
   if (!w->in_census) begin_census(w);
   w->in_census = !are_done(w, &w->census, 1);
   if (!w->in_census) judge_census(w);
