@@ -126,7 +126,7 @@ function tests.another_mpi_never_makes_worlds_of_one(mpi)
     mpi,
     2,
     code,
-    "the launcher started 2 processes, but",
+    "the launcher started 2 processes or more, but",
     { CUDAGRID_MPI = other }
   )
 end

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int size_in(const char *variable) {
+static int number_in(const char *variable) {
   const char *text = os_variable(variable);
   return text ? (int)strtol(text, NULL, 10) : 0;
 }
@@ -16,10 +16,13 @@ cg_Launcher cg_launcher(void) {
   static const char *const ranks[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID"};
   static const char *const slurm = "SLURM_STEP_NUM_TASKS";
   for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-    if (size_in(sizes[i])) return (cg_Launcher){sizes[i], size_in(sizes[i])};
+    if (number_in(sizes[i]))
+      return (cg_Launcher){sizes[i], number_in(sizes[i])};
+  int tasks = number_in(slurm);
   for (size_t i = 0; i < sizeof ranks / sizeof *ranks; i++)
-    if (os_variable(ranks[i])) return (cg_Launcher){ranks[i], size_in(slurm)};
-  return (cg_Launcher){size_in(slurm) > 1 ? slurm : NULL, size_in(slurm)};
+    if (os_variable(ranks[i]))
+      return (cg_Launcher){ranks[i], tasks ? tasks : number_in(ranks[i]) + 1};
+  return (cg_Launcher){tasks > 1 ? slurm : NULL, tasks};
 }
 
 bool cg_host_has_mpi(void) {

@@ -74,7 +74,7 @@ enum { CG_MPI_SERIALIZED = 2 }; /* Threads may take turns at calling MPI. */
 /* What the environment tells about how this process was started. */
 typedef struct {
   const char *variable; /* The one that shows a launcher, or NULL. */
-  int size;             /* The count of processes, or 0 if it is not told. */
+  int size;             /* It has started at least so many processes. */
 } cg_Launcher;
 
 cg_Launcher cg_launcher(void);

@@ -231,12 +231,14 @@ bool cg_follow(cg_Stream *stream, cg_Point point, cg_Error *err) {
   if (point.stream == stream || cg_is_past(point) ||
       (last->stream == point.stream && last->epoch >= point.epoch))
     return true;
-  if (!cg_not_captured(stream, action, err) || !cg_enter(source, err) ||
-      !cg_finish(source, find_mark(point, &mark), action, err) ||
-      !cg_enter(device, err))
-    return false;
-  CUresult code = device->cu->StreamWaitEvent(stream->handle, mark->event, 0);
-  if (!cg_finish(device, code, action, err)) return false;
+  if (!cg_enter(device, err)) return false;
+  bool marked = cg_check(device, cg_stream_status(stream), action, err) &&
+                cg_enter(source, err) &&
+                cg_finish(source, find_mark(point, &mark), action, err);
+  CUresult code =
+      marked ? device->cu->StreamWaitEvent(stream->handle, mark->event, 0)
+             : CU_SUCCESS;
+  if (!cg_finish(device, code, action, err) || !marked) return false;
   *last = (cg_Point){point.stream, mark->epoch};
   if (source == device) {
     cg_note_following(stream, point.stream, mark->serial);

@@ -72,12 +72,13 @@ static void open_communicators(cg_World *w) {
 /* An MPI that does not understand its launcher takes itself to be alone. */
 static bool has_all_ranks(const cg_World *w, cg_Error *err) {
   cg_Launcher launcher = cg_launcher();
-  if (launcher.size == 0 || launcher.size == w->size) return true;
-  return cg_fail(err,
-                 "the launcher started %d processes, but %s sees %d; use the "
-                 "launcher of that MPI, give srun the right --mpi option, or "
-                 "set CUDAGRID_MPI to the path of the launcher's MPI",
-                 launcher.size, w->mpi->file.path, w->size);
+  if (w->size >= launcher.size) return true;
+  return cg_fail(
+      err,
+      "the launcher started %d processes or more, but %s sees %d; use the "
+      "launcher of that MPI, give srun the right --mpi option, or "
+      "set CUDAGRID_MPI to the path of the launcher's MPI",
+      launcher.size, w->mpi->file.path, w->size);
 }
 
 static bool start_mpi(cg_World *w, double limit, cg_Error *err) {
