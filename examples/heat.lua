@@ -17,14 +17,14 @@ local first, last = world:share(n)
 local rows = last - first + 1
 local u, v = cg.zeros { rows + 2, n + 2 }, cg.zeros { rows + 2, n + 2 }
 
--- Gives some of this rank's rows without the plate's edges, or those beside them.
+-- Views some of this rank's rows, without the plate's edges. The view can be shifted.
 local function part(a, top, bottom, down, right)
   down, right = 1 + (down or 0), 1 + (right or 0)
   return a:slice({ top + down, bottom + down }, { 1 + right, n + right })
 end
 
 -- This wave keeps its shape, and fades by the same factor at each step.
-local angle = math.pi / (n + 1)
+local angle = math.pi * math.ceil(n / 64) / (n + 1)
 local across = cg.sin(angle * cg.range(1, n):astype "f64")
 local wave = cg.outer(across:narrow(1, first, last), across):astype "f32"
 local fading = 1 - 4 * RATE * (1 - math.cos(angle))
@@ -77,17 +77,8 @@ cg.verify(plate, wave * fading ^ steps, { atol = 1e-4 })
 local peak = cg.full(1, rows > 0 and plate:max() or 0)
 world:all_reduce(peak, { op = "max" })
 if world.rank == 0 then
-  local summary =
-    "%dx%d after %d steps peaks at %.9g: verified\n%d x %s: %.2f us a step"
-  print(
-    summary:format(
-      n,
-      n,
-      steps,
-      peak[1],
-      world.size,
-      world.device.name,
-      1e6 * seconds
-    )
-  )
+  local answer = "%dx%d after %d steps peaks at %.9g: verified"
+  print(answer:format(n, n, steps, peak[1]))
+  local speed = "%d x %s: %.2f us a step"
+  print(speed:format(world.size, world.device.name, 1e6 * seconds))
 end
