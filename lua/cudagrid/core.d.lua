@@ -87,6 +87,7 @@
 ---@class cudagrid.WorldCalls
 ---@field world cudagrid.Class
 ---@field join fun(): cudagrid.World
+---@field meetings fun(): integer Counts how often this rank has met others.
 ---@field can_move fun(world: cudagrid.World, verb: string, a: any): boolean Checks an array, and tells whether it is dense.
 ---@field agree fun(world: cudagrid.World, verb: string, a: cudagrid.Array, op: string) Only has the ranks compare their calls.
 ---@field move fun(world: cudagrid.World, verb: string, a: cudagrid.Array, option?: string|integer, periodic?: boolean): cudagrid.Array

@@ -333,6 +333,21 @@ function checks.a_profile_has_the_calls()
   lu.assertEquals({ #rows, rows[1].name }, { 1, "all_reduce" })
 end
 
+-- By its own clock, the last rank would choose fewer runs than the others.
+function checks.timing_makes_the_same_calls_on_all_ranks()
+  local a, runs = cg.zeros(1), 0
+  cg.time(function()
+    runs = runs + 1
+    world:all_reduce(a)
+    if runs == 2 and rank == size - 1 then
+      os.execute "sleep 0.05"
+      a:fill(0)
+    end
+  end)
+  lu.assertEquals(world:all_reduce(cg.full(1, runs))[1], runs * size)
+  if size > 1 then lu.assertEquals(runs, 2 + 11) end
+end
+
 -- Rank 1 makes the second call, and all others the first.
 local function disagree(usual, odd, wording)
   local a = cg.full({ 4, 2 }, 7)

@@ -17,13 +17,13 @@ int64_t cg_digest_more(int64_t digest, int64_t number) {
 }
 
 int64_t cg_digest(const cg_Intent *i) {
-  const int fields[] = {cg_is_pairwise(i) ? CG_SEND : i->verb,
-                        i->stage,
-                        i->on_gpu,
-                        i->recorded,
-                        i->periodic,
-                        i->dtype,
-                        i->shape.rank};
+  const int64_t fields[] = {cg_is_pairwise(i) ? CG_SEND : i->verb,
+                            i->stage,
+                            i->on_gpu,
+                            i->recorded,
+                            i->periodic,
+                            i->dtype,
+                            i->shape.rank};
   int64_t digest = cg_digest_more(0, cg_is_pairwise(i) ? 0 : i->option);
   for (size_t k = 0; k < sizeof fields / sizeof *fields; k++)
     digest = cg_digest_more(digest, fields[k]);

@@ -173,6 +173,7 @@ bool cg_meet(cg_World *w, const cg_Intent *intent, int64_t number,
   }
   if (os_forked())
     return cg_fail(err, "a forked process cannot use its parent's world");
+  w->begun++;
   w->own.intent = *intent;
   return cg_is_pairwise(intent) ? meet_in_pair(w, (int)intent->option, err)
                                 : meet_all(w, number, err);

@@ -32,6 +32,7 @@ typedef struct cg_World {
    * call fails with it. */
   cg_Error broken;
 
+  int64_t begun; /* How many meetings of any kind this rank has begun. */
   /* The last meeting's token, which no other meeting has. The two ranks of a
    * pair have opposite tokens, so the tokens of all ranks add up to 0. */
   int64_t token;

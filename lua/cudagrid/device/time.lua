@@ -3,6 +3,7 @@ local core = require "cudagrid.core"
 
 local BUDGET = 0.05 -- The seconds to spend on the timed runs.
 local FEWEST, MOST = 3, 101 -- These bound the count of timed runs.
+local TOGETHER = 11 -- Ranks must agree on the count, which their clocks would not.
 
 local time = {}
 
@@ -38,10 +39,12 @@ function time.runs(f, prepare)
     last = core.lap(start)
     return start, last
   end
+  local meetings = core.meetings()
   local _, warm = run()
   run()
   local estimate = math.max(last:since(warm), 1e-9)
   local runs = math.max(FEWEST, math.min(MOST, math.floor(BUDGET / estimate)))
+  if core.meetings() ~= meetings then runs = TOGETHER end
   local starts, ends, seconds = {}, {}, {}
   last = core.lap(last)
   for i = 1, runs do

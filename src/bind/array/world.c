@@ -30,6 +30,13 @@ static int join(lua_State *L) {
   return 1;
 }
 
+/* core.meetings() counts how often this rank has met others. */
+static int meetings(lua_State *L) {
+  const cg_World *w = cgl_live_state(L)->session.world;
+  cgl_push_integer(L, w ? w->begun : 0);
+  return 1;
+}
+
 static const World *self(lua_State *L, int arguments) {
   return cgl_self(L, cgl_begin(L, arguments), CGL_WORLD);
 }
@@ -165,14 +172,10 @@ static int move(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg cgl_world_exports[] = {{"core.join", join},
-                                      {"core.can_move", can_move},
-                                      {"core.agree", agree},
-                                      {"core.move", move},
-                                      {"world.rank", get_rank},
-                                      {"world.size", get_size},
-                                      {"world.device", get_device},
-                                      {"world:__tostring", text},
-                                      {"world:share", share},
-                                      {"world:barrier", barrier},
-                                      {NULL, NULL}};
+const luaL_Reg cgl_world_exports[] = {
+    {"core.join", join},         {"core.meetings", meetings},
+    {"core.can_move", can_move}, {"core.agree", agree},
+    {"core.move", move},         {"world.rank", get_rank},
+    {"world.size", get_size},    {"world.device", get_device},
+    {"world:__tostring", text},  {"world:share", share},
+    {"world:barrier", barrier},  {NULL, NULL}};
