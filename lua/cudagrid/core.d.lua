@@ -90,7 +90,7 @@
 ---@field meetings fun(): integer Counts how often this rank has met others.
 ---@field can_move fun(world: cudagrid.World, verb: string, a: any): boolean Checks an array, and tells whether it is dense.
 ---@field agree fun(world: cudagrid.World, verb: string, a: cudagrid.Array, op: string) Only has the ranks compare their calls.
----@field move fun(world: cudagrid.World, verb: string, a: cudagrid.Array, option?: string|integer, periodic?: boolean): cudagrid.Array
+---@field move fun(world: cudagrid.World, verb: string, a: cudagrid.Array, option?: string|integer, periodic?: boolean, call?: string): cudagrid.Array
 
 ---Its four lists are the flags, the templates, the names of headers and their texts. The options
 ---of loading come last. Each header is found by its name, before any file is.

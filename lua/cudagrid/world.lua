@@ -95,9 +95,11 @@ end
 ---@param name string
 ---@param a cudagrid.Array
 ---@param option? string|integer
+---@param call? string The script's call, if this is only a part of it.
 ---@return cudagrid.Array
-local function read(world, name, a, option)
-  return move(world, name, can_move(world, name, a) and a or a:copy(), option)
+local function read(world, name, a, option, call)
+  a = can_move(world, name, a) and a or a:copy()
+  return move(world, name, a, option, false, call)
 end
 
 ---@param a cudagrid.Array
@@ -109,9 +111,12 @@ function World:all_reduce(a, ...)
   end
   core.agree(self, "all_reduce", a, op)
   local flat = (can_move(self, "all_reduce", a) and a or a:copy()):reshape(-1)
+  local function part(name, array)
+    return read(self, name, array, nil, "all_reduce")
+  end
   local total = a.size * a.itemsize * self.size <= FEW_BYTES
-      and fold(self, self:all_gather(flat), op)
-    or self:all_gather(fold(self, self:all_to_all(flat), op))
+      and fold(self, part("all_gather", flat), op)
+    or part("all_gather", fold(self, part("all_to_all", flat), op))
   return (a:copy_from(total:reshape(a.shape)))
 end
 
@@ -125,7 +130,8 @@ function World:reduce_scatter(a, ...)
   end
   core.agree(self, "reduce_scatter", a, op)
   local shape = a:narrow(1, self:share(#a)).shape
-  return (core.as_result(fold(self, self:all_to_all(a), op):reshape(shape)))
+  local parts = read(self, "all_to_all", a, nil, "reduce_scatter")
+  return (core.as_result(fold(self, parts, op):reshape(shape)))
 end
 
 ---@param a cudagrid.Array

@@ -20,6 +20,7 @@ typedef struct {
   CUevent event;
   double due;
   CUcontext context;
+  CUstream stream;
 } Place;
 
 static cg_Driver table;
@@ -36,7 +37,7 @@ static Place *place_of(CUevent event) {
 }
 
 static CUresult record(CUevent event, CUstream stream) {
-  *place_of(event) = (Place){event, os_now() + DELAY, cpu_context()};
+  *place_of(event) = (Place){event, os_now() + DELAY, cpu_context(), stream};
   return cpu_driver()->EventRecord(event, stream);
 }
 
@@ -51,6 +52,7 @@ static void wait_abroad(const void *data, const CUdeviceptr *places) {
   (void)places;
   cpu_CtxPushCurrent(place.context);
   cpu_EventSynchronize(place.event);
+  cpu_EventDestroy(place.event);
   cpu_CtxPopCurrent(&place.context);
 }
 
@@ -59,8 +61,15 @@ static CUresult follow(CUstream stream, CUevent event, unsigned flags) {
   awaited = place->due;
   if (!place->context || place->context == cpu_context())
     return cpu_driver()->StreamWaitEvent(stream, event, flags);
+  /* The event may be placed again before the wait runs, so that gets its own.
+   */
+  Place own = *place;
+  cpu_CtxPushCurrent(own.context);
+  if (cpu_EventCreate(&own.event, 0) || cpu_EventRecord(own.event, own.stream))
+    abort();
+  cpu_CtxPopCurrent(&own.context);
   return cpu_LaunchHostWork(
-      &(CUhostWork){wait_abroad, place, sizeof *place, 0, {0}}, stream);
+      &(CUhostWork){wait_abroad, &own, sizeof own, 0, {0}}, stream);
 }
 
 typedef struct {

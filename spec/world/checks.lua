@@ -326,11 +326,14 @@ function checks.calls_are_steps_of_a_graph()
 end
 
 function checks.a_profile_has_the_calls()
-  local a = cg.ones(4)
-  local rows = cg.profile(function()
-    world:all_reduce(a)
-  end)
-  lu.assertEquals({ #rows, rows[1].name }, { 1, "all_reduce" })
+  for _, op in ipairs { "sum", "max" } do
+    local a = cg.ones(4)
+    local text = tostring(cg.profile(function()
+      world:all_reduce(a, { op = op })
+    end))
+    lu.assertStrContains(text, "all_reduce")
+    lu.assertNotStrContains(text, "all_gather")
+  end
 end
 
 -- By its own clock, the last rank would choose fewer runs than the others.
@@ -417,6 +420,68 @@ function checks.ranks_that_disagree_get_an_error_and_go_on()
     call("exchange_halos", nil, { periodic = true }),
     "(width 1, periodic)"
   )
+end
+
+-- Rank 1 has no memory for the rest of a call. Its next call is just like that rest.
+function checks.a_call_that_one_rank_has_left_pairs_with_no_other()
+  if size == 1 then return end
+  local a, device = cg.full(2 ^ 20, rank), cg.device()
+  local function give_up(name, options, next_name)
+    if rank == 1 then
+      device:trim()
+      local memory = device:memory()
+      device:memory_limit(memory.used + memory.cached + 1)
+      local _, why = pcall(world[name], world, a, options)
+      device:memory_limit(0)
+      lu.assertStrContains(why, "out of memory")
+      name, options = next_name, nil
+    end
+    local ok, message = pcall(world[name], world, a, options)
+    lu.assertFalse(ok)
+    lu.assertStrContains(
+      message,
+      "; rank 1 has left the earlier call after an error"
+    )
+    lu.assertEquals(a[#a], rank)
+    return message
+  end
+  lu.assertStrContains(
+    give_up("all_gather", nil, "all_gather"),
+    "is midway through all_gather"
+  )
+  lu.assertStrContains(
+    give_up("all_reduce", { op = "max" }, "all_to_all"),
+    "is midway through all_reduce"
+  )
+  lu.assertEquals(world:all_reduce(a, { op = "max" })[#a], size - 1)
+end
+
+function checks.a_replay_that_one_rank_refuses_can_be_made_again()
+  local first, unset = cg.record(function()
+    return cg.ones(2) + 1
+  end)
+  local second, sum = cg.record(function()
+    return world:all_reduce(unset * 1)
+  end)
+  if rank == size - 1 then support.raises("graph", second) end
+  first()
+  second()
+  same(sum, cg.full(2, 2 * size))
+end
+
+function checks.tuning_refuses_work_with_other_ranks()
+  if size == 1 then return end
+  local a = cg.ones(2)
+  support.raises("tune the kernels alone", cg.tune, {
+    space = { k = { 1, 2 } },
+    build = function()
+      return function(x)
+        world:all_reduce(x)
+      end
+    end,
+    args = { a },
+  })
+  same(a, cg.ones(2))
 end
 
 function checks.a_pair_that_disagrees_gets_an_error_and_goes_on()

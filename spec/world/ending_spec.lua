@@ -215,6 +215,19 @@ function T.test_a_launcher_without_its_library_is_an_error()
   end
 end
 
+-- With this option, MPICH's launcher does not tell the count of all the ranks.
+function T.test_a_launcher_that_tells_less_never_makes_worlds_of_one()
+  launch.needs "openmpi"
+  local env = { CUDAGRID_MPI = "libmpi.so.40" }
+  fails(
+    "mpich",
+    "2 -pmi-port",
+    JOIN .. "say 'survived'",
+    "started 2 processes or more",
+    env
+  )
+end
+
 function T.test_a_bad_time_limit_is_refused()
   local env = { PMI_SIZE = 2, CUDAGRID_JOIN_TIME_LIMIT = "soon" }
   lu.assertStrContains(support.child("try(cg.world)", env), "must be seconds")
@@ -235,7 +248,8 @@ end
 
 function T.test_each_rank_gets_a_gpu_unless_one_was_chosen()
   local code = "say(tostring(cg.world()) .. ', using ' .. cg.device().id)"
-  local output = printed_on_fakes(3, code)
+  local detour = "cg.use(cg.use 'cpu') cg.use(cg.stream()) "
+  local output = printed_on_fakes(3, detour .. code)
   for rank, gpu in pairs { [0] = 0, 1, 0 } do
     lu.assertStrContains(
       output,
@@ -255,6 +269,17 @@ function T.test_each_rank_gets_a_gpu_unless_one_was_chosen()
     output,
     "the arrays of gpu:1 cannot reach the other ranks"
   )
+end
+
+function T.test_a_rank_that_has_lost_its_gpu_ends_the_job()
+  local code = JOIN
+    .. [[
+    local fault = cg.load_string(%q):kernel("fault"):over(1)
+    if rank == 0 then sleep() end
+    fault()
+    assert(not pcall(cg.sync))]]
+  code = code:format(support.header .. support.entry("fault", "", ""))
+  fails("openmpi", 2, code, "rank 1 ends the job: gpu:1 was lost", on_fakes {})
 end
 
 function T.test_even_shares_take_one_call_of_nccl()

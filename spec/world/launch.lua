@@ -21,7 +21,7 @@ end
 function launch.command(mpi, ranks, command)
   launch.needs(mpi)
   local apart = [[sh -c 'NCCL_HOSTID=rank$PMIX_RANK$PMI_RANK exec "$@"' sh]]
-  local line = "%s timeout 600 mpirun.%s -n %d %s %s </dev/null"
+  local line = "%s timeout 600 mpirun.%s -n %s %s %s </dev/null"
   return shell.run(line:format(launch.SETTINGS, mpi, ranks, apart, command))
 end
 

@@ -74,6 +74,7 @@ function T.test_bad_arguments_are_refused()
     raises("upload it with cg.array", world[name], world, { 1 })
     raises("write ':' before it", world[name], a)
   end
+  raises("{keepdims = true}", world.all_reduce, world, a:sum())
   raises("too many arguments", cg.world, 1)
   raises("too many arguments", world.all_gather, world, a, 1)
   raises("did you mean 'all_reduce'", support.get, world, "allreduce")

@@ -136,7 +136,8 @@ bool os_at_exit_with_status(void (*handler)(int status));
  */
 bool os_keep_watch(void (*look)(void));
 
-/* Between these two, another process says so on stderr if this one dies. */
+/* Between these two, a small process, the witness, says so on stderr if this
+ * one dies. */
 void os_call_witness(int rank);
 void os_dismiss_witness(void);
 

@@ -52,11 +52,13 @@ bool cg_may_replay(const cg_Graph *g, const cg_Stream *stream, cg_Error *err) {
   return true;
 }
 
-bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
+bool cg_order_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
+  return cg_may_replay(g, stream, err) && order_holds(g, stream, err) &&
+         (!g->failures || cg_follow(stream, g->failures->last, err));
+}
+
+bool cg_launch_graph(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
   cg_Device *device = g->device;
-  if (!cg_may_replay(g, stream, err) || !order_holds(g, stream, err) ||
-      (g->failures && !cg_follow(stream, g->failures->last, err)))
-    return false;
   if (g->failures) cg_note_replay(g->failures, stream);
   if (!cg_enter(device, err)) return false;
   cg_before_kernel(stream);

@@ -12,8 +12,10 @@ bool cg_hold_launch(cg_Graph *graph, cg_Module *module, cg_Error *err);
 bool cg_may_replay(const cg_Graph *graph, const cg_Stream *stream,
                    cg_Error *err);
 
-/* Queues the graph's work, if cg_may_replay allows it. */
-bool cg_replay(const cg_Graph *graph, cg_Stream *stream, cg_Error *err);
+/* A replay is these two. The first calls cg_may_replay, and announces the uses
+ * of the graph's storage. Only the driver can make the second fail. */
+bool cg_order_replay(const cg_Graph *graph, cg_Stream *stream, cg_Error *err);
+bool cg_launch_graph(const cg_Graph *graph, cg_Stream *stream, cg_Error *err);
 
 /* It never waits, so a finalizer may use it. */
 void cg_graph_close(cg_Graph *graph);

@@ -12,7 +12,8 @@ static int number_in(const char *variable) {
 /* An mpirun inside a Slurm job sets Slurm's variables too, so its own come
  * first. Slurm runs even an interactive shell as a step, of one task. */
 cg_Launcher cg_launcher(void) {
-  static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"};
+  static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                      "MPI_LOCALNRANKS"};
   static const char *const ranks[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID"};
   static const char *const slurm = "SLURM_STEP_NUM_TASKS";
   for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)

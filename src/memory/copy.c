@@ -143,7 +143,8 @@ static bool copy_to_peer(const cg_Array *to, const cg_Array *from,
       cg_array_address(to), target->context, cg_array_address(from),
       source->context, bytes, ours->handle);
   cg_end_overwrites(target, !code);
-  /* The first use of the source was in an epoch that has ended meanwhile. */
+  /* The source's epoch has ended before the copy, so the source is touched
+   * again. Other streams then wait for an epoch that follows the copy. */
   return cg_finish(target, code, action, err) &&
          cg_follow(theirs, cg_now(ours), err) &&
          cg_touch(from, theirs, CG_READS, err);

@@ -149,7 +149,7 @@ struct cg_Session {
   cg_Device *devices; /* The CPU device, then the GPUs once they are wanted. */
   int ndevices;
   cg_Stream *current; /* NULL until first needed. */
-  bool steered;       /* The script has called cg.use. */
+  cg_Device *named;   /* The last device that cg.use was given. */
   struct cg_Graph *graphs, *recording;
   struct cg_World *world; /* NULL until the script asks for it. */
   struct cg_Module *modules;

@@ -143,7 +143,7 @@ static CUresult queue_on_cpu(cg_World *w, const cg_Driver *cu,
   Work *work = malloc(sizeof *work + legs);
   if (!work) return CU_OUT_OF_MEMORY;
   *work = (Work){w, *i, r->count};
-  work->intent.stage = CG_RUNNING;
+  work->intent.midway = true;
   memcpy(work->legs, r->legs, legs);
   CUhostWork call = {run_on_cpu, work, sizeof *work + legs, 1, {from, to}};
   CUresult code = cu->LaunchHostWork(&call, queue);

@@ -43,7 +43,8 @@ static void look(void) {
   else if (os_interrupts() != interrupts)
     quit("interrupted while joining the other ranks");
   else if (os_now() > due)
-    quit(cg_text("not every rank has joined within %g s; call cg.world() "
+    quit(cg_text("not every rank has joined within %g s; unless one has "
+                 "failed, call cg.world() "
                  "before any long work, or raise CUDAGRID_JOIN_TIME_LIMIT",
                  limit)
              .text);
@@ -109,7 +110,8 @@ bool cg_plan_ending(cg_World *w, bool mpi_is_ours, cg_Error *err) {
   w->mpi->Comm_create_keyval(copy_nothing, say_farewell, &key, NULL);
   w->mpi->Comm_set_attr(w->mpi->self, key, NULL);
   if (!mpi_is_ours) return true;
-  /* MPICH's launcher reports a killed rank only by the id of its process. */
+  /* MPICH's launcher reports a killed rank only by the id of its process, so
+   * another process, the witness, is to say which rank it was. */
   if (os_variable("MPI_LOCALRANKID")) os_call_witness(w->rank);
   return os_at_exit_with_status(at_exit) ||
          cg_fail(err, "cannot have the process finalize MPI as it exits");

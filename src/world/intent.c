@@ -18,7 +18,7 @@ int64_t cg_digest_more(int64_t digest, int64_t number) {
 
 int64_t cg_digest(const cg_Intent *i) {
   const int64_t fields[] = {cg_is_pairwise(i) ? CG_SEND : i->verb,
-                            i->stage,
+                            i->midway,
                             i->on_gpu,
                             i->recorded,
                             i->periodic,
@@ -64,6 +64,10 @@ static void add_side(int rank, const cg_Intent *i, const cg_Intent *other,
   bool is_alike =
       i->verb == other->verb || (cg_is_pairwise(i) && cg_is_pairwise(other));
   cg_append(err, "rank %d ", rank);
+  if (i->midway) {
+    cg_append(err, "is midway through %s", cg_verbs[i->call]);
+    return;
+  }
   if (i->verb == CG_END)
     cg_append(err, "has ended");
   else if (i->verb == CG_REPLAY)
@@ -75,8 +79,6 @@ static void add_side(int rank, const cg_Intent *i, const cg_Intent *other,
     cg_append(err, " on %s", i->on_gpu ? "a GPU" : "the CPU device");
   if (is_alike && i->recorded && !other->recorded)
     cg_append(err, " inside cg.record");
-  if (i->stage == CG_RUNNING && other->stage != CG_RUNNING)
-    cg_append(err, ", which the other has given up");
 }
 
 void cg_contrast(int a, const cg_Intent *of_a, int b, const cg_Intent *of_b,
@@ -85,4 +87,7 @@ void cg_contrast(int a, const cg_Intent *of_a, int b, const cg_Intent *of_b,
   add_side(a, of_a, of_b, false, err);
   cg_append(err, ", but ");
   add_side(b, of_b, of_a, true, err);
+  if (of_a->midway != of_b->midway)
+    cg_append(err, "; rank %d has left the earlier call after an error",
+              of_a->midway ? b : a);
 }

@@ -27,16 +27,13 @@ typedef enum { CG_SUM, CG_PROD, CG_MAX, CG_MIN } cg_Op;
 /* These lists end with NULL. */
 extern const char *const cg_verbs[], *const cg_ops[];
 
-/* One call may meet several times, and its stages tell those meetings apart. */
-typedef enum {
-  CG_PREPARING, /* It has yet to allocate, which may fail on one rank alone. */
-  CG_QUEUEING,
-  CG_RUNNING /* The CPU device has come to the step. */
-} cg_Stage;
-
 typedef struct {
   cg_Verb verb;
-  cg_Stage stage;
+  /* One call of a script may take several meetings, and even several verbs. In
+   * all but the first it is midway, so that a rank which has left the call
+   * after an error cannot pair its next call with the rest of this one. */
+  bool midway;
+  cg_Verb call;
   bool on_gpu, recorded, periodic;
   cg_Dtype dtype;
   /* The op of a reduction, the root of a broadcast, the other rank of a send or

@@ -164,6 +164,8 @@ static bool meet_all(cg_World *w, int64_t number, cg_Error *err) {
 
 bool cg_meet(cg_World *w, const cg_Intent *intent, int64_t number,
              cg_Error *err) {
+  /* The other GPUs may be waiting for steps that a lost one will never run. */
+  if (w->card && w->card->lost) cg_break(w, &w->card->fault);
   if (w->broken.text[0])
     return cg_fail(err, "the world cannot be used any more: %s",
                    w->broken.text);

@@ -11,6 +11,7 @@
 
 #include "libs/mpi.h"
 #include "libs/nccl.h"
+#include "runtime/card.h"
 #include "world/intent.h"
 
 /* What a rank tells the others, in a pair, a census or a disagreement. */
@@ -27,7 +28,8 @@ typedef struct cg_World {
   const cg_Mpi *mpi;
   cg_Handle comm, census_comm;
   ncclComm nccl;     /* It is NULL unless the ranks have joined on GPUs. */
-  CUcontext context; /* NCCL's. */
+  CUcontext context; /* This and the card are NCCL's. */
+  const cg_Card *card;
   /* If it has a text, then the ranks are out of step for good, and every later
    * call fails with it. */
   cg_Error broken;

@@ -22,8 +22,8 @@ static bool meet_and_route(cg_World *w, const cg_Intent *i, cg_Route *route,
          cg_find_route(route, i, err);
 }
 
-bool cg_prepare_together(cg_World *w, const cg_Intent *i, cg_Shape *result,
-                         cg_Error *err) {
+bool cg_find_result(cg_World *w, const cg_Intent *i, cg_Shape *result,
+                    cg_Error *err) {
   cg_Route route;
   if (!meet_and_route(w, i, &route, err)) return false;
   *result = i->shape;
@@ -103,13 +103,8 @@ bool cg_queue_together(cg_World *w, const cg_Intent *i, const cg_Array *a,
       !touch(w, i, a, result, stream, err) ||
       !meet_and_route(w, i, &route, err))
     return false;
-  bool fits = result == a || route.result == result->layout.shape.extent[0] ||
-              cg_fail(err,
-                      "another rank changed the shape of its array for "
-                      "%s, after an error",
-                      cg_verbs[i->verb]);
-  if (!fits || !cg_carry(w, device, i, &route, address_of(a),
-                         i->verb == CG_SEND ? 0 : address_of(result), err))
+  if (!cg_carry(w, device, i, &route, address_of(a),
+                i->verb == CG_SEND ? 0 : address_of(result), err))
     return w->size > 1 && cg_break(w, err);
   cg_end_overwrites(device, true);
   if (w->size == 1) return true;
@@ -118,12 +113,12 @@ bool cg_queue_together(cg_World *w, const cg_Intent *i, const cg_Array *a,
   return true;
 }
 
-bool cg_replay_together(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
+static bool replay_together(const cg_Graph *g, cg_Stream *stream,
+                            cg_Error *err) {
   cg_World *w = g->device->session->world;
   cg_Intent intent = {CG_REPLAY, .option = g->digest};
   int64_t balance = 0;
-  if (!cg_may_replay(g, stream, err) ||
-      !cg_not_captured(stream, "meet other ranks", err) ||
+  if (!cg_not_captured(stream, "meet other ranks", err) ||
       !cg_meet(w, &intent, g->balance, err))
     return false;
   for (int k = 0; k < w->size; k++)
@@ -131,6 +126,11 @@ bool cg_replay_together(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
   if (balance)
     return cg_fail(err, "the ranks disagree: they call graphs whose sends and "
                         "receives were not recorded together");
-  return cg_replay(g, stream, err) ? run_if_on_cpu(w, stream, err)
-                                   : cg_break(w, err);
+  return cg_launch_graph(g, stream, err) ? run_if_on_cpu(w, stream, err)
+                                         : cg_break(w, err);
+}
+
+bool cg_replay(const cg_Graph *g, cg_Stream *stream, cg_Error *err) {
+  return cg_order_replay(g, stream, err) &&
+         (g->meets ? replay_together : cg_launch_graph)(g, stream, err);
 }

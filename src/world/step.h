@@ -12,8 +12,8 @@ bool cg_check_reach(const cg_World *world, const cg_Device *device,
 
 /* Meets the other ranks, and moves nothing. It sets the shape of the result
  * that all_gather or all_to_all would give. */
-bool cg_prepare_together(cg_World *world, const cg_Intent *intent,
-                         cg_Shape *result, cg_Error *err);
+bool cg_find_result(cg_World *world, const cg_Intent *intent, cg_Shape *result,
+                    cg_Error *err);
 
 /* Meets the other ranks, and queues this rank's part on the current stream. The
  * arrays are live and dense, and are the same for a call that works in place.
@@ -22,8 +22,7 @@ bool cg_queue_together(cg_World *world, const cg_Intent *intent,
                        const cg_Array *a, const cg_Array *result,
                        cg_Error *err);
 
-/* Is cg_replay, for a graph that has such steps. All ranks must call it. */
-bool cg_replay_together(const cg_Graph *graph, cg_Stream *stream,
-                        cg_Error *err);
+/* Replays a graph. If that has such steps, then all ranks must do so. */
+bool cg_replay(const cg_Graph *graph, cg_Stream *stream, cg_Error *err);
 
 #endif

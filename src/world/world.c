@@ -70,8 +70,8 @@ static void open_communicators(cg_World *w) {
 }
 
 /* An MPI that does not understand its launcher takes itself to be alone. */
-static bool has_all_ranks(const cg_World *w, cg_Error *err) {
-  cg_Launcher launcher = cg_launcher();
+static bool has_all_ranks(const cg_World *w, cg_Launcher launcher,
+                          cg_Error *err) {
   if (w->size >= launcher.size) return true;
   return cg_fail(
       err,
@@ -83,10 +83,12 @@ static bool has_all_ranks(const cg_World *w, cg_Error *err) {
 
 static bool start_mpi(cg_World *w, double limit, cg_Error *err) {
   const cg_Mpi *mpi = cg_mpi();
+  /* A lone Open MPI sets a launcher's variables as it starts. */
+  cg_Launcher launcher = cg_launcher();
   int started, finalized, level;
   if (!cg_has_library(&mpi->file, "MPI", err)) {
-    const char *variable = cg_launcher().variable;
-    if (variable) cg_append(err, " (%s shows a launcher)", variable);
+    if (launcher.variable)
+      cg_append(err, " (%s shows a launcher)", launcher.variable);
     return false;
   }
   mpi->Initialized(&started);
@@ -100,18 +102,19 @@ static bool start_mpi(cg_World *w, double limit, cg_Error *err) {
   open_communicators(w);
   cg_end_joining(w->rank, NULL);
   return (cg_plan_ending(w, !started, err) && make_room(w, err) &&
-          (started || has_all_ranks(w, err))) ||
+          (started || has_all_ranks(w, launcher, err))) ||
          cg_break(w, err);
 }
 
-/* A choice of the host's, the script's or the environment's stands. A launcher
+/* A choice of the host's, the script's or the environment's stands, and only
+ * the first GPU can be current without one. A launcher
  * that shows each rank only its own GPU leaves one to choose from. */
 static cg_Device *pick_device(cg_Session *session, cg_Error *err) {
   const char *name = os_variable("CUDAGRID_DEVICE");
   const cg_Stream *current = cg_current(session, err);
   if (!current) return NULL;
-  if (session->chosen || session->steered || current->device->index == 0 ||
-      (name && strcmp(name, "gpu") != 0))
+  if (session->chosen || session->named == current->device ||
+      current->device->index != 1 || (name && strcmp(name, "gpu") != 0))
     return current->device;
   return &session->devices[1 + local_rank % (session->ndevices - 1)];
 }
@@ -129,11 +132,15 @@ static bool link_gpus(cg_World *w, cg_Device *device, ncclId id, double limit,
   cg_end_joining(w->rank, code ? NULL : w->nccl);
   cg_leave(device);
   w->context = device->context;
+  w->card = device->card;
   device->cu->DevicePrimaryCtxRetain(&kept, device->card->handle);
   if (cg_nccl_check(code, "link the GPUs", err)) return true;
   if (code == NCCL_INVALID_USAGE)
-    cg_append(err, "; each rank needs a GPU of its own, and rank %d has %s",
-              w->rank, device->card->id);
+    cg_append(
+        err,
+        "; each rank needs a GPU of its own, and rank %d has %s. Start no more "
+        "ranks on a machine than it has GPUs, and call cg.world before cg.use",
+        w->rank, device->card->id);
   return false;
 }
 

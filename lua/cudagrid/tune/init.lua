@@ -110,11 +110,18 @@ end
 ---@param settings table<string, any>[]
 ---@return any launcher, table<string, any> setting, cudagrid.Tuning report
 function Search:run(settings)
-  local trials = {}
+  local trials, meetings = {}, core.meetings()
   for i, setting in ipairs(settings) do
     core.status(("cg.tune: setting %d of %d"):format(i, #settings))
     trials[i] = setmetatable({ setting = setting }, display.Plain)
     self:attempt(trials[i], Search.measure)
+    if core.meetings() ~= meetings then
+      self.restore()
+      core.raise(
+        "cg.tune cannot time work that involves other ranks, as each would pick its own "
+          .. "winner; tune the kernels alone"
+      )
+    end
   end
   for _, trial in ipairs(report.ranked(trials)) do
     local launcher = trial.seconds and self:attempt(trial, Search.confirm)

@@ -86,34 +86,41 @@ static int barrier(lua_State *L) {
   return 0;
 }
 
-/* The functions below take (world, verb, array, option, periodic). The Lua half
- * has checked the last two. */
-enum { VERB = 2, ARRAY, OPTION, PERIODIC };
+/* The functions below take (world, verb, array, option, periodic, call). The
+ * Lua half has checked the option. The last is given if the move is only a part
+ * of the script's call, on which the ranks have agreed already, and names that.
+ */
+enum { VERB = 2, ARRAY, OPTION, PERIODIC, CALL };
 
 static const cg_Array *check_array(lua_State *L, cgl_State *S) {
-  const cg_World *w = self(L, PERIODIC)->world;
+  const cg_World *w = self(L, CALL)->world;
   const cg_Device *device = cgl_stream(L, S)->device;
   const cg_Array *a = cgl_to_array(L, S, ARRAY);
   if (!a || !cg_is_live(a) || a->storage->device != device)
     cgl_bad_argument(L, lua_tostring(L, VERB), 1, ARRAY,
                      "a live array of the current device",
-                     lua_istable(L, ARRAY) ? "; upload it with cg.array" : "");
+                     lua_istable(L, ARRAY) ? "; upload it with cg.array"
+                     : lua_type(L, ARRAY) == LUA_TNUMBER
+                         ? "; a reduction gives an array with {keepdims = true}"
+                         : "");
   cgl_try(L, S, cg_check_reach(w, device, &S->err));
   return a;
 }
 
-static cg_Intent read_intent(lua_State *L, const cg_Array *a, cg_Stage stage) {
+static cg_Intent read_intent(lua_State *L, const cg_Array *a) {
   const cg_Device *device = a->storage->device;
-  return (cg_Intent){.verb = luaL_checkoption(L, VERB, NULL, cg_verbs),
-                     .stage = stage,
-                     .on_gpu = !device->cu->in_system_memory,
-                     .recorded = device->session->recording != NULL,
-                     .periodic = lua_toboolean(L, PERIODIC),
-                     .dtype = a->dtype,
-                     .option = lua_type(L, OPTION) == LUA_TSTRING
-                                   ? luaL_checkoption(L, OPTION, NULL, cg_ops)
-                                   : (int64_t)lua_tonumber(L, OPTION),
-                     .shape = a->layout.shape};
+  return (cg_Intent){
+      .verb = luaL_checkoption(L, VERB, NULL, cg_verbs),
+      .midway = !lua_isnoneornil(L, CALL),
+      .call = luaL_checkoption(L, CALL, lua_tostring(L, VERB), cg_verbs),
+      .on_gpu = !device->cu->in_system_memory,
+      .recorded = device->session->recording != NULL,
+      .periodic = lua_toboolean(L, PERIODIC),
+      .dtype = a->dtype,
+      .option = lua_type(L, OPTION) == LUA_TSTRING
+                    ? luaL_checkoption(L, OPTION, NULL, cg_ops)
+                    : (int64_t)lua_tonumber(L, OPTION),
+      .shape = a->layout.shape};
 }
 
 /* core.can_move checks the array, and tells whether core.move takes it. */
@@ -122,31 +129,28 @@ static int can_move(lua_State *L) {
   return 1;
 }
 
-static cg_Shape prepare(lua_State *L, cgl_State *S, const cg_Array *a) {
-  cg_Intent intent = read_intent(L, a, CG_PREPARING);
-  cg_Shape shape;
-  cgl_try(L, S,
-          cg_prepare_together(S->session.world, &intent, &shape, &S->err));
-  return shape;
-}
-
 /* core.agree only has the ranks compare their calls. */
 static int agree(lua_State *L) {
   cgl_State *S = cgl_state(L);
-  prepare(L, S, check_array(L, S));
+  cg_Intent intent = read_intent(L, check_array(L, S));
+  cgl_try(L, S, cg_meet(S->session.world, &intent, 0, &S->err));
   return 0;
 }
 
-/* Pushes the new array of a call that does not work in place. */
+/* Pushes the new array of a call that does not work in place. Its shape may
+ * take a meeting, after which the allocation can still fail on one rank alone.
+ */
 static const cg_Array *push_result(lua_State *L, cgl_State *S,
-                                   const cg_Array *a, cg_Verb verb) {
-  const cg_World *w = S->session.world;
-  cg_Shape shape = a->layout.shape;
-  if (verb == CG_REDUCE_SCATTER)
+                                   cg_Device *device, cg_Intent *intent) {
+  cg_World *w = S->session.world;
+  cg_Shape shape = intent->shape;
+  if (cg_rows_vary(intent)) {
+    cgl_try(L, S, cg_find_result(w, intent, &shape, &S->err));
+    intent->midway = true;
+  } else {
     shape.extent[0] = cg_share_size(shape.extent[0], w->rank, w->size);
-  else
-    shape = prepare(L, S, a);
-  return cgl_push_output(L, S, a->storage->device, &shape, a->dtype);
+  }
+  return cgl_push_output(L, S, device, &shape, intent->dtype);
 }
 
 /* core.move gives the result, which is the array itself for a call in place. */
@@ -154,20 +158,20 @@ static int move(lua_State *L) {
   cgl_State *S = cgl_state(L);
   const cg_Array *a = check_array(L, S), *result = a;
   cg_World *w = S->session.world;
-  cg_Intent intent = read_intent(L, a, CG_QUEUEING);
+  cg_Intent intent = read_intent(L, a);
   cg_Verb verb = intent.verb;
   bool is_new = verb == CG_REDUCE_SCATTER || verb == CG_ALL_GATHER ||
                 verb == CG_ALL_TO_ALL;
   bool is_given =
       verb == CG_SEND || (verb == CG_BROADCAST && intent.option == w->rank);
   if (is_new)
-    result = push_result(L, S, a, verb);
+    result = push_result(L, S, a->storage->device, &intent);
   else
     lua_settop(L, ARRAY);
   cgl_catch_up(L, S, a, !is_new && !is_given);
   cgl_check_live(L, a);
   cgl_try(L, S,
-          cgl_span(L, S, a->storage->device, cg_verbs[verb], 0,
+          cgl_span(L, S, a->storage->device, cg_verbs[intent.call], 0,
                    cg_queue_together(w, &intent, a, result, &S->err)));
   return 1;
 }

@@ -113,9 +113,8 @@ static int replay(lua_State *L) {
   cg_Stream *stream = S->session.current;
   if (!g) cgl_raise(L, "the graph was freed");
   cgl_try(L, S,
-          cgl_span(
-              L, S, g->device, "graph", g->launches,
-              (g->meets ? cg_replay_together : cg_replay)(g, stream, &S->err)));
+          cgl_span(L, S, g->device, "graph", g->launches,
+                   cg_replay(g, stream, &S->err)));
   if (!S->session.checking) return 0;
   cgl_try(L, S, cg_sync(stream, &S->err));
   check_guards(L, S, g);

@@ -68,7 +68,7 @@ static int use(lua_State *L) {
   if (initial) previous = &initial->stream;
   attach(L, S, previous ? previous : stream);
   cgl_try(L, S, cg_visit(stream, &S->err) && cg_use(stream, &S->err));
-  S->session.steered = true;
+  if (!handle) S->session.named = stream->device;
   return 1;
 }
 
