@@ -107,8 +107,8 @@ static bool start_mpi(cg_World *w, double limit, cg_Error *err) {
 }
 
 /* A choice of the host's, the script's or the environment's stands, and only
- * the first GPU can be current without one. A launcher
- * that shows each rank only its own GPU leaves one to choose from. */
+ * the first GPU can be current without one. A launcher may show each rank only
+ * its own GPU, and so the local rank wraps around. */
 static cg_Device *pick_device(cg_Session *session, cg_Error *err) {
   const char *name = os_variable("CUDAGRID_DEVICE");
   const cg_Stream *current = cg_current(session, err);
