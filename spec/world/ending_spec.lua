@@ -228,6 +228,22 @@ function T.test_a_launcher_that_tells_less_never_makes_worlds_of_one()
   )
 end
 
+-- Stopping the launcher makes it find the error's text and the abort at once. It would
+-- then drop the text in about one run of ten.
+function T.test_a_slow_launcher_still_shows_the_error()
+  support.needs_plain_5_4()
+  local code = JOIN
+    .. [[
+    world:barrier()
+    if rank == 1 then sleep() end
+    local parent = io.open("/proc/self/status"):read("*a"):match "PPid:%s*(%d+)"
+    os.execute(("kill -STOP %s; (sleep 0.2; kill -CONT %s) &"):format(parent, parent))
+    error "my mistake"]]
+  for _ = 1, 20 do
+    fails("mpich", 2, code, "my mistake")
+  end
+end
+
 function T.test_a_bad_time_limit_is_refused()
   local env = { PMI_SIZE = 2, CUDAGRID_JOIN_TIME_LIMIT = "soon" }
   lu.assertStrContains(support.child("try(cg.world)", env), "must be seconds")

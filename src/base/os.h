@@ -136,6 +136,10 @@ bool os_at_exit_with_status(void (*handler)(int status));
  */
 bool os_keep_watch(void (*look)(void));
 
+/* Waits, for two seconds at most, until the launcher has read what this process
+ * has written to stdout and stderr. */
+void os_await_reader(void);
+
 /* Between these two, a small process, the witness, says so on stderr if this
  * one dies. */
 void os_call_witness(int rank);

@@ -73,6 +73,7 @@ static void end_job(const char *why, int status) {
   cg_Error line;
   cg_set_error(&line, "rank %d ends the job: %s", world->rank, why);
   cg_say_at_exit(line.text);
+  os_await_reader(); /* At an abort, MPICH's launcher drops what is unread. */
   os_dismiss_witness();
   world->mpi->Abort(world->mpi->world, status);
 }

@@ -1,5 +1,6 @@
 /* What a process needs to be one rank among several, on POSIX. */
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <time.h>
 
 #include "base/os/native.h"
@@ -28,6 +29,17 @@ bool os_keep_watch(void (*look)(void)) {
   static native_Worker worker = {.work = patrol, .job = (void *)&kept};
   kept = look;
   return native_start(&worker);
+}
+
+static bool has_unread(FILE *pipe) {
+  int bytes = 0;
+  return ioctl(fileno(pipe), FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+void os_await_reader(void) {
+  double deadline = os_now() + 2;
+  while ((has_unread(stdout) || has_unread(stderr)) && os_now() < deadline)
+    os_nap();
 }
 
 /* The shell reads from a pipe that only this process holds, so it gets no line

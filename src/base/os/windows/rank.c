@@ -12,6 +12,8 @@ bool os_keep_watch(void (*look)(void)) {
   return false;
 }
 
+void os_await_reader(void) {}
+
 void os_call_witness(int rank) {
   (void)rank;
 }
